@@ -1,0 +1,30 @@
+# One build for all user-space native code. setup.py and the harness drive it.
+cmake_minimum_required(VERSION 3.18)
+project(ctfs-harness LANGUAGES C CXX)
+
+if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux" OR NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  message(FATAL_ERROR "ctfs-harness runs on x86-64 Linux only; this is "
+                      "${CMAKE_SYSTEM_NAME} on ${CMAKE_SYSTEM_PROCESSOR}.")
+endif()
+
+set(CTFS_REF_IMPL_DIR "${PROJECT_SOURCE_DIR}/ref-impl" CACHE PATH "The copy of ref-impl/ to build")
+set(CTFS_SANITIZE "" CACHE STRING "Sanitizers for libctu and its tests, such as address,undefined")
+option(CTFS_TESTS "Build the native tests" OFF)
+option(CTFS_WERROR "Treat warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
+
+add_compile_definitions(_GNU_SOURCE)
+add_compile_options(-Wall -Wextra -Wshadow $<$<BOOL:${CTFS_WERROR}>:-Werror>)
+find_package(Threads REQUIRED)
+
+add_subdirectory("${CTFS_REF_IMPL_DIR}" ref-impl)
