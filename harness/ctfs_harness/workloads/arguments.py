@@ -1,0 +1,166 @@
+"""The kinds of argument that calls take: how each is read, and how it is written back."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from fractions import Fraction
+
+from .model import Argument
+
+KIB = 1 << 10
+MIB = 1 << 20
+GIB = 1 << 30
+
+MAX_OFFSET = 4 * GIB
+MAX_LENGTH = 64 * MIB
+MAX_PATH = 8192  # twice PATH_MAX, so that ENAMETOOLONG can be tested
+MAX_PAGE = 1 << 24
+MAX_ID = (1 << 31) - 1
+MAX_SECONDS = (1 << 31) - 1  # what every Linux file system can hold
+
+NANOSECONDS = 10**9
+TIME_NOW = -1
+TIME_OMIT = -2
+
+_SUFFIXES = {"": 1, "k": KIB, "m": MIB, "g": GIB, "t": 1 << 40}
+_SIZE = re.compile(r"([+-]?\d{1,30}(?:_\d{3})*(?:\.\d{1,30})?)(?:([kmgt])(?:i?b)?|b)?", re.ASCII)
+_HEX = re.compile(r"0x[0-9a-f]{1,30}")
+_TIME = re.compile(r"(\d{1,30})(?:\.(\d{1,9}))?", re.ASCII)
+
+_ACCESS = {"rdonly": os.O_RDONLY, "wronly": os.O_WRONLY, "rdwr": os.O_RDWR}
+_FLAGS = {
+    "creat": os.O_CREAT,
+    "excl": os.O_EXCL,
+    "trunc": os.O_TRUNC,
+    "append": os.O_APPEND,
+    "directory": os.O_DIRECTORY,
+    "nofollow": os.O_NOFOLLOW,
+}
+
+
+@dataclass(frozen=True)
+class Kind:
+    """`read` raises ValueError with the rest of a sentence that starts with the word."""
+
+    read: Callable[[str], Argument]
+    show: Callable[[Argument], str] = str
+
+
+def show_size(value: Argument) -> str:
+    """The shortest exact spelling of a size."""
+    size = int(value)
+    for suffix, unit in (("G", GIB), ("M", MIB), ("k", KIB)):
+        if size and size % unit == 0:
+            return f"{size // unit}{suffix}"
+    return str(size)
+
+
+def read_size(word: str, low: int, high: int) -> int:
+    """A whole number from `low` to `high`, such as 5000, 0x1000, 12k, 1.5M or 1GiB."""
+    word = word.lower()
+    if _HEX.fullmatch(word):
+        value = Fraction(int(word, 16))
+    elif (match := _SIZE.fullmatch(word)) and (match[2] or "." not in word):
+        value = Fraction(match[1].replace("_", "")) * _SUFFIXES[match[2] or ""]
+    else:
+        raise ValueError("is not a number such as 5000, 12k or 2M")
+    if value.denominator != 1:
+        raise ValueError("is not a whole number")
+    if not low <= value <= high:
+        raise ValueError(f"must be from {show_size(low)} to {show_size(high)}")
+    return int(value)
+
+
+def _size(low: int, high: int) -> Kind:
+    return Kind(lambda word: read_size(word, low, high), show_size)
+
+
+def _choice(values: Mapping[str, int]) -> Kind:
+    names: dict[Argument, str] = {value: name for name, value in values.items()}
+
+    def read(word: str) -> int:
+        name = word.lower().removeprefix("seek_")
+        if name not in values:
+            raise ValueError(f"is not one of {', '.join(values)}")
+        return values[name]
+
+    return Kind(read, names.__getitem__)
+
+
+def _read_path(word: str) -> str:
+    if len(word.encode()) > MAX_PATH:
+        raise ValueError(f"is longer than {MAX_PATH} bytes")
+    return word
+
+
+def _read_descriptor(word: str) -> str:
+    if not re.fullmatch(r"\w{1,32}", word):
+        raise ValueError("is not a descriptor's name, which is 1 to 32 letters or digits")
+    return word
+
+
+def _read_mode(word: str) -> int:
+    if not re.fullmatch(r"(0o?)?[0-7]{1,4}", word):
+        raise ValueError("is not an octal mode such as 644")
+    return int(word, 8)
+
+
+def _read_id(word: str) -> int:
+    if word == "-1" or word.lower() == "keep":
+        return -1
+    if not re.fullmatch(r"[0-9]{1,10}", word) or int(word) > MAX_ID:
+        raise ValueError(f"is not a number from 0 to {MAX_ID}, or -1 for no change")
+    return int(word)
+
+
+def _read_time(word: str) -> int:
+    special = {"now": TIME_NOW, "omit": TIME_OMIT}.get(word.lower().removeprefix("utime_"))
+    if special is not None:
+        return special
+    match = _TIME.fullmatch(word)
+    if not match or int(match[1]) > MAX_SECONDS:
+        raise ValueError(f"is not now, omit, or seconds from 0 to {MAX_SECONDS} such as 1000.5")
+    return int(match[1]) * NANOSECONDS + int((match[2] or "").ljust(9, "0"))
+
+
+def _show_time(value: Argument) -> str:
+    if value in (TIME_NOW, TIME_OMIT):
+        return "now" if value == TIME_NOW else "omit"
+    seconds, rest = divmod(int(value), NANOSECONDS)
+    return f"{seconds}.{rest:09}".rstrip("0") if rest else str(seconds)
+
+
+def _read_flags(word: str) -> int:
+    names = {name.removeprefix("o_") for name in re.split(r"[,|]", word.lower())}
+    if not names <= _ACCESS.keys() | _FLAGS.keys():
+        raise ValueError(f"is not a list of {', '.join([*_ACCESS, *_FLAGS])}, joined by commas")
+    access = [_ACCESS[name] for name in names if name in _ACCESS]
+    if len(access) > 1:
+        raise ValueError("may hold only one of rdonly, wronly and rdwr")
+    if {"creat", "directory"} <= names:
+        raise ValueError("joins creat and directory, on which versions of Linux disagree")
+    return (access[0] if access else os.O_RDWR) | sum(_FLAGS.get(name, 0) for name in names)
+
+
+def _show_flags(value: Argument) -> str:
+    flags = int(value)
+    names = [name for name, bits in _ACCESS.items() if flags & os.O_ACCMODE == bits]
+    return ",".join(names + [name for name, bit in _FLAGS.items() if flags & bit])
+
+
+PATH = Kind(_read_path)
+DESCRIPTOR = Kind(_read_descriptor)
+OFFSET = _size(0, MAX_OFFSET)
+DISTANCE = _size(-MAX_OFFSET, MAX_OFFSET)
+LENGTH = _size(0, MAX_LENGTH)
+PAGES = Kind(lambda word: read_size(word, 0, MAX_PAGE))
+MODE = Kind(_read_mode, lambda mode: f"{int(mode):03o}")
+ID = Kind(_read_id)
+TIME = Kind(_read_time, _show_time)
+FLAGS = Kind(_read_flags, _show_flags)
+WHENCE = _choice({"set": os.SEEK_SET, "cur": os.SEEK_CUR, "end": os.SEEK_END})
+PAGE_SIZE = _choice({"huge": 1, "small": 0})
+FLAG_USE = _choice({"flag": 1, "noflag": 0})

@@ -1,0 +1,54 @@
+"""Finds workloads: the built-in ones, members of a suite, and users' files."""
+
+from __future__ import annotations
+
+import difflib
+import os
+from pathlib import Path
+
+from .model import Workload, WorkloadError
+from .parser import MAX_FILE_BYTES, decode, parse
+from .suites import suite_member
+
+_PACKAGE = Path(__file__).resolve().parent.parent
+_SUFFIX = ".txt"
+
+
+def _builtin_files() -> dict[str, Path]:
+    installed = _PACKAGE / "_source" / "workloads" / "crash"
+    folder = installed if installed.is_dir() else _PACKAGE.parent.parent / "workloads" / "crash"
+    return dict(sorted((path.stem, path) for path in folder.glob(f"*{_SUFFIX}")))
+
+
+def builtin_names() -> list[str]:
+    return list(_builtin_files())
+
+
+def load_file(path: str | os.PathLike[str]) -> Workload:
+    """Reads a workload file, which may be a pipe. The workload is named after it."""
+    file = os.fspath(path)
+    try:
+        with open(file, "rb") as stream:
+            data = stream.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise WorkloadError(file, None, f"cannot be read: {error.strerror}") from None
+    return parse(decode(data, file), Path(file).stem, file)
+
+
+def load(name: str | os.PathLike[str]) -> Workload:
+    """A built-in workload, a suite's member such as `seq2-17`, or else a file.
+
+    A built-in name wins over a file of that name; `./append` is the file.
+    """
+    name = os.fspath(name)
+    builtins = _builtin_files()
+    key = name.lower().replace("_", "-")
+    if key in builtins:
+        return load_file(builtins[key])
+    if os.path.lexists(name) or os.sep in name:
+        return load_file(name)
+    if member := suite_member(key):
+        return member
+    close = difflib.get_close_matches(key, builtins, n=1)
+    hint = f"did you mean {close[0]}?" if close else f"the built-in ones are {', '.join(builtins)}"
+    raise WorkloadError(name, None, f"no such workload or file; {hint}")

@@ -1,0 +1,225 @@
+"""Reads the workload language. docs/workloads.md describes it."""
+
+from __future__ import annotations
+
+import codecs
+import difflib
+import re
+import shlex
+from dataclasses import replace
+from functools import lru_cache
+
+from .arguments import MIB, read_size, show_size
+from .calls import CALLS, Parameter
+from .model import Argument, Call, Workload, WorkloadError, number_sections
+from .sizing import MAX_IMAGE, MIN_IMAGE, PAGE, image_size_for
+
+MAX_FILE_BYTES = 4 * MIB
+MAX_LINE_CHARACTERS = 20_000
+MAX_CALLS = 10_000
+MAX_THREAD_CALLS = 4  # the oracle runs every order of a section: 70 at most
+MAX_DESCRIPTORS = 64
+
+# UTF-32's little-endian mark starts like UTF-16's, so it comes first.
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+_NEWLINE = re.compile(r"\r*\n|\r")
+_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f\ud800-\udfff]")
+# As in a shell, a `#` inside a word or in quotes starts no comment.
+_QUOTED_OR_COMMENT = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*"|(?P<comment>(?:^|\s)#.*)""")
+_BLANKS = " \t\u00a0\u2007\u202f\u3000"
+_KEYWORDS = ("image", "repeat", "thread", "join")
+
+
+def decode(data: bytes, file: str) -> str:
+    """The text of a file in UTF-8, or in UTF-16 or UTF-32 with a byte-order mark."""
+    if len(data) > MAX_FILE_BYTES:
+        raise WorkloadError(file, None, f"the file is larger than {MAX_FILE_BYTES // MIB} MiB")
+    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8")
+    try:
+        return data.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = len(_NEWLINE.split(data[: error.start].decode(encoding, "replace")))
+        cause = f"this is not {encoding.upper()} text; save the file as UTF-8"
+        raise WorkloadError(file, line, cause) from None
+
+
+def parse(text: str, name: str, file: str | None = None) -> Workload:
+    """Reads a workload. Raises WorkloadError, which names `file` or else `name`."""
+    file = file or name
+    reader = _Reader()
+    # Some DOS editors end a file with Ctrl-Z.
+    lines = [line.lstrip("\ufeff") for line in _NEWLINE.split(text.rstrip("\x1a"))]
+    try:
+        for reader.line, line in enumerate(lines, 1):  # noqa: B020
+            reader.take(_split(line))
+        setup, calls = reader.finish()
+    except ValueError as error:
+        raise WorkloadError(file, reader.line, str(error)) from None
+    first = next((line.strip() for line in lines if line.strip()), "")
+    summary = first.lstrip("#").strip() if first.startswith("#") else ""
+    image_size = reader.image_size or image_size_for(setup + calls)
+    return Workload(name, image_size, setup, calls, summary, file)
+
+
+@lru_cache(maxsize=1024)
+def _split(line: str) -> tuple[str, ...]:
+    if len(line) > MAX_LINE_CHARACTERS:
+        raise ValueError(f"the line is longer than {MAX_LINE_CHARACTERS} characters")
+    if "\0" in line:
+        raise ValueError("the line holds a NUL byte; save the file as UTF-8")
+    line = _QUOTED_OR_COMMENT.sub(lambda m: "" if m["comment"] else m[0], line)
+    if control := _CONTROL.search(line):
+        raise ValueError(f"the line holds the control character U+{ord(control[0]):04X}")
+    lexer = shlex.shlex(line, posix=True)
+    lexer.whitespace, lexer.whitespace_split, lexer.commenters = _BLANKS, True, ""
+    try:
+        return tuple(lexer)
+    except ValueError as error:
+        quote = "quotation" in str(error)
+        raise ValueError("a quote is not closed" if quote else "the line ends in \\") from None
+
+
+def _brief(word: str) -> str:
+    return repr(word if len(word) <= 40 else word[:37] + "...")
+
+
+def _argument(op: str, parameter: Parameter, word: str) -> Argument:
+    try:
+        return parameter.kind.read(word)
+    except ValueError as error:
+        raise ValueError(f"{op}: {parameter.name} {_brief(word)} {error}") from None
+
+
+def _number(words: tuple[str, ...], low: int, high: int) -> int:
+    try:
+        return read_size(words[1], low, high)
+    except ValueError as error:
+        raise ValueError(f"{words[0].lower()}: {_brief(words[1])} {error}") from None
+
+
+@lru_cache(maxsize=1024)
+def _call(words: tuple[str, ...]) -> Call:
+    op, given = words[0].lower(), words[1:]
+    if op not in CALLS:
+        close = difflib.get_close_matches(op[:40], [*CALLS, *_KEYWORDS], n=1)
+        hint = f"did you mean {close[0]}?" if close else f"the calls are {', '.join(CALLS)}"
+        raise ValueError(f"unknown call {_brief(words[0])}; {hint}")
+    parameters = CALLS[op].parameters
+    if not sum(p.default is None for p in parameters) <= len(given) <= len(parameters):
+        amount = "many" if len(given) > len(parameters) else "few"
+        raise ValueError(f"too {amount} arguments; the form is: {CALLS[op].usage(op)}")
+    args = [_argument(op, p, word) for p, word in zip(parameters, given, strict=False)]
+    args += [p.default for p in parameters[len(given) :] if p.default is not None]
+    return Call(op, tuple(args))
+
+
+class _Reader:
+    """The state between lines. Its methods raise ValueError with the cause."""
+
+    def __init__(self) -> None:
+        self.line: int | None = None
+        self.image_size = 0
+        self._calls: list[Call] = []
+        self._divider: int | None = None
+        self._divider_line: int | None = None
+        self._thread = 0
+        self._section = 0
+        self._descriptors: set[Argument] = set()
+
+    def take(self, words: tuple[str, ...]) -> None:
+        if not words:
+            return
+        keyword = words[0].lower()
+        if re.fullmatch(r"-{3,}", keyword):
+            self._divide(words)
+        elif keyword in _KEYWORDS:
+            getattr(self, f"_on_{keyword}")(words)
+        else:
+            self._add(words)
+
+    def finish(self) -> tuple[tuple[Call, ...], tuple[Call, ...]]:
+        setup, calls = self._calls[: self._divider or 0], self._calls[self._divider or 0 :]
+        for call in calls:
+            if CALLS[call.op].setup_only:
+                self.line = call.line
+                raise ValueError(f"{call.op} is for set-up; put it above a --- line")
+        if not calls:
+            if self._divider is None:
+                self.line = 1
+                raise ValueError("the workload has no call")
+            self.line = self._divider_line
+            raise ValueError("no call follows the --- line, so nothing would be crashed")
+        return tuple(setup), number_sections(self._by_thread(calls))
+
+    @staticmethod
+    def _by_thread(calls: list[Call]) -> list[Call]:
+        """Puts thread 1 before thread 2 in each section, however the file ordered them."""
+        starts: dict[int, int] = {}
+        keys = [
+            (starts.setdefault(call.section, i) if call.thread else i, call.thread, i)
+            for i, call in enumerate(calls)
+        ]
+        return [calls[i] for _, _, i in sorted(keys)]
+
+    def _divide(self, words: tuple[str, ...]) -> None:
+        if len(words) > 1:
+            raise ValueError("--- stands on a line of its own")
+        if self._divider is not None:
+            raise ValueError(f"a second --- line; the first is line {self._divider_line}")
+        if self._section:
+            raise ValueError("threads cannot run in set-up; move them below this line")
+        self._divider, self._divider_line = len(self._calls), self.line
+
+    def _on_image(self, words: tuple[str, ...]) -> None:
+        if len(words) != 2:
+            raise ValueError("the form is: image SIZE")
+        if self.image_size or self._calls:
+            raise ValueError("image comes once, before the first call")
+        self.image_size = _number(words, MIN_IMAGE, MAX_IMAGE) // PAGE * PAGE
+
+    def _on_repeat(self, words: tuple[str, ...]) -> None:
+        if len(words) < 3 or words[2].lower() in _KEYWORDS:
+            raise ValueError("the form is: repeat COUNT CALL ARGUMENTS...")
+        for i in range(1, _number(words, 1, MAX_CALLS) + 1):
+            self._add(tuple(word.replace("{}", str(i)) for word in words[2:]))
+
+    def _on_thread(self, words: tuple[str, ...]) -> None:
+        if words[1:] not in (("1",), ("2",)):
+            raise ValueError("the form is: thread 1, or thread 2")
+        if not self._thread:
+            self._section += 1
+        self._thread = int(words[1])
+
+    def _on_join(self, words: tuple[str, ...]) -> None:
+        if len(words) > 1 or not self._thread:
+            raise ValueError("join takes no argument, and follows thread 1 and thread 2")
+        self._thread = 0
+
+    def _add(self, words: tuple[str, ...]) -> None:
+        call = replace(_call(words), line=self.line or 0)
+        if len(self._calls) >= MAX_CALLS:
+            raise ValueError(f"the workload has more than {MAX_CALLS} calls")
+        if self._calls and CALLS[call.op].raw != CALLS[self._calls[0].op].raw:
+            raise ValueError("back, release and pswap run on a bare image, not beside file calls")
+        if call.op == "open":
+            self._descriptors.add(call.args[0])
+            if len(self._descriptors) > MAX_DESCRIPTORS:
+                raise ValueError(f"the workload names more than {MAX_DESCRIPTORS} descriptors")
+        if call.op == "back" and int(call.args[1]) * PAGE > MAX_IMAGE:
+            raise ValueError(f"back: the largest image is {show_size(MAX_IMAGE)}")
+        if self._thread:
+            call = replace(call, thread=self._thread, section=self._section)
+            self._check_threaded(call)
+        self._calls.append(call)
+
+    def _check_threaded(self, call: Call) -> None:
+        if CALLS[call.op].raw:
+            raise ValueError("ctk takes no lock, so its calls cannot run in threads")
+        same = sum((c.thread, c.section) == (call.thread, call.section) for c in self._calls)
+        if same >= MAX_THREAD_CALLS:
+            raise ValueError(f"a thread has at most {MAX_THREAD_CALLS} calls before a join")
