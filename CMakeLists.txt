@@ -28,3 +28,8 @@ add_compile_options(-Wall -Wextra -Wshadow $<$<BOOL:${CTFS_WERROR}>:-Werror>)
 find_package(Threads REQUIRED)
 
 add_subdirectory("${CTFS_REF_IMPL_DIR}" ref-impl)
+
+if(CTFS_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,1 @@
+"""One module a command, each with a Click command named `command`. They parse and print."""

@@ -1,0 +1,170 @@
+"""Finds the native programs, and builds them when need be.
+
+A program is named by the content of its sources and by its compilers, never by time stamps, so an
+edit is never tested through a stale build. Each build mirrors its sources into one workshop in the
+cache. Only files that differ are written there, so a mutant costs a file or two and a link.
+"""
+
+import functools
+import hashlib
+import importlib.util
+import os
+import shlex
+import shutil
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from ctfs_harness import processes, progress, sources
+from ctfs_harness.cache import cache_dir, locked
+from ctfs_harness.errors import BuildError, CannotRunError
+from ctfs_harness.sources import Tree
+
+_BUILD_SECONDS = 1800
+_KEPT_PROGRAMS = 100
+_KEPT_SECONDS = 2 * 24 * 3600
+_COMPILERS = {"CC": ("cc", "gcc", "clang"), "CXX": ("c++", "g++", "clang++")}
+
+
+def program(name: str, ref_impl: Tree | None = None) -> Path:
+    """The executable of the CMake target `name`, built on `ref_impl` or else the shipped one."""
+    prebuilt = Path(__file__).parent / "_native" / "bin" / name
+    if prebuilt.exists() and (ref_impl is None or ref_impl == sources.read_ref_impl()):
+        return prebuilt
+
+    tree = sources.project_tree(ref_impl)
+    built = cache_dir("programs") / _key(name, sources.tree_digest(tree), *_toolchain()) / name
+    if not built.exists():
+        where = (str(sources.source_root()), build_tool("cmake"), build_tool("ninja"))
+        workshop = cache_dir("workshops", _key(*where, *_toolchain()))
+        with progress.status(f"Building {name}"), locked(workshop):
+            if not built.exists():
+                _mirror(tree, workshop / "src")
+                _publish(_build(workshop, name), built)
+                _prune(built.parents[1])
+    os.utime(built.parent)
+    return built
+
+
+def build_tool(name: str) -> str:
+    """cmake or ninja: the one installed with the harness, or else the one on PATH."""
+    if importlib.util.find_spec(name):
+        module = importlib.import_module(name)
+        folder = getattr(module, "CMAKE_BIN_DIR", None) or getattr(module, "BIN_DIR", None)
+        if folder and (found := shutil.which(name, path=folder)):
+            return found
+    if found := shutil.which(name):
+        return found
+    raise CannotRunError(f"{name} is missing; get it with `pip install {name}`")
+
+
+def compiler(variable: str) -> list[str]:
+    """The command of the C ("CC") or C++ ("CXX") compiler."""
+    chosen = shlex.split(os.environ.get(variable, ""))
+    for name in chosen[:1] or _COMPILERS[variable]:
+        if found := shutil.which(name):
+            return [found, *chosen[1:]]
+    if chosen:
+        raise CannotRunError(f"{variable} names {chosen[0]}, which is not on PATH")
+    language = "C" if variable == "CC" else "C++"
+    raise CannotRunError(f"no {language} compiler is on PATH; on Debian: apt-get install g++")
+
+
+@functools.cache
+def compiler_version(variable: str) -> str:
+    output = processes.run([*compiler(variable), "--version"], timeout=60).stdout
+    return output.partition("\n")[0]
+
+
+def _toolchain() -> list[str]:
+    return [
+        *(f"{compiler(variable)} {compiler_version(variable)}" for variable in _COMPILERS),
+        *(os.environ.get(flags, "") for flags in ("CFLAGS", "CXXFLAGS", "LDFLAGS")),
+    ]
+
+
+def _key(*parts: str) -> str:
+    return hashlib.sha256(os.fsencode("\0".join(parts))).hexdigest()[:20]
+
+
+def _mirror(tree: Tree, folder: Path) -> None:
+    # Children sort after their parent, so in reverse a folder is met once it has been emptied.
+    for path in sorted(folder.rglob("*"), reverse=True):
+        if path.is_dir():
+            with suppress(OSError):
+                path.rmdir()
+        elif path.relative_to(folder).as_posix() not in tree:
+            path.unlink()
+    for name, data in tree.items():
+        path = folder / name
+        if not path.exists() or path.read_bytes() != data:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(data)
+
+
+def _build(workshop: Path, name: str) -> Path:
+    source, build = workshop / "src", workshop / "build"
+    cmake = build_tool("cmake")
+    # Source locations in traces and results are relative to the project, wherever it is built.
+    prefix_map = f'"-ffile-prefix-map={source}/="'
+    configure = [
+        *(cmake, "-GNinja", "-S", str(source), "-B", str(build)),
+        f"-DCMAKE_MAKE_PROGRAM={build_tool('ninja')}",
+        f"-DCMAKE_C_FLAGS={os.environ.get('CFLAGS', '')} {prefix_map}",
+        f"-DCMAKE_CXX_FLAGS={os.environ.get('CXXFLAGS', '')} {prefix_map}",
+    ]
+    make = [cmake, "--build", str(build), "--target", name, "-j", str(processes.usable_cpus())]
+
+    # CMake's cache would carry one copy's options into the next, and a configure step that was
+    # cut short leaves it half written. Either way the build starts again from nothing.
+    scripts = {
+        path: data
+        for path, data in sources.read_tree(source).items()
+        if path.endswith(("CMakeLists.txt", ".cmake"))
+    }
+    stamp = build / f"configured-{sources.tree_digest(scripts)}"
+    with tempfile.TemporaryDirectory(prefix="tmp-", dir=workshop) as scratch:
+        env = {**os.environ, **{key: shlex.join(compiler(key)) for key in _COMPILERS}}
+        env["TMPDIR"] = scratch
+        if not stamp.exists():
+            shutil.rmtree(build, ignore_errors=True)
+            _step(configure, env, workshop, name)
+            stamp.touch()
+        _step(make, env, workshop, name)
+    return build / "bin" / name
+
+
+def _step(argv: list[str], env: dict[str, str], workshop: Path, name: str) -> None:
+    done = processes.run(argv, timeout=_BUILD_SECONDS, env=env)
+    if done.returncode == 0:
+        return
+    output = (done.stdout + done.stderr).replace(f"{workshop / 'src'}/", "")
+    log = workshop / "failed.log"
+    log.write_text(output, encoding="utf-8")
+    # Ninja echoes each failed command after its FAILED line.
+    lines = output.splitlines()
+    useful = [
+        line
+        for before, line in zip(["", *lines], lines, strict=False)
+        if not line.startswith(("[", "-- ", "FAILED:")) and not before.startswith("FAILED:")
+    ]
+    raise BuildError("\n".join([f"{name} failed to build (full log: {log})", *useful[:30]]))
+
+
+def _publish(made: Path, built: Path) -> None:
+    built.parent.mkdir(exist_ok=True)
+    partial = built.with_name(f".{built.name}.{os.getpid()}")
+    try:
+        shutil.copy(made, partial)
+        partial.replace(built)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _prune(programs: Path) -> None:
+    with suppress(FileNotFoundError):
+        used = sorted((path.stat().st_mtime, path) for path in programs.iterdir())
+        for when, path in used[:-_KEPT_PROGRAMS]:
+            if when < time.time() - _KEPT_SECONDS:
+                shutil.rmtree(path, ignore_errors=True)

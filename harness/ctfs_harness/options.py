@@ -1,0 +1,49 @@
+"""Parameter types that the commands share."""
+
+from collections.abc import Iterable
+
+import click
+from click.shell_completion import CompletionItem
+
+from ctfs_harness.errors import InputError
+from ctfs_harness.names import resolve_name
+from ctfs_harness.sizes import parse_size
+
+
+class _Size(click.ParamType[int]):
+    name = "size"
+
+    def convert(
+        self, value: object, param: click.Parameter | None, ctx: click.Context | None
+    ) -> int:
+        try:
+            return parse_size(str(value))
+        except InputError as error:
+            self.fail(str(error), param, ctx)
+
+
+SIZE = _Size()
+
+
+class Name(click.ParamType[str]):
+    """One of a few names, in any letter case. A wrong one gets the nearest as a suggestion."""
+
+    def __init__(self, kind: str, known: Iterable[str]) -> None:
+        self.name = kind
+        self.known = tuple(known)
+
+    def get_metavar(self, param: click.Parameter, ctx: click.Context) -> str:
+        return "|".join(self.known)
+
+    def convert(
+        self, value: object, param: click.Parameter | None, ctx: click.Context | None
+    ) -> str:
+        try:
+            return resolve_name(self.name, str(value), self.known)
+        except InputError as error:
+            self.fail(str(error), param, ctx)
+
+    def shell_complete(
+        self, ctx: click.Context, param: click.Parameter, incomplete: str
+    ) -> list[CompletionItem]:
+        return [CompletionItem(name) for name in self.known if name.startswith(incomplete)]

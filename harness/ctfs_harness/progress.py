@@ -1,0 +1,109 @@
+"""Progress on standard error: a live bar on a terminal, and a few plain lines anywhere else."""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from ctfs_harness.sizes import format_size
+from ctfs_harness.text import printable
+
+if TYPE_CHECKING:
+    from rich.progress import Progress, TaskID
+
+_PLAIN_INTERVAL_SECONDS = 10
+
+_display: "Progress | None" = None
+
+
+class Bar:
+    """One task's progress, as made by `bar`."""
+
+    def __init__(self, label: str, total: int | None, unit: str) -> None:
+        self._label, self._total, self._unit = printable(label), total, unit
+        self._done = 0
+        self._detail = ""
+        self._printed = time.monotonic()
+        self._task: TaskID | None = None
+        if _display:
+            self._task = _display.add_task(self._label, total=total, detail=self._text())
+
+    def advance(self, steps: int = 1, detail: str | None = None) -> None:
+        self._done += steps
+        if detail is not None:
+            self._detail = printable(detail)
+        if _display and self._task is not None:
+            _display.update(self._task, completed=self._done, detail=self._text())
+        elif time.monotonic() - self._printed >= _PLAIN_INTERVAL_SECONDS:
+            self._printed = time.monotonic()
+            note(f"{self._label}: {self._text()}")
+
+    def close(self) -> None:
+        if _display and self._task is not None:
+            _display.remove_task(self._task)
+
+    def _text(self) -> str:
+        show = format_size if self._unit == "bytes" else "{:,}".format
+        if self._total is None:
+            count = show(self._done) if self._done else ""
+        else:
+            count = f"{show(self._done)}/{show(self._total)}"
+        if count and self._unit not in ("", "bytes"):
+            count += f" {self._unit}"
+        return ", ".join(part for part in (count, self._detail) if part)
+
+
+@contextmanager
+def bar(label: str, total: int | None = None, unit: str = "") -> Iterator[Bar]:
+    """Shows a task while the block runs. The unit "bytes" shows sizes. Bars may nest."""
+    with _displayed():
+        task = Bar(label, total, unit)
+        try:
+            yield task
+        finally:
+            task.close()
+
+
+@contextmanager
+def status(label: str) -> Iterator[None]:
+    """Shows a step of unknown length."""
+    with bar(label):
+        if not _display:
+            note(f"{label} ...")
+        yield
+
+
+def note(text: str) -> None:
+    """Prints a line that stays, above any bar."""
+    print(printable(text), file=sys.stderr, flush=True)
+
+
+@contextmanager
+def _displayed() -> Iterator[None]:
+    global _display
+    if _display or not sys.stderr.isatty():
+        yield
+        return
+
+    from rich import progress as columns
+    from rich.console import Console
+
+    console = Console(stderr=True)
+    if not console.is_interactive:
+        yield
+        return
+    with columns.Progress(
+        columns.TextColumn("{task.description}", markup=False),
+        columns.BarColumn(bar_width=24),
+        columns.TextColumn("{task.fields[detail]}", markup=False),
+        columns.TimeElapsedColumn(),
+        console=console,
+        transient=True,
+        refresh_per_second=5,
+        redirect_stdout=sys.stdout.isatty(),
+    ) as _display:
+        try:
+            yield
+        finally:
+            _display = None

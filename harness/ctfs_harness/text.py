@@ -1,0 +1,25 @@
+"""Users' text on its way to a terminal, a page or an XML file."""
+
+import re
+
+# Controls other than tab and newline, the marks that reorder text, surrogates (which stand for
+# bytes that were not UTF-8) and the two non-characters that XML forbids.
+_UNSAFE = re.compile(
+    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
+
+
+def printable(text: str) -> str:
+    """`text`, with what could break or steer its reader written as backslash escapes."""
+    return _UNSAFE.sub(lambda match: _escape(ord(match.group())), text)
+
+
+def count(number: int, noun: str) -> str:
+    """Such as `1 state` or `1,024 states`."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _escape(code: int) -> str:
+    if 0xDC80 <= code <= 0xDCFF:
+        code -= 0xDC00
+    return f"\\x{code:02x}" if code < 0x100 else f"\\u{code:04x}"

@@ -1,0 +1,1 @@
+"""Pages and other views of a result.json. Nothing here runs anything."""

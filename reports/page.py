@@ -1,0 +1,34 @@
+"""Renders the templates. Whatever a result holds stays text."""
+
+import functools
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+
+from ctfs_harness.sizes import format_size
+from ctfs_harness.text import count, printable
+
+
+def render_page(template: str, result: dict[str, Any], **values: object) -> str:
+    """A self-contained page, from a template that extends base.html."""
+    return _environment().get_template(template).render(result=result, **values)
+
+
+def _finalize(value: object) -> object:
+    return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+@functools.cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=_finalize,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters.update(number="{:,}".format, size=format_size, counted=count)
+    return environment

@@ -1,0 +1,68 @@
+"""Matplotlib figures as inline SVG that follows the page's light or dark theme."""
+
+import importlib
+import io
+import logging
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from markupsafe import Markup
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+# Okabe and Ito's colours, which stay distinct to colour-blind readers.
+PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#999999")
+# Whatever is drawn in this colour takes the colour of the page's text.
+INK = "#010203"
+
+_loader: threading.Thread | None = None
+
+
+def preload() -> None:
+    """Starts importing Matplotlib, which is slow, while the caller waits for other work."""
+    global _loader
+    # A first import announces that it is building a font cache.
+    logging.getLogger("matplotlib").setLevel(logging.ERROR)
+    if _loader is None:
+        _loader = threading.Thread(target=importlib.import_module, args=["matplotlib.figure"])
+        _loader.start()
+
+
+@contextmanager
+def figure(width: float, height: float) -> Iterator["Figure"]:
+    """A figure of this many inches in the reports' style. Call `to_svg` inside the block."""
+    preload()
+    assert _loader is not None
+    _loader.join()
+
+    import matplotlib
+    from matplotlib.figure import Figure
+
+    with matplotlib.rc_context():
+        matplotlib.rcdefaults()
+        matplotlib.rc("font", size=10)
+        matplotlib.rc("text", color=INK, parse_math=False)
+        matplotlib.rc("axes", edgecolor=INK, labelcolor=INK, axisbelow=True)
+        matplotlib.rc("axes.spines", top=False, right=False)
+        matplotlib.rc("xtick", color=INK)
+        matplotlib.rc("ytick", color=INK)
+        matplotlib.rc("grid", color=INK, alpha=0.15)
+        matplotlib.rc("legend", frameon=False)
+        matplotlib.rc("svg", fonttype="none", hashsalt="ctfs-harness")
+        yield Figure(figsize=(width, height), layout="constrained")
+
+
+def to_svg(drawn: "Figure") -> Markup:
+    """An <svg> element. Matplotlib escapes the text in it."""
+    buffer = io.StringIO()
+    blank = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+    with warnings.catch_warnings():
+        # The browser draws the text, so a glyph that Matplotlib's font lacks is no loss.
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        drawn.savefig(buffer, format="svg", transparent=True, metadata=blank)
+    svg = buffer.getvalue()
+    return Markup(svg[svg.index("<svg") :].replace(INK, "currentColor"))

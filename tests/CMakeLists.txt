@@ -1,0 +1,5 @@
+# Native tests. `make test` runs them plain and with -DCTFS_SANITIZE=address,undefined; a test
+# labelled "slow" runs in `make test-full` only.
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
