@@ -1,0 +1,190 @@
+// SPDX-License-Identifier: MIT
+/* The command line of ctfs-micro. It prints one sample as one line of JSON. */
+#include <ctype.h>
+#include <errno.h>
+#include <getopt.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "ctu_env.h"
+#include "micro.h"
+
+#define MAX_SIZE (1ULL << 40)
+#define MAX_CALL_SIZE (1ULL << 30)
+
+static const char usage[] =
+	"usage: ctfs-micro --target ctfs-sync|ctfs-strict|floor|posix\n"
+	"                  --workload append|swe|rr|rw|sr|sw --dir DIR --size BYTES\n"
+	"                  [--call-size BYTES] [--image-size BYTES] [--seed N]\n"
+	"                  [--require-dax] [--sync-each]\n";
+
+static const struct target_ops *const targets[] = {&ctfs_sync_ops, &ctfs_strict_ops, &floor_ops,
+						   &posix_ops};
+
+volatile sig_atomic_t stop_requested;
+
+uint64_t now_ns(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * 1000000000ULL + now.tv_nsec;
+}
+
+void complain(const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	vfprintf(stderr, format, args);
+	va_end(args);
+	fputc('\n', stderr);
+}
+
+static const struct target_ops *target_find(const char *name)
+{
+	for (size_t i = 0; i < sizeof(targets) / sizeof(const struct target_ops *); i++)
+		if (!strcmp(targets[i]->name, name))
+			return targets[i];
+	return NULL;
+}
+
+static bool parse_number(const char *text, uint64_t *out)
+{
+	char *end;
+
+	errno = 0;
+	*out = strtoull(text, &end, 10);
+	return isdigit((unsigned char)*text) && !*end && !errno;
+}
+
+static bool parse_option(struct config *config, int option, const char *value)
+{
+	switch (option) {
+	case 't':
+		config->target = target_find(value);
+		return config->target;
+	case 'w':
+		config->workload = workload_find(value);
+		return config->workload;
+	case 'd':
+		config->dir = value;
+		return true;
+	case 's':
+		return parse_number(value, &config->size);
+	case 'c':
+		return parse_number(value, &config->call_size);
+	case 'i':
+		return parse_number(value, &config->image_size);
+	case 'r':
+		return parse_number(value, &config->seed);
+	case 'x':
+		config->require_dax = true;
+		return true;
+	case 'e':
+		config->sync_each = true;
+		return true;
+	default:
+		return false;
+	}
+}
+
+/* What is wrong with the sizes, or NULL. */
+static const char *size_problem(const struct config *config)
+{
+	if (!config->call_size || config->call_size % BLOCK || config->call_size > MAX_CALL_SIZE)
+		return "--call-size must be a multiple of 4096, up to 1 GiB";
+	if (config->size % config->call_size || config->size > MAX_SIZE)
+		return "--size must be a multiple of --call-size, up to 1 TiB";
+	return NULL;
+}
+
+static bool parse_arguments(struct config *config, int argc, char **argv)
+{
+	static const struct option options[] = {
+		{"target", required_argument, NULL, 't'},
+		{"workload", required_argument, NULL, 'w'},
+		{"dir", required_argument, NULL, 'd'},
+		{"size", required_argument, NULL, 's'},
+		{"call-size", required_argument, NULL, 'c'},
+		{"image-size", required_argument, NULL, 'i'},
+		{"seed", required_argument, NULL, 'r'},
+		{"require-dax", no_argument, NULL, 'x'},
+		{"sync-each", no_argument, NULL, 'e'},
+		{0},
+	};
+	const char *problem;
+	int option, index = 0;
+
+	while ((option = getopt_long(argc, argv, "", options, &index)) != -1) {
+		if (parse_option(config, option, optarg))
+			continue;
+		if (option != '?')
+			complain("bad value for --%s: %s", options[index].name, optarg);
+		return false;
+	}
+	if (!config->target || !config->workload || !config->dir || !config->size) {
+		complain("--target, --workload, --dir and --size are all needed");
+		return false;
+	}
+	problem = optind < argc ? "unexpected argument" : size_problem(config);
+	if (problem)
+		complain("%s", problem);
+	if (!config->image_size)
+		config->image_size = 2 * config->size + 8 * HUGE_PAGE;
+	return !problem;
+}
+
+static void request_stop(int signal_number)
+{
+	(void)signal_number;
+	stop_requested = 1;
+}
+
+/* A signal ends the run between two calls, so that the target still removes its files. */
+static void catch_signals(void)
+{
+	struct sigaction action = {.sa_handler = request_stop, .sa_flags = SA_RESTART};
+
+	sigaction(SIGINT, &action, NULL);
+	sigaction(SIGTERM, &action, NULL);
+	sigaction(SIGHUP, &action, NULL);
+	signal(SIGPIPE, SIG_IGN);
+}
+
+int main(int argc, char **argv)
+{
+	struct config config = {.call_size = BLOCK};
+	struct target *target, facts;
+	enum status status, closed;
+	struct sample sample;
+
+	if (!parse_arguments(&config, argc, argv)) {
+		fputs(usage, stderr);
+		return STATUS_USAGE;
+	}
+	catch_signals();
+	target = config.target->open(&config);
+	if (!target)
+		return STATUS_UNAVAILABLE;
+	facts = *target;
+	status = workload_run(&config, target, &sample);
+	closed = config.target->close(target);
+	if (stop_requested) {
+		complain("stopped by a signal");
+		return STATUS_UNAVAILABLE;
+	}
+	if (status || closed)
+		return (int)(status ? status : closed);
+
+	printf("{\"calls\": %" PRIu64 ", \"ns\": %" PRIu64 ", \"page_faults\": %" PRIu64
+	       ", \"prefault_ns\": %" PRIu64 ", \"dax\": %s, \"plan\": \"%016" PRIx64
+	       "\", \"flush\": \"%s\", \"copy\": \"%s\"}\n",
+	       sample.calls, sample.ns, sample.page_faults, facts.prefault_ns,
+	       facts.dax ? "true" : "false", sample.plan, ctu_flush_name(), ctu_copy_name());
+	return fflush(stdout) ? STATUS_UNAVAILABLE : STATUS_OK;
+}
