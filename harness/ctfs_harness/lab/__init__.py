@@ -1,0 +1,1 @@
+"""Places to run a program: this machine, or a QEMU guest with emulated persistent memory."""

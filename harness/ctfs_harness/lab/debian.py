@@ -1,0 +1,175 @@
+"""Unpacks Debian packages into the cache, as any user, and installs nothing.
+
+apt runs with the machine's own sources, keys and proxy, but with private lists and an empty
+package database. So it needs no earlier `apt-get update`, and a program comes with all of its
+libraries. apt checks each package's SHA-256 against the signed index.
+"""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ctfs_harness import processes, progress
+from ctfs_harness.cache import cache_dir, locked
+from ctfs_harness.errors import CannotRunError
+from ctfs_harness.lab.base import dies_with_us
+
+_VERSIONS = "versions.json"
+_QUERY_SECONDS = 300
+_UNPACK_SECONDS = 900
+
+# Read after the machine's own settings. Its hooks would act on the system's state.
+_APT_SETTINGS = """\
+#clear APT::Update::Pre-Invoke;
+#clear APT::Update::Post-Invoke;
+#clear APT::Update::Post-Invoke-Success;
+Debug::NoLocking "true";
+Acquire::Languages "none";
+Acquire::Retries "3";
+Acquire::IndexTargets::deb::DEP-11::DefaultEnabled "false";
+APT::Get::AllowUnauthenticated "false";
+APT::Install-Recommends "false";
+"""
+
+
+@dataclass(frozen=True)
+class Bundle:
+    """A package and what it needs, unpacked into one tree."""
+
+    package: str
+    # The package only points at the one that is wanted, which is taken without its dependencies.
+    meta: bool = False
+    # Patterns of directories that no guest uses, and of the exceptions to them.
+    drop: tuple[str, ...] = ("usr/share/doc", "usr/share/man", "usr/share/locale")
+    keep: tuple[str, ...] = ()
+
+    @property
+    def tree(self) -> Path:
+        return cache_dir("lab") / self.package
+
+    def is_cached(self) -> bool:
+        return (self.tree / _VERSIONS).exists()
+
+
+def has_apt() -> bool:
+    return all(shutil.which(tool) for tool in ("apt-get", "apt-cache", "dpkg-deb"))
+
+
+def fetch(bundles: Sequence[Bundle]) -> None:
+    """Puts each bundle in the cache, whole or not at all, unless it is there already."""
+    if all(bundle.is_cached() for bundle in bundles):
+        return
+    if not has_apt():
+        raise CannotRunError("there is no apt here to fetch it with")
+    # Under the lock one name will do, and what a killed run left there is cleared by the next.
+    scratch = cache_dir("lab") / "partial"
+    with locked(cache_dir("lab")):
+        missing = [bundle for bundle in bundles if not bundle.is_cached()]
+        if not missing:
+            return
+        shutil.rmtree(scratch, ignore_errors=True)
+        try:
+            apt = _Apt(scratch)
+            apt.update()
+            for bundle in missing:
+                _unpack(bundle, apt.download(bundle), scratch / "tree")
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+
+
+class _Apt:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._complaints: list[str] = []
+        for name in ("lists/partial", "archives/partial", "tmp"):
+            (folder / name).mkdir(parents=True)
+        (folder / "status").touch()
+        (folder / "settings").write_text(_APT_SETTINGS)
+        self._env = {**os.environ, "LC_ALL": "C", "TMPDIR": str(folder / "tmp")}
+        self._options = [
+            *("-c", f"{folder}/settings"),
+            *("-o", f"Dir::State::lists={folder}/lists"),
+            *("-o", f"Dir::State::status={folder}/status"),
+            *("-o", f"Dir::State::extended_states={folder}/extended_states"),
+            *("-o", f"Dir::Cache={folder}"),
+            *("-o", f"Dir::Cache::archives={folder}/archives"),
+            *("-o", f"Dir::Cache::pkgcache={folder}/pkgcache.bin"),
+            *("-o", f"Dir::Log={folder}"),
+        ]
+
+    def update(self) -> None:
+        # A broken third-party source fails the update, and matters only if a package is missing.
+        self._get("Reading the package lists", "update")
+
+    def download(self, bundle: Bundle) -> list[Path]:
+        if bundle.meta:
+            request = ["download", self._first_dependency(bundle.package)]
+        else:
+            request = ["install", "--download-only", "--yes", bundle.package]
+        if not self._get(f"Fetching {request[-1]}", *request):
+            raise self._error(f"apt cannot fetch {request[-1]}")
+        return sorted((self._folder / "archives").glob("*.deb"))
+
+    def _first_dependency(self, package: str) -> str:
+        argv = ["apt-cache", *self._options, "depends", "--important", package]
+        words = processes.run(argv, timeout=_QUERY_SECONDS, env=self._env).stdout.split()
+        if "Depends:" not in words:
+            raise self._error(f"apt's sources have no {package}")
+        return words[words.index("Depends:") + 1]
+
+    def _get(self, label: str, *arguments: str) -> bool:
+        """Runs apt-get, which has time-outs of its own, and shows its progress."""
+        progress.note(f"{label} ...")
+        with (
+            progress.bar(label, 100, "%") as bar,
+            subprocess.Popen(
+                ["apt-get", *self._options, "-o", "APT::Status-Fd=1", "-q", *arguments],
+                cwd=self._folder / "archives",
+                env=self._env,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                encoding="utf-8",
+                errors="replace",
+                start_new_session=True,
+                preexec_fn=dies_with_us(signal.SIGTERM),
+            ) as process,
+        ):
+            shown = 0
+            try:
+                for line in process.stdout or ():
+                    if line.startswith("dlstatus:"):
+                        percent = max(shown, int(float(line.split(":")[2])))
+                        bar.advance(percent - shown)
+                        shown = percent
+                    elif line.startswith(("E:", "W: Failed", "W: GPG")):
+                        self._complaints.append(line.strip())
+            except BaseException:
+                processes.stop(process)
+                raise
+        return process.returncode == 0
+
+    def _error(self, summary: str) -> CannotRunError:
+        return CannotRunError("\n  ".join([summary, *self._complaints[-5:]]))
+
+
+def _unpack(bundle: Bundle, archives: Sequence[Path], tree: Path) -> None:
+    with progress.bar(f"Unpacking {bundle.package}", len(archives), "packages") as bar:
+        for archive in archives:
+            done = processes.run(["dpkg-deb", "-x", archive, tree], timeout=_UNPACK_SECONDS)
+            if done.returncode:
+                raise CannotRunError(f"cannot unpack {archive.name}: {done.stderr.strip()}")
+            archive.unlink()
+            bar.advance()
+    kept = {path for pattern in bundle.keep for path in tree.glob(pattern)}
+    for path in [path for pattern in bundle.drop for path in tree.glob(pattern)]:
+        if path not in kept:
+            shutil.rmtree(path, ignore_errors=True)
+    (tree / _VERSIONS).write_text(json.dumps([archive.stem for archive in archives], indent=1))
+    shutil.rmtree(bundle.tree, ignore_errors=True)
+    tree.rename(bundle.tree)

@@ -1,0 +1,45 @@
+"""What `doctor` says of the labs. Nothing here fetches or boots anything."""
+
+from ctfs_harness.doctor import Check
+from ctfs_harness.errors import HarnessError
+from ctfs_harness.lab import debian, host, kvm, parts
+from ctfs_harness.lab.kernel import Kernel
+
+
+def checks() -> list[Check]:
+    return [_host(), *(_part(part) for part in parts.PARTS.values()), _kvm()]
+
+
+def _host() -> Check:
+    if problem := host.tmpfs_problem(host.DEFAULT_TMPFS):
+        return Check("host lab", False, problem, "name a directory on tmpfs with `bench --tmpfs`")
+    return Check("host lab", True, f"tmpfs at {host.DEFAULT_TMPFS}")
+
+
+def _part(part: parts.Part) -> Check:
+    name, fix = f"guest {part.name}", f"set {part.variable} to your own copy"
+    try:
+        found = parts.locate(part)
+    except HarnessError as error:
+        return Check(name, False, str(error), fix)
+    if found:
+        return Check(name, True, str(found.path))
+    if debian.has_apt():
+        return Check(name, True, f"{part.bundle.package} will be fetched with apt on first use")
+    return Check(name, False, "missing, and there is no apt to fetch it with", fix)
+
+
+def _kvm() -> Check:
+    slower = "guests run under software emulation (TCG)"
+    if not kvm.is_accessible():
+        fix = "for truer times, enable virtualisation and join the group that owns /dev/kvm"
+        return Check("KVM", False, f"cannot open /dev/kvm; {slower}", fix)
+    try:
+        emulator, image = (parts.locate(parts.PARTS[name]) for name in (parts.QEMU, parts.KERNEL))
+        answer = emulator and image and kvm.remembered(emulator, Kernel.open(image.path))
+    except HarnessError:
+        answer = None  # The part's own check says what is wrong.
+    if answer == "tcg":
+        fix = "`bench --accel kvm` tries it again"
+        return Check("KVM", False, f"no guest booted under it; {slower}", fix)
+    return Check("KVM", True, "works" if answer else "/dev/kvm opens; the first guest will try it")

@@ -1,0 +1,69 @@
+"""The guest's whole root file system, as a cpio archive in the kernel's "newc" format."""
+
+import stat
+from collections.abc import Mapping
+from importlib import resources
+from pathlib import Path, PurePosixPath
+
+from ctfs_harness.lab.programs import LOADER, Program
+
+_CONSOLE_DEVICE = (5, 1)
+
+
+class Initramfs:
+    def __init__(self, busybox: Program) -> None:
+        self._entries: dict[str, bytes] = {}
+        self._add("/dev/console", stat.S_IFCHR | 0o600, b"", _CONSOLE_DEVICE)
+        self.add_file("/init", (resources.files(__package__) / "init.sh").read_bytes())
+        self.add_program("busybox", busybox)
+
+    def add_file(self, path: str, content: bytes) -> None:
+        self._add(path, stat.S_IFREG | 0o755, content)
+
+    def add_modules(self, modules: Mapping[str, bytes]) -> None:
+        """init.sh loads them in this order."""
+        for number, (name, content) in enumerate(modules.items()):
+            self.add_file(f"/modules/{number:03}-{name}.ko", content)
+
+    def add_program(self, name: str, program: Program) -> None:
+        """Makes /bin/NAME start the program.
+
+        Each program keeps its own libraries and loader, since this machine's and Debian's need not
+        be of one version.
+        """
+        libraries = program.libraries()
+        if not libraries:
+            self.add_file(f"/bin/{name}", program.path.read_bytes())
+            return
+        # init.sh is itself a script of BusyBox, which therefore cannot start from one.
+        home = "/lib" if name == "busybox" else f"/programs/{name}"
+        for wanted, path in libraries.items():
+            self.add_file(f"{home}/{Path(wanted).name}", path.read_bytes())
+        if name == "busybox":
+            self.add_file(f"/lib64/{LOADER}", _loader(libraries).read_bytes())
+            self.add_file("/bin/busybox", program.path.read_bytes())
+            return
+        self.add_file(f"{home}/{name}", program.path.read_bytes())
+        script = f'#!/bin/sh\nexec {home}/{LOADER} --library-path {home} {home}/{name} "$@"\n'
+        self.add_file(f"/bin/{name}", script.encode())
+
+    def archive(self) -> bytes:
+        return b"".join([*self._entries.values(), _entry(0, "TRAILER!!!", 0, b"", (0, 0))])
+
+    def _add(self, path: str, mode: int, content: bytes, device: tuple[int, int] = (0, 0)) -> None:
+        parent = str(PurePosixPath(path).parent)
+        if parent != "/" and parent not in self._entries:
+            self._add(parent, stat.S_IFDIR | 0o755, b"")
+        self._entries[path] = _entry(len(self._entries) + 1, path[1:], mode, content, device)
+
+
+def _loader(libraries: Mapping[str, Path]) -> Path:
+    return next(path for wanted, path in libraries.items() if wanted.startswith("/"))
+
+
+def _entry(inode: int, name: str, mode: int, content: bytes, device: tuple[int, int]) -> bytes:
+    encoded = name.encode() + b"\0"
+    # Inode, mode, owner, group, links, time, size, two devices, the name's size and a checksum.
+    fields = (inode, mode, 0, 0, 1, 0, len(content), 0, 0, *device, len(encoded), 0)
+    header = b"070701" + b"".join(b"%08x" % field for field in fields) + encoded
+    return b"".join([header, bytes(-len(header) % 4), content, bytes(-len(content) % 4)])

@@ -1,0 +1,83 @@
+"""A guest's kernel: its image, and its modules in an order that loads."""
+
+import gzip
+import lzma
+import re
+import shutil
+import subprocess
+import zlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from ctfs_harness.errors import CannotRunError, InputError
+
+# From the x86 boot protocol: the header's magic, and a pointer to the version, less 0x200.
+_MAGIC_AT, _VERSION_POINTER_AT = 0x202, 0x20E
+
+
+@dataclass(frozen=True)
+class Kernel:
+    image: Path
+    release: str
+    module_folder: Path | None
+
+    @staticmethod
+    def open(image: Path) -> "Kernel":
+        """Modules are looked for as a package lays them out around the image, then in /lib."""
+        release = _release(image)
+        beside = image.absolute().parent
+        places = [
+            root / prefix / release
+            for root in (beside, beside.parent, Path("/"))
+            for prefix in ("lib/modules", "usr/lib/modules")
+        ]
+        return Kernel(image, release, next((place for place in places if place.is_dir()), None))
+
+    def modules(self, names: Iterable[str]) -> dict[str, bytes]:
+        """The modules `names`, each after those that it needs. One with no file may be built in."""
+        paths = self.module_folder.rglob("*.ko*") if self.module_folder else ()
+        files = {_canonical(path.name.partition(".")[0]): path for path in sorted(paths)}
+        ordered: dict[str, bytes] = {}
+
+        def visit(name: str) -> None:
+            if path := files.pop(_canonical(name), None):
+                content = _decompress(path)
+                for needs in re.findall(rb"\0depends=([\w,-]+)\0", content)[:1]:
+                    for need in needs.decode().split(","):
+                        visit(need)
+                ordered[_canonical(name)] = content
+
+        for name in names:
+            visit(name)
+        return ordered
+
+
+def _canonical(name: str) -> str:
+    return name.replace("-", "_")
+
+
+def _release(image: Path) -> str:
+    try:
+        with image.open("rb") as file:
+            setup = file.read(1 << 17)
+    except OSError as error:
+        raise InputError(f"{image}: {error.strerror}") from error
+    start = 0x200 + int.from_bytes(setup[_VERSION_POINTER_AT : _VERSION_POINTER_AT + 2], "little")
+    release = re.match(rb"\d[\w.+~-]*", setup[start:])
+    if setup[_MAGIC_AT : _MAGIC_AT + 4] != b"HdrS" or not release:
+        raise InputError(f"{image}: not an x86 Linux kernel image (bzImage)")
+    return release.group().decode()
+
+
+def _decompress(path: Path) -> bytes:
+    if path.suffix == ".zst" and not shutil.which("zstd"):
+        raise CannotRunError(f"zstd is needed to read {path}, and is not on PATH")
+    try:
+        if path.suffix == ".zst":
+            return subprocess.check_output(["zstd", "-dcq", path], timeout=60)
+        if path.suffix == ".xz":
+            return lzma.decompress(path.read_bytes())
+        return gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+    except (OSError, EOFError, lzma.LZMAError, zlib.error, subprocess.SubprocessError) as error:
+        raise CannotRunError(f"cannot read the module {path}: {error}") from error

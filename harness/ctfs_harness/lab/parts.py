@@ -1,0 +1,85 @@
+"""What a guest is made of, and where each part comes from: the user, this machine or Debian."""
+
+import os
+import shutil
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from ctfs_harness.errors import CannotRunError, InputError
+from ctfs_harness.lab import debian
+from ctfs_harness.lab.debian import Bundle
+from ctfs_harness.lab.programs import Program
+
+
+@dataclass(frozen=True)
+class Part:
+    name: str
+    variable: str  # names the user's own copy
+    bundle: Bundle
+    pattern: str  # finds it in the bundle
+    # Whether a copy on PATH is as good as Debian's. BusyBox builds differ in their commands.
+    prefer_installed: bool = True
+
+
+_KERNEL = Bundle(
+    "linux-image-amd64",
+    meta=True,
+    drop=("usr/share", "**/kernel/sound", "**/kernel/drivers/*"),
+    keep=tuple(f"**/kernel/drivers/{name}" for name in ("dax", "nvdimm", "virtio")),
+)
+
+KERNEL, QEMU, BUSYBOX = "kernel", "qemu-system-x86_64", "busybox"
+
+PARTS = {
+    part.name: part
+    for part in (
+        Part(KERNEL, "CTFS_HARNESS_KERNEL", _KERNEL, "boot/vmlinuz-*", prefer_installed=False),
+        Part(QEMU, "CTFS_HARNESS_QEMU", Bundle("qemu-system-x86"), f"usr/bin/{QEMU}"),
+        Part(
+            BUSYBOX,
+            "CTFS_HARNESS_BUSYBOX",
+            Bundle("busybox-static"),
+            "**/bin/busybox",
+            prefer_installed=False,
+        ),
+        Part("mke2fs", "CTFS_HARNESS_MKE2FS", Bundle("e2fsprogs"), "**/sbin/mke2fs"),
+    )
+}
+
+_FETCH = "fetch"
+
+
+def locate(part: Part) -> Program | None:
+    """The part, if it is at hand. Fetches nothing."""
+    chosen = os.environ.get(part.variable, "")
+    if chosen and chosen != _FETCH:
+        path = Path(shutil.which(chosen) or chosen).absolute()
+        if not path.is_file():
+            raise InputError(f"{part.variable} names {chosen}, which is not a file")
+        return Program(path)
+    if not chosen and part.name != KERNEL and (part.prefer_installed or not debian.has_apt()):
+        search = os.pathsep.join([*os.get_exec_path(), "/usr/sbin", "/sbin"])
+        if found := shutil.which(part.name, path=search):
+            return Program(Path(found).absolute())
+    if not part.bundle.is_cached():
+        return None
+    for path in part.bundle.tree.glob(part.pattern):
+        return Program(path, part.bundle.tree)
+    raise CannotRunError(f"{part.bundle.tree} is damaged; delete it, and it is fetched again")
+
+
+def gather(names: Iterable[str]) -> Mapping[str, Program]:
+    """The parts `names`, fetched where they are not at hand."""
+    parts = [PARTS[name] for name in names]
+    try:
+        debian.fetch([part.bundle for part in parts if not locate(part)])
+    except CannotRunError as error:
+        missing = [part for part in parts if not locate(part)]
+        names_text = ", ".join(part.name for part in missing)
+        variables = ", ".join(part.variable for part in missing)
+        raise CannotRunError(
+            f"the guest lacks {names_text}: {error}\n"
+            f"To use your own, set {variables} (see docs/vm-lab.md)"
+        ) from error
+    return {part.name: found for part in parts if (found := locate(part))}

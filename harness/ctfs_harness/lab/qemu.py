@@ -1,0 +1,160 @@
+"""One QEMU process, and the serial line to the init.sh inside it.
+
+The guest has no network and sees no file of this machine. Its initramfs and its console are
+anonymous memory files, and QEMU dies with its parent, so nothing can be left behind.
+"""
+
+import base64
+import math
+import os
+import signal
+import socket
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from ctfs_harness.errors import CannotRunError
+from ctfs_harness.lab.base import Finished, LabLostError, dies_with_us
+from ctfs_harness.lab.kernel import Kernel
+from ctfs_harness.lab.programs import Program
+
+LOW_MEMORY = 1 << 30
+"""The guest's RAM below 4 GiB, and the least that it has."""
+
+_HIGH_MEMORY_START = 4 << 30
+_SECTION = 128 << 20  # Linux adds memory, PM too, in sections.
+_REPLY_SECONDS = 60
+_SHELL_SIGNAL_BASE = 128
+
+
+@dataclass(frozen=True)
+class Machine:
+    qemu: Program
+    kernel: Kernel
+    accelerator: str  # "kvm" or "tcg"
+    ram: int = LOW_MEMORY
+    pm: int = 0
+    cpus: int = 1
+
+    def argv(self) -> list[str]:
+        """The PM is the top of the guest's memory, which `memmap` turns into /dev/pmem0."""
+        ram, pm = whole_sections(max(self.ram, LOW_MEMORY)), whole_sections(self.pm)
+        command_line = "console=ttyS0 quiet panic=-1 oops=panic nokaslr"
+        if pm:
+            command_line += f" memmap={pm:#x}!{_HIGH_MEMORY_START + ram - LOW_MEMORY:#x}"
+        tree = self.qemu.tree
+        firmware = [f"{tree}/usr/share/{name}" for name in ("qemu", "seabios")] if tree else []
+        return [
+            *self.qemu.argv(),
+            *(word for folder in firmware for word in ("-L", folder)),
+            *("-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-nic", "none"),
+            *("-machine", f"q35,max-ram-below-4g={LOW_MEMORY}", "-accel", self.accelerator),
+            *("-cpu", "max", "-smp", str(self.cpus), "-m", f"{(ram + pm) >> 20}M"),
+            *("-kernel", str(self.kernel.image), "-append", command_line),
+        ]
+
+    def environment(self) -> dict[str, str]:
+        if not self.qemu.tree:
+            return dict(os.environ)
+        return {**os.environ, "QEMU_MODULE_DIR": f"{self.qemu.tree}/usr/lib/x86_64-linux-gnu/qemu"}
+
+
+def whole_sections(size: int) -> int:
+    return -(-size // _SECTION) * _SECTION
+
+
+class Shell:
+    """Runs commands in a guest that has booted."""
+
+    def __init__(self, line: socket.socket, logs: tuple[int, ...]) -> None:
+        self._line, self._logs = line, logs
+        self._replies = line.makefile("rb")
+        self._lost: LabLostError | None = None
+
+    def close(self) -> None:
+        self._replies.close()
+
+    def wait_until_ready(self, timeout: float) -> None:
+        with self._exchange("while it booted", timeout):
+            if self._replies.readline() != b"ready\n":
+                raise EOFError
+
+    def run(self, command: str, timeout: float) -> Finished:
+        seconds, started = math.ceil(timeout), time.monotonic()
+        with self._exchange("during a command", seconds + _REPLY_SECONDS):
+            self._line.sendall(b"%d %s\n" % (seconds, base64.b64encode(command.encode())))
+            code, out_size, err_size = map(int, self._replies.readline().split())
+            output = self._replies.read(out_size + err_size)
+            if len(output) < out_size + err_size:
+                raise EOFError
+        if _SHELL_SIGNAL_BASE < code <= _SHELL_SIGNAL_BASE + signal.SIGRTMAX:
+            code = _SHELL_SIGNAL_BASE - code
+        return Finished(
+            code,
+            output[:out_size].decode(errors="replace"),
+            output[out_size:].decode(errors="replace"),
+            timed_out=code == -signal.SIGKILL and time.monotonic() - started >= seconds,
+        )
+
+    def log(self) -> str:
+        """The guest's console, and then QEMU's own messages."""
+        texts = (os.pread(log, os.fstat(log).st_size, 0) for log in self._logs)
+        return b"".join(texts).decode(errors="replace")
+
+    @contextmanager
+    def _exchange(self, when: str, timeout: float) -> Iterator[None]:
+        if self._lost:
+            raise self._lost
+        self._line.settimeout(timeout)
+        try:
+            yield
+        except (OSError, EOFError, ValueError) as error:
+            hung = isinstance(error, TimeoutError)
+            what = f"gave no answer for {timeout:g} s" if hung else "stopped"
+            lines = [line for line in self.log().splitlines() if line.strip()]
+            shown = lines if len(lines) <= 12 else [*lines[:8], "...", *lines[-3:]]
+            self._lost = LabLostError("\n  ".join([f"the guest {what} {when}", *shown]))
+            raise self._lost from None
+
+
+@contextmanager
+def start(machine: Machine, initramfs: bytes, timeout: float) -> Iterator[Shell]:
+    """Boots a guest, which lives until the block ends."""
+    with ExitStack() as stack:
+        archive, console, messages = (_memory_file(stack) for _ in range(3))
+        Path(f"/proc/self/fd/{archive}").write_bytes(initramfs)
+        ours, theirs = map(stack.enter_context, socket.socketpair())
+        argv = [
+            *machine.argv(),
+            *("-initrd", f"/proc/self/fd/{archive}", "-serial", f"file:/proc/self/fd/{console}"),
+            *("-chardev", f"socket,id=shell,fd={theirs.fileno()}", "-serial", "chardev:shell"),
+        ]
+        try:
+            process = subprocess.Popen(
+                argv,
+                env=machine.environment(),
+                stdin=subprocess.DEVNULL,
+                stdout=messages,
+                stderr=messages,
+                pass_fds=(archive, console, theirs.fileno()),
+                start_new_session=True,
+                preexec_fn=dies_with_us(signal.SIGKILL),
+            )
+        except OSError as error:
+            raise CannotRunError(f"cannot start {argv[0]}: {error.strerror}") from error
+        stack.callback(process.wait)
+        stack.callback(process.kill)
+        theirs.close()  # From here on, the end of QEMU is the end of the line.
+        shell = Shell(ours, (console, messages))
+        stack.callback(shell.close)
+        shell.wait_until_ready(timeout)
+        yield shell
+
+
+def _memory_file(stack: ExitStack) -> int:
+    descriptor = os.memfd_create("ctfs-harness")
+    stack.callback(os.close, descriptor)
+    return descriptor
