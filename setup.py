@@ -36,7 +36,8 @@ class BuildNative(build_ext):
         jobs = str(len(os.sched_getaffinity(0)))
         subprocess.run(["cmake", "-GNinja", "-S", sources, "-B", build, *options], check=True)
         subprocess.run(["cmake", "--build", build, "--parallel", jobs], check=True)
-        shutil.copytree(build / "bin", native / "bin")
+        for folder in ("bin", "lib"):
+            shutil.copytree(build / folder, native / folder)
 
 
 if sys.platform != "linux" or platform.machine() != "x86_64":

@@ -1,7 +1,6 @@
 """Renders the templates. Whatever a result holds stays text."""
 
 import functools
-from typing import Any
 
 import jinja2
 from markupsafe import Markup
@@ -10,7 +9,7 @@ from ctfs_harness.sizes import format_size
 from ctfs_harness.text import count, printable
 
 
-def render_page(template: str, result: dict[str, Any], **values: object) -> str:
+def render_page(template: str, result: object, **values: object) -> str:
     """A self-contained page, from a template that extends base.html."""
     return _environment().get_template(template).render(result=result, **values)
 

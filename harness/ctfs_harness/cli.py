@@ -4,20 +4,16 @@ import importlib
 import os
 import pkgutil
 import platform
-import signal
 import sys
 import traceback
-from types import FrameType
 from typing import Any, NoReturn
 
 import click
 
-from ctfs_harness import __version__, commands
+from ctfs_harness import __version__, commands, interrupts
 from ctfs_harness.errors import CannotRunError, Exit, HarnessError
 from ctfs_harness.names import resolve_name
 from ctfs_harness.text import printable
-
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 class _Commands(click.Group):
@@ -62,13 +58,6 @@ def cli() -> None:
     """
 
 
-def _interrupt(signum: int, frame: FrameType | None) -> None:
-    # Only the first signal counts: a second would cut short the cleaning up after it.
-    for number in _STOP_SIGNALS:
-        signal.signal(number, lambda *_: None)
-    raise KeyboardInterrupt
-
-
 def _fail(message: str, code: Exit) -> NoReturn:
     click.echo(f"ctfs-harness: {printable(message)}", err=True)
     sys.exit(code)
@@ -77,9 +66,7 @@ def _fail(message: str, code: Exit) -> NoReturn:
 def main() -> None:
     if sys.platform != "linux" or platform.machine() != "x86_64":
         _fail(f"needs x86-64 Linux, not {sys.platform} on {platform.machine()}", Exit.CANNOT_RUN)
-    for number in _STOP_SIGNALS:
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
-            signal.signal(number, _interrupt)
+    interrupts.install()
     try:
         cli(prog_name="ctfs-harness")
     except HarnessError as error:

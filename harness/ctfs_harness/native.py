@@ -13,8 +13,10 @@ import shlex
 import shutil
 import tempfile
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import NoReturn
 
 from ctfs_harness import processes, progress, sources
 from ctfs_harness.cache import cache_dir, locked
@@ -23,25 +25,42 @@ from ctfs_harness.sources import Tree
 
 _BUILD_SECONDS = 1800
 _KEPT_PROGRAMS = 100
-_KEPT_SECONDS = 2 * 24 * 3600
+_KEPT_SECONDS = 24 * 3600
 _COMPILERS = {"CC": ("cc", "gcc", "clang"), "CXX": ("c++", "g++", "clang++")}
 
 
-def program(name: str, ref_impl: Tree | None = None) -> Path:
-    """The executable of the CMake target `name`, built on `ref_impl` or else the shipped one."""
-    prebuilt = Path(__file__).parent / "_native" / "bin" / name
+def program(target: str, ref_impl: Tree | None = None) -> Path:
+    """The executable of a CMake target, built on `ref_impl` or else the shipped one."""
+    return _artifact(target, f"bin/{target}", ref_impl)
+
+
+def library(target: str, ref_impl: Tree | None = None) -> Path:
+    """The same for a shared library."""
+    return _artifact(target, f"lib/lib{target}.so", ref_impl)
+
+
+def hand_over(target: str, arguments: Sequence[str]) -> NoReturn:
+    """Replaces this process with a native program, whose output and exit code are the user's."""
+    path = program(target)
+    os.execv(path, [target, *arguments])
+
+
+def _artifact(target: str, output: str, ref_impl: Tree | None) -> Path:
+    prebuilt = Path(__file__).parent / "_native" / output
     if prebuilt.exists() and (ref_impl is None or ref_impl == sources.read_ref_impl()):
         return prebuilt
 
     tree = sources.project_tree(ref_impl)
-    built = cache_dir("programs") / _key(name, sources.tree_digest(tree), *_toolchain()) / name
+    key = _key(target, sources.tree_digest(tree), *_toolchain())
+    built = cache_dir("programs") / key / prebuilt.name
     if not built.exists():
         where = (str(sources.source_root()), build_tool("cmake"), build_tool("ninja"))
         workshop = cache_dir("workshops", _key(*where, *_toolchain()))
-        with progress.status(f"Building {name}"), locked(workshop):
+        with progress.status(f"Building {target}"), locked(workshop):
             if not built.exists():
                 _mirror(tree, workshop / "src")
-                _publish(_build(workshop, name), built)
+                _build(workshop, target)
+                _publish(workshop / "build" / output, built)
                 _prune(built.parents[1])
     os.utime(built.parent)
     return built
@@ -103,7 +122,7 @@ def _mirror(tree: Tree, folder: Path) -> None:
             path.write_bytes(data)
 
 
-def _build(workshop: Path, name: str) -> Path:
+def _build(workshop: Path, name: str) -> None:
     source, build = workshop / "src", workshop / "build"
     cmake = build_tool("cmake")
     # Source locations in traces and results are relative to the project, wherever it is built.
@@ -117,22 +136,22 @@ def _build(workshop: Path, name: str) -> Path:
     make = [cmake, "--build", str(build), "--target", name, "-j", str(processes.usable_cpus())]
 
     # CMake's cache would carry one copy's options into the next, and a configure step that was
-    # cut short leaves it half written. Either way the build starts again from nothing.
+    # cut short leaves it half written. Either way it is made again; Ninja keeps what still fits.
     scripts = {
         path: data
         for path, data in sources.read_tree(source).items()
         if path.endswith(("CMakeLists.txt", ".cmake"))
     }
-    stamp = build / f"configured-{sources.tree_digest(scripts)}"
+    stamp = build / "CMakeFiles" / f"configured-{sources.tree_digest(scripts)}"
     with tempfile.TemporaryDirectory(prefix="tmp-", dir=workshop) as scratch:
         env = {**os.environ, **{key: shlex.join(compiler(key)) for key in _COMPILERS}}
         env["TMPDIR"] = scratch
         if not stamp.exists():
-            shutil.rmtree(build, ignore_errors=True)
+            shutil.rmtree(stamp.parent, ignore_errors=True)
+            (build / "CMakeCache.txt").unlink(missing_ok=True)
             _step(configure, env, workshop, name)
             stamp.touch()
         _step(make, env, workshop, name)
-    return build / "bin" / name
 
 
 def _step(argv: list[str], env: dict[str, str], workshop: Path, name: str) -> None:

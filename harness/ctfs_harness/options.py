@@ -1,6 +1,8 @@
 """Parameter types that the commands share."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TypeVar
 
 import click
 from click.shell_completion import CompletionItem
@@ -8,6 +10,8 @@ from click.shell_completion import CompletionItem
 from ctfs_harness.errors import InputError
 from ctfs_harness.names import resolve_name
 from ctfs_harness.sizes import parse_size
+
+_Command = TypeVar("_Command", bound=Callable[..., None])
 
 
 class _Size(click.ParamType[int]):
@@ -47,3 +51,18 @@ class Name(click.ParamType[str]):
         self, ctx: click.Context, param: click.Parameter, incomplete: str
     ) -> list[CompletionItem]:
         return [CompletionItem(name) for name in self.known if name.startswith(incomplete)]
+
+
+def out_option(default: str) -> Callable[[_Command], _Command]:
+    """--out, which is None if it is not given."""
+    return click.option(
+        "--out",
+        type=click.Path(path_type=Path),
+        metavar="DIR",
+        help=f"The folder for the results.  [default: {default}]",
+    )
+
+
+def as_operand(path: str) -> str:
+    """A path that no program takes for an option."""
+    return f"./{path}" if path.startswith("-") else path

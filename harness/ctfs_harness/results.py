@@ -4,7 +4,9 @@ import json
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+import msgspec
 
 from ctfs_harness.errors import CannotRunError, InputError
 from ctfs_harness.machine import SCHEMA
@@ -16,6 +18,8 @@ JUNIT = "junit.xml"
 MAX_RESULT_BYTES = 256 << 20
 
 _MANIFEST = ".ctfs-harness"
+
+_T = TypeVar("_T")
 
 
 class ResultsFolder:
@@ -53,7 +57,10 @@ class ResultsFolder:
         return path
 
     def write_result(self, result: Mapping[str, Any]) -> Path:
-        return self.write(RESULT, json.dumps(result, indent=1, allow_nan=False) + "\n")
+        leading = {key: result[key] for key in ("schema", "kind", "verdict") if key in result}
+        return self.write(
+            RESULT, json.dumps({**leading, **result}, indent=1, allow_nan=False) + "\n"
+        )
 
     def clear(self, keep: Iterable[str] = ()) -> None:
         """Removes an earlier run's files, so that none is taken for this run's."""
@@ -123,3 +130,11 @@ def load_result(where: Path) -> dict[str, Any]:
             f"{path}: its schema is {result['schema']}, and this ctfs-harness reads {SCHEMA}"
         )
     return result
+
+
+def decode_result(result: dict[str, Any], shape: type[_T], where: Path) -> _T:
+    """What `load_result` read from `where`, as a dataclass whose every field has been checked."""
+    try:
+        return msgspec.convert(result, shape)
+    except (msgspec.ValidationError, ValueError) as error:
+        raise InputError(f"{result_path(where)}: a damaged result: {error}") from error

@@ -1,0 +1,85 @@
+# Each target does its own set-up. Everything that it makes goes in .venv/, build/ and results/.
+PYTHON ?= python3
+JOBS ?= $(shell nproc)
+
+VENV := .venv
+HARNESS := $(VENV)/bin/ctfs-harness
+export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
+
+# What the tests need from Debian.
+PACKAGES := g++ binutils libgtest-dev qemu-system-x86 busybox-static kmod cpio xz-utils e2fsprogs
+
+FEW_MUTANTS := no-fence-data-size pswap-not-recovered rename-drops-old-first
+NATIVE := ref-impl crashgen workloads tests
+NATIVE_UNITS = $(shell find $(NATIVE) -name '*.c' -o -name '*.cpp')
+NATIVE_HEADERS = $(shell find $(NATIVE) -name '*.h')
+
+CTEST := ctest --output-on-failure --no-tests=error --parallel $(JOBS)
+SANITIZE_plain :=
+SANITIZE_sanitized := address,undefined
+
+.NOTPARALLEL:
+.PHONY: demo test test-full lint format clean packages
+
+demo: $(VENV)/.installed
+	$(HARNESS) crash --workload append
+
+test test-full: export CTFS_HARNESS_CACHE ?= $(CURDIR)/build/cache
+
+test: build-plain build-sanitized
+	$(CTEST) --test-dir build/plain --label-exclude slow
+	$(CTEST) --test-dir build/sanitized --label-exclude slow
+	$(VENV)/bin/pytest -m 'not slow'
+	$(HARNESS) crash --suite seq1 --out build/results/seq1
+	$(HARNESS) mutants $(FEW_MUTANTS:%=--mutant %) --out build/results/few-mutants
+
+test-full: build-plain build-sanitized
+	$(CTEST) --test-dir build/plain
+	$(CTEST) --test-dir build/sanitized
+	$(VENV)/bin/pytest --timeout 0
+	for model in adr eadr; do \
+		$(HARNESS) crash --model $$model --suite seq1 --suite seq2 --suite threads \
+			--suite random --out build/results/$$model && \
+		$(HARNESS) crash --model $$model --suite seq3 --sample 5% \
+			--out build/results/seq3-$$model || exit; \
+	done
+	$(HARNESS) crash --suite seq1 --pruning-audit --out build/results/pruning-audit
+	$(HARNESS) mutants --out build/results/mutants
+
+lint: $(VENV)/.installed-lint configure-plain
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+	@echo clang-format
+	@$(VENV)/bin/clang-format --dry-run --Werror $(NATIVE_UNITS) $(NATIVE_HEADERS)
+	@echo clang-tidy
+	@printf '%s\n' $(NATIVE_UNITS) | xargs -P $(JOBS) -n 1 $(VENV)/bin/clang-tidy -p build/plain \
+		--quiet --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics
+
+format: $(VENV)/.installed-lint
+	$(VENV)/bin/ruff format .
+	@$(VENV)/bin/clang-format -i $(NATIVE_UNITS) $(NATIVE_HEADERS)
+
+clean:
+	rm -rf build dist
+
+packages:
+	@scripts/need-packages $(PACKAGES)
+
+configure-%: packages $(VENV)/.installed-test
+	$(VENV)/bin/cmake -GNinja -S . -B build/$* --log-level=WARNING -DCTFS_TESTS=ON \
+		-DCTFS_WERROR=ON -DCTFS_SANITIZE=$(SANITIZE_$*)
+
+build-%: configure-%
+	$(VENV)/bin/cmake --build build/$* --parallel $(JOBS)
+
+$(VENV)/bin/pip:
+	@scripts/make-venv '$(PYTHON)' $(VENV)
+
+$(VENV)/.installed: pyproject.toml setup.py | $(VENV)/bin/pip
+	$(VENV)/bin/pip install --quiet --disable-pip-version-check --editable .
+	@touch $@
+
+$(VENV)/.installed-test $(VENV)/.installed-lint: $(VENV)/.installed-%: pyproject.toml setup.py | $(VENV)/bin/pip
+	$(VENV)/bin/pip install --quiet --disable-pip-version-check --editable '.[$*]'
+	@touch $@ $(VENV)/.installed

@@ -1,0 +1,71 @@
+"""`ctfs-harness list`."""
+
+from collections.abc import Callable
+
+import click
+
+from ctfs_harness.bench import suites as bench_suites
+from ctfs_harness.bench.targets import TARGETS
+from ctfs_harness.crash.recorders import RECORDERS
+from ctfs_harness.mutants.catalogue import load_catalogue
+from ctfs_harness.options import Name
+from ctfs_harness.terminal import show
+from ctfs_harness.workloads import SUITES, builtin_names, load
+
+_Rows = dict[str, str]
+
+
+def _workloads() -> _Rows:
+    return {name: load(name).summary for name in builtin_names()}
+
+
+def _suites() -> _Rows:
+    return {name: f"{suite.summary} ({len(suite):,} workloads)" for name, suite in SUITES.items()}
+
+
+def _recorders() -> _Rows:
+    return {
+        name: recorder.summary + ("" if recorder.available else " (not in this version)")
+        for name, recorder in RECORDERS.items()
+    }
+
+
+def _mutants() -> _Rows:
+    return {name: f"{each.kind}: {each.summary}" for name, each in load_catalogue().items()}
+
+
+def _benchmarks() -> _Rows:
+    return {name: suite.summary for name, suite in bench_suites.SUITES.items()}
+
+
+def _targets() -> _Rows:
+    return {name: target.summary for name, target in TARGETS.items()}
+
+
+_SECTIONS: dict[str, tuple[str, Callable[[], _Rows]]] = {
+    "workloads": ("crash --workload", _workloads),
+    "suites": ("crash --suite", _suites),
+    "recorders": ("crash --recorder", _recorders),
+    "mutants": ("crash --mutant", _mutants),
+    "benchmarks": ("bench --suite", _benchmarks),
+    "targets": ("bench --compare", _targets),
+}
+
+
+@click.command("list", short_help="Show workloads, suites, targets, recorders and mutants.")
+@click.argument("section", type=Name("section", _SECTIONS), required=False, metavar="[SECTION]")
+def command(section: str | None) -> None:
+    """Show the workloads, suites, recorders, mutants, benchmarks and targets, or one of those.
+
+    \b
+    Example:
+      ctfs-harness list mutants
+    """
+    blocks = []
+    for name in [section] if section else _SECTIONS:
+        usage, make_rows = _SECTIONS[name]
+        rows = make_rows()
+        width = max(map(len, rows), default=0)
+        lines = [f"  {key:<{width}}  {summary}".rstrip() for key, summary in rows.items()]
+        blocks.append("\n".join([f"{name.capitalize()} ({usage})", *lines]))
+    show("\n\n".join(blocks))

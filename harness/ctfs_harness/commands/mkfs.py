@@ -1,0 +1,21 @@
+"""`ctfs-harness mkfs`."""
+
+import click
+
+from ctfs_harness import native
+from ctfs_harness.options import SIZE, as_operand
+
+
+@click.command("mkfs", short_help="Make an empty ctFS image.")
+@click.argument("image", type=click.Path(readable=False))
+@click.option("--size", type=SIZE, required=True, help="Such as 64M or 1GiB.")
+@click.option("--force", is_flag=True, help="Overwrite IMAGE if it exists.")
+def command(image: str, size: int, force: bool) -> None:
+    """Make an empty ctFS in the file IMAGE.
+
+    \b
+    Example:
+      ctfs-harness mkfs pool.img --size 1G
+    """
+    flags = ["--force"] if force else []
+    native.hand_over("mkfs.ctfs", [as_operand(image), "--size", str(size), *flags])

@@ -1,0 +1,74 @@
+"""`ctfs-harness mutants`."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from ctfs_harness import sources
+from ctfs_harness.crash import options
+from ctfs_harness.crash.campaign import Campaign
+from ctfs_harness.crash.result import Settings
+from ctfs_harness.mutants.catalogue import load_catalogue
+from ctfs_harness.mutants.result import MutantRow
+from ctfs_harness.mutants.runner import general_groups, run_mutants
+from ctfs_harness.names import resolve_name
+from ctfs_harness.options import out_option
+from ctfs_harness.results import ResultsFolder
+from ctfs_harness.terminal import show, show_outcome
+from ctfs_harness.verdicts import EXIT_CODES
+
+
+@click.command("mutants", short_help="Show that the search catches planted bugs.")
+@click.option("--mutant", "names", metavar="NAME", multiple=True, help="Only this one. Repeatable.")
+@options.workload
+@options.suite
+@options.mode
+@options.source
+@options.depth
+@options.budget
+@options.seed
+@options.jobs
+@out_option("results/mutants")
+def command(
+    *,
+    names: tuple[str, ...],
+    workloads: tuple[str, ...],
+    suites: tuple[str, ...],
+    mode: str,
+    source: Path | None,
+    depth: int,
+    budget: int,
+    seed: int,
+    jobs: int,
+    out: Path | None,
+) -> None:
+    """Run every planted bug, which must be caught, and every control, which must pass.
+
+    All face the same workloads: the built-in ones, seq1 and threads, unless you name others.
+
+    \b
+    Examples:
+      ctfs-harness mutants
+      ctfs-harness mutants --mutant rename-drops-old-first --suite seq1
+    """
+    catalogue = load_catalogue()
+    chosen = dict.fromkeys(resolve_name("mutant", name, catalogue) for name in names) or catalogue
+    plain = Campaign(
+        groups=options.choose_groups(workloads, suites, seed) or tuple(general_groups(seed)),
+        settings=Settings(modes=options.modes_of(mode), depth=depth, budget=budget, seed=seed),
+        ref_impl=sources.read_ref_impl(source),
+        source=str(source) if source else None,
+    )
+    folder = ResultsFolder(out or Path("results", "mutants"))
+    width = max(map(len, chosen), default=0)
+
+    def announce(row: MutantRow) -> None:
+        detail = f"by {row.caught_by}" if row.caught_by else row.message
+        detail = detail or f"{row.states_checked:,} states in {row.runs:,} runs"
+        show(f"{row.name:<{width}}  {row.outcome:<7} {detail}")
+
+    result = run_mutants([catalogue[name] for name in chosen], plain, folder, jobs, announce)
+    verdict = result.verdict.upper()
+    show_outcome(f"\n{verdict} {result.score}, in {result.seconds:,.1f} s", folder.path)
+    sys.exit(EXIT_CODES[result.verdict])

@@ -1,0 +1,129 @@
+"""What a campaign runs, in which order, and which shard runs what."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from ctfs_harness import __version__, sources, workloads
+from ctfs_harness.crash.build import sources_digest
+from ctfs_harness.crash.result import CampaignInfo, GroupInfo, Settings
+from ctfs_harness.sources import Tree
+from ctfs_harness.workloads import Suite, Workload
+
+
+@dataclass(frozen=True)
+class Group:
+    """One workload or a suite's worth. Members are made when they are needed, and not kept."""
+
+    name: str
+    members: Sequence[int]
+    make: Callable[[int], Workload]
+    digest: str
+
+
+def workload_group(workload: Workload) -> Group:
+    digest = sources.tree_digest({"": workloads.worker_text(workload).encode()})
+    return Group(workload.name, range(1), lambda _: workload, digest)
+
+
+def suite_group(suite: Suite, seed: int, sample: float | None = None) -> Group:
+    suite = suite.with_seed(seed)
+    members = range(len(suite)) if sample is None else suite.sample(sample, seed)
+    generators = Path(workloads.__file__).parent.glob("*.py")
+    digest = sources.tree_digest({path.name: path.read_bytes() for path in generators})
+    return Group(suite.name, members, suite.__getitem__, digest)
+
+
+def distinct(groups: Iterable[Group]) -> tuple[Group, ...]:
+    """Drops repeats, and numbers different groups that have one name."""
+    kept: dict[str, Group] = {}
+    seen: set[tuple[str, str]] = set()
+    for group in groups:
+        if (group.name, group.digest) in seen:
+            continue
+        seen.add((group.name, group.digest))
+        name, number = group.name, 1
+        while name in kept:
+            number += 1
+            name = f"{group.name}~{number}"
+        kept[name] = replace(group, name=name)
+    return tuple(kept.values())
+
+
+@dataclass(frozen=True)
+class Run:
+    """One workload in one mode. `number` is its place in the campaign, whatever the sharding."""
+
+    number: int
+    position: int
+    group: str
+    workload: Workload
+    mode: str
+
+    @property
+    def name(self) -> str:
+        return f"{self.workload.name}/{self.mode}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Campaign:
+    """Shard I of N takes every Nth workload from the Ith, in all modes."""
+
+    groups: tuple[Group, ...]
+    settings: Settings
+    ref_impl: Tree
+    mutant: str | None = None
+    source: str | None = None
+    shard: int = 1
+    shards: int = 1
+
+    @cached_property
+    def info(self) -> CampaignInfo:
+        return CampaignInfo(
+            settings=self.settings,
+            groups=tuple(GroupInfo(g.name, len(g.members), g.digest) for g in self.groups),
+            mutant=self.mutant,
+            sources=sources_digest(self.ref_impl),
+            version=__version__,
+            shards=self.shards,
+        )
+
+    def run_at(self, position: int) -> Run:
+        """This shard's run number `position`, from 0."""
+        modes = self.settings.modes
+        turn, mode = divmod(position, len(modes))
+        member = turn * self.shards + self.shard - 1
+        number = member * len(modes) + mode
+        for group in self.groups:
+            if member < len(group.members):
+                workload = group.make(group.members[member])
+                return Run(number, position, group.name, workload, modes[mode])
+            member -= len(group.members)
+        raise IndexError(position)
+
+
+def runs_of_shard(info: CampaignInfo, shard: int) -> int:
+    total = sum(group.workloads for group in info.groups)
+    return len(range(shard - 1, total, info.shards)) * len(info.settings.modes)
+
+
+def difference(ours: CampaignInfo, theirs: CampaignInfo) -> str | None:
+    """The first thing that makes these two different campaigns."""
+    for name, value in vars(ours.settings).items():
+        if value != (other := getattr(theirs.settings, name)):
+            return f"{name.replace('_', ' ')} ({_shown(value)} against {_shown(other)})"
+    for name in ("mutant", "shards", "version"):
+        if (value := getattr(ours, name)) != (other := getattr(theirs, name)):
+            return f"{name} ({_shown(value)} against {_shown(other)})"
+    if ours.groups != theirs.groups:
+        return "the workloads"
+    if ours.sources != theirs.sources:
+        return "the sources of ctFS or of crashgen"
+    return None
+
+
+def _shown(value: object) -> str:
+    if isinstance(value, tuple):
+        return " and ".join(value)
+    return "none" if value is None else str(value).lower()

@@ -1,0 +1,143 @@
+"""A pool on a Dask cluster. Each Dask thread drives one worker process, built on its machine."""
+
+import logging
+import time
+import uuid
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import distributed
+
+from ctfs_harness import __version__, interrupts
+from ctfs_harness.crash.build import build_engine, pack, sources_digest, unpack
+from ctfs_harness.crash.pool import TICK_SECONDS, Pool, Result, Task, attempt
+from ctfs_harness.crash.worker import JobError, Worker
+from ctfs_harness.errors import CannotRunError, InputError
+from ctfs_harness.sources import Tree
+
+_CONNECT_SECONDS = 10
+_NO_WORKERS_SECONDS = 60
+_POLL_SECONDS = 1
+_BATCHES_AHEAD = 4
+
+
+@dataclass(frozen=True)
+class _Order:
+    """What a Dask worker needs, beside its tasks."""
+
+    packed: bytes
+    sources: str
+    version: str
+    stop_event: str
+
+
+def _run_batch(
+    order: _Order, work: Callable[[Worker, Task], Result], tasks: list[Task]
+) -> list[Result | JobError]:
+    host = distributed.get_worker()
+    ref_impl = unpack(order.packed, "the campaign's sources")
+    if (__version__, sources_digest(ref_impl)) != (order.version, order.sources):
+        raise CannotRunError(f"the Dask worker {host.address} has another ctfs-harness than this")
+
+    event = distributed.Event(order.stop_event)
+    asked = time.monotonic()
+
+    def should_stop() -> bool:
+        nonlocal asked
+        if time.monotonic() - asked < _POLL_SECONDS:
+            return False
+        asked = time.monotonic()
+        return bool(event.is_set())
+
+    # Dask clears out the local directory of a worker that was killed.
+    with closing(Worker(build_engine(ref_impl), should_stop, host.local_directory)) as worker:
+        return [attempt(work, worker, task) for task in tasks]
+
+
+class _DaskPool:
+    def __init__(self, client: distributed.Client, order: _Order) -> None:
+        self._client = client
+        self._order = order
+        self._threads = 0
+        self._counted = self._staffed = time.monotonic()
+        self._count_threads()
+
+    def map(
+        self,
+        work: Callable[[Worker, Task], Result],
+        tasks: Iterable[Task],
+        *,
+        ahead: int,
+        tick: Callable[[], None],
+    ) -> Iterator[tuple[Task, Result | JobError]]:
+        tasks = iter(tasks)
+        window: deque[tuple[list[Task], distributed.Future[Any]]] = deque()
+        size = 1
+        while True:
+            while len(window) < _BATCHES_AHEAD * max(self._threads, 1):
+                if not (batch := list(islice(tasks, size))):
+                    break
+                future = self._client.submit(_run_batch, self._order, work, batch, pure=False)
+                window.append((batch, future))
+            if not window:
+                return
+            batch, future = window.popleft()
+            yield from zip(batch, self._collect(future, len(batch), tick), strict=True)
+            # Batches start small, so that a short campaign still spreads over the cluster.
+            size = min(size + 1, max(ahead // _BATCHES_AHEAD, 1))
+
+    def states_checked(self) -> int:
+        return 0
+
+    def _collect(
+        self, future: "distributed.Future[Any]", size: int, tick: Callable[[], None]
+    ) -> list[Any]:
+        # The scheduler runs a lost worker's tasks again, until one has lost too many workers.
+        while True:
+            if time.monotonic() - self._counted > _POLL_SECONDS:
+                self._count_threads()
+            try:
+                return list(future.result(timeout=TICK_SECONDS))
+            except distributed.TimeoutError:
+                tick()
+            except distributed.KilledWorker:
+                return [JobError("every Dask worker that ran it was lost")] * size
+            except distributed.CancelledError as error:
+                raise CannotRunError("the Dask scheduler was lost") from error
+
+    def _count_threads(self) -> None:
+        try:
+            self._threads = sum(self._client.nthreads().values())
+        except (OSError, RuntimeError, AttributeError) as error:
+            raise CannotRunError("the Dask scheduler was lost") from error
+        self._counted = time.monotonic()
+        if self._threads:
+            self._staffed = self._counted
+        elif self._counted - self._staffed > _NO_WORKERS_SECONDS:
+            raise CannotRunError(f"the Dask scheduler had no worker for {_NO_WORKERS_SECONDS} s")
+
+
+@contextmanager
+def dask_pool(ref_impl: Tree, address: str) -> Iterator[Pool]:
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    try:
+        client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except ValueError as error:
+        raise InputError(f"--scheduler {address}: {error}") from error
+    except OSError as error:
+        raise CannotRunError(f"no Dask scheduler answers at {address}") from error
+
+    order = _Order(pack(ref_impl), sources_digest(ref_impl), __version__, uuid.uuid4().hex)
+    try:
+        yield _DaskPool(client, order)
+    finally:
+        with interrupts.deferred():
+            # Dask cannot stop a task that has started, so the tasks watch this event.
+            if client.status == "running":
+                with suppress(OSError):
+                    distributed.Event(order.stop_event, client).set()
+            client.close()

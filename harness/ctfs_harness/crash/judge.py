@@ -1,0 +1,80 @@
+"""The verdict on a campaign. This is the only place that says "pass"."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from ctfs_harness.crash.campaign import runs_of_shard
+from ctfs_harness.crash.result import CampaignInfo, CrashResult, Share, Totals
+from ctfs_harness.crash.tally import Tally
+from ctfs_harness.machine import SCHEMA, Origin
+from ctfs_harness.text import count
+from ctfs_harness.verdicts import Verdict
+
+_MAX_LISTED = 8
+
+
+def conclude(
+    tally: Tally,
+    shares: Sequence[Share],
+    *,
+    origin: Origin,
+    seconds: float,
+    folder: Path,
+    source: str | None,
+    merged: bool = False,
+    stopped: str | None = None,
+) -> CrashResult:
+    """A shard answers for its own share, and a merged result for the whole campaign."""
+    totals = tally.totals()
+    gaps = [stopped] if stopped else []
+    gaps += _missing_shards(tally.campaign, shares) if merged else []
+    gaps += _gaps(tally.campaign, shares, totals)
+    verdict: Verdict = "fail" if tally.failures else "incomplete" if gaps else "pass"
+    return CrashResult(
+        schema=SCHEMA,
+        kind="crash",
+        verdict=verdict,
+        incomplete=tuple(gaps),
+        seconds=round(seconds, 3),
+        totals=totals,
+        failures=tally.sorted_failures(),
+        fence_audit=tally.sorted_sites(),
+        groups=tally.group_rows(),
+        coverage=tally.coverage_rows(),
+        campaign=tally.campaign,
+        shares=tuple(sorted(shares, key=lambda share: share.shard)),
+        merged=merged,
+        source=source,
+        folder=str(folder),
+        command=origin.command,
+        seed=origin.seed,
+        started=origin.started,
+        versions=origin.versions,
+        machine=origin.machine,
+    )
+
+
+def _missing_shards(campaign: CampaignInfo, shares: Sequence[Share]) -> list[str]:
+    present = {share.shard for share in shares}
+    missing = [str(shard) for shard in range(1, campaign.shards + 1) if shard not in present]
+    if not missing:
+        return []
+    listed = ", ".join(missing[:_MAX_LISTED]) + (", ..." if len(missing) > _MAX_LISTED else "")
+    if len(missing) == 1:
+        return [f"shard {listed} of {campaign.shards} is missing"]
+    return [f"shards {listed} of {campaign.shards} are missing"]
+
+
+def _gaps(campaign: CampaignInfo, shares: Sequence[Share], totals: Totals) -> list[str]:
+    gaps = [f"{error.run}: {error.message}" for share in shares for error in share.errors]
+    planned = sum(runs_of_shard(campaign, share.shard) for share in shares)
+    if totals.runs != planned:
+        gaps.append(f"{totals.runs:,} of {count(planned, 'run')} finished")
+    if not totals.states_checked and not totals.failures:
+        gaps.append("no state was checked" + ("" if planned else ": this shard has no workload"))
+    if campaign.settings.require_exhaustive and totals.bounded_points:
+        gaps.append(
+            f"--require-exhaustive: the search was bounded at "
+            f"{count(totals.bounded_points, 'crash point')}"
+        )
+    return gaps

@@ -1,0 +1,45 @@
+"""Joins the shards of one campaign."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from ctfs_harness.crash import storage
+from ctfs_harness.crash.campaign import difference
+from ctfs_harness.crash.judge import conclude
+from ctfs_harness.crash.result import CrashResult
+from ctfs_harness.crash.tally import Tally
+from ctfs_harness.errors import InputError
+from ctfs_harness.sources import Tree
+
+
+def merge(folders: Sequence[Path], out: Path) -> tuple[CrashResult, Tree | None]:
+    """The whole campaign's result, as if it were in `out`, and the sources to replay it with."""
+    first = storage.load(folders[0])
+    tally = Tally(first.campaign)
+    owners: dict[int, Path] = {}
+    shares = []
+    seconds = 0.0
+    ref_impl = None
+    for folder in folders:
+        result = storage.load(folder)
+        if cause := difference(first.campaign, result.campaign):
+            raise InputError(
+                f"{folders[0]} and {folder} are not shards of one campaign: they differ in {cause}"
+            )
+        for share in result.shares:
+            if share.shard in owners:
+                raise InputError(
+                    f"{owners[share.shard]} and {folder} both hold "
+                    f"shard {share.shard}/{first.campaign.shards}"
+                )
+            owners[share.shard] = folder
+            shares.append(share)
+        tally.add_result(result)
+        seconds += result.seconds
+        if ref_impl is None and result.replayable and storage.has_sources(folder):
+            ref_impl = storage.load_sources(folder)
+
+    merged = conclude(
+        tally, shares, origin=first, seconds=seconds, folder=out, source=first.source, merged=True
+    )
+    return merged, ref_impl

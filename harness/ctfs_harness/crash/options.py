@@ -1,0 +1,131 @@
+"""The options that `crash` and `mutants` share, and their parameter types."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import click
+
+from ctfs_harness import processes
+from ctfs_harness.crash.campaign import Group, distinct, suite_group, workload_group
+from ctfs_harness.crash.result import MODES, Settings
+from ctfs_harness.crash.storage import MAX_SHARDS
+from ctfs_harness.errors import InputError
+from ctfs_harness.options import Name
+from ctfs_harness.workloads import SUITES, WorkloadError, load
+
+MAX_JOBS = 1024
+MAX_BUDGET = 100_000_000
+MAX_TIMEOUT = 86_400
+
+workload = click.option(
+    "--workload",
+    "workloads",
+    metavar="NAME|FILE",
+    multiple=True,
+    help="A built-in workload, a suite's member such as seq2-17, or a file. Repeatable.",
+)
+suite = click.option(
+    "--suite",
+    "suites",
+    type=Name("suite", SUITES),
+    multiple=True,
+    help="Generated workloads. Repeatable.",
+)
+mode = click.option(
+    "--mode",
+    type=Name("mode", (*MODES, "both")),
+    default="both",
+    show_default=True,
+    help="How ctFS overwrites.",
+)
+source = click.option(
+    "--source",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="Build and test this copy of ref-impl/.",
+)
+depth = click.option(
+    "--depth",
+    type=click.IntRange(1, 4),
+    metavar="N",
+    default=Settings.depth,
+    show_default=True,
+    help="Crashes in a row: 2 also crashes recovery.",
+)
+budget = click.option(
+    "--budget",
+    type=click.IntRange(1, MAX_BUDGET),
+    metavar="N",
+    default=Settings.budget,
+    show_default=True,
+    help="States a crash point. A point that needs more is reported as bounded.",
+)
+seed = click.option(
+    "--seed",
+    type=click.IntRange(0, 2**64 - 1),
+    metavar="N",
+    default=Settings.seed,
+    show_default=True,
+    help="For samples, random workloads, schedules and bounded points.",
+)
+jobs = click.option(
+    "--jobs",
+    "-j",
+    type=click.IntRange(1, MAX_JOBS),
+    metavar="N",
+    default=lambda: min(processes.usable_cpus(), MAX_JOBS),
+    show_default="one a processor",
+    help="Workers on this machine.",
+)
+
+
+def modes_of(mode: str) -> tuple[str, ...]:
+    return MODES if mode == "both" else (mode,)
+
+
+def parse_shard(_ctx: click.Context, _param: click.Parameter, text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", text.strip())
+    if not match or not 1 <= int(match[1]) <= int(match[2]) <= MAX_SHARDS:
+        raise click.BadParameter(f"{text!r} is not I/N with 1 <= I <= N <= {MAX_SHARDS}")
+    return int(match[1]), int(match[2])
+
+
+def parse_sample(_ctx: click.Context, _param: click.Parameter, text: str | None) -> float | None:
+    if text is None:
+        return None
+    match = re.fullmatch(r"([0-9]{0,9}\.?[0-9]{1,9})(%?)", text.strip())
+    fraction = float(match[1]) / (100 if match[2] else 1) if match else 0
+    if not 0 < fraction <= 1:
+        raise click.BadParameter(f"{text!r} is not a share such as 5% or 0.05")
+    return fraction
+
+
+def parse_timeout(_ctx: click.Context, _param: click.Parameter, seconds: float) -> float:
+    if not 0.001 <= seconds <= MAX_TIMEOUT:  # also refuses NaN
+        raise click.BadParameter(f"{seconds} is not between 0.001 and {MAX_TIMEOUT} seconds")
+    return seconds
+
+
+def choose_groups(
+    workloads: Sequence[str],
+    suites: Sequence[str],
+    seed: int,
+    sample: float | None = None,
+    count: int | None = None,
+) -> tuple[Group, ...]:
+    if sample is not None and not suites:
+        raise InputError("--sample takes a share of a --suite, and none is given")
+    if count is not None and not any(SUITES[name].seeded for name in suites):
+        raise InputError("--count goes with --suite random")
+    try:
+        groups = [workload_group(load(name)) for name in workloads]
+    except WorkloadError as error:
+        raise InputError(str(error)) from error
+    for name in suites:
+        chosen = SUITES[name]
+        if count is not None and chosen.seeded:
+            chosen = replace(chosen, count=count)
+        groups.append(suite_group(chosen, seed, sample))
+    return distinct(groups)

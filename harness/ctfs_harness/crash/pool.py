@@ -1,0 +1,109 @@
+"""Runs tasks on many workers, and gives their results in the order of the tasks.
+
+That order is what makes a campaign's outcome independent of how many workers there are.
+"""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from itertools import islice
+from typing import Protocol, TypeVar
+
+from ctfs_harness import interrupts
+from ctfs_harness.crash.build import Engine, build_engine
+from ctfs_harness.crash.worker import JobError, Worker
+from ctfs_harness.sources import Tree
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+TICK_SECONDS = 0.2
+
+
+class Pool(Protocol):
+    def map(
+        self,
+        work: Callable[[Worker, Task], Result],
+        tasks: Iterable[Task],
+        *,
+        ahead: int,
+        tick: Callable[[], None],
+    ) -> Iterator[tuple[Task, Result | JobError]]:
+        """Takes at most `ahead` tasks a worker beyond the oldest, and calls `tick` as it waits."""
+
+    def states_checked(self) -> int:
+        """A running count, for display, with the states of unfinished tasks where known."""
+
+
+def attempt(
+    work: Callable[[Worker, Task], Result], worker: Worker, task: Task
+) -> Result | JobError:
+    try:
+        return work(worker, task)
+    except JobError as error:
+        return error
+
+
+class LocalPool:
+    """Each thread drives one worker process."""
+
+    def __init__(self, engine: Engine, jobs: int) -> None:
+        self._engine = engine
+        self._jobs = jobs
+        self._threads = ThreadPoolExecutor(jobs)
+        self._workers: dict[int, Worker] = {}
+        self._closing = threading.Event()
+
+    def map(
+        self,
+        work: Callable[[Worker, Task], Result],
+        tasks: Iterable[Task],
+        *,
+        ahead: int,
+        tick: Callable[[], None],
+    ) -> Iterator[tuple[Task, Result | JobError]]:
+        tasks = iter(tasks)
+        window: deque[tuple[Task, Future[Result | JobError]]] = deque()
+        try:
+            while True:
+                for task in islice(tasks, ahead * self._jobs - len(window)):
+                    with interrupts.deferred():
+                        window.append((task, self._threads.submit(self._run, work, task)))
+                if not window:
+                    return
+                task, future = window.popleft()
+                while not wait([future], TICK_SECONDS).done:
+                    tick()
+                yield task, future.result()
+        finally:
+            for _, future in window:
+                future.cancel()
+
+    def states_checked(self) -> int:
+        return sum(worker.states_checked for worker in list(self._workers.values()))
+
+    def close(self) -> None:
+        self._closing.set()
+        for worker in list(self._workers.values()):
+            worker.kill()
+        self._threads.shutdown(cancel_futures=True)
+        for worker in self._workers.values():
+            worker.close()
+
+    def _run(self, work: Callable[[Worker, Task], Result], task: Task) -> Result | JobError:
+        thread = threading.get_ident()
+        if thread not in self._workers:
+            self._workers[thread] = Worker(self._engine, self._closing.is_set)
+        return attempt(work, self._workers[thread], task)
+
+
+@contextmanager
+def local_pool(ref_impl: Tree, jobs: int) -> Iterator[Pool]:
+    pool = LocalPool(build_engine(ref_impl), jobs)
+    try:
+        yield pool
+    finally:
+        with interrupts.deferred():
+            pool.close()

@@ -1,0 +1,192 @@
+"""The result.json of a crash campaign. docs/results.md defines each field."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from ctfs_harness.crash.protocol import COUNTS, PHASES, Count, Counts, Finding, PhaseCounts
+from ctfs_harness.machine import Origin
+from ctfs_harness.verdicts import Verdict
+
+MODES = ("sync", "strict")
+MODELS = ("adr", "eadr")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """How each workload is searched and judged."""
+
+    modes: tuple[str, ...] = MODES
+    model: str = "adr"
+    recorder: str = "builtin"
+    depth: int = 2
+    budget: int = 256
+    seed: int = 0
+    schedules: int = 8
+    timeout: float = 5.0
+    pruning_audit: int = 0
+    fence_audit: bool = False
+    require_exhaustive: bool = False
+
+
+@dataclass(frozen=True)
+class GroupInfo:
+    """A workload given by name, or a suite. `digest` stands for its calls."""
+
+    name: str
+    workloads: Count
+    digest: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class CampaignInfo:
+    """All that decides the outcome. Only results that agree on it are resumed or merged."""
+
+    settings: Settings
+    groups: tuple[GroupInfo, ...]
+    mutant: str | None
+    sources: str
+    version: str
+    shards: Count
+
+
+@dataclass(frozen=True)
+class RunError:
+    position: Count
+    run: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Share:
+    """A shard's progress. Of its `runs`, the first `reached` are done, but for `errors`."""
+
+    shard: Count
+    runs: Count
+    reached: Count = 0
+    errors: tuple[RunError, ...] = ()
+
+    @property
+    def done(self) -> int:
+        return self.reached - len(self.errors)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Totals(Counts):
+    workloads: Count
+    runs: Count
+    recovery_states_checked: Count
+    states_audited: Count
+    failures: Count
+
+
+@dataclass(frozen=True, kw_only=True)
+class CoverageRow(PhaseCounts):
+    group: str
+    mode: str
+
+
+@dataclass(frozen=True)
+class GroupRow:
+    """How many of a group's workloads have run in one mode, and how many of those failed."""
+
+    group: str
+    mode: str
+    runs: Count
+    failed: Count
+
+
+@dataclass(frozen=True)
+class Hit:
+    group: str
+    mode: str
+    runs: Count
+
+
+@dataclass(frozen=True, kw_only=True)
+class Failure:
+    """All failures of one cause, shown by the one in the shortest workload."""
+
+    id: str
+    workload: str
+    call: str
+    message: str
+    mode: str
+    finding: Finding
+    workload_text: str
+    calls: Count
+    shrunk: bool
+    original_call: int | None
+    original_calls: Count
+    run: Count
+    hits: tuple[Hit, ...]
+    source_lines: dict[str, str]
+
+
+@dataclass(frozen=True)
+class FenceSite:
+    """`witness` is the first state that fails without the site; else `trials` runs found none."""
+
+    site: str
+    function: str
+    source_line: str
+    needed: bool
+    trials: Count
+    witness: Failure | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class CrashResult(Origin):
+    schema: int
+    kind: Literal["crash"]
+    verdict: Verdict
+    incomplete: tuple[str, ...]
+    seconds: float
+    totals: Totals
+    failures: tuple[Failure, ...]
+    fence_audit: tuple[FenceSite, ...]
+    groups: tuple[GroupRow, ...]
+    coverage: tuple[CoverageRow, ...]
+    campaign: CampaignInfo
+    shares: tuple[Share, ...]
+    merged: bool
+    source: str | None
+    folder: str
+
+    @property
+    def title(self) -> str:
+        names = [group.name for group in self.campaign.groups]
+        return ", ".join(names) if len(names) <= 4 else f"{names[0]} and {len(names) - 1} more"
+
+    @property
+    def replayable(self) -> tuple[Failure, ...]:
+        return (*self.failures, *(site.witness for site in self.fence_audit if site.witness))
+
+
+def summed(rows: Iterable[Counts]) -> dict[str, Any]:
+    """The fields of `Counts`, added up."""
+    rows = list(rows)
+    return {name: sum(getattr(row, name) for row in rows) for name in COUNTS}
+
+
+def phase_order(row: PhaseCounts) -> tuple[int, int, str]:
+    rank = PHASES.index(row.phase) if row.phase in PHASES else len(PHASES)
+    return row.depth, rank, row.phase
+
+
+def by_phase(rows: Iterable[PhaseCounts]) -> list[PhaseCounts]:
+    """One row for each depth and phase."""
+    cells: dict[tuple[str, int], list[PhaseCounts]] = {}
+    for row in sorted(rows, key=phase_order):
+        cells.setdefault((row.phase, row.depth), []).append(row)
+    return [
+        PhaseCounts(phase=phase, depth=depth, **summed(members))
+        for (phase, depth), members in cells.items()
+    ]
+
+
+def exhaustive_share(counts: Counts) -> str:
+    """Rounded down, so that 100% means every point."""
+    if not counts.crash_points:
+        return "-"
+    return f"{1000 * counts.exhaustive_points // counts.crash_points / 10:g}%"

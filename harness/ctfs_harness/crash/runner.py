@@ -1,0 +1,177 @@
+"""Runs a campaign: searches each workload, shrinks the failures, and keeps the results on disk."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from itertools import chain
+
+from ctfs_harness import interrupts, machine, progress
+from ctfs_harness.crash import storage
+from ctfs_harness.crash.campaign import Campaign, Run, runs_of_shard
+from ctfs_harness.crash.failures import with_finding, workload_of
+from ctfs_harness.crash.judge import conclude
+from ctfs_harness.crash.pool import Pool
+from ctfs_harness.crash.protocol import Outcome
+from ctfs_harness.crash.result import CrashResult, RunError, Share
+from ctfs_harness.crash.shrink import Example, ShrinkTask, shrink_on_worker
+from ctfs_harness.crash.tally import Tally
+from ctfs_harness.crash.worker import JobError, Worker, make_job
+from ctfs_harness.errors import CannotRunError, InputError
+from ctfs_harness.reports import plotting
+from ctfs_harness.results import ResultsFolder
+from ctfs_harness.text import count
+
+CHECKPOINT_SECONDS = 5
+MAX_ERRORS = 10
+
+# Runs that each worker may be ahead of the oldest. A fence audit stays close behind, because each
+# site that is known to be needed spares all later runs a search.
+_AHEAD = 64
+_AHEAD_IN_AUDIT = 2
+
+
+@dataclass(frozen=True)
+class _SearchTask:
+    run: Run
+    job: dict[str, object]
+
+
+def _search_on_worker(worker: Worker, task: _SearchTask) -> Outcome:
+    try:
+        outcome = worker.run(task.job)
+    except InputError as error:
+        workload = task.run.workload
+        raise InputError(f"{workload.source or workload.name}: {error}") from error
+    if not outcome.findings and not any(row.states_checked for row in outcome.coverage):
+        raise JobError("no state was checked")
+    return outcome
+
+
+class Runner:
+    """result.json is the checkpoint: it is rewritten as the campaign goes, marked as unfinished."""
+
+    def __init__(
+        self, campaign: Campaign, folder: ResultsFolder, earlier: CrashResult | None = None
+    ) -> None:
+        self._campaign = campaign
+        self._folder = folder
+        self._origin = machine.origin(campaign.settings.seed)
+        self._tally = Tally(campaign.info)
+        self._share = Share(campaign.shard, runs_of_shard(campaign.info, campaign.shard))
+        self._seconds = 0.0
+        self._saved = self._began = time.monotonic()
+        self._resumed = earlier is not None
+        if earlier:
+            self._tally.add_result(earlier)
+            (self._share,) = earlier.shares
+            self._seconds = earlier.seconds
+
+    def run(
+        self, open_pool: Callable[[], AbstractContextManager[Pool]], *, fail_fast: bool = False
+    ) -> CrashResult:
+        """However it ends, the folder gets its results. Only then is an error or Ctrl-C raised."""
+        # An earlier run's verdict must not outlive the start of this one.
+        with interrupts.deferred():
+            if not self._resumed:
+                self._folder.clear()
+            self._checkpoint()
+        plotting.preload()
+        try:
+            with open_pool() as pool:
+                self._began = time.monotonic()
+                self._search(pool, fail_fast)
+            if any(not failure.shrunk for failure in self._tally.failures.values()):
+                with open_pool() as pool:
+                    self._shrink(pool)
+        except BaseException as error:
+            cause = "interrupted" if isinstance(error, KeyboardInterrupt) else str(error)
+            self._finish(cause or type(error).__name__)
+            raise
+        return self._finish(None)
+
+    def result(self, stopped: str | None) -> CrashResult:
+        return conclude(
+            self._tally,
+            [self._share],
+            origin=self._origin,
+            seconds=self._seconds + time.monotonic() - self._began,
+            folder=self._folder.path,
+            source=self._campaign.source,
+            stopped=stopped,
+        )
+
+    def _tasks(self) -> Iterator[_SearchTask]:
+        settings, share = self._campaign.settings, self._share
+        retries = [error.position for error in share.errors]
+        for position in chain(retries, range(share.reached, share.runs)):
+            run = self._campaign.run_at(position)
+            job = make_job(settings, run.workload, run.mode, audit=settings.pruning_audit)
+            if settings.fence_audit:
+                job.update(job="fences", skip=self._tally.settled_sites(before=run.number))
+            yield _SearchTask(run, job)
+
+    def _search(self, pool: Pool, fail_fast: bool) -> None:
+        earlier_states = self._tally.states_checked
+        label = self._campaign.mutant or "Searching"
+        with progress.bar(label, self._share.runs, "runs") as bar:
+
+            def tick(steps: int = 0) -> None:
+                states = max(self._tally.states_checked, earlier_states + pool.states_checked())
+                failures = len(self._tally.failures)
+                bar.advance(steps, f"{count(states, 'state')}, {count(failures, 'failure')}")
+                self._checkpoint_if_due()
+
+            tick(self._share.done)
+            ahead = _AHEAD_IN_AUDIT if self._campaign.settings.fence_audit else _AHEAD
+            errors = 0
+            for task, outcome in pool.map(_search_on_worker, self._tasks(), ahead=ahead, tick=tick):
+                with interrupts.deferred():
+                    self._record(task.run, outcome)
+                tick(1)
+                errors += isinstance(outcome, JobError)
+                if errors >= MAX_ERRORS:
+                    raise CannotRunError(f"gave up after {errors} runs that could not be checked")
+                if fail_fast and self._tally.failures:
+                    return
+
+    def _record(self, run: Run, outcome: Outcome | JobError) -> None:
+        errors = [error for error in self._share.errors if error.position != run.position]
+        if isinstance(outcome, JobError):
+            errors.append(RunError(run.position, run.name, str(outcome)))
+        else:
+            self._tally.add_run(run, outcome, self._campaign.ref_impl)
+        reached = max(self._share.reached, run.position + 1)
+        self._share = replace(self._share, reached=reached, errors=tuple(errors))
+
+    def _shrink(self, pool: Pool) -> None:
+        failures = self._tally.failures
+        tasks = [
+            ShrinkTask(f.id, self._campaign.settings, f.mode, Example(workload_of(f), f.finding))
+            for f in failures.values()
+            if not f.shrunk
+        ]
+        with progress.bar("Shrinking", len(tasks), "failures") as bar:
+            for task, example in pool.map(shrink_on_worker, tasks, ahead=4, tick=lambda: None):
+                if not isinstance(example, JobError):
+                    failure = replace(failures[task.failure_id], shrunk=True)
+                    failures[failure.id] = with_finding(
+                        failure, example.workload, example.finding, self._campaign.ref_impl
+                    )
+                bar.advance()
+                self._checkpoint_if_due()
+
+    def _checkpoint_if_due(self) -> None:
+        if time.monotonic() - self._saved >= CHECKPOINT_SECONDS:
+            self._checkpoint()
+
+    def _checkpoint(self) -> None:
+        result = self.result("it is still running, or was killed")
+        storage.save_checkpoint(self._folder, result, self._campaign.ref_impl)
+        self._saved = time.monotonic()
+
+    def _finish(self, stopped: str | None) -> CrashResult:
+        with interrupts.deferred():
+            result = self.result(stopped)
+            storage.save(self._folder, result, self._campaign.ref_impl)
+        return result

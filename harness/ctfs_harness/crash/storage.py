@@ -1,0 +1,96 @@
+"""The files of a crash campaign's results folder."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+from ctfs_harness.crash import build
+from ctfs_harness.crash.campaign import Campaign, difference, runs_of_shard
+from ctfs_harness.crash.result import CrashResult
+from ctfs_harness.errors import InputError
+from ctfs_harness.reports import crash as crash_report
+from ctfs_harness.reports import junit
+from ctfs_harness.results import (
+    JUNIT,
+    REPORT,
+    RESULT,
+    ResultsFolder,
+    decode_result,
+    load_result,
+    result_path,
+)
+from ctfs_harness.sources import Tree
+
+SOURCES = "ref-impl.zip"
+MAX_SHARDS = 10_000
+
+
+def open_folder(path: Path) -> ResultsFolder:
+    return ResultsFolder(path, (RESULT, REPORT, JUNIT, SOURCES))
+
+
+def save_checkpoint(folder: ResultsFolder, result: CrashResult, ref_impl: Tree | None) -> None:
+    """What resuming and replaying need."""
+    if result.replayable and ref_impl is not None:
+        folder.write(SOURCES, build.pack(ref_impl))
+    folder.write_result(asdict(result))
+
+
+def save(folder: ResultsFolder, result: CrashResult, ref_impl: Tree | None) -> None:
+    save_checkpoint(folder, result, ref_impl)
+    folder.write(JUNIT, junit.render_xml(result))
+    folder.write(REPORT, crash_report.render_html(result))
+
+
+def load(where: Path) -> CrashResult:
+    raw = load_result(where)
+    if raw["kind"] != "crash":
+        raise InputError(f"{result_path(where)}: a result of `{raw['kind']}`, not of `crash`")
+    result = decode_result(raw, CrashResult, where)
+    if not _adds_up(result):
+        raise InputError(f"{result_path(where)}: a damaged result: its counts do not add up")
+    return result
+
+
+def has_sources(where: Path) -> bool:
+    return result_path(where).with_name(SOURCES).is_file()
+
+
+def load_sources(where: Path) -> Tree:
+    """The ctFS that the failures in a results folder were found in."""
+    path = result_path(where).with_name(SOURCES)
+    try:
+        if path.stat().st_size > build.MAX_PACKED_BYTES:
+            raise InputError(f"{path}: too large to be a copy of ref-impl/")
+        return build.unpack(path.read_bytes(), str(path))
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}; it has the sources that failed") from error
+
+
+def load_to_resume(where: Path, campaign: Campaign) -> CrashResult | None:
+    if not (where / RESULT).exists():
+        return None
+    earlier = load(where)
+    cause = difference(campaign.info, earlier.campaign)
+    if not cause and [share.shard for share in earlier.shares] != [campaign.shard]:
+        cause = "the shard"
+    if cause:
+        raise InputError(
+            f"{where / RESULT}: cannot resume another campaign: they differ in {cause}"
+        )
+    return earlier
+
+
+def _adds_up(result: CrashResult) -> bool:
+    campaign, shares = result.campaign, result.shares
+    return (
+        bool(shares and campaign.settings.modes)
+        and campaign.shards <= MAX_SHARDS
+        and all(1 <= share.shard <= campaign.shards for share in shares)
+        and all(
+            0 <= share.done <= share.reached <= share.runs == runs_of_shard(campaign, share.shard)
+            for share in shares
+        )
+        and sum(share.done for share in shares) == sum(row.runs for row in result.groups)
+        and result.totals.failures == len(result.failures)
+        and any(row.failed for row in result.groups) == bool(result.failures)
+    )

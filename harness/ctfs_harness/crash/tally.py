@@ -1,0 +1,138 @@
+"""Adds up runs, and results that were added up before.
+
+Every sum is commutative, so neither sharding nor resuming changes it. Its size depends on the
+number of groups, causes and sites, and not on the number of workloads.
+"""
+
+from collections import Counter, defaultdict
+from dataclasses import replace
+
+from ctfs_harness.crash.build import source_line
+from ctfs_harness.crash.campaign import Run
+from ctfs_harness.crash.failures import failure_id, new_failure
+from ctfs_harness.crash.protocol import COUNTS, Outcome, PhaseCounts
+from ctfs_harness.crash.result import (
+    CampaignInfo,
+    CoverageRow,
+    CrashResult,
+    Failure,
+    FenceSite,
+    GroupRow,
+    Hit,
+    Totals,
+    phase_order,
+    summed,
+)
+from ctfs_harness.sources import Tree
+
+
+class Tally:
+    def __init__(self, campaign: CampaignInfo) -> None:
+        self.campaign = campaign
+        self.failures: dict[str, Failure] = {}
+        self.sites: dict[str, FenceSite] = {}
+        self.states_checked = 0
+        self._states_audited = 0
+        self._runs: Counter[tuple[str, str]] = Counter()
+        self._failed: Counter[tuple[str, str]] = Counter()
+        self._coverage: dict[tuple[str, str, str, int], Counter[str]] = defaultdict(Counter)
+
+    def add_run(self, run: Run, outcome: Outcome, ref_impl: Tree) -> None:
+        self._runs[run.group, run.mode] += 1
+        self._failed[run.group, run.mode] += bool(outcome.findings)
+        self._states_audited += outcome.states_audited
+        for counts in outcome.coverage:
+            self._add_counts(run.group, run.mode, counts)
+        for finding in outcome.findings:
+            self._add_failure(new_failure(failure_id(finding.cause), run, finding, ref_impl))
+        for trial in outcome.sites:
+            line = source_line(ref_impl, trial.site.partition(" ")[2])
+            site = FenceSite(trial.site, trial.function, line, False, 1, None)
+            if trial.failure:
+                witness = new_failure(failure_id("drop", trial.site), run, trial.failure, ref_impl)
+                site = replace(site, needed=True, trials=0, witness=witness)
+            self._add_site(site)
+
+    def add_result(self, result: CrashResult) -> None:
+        self._states_audited += result.totals.states_audited
+        for group in result.groups:
+            self._runs[group.group, group.mode] += group.runs
+            self._failed[group.group, group.mode] += group.failed
+        for row in result.coverage:
+            self._add_counts(row.group, row.mode, row)
+        for failure in result.failures:
+            self._add_failure(failure)
+        for site in result.fence_audit:
+            self._add_site(site)
+
+    def settled_sites(self, before: int) -> list[str]:
+        """The sites that a run earlier than number `before` has shown to be needed."""
+        return [s.site for s in self.sites.values() if s.witness and s.witness.run < before]
+
+    def group_rows(self) -> tuple[GroupRow, ...]:
+        modes = self.campaign.settings.modes
+        keys = [(group.name, mode) for group in self.campaign.groups for mode in modes]
+        return tuple(GroupRow(*key, self._runs[key], self._failed[key]) for key in keys)
+
+    def coverage_rows(self) -> tuple[CoverageRow, ...]:
+        rows = [
+            CoverageRow(group=group, mode=mode, phase=phase, depth=depth, **counts)
+            for (group, mode, phase, depth), counts in self._coverage.items()
+        ]
+        return tuple(sorted(rows, key=lambda row: (row.group, row.mode, phase_order(row))))
+
+    def sorted_failures(self) -> tuple[Failure, ...]:
+        """The simplest first."""
+        return tuple(
+            sorted(self.failures.values(), key=lambda f: (f.finding.depth, f.calls, f.run, f.id))
+        )
+
+    def sorted_sites(self) -> tuple[FenceSite, ...]:
+        def place(site: FenceSite) -> tuple[str, str, str]:
+            path, _, line = site.site.partition(" ")[2].rpartition(":")
+            return path, line.zfill(9), site.site
+
+        return tuple(sorted(self.sites.values(), key=place))
+
+    def totals(self) -> Totals:
+        rows = self.coverage_rows()
+        modes = self.campaign.settings.modes
+        return Totals(
+            workloads=sum(
+                min(self._runs[group.name, mode] for mode in modes)
+                for group in self.campaign.groups
+            ),
+            runs=self._runs.total(),
+            recovery_states_checked=sum(row.states_checked for row in rows if row.depth > 1),
+            states_audited=self._states_audited,
+            failures=len(self.failures),
+            **summed(rows),
+        )
+
+    def _add_counts(self, group: str, mode: str, counts: PhaseCounts) -> None:
+        cell = self._coverage[group, mode, counts.phase, counts.depth]
+        for name in COUNTS:
+            cell[name] += getattr(counts, name)
+        self.states_checked += counts.states_checked
+
+    def _add_failure(self, failure: Failure) -> None:
+        if known := self.failures.get(failure.id):
+            runs: Counter[tuple[str, str]] = Counter()
+            for hit in known.hits + failure.hits:
+                runs[hit.group, hit.mode] += hit.runs
+            failure = replace(
+                min(
+                    known, failure, key=lambda f: (not f.finding.confirmed, f.original_calls, f.run)
+                ),
+                hits=tuple(Hit(*key, count) for key, count in sorted(runs.items())),
+            )
+        self.failures[failure.id] = failure
+
+    def _add_site(self, site: FenceSite) -> None:
+        if known := self.sites.get(site.site):
+            shown = [(each.witness.run, each) for each in (known, site) if each.witness]
+            if shown:
+                site = min(shown, key=lambda pair: pair[0])[1]
+            else:
+                site = replace(known, trials=known.trials + site.trials)
+        self.sites[site.site] = site

@@ -1,0 +1,198 @@
+"""One crashgen-worker process, started again whenever it is lost."""
+
+import json
+import os
+import select
+import shutil
+import signal
+import subprocess
+import tempfile
+import threading
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from ctfs_harness import processes
+from ctfs_harness.crash.build import Engine
+from ctfs_harness.crash.protocol import PROTOCOL, Outcome
+from ctfs_harness.crash.result import Settings
+from ctfs_harness.errors import CannotRunError, InputError
+from ctfs_harness.workloads import Workload, worker_text
+
+ATTEMPTS = 3
+
+_SILENT_SECONDS = 600
+_POLL_SECONDS = 0.5
+
+
+class JobError(CannotRunError):
+    """One job could not run. Others may."""
+
+
+class StoppedError(CannotRunError):
+    """The worker was told to stop."""
+
+
+class _LostError(Exception):
+    """The process died, went silent or broke the protocol."""
+
+
+def make_job(
+    settings: Settings, workload: Workload, mode: str, **extra: object
+) -> dict[str, object]:
+    return {
+        "workload": worker_text(workload),
+        "mode": mode,
+        "model": settings.model,
+        "depth": settings.depth,
+        "budget": settings.budget,
+        "seed": settings.seed,
+        "schedules": settings.schedules,
+        "timeout": settings.timeout,
+        **extra,
+    }
+
+
+class Worker:
+    """Runs jobs, one at a time. The process dies with the thread that calls `run`.
+
+    `should_stop` is polled while a job runs.
+    """
+
+    def __init__(
+        self,
+        engine: Engine,
+        should_stop: Callable[[], bool] = lambda: False,
+        scratch_parent: str | None = None,
+    ) -> None:
+        self.states_checked = 0
+        """A running count, for display."""
+        self._engine = engine
+        self._should_stop = should_stop
+        self._scratch_parent = scratch_parent
+        self._scratch: Path | None = None
+        self._process: subprocess.Popen[bytes] | None = None
+        self._unread = b""
+        self._killing = threading.Lock()
+
+    def run(self, job: Mapping[str, object]) -> Outcome:
+        """Nothing that a lost process said of a job is kept: the job is run again."""
+        for _ in range(ATTEMPTS):
+            try:
+                return self._converse(job)
+            except _LostError as lost:
+                cause = f"{lost}{self._last_words()}"
+                self.close()
+        raise JobError(f"the worker was lost {ATTEMPTS} times: {cause}")
+
+    def kill(self) -> None:
+        """Safe from any thread."""
+        with self._killing, suppress(ProcessLookupError):
+            if self._process:
+                os.killpg(self._process.pid, signal.SIGKILL)
+
+    def close(self) -> None:
+        self.kill()
+        with self._killing:
+            process, self._process = self._process, None
+        if process:
+            with suppress(BrokenPipeError), process:
+                pass
+        if self._scratch:
+            _remove_tree(self._scratch)
+            self._scratch = None
+
+    def _start(self) -> None:
+        self._scratch = Path(tempfile.mkdtemp(prefix="ctfs-harness-", dir=self._scratch_parent))
+        self._unread = b""
+        with (self._scratch / "stderr").open("wb") as stderr:
+            self._process = subprocess.Popen(
+                [self._engine.worker, "--library", self._engine.library],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=stderr,
+                env={**os.environ, "TMPDIR": str(self._scratch)},
+                start_new_session=True,
+            )
+        if self._read(_SILENT_SECONDS).get("protocol") != PROTOCOL:
+            raise _LostError(f"it does not speak protocol {PROTOCOL}")
+
+    def _converse(self, job: Mapping[str, Any]) -> Outcome:
+        if self._should_stop():
+            raise StoppedError("stopped")
+        if not self._process:
+            self._start()
+        assert self._process and self._process.stdin
+        # A dead worker shows at the next read, with its cause.
+        with suppress(BrokenPipeError):
+            self._process.stdin.write(json.dumps(job).encode() + b"\n")
+            self._process.stdin.flush()
+
+        before = self.states_checked
+        answers: dict[str, list[dict[str, Any]]] = {"failure": [], "site": []}
+        try:
+            while (answer := self._read(_SILENT_SECONDS + 10 * job["timeout"]))["type"] != "done":
+                if answer["type"] == "error":
+                    kind = InputError if answer["kind"] == "input" else JobError
+                    raise kind(answer["message"])
+                if answer["type"] == "progress":
+                    self.states_checked = before + answer["states_checked"]
+                else:
+                    answers[answer["type"]].append(answer)
+            self.states_checked = before + answer["totals"]["states_checked"]
+            whole = {**answer, "findings": answers["failure"], "sites": answers["site"]}
+            outcome = msgspec.convert(whole, Outcome)
+        except (KeyError, TypeError, msgspec.ValidationError) as error:
+            raise _LostError(f"its answer breaks the protocol: {error!r}") from error
+        if not outcome.findings and (answer.get("failures") or not outcome.complete):
+            raise JobError("the search stopped early, and reported no failure")
+        return outcome
+
+    def _read(self, patience: float) -> dict[str, Any]:
+        assert self._process and self._process.stdout
+        pipe = self._process.stdout.fileno()
+        poller = select.poll()
+        poller.register(pipe, select.POLLIN)
+        silent = 0.0
+        while b"\n" not in self._unread:
+            ready = poller.poll(_POLL_SECONDS * 1000)
+            if self._should_stop():
+                raise StoppedError("stopped")
+            if not ready:
+                silent += _POLL_SECONDS
+                if silent > patience:
+                    raise _LostError(f"it was silent for {patience:g} s")
+            elif data := os.read(pipe, 1 << 16):
+                self._unread += data
+            else:
+                raise _LostError(self._cause_of_death())
+        line, _, self._unread = self._unread.partition(b"\n")
+        with suppress(ValueError):
+            if isinstance(answer := json.loads(line), dict):
+                return answer
+        raise _LostError(f"it printed {line[:200]!r}")
+
+    def _cause_of_death(self) -> str:
+        assert self._process
+        with suppress(subprocess.TimeoutExpired):
+            code = self._process.wait(5)
+            return f"it exited with {code}" if code >= 0 else f"{signal.strsignal(-code)}"
+        return "it closed its output"
+
+    def _last_words(self) -> str:
+        assert self._scratch
+        words = (self._scratch / "stderr").read_bytes()[-1000:].decode(errors="replace").strip()
+        return f": {words}" if words else ""
+
+
+def _remove_tree(folder: Path) -> None:
+    try:
+        shutil.rmtree(folder)
+    except (OSError, RecursionError):
+        # A killed oracle may leave folders with any mode, at any depth. Neither program follows
+        # the symbolic links that it meets.
+        processes.run(["chmod", "-R", "u+rwx", "--", folder], timeout=60)
+        processes.run(["rm", "-rf", "--", folder], timeout=60)

@@ -1,0 +1,93 @@
+"""What works on this machine, what is missing, and how to get it."""
+
+import importlib.metadata
+import shutil
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from ctfs_harness import machine, native, processes
+from ctfs_harness.cache import cache_dir
+from ctfs_harness.crash.recorders import RECORDERS
+from ctfs_harness.errors import CannotRunError
+
+_PROBES = {
+    "CC": ("probe.c", "-std=c11", '#include <stdio.h>\nint main(void) { return puts(""); }\n'),
+    "CXX": (
+        "probe.cpp",
+        "-std=c++17",
+        "#include <optional>\nstd::optional<int> x;\nint main() {}\n",
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    ok: bool
+    detail: str
+    fix: str = ""
+
+
+def required_checks() -> list[Check]:
+    """What every crash run needs."""
+    return [
+        _probe("C compiler", lambda: _compiles("CC")),
+        _probe("C++ compiler", lambda: _compiles("CXX")),
+        _probe("cmake", lambda: native.build_tool("cmake")),
+        _probe("ninja", lambda: native.build_tool("ninja")),
+        _probe("cache", lambda: str(cache_dir())),
+    ]
+
+
+def optional_checks() -> list[Check]:
+    return [_processor(), _addr2line(), _dask(), *map(_recorder, RECORDERS)]
+
+
+def _probe(name: str, describe: Callable[[], str]) -> Check:
+    try:
+        return Check(name, True, describe())
+    except CannotRunError as error:
+        detail, _, fix = str(error).partition("; ")
+        return Check(name, False, detail, fix)
+
+
+def _compiles(variable: str) -> str:
+    file, standard, text = _PROBES[variable]
+    compiler = native.compiler(variable)
+    with tempfile.TemporaryDirectory(prefix="ctfs-harness-") as folder:
+        source = Path(folder, file)
+        source.write_text(text)
+        done = processes.run([*compiler, standard, source, "-o", f"{source}.out"], timeout=120)
+    if done.returncode:
+        raise CannotRunError(
+            f"{compiler[0]} cannot build a program with {standard}; on Debian: apt-get install g++"
+        )
+    return native.compiler_version(variable)
+
+
+def _processor() -> Check:
+    found = machine.describe_machine()
+    features = ", ".join(found.cpu_features) or "no optional feature"
+    return Check("processor", True, f"{found.cpus} x {found.cpu} ({features})")
+
+
+def _addr2line() -> Check:
+    if found := shutil.which("addr2line"):
+        return Check("addr2line", True, found)
+    detail = "failures will name addresses in place of source lines"
+    return Check("addr2line", False, detail, "on Debian: apt-get install binutils")
+
+
+def _dask() -> Check:
+    try:
+        return Check("Dask", True, f"distributed {importlib.metadata.version('distributed')}")
+    except importlib.metadata.PackageNotFoundError:
+        return Check("Dask", False, "only --scheduler needs it", "pip install distributed")
+
+
+def _recorder(name: str) -> Check:
+    recorder = RECORDERS[name]
+    detail = recorder.summary if recorder.available else "not in this version"
+    return Check(f"{name} recorder", recorder.available, detail)

@@ -1,0 +1,1 @@
+"""Planted bugs, which show that the crash search can fail, and controls, which must pass."""

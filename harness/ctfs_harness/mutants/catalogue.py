@@ -1,0 +1,58 @@
+"""mutants/catalogue.toml, and the patches that it lists."""
+
+import sys
+from dataclasses import dataclass
+from typing import Literal
+
+import msgspec
+
+from ctfs_harness.errors import InputError
+from ctfs_harness.mutants.patches import PatchError, apply_patch
+from ctfs_harness.names import resolve_name
+from ctfs_harness.sources import Tree, source_root
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mutant:
+    name: str
+    kind: Literal["flush", "logic", "recovery", "control"]
+    summary: str
+    expected: Literal["fail", "pass"]
+    model: Literal["adr", "eadr"] = "adr"
+
+
+def load_catalogue() -> dict[str, Mutant]:
+    path = source_root() / "mutants" / "catalogue.toml"
+    try:
+        tables = tomllib.loads(path.read_text(encoding="utf-8"))
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+    except ValueError as error:
+        raise InputError(f"{path}: {error}") from error
+
+    catalogue = {}
+    for name, table in tables.items():
+        try:
+            catalogue[name] = msgspec.convert({**table, "name": name}, Mutant)
+        except (msgspec.ValidationError, TypeError) as error:
+            raise InputError(f"{path}: [{name}]: {error}") from error
+    return catalogue
+
+
+def find_mutant(name: str) -> Mutant:
+    catalogue = load_catalogue()
+    return catalogue[resolve_name("mutant", name, catalogue)]
+
+
+def mutate(ref_impl: Tree, mutant: Mutant) -> Tree:
+    name = f"mutants/{mutant.name}.patch"
+    try:
+        patch = (source_root() / name).read_bytes()
+    except OSError as error:
+        raise PatchError(f"{name}: {error.strerror}") from error
+    return apply_patch(ref_impl, patch, name)

@@ -1,0 +1,100 @@
+"""A crash campaign in a few lines, for the terminal."""
+
+from collections.abc import Sequence
+
+from ctfs_harness.crash.protocol import Counts
+from ctfs_harness.crash.result import CrashResult, by_phase, exhaustive_share
+from ctfs_harness.reports.failure import bug_report
+from ctfs_harness.text import count, printable
+
+SHOWN_FAILURES = 3
+
+
+def render_text(result: CrashResult) -> str:
+    """The verdict comes last, where a terminal leaves it in view."""
+    blocks = [bug_report(result, failure) for failure in result.failures[:SHOWN_FAILURES]]
+    if hidden := len(result.failures) - len(blocks):
+        blocks.append(f"... and {hidden:,} more in the report.")
+    if result.coverage:
+        blocks.append(_coverage_table(result))
+    if result.fence_audit:
+        blocks.append(_fence_table(result))
+    ending = [f"{result.verdict.upper()} {subject(result)}: {outcome(result)}"]
+    ending += [f"  {note}" for note in (*result.incomplete, *caveats(result))]
+    return printable("\n\n".join([*blocks, "\n".join(ending)]))
+
+
+def subject(result: CrashResult) -> str:
+    """What was tested, and how."""
+    campaign, settings = result.campaign, result.campaign.settings
+    facts = [" and ".join(settings.modes), "eADR" if settings.model == "eadr" else "ADR"]
+    facts.append(f"depth {settings.depth}")
+    if campaign.mutant:
+        facts.append(f"mutant {campaign.mutant}")
+    if result.source:
+        facts.append(f"source {result.source}")
+    if campaign.shards > 1:
+        own = f"shard {result.shares[0].shard}/{campaign.shards}"
+        facts.append(f"{campaign.shards} shards" if result.merged else own)
+    return f"{result.title} ({', '.join(facts)})"
+
+
+def outcome(result: CrashResult) -> str:
+    totals = result.totals
+    found = count(totals.failures, "failure") if totals.failures else "no failure"
+    return (
+        f"{found} in {count(totals.states_checked, 'state')} at "
+        f"{count(totals.crash_points, 'crash point')} of {count(totals.workloads, 'workload')}, "
+        f"in {result.seconds:,.1f} s"
+    )
+
+
+def caveats(result: CrashResult) -> list[str]:
+    """What a reader should know beside the verdict."""
+    totals, settings = result.totals, result.campaign.settings
+    notes = []
+    if totals.bounded_points and not settings.require_exhaustive and not totals.failures:
+        notes.append(
+            f"the search was bounded at {count(totals.bounded_points, 'crash point')}, "
+            f"by --budget {settings.budget}"
+        )
+    if settings.pruning_audit:
+        notes.append(f"the pruning audit checked {count(totals.states_audited, 'more state')}")
+    return notes
+
+
+def table(rows: Sequence[Sequence[str]], left: int) -> str:
+    """Aligns the first `left` columns to the left, and the others to the right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join(
+        "  ".join(
+            cell.ljust(width) if index < left else cell.rjust(width)
+            for index, (cell, width) in enumerate(zip(row, widths, strict=True))
+        ).rstrip()
+        for row in rows
+    )
+
+
+def _coverage_table(result: CrashResult) -> str:
+    def cells(counts: Counts) -> list[str]:
+        rest = [counts.bounded_points, counts.quiet_points]
+        rest += [counts.states_checked, counts.states_cached]
+        return [f"{counts.crash_points:,}", exhaustive_share(counts), *(f"{n:,}" for n in rest)]
+
+    rows = [
+        ["phase", "depth", "crash points", "exhaustive", "bounded", "quiet", "states", "cached"]
+    ]
+    rows += [[row.phase, str(row.depth), *cells(row)] for row in by_phase(result.coverage)]
+    rows.append(["all", "", *cells(result.totals)])
+    return table(rows, left=1)
+
+
+def _fence_table(result: CrashResult) -> str:
+    rows = [["site", "function", "fence audit"]]
+    for site in result.fence_audit:
+        if witness := site.witness:
+            finding = f"needed: {witness.id} in {witness.workload}/{witness.mode}"
+        else:
+            finding = f"never shown to be needed, in {count(site.trials, 'run')}"
+        rows.append([site.site, site.function, finding])
+    return table(rows, left=3)
