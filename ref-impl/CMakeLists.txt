@@ -15,3 +15,8 @@ if(CTFS_SANITIZE)
   target_compile_options(ctu PUBLIC -fsanitize=${CTFS_SANITIZE} -fno-sanitize-recover=all)
   target_link_options(ctu PUBLIC -fsanitize=${CTFS_SANITIZE})
 endif()
+
+foreach(tool mkfs fsck)
+  add_executable(${tool}.ctfs tools/${tool}.c)
+  target_link_libraries(${tool}.ctfs PRIVATE ctu)
+endforeach()

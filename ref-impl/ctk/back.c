@@ -77,7 +77,8 @@ static uint64_t back_new_entry(struct ctk *ctk, unsigned int level, uint64_t add
 	memset(draft, 0, CTK_PAGE);
 	for (uint64_t next; addr < end; addr = next) {
 		next = ppt_entry_end(addr, end, level - 1);
-		draft[ppt_index(addr, level - 1)] = back_new_entry(ctk, level - 1, addr, next, flags);
+		draft[ppt_index(addr, level - 1)] =
+			back_new_entry(ctk, level - 1, addr, next, flags);
 	}
 	pm_copy(ppt_table(ctk, page), draft, CTK_PAGE);
 	ctk->state->change.prepared = true;

@@ -29,9 +29,9 @@ extern "C" {
 #define CTK_RESERVE 32U
 
 /* Flags of ctk_back() and ctk_pswap(). */
-#define CTK_ZERO 1U	   /* new pages read as zeros, also after a crash */
-#define CTK_AHEAD 2U	   /* the last page may be a huge one that runs past the range */
-#define CTK_NO_HUGE 4U	   /* 4 KiB pages only */
+#define CTK_ZERO 1U        /* new pages read as zeros, also after a crash */
+#define CTK_AHEAD 2U       /* the last page may be a huge one that runs past the range */
+#define CTK_NO_HUGE 4U     /* 4 KiB pages only */
 #define CTK_USE_RESERVE 8U /* may take most of the reserve */
 
 struct ctk_state;
@@ -39,11 +39,11 @@ struct ctk_state;
 /* One process's view of an image. */
 struct ctk {
 	uint8_t *image;
-	uint64_t pages;		 /* physical pages in the image */
-	uint64_t virtual_size;	 /* two top-level partitions, in bytes */
-	unsigned int top_level;	 /* 9, or more */
+	uint64_t pages;          /* physical pages in the image */
+	uint64_t virtual_size;   /* two top-level partitions, in bytes */
+	unsigned int top_level;  /* 9, or more */
 	struct ctk_state *state; /* volatile; holds no pointer, so processes can share it */
-	const char *why;	 /* the cause of the last refusal of an image */
+	const char *why;         /* the cause of the last refusal of an image */
 };
 
 /* The bytes in a partition of @level: 4 KiB at L0, eight times more at each next level. */

@@ -8,11 +8,11 @@
 
 /* The change that is being put together. Nothing of it shows before ctk_log_commit(). */
 struct ctk_change {
-	uint64_t page;	   /* the log page that the body is bound for */
+	uint64_t page;     /* the log page that the body is bound for */
 	uint64_t record;   /* index of the body's last record */
 	uint64_t targets;  /* words of the image that the change sets */
 	uint64_t checksum; /* of the log pages already written */
-	bool prepared;	   /* stores are in flight that must be durable before it shows */
+	bool prepared;     /* stores are in flight that must be durable before it shows */
 	/* From here on, laid out as in struct ctk_log_page. */
 	uint64_t next;
 	uint64_t used;
@@ -35,7 +35,7 @@ struct ctk_state {
 	uint64_t keep; /* free pages that the running call must leave */
 	struct ctk_change change;
 	uint64_t draft[PPT_PGD][PPT_ENTRIES]; /* new tables are drafted here, one a level */
-	uint64_t pool[];		      /* a struct ctk_pool */
+	uint64_t pool[];                      /* a struct ctk_pool */
 };
 
 /* ctk_release() may have to split a huge page at each end of its range before it frees any. */
@@ -150,7 +150,8 @@ static inline uint64_t *ppt_walk(const struct ctk *ctk, uint64_t addr, unsigned 
 uint64_t *ppt_next(uint64_t *table, unsigned int level, uint64_t *addr, uint64_t end);
 /* @addr's entry at @level, after adding tables and splitting a huge page. NULL if out of space. */
 uint64_t *ppt_reach(struct ctk *ctk, uint64_t addr, unsigned int level);
-/* Unlinks the empty tables above @addr's entry at @level. True if there were any; does not drain. */
+/* Unlinks the empty tables above @addr's entry at @level. True if there were any; does not drain.
+ */
 bool ppt_prune(struct ctk *ctk, uint64_t addr, unsigned int level);
 
 #endif

@@ -48,8 +48,8 @@ static inline void pm_store64(uint64_t *dst, uint64_t value)
 
 /* Phases tell a recorder what the stores are for. They nest, and cost nothing in other builds. */
 enum pm_phase {
-	PM_PHASE_PPT,	     /* backing and releasing pages */
-	PM_PHASE_PSWAP,	     /* inside pswap, its own log included */
+	PM_PHASE_PPT,        /* backing and releasing pages */
+	PM_PHASE_PSWAP,      /* inside pswap, its own log included */
 	PM_PHASE_LOG_WRITE,  /* the records of a redo-log transaction */
 	PM_PHASE_LOG_COMMIT, /* its commit word */
 	PM_PHASE_LOG_APPLY,  /* its updates, and its retirement */
@@ -65,9 +65,7 @@ static inline void pm_phase_enter(enum pm_phase phase)
 	(void)phase;
 }
 
-static inline void pm_phase_leave(void)
-{
-}
+static inline void pm_phase_leave(void) {}
 #endif
 
 #ifdef __cplusplus

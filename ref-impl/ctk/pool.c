@@ -44,7 +44,8 @@ static uint16_t *block_counts(struct ctk_pool *pool)
 
 static void bit_assign(uint64_t *bits, uint64_t index, bool value)
 {
-	bits[index / 64] = (bits[index / 64] & ~(1ULL << index % 64)) | (uint64_t)value << index % 64;
+	bits[index / 64] = (bits[index / 64] & ~(1ULL << index % 64)) | (uint64_t)value
+										<< index % 64;
 }
 
 /* The first block in a summary, or pool->blocks. */

@@ -28,8 +28,9 @@ static bool pswap_advance(struct pswap_step *step)
 	while ((step->a | step->b) % ppt_span(level) || step->left < ppt_span(level))
 		level--;
 	step->level = level;
-	step->count = min64(step->left / ppt_span(level),
-			    PPT_ENTRIES - max64(ppt_index(step->a, level), ppt_index(step->b, level)));
+	step->count =
+		min64(step->left / ppt_span(level),
+		      PPT_ENTRIES - max64(ppt_index(step->a, level), ppt_index(step->b, level)));
 	return true;
 }
 

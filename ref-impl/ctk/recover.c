@@ -102,6 +102,7 @@ int ctk_check(struct ctk *ctk, void *scratch)
 	if (err)
 		return err;
 	if (!ctk_pool_equal(survey.pool, ctk_pool(ctk)))
-		return ctk_refuse(ctk, -EUCLEAN, "the page allocator disagrees with the page table");
+		return ctk_refuse(ctk, -EUCLEAN,
+				  "the page allocator disagrees with the page table");
 	return 0;
 }

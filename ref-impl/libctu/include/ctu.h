@@ -34,12 +34,12 @@
 extern "C" {
 #endif
 
-#define CTU_NAME_MAX 255	/* bytes in a name */
-#define CTU_PATH_MAX 4096	/* bytes in a path or a link's target, with its NUL */
-#define CTU_SYMLOOP_MAX 40	/* symbolic links followed in one path */
+#define CTU_NAME_MAX 255        /* bytes in a name */
+#define CTU_PATH_MAX 4096       /* bytes in a path or a link's target, with its NUL */
+#define CTU_SYMLOOP_MAX 40      /* symbolic links followed in one path */
 #define CTU_LINK_MAX 0x7fffffff /* links to one inode */
-#define CTU_OPEN_MAX 65536	/* descriptors of one mount */
-#define CTU_IO_MAX 0x7ffff000	/* bytes moved by one read or write, as on Linux */
+#define CTU_OPEN_MAX 65536      /* descriptors of one mount */
+#define CTU_IO_MAX 0x7ffff000   /* bytes moved by one read or write, as on Linux */
 #define CTU_STATFS_MAGIC 0x63744653
 
 /*
@@ -72,7 +72,7 @@ struct ctu_identity {
 struct ctu_mkfs_options {
 	uint64_t size; /* bytes, from 1 MiB to 16 TiB; rounded down to whole pages */
 	uint32_t flags;
-	uint32_t log_slots;		  /* calls in the log at once, 1 to 64; default: by size */
+	uint32_t log_slots;               /* calls in the log at once, 1 to 64; default: by size */
 	const struct ctu_identity *owner; /* of the root, mode 0755; default: this process */
 	const struct ctu_env *env;
 	uint64_t reserved[4];
@@ -106,7 +106,7 @@ enum ctu_mode {
 	CTU_STRICT, /* every write is atomic */
 };
 
-#define CTU_MOUNT_PREFAULT 1U	   /* map every page of the image now, not at first touch */
+#define CTU_MOUNT_PREFAULT 1U      /* map every page of the image now, not at first touch */
 #define CTU_MOUNT_NO_HUGE_PAGES 2U /* give files 4 KiB pages only */
 #define CTU_MOUNT_REQUIRE_DAX 4U   /* -EOPNOTSUPP unless the image can be mapped with MAP_SYNC */
 

@@ -64,7 +64,7 @@ int ctu_check(struct ctu_fs *fs, ctu_problem_fn *report, void *context, struct c
 
 /* Where a byte of a file lies. */
 struct ctu_place {
-	int level;	  /* of the file's partition; -1 if it has none */
+	int level;        /* of the file's partition; -1 if it has none */
 	uint64_t address; /* virtual */
 	int64_t physical; /* offset in the image; -1 in a hole */
 };

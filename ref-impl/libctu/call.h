@@ -1,0 +1,78 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * A call in progress, and the locks that it holds.
+ *
+ * A transaction writes its ticket on each lock that it runs under. Whoever finds that a lock's
+ * holder died reads the ticket, and finishes or discards that transaction before going on.
+ */
+#ifndef CTU_CALL_H
+#define CTU_CALL_H
+
+#include "fs.h"
+
+#define CALL_MAX_LOCKS 5 /* a rename: its own lock, two directories and two inodes */
+
+struct call {
+	struct ctu_fs *fs;
+	unsigned int held;
+	struct shared_lock *locks[CALL_MAX_LOCKS];
+};
+
+/* recover.c. The caller now holds @lock, whose last holder died. */
+void recover_from_death(struct ctu_fs *fs, struct shared_lock *lock);
+
+static inline void lock_acquire(struct ctu_fs *fs, struct shared_lock *lock)
+{
+	if (fs->env.lock(fs->env.context, &lock->lock) == -EOWNERDEAD)
+		recover_from_death(fs, lock);
+}
+
+static inline bool lock_try(struct ctu_fs *fs, struct shared_lock *lock)
+{
+	int err = fs->env.trylock(fs->env.context, &lock->lock);
+
+	if (err == -EOWNERDEAD)
+		recover_from_death(fs, lock);
+	return err != -EBUSY;
+}
+
+static inline void lock_release(struct ctu_fs *fs, struct shared_lock *lock)
+{
+	fs->env.unlock(fs->env.context, &lock->lock);
+}
+
+static inline struct shared_lock *inode_lock(const struct ctu_fs *fs, uint64_t ino)
+{
+	return &fs->inode_locks[ino & fs->inode_lock_mask];
+}
+
+static inline void call_begin(struct call *call, struct ctu_fs *fs)
+{
+	call->fs = fs;
+	call->held = 0;
+}
+
+static inline void call_lock(struct call *call, struct shared_lock *lock)
+{
+	lock_acquire(call->fs, lock);
+	call->locks[call->held++] = lock;
+}
+
+/* Drops every lock. The call may then take others. */
+static inline void call_unlock(struct call *call)
+{
+	while (call->held)
+		lock_release(call->fs, call->locks[--call->held]);
+}
+
+static inline uint64_t ticket_make(uint64_t use, unsigned int slot)
+{
+	return use * CTU_MAX_SLOTS + slot;
+}
+
+static inline unsigned int ticket_slot(uint64_t ticket)
+{
+	return ticket % CTU_MAX_SLOTS;
+}
+
+#endif

@@ -1,0 +1,141 @@
+/* SPDX-License-Identifier: MIT */
+/* A mount, and the volatile state that all mounts of one image share. */
+#ifndef CTU_FS_H
+#define CTU_FS_H
+
+#include "backend.h"
+#include "ctk/pm.h"
+#include "ctu_env.h"
+#include "format.h"
+
+/*
+ * Locks are taken in this order: rename, inodes (by address), a log slot, the allocator, repair,
+ * the back end.
+ */
+struct shared_lock {
+	struct ctu_lock lock;
+	/* The last transaction begun under this lock. A slot's is 0 unless that is still running.
+	 */
+	uint64_t ticket;
+	/* Of an inode lock: moves when an inode under it is freed. Of a slot: counts its uses. */
+	uint64_t epoch;
+};
+static_assert(sizeof(struct shared_lock) == PM_LINE, "locks share no line");
+
+/* Holds no pointer. The inode locks, the open counts and the back end's state follow it. */
+struct shared {
+	struct shared_lock rename; /* keeps directories' parents still */
+	struct shared_lock allocator;
+	struct shared_lock repair;
+	struct shared_lock backend;
+	struct shared_lock slots[CTU_MAX_SLOTS];
+	uint64_t inodes_used; /* these two are under the allocator's lock */
+	uint64_t inode_hint;  /* no bitmap word before this one has a free bit */
+	uint64_t mounts;      /* not lowered by a process that dies */
+	uint64_t untidy;      /* a holder of a lock died, and may have left space taken */
+	uint64_t damaged;     /* no more transactions */
+	uint64_t padding[3];
+};
+
+/* What an image file adds to an image in memory. */
+struct image_hooks {
+	int (*sync)(void *file);
+	/* Holds off other mounts and unmounts until close, and says whether we are the last. */
+	bool (*leave)(void *file);
+	void (*close)(void *file);
+};
+
+#define FD_CHUNK 256U
+
+struct descriptor;
+
+struct ctu_fs {
+	const struct backend *backend;
+	struct ctk ctk; /* the embedded back end's */
+	struct ctu_env env;
+	bool strict;
+	bool dax;
+	unsigned int page_flags; /* added whenever a file is given pages */
+	struct ctu_identity identity;
+
+	/* Fixed by mkfs. */
+	uint64_t pages;
+	unsigned int top_level;
+	unsigned int slots;
+	uint64_t inodes;
+	uint64_t hash_seed;
+	uint64_t bitmap_at;
+	uint64_t inodes_at;
+
+	struct shared *shared;
+	size_t shared_size;
+	struct shared_lock *inode_locks; /* inode n is under lock n & inode_lock_mask */
+	uint64_t inode_lock_mask;
+	uint32_t *open_counts; /* by inode, under its lock */
+
+	const struct image_hooks *hooks; /* NULL for an image in memory */
+	void *file;
+	const char *why; /* the cause, when the image is refused */
+
+	struct ctu_lock fd_lock; /* over the two below */
+	unsigned int fd_hint;    /* no descriptor below it is free */
+	struct descriptor *fd_chunks[CTU_OPEN_MAX / FD_CHUNK];
+};
+
+static inline void *fs_alloc(const struct ctu_fs *fs, size_t size)
+{
+	return fs->env.alloc(fs->env.context, size);
+}
+
+static inline void fs_free(const struct ctu_fs *fs, const void *memory)
+{
+	if (memory)
+		fs->env.free(fs->env.context, (void *)memory);
+}
+
+static inline int64_t fs_now(const struct ctu_fs *fs)
+{
+	return fs->env.now(fs->env.context);
+}
+
+/* For the few shared words that are read without their lock. */
+static inline uint64_t shared_load(const uint64_t *word)
+{
+	return __atomic_load_n(word, __ATOMIC_ACQUIRE);
+}
+
+// NOLINTNEXTLINE(readability-non-const-parameter): the built-in writes through it
+static inline void shared_store(uint64_t *word, uint64_t value)
+{
+	__atomic_store_n(word, value, __ATOMIC_RELEASE);
+}
+
+static inline int fs_mark_damaged(struct ctu_fs *fs)
+{
+	shared_store(&fs->shared->damaged, 1);
+	return -EUCLEAN;
+}
+
+static inline int fs_refuse(struct ctu_fs *fs, int err, const char *why)
+{
+	fs->why = why;
+	return err;
+}
+
+static inline uint64_t fs_data_at(const struct ctu_fs *fs)
+{
+	return ctk_level_size(fs->top_level);
+}
+
+/* The first child of the data partition holds its header, so a file gets one level less. */
+static inline uint64_t fs_max_file_size(const struct ctu_fs *fs)
+{
+	return ctk_level_size(fs->top_level - 1);
+}
+
+static inline uint64_t slot_address(unsigned int slot)
+{
+	return CTU_SLOTS_AT + slot * CTU_SLOT_SIZE;
+}
+
+#endif

@@ -1,0 +1,109 @@
+// SPDX-License-Identifier: MIT
+/* The environment of an ordinary process. */
+#include <errno.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <sys/random.h>
+
+#include "ctu_env.h"
+
+#define ALIGNMENT 64U
+
+_Static_assert(sizeof(pthread_mutex_t) <= sizeof(struct ctu_lock), "a mutex fits");
+
+/* The clock that Linux stamps files with. It moves once a scheduler tick. */
+static int64_t host_now(void *context)
+{
+	struct timespec now;
+
+	(void)context;
+	clock_gettime(CLOCK_REALTIME_COARSE, &now);
+	return now.tv_sec * 1000000000LL + now.tv_nsec;
+}
+
+/* An image's UUID and hash seed need not be secret, so the clock does where getrandom is barred. */
+static void host_random(void *context, void *buf, size_t len)
+{
+	uint64_t state = host_now(context);
+
+	if (getrandom(buf, len, 0) == (ssize_t)len)
+		return;
+	for (size_t i = 0; i < len; i++) {
+		state = state * 6364136223846793005ULL + 1;
+		((uint8_t *)buf)[i] = state >> 56;
+	}
+}
+
+/* calloc, unlike aligned_alloc and memset, leaves a large block untouched until it is used. */
+static void *host_alloc(void *context, size_t size)
+{
+	char *block = calloc(1, size + ALIGNMENT);
+	char *memory;
+
+	(void)context;
+	if (!block)
+		return NULL;
+	memory = block + ALIGNMENT - (uintptr_t)block % ALIGNMENT;
+	((void **)memory)[-1] = block;
+	return memory;
+}
+
+static void host_free(void *context, void *memory)
+{
+	(void)context;
+	free(((void **)memory)[-1]);
+}
+
+static void host_lock_init(void *context, struct ctu_lock *lock)
+{
+	pthread_mutexattr_t attributes;
+
+	(void)context;
+	pthread_mutexattr_init(&attributes);
+	pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
+	pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
+	pthread_mutex_init((pthread_mutex_t *)lock, &attributes);
+	pthread_mutexattr_destroy(&attributes);
+}
+
+/* The mutex is usable again at once. If we die during the repair, the next holder is told too. */
+static int host_locked(struct ctu_lock *lock, int result)
+{
+	if (result == EOWNERDEAD)
+		pthread_mutex_consistent((pthread_mutex_t *)lock);
+	return -result;
+}
+
+static int host_lock(void *context, struct ctu_lock *lock)
+{
+	(void)context;
+	return host_locked(lock, pthread_mutex_lock((pthread_mutex_t *)lock));
+}
+
+static int host_trylock(void *context, struct ctu_lock *lock)
+{
+	(void)context;
+	return host_locked(lock, pthread_mutex_trylock((pthread_mutex_t *)lock));
+}
+
+static void host_unlock(void *context, struct ctu_lock *lock)
+{
+	(void)context;
+	pthread_mutex_unlock((pthread_mutex_t *)lock);
+}
+
+const struct ctu_env *ctu_env_host(void)
+{
+	static const struct ctu_env env = {
+		.now = host_now,
+		.random = host_random,
+		.alloc = host_alloc,
+		.free = host_free,
+		.lock_init = host_lock_init,
+		.lock = host_lock,
+		.trylock = host_trylock,
+		.unlock = host_unlock,
+	};
+
+	return &env;
+}

@@ -1,0 +1,143 @@
+// SPDX-License-Identifier: MIT
+#include <sys/mman.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include "image.h"
+
+#ifndef MADV_POPULATE_WRITE
+#define MADV_POPULATE_WRITE 23 /* Linux 5.14 */
+#endif
+
+int image_fail(struct ctu_error *error, const char *what)
+{
+	int err = errno;
+	char text[128];
+
+	return mount_fail(error, -err, "%s: %s", what, strerror_r(err, text, sizeof(text)));
+}
+
+int image_open(struct image *image, const char *path, int flags, struct ctu_error *error)
+{
+	int err = 0;
+
+	/* O_NONBLOCK keeps a FIFO from hanging the open, and means nothing to a regular file. */
+	*image = (struct image){.fd = open(path, flags | O_CLOEXEC | O_NONBLOCK | O_NOCTTY, 0666)};
+	if (image->fd < 0)
+		return image_fail(error, "cannot open the image");
+
+	/* The size is read at the gate, where no mkfs is changing it. */
+	if (fstat(image->fd, &image->status) == 0 && !S_ISREG(image->status.st_mode))
+		err = mount_refuse(error, -EMEDIUMTYPE, "it is not a regular file");
+	else if (segment_enter_gate(image, (flags & O_ACCMODE) != O_RDONLY) ||
+		 fstat(image->fd, &image->status))
+		err = image_fail(error, "cannot lock the image");
+	if (err)
+		close(image->fd);
+	return err;
+}
+
+int image_allocate(struct image *image, uint64_t size, struct ctu_error *error)
+{
+	uint64_t held = image->status.st_blocks * 512ULL;
+	struct statvfs space;
+
+	if (held >= size && (uint64_t)image->status.st_size >= size)
+		return 0;
+
+	/* Asking first spares the disk from being filled on the way to the same answer. */
+	if (fstatvfs(image->fd, &space) == 0 && space.f_blocks &&
+	    held + space.f_bavail * space.f_frsize < size)
+		errno = ENOSPC;
+	else
+		errno = posix_fallocate(image->fd, 0, (off_t)size);
+	if (errno || fstat(image->fd, &image->status))
+		return image_fail(error, "cannot allocate the image's blocks");
+	return 0;
+}
+
+/* An address range that is aligned like the image's huge pages, so the kernel can map them so. */
+static char *image_reserve(size_t size)
+{
+	char *area = mmap(NULL, size + CTK_HUGE_PAGE, PROT_NONE,
+			  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+	size_t before;
+
+	if (area == MAP_FAILED)
+		return NULL;
+	before = -(uintptr_t)area % CTK_HUGE_PAGE;
+	if (before)
+		munmap(area, before);
+	munmap(area + before + size, CTK_HUGE_PAGE - before);
+	return area + before;
+}
+
+static size_t image_mapped_size(const struct image *image)
+{
+	return align_up(max64(image->status.st_size, 1), CTK_PAGE);
+}
+
+static bool image_map_at(const struct image *image, void *at, int flags)
+{
+	return mmap(at, image_mapped_size(image), PROT_READ | PROT_WRITE, flags | MAP_FIXED,
+		    image->fd, 0) != MAP_FAILED;
+}
+
+/* Tried on one page, as a MAP_FIXED that fails may leave a gap for another thread to map into. */
+static bool image_is_dax(const struct image *image)
+{
+	void *page = mmap(NULL, CTK_PAGE, PROT_READ | PROT_WRITE, MAP_SHARED_VALIDATE | MAP_SYNC,
+			  image->fd, 0);
+
+	return page != MAP_FAILED && munmap(page, CTK_PAGE) == 0;
+}
+
+int image_map(struct image *image, int sharing, struct ctu_error *error)
+{
+	int flags = sharing | MAP_NORESERVE;
+
+	image->dax = sharing == MAP_SHARED && image_is_dax(image);
+	if (image->dax)
+		flags = MAP_SHARED_VALIDATE | MAP_SYNC;
+
+	image->memory = image_reserve(image_mapped_size(image));
+	if (!image->memory || !image_map_at(image, image->memory, flags)) {
+		int err = image_fail(error, "cannot map the image");
+
+		image_unmap(image);
+		return err;
+	}
+	return 0;
+}
+
+/* For writing: on DAX, a read of a block that was never written maps only the zero page. */
+void image_prefault(const struct image *image)
+{
+	size_t size = image_mapped_size(image);
+
+	if (madvise(image->memory, size, MADV_POPULATE_WRITE) == 0 || errno != EINVAL)
+		return;
+	/* An older kernel. The atomic add changes nothing, even under another process's stores. */
+	for (size_t at = 0; at < size; at += CTK_PAGE)
+		__atomic_fetch_add((volatile char *)image->memory + at, 0, __ATOMIC_RELAXED);
+}
+
+int image_sync(const struct image *image)
+{
+	return image->dax || msync(image->memory, image_mapped_size(image), MS_SYNC) == 0 ? 0
+											  : -errno;
+}
+
+void image_unmap(struct image *image)
+{
+	if (image->memory)
+		munmap(image->memory, image_mapped_size(image));
+	image->memory = NULL;
+}
+
+void image_close(struct image *image)
+{
+	image_unmap(image);
+	segment_close(image);
+	close(image->fd);
+}

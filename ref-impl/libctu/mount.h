@@ -1,0 +1,41 @@
+/* SPDX-License-Identifier: MIT */
+/* The steps of a mount, for images in memory and for image files alike. */
+#ifndef CTU_MOUNT_H
+#define CTU_MOUNT_H
+
+#include "fs.h"
+
+/* mount.c */
+
+/* A mount of a valid ctk image that has written nothing yet. It needs (*out)->shared_size bytes. */
+int mount_prepare(void *image, uint64_t size, const struct ctu_mount_options *options,
+		  struct ctu_fs **out, struct ctu_error *error);
+
+/* Attaches the back end. The @first mount of an image brings @shared zeroed, and sets it up. */
+int mount_attach(struct ctu_fs *fs, void *shared, bool first);
+
+/* Reads the file system in. The @first mount recovers it, and marks it as mounted. */
+int mount_start(struct ctu_fs *fs, bool first, struct ctu_census *census);
+
+/* All three, with shared state of its own. Sets census->recovered, if there is a census. */
+int mount_private(void *image, uint64_t size, const struct ctu_mount_options *options,
+		  struct ctu_fs **out, struct ctu_census *census, struct ctu_error *error);
+
+/* Puts the sentence into @error, if there is one, and returns @err. */
+__attribute__((format(printf, 3, 4))) int mount_fail(struct ctu_error *error, int err,
+						     const char *format, ...);
+/* The same, for an image that was refused for @why. */
+int mount_refuse(struct ctu_error *error, int err, const char *why);
+
+/* super.c */
+
+/* The most inodes that an image of @pages may have. */
+uint64_t super_max_inodes(uint64_t pages);
+int super_check_options(const struct ctu_mkfs_options *options, struct ctu_error *error);
+/* Checks the superblock, and that all that mkfs backed still is; takes the layout from it. */
+int super_load(struct ctu_fs *fs);
+
+/* recover.c. No other mount of the image is alive. */
+int recover_image(struct ctu_fs *fs);
+
+#endif

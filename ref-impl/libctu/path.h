@@ -1,0 +1,76 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * From a path to locked inodes.
+ *
+ * A walk holds one directory's lock at a time, and ends with none. What it found may be gone by
+ * the time the call has locked it; that gives -ESTALE, and the call starts again.
+ */
+#ifndef CTU_PATH_H
+#define CTU_PATH_H
+
+#include "dir.h"
+
+/* Runs @attempt, which uses @call, until it does not give -ESTALE. Leaves no lock held. */
+#define PATH_RETRY(call, fs, result, attempt)                                                      \
+	do {                                                                                       \
+		call_begin(call, fs);                                                              \
+		(result) = (attempt);                                                              \
+		call_unlock(call);                                                                 \
+	} while ((result) == -ESTALE)
+
+/* An inode that is not locked. It still exists if its lock's epoch has not moved. */
+struct ref {
+	uint64_t ino;
+	uint64_t epoch;
+	uint8_t type;
+};
+
+/* What to do when the last component is a symbolic link. */
+enum path_follow {
+	PATH_NEVER,     /* calls that make or remove the name itself */
+	PATH_IF_SLASH,  /* lstat and its kin */
+	PATH_NOT_SLASH, /* open with O_CREAT */
+	PATH_ALWAYS,
+};
+
+enum path_last {
+	LAST_NAME,
+	LAST_DOT,
+	LAST_DOTDOT,
+	LAST_ROOT,
+};
+
+/* The last component of a path. */
+struct lookup {
+	struct ref parent;
+	struct ref child; /* its ino is 0 if there is none */
+	int missing;      /* then why: -ENOENT or -ENAMETOOLONG */
+	enum path_last last;
+	bool slash; /* a slash follows it */
+	struct name name;
+	char text[CTU_NAME_MAX]; /* the name, if it came from a symbolic link */
+
+	/* Set by path_lock(). */
+	struct node dir, node;
+	struct dir_place place;
+};
+
+/* -ENOENT for an empty path, -ENAMETOOLONG, or -EFAULT for none. */
+int path_check(const char *path);
+
+/* Walks to the last component, which need not exist. */
+int path_walk(struct ctu_fs *fs, const char *path, enum path_follow follow, struct lookup *out);
+
+/* The error that a call gets if it needs the last component to exist, or 0. */
+int path_missing(const struct lookup *lookup);
+
+/* Locks one inode that a walk found. */
+int path_lock_ref(struct call *call, const struct ref *ref, struct node *node);
+
+/* Walks to an inode that exists, and locks it. */
+int path_lock_node(struct call *call, const char *path, enum path_follow follow, struct node *node);
+
+/* Locks the parents and children of one or two lookups, and checks that each name still holds. */
+int path_lock(struct call *call, struct lookup *first, struct lookup *second);
+
+#endif

@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: MIT */
+/* Bytes in the virtual range, a physical run at a time. Nothing here drains. */
+#ifndef CTU_SPACE_H
+#define CTU_SPACE_H
+
+#include "fs.h"
+
+/* The memory behind @addr, good to the end of its page; NULL in a hole. */
+static inline void *space_at(const struct ctu_fs *fs, uint64_t addr)
+{
+	uint64_t len = 1;
+
+	return fs->backend->resolve(fs, addr, &len);
+}
+
+/* Holes read as zeros. */
+void space_read(const struct ctu_fs *fs, uint64_t addr, void *buf, uint64_t len);
+
+/* These two need the destination backed, and mark the image as damaged if it is not. */
+void space_write(struct ctu_fs *fs, uint64_t addr, const void *buf, uint64_t len);
+void space_copy(struct ctu_fs *fs, uint64_t to, uint64_t from, uint64_t len);
+
+/* Zeroes what is backed, and leaves holes alone. */
+void space_zero(struct ctu_fs *fs, uint64_t addr, uint64_t len);
+
+/* The first address in [addr, end) that is @backed, or that is not; else @end. */
+uint64_t space_seek(const struct ctu_fs *fs, uint64_t addr, uint64_t end, bool backed);
+
+/* Backs each page that [addr, end) touches. All or nothing. */
+int space_back(struct ctu_fs *fs, uint64_t addr, uint64_t end, unsigned int flags);
+
+/* Releases the pages of [addr, end), which is aligned to pages and may be empty. */
+int space_release(struct ctu_fs *fs, uint64_t addr, uint64_t end);
+
+uint64_t space_backed_pages(struct ctu_fs *fs, uint64_t addr, uint64_t end);
+
+#endif

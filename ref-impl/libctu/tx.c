@@ -1,0 +1,177 @@
+// SPDX-License-Identifier: MIT
+/* Putting a transaction together. redo.c takes it from there to the medium. */
+#include "redo.h"
+#include "space.h"
+
+/* Staged pages keep their offset within a PUD entry's span, so pswap can exchange whole tables. */
+#define STAGING_ALIGN (1ULL << 30)
+static_assert(STAGING_ALIGN + CTU_IO_MAX + CTK_PAGE <= CTU_STAGING_SIZE, "any write can be staged");
+
+static unsigned int tx_take_slot(const struct call *call)
+{
+	struct ctu_fs *fs = call->fs;
+	struct shared_lock *slots = fs->shared->slots;
+	/* Calls on different inodes start at different slots, and so seldom meet. */
+	unsigned int first =
+		call->held ? (call->locks[call->held - 1] - fs->inode_locks) % fs->slots : 0;
+
+	for (unsigned int i = 0; i < fs->slots; i++) {
+		unsigned int slot = (first + i) % fs->slots;
+
+		if (lock_try(fs, &slots[slot]))
+			return slot;
+	}
+	lock_acquire(fs, &slots[first]);
+	return first;
+}
+
+void tx_begin(struct tx *tx, struct call *call)
+{
+	struct shared_lock *slot;
+	uint64_t ticket;
+
+	memset(tx, 0, offsetof(struct tx, records));
+	tx->fs = call->fs;
+	tx->slot = tx_take_slot(call);
+
+	slot = &tx->fs->shared->slots[tx->slot];
+	ticket = ticket_make(++slot->epoch, tx->slot);
+	shared_store(&slot->ticket, ticket);
+	for (unsigned int i = 0; i < call->held; i++)
+		shared_store(&call->locks[i]->ticket, ticket);
+}
+
+void tx_lock_allocator(struct tx *tx)
+{
+	struct shared *shared = tx->fs->shared;
+
+	if (tx->allocating)
+		return;
+	lock_acquire(tx->fs, &shared->allocator);
+	shared_store(&shared->allocator.ticket, shared_load(&shared->slots[tx->slot].ticket));
+	tx->allocating = true;
+}
+
+bool tx_check(struct tx *tx, int err)
+{
+	if (!tx->err)
+		tx->err = err;
+	return !tx->err;
+}
+
+static void tx_add(struct tx *tx, enum ctu_record_kind kind, uint64_t addr, uint64_t value)
+{
+	if (tx_check(tx, tx->count < CTU_SLOT_RECORDS ? 0 : -EOVERFLOW))
+		tx->records[tx->count++] = (struct ctu_record){record_target(kind, addr), value};
+}
+
+static struct ctu_record *tx_find(struct tx *tx, uint64_t addr)
+{
+	uint64_t target = record_target(CTU_RECORD_SET, addr);
+
+	for (uint64_t i = tx->count; i--;) {
+		if (tx->records[i].target == target)
+			return &tx->records[i];
+	}
+	return NULL;
+}
+
+uint64_t tx_get(struct tx *tx, uint64_t addr)
+{
+	const struct ctu_record *record = tx_find(tx, addr);
+	const uint64_t *word = record ? &record->value : space_at(tx->fs, addr);
+
+	if (word)
+		return *word;
+	tx_check(tx, -EUCLEAN);
+	return 0;
+}
+
+void tx_set(struct tx *tx, uint64_t addr, uint64_t value)
+{
+	struct ctu_record *record = tx_find(tx, addr);
+
+	if (record)
+		record->value = value;
+	else
+		tx_add(tx, CTU_RECORD_SET, addr, value);
+}
+
+void tx_release(struct tx *tx, uint64_t addr, uint64_t end)
+{
+	uint64_t kept = 0;
+
+	/* A second replay would find no page for a word in the range, so none is set. */
+	for (uint64_t i = 0; i < tx->count; i++) {
+		const struct ctu_record *record = &tx->records[i];
+
+		if (record_kind(record) != CTU_RECORD_SET || record_address(record) < addr ||
+		    record_address(record) >= end)
+			tx->records[kept++] = *record;
+	}
+	tx->count = kept;
+	tx_add(tx, CTU_RECORD_RELEASE, addr, (end - addr) / CTK_PAGE);
+}
+
+void tx_write(struct tx *tx, uint64_t addr, const void *buf, uint64_t len)
+{
+	uint64_t source = slot_address(tx->slot) + CTK_PAGE;
+
+	space_write(tx->fs, source, buf, len);
+	tx_add(tx, CTU_RECORD_COPY, addr, len);
+	tx_add(tx, CTU_RECORD_SOURCE, source, 0);
+}
+
+void tx_swap(struct tx *tx, uint64_t a, uint64_t b, uint64_t pages)
+{
+	tx->swap.a = a;
+	tx->swap.b = b;
+	tx->swap.pages = pages;
+}
+
+uint64_t tx_stage(struct tx *tx, uint64_t addr, uint64_t end)
+{
+	uint64_t staged = staging_address(tx->slot) + addr % STAGING_ALIGN;
+
+	tx->staged_end = staged + (end - addr);
+	tx_check(tx, space_back(tx->fs, staged, tx->staged_end, 0));
+	tx_swap(tx, addr, staged, (end - addr) / CTK_PAGE);
+	return staged;
+}
+
+void tx_back_fresh(struct tx *tx, uint64_t addr, unsigned int flags)
+{
+	if (tx_check(tx, tx->fresh_count < TX_MAX_FRESH ? 0 : -EOVERFLOW) &&
+	    tx_check(tx, space_back(tx->fs, addr, addr + CTK_PAGE, flags | tx->flags)))
+		tx->fresh[tx->fresh_count++] = addr;
+}
+
+static void tx_discard(struct tx *tx)
+{
+	pm_drain(); /* What we wrote in place must not land after the next writer's bytes. */
+	for (unsigned int i = 0; i < tx->fresh_count; i++)
+		space_release(tx->fs, tx->fresh[i], tx->fresh[i] + CTK_PAGE);
+}
+
+int tx_commit(struct tx *tx)
+{
+	struct ctu_fs *fs = tx->fs;
+	struct shared *shared = fs->shared;
+
+	if (tx_check(tx, shared_load(&shared->damaged) ? -EUCLEAN : 0) &&
+	    tx_check(tx, redo_commit(tx))) {
+		tx_check(tx, redo_apply(fs, tx->slot, tx->records, tx->count));
+		if (tx->inodes_added)
+			shared->inodes_used += tx->inodes_added;
+	} else {
+		tx_discard(tx);
+	}
+	tx_check(tx, space_release(fs, staging_address(tx->slot), tx->staged_end));
+
+	/* Locks are held until here, so no later update can be undone by a replay of this one. */
+	shared_store(&shared->slots[tx->slot].ticket, 0);
+	if (tx->allocating)
+		lock_release(fs, &shared->allocator);
+	lock_release(fs, &shared->slots[tx->slot]);
+	return tx->err;
+}

@@ -1,0 +1,79 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Transactions: ctU's redo log.
+ *
+ * Updates collect in memory, and reach the image only in tx_commit(). The first error sticks and
+ * makes tx_commit() discard everything, so the steps in between need no checks of their own.
+ *
+ * Bytes that nothing refers to yet (a new inode, a name, data past the end of a file) are written
+ * in place before the commit, and are durable by the time it is.
+ */
+#ifndef CTU_TX_H
+#define CTU_TX_H
+
+#include "call.h"
+
+#define TX_MAX_FRESH 12 /* a header page for each level, an inode page and a first page */
+
+struct tx {
+	struct ctu_fs *fs;
+	unsigned int slot;
+	int err;
+	unsigned int flags; /* for ctk, when the transaction needs pages: 0 or CTK_USE_RESERVE */
+	bool allocating;    /* it holds the allocator's lock */
+	int inodes_added;
+	uint64_t staged_end; /* the staging partition may have pages up to here; or 0 */
+
+	struct {
+		uint64_t a, b, pages;
+	} swap;
+
+	unsigned int fresh_count;
+	uint64_t fresh[TX_MAX_FRESH];
+
+	/* From here on, laid out as in struct ctu_slot. */
+	uint64_t checksum;
+	uint64_t count;
+	struct ctu_record records[CTU_SLOT_RECORDS];
+};
+
+/* Takes a log slot. The call takes no more inode locks until tx_commit(), which must follow. */
+void tx_begin(struct tx *tx, struct call *call);
+
+/* Makes all of it durable, or none of it, and gives the slot back. */
+int tx_commit(struct tx *tx);
+
+/* Keeps the first error. Returns whether there is none. */
+bool tx_check(struct tx *tx, int err);
+
+/* The word at @addr, as it will be after the commit. */
+uint64_t tx_get(struct tx *tx, uint64_t addr);
+void tx_set(struct tx *tx, uint64_t addr, uint64_t value);
+
+/* Turns [addr, end) into a hole. Nothing in it may be set afterwards. */
+void tx_release(struct tx *tx, uint64_t addr, uint64_t end);
+
+/* Overwrites up to CTU_SLOT_DATA bytes, which are backed. Once a transaction. */
+void tx_write(struct tx *tx, uint64_t addr, const void *buf, uint64_t len);
+
+/* A pswap that takes effect together with the rest. Once a transaction. */
+void tx_swap(struct tx *tx, uint64_t a, uint64_t b, uint64_t pages);
+
+/*
+ * Backs staging pages that the commit swaps with those of [addr, end), and returns their address.
+ * Both ends are aligned to pages. The pages that come out of the swap are released.
+ */
+uint64_t tx_stage(struct tx *tx, uint64_t addr, uint64_t end);
+
+/* Takes the allocator's lock, until the transaction ends. */
+void tx_lock_allocator(struct tx *tx);
+
+/* Backs a page that only this transaction gives an owner. It is released if that is discarded. */
+void tx_back_fresh(struct tx *tx, uint64_t addr, unsigned int flags);
+
+static inline uint64_t staging_address(unsigned int slot)
+{
+	return CTU_STAGING_AT + slot * CTU_STAGING_SIZE;
+}
+
+#endif
