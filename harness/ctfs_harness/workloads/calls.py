@@ -67,6 +67,7 @@ CALLS: dict[str, Signature] = {
     "ftruncate": Signature((_FD, _SIZE)),
     "ffallocate": Signature((_FD, _OFFSET, _LENGTH)),
     "fsync": Signature((_FD,)),
+    "tick": Signature(()),
     "back": Signature(
         (_PAGE, _COUNT, Parameter("huge|small", kind.PAGE_SIZE, 1)), raw=True, setup_only=True
     ),

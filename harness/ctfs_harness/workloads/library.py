@@ -6,17 +6,16 @@ import difflib
 import os
 from pathlib import Path
 
+from ..sources import source_root
 from .model import Workload, WorkloadError
 from .parser import MAX_FILE_BYTES, decode, parse
 from .suites import suite_member
 
-_PACKAGE = Path(__file__).resolve().parent.parent
 _SUFFIX = ".txt"
 
 
 def _builtin_files() -> dict[str, Path]:
-    installed = _PACKAGE / "_source" / "workloads" / "crash"
-    folder = installed if installed.is_dir() else _PACKAGE.parent.parent / "workloads" / "crash"
+    folder = source_root() / "workloads" / "crash"
     return dict(sorted((path.stem, path) for path in folder.glob(f"*{_SUFFIX}")))
 
 

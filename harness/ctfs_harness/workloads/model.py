@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
+from ..errors import InputError
+
 Argument = int | str
 
 
-class WorkloadError(Exception):
+class WorkloadError(InputError):
     """A workload that cannot be run. `line` counts from 1, and is None for a whole file."""
 
     def __init__(self, file: str, line: int | None, cause: str) -> None:

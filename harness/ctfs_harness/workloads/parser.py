@@ -17,7 +17,8 @@ from .sizing import MAX_IMAGE, MIN_IMAGE, PAGE, image_size_for
 MAX_FILE_BYTES = 4 * MIB
 MAX_LINE_CHARACTERS = 20_000
 MAX_CALLS = 10_000
-MAX_THREAD_CALLS = 4  # the oracle runs every order of a section: 70 at most
+MAX_CRASHED_CALLS = 1_000
+MAX_THREAD_CALLS = 4  # the oracle runs every order of a section
 MAX_DESCRIPTORS = 64
 
 # UTF-32's little-endian mark starts like UTF-16's, so it comes first.
@@ -118,6 +119,12 @@ def _call(words: tuple[str, ...]) -> Call:
     return Call(op, tuple(args))
 
 
+def _race_on_descriptor(one: Call, other: Call) -> bool:
+    """Whether a call could meet a descriptor's number after it has gone to another file."""
+    first = {(CALLS[call.op].parameters[:1], call.args[:1]) for call in (one, other)}
+    return len(first) == 1 and bool({one.op, other.op} & {"open", "close"})
+
+
 class _Reader:
     """The state between lines. Its methods raise ValueError with the cause."""
 
@@ -148,6 +155,9 @@ class _Reader:
             if CALLS[call.op].setup_only:
                 self.line = call.line
                 raise ValueError(f"{call.op} is for set-up; put it above a --- line")
+        if len(calls) > MAX_CRASHED_CALLS:
+            self.line = calls[MAX_CRASHED_CALLS].line
+            raise ValueError(f"at most {MAX_CRASHED_CALLS} calls are crashed; make some set-up")
         if not calls:
             if self._divider is None:
                 self.line = 1
@@ -220,6 +230,12 @@ class _Reader:
     def _check_threaded(self, call: Call) -> None:
         if CALLS[call.op].raw:
             raise ValueError("ctk takes no lock, so its calls cannot run in threads")
-        same = sum((c.thread, c.section) == (call.thread, call.section) for c in self._calls)
-        if same >= MAX_THREAD_CALLS:
+        section = [c for c in self._calls[-2 * MAX_THREAD_CALLS :] if c.section == call.section]
+        if sum(other.thread == call.thread for other in section) >= MAX_THREAD_CALLS:
             raise ValueError(f"a thread has at most {MAX_THREAD_CALLS} calls before a join")
+        for other in section:
+            if other.thread != call.thread and _race_on_descriptor(call, other):
+                raise ValueError(
+                    f"one thread opens or closes {call.args[0]} while the other uses it "
+                    f"(line {other.line}); give each thread its own descriptor"
+                )

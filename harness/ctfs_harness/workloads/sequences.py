@@ -33,6 +33,7 @@ FIXTURES = {
     "l3": "create /l3\nwrite /l3 2096000 1000\n",
     "l4": "create /l4\nappend /l4 4200\ntruncate /l4 3M\n",
     "bucket": f"mkdir /C\nrepeat 12 create /C/{{}}{'b' * 250}\n",
+    "later": "tick\n",
     "full": "fill /filler 8k\n",
 }
 
@@ -114,9 +115,13 @@ WIDEST = (
     Step("create /bar"),
     Step("rename /A /A/foo"),
     Step("rename /bar /A/twin", "links"),
-    Step(f"symlink {'t' * 3000} /B/far"),
+    Step(f"symlink {'t' * 1000} /B/far"),
     Step("chmod /A 000"),
     Step("utimens /A omit 3000"),
+    Step("append /bar 7", "later"),  # the clock has moved, so mtime changes too
+    Step("append /bar 4k", "later"),
+    Step("write /A/foo 3 70", "later"),
+    Step("write /A/foo 100 13k", "later"),
     Step("append /A/new0 4k", "empty"),
     Step("truncate /A/new0 40k", "empty"),
     Step("append /l1 8k", "l1"),  # to the end of L1

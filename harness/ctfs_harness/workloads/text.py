@@ -16,7 +16,7 @@ WORKER_FORMAT = 1
 def describe(call: Call) -> str:
     """The call as a line of a workload file, without the arguments that are defaults."""
     pairs = list(zip(CALLS[call.op].parameters, call.args, strict=True))
-    while pairs[-1][0].default == pairs[-1][1]:
+    while pairs and pairs[-1][0].default == pairs[-1][1]:
         pairs.pop()
     return " ".join([call.op, *(_quote(p.kind.show(value)) for p, value in pairs)])
 

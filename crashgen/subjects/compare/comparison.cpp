@@ -1,0 +1,187 @@
+// SPDX-License-Identifier: MIT
+#include "comparison.h"
+
+#include "../broken.h"
+#include "../explain.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <grp.h>
+#include <sstream>
+#include <sys/fsuid.h>
+#include <system_error>
+
+namespace crashgen::subjects {
+namespace {
+
+constexpr uint64_t calls_between_trees = 250, calls_between_users = 25;
+constexpr size_t recent_calls = 12;
+
+std::string describe(const Step &step, uid_t user)
+{
+	std::ostringstream out;
+
+	out << name_of(step.op);
+	if (step.op <= Op::list)
+		out << " fd" << step.slot;
+	if (step.op == Op::open || step.op > Op::list)
+		out << ' ' << show_path(step.path);
+	if (step.op == Op::link || step.op == Op::rename || step.op == Op::symlink)
+		out << (step.op == Op::symlink ? " -> " : " ") << show_path(step.other);
+	if (step.op == Op::open || step.op == Op::lseek)
+		out << " flags=0" << std::oct << step.flags << std::dec;
+	if (step.op == Op::open || step.op == Op::mkdir || step.op == Op::chmod)
+		out << " mode=0" << std::oct << step.mode << std::dec;
+	if ((step.op >= Op::read && step.op <= Op::fallocate) || step.op == Op::truncate ||
+	    step.op == Op::readlink)
+		out << " offset=" << step.offset << " length=" << step.length;
+	if (step.op == Op::chown)
+		out << ' ' << static_cast<int>(step.uid) << ':' << static_cast<int>(step.gid);
+	if (step.op == Op::utimens)
+		for (const timespec &time : step.times)
+			out << ' ' << time.tv_sec << '+' << time.tv_nsec;
+	out << " (user " << user << ')';
+	return out.str();
+}
+
+[[noreturn]] void stop(const Violation &violation)
+{
+	throw Broken(violation.rule, violation.expected, violation.found);
+}
+
+} // namespace
+
+/* Only an owner can keep Linux from recording a read, so with many users no time is compared. */
+Comparison::Comparison(const Scratch &scratch, uint64_t seed, bool many_users)
+	: many_users_(many_users), times_(many_users ? ExplicitTimes{} : Generator::times()),
+	  linux_(scratch), oracle_(linux_, times_), generator_(seed, linux_, oracle_),
+	  user_(self_.uid)
+{
+}
+
+void Comparison::act_for(Ctfs &fs, const Identity &identity)
+{
+	fs.act_for(identity);
+	if (!many_users_)
+		return;
+	setfsuid(0);
+	if (setgroups(identity.groups.size(), identity.groups.data()))
+		throw std::system_error(errno, std::generic_category(), "setgroups");
+	setfsgid(identity.gid);
+	setfsuid(identity.uid);
+	generator_.act_for(user_ = identity.uid);
+}
+
+int64_t Comparison::make(Ctfs &fs, Runner &runner, Step step)
+{
+	const std::string text = describe(step, user_);
+	const Space before = fs.space();
+
+	runner.aim(step);
+
+	const Outcome found = runner.run(step);
+
+	tally_.calls++;
+	recent_.push_back(text + " = " + result_name(found.value));
+	if (recent_.size() > recent_calls)
+		recent_.pop_front();
+	if (found.value < 0)
+		tally_.errors[result_name(found.value)]++;
+	else
+		tally_.successes[name_of(step.op)]++;
+
+	if (found.value == -ENOSPC) {
+		oracle_.skip(step);
+		if (const auto violation = judge_no_space(text, step.blocks(), before, fs.space()))
+			stop(*violation);
+	} else if (const Outcome expected = oracle_.run(step); !expected.admits(found)) {
+		stop(explain_outcome(text, expected, found, {}));
+	}
+	return found.value;
+}
+
+Tree Comparison::compare_trees(Ctfs &fs)
+{
+	ctu_census census{};
+
+	act_for(fs, many_users_ ? self_ : Identity{});
+	if (const auto problem = fs.check(census))
+		throw Broken("fsck", "fsck is clean", *problem);
+
+	const Tree found = read_tree(fs, times_);
+	Tree expected = read_tree(linux_, times_);
+
+	act_for(fs, self_);
+	if (!admits(expected, {}, found))
+		stop(explain({{expected, {}}}, found, "result", {}));
+	tally_.trees++;
+	return expected;
+}
+
+/* The ballast is open and has no name, so that no random call meets it. */
+void Comparison::add_ballast(Ctfs &fs, Runner &runner)
+{
+	const uint64_t leave = generator_.below(100);
+	Step step;
+
+	step.path = "/ballast";
+	step.slot = Generator::slots;
+	step.flags = O_RDWR | O_CREAT | O_EXCL;
+	for (const Op op : {Op::open, Op::unlink}) {
+		step.op = op;
+		if (make(fs, runner, step) < 0)
+			return;
+	}
+	step.op = Op::write;
+	for (uint64_t most = 1024, available = 0;
+	     most && (available = fs.space().available_blocks) > leave;) {
+		const uint64_t blocks = std::clamp<uint64_t>((available - leave) / 2, 1, most);
+
+		step.length = static_cast<int64_t>(blocks * page_size);
+		if (make(fs, runner, step) < 0)
+			most = blocks / 2;
+	}
+}
+
+void Comparison::round(Ctfs &fs, uint64_t calls, bool nearly_full)
+{
+	const Identity users[] = {self_, {1001, 1001, {1003}}, {1002, 1002, {1001, 1003}}};
+	Runner runner(fs, times_);
+	Step step;
+
+	for (uint64_t i = 0; i < calls; i++) {
+		if (i % calls_between_trees == 0) {
+			generator_.study(compare_trees(fs));
+			/* A root that stayed shut would make every later call fail alike. */
+			step.op = Op::chmod;
+			step.path = "/";
+			step.mode = 0777;
+			make(fs, runner, step);
+		}
+		if (nearly_full && !i)
+			add_ballast(fs, runner);
+		if (many_users_ && i % calls_between_users == 0)
+			act_for(fs, users[generator_.below(std::size(users))]);
+		make(fs, runner, generator_.next());
+	}
+	compare_trees(fs);
+	step.op = Op::close;
+	for (step.slot = 0; step.slot <= Generator::slots; step.slot++)
+		if (runner.fd(step.slot) >= 0)
+			make(fs, runner, step);
+}
+
+void Comparison::delete_everything(Ctfs &fs)
+{
+	const Tree tree = compare_trees(fs);
+
+	fs.act_for(Identity{});
+	for (size_t i = tree.entries.size(); i-- > 1;) {
+		const Entry &entry = tree.entries[i];
+
+		must(S_ISDIR(entry.attributes.mode) ? fs.rmdir(entry.path) : fs.unlink(entry.path),
+		     "removing", entry.path);
+	}
+}
+
+} // namespace crashgen::subjects

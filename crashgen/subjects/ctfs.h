@@ -1,0 +1,134 @@
+// SPDX-License-Identifier: MIT
+/* A mount of ctFS as a FileSystem, from the recorded library or from the one linked in. */
+#ifndef CRASHGEN_SUBJECTS_CTFS_H
+#define CRASHGEN_SUBJECTS_CTFS_H
+
+#include "file_system.h"
+
+#include "ctu.h"
+#include "ctu_env.h"
+
+#include <optional>
+
+/* clang-format off */
+#define CTU_FUNCTIONS(X) \
+	X(mkfs_memory) X(mount_memory) X(check) X(set_identity) X(statfs) \
+	X(open) X(close) X(read) X(pread) X(write) X(pwrite) X(lseek) X(fstat) X(ftruncate) \
+	X(fallocate) X(fsync) X(readdir) X(stat) X(lstat) X(truncate) X(mkdir) X(rmdir) X(link) \
+	X(symlink) X(readlink) X(unlink) X(rename) X(chmod) X(chown) X(utimens)
+/* clang-format on */
+
+namespace crashgen::subjects {
+
+struct CtuFunctions {
+#define DECLARE(name) decltype(&ctu_##name) name; /* NOLINT(bugprone-macro-parentheses) */
+	CTU_FUNCTIONS(DECLARE)
+#undef DECLARE
+};
+
+/* From statfs. */
+struct Space {
+	uint64_t available_blocks = 0, free_blocks = 0, free_inodes = 0;
+
+	/* Whether ctu.h allows ENOSPC from a call that touches this many blocks. */
+	bool is_short_of(uint64_t blocks) const
+	{
+		return !free_inodes || available_blocks < blocks + blocks / 64 + CTU_ENOSPC_SLACK;
+	}
+};
+
+inline ctu_identity to_ctu(const Identity &identity)
+{
+	return {identity.uid, identity.gid, identity.groups.size(), identity.groups.data()};
+}
+
+/* It does not own the mount. */
+class Ctfs final : public FileSystem {
+public:
+	Ctfs(const CtuFunctions &ctu, ctu_fs *fs) : ctu_(ctu), fs_(fs) {}
+
+	Space space();
+	void act_for(const Identity &identity);
+	/* The first problem that fsck finds, if any. */
+	std::optional<std::string> check(ctu_census &census);
+
+	int open(Path path, int flags, mode_t mode) override
+	{
+		return ctu_.open(fs_, path.c_str(), flags, mode);
+	}
+	int close(int fd) override { return ctu_.close(fs_, fd); }
+	int64_t read(int fd, void *buf, size_t len) override
+	{
+		return ctu_.read(fs_, fd, buf, len);
+	}
+	int64_t pread(int fd, void *buf, size_t len, off_t offset) override
+	{
+		return ctu_.pread(fs_, fd, buf, len, offset);
+	}
+	int64_t write(int fd, const void *buf, size_t len) override
+	{
+		return ctu_.write(fs_, fd, buf, len);
+	}
+	int64_t pwrite(int fd, const void *buf, size_t len, off_t offset) override
+	{
+		return ctu_.pwrite(fs_, fd, buf, len, offset);
+	}
+	int64_t lseek(int fd, off_t offset, int whence) override
+	{
+		return ctu_.lseek(fs_, fd, offset, whence);
+	}
+	int fstat(int fd, struct stat *out) override { return ctu_.fstat(fs_, fd, out); }
+	int ftruncate(int fd, off_t size) override { return ctu_.ftruncate(fs_, fd, size); }
+	int fallocate(int fd, off_t offset, off_t len) override
+	{
+		return ctu_.fallocate(fs_, fd, 0, offset, len);
+	}
+	int fsync(int fd) override { return ctu_.fsync(fs_, fd); }
+	int list(int fd, std::vector<Name> &names) override;
+
+	int stat(Path path, struct stat *out) override { return ctu_.stat(fs_, path.c_str(), out); }
+	int lstat(Path path, struct stat *out) override
+	{
+		return ctu_.lstat(fs_, path.c_str(), out);
+	}
+	int truncate(Path path, off_t size) override
+	{
+		return ctu_.truncate(fs_, path.c_str(), size);
+	}
+	int mkdir(Path path, mode_t mode) override { return ctu_.mkdir(fs_, path.c_str(), mode); }
+	int rmdir(Path path) override { return ctu_.rmdir(fs_, path.c_str()); }
+	int link(Path old_path, Path new_path) override
+	{
+		return ctu_.link(fs_, old_path.c_str(), new_path.c_str());
+	}
+	int symlink(Path target, Path path) override
+	{
+		return ctu_.symlink(fs_, target.c_str(), path.c_str());
+	}
+	int64_t readlink(Path path, char *buf, size_t len) override
+	{
+		return ctu_.readlink(fs_, path.c_str(), buf, len);
+	}
+	int unlink(Path path) override { return ctu_.unlink(fs_, path.c_str()); }
+	int rename(Path old_path, Path new_path) override
+	{
+		return ctu_.rename(fs_, old_path.c_str(), new_path.c_str());
+	}
+	int chmod(Path path, mode_t mode) override { return ctu_.chmod(fs_, path.c_str(), mode); }
+	int chown(Path path, uid_t uid, gid_t gid) override
+	{
+		return ctu_.chown(fs_, path.c_str(), uid, gid);
+	}
+	int utimens(Path path, const timespec times[2]) override
+	{
+		return ctu_.utimens(fs_, path.c_str(), times);
+	}
+
+private:
+	const CtuFunctions &ctu_;
+	ctu_fs *fs_;
+};
+
+} // namespace crashgen::subjects
+
+#endif

@@ -1,0 +1,150 @@
+// SPDX-License-Identifier: MIT
+#include "history.h"
+
+#include "broken.h"
+
+#include <algorithm>
+
+namespace crashgen::subjects {
+
+Performer::Performer(const Workload &workload, const Script &script, Machine &machine, RigEnv &env,
+		     Ctfs &fs, Identity identity)
+	: workload_(workload), script_(script), machine_(machine), env_(env), fs_(fs),
+	  identity_(std::move(identity)), runner_(fs, script.times)
+{
+}
+
+const History &Performer::perform()
+{
+	const std::vector<Call> &calls = workload_.calls;
+	size_t i = 0;
+
+	for (; !calls[i].number; i++) {
+		if (calls[i].op == "fill")
+			fill(i);
+		else
+			perform_call(i, history_.setup);
+	}
+	while (i < calls.size()) {
+		const size_t first = i;
+
+		while (i < calls.size() && calls[i].section == calls[first].section)
+			i++;
+		history_.stages.emplace_back();
+		if (calls[first].section)
+			perform_section(first, i);
+		else
+			for (size_t call = first; call < i; call++)
+				perform_call(call, history_.stages.back().lanes[0]);
+		if (calls[first].section || i == calls.size())
+			look();
+	}
+	return history_;
+}
+
+void Performer::perform_section(size_t first, size_t end)
+{
+	const auto body = [this, first, end](unsigned int thread) {
+		return [this, first, end, thread] {
+			for (size_t i = first; i < end; i++)
+				if (workload_.calls[i].thread == thread)
+					perform_call(i, history_.stages.back().lanes[thread]);
+		};
+	};
+
+	for (size_t i = first; i < end; i++)
+		for (const Step &step : script_.steps[i])
+			section_blocks_ += step.blocks();
+	machine_.parallel({body(1), body(2)});
+	section_blocks_ = 0;
+}
+
+void Performer::perform_call(size_t index, std::vector<Event> &events)
+{
+	const Call &call = workload_.calls[index];
+
+	/* The clock stands for the first call and moves for the second, and so every three. */
+	if (call.op == "tick" || call.number % 3 == 2)
+		env_.tick();
+	if (call.number)
+		machine_.begin_call(call.number, call.text);
+	for (const Step &step : script_.steps[index])
+		if (perform_step(step, call, events) < 0)
+			break;
+	if (call.number)
+		machine_.end_call(call.number);
+}
+
+/* Appends ever less, as page tables take their share too. */
+void Performer::fill(size_t index)
+{
+	const Call &call = workload_.calls[index];
+	Step step = script_.steps[index][1];
+	const uint64_t leave = step.offset / page_size;
+	uint64_t most = 1024;
+
+	if (perform_step(script_.steps[index][0], call, history_.setup) < 0)
+		return;
+	step.then_close = false;
+	/* Counting what was written ends the loop also if statfs is wrong. */
+	for (uint64_t written = 0; most && written < workload_.image_size;) {
+		const uint64_t available = fs_.space().available_blocks;
+
+		if (available <= leave)
+			break;
+
+		const uint64_t blocks = std::clamp<uint64_t>((available - leave) / 2, 1, most);
+
+		step.length = static_cast<int64_t>(blocks * page_size);
+		if (perform_step(step, call, history_.setup) > 0)
+			written += step.length;
+		else
+			most = blocks / 2;
+	}
+	step.op = Op::close;
+	perform_step(step, call, history_.setup);
+}
+
+int64_t Performer::perform_step(Step step, const Call &call, std::vector<Event> &events)
+{
+	Event event;
+
+	runner_.aim(step);
+
+	/* Beside another thread no reading of statfs stays true, so its calls count as well. */
+	const Space before = call.thread ? Space{} : fs_.space();
+
+	event.began = ++clock_;
+	event.outcome = runner_.run(step);
+	event.ended = ++clock_;
+	if (event.is_skipped() && !history_.violation) {
+		const Space after = fs_.space();
+
+		history_.violation =
+			call.thread ? judge_no_space(call.text, section_blocks_, after, after)
+				    : judge_no_space(call.text, step.blocks(), before, after);
+		if (history_.violation)
+			history_.violation->call = call.number;
+	}
+	event.step = std::move(step);
+	event.call = &call;
+	return events.emplace_back(std::move(event)).outcome.value;
+}
+
+void Performer::look()
+{
+	try {
+		ctu_census census{};
+
+		fs_.act_for(Identity{});
+		history_.stages.back().tree = read_tree(fs_, script_.times);
+		if (const auto problem = fs_.check(census))
+			throw Broken("fsck", "fsck is clean, with no crash", *problem);
+	} catch (const Broken &broken) {
+		if (!history_.violation)
+			history_.violation = broken.violation;
+	}
+	fs_.act_for(identity_);
+}
+
+} // namespace crashgen::subjects

@@ -1,0 +1,380 @@
+// SPDX-License-Identifier: MIT
+#include "linux_fs.h"
+
+#include <cerrno>
+#include <dirent.h>
+#include <fstream>
+#include <sys/syscall.h>
+#include <system_error>
+
+namespace crashgen::subjects {
+namespace {
+
+/* openat2(2), for headers older than Linux 5.6. */
+constexpr long sys_openat2 = 437;
+constexpr uint64_t resolve_no_xdev = 0x01, resolve_no_magiclinks = 0x02, resolve_in_root = 0x10;
+
+struct OpenHow {
+	uint64_t flags, mode, resolve;
+};
+
+[[noreturn]] void fail(int error, const std::string &what)
+{
+	throw std::system_error(error, std::generic_category(), what);
+}
+
+template <typename Result>
+Result checked(Result result)
+{
+	if (result >= 0)
+		return result;
+	for (const int error : {ENOSPC, EDQUOT, EIO, ENOMEM, EMFILE, ENFILE, EOPNOTSUPP, EROFS})
+		if (errno == error)
+			fail(error,
+			     "the oracle's temporary directory failed (TMPDIR chooses another)");
+	return -errno;
+}
+
+/* ctFS never writes short, and Linux does only when it runs out of room. */
+int64_t whole(int64_t written, size_t len)
+{
+	if (written >= 0 && static_cast<size_t>(written) < len)
+		fail(ENOSPC, "the oracle's temporary directory is full (TMPDIR chooses another)");
+	return written;
+}
+
+/* A name for an open file. It leads to that file even if it is a symbolic link. */
+std::string name_of(int fd)
+{
+	return "/proc/self/fd/" + std::to_string(fd);
+}
+
+void unsettle(int fd)
+{
+	const timespec times[2] = {{0, UTIME_OMIT}, {unsettled_mtime, 0}};
+
+	utimensat(AT_FDCWD, name_of(fd).c_str(), times, 0);
+}
+
+bool has_size(int fd, off_t size)
+{
+	struct stat status{};
+
+	return ::fstat(fd, &status) == 0 && status.st_size == size;
+}
+
+bool is_mapped(const char *map, uint64_t id)
+{
+	std::ifstream ranges(map);
+
+	if (!ranges)
+		return true;
+	for (uint64_t first = 0, outside = 0, count = 0; ranges >> first >> outside >> count;)
+		if (id >= first && id - first < count)
+			return true;
+	return false;
+}
+
+} // namespace
+
+bool is_mapped_uid(uid_t uid)
+{
+	return is_mapped("/proc/self/uid_map", uid);
+}
+
+bool is_mapped_gid(gid_t gid)
+{
+	return is_mapped("/proc/self/gid_map", gid);
+}
+
+LinuxFs::LinuxFs(const Scratch &scratch)
+	: directory_(scratch.path() + "/root"), privileged_(geteuid() == 0)
+{
+	if (::mkdir(directory_.c_str(), 0755))
+		fail(errno, "cannot make " + directory_);
+	root_ = Descriptor(::open(directory_.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+	if (const Descriptor root = find("/"); !root)
+		fail(-root.get(), "the oracle needs openat2, from Linux 5.6 on");
+}
+
+LinuxFs::~LinuxFs()
+{
+	for (const int fd : open_)
+		::close(fd);
+	remove_tree(directory_);
+}
+
+int LinuxFs::resolve(Path path, int flags, mode_t mode) const
+{
+	OpenHow how{static_cast<uint64_t>(flags | O_CLOEXEC), flags & O_CREAT ? mode & 07777 : 0,
+		    resolve_in_root | resolve_no_magiclinks | resolve_no_xdev};
+	long fd = 0;
+
+	/* A rename anywhere on the machine makes the kernel doubt "..", and ask for a retry. */
+	do
+		fd = syscall(sys_openat2, root_.get(), path.c_str(), &how, sizeof(how));
+	while (fd < 0 && (errno == EAGAIN || errno == EINTR));
+	return checked(static_cast<int>(fd));
+}
+
+Descriptor LinuxFs::find(Path path, int flags) const
+{
+	return Descriptor(resolve(path, O_PATH | flags));
+}
+
+LinuxFs::Parent LinuxFs::parent_of(Path path) const
+{
+	const size_t end = path.find_last_not_of('/');
+
+	if (end == std::string::npos || path.size() >= path_max)
+		return {find(path), ""};
+
+	const size_t start = path.rfind('/', end) + 1;
+
+	/* The dot asks for search permission, at the point where the whole path would. */
+	return {find(path.substr(0, start) + "."), path.substr(start)};
+}
+
+int LinuxFs::open(Path path, int flags, mode_t mode)
+{
+	const int fd = resolve(path, flags, mode);
+
+	if (fd < 0)
+		return fd;
+	open_.insert(fd);
+	/* ctFS does not record reads. Only the owner may ask for this, so it is no flag of open. */
+	fcntl(fd, F_SETFL, flags | O_NOATIME);
+	return fd;
+}
+
+int LinuxFs::close(int fd)
+{
+	return open_.erase(fd) ? checked(::close(fd)) : -EBADF;
+}
+
+int64_t LinuxFs::read(int fd, void *buf, size_t len)
+{
+	return checked(::read(fd, buf, len));
+}
+
+int64_t LinuxFs::pread(int fd, void *buf, size_t len, off_t offset)
+{
+	return checked(::pread(fd, buf, len, offset));
+}
+
+int64_t LinuxFs::write(int fd, const void *buf, size_t len)
+{
+	return whole(checked(::write(fd, buf, len)), len);
+}
+
+int64_t LinuxFs::pwrite(int fd, const void *buf, size_t len, off_t offset)
+{
+	return whole(checked(::pwrite(fd, buf, len, offset)), len);
+}
+
+int64_t LinuxFs::lseek(int fd, off_t offset, int whence)
+{
+	return checked(::lseek(fd, offset, whence));
+}
+
+int LinuxFs::fstat(int fd, struct stat *out)
+{
+	return checked(::fstat(fd, out));
+}
+
+int LinuxFs::ftruncate(int fd, off_t size)
+{
+	const bool same = has_size(fd, size);
+	const int result = checked(::ftruncate(fd, size));
+
+	if (!result && same)
+		unsettle(fd);
+	return result;
+}
+
+int LinuxFs::fallocate(int fd, off_t offset, off_t len)
+{
+	const int result = checked(::fallocate(fd, 0, offset, len));
+
+	if (!result)
+		unsettle(fd);
+	return result;
+}
+
+int LinuxFs::fsync(int fd)
+{
+	/* Nothing here has to last, and a real one would wait for a disk. */
+	return open_.count(fd) ? 0 : -EBADF;
+}
+
+int LinuxFs::list(int fd, std::vector<Name> &names)
+{
+	alignas(dirent64) char buffer[8192];
+
+	for (;;) {
+		const long got = checked(syscall(SYS_getdents64, fd, buffer, sizeof(buffer)));
+
+		if (got <= 0)
+			return static_cast<int>(got);
+		for (long at = 0; at < got;) {
+			const auto *entry = reinterpret_cast<const dirent64 *>(buffer + at);
+
+			names.push_back({entry->d_name, entry->d_type});
+			at += entry->d_reclen;
+		}
+	}
+}
+
+int LinuxFs::stat(Path path, struct stat *out)
+{
+	const Descriptor file = find(path);
+
+	return file ? fstat(file.get(), out) : file.get();
+}
+
+int LinuxFs::lstat(Path path, struct stat *out)
+{
+	const Descriptor file = find(path, O_NOFOLLOW);
+
+	return file ? fstat(file.get(), out) : file.get();
+}
+
+int LinuxFs::truncate(Path path, off_t size)
+{
+	if (size < 0)
+		return -EINVAL;
+
+	const Descriptor file = find(path);
+
+	if (!file)
+		return file.get();
+
+	const bool same = has_size(file.get(), size);
+	const int result = checked(::truncate(name_of(file.get()).c_str(), size));
+
+	if (!result && same)
+		unsettle(file.get());
+	return result;
+}
+
+int LinuxFs::mkdir(Path path, mode_t mode)
+{
+	const auto [directory, last] = parent_of(path);
+
+	if (!directory)
+		return directory.get();
+	return last.empty() ? -EEXIST : checked(mkdirat(directory.get(), last.c_str(), mode));
+}
+
+int LinuxFs::rmdir(Path path)
+{
+	const auto [directory, last] = parent_of(path);
+
+	if (!directory)
+		return directory.get();
+	return last.empty() ? -EBUSY
+			    : checked(unlinkat(directory.get(), last.c_str(), AT_REMOVEDIR));
+}
+
+int LinuxFs::link(Path old_path, Path new_path)
+{
+	const Descriptor file = find(old_path, O_NOFOLLOW);
+
+	if (!file)
+		return file.get();
+
+	const auto [directory, last] = parent_of(new_path);
+
+	if (!directory)
+		return directory.get();
+	if (last.empty())
+		return -EEXIST;
+	return checked(linkat(AT_FDCWD, name_of(file.get()).c_str(), directory.get(), last.c_str(),
+			      AT_SYMLINK_FOLLOW));
+}
+
+int LinuxFs::symlink(Path target, Path path)
+{
+	if (target.empty() || target.size() >= path_max)
+		return target.empty() ? -ENOENT : -ENAMETOOLONG;
+
+	const auto [directory, last] = parent_of(path);
+
+	if (!directory)
+		return directory.get();
+	if (last.empty())
+		return -EEXIST;
+	return checked(symlinkat(target.c_str(), directory.get(), last.c_str()));
+}
+
+int64_t LinuxFs::readlink(Path path, char *buf, size_t len)
+{
+	if (!len)
+		return -EINVAL;
+
+	const Descriptor file = find(path, O_NOFOLLOW);
+
+	if (!file)
+		return file.get();
+
+	const int64_t result = checked(readlinkat(file.get(), "", buf, len));
+
+	/* With an empty path, this is how the kernel says that the file is no link. */
+	return result == -ENOENT ? -EINVAL : result;
+}
+
+int LinuxFs::unlink(Path path)
+{
+	const auto [directory, last] = parent_of(path);
+
+	if (!directory)
+		return directory.get();
+	return last.empty() ? -EISDIR : checked(unlinkat(directory.get(), last.c_str(), 0));
+}
+
+int LinuxFs::rename(Path old_path, Path new_path)
+{
+	const Parent from = parent_of(old_path), to = parent_of(new_path);
+
+	if (!from.directory || !to.directory)
+		return from.directory ? to.directory.get() : from.directory.get();
+	if (from.last.empty() || to.last.empty())
+		return -EBUSY;
+	return checked(renameat(from.directory.get(), from.last.c_str(), to.directory.get(),
+				to.last.c_str()));
+}
+
+int LinuxFs::chmod(Path path, mode_t mode)
+{
+	const Descriptor file = find(path);
+
+	return file ? checked(::chmod(name_of(file.get()).c_str(), mode)) : file.get();
+}
+
+int LinuxFs::chown(Path path, uid_t uid, gid_t gid)
+{
+	const Descriptor file = find(path);
+
+	return file ? checked(fchownat(file.get(), "", uid, gid, AT_EMPTY_PATH)) : file.get();
+}
+
+int LinuxFs::utimens(Path path, const timespec times[2])
+{
+	if (times && times[0].tv_nsec == UTIME_OMIT && times[1].tv_nsec == UTIME_OMIT)
+		return 0; /* utimensat(2): the path is not even looked up */
+
+	const Descriptor file = find(path);
+
+	if (!file)
+		return file.get();
+	return checked(utimensat(AT_FDCWD, name_of(file.get()).c_str(), times, 0));
+}
+
+mode_t LinuxFs::access_needed(const struct stat &status) const
+{
+	if (privileged_ || S_ISLNK(status.st_mode))
+		return 0;
+	return (S_ISDIR(status.st_mode) ? S_IRUSR | S_IXUSR : S_IRUSR) & ~status.st_mode;
+}
+
+} // namespace crashgen::subjects

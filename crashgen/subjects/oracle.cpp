@@ -1,0 +1,340 @@
+// SPDX-License-Identifier: MIT
+#include "oracle.h"
+
+#include "broken.h"
+#include "explain.h"
+#include "linux_fs.h"
+
+#include <algorithm>
+
+namespace crashgen::subjects {
+namespace {
+
+constexpr size_t most_orders = 1024;
+constexpr size_t most_entries = 2000000; /* in all expected trees */
+
+using Order = std::vector<const Event *>;
+
+/* A Linux directory, and the steps that it has seen. */
+class Replica {
+public:
+	Replica(const Scratch &scratch, const Script &script, bool tearing)
+		: script_(script), tearing_(tearing), fs_(scratch), runner_(fs_, script.times)
+	{
+	}
+
+	Outcome apply(const Event &event);
+	const Tree &tree();
+	std::vector<Tear> tears();
+	/* What later steps can tell of the descriptors, or nothing if that cannot be told. */
+	std::optional<std::string> descriptors();
+	const Order &order() const { return order_; }
+
+private:
+	struct Overwrite {
+		Entry before;
+		Content after;
+	};
+
+	const Entry *overwritten_by(const Step &step);
+
+	const Script &script_;
+	bool tearing_;
+	LinuxFs fs_;
+	Runner runner_;
+	Order order_;
+	std::optional<Tree> tree_;
+	std::array<std::optional<Overwrite>, thread_count> overwrites_;
+};
+
+const Tree &Replica::tree()
+{
+	try {
+		if (!tree_)
+			tree_ = read_tree(fs_, script_.times);
+		return *tree_;
+	} catch (const Broken &broken) {
+		if (broken.violation.found.find("ENAMETOOLONG") != std::string::npos)
+			throw BadInput("the workload makes a path of more than 4095 bytes, which "
+				       "cannot be checked");
+		throw std::runtime_error("cannot read the oracle's tree: " +
+					 broken.violation.found);
+	}
+}
+
+const Entry *Replica::overwritten_by(const Step &step)
+{
+	struct stat status{};
+
+	if (!step.writes() || fs_.fstat(runner_.fd(step.slot), &status) ||
+	    runner_.position(step) >= static_cast<uint64_t>(status.st_size))
+		return nullptr;
+	return tree().find_inode(status.st_ino);
+}
+
+Outcome Replica::apply(const Event &event)
+{
+	std::optional<Overwrite> &overwrite = overwrites_[event.call->thread];
+
+	order_.push_back(&event);
+	overwrite.reset();
+	if (event.is_skipped()) {
+		runner_.skip(event.step);
+		return event.outcome;
+	}
+	if (tearing_ && event.call->number)
+		if (const Entry *entry = overwritten_by(event.step))
+			overwrite = Overwrite{*entry, Content()};
+
+	Outcome outcome = runner_.run(event.step);
+
+	tree_.reset();
+	if (overwrite)
+		overwrite->after = tree().find_inode(overwrite->before.inode)->content;
+	return outcome;
+}
+
+std::vector<Tear> Replica::tears()
+{
+	std::vector<Tear> tears;
+
+	for (unsigned int thread = 0; thread < thread_count; thread++) {
+		const std::optional<Overwrite> &overwrite = overwrites_[thread];
+		const Entry *now = overwrite ? tree().find_inode(overwrite->before.inode) : nullptr;
+
+		/* A write that another has followed is complete. */
+		if (overwrite && now && now->content == overwrite->after)
+			tears.push_back({thread, now->path, overwrite->before.attributes,
+					 overwrite->before.content});
+	}
+	return tears;
+}
+
+std::optional<std::string> Replica::descriptors()
+{
+	Writer out;
+
+	for (int slot = 0; slot < slot_count; slot++) {
+		const int fd = runner_.fd(slot);
+		struct stat status{};
+
+		if (fd < 0 || fs_.fstat(fd, &status))
+			continue;
+		out.number(slot);
+		out.number(fs_.lseek(fd, 0, SEEK_CUR));
+		if (const Entry *entry = tree().find_inode(status.st_ino))
+			out.text(entry->path);
+		else
+			return std::nullopt;
+	}
+	return out.take();
+}
+
+/* One order of the steps so far. */
+struct Branch {
+	Order order;
+	State state;
+};
+
+class Oracle {
+public:
+	Oracle(const History &history, const Script &script, bool tearing, Contract &contract)
+		: history_(history), script_(script), tearing_(tearing), contract_(contract)
+	{
+	}
+
+	std::optional<Violation> run();
+
+private:
+	std::optional<Violation> run_stage(const Stage &stage);
+	bool may_go(const Stage &stage, const Branch &branch, unsigned int thread) const;
+	void extend(const Stage &stage, const Branch &from, unsigned int thread, bool last,
+		    std::vector<Branch> &into);
+	bool is_new(Replica &replica, const State &state);
+	Replica &replica_at(const Order &order);
+	void describe(Replica &replica, State &state);
+	void blame(Violation violation, const Call &call);
+
+	const History &history_;
+	const Script &script_;
+	bool tearing_;
+	Contract &contract_;
+	Scratch scratch_;
+	std::unique_ptr<Replica> replica_;
+	std::vector<Branch> branches_;
+	Progress start_{}; /* of the stage */
+	std::set<std::string> seen_;
+	size_t entries_ = 0;
+	std::optional<Violation> latest_;
+};
+
+Replica &Oracle::replica_at(const Order &order)
+{
+	if (!replica_ || replica_->order().size() > order.size() ||
+	    !std::equal(replica_->order().begin(), replica_->order().end(), order.begin())) {
+		replica_.reset();
+		replica_ = std::make_unique<Replica>(scratch_, script_, tearing_);
+	}
+	for (size_t i = replica_->order().size(); i < order.size(); i++)
+		replica_->apply(*order[i]);
+	return *replica_;
+}
+
+void Oracle::blame(Violation violation, const Call &call)
+{
+	if (!call.number)
+		violation.expected = "in set-up, " + violation.expected;
+	if (call.thread)
+		violation.found += "; no other order of the two threads explains the run either";
+	violation.call = call.number;
+	latest_ = std::move(violation);
+}
+
+/* Whether the thread has a next step, and every step that ended before that began is in. */
+bool Oracle::may_go(const Stage &stage, const Branch &branch, unsigned int thread) const
+{
+	const auto next_of = [&](unsigned int lane) {
+		const size_t index = branch.state.progress[lane] - start_[lane];
+
+		return index < stage.lanes[lane].size() ? &stage.lanes[lane][index] : nullptr;
+	};
+	const Event *next = next_of(thread);
+
+	if (!next || branch.state.doubtful[thread])
+		return false;
+	for (unsigned int other = 0; other < thread_count; other++)
+		if (next_of(other) && next_of(other)->ended < next->began)
+			return false;
+	return true;
+}
+
+/* Whether a state that the replica is in can lead anywhere that another cannot. */
+bool Oracle::is_new(Replica &replica, const State &state)
+{
+	const std::optional<std::string> descriptors = replica.descriptors();
+	Writer key;
+
+	if (!descriptors)
+		return true;
+	key.text(*descriptors);
+	key.text(state.tree);
+	for (unsigned int thread = 0; thread < thread_count; thread++)
+		key.number(state.progress[thread] * 2 + state.doubtful[thread]);
+	for (const Tear &tear : state.tears) {
+		key.number(tear.thread);
+		tear.old_content.write(key);
+	}
+	return seen_.insert(key.take()).second;
+}
+
+void Oracle::extend(const Stage &stage, const Branch &from, unsigned int thread, bool last,
+		    std::vector<Branch> &into)
+{
+	const Event &event = stage.lanes[thread][from.state.progress[thread] - start_[thread]];
+	Replica &replica = replica_at(from.order);
+	const Outcome outcome = replica.apply(event);
+	const auto doubtful = [](const State &state) {
+		return std::count(state.doubtful.begin(), state.doubtful.end(), true) > 0;
+	};
+	State state = from.state;
+
+	state.progress[thread]++;
+	if (!outcome.admits(event.outcome)) {
+		if (!doubtful(state))
+			blame(explain_outcome(event.call->text, outcome, event.outcome,
+					      script_.writers),
+			      *event.call);
+		state.doubtful[thread] = true;
+	}
+	describe(replica, state);
+	if (last && stage.tree && !doubtful(state) && !admits(replica.tree(), {}, *stage.tree)) {
+		Violation violation =
+			explain({{replica.tree(), {}}}, *stage.tree, "result", script_.writers);
+
+		violation.expected = "with no crash, " + violation.expected;
+		blame(violation, *event.call);
+		state.disproved = true;
+	}
+	if ((thread || branches_.size() > 1) && !is_new(replica, state))
+		return;
+	if (!last || !(doubtful(state) || state.disproved))
+		into.push_back({replica.order(), state});
+	contract_.add(std::move(state));
+}
+
+void Oracle::describe(Replica &replica, State &state)
+{
+	Writer out;
+
+	replica.tree().write(out);
+	state.tree = out.take();
+	state.tears = replica.tears();
+	entries_ += replica.tree().entries.size();
+	if (entries_ > most_entries)
+		throw BadInput(
+			"the workload is too large: its crashed calls times its files must stay "
+			"under a million");
+}
+
+std::optional<Violation> Oracle::run_stage(const Stage &stage)
+{
+	size_t left = 0;
+
+	start_ = branches_.front().state.progress;
+	for (unsigned int thread = 0; thread < thread_count; thread++) {
+		uint32_t steps = start_[thread];
+
+		for (const Event &event : stage.lanes[thread])
+			contract_.add_call(event.call->number, ++steps);
+		left += stage.lanes[thread].size();
+	}
+	for (; left; left--) {
+		std::vector<Branch> next;
+
+		seen_.clear();
+		for (const Branch &branch : branches_)
+			for (unsigned int thread = 0; thread < thread_count; thread++)
+				if (may_go(stage, branch, thread))
+					extend(stage, branch, thread, left == 1, next);
+		if (next.empty())
+			return latest_;
+		if (next.size() > most_orders)
+			throw BadInput("the threads have more than " + std::to_string(most_orders) +
+				       " orders that differ; use fewer calls in them");
+		branches_ = std::move(next);
+	}
+	return std::nullopt;
+}
+
+std::optional<Violation> Oracle::run()
+{
+	Replica &replica = replica_at({});
+	State state;
+
+	for (const Event &event : history_.setup) {
+		const Outcome outcome = replica.apply(event);
+
+		if (outcome.admits(event.outcome))
+			continue;
+		blame(explain_outcome(event.call->text, outcome, event.outcome, script_.writers),
+		      *event.call);
+		return latest_;
+	}
+	describe(replica, state);
+	branches_.push_back({replica.order(), state});
+	contract_.add(std::move(state));
+	for (const Stage &stage : history_.stages)
+		if (auto violation = run_stage(stage))
+			return violation;
+	return std::nullopt;
+}
+
+} // namespace
+
+std::optional<Violation> consult_linux(const History &history, const Script &script, bool tearing,
+				       Contract &contract)
+{
+	return Oracle(history, script, tearing, contract).run();
+}
+
+} // namespace crashgen::subjects

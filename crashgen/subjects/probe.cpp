@@ -1,0 +1,168 @@
+// SPDX-License-Identifier: MIT
+#include "probe.h"
+
+#include "broken.h"
+
+#include <cerrno>
+
+namespace crashgen::subjects {
+namespace {
+
+/* Up to here a file is read again in full, which shows a page that was handed out twice. */
+constexpr uint64_t reread_limit = 64 << 10;
+constexpr uint32_t probe_pattern = pattern_count - 1;
+
+class Probe {
+public:
+	Probe(Ctfs &fs, const Tree &tree, const ProbePlan &plan) : fs_(fs), tree_(tree), plan_(plan)
+	{
+	}
+
+	void run();
+
+private:
+	std::string unused_path() const;
+	void write_new_file(const std::string &path);
+	int64_t grow(int fd, uint64_t size, uint64_t way, Content &expected);
+	void extend(const Entry &entry, uint64_t way);
+	void expect(int fd, const std::string &path, uint64_t from, const Content &expected,
+		    const char *rule, const char *when);
+	void delete_all();
+
+	Ctfs &fs_;
+	const Tree &tree_;
+	const ProbePlan &plan_;
+};
+
+std::string Probe::unused_path() const
+{
+	std::string path = "/probe";
+
+	for (size_t i = 0; tree_.find(path); i++)
+		path = "/probe" + std::to_string(i);
+	return path;
+}
+
+void Probe::expect(int fd, const std::string &path, uint64_t from, const Content &expected,
+		   const char *rule, const char *when)
+{
+	const uint64_t size = must(fs_.lseek(fd, 0, SEEK_END), "lseek", path);
+	const auto broken = [&](const std::string &found) {
+		return Broken(rule,
+			      show_path(path) + ", " + when + ", is " +
+				      std::to_string(expected.size()) +
+				      " bytes, with the data written and zeros elsewhere",
+			      show_path(path) + " is " + std::to_string(size) + " bytes" + found);
+	};
+
+	if (size != expected.size())
+		throw broken("");
+
+	const Content found = read_content(fs_, fd, path, from, size);
+
+	if (const auto range = found.first_foreign(expected, expected))
+		throw broken("; " + explain_bytes(found, *range, plan_.writers));
+}
+
+void Probe::write_new_file(const std::string &path)
+{
+	constexpr uint64_t gap = 72, length = 64;
+	const int fd = must(fs_.open(path, O_RDWR | O_CREAT | O_EXCL, 0600), "create", path);
+	uint8_t bytes[length];
+	Content expected;
+
+	fill_pattern(bytes, length, gap, probe_pattern);
+	must(fs_.pwrite(fd, bytes, length, gap), "write", path);
+	expected.add_zeros(gap);
+	expected.add(bytes, length);
+	expect(fd, path, 0, expected, "usable", "made after recovery");
+	must(fs_.close(fd), "close", path);
+}
+
+/* There are three ways to extend a file, and each must hide what lay past its end. */
+int64_t Probe::grow(int fd, uint64_t size, uint64_t way, Content &expected)
+{
+	const uint64_t old_size = expected.size();
+	uint8_t last = 0;
+
+	expected.add_zeros(size - old_size - 1);
+	if (way % 3 == 0)
+		fill_pattern(&last, 1, size - 1, probe_pattern);
+	expected.add(&last, 1);
+	if (way % 3 == 0)
+		return fs_.pwrite(fd, &last, 1, size - 1);
+	return way % 3 == 1 ? fs_.ftruncate(fd, size) : fs_.fallocate(fd, size - 1, 1);
+}
+
+void Probe::extend(const Entry &entry, uint64_t way)
+{
+	const uint64_t old_size = entry.attributes.size;
+	const uint64_t size = (old_size + plan_.extension + page_size - 1) / page_size * page_size;
+	const int fd = must(fs_.open(entry.path, O_RDWR, 0), "open", entry.path);
+	Content expected = entry.content;
+	const int64_t result = grow(fd, size, way, expected);
+	const uint64_t from = old_size <= reread_limit ? 0 : old_size - page_size;
+
+	if (result != -ENOSPC || !fs_.space().is_short_of(1)) {
+		must(result, "extending", entry.path);
+		expect(fd, entry.path, from, expected, "contents", "extended after recovery");
+	} else if (way % 3 != 1) {
+		/* A full image still has room for a hole. */
+		must(fs_.close(fd), "close", entry.path);
+		extend(entry, 1);
+		return;
+	}
+	must(fs_.close(fd), "close", entry.path);
+}
+
+void Probe::delete_all()
+{
+	for (size_t i = tree_.entries.size(); i-- > 1;) {
+		const Entry &entry = tree_.entries[i];
+
+		if (S_ISDIR(entry.attributes.mode))
+			must(fs_.rmdir(entry.path), "rmdir", entry.path);
+		else
+			must(fs_.unlink(entry.path), "unlink", entry.path);
+	}
+}
+
+void Probe::run()
+{
+	const std::string path = unused_path();
+	const bool full = fs_.space().is_short_of(CTU_ENOSPC_SLACK);
+	uint64_t way = 0;
+
+	/* The way depends on the tree alone, and differs between states and between files. */
+	for (const Entry &entry : tree_.entries)
+		way += entry.path.size() + entry.attributes.size;
+	if (!full)
+		write_new_file(path);
+	for (const Entry &entry : tree_.entries)
+		if (entry.is_file() && entry.first_name.empty())
+			extend(entry, way++);
+	delete_all();
+	if (full)
+		write_new_file(path);
+	must(fs_.unlink(path), "unlink", path);
+
+	const Space space = fs_.space();
+	const auto show = [](Space of) {
+		return std::to_string(of.free_blocks) + " blocks and " +
+		       std::to_string(of.free_inodes) + " inodes are free";
+	};
+
+	if (space.free_blocks != plan_.empty.free_blocks ||
+	    space.free_inodes != plan_.empty.free_inodes)
+		throw Broken("leak", "once everything is deleted, " + show(plan_.empty),
+			     show(space));
+}
+
+} // namespace
+
+void probe(Ctfs &fs, const Tree &tree, const ProbePlan &plan)
+{
+	Probe(fs, tree, plan).run();
+}
+
+} // namespace crashgen::subjects

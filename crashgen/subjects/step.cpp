@@ -1,0 +1,201 @@
+// SPDX-License-Identifier: MIT
+#include "step.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <utility>
+
+namespace crashgen::subjects {
+
+const char *name_of(Op op)
+{
+#define NAME(name) #name,
+	static constexpr const char *names[] = {STEP_OPS(NAME)};
+#undef NAME
+
+	return names[static_cast<size_t>(op)];
+}
+
+uint64_t Step::blocks() const
+{
+	if ((!writes() && op != Op::fallocate) || length <= 0)
+		return 1;
+	return (length + 2 * page_size - 2) / page_size;
+}
+
+bool Outcome::admits(const Outcome &found) const
+{
+	return value == found.value && data == found.data && attributes.admit(found.attributes) &&
+	       text == found.text;
+}
+
+Outcome Runner::run(const Step &step)
+{
+	Outcome outcome;
+
+	outcome.value = dispatch(step, outcome);
+	if (step.then_close && fd(step.slot) >= 0)
+		if (const int error = close(step.slot); error && outcome.value >= 0)
+			outcome.value = error;
+	return outcome;
+}
+
+void Runner::skip(const Step &step)
+{
+	if (step.op == Op::open || step.then_close)
+		close(step.slot);
+}
+
+int Runner::close(int slot)
+{
+	return fs_.close(std::exchange(fds_.at(slot), -1));
+}
+
+uint64_t Runner::position(const Step &step)
+{
+	struct stat status{};
+
+	if (step.writes() && appending_.at(step.slot))
+		return fs_.fstat(fd(step.slot), &status) ? 0 : status.st_size;
+	if (step.op == Op::pwrite || step.op == Op::pread)
+		return std::max<int64_t>(step.offset, 0);
+	return std::max<int64_t>(fs_.lseek(fd(step.slot), 0, SEEK_CUR), 0);
+}
+
+void Runner::aim(Step &step)
+{
+	if (step.writes() || step.op == Op::read || step.op == Op::pread)
+		step.origin = position(step);
+}
+
+int64_t Runner::read(const Step &step, Outcome &outcome)
+{
+	std::vector<uint8_t> buffer(step.length + 1, poison);
+	const int64_t got =
+		step.op == Op::read
+			? fs_.read(fd(step.slot), buffer.data(), step.length)
+			: fs_.pread(fd(step.slot), buffer.data(), step.length, step.offset);
+
+	outcome.data = Content(step.origin);
+	outcome.data.add(buffer.data(), std::clamp<int64_t>(got, 0, step.length));
+	return got;
+}
+
+int64_t Runner::write(const Step &step)
+{
+	std::vector<uint8_t> buffer(step.length + 1);
+
+	fill_pattern(buffer.data(), step.length, step.origin, step.pattern);
+	if (step.op == Op::write)
+		return fs_.write(fd(step.slot), buffer.data(), step.length);
+	return fs_.pwrite(fd(step.slot), buffer.data(), step.length, step.offset);
+}
+
+int64_t Runner::stat(const Step &step, Outcome &outcome)
+{
+	struct stat status{};
+	const int result = step.op == Op::fstat  ? fs_.fstat(fd(step.slot), &status)
+			   : step.op == Op::stat ? fs_.stat(step.path, &status)
+						 : fs_.lstat(step.path, &status);
+
+	if (!result)
+		outcome.attributes = Attributes::of(status, times_);
+	return result;
+}
+
+int64_t Runner::list(const Step &step, Outcome &outcome)
+{
+	std::vector<Name> names;
+
+	fs_.lseek(fd(step.slot), 0, SEEK_SET);
+
+	const int result = fs_.list(fd(step.slot), names);
+
+	std::sort(names.begin(), names.end(),
+		  [](const Name &a, const Name &b) { return a.name < b.name; });
+	for (const Name &name : names)
+		outcome.text += name.name + "/" + std::to_string(name.type) + " ";
+	return result;
+}
+
+int64_t Runner::dispatch(const Step &step, Outcome &outcome)
+{
+	int64_t result = 0;
+
+	switch (step.op) {
+	case Op::open:
+		if (fd(step.slot) >= 0)
+			close(step.slot);
+		result = fs_.open(step.path, step.flags, step.mode);
+		fds_.at(step.slot) = static_cast<int>(std::max<int64_t>(result, -1));
+		appending_.at(step.slot) = step.flags & O_APPEND;
+		return std::min<int64_t>(result, 0);
+	case Op::close:
+		return close(step.slot);
+	case Op::read:
+	case Op::pread:
+		return read(step, outcome);
+	case Op::write:
+	case Op::pwrite:
+		return write(step);
+	case Op::lseek:
+		return fs_.lseek(fd(step.slot), step.offset, step.flags);
+	case Op::fstat:
+	case Op::stat:
+	case Op::lstat:
+		return stat(step, outcome);
+	case Op::ftruncate:
+		return fs_.ftruncate(fd(step.slot), step.offset);
+	case Op::fallocate:
+		return fs_.fallocate(fd(step.slot), step.offset, step.length);
+	case Op::fsync:
+		return fs_.fsync(fd(step.slot));
+	case Op::list:
+		return list(step, outcome);
+	case Op::truncate:
+		return fs_.truncate(step.path, step.offset);
+	case Op::mkdir:
+		return fs_.mkdir(step.path, step.mode);
+	case Op::rmdir:
+		return fs_.rmdir(step.path);
+	case Op::link:
+		return fs_.link(step.path, step.other);
+	case Op::symlink:
+		return fs_.symlink(step.other, step.path);
+	case Op::readlink:
+		outcome.text.resize(step.length);
+		result = fs_.readlink(step.path, outcome.text.data(), step.length);
+		outcome.text.resize(std::clamp<int64_t>(result, 0, step.length));
+		return result;
+	case Op::unlink:
+		return fs_.unlink(step.path);
+	case Op::rename:
+		return fs_.rename(step.path, step.other);
+	case Op::chmod:
+		return fs_.chmod(step.path, step.mode);
+	case Op::chown:
+		return fs_.chown(step.path, step.uid, step.gid);
+	case Op::utimens:
+		return fs_.utimens(step.path, step.times.data());
+	}
+	return -ENOSYS;
+}
+
+std::optional<Violation> judge_no_space(const std::string &call, uint64_t blocks, Space before,
+					Space after)
+{
+	const auto show = [](Space space) {
+		return std::to_string(space.available_blocks) + " blocks and " +
+		       std::to_string(space.free_inodes) + " inodes free";
+	};
+
+	if (!before.is_short_of(blocks))
+		return Violation{"enospc", call + " has room, as statfs shows " + show(before),
+				 "it gives ENOSPC"};
+	if (after.free_blocks < before.free_blocks || after.free_inodes < before.free_inodes)
+		return Violation{"enospc", call + " gives ENOSPC and leaves " + show(before),
+				 "it leaves " + show(after)};
+	return std::nullopt;
+}
+
+} // namespace crashgen::subjects

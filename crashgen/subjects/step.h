@@ -1,0 +1,110 @@
+// SPDX-License-Identifier: MIT
+/*
+ * A step is one system call. A line of a workload is one step, or an open and one more: another
+ * thread can get in between the two, on Linux as on ctFS.
+ */
+#ifndef CRASHGEN_SUBJECTS_STEP_H
+#define CRASHGEN_SUBJECTS_STEP_H
+
+#include "ctfs.h"
+#include "tree.h"
+
+#include <array>
+
+namespace crashgen::subjects {
+
+/* clang-format off */
+#define STEP_OPS(X) \
+	X(open) X(close) X(read) X(pread) X(write) X(pwrite) X(lseek) X(fstat) X(ftruncate) \
+	X(fallocate) X(fsync) X(list) X(stat) X(lstat) X(truncate) X(mkdir) X(rmdir) X(link) \
+	X(symlink) X(readlink) X(unlink) X(rename) X(chmod) X(chown) X(utimens)
+
+enum class Op : uint8_t {
+#define DECLARE(name) name,
+	STEP_OPS(DECLARE)
+#undef DECLARE
+};
+/* clang-format on */
+
+const char *name_of(Op op);
+
+/* Descriptors have other numbers on each side, so steps name them by slot. */
+constexpr int slot_count = 80;
+
+struct Step {
+	Op op = Op::close;
+	std::string path, other; /* @other is the new name, or a link's target */
+	int slot = 0;
+	bool then_close = false;
+	int64_t offset = 0; /* or the new size */
+	int64_t length = 0;
+	int flags = 0; /* or whence */
+	mode_t mode = 0;
+	uid_t uid = 0;
+	gid_t gid = 0;
+	std::array<timespec, 2> times{};
+	uint32_t pattern = 0;
+	/*
+	 * The offset that the data is made or decoded for. Another thread may move the real one,
+	 * and both sides must still write the same bytes, so it is asked of ctFS alone: see aim().
+	 */
+	uint64_t origin = 0;
+
+	bool writes() const { return op == Op::write || op == Op::pwrite; }
+	/* The most blocks of a file that it can touch. */
+	uint64_t blocks() const;
+};
+
+struct Outcome {
+	int64_t value = 0; /* 0 for any descriptor */
+	Content data;      /* that was read */
+	Attributes attributes;
+	std::string text; /* a link's target, or a sorted listing */
+
+	bool admits(const Outcome &found) const;
+};
+
+/* Makes steps on one file system, and keeps its descriptors. */
+class Runner {
+public:
+	Runner(FileSystem &fs, const ExplicitTimes &times) : fs_(fs), times_(times)
+	{
+		fds_.fill(-1);
+	}
+
+	/* To open a slot that is in use closes it first. */
+	Outcome run(const Step &step);
+	/* For a step that gave ENOSPC on ctFS: closes what it closed, and does no more. */
+	void skip(const Step &step);
+
+	/* -1 if the slot is closed. */
+	int fd(int slot) const { return fds_.at(slot); }
+	/* Where the step would read or write. */
+	uint64_t position(const Step &step);
+	/* Sets the origin of a step that moves data. */
+	void aim(Step &step);
+
+private:
+	int64_t dispatch(const Step &step, Outcome &outcome);
+	int64_t read(const Step &step, Outcome &outcome);
+	int64_t write(const Step &step);
+	int64_t stat(const Step &step, Outcome &outcome);
+	int64_t list(const Step &step, Outcome &outcome);
+	int close(int slot);
+
+	FileSystem &fs_;
+	const ExplicitTimes &times_;
+	std::array<int, slot_count> fds_{};
+	std::array<bool, slot_count> appending_{};
+};
+
+/*
+ * Why ctFS may not answer ENOSPC to a call that touches @blocks, with this space before and after
+ * it. That the tree is unchanged is for the oracle to show.
+ */
+std::optional<Violation> judge_no_space(const std::string &call, uint64_t blocks, Space before,
+					Space after);
+
+} // namespace crashgen::subjects
+
+#endif

@@ -1,0 +1,50 @@
+// SPDX-License-Identifier: MIT
+/* A workload in canonical form, as worker_text() in the Python package writes it. */
+#ifndef CRASHGEN_SUBJECTS_WORKLOAD_H
+#define CRASHGEN_SUBJECTS_WORKLOAD_H
+
+#include "step.h"
+
+#include <variant>
+
+namespace crashgen::subjects {
+
+/* Thread 0 makes the calls outside a section. */
+constexpr unsigned int thread_count = 3;
+
+struct Call {
+	uint32_t number = 0; /* from 1; 0 in set-up */
+	uint32_t section = 0, thread = 0;
+	std::string text; /* as the user would write it */
+	std::string op;
+	std::vector<std::variant<int64_t, std::string>> arguments;
+
+	/* These throw BadInput if there is no such argument, or if it is out of range. */
+	int64_t number_at(size_t index, int64_t low, int64_t high) const;
+	const std::string &text_at(size_t index) const;
+};
+
+struct Workload {
+	uint64_t image_size = 0;
+	std::vector<Call> calls; /* set-up first */
+
+	/* Throws BadInput. */
+	static Workload parse(const std::string &text);
+	/* Whether it runs on a bare ctk image. */
+	bool is_raw() const;
+};
+
+/* The calls of a file-system workload, as steps. */
+struct Script {
+	/* For each call. `fill` has an open and a write, to be repeated; `tick` has none. */
+	std::vector<std::vector<Step>> steps;
+	ExplicitTimes times;
+	std::vector<std::string> writers; /* the call behind each pattern */
+	uint64_t longest_write = 0;       /* of the calls that are crashed */
+
+	explicit Script(const Workload &workload);
+};
+
+} // namespace crashgen::subjects
+
+#endif
