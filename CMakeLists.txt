@@ -28,6 +28,7 @@ add_compile_options(-Wall -Wextra -Wshadow $<$<BOOL:${CTFS_WERROR}>:-Werror>)
 find_package(Threads REQUIRED)
 
 add_subdirectory("${CTFS_REF_IMPL_DIR}" ref-impl)
+add_subdirectory(crashgen)
 
 if(CTFS_TESTS)
   enable_testing()

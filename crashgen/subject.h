@@ -92,6 +92,7 @@ struct Moment {
 	std::vector<CallMarker> markers; /* all that came before it, in order */
 	std::vector<uint32_t> running;	 /* calls begun that have not returned */
 	size_t returned = 0;		 /* how many calls have returned */
+	std::vector<std::string> labels; /* the markers of a program that has no calls, in order */
 };
 
 struct Violation {

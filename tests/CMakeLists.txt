@@ -3,3 +3,4 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
+add_subdirectory(crashgen)

@@ -1,0 +1,49 @@
+add_library(crashgen_subject_api INTERFACE)
+target_include_directories(crashgen_subject_api INTERFACE "${CMAKE_CURRENT_SOURCE_DIR}")
+
+# The trace format, the model and the search. They know neither a recorder nor a subject.
+add_library(crashgen STATIC
+  model/image.cpp
+  model/in_flight.cpp
+  model/model.cpp
+  search/checker.cpp
+  search/explain.cpp
+  search/reads.cpp
+  search/replay.cpp
+  search/sampler.cpp
+  search/search.cpp
+  search/state.cpp
+  trace/trace_file.cpp
+  worker/job.cpp
+  worker/json.cpp)
+target_link_libraries(crashgen PUBLIC crashgen_subject_api)
+
+# A worker, but for its subjects.
+add_library(crashgen_worker STATIC
+  recorders/builtin/addr2line.cpp
+  recorders/builtin/library.cpp
+  recorders/builtin/recorder.cpp
+  recorders/builtin/region.cpp
+  recorders/builtin/sandbox.cpp
+  recorders/builtin/scheduler.cpp
+  worker/answers.cpp
+  worker/child.cpp
+  worker/rig.cpp
+  worker/runner.cpp
+  worker/supervisor.cpp)
+target_link_libraries(crashgen_worker PUBLIC crashgen ${CMAKE_DL_LIBS})
+# The fortified longjmp refuses to leave a coroutine's stack.
+target_compile_options(crashgen_worker PRIVATE -U_FORTIFY_SOURCE)
+
+# Line tables are enough for a profile, and full debug information slows a user's first run.
+foreach(target crashgen crashgen_worker)
+  target_compile_options(${target} PRIVATE $<$<CONFIG:RelWithDebInfo>:-g1>)
+endforeach()
+
+add_subdirectory(recorders/builtin)
+
+if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/subjects/CMakeLists.txt")
+  add_subdirectory(subjects)
+  add_executable(crashgen-worker worker/main.cpp)
+  target_link_libraries(crashgen-worker PRIVATE crashgen_worker crashgen_subjects)
+endif()

@@ -1,0 +1,79 @@
+// SPDX-License-Identifier: MIT
+/* One image that stands for every crash state in turn: apply a delta, check, undo. */
+#ifndef CRASHGEN_MODEL_IMAGE_H
+#define CRASHGEN_MODEL_IMAGE_H
+
+#include <cstring>
+#include <vector>
+
+#include "model/line.h"
+#include "trace/trace.h"
+
+namespace crashgen {
+
+/* 128 bits that depend on the bytes of an image, not on the writes that led to them. */
+struct Digest {
+	uint64_t low = 0;
+	uint64_t high = 0;
+
+	bool operator==(const Digest &other) const { return low == other.low && high == other.high; }
+};
+
+struct DigestHash {
+	size_t operator()(const Digest &digest) const { return digest.low; }
+};
+
+class Image {
+      public:
+	/* @memory is the caller's, and reaches to the end of the last line. */
+	Image(uint8_t *memory, uint64_t size) : memory_(memory), size_(size) {}
+
+	const uint8_t *data() const { return memory_; }
+	uint64_t size() const { return size_; }
+	/* Digests compare only among images that started from the same bytes. */
+	Digest digest() const { return digest_; }
+
+	Line read(uint64_t line) const
+	{
+		Line bytes;
+
+		std::memcpy(bytes.data(), memory_ + line, line_size);
+		return bytes;
+	}
+
+	void write(uint64_t line, const Line &bytes);
+	/* Applies every store, as if all of them were durable. */
+	void apply(const Trace &trace);
+
+	/* When it ends, it undoes the writes that were made while it lived. */
+	class Scope {
+	      public:
+		explicit Scope(Image &image)
+			: image_(image), depth_(image.journal_.size()), digest_(image.digest_)
+		{
+		}
+		Scope(const Scope &) = delete;
+		Scope &operator=(const Scope &) = delete;
+		~Scope();
+
+	      private:
+		Image &image_;
+		size_t depth_;
+		Digest digest_;
+	};
+
+      private:
+	struct Saved {
+		uint64_t line;
+		Line bytes;
+	};
+
+	uint8_t *memory_;
+	uint64_t size_;
+	Digest digest_;
+	std::vector<Saved> journal_;
+};
+
+} // namespace crashgen
+
+#endif

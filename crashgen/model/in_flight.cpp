@@ -1,0 +1,253 @@
+// SPDX-License-Identifier: MIT
+#include "model/in_flight.h"
+
+#include <algorithm>
+#include <iterator>
+
+namespace crashgen {
+namespace {
+
+bool by_line(const Fragment &a, const Fragment &b)
+{
+	return a.line < b.line;
+}
+
+/* Follows the order from some units of one fragment, through its neighbours in one direction. */
+class Closure {
+      public:
+	Closure(const Fragment &start, uint64_t units)
+		: line_(start.line), reached_(units), crash_(start.crash), cached_(!start.streamed)
+	{
+	}
+
+	bool concerns(const Fragment &next) const
+	{
+		return next.line == line_ && next.crash == crash_;
+	}
+
+	/* The units of @next that are ordered with one reached so far. */
+	uint64_t reach(const Fragment &next)
+	{
+		uint64_t units = next.bytes;
+
+		if (!cached_ || next.streamed)
+			units &= whole_words(next.bytes & reached_);
+		reached_ |= units;
+		cached_ |= units && !next.streamed;
+		return units;
+	}
+
+      private:
+	uint64_t line_;
+	uint64_t reached_;
+	uint8_t crash_;
+	bool cached_;
+};
+
+} // namespace
+
+void Fragment::paint(Line &onto, uint64_t which) const
+{
+	if (which == whole_line) {
+		std::memcpy(onto.data(), data, line_size);
+		return;
+	}
+	for_each_run(which, [&](unsigned int at, unsigned int count) {
+		std::memcpy(&onto[at], data + (at - first), count);
+	});
+}
+
+size_t InFlight::lower_bound(uint64_t line) const
+{
+	auto below = [line](const Fragment &fragment) { return fragment.line < line; };
+
+	return std::partition_point(fragments_.begin(), fragments_.end(), below) -
+	       fragments_.begin();
+}
+
+size_t InFlight::end_of_line(size_t index) const
+{
+	size_t end = index + 1;
+
+	while (end < fragments_.size() && fragments_[end].line == fragments_[index].line)
+		end++;
+	return end;
+}
+
+size_t InFlight::find(const Fragment &copy) const
+{
+	size_t index = lower_bound(copy.line);
+
+	while (fragments_.at(index).store != copy.store || fragments_[index].crash != copy.crash)
+		index++;
+	return index;
+}
+
+void InFlight::keep(size_t index, uint64_t bytes)
+{
+	uint64_t units = whole_words(bytes) & fragments_[index].open();
+	Closure closure(fragments_[index], units);
+
+	fragments_[index].kept |= units;
+	while (units && index-- && closure.concerns(fragments_[index]))
+		fragments_[index].kept |= closure.reach(fragments_[index]);
+}
+
+void InFlight::lose(size_t index, uint64_t bytes)
+{
+	uint64_t units = whole_words(bytes) & fragments_[index].open();
+	Closure closure(fragments_[index], units);
+
+	fragments_[index].lost |= units;
+	while (units && ++index < fragments_.size() && closure.concerns(fragments_[index]))
+		fragments_[index].lost |= closure.reach(fragments_[index]);
+}
+
+void InFlight::keep_the_rest()
+{
+	for (Fragment &fragment : fragments_)
+		fragment.kept |= fragment.open();
+}
+
+void InFlight::lose_the_rest()
+{
+	for (Fragment &fragment : fragments_)
+		fragment.lost |= fragment.open();
+}
+
+/* Bugs hide at every grain and density, so each call draws its own. */
+void InFlight::choose_the_rest(Random &random)
+{
+	bool by_word = random.below(2);
+	bool mostly_kept = random.below(2);
+	uint64_t thinning = random.below(4);
+
+	for (size_t i = 0; i < fragments_.size(); i++) {
+		uint64_t bits = random.next();
+
+		for (uint64_t round = 0; round < thinning; round++)
+			bits &= bits >> (1U << round);
+		bits = by_word ? (bits & 0x0101010101010101ULL) * 0xff : -(bits & 1);
+		lose(i, mostly_kept ? bits : ~bits);
+		keep(i, whole_line);
+	}
+}
+
+void InFlight::reopen()
+{
+	for (Fragment &fragment : fragments_)
+		fragment.kept = fragment.lost = 0;
+}
+
+uint64_t InFlight::open_units() const
+{
+	uint64_t count = 0;
+
+	for (const Fragment &fragment : fragments_)
+		count += count_words(fragment.open() & fragment.live);
+	return count;
+}
+
+void InFlight::apply(Image &image) const
+{
+	for (size_t i = 0; i < fragments_.size();) {
+		if (!(fragments_[i].kept & fragments_[i].live)) {
+			i++;
+			continue;
+		}
+
+		uint64_t line = fragments_[i].line;
+		Line bytes = image.read(line);
+		for (size_t end = end_of_line(i); i < end; i++)
+			fragments_[i].paint(bytes, fragments_[i].kept & fragments_[i].live);
+		image.write(line, bytes);
+	}
+}
+
+void InFlight::add(const Trace &trace, uint32_t store, uint8_t crash)
+{
+	const Event &event = trace.events[store];
+	uint64_t end = event.offset + event.length;
+
+	for (uint64_t at = event.offset; at < end; at = line_of(at) + line_size) {
+		uint64_t bytes = bytes_in(line_of(at), at, end);
+
+		fragments_.push_back({line_of(at), bytes, bytes, 0, 0,
+				      trace.data(event) + (at - event.offset), store,
+				      static_cast<uint8_t>(at % line_size), crash,
+				      event.kind == Kind::stream});
+	}
+}
+
+void InFlight::sort()
+{
+	auto added = fragments_.begin() + static_cast<ptrdiff_t>(sorted_);
+
+	if (!std::is_sorted(added, fragments_.end(), by_line))
+		std::stable_sort(added, fragments_.end(), by_line);
+	std::inplace_merge(fragments_.begin(), added, fragments_.end(), by_line);
+	sorted_ = fragments_.size();
+}
+
+void InFlight::remove_kept()
+{
+	size_t left = 0;
+
+	for (Fragment &fragment : fragments_) {
+		fragment.bytes &= ~fragment.kept;
+		fragment.live &= ~fragment.kept;
+		fragment.kept = 0;
+		if (fragment.bytes)
+			fragments_[left++] = fragment;
+	}
+	fragments_.resize(left);
+	sorted_ = left;
+}
+
+InFlight InFlight::under(const InFlight &newer, const std::vector<Overwrite> &durable) const
+{
+	InFlight older;
+	InFlight both;
+
+	for (Fragment fragment : fragments_) {
+		fragment.bytes = fragment.open();
+		fragment.live &= fragment.bytes;
+		fragment.kept = fragment.lost = 0;
+		if (fragment.bytes)
+			older.fragments_.push_back(fragment);
+	}
+	std::vector<Fragment> &open = older.fragments_;
+	auto overwrite = [&](uint64_t line, uint64_t bytes, unsigned int crash) {
+		for (size_t i = older.lower_bound(line); i < open.size() && open[i].line == line; i++)
+			if (open[i].crash < crash)
+				open[i].live &= ~bytes;
+	};
+	/* What this crash kept of an earlier recovery is durable too, over the crashes before. */
+	for (const Fragment &fragment : fragments_)
+		if (fragment.crash && fragment.kept)
+			overwrite(fragment.line, fragment.kept, fragment.crash);
+	for (const Overwrite &write : durable)
+		overwrite(write.line, write.bytes, UINT8_MAX + 1);
+
+	/* A dead unit can still pass the order on between live ones, so only whole lines go. */
+	size_t left = 0;
+	for (size_t i = 0; i < open.size();) {
+		size_t end = older.end_of_line(i);
+		uint64_t live = 0;
+
+		for (size_t j = i; j < end; j++)
+			live |= open[j].live;
+		for (; i < end; i++)
+			if (live)
+				open[left++] = open[i];
+	}
+	open.resize(left);
+
+	both.fragments_.reserve(left + newer.fragments_.size());
+	std::merge(open.begin(), open.end(), newer.fragments_.begin(), newer.fragments_.end(),
+		   std::back_inserter(both.fragments_), by_line);
+	both.sorted_ = both.fragments_.size();
+	return both;
+}
+
+} // namespace crashgen

@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: MIT */
+/* What the hooks share. They are linked into the recorded library, but not instrumented. */
+#ifndef CRASHGEN_RECORDERS_BUILTIN_HOOKS_H
+#define CRASHGEN_RECORDERS_BUILTIN_HOOKS_H
+
+#include "tap.h"
+
+#define HOOK_EXPORT __attribute__((visibility("default")))
+
+extern struct crashgen_tap tap __attribute__((visibility("hidden")));
+
+void hook_range_load(const volatile void *addr, size_t length);
+void hook_image_store(uint64_t offset, size_t length, int streamed);
+
+/* For an aligned access of a few bytes, which cannot run past the end of the image. */
+static inline void hook_load(const volatile void *addr, uint64_t length)
+{
+	uint64_t offset = (uintptr_t)addr - tap.image;
+
+	if (offset >= tap.size)
+		return;
+	*tap.cursor++ = offset | length << CRASHGEN_ACCESS_LENGTH_SHIFT;
+	if (__builtin_expect(tap.cursor == tap.limit, 0))
+		tap.log_full(tap.context);
+}
+
+static inline void hook_store(const volatile void *addr, size_t length, int streamed)
+{
+	uint64_t offset = (uintptr_t)addr - tap.image;
+
+	if (__builtin_expect(offset < tap.size, 0))
+		hook_image_store(offset, length, streamed);
+}
+
+#endif

@@ -1,0 +1,351 @@
+// SPDX-License-Identifier: MIT
+#include "recorders/builtin/recorder.h"
+
+#include <algorithm>
+#include <cstdio>
+
+namespace crashgen {
+namespace {
+
+constexpr size_t page_size = 4096;
+constexpr size_t image_moat = 64ULL << 30;
+constexpr size_t heap_capacity = 1ULL << 30;
+constexpr size_t heap_step = 1 << 20;
+
+/* Past these, code counts as looping. Unlike a time-out, they are reached alike in every run. */
+constexpr size_t max_events = 8 << 20;
+constexpr unsigned int max_logs_a_call = 16;
+
+constexpr size_t log_bytes(uint64_t image_size)
+{
+	return ((2 << 20) + image_size / 8) * sizeof(Access);
+}
+
+Recorder &self(void *context)
+{
+	return *static_cast<Recorder *>(context);
+}
+
+[[noreturn]] void unseen_store(uint64_t offset)
+{
+	throw std::runtime_error("the trace does not give the last image: a store to byte " +
+				 std::to_string(offset) +
+				 " had no hook (inline assembly, an intrinsic, or a structure "
+				 "returned by value?)");
+}
+
+} // namespace
+
+Recorder::Recorder(RecordedLibrary &library)
+	: library_(library), tap_(library.tap()), image_(max_image, image_moat),
+	  heap_(heap_capacity, heap_capacity), log_(log_bytes(max_image), 0),
+	  sandbox_(library, image_)
+{
+	connect();
+}
+
+void Recorder::connect()
+{
+	tap_.image = reinterpret_cast<uintptr_t>(image_.data());
+	tap_.context = this;
+	tap_.log_full = [](void *context) { self(context).on_log_full(); };
+	tap_.store = [](void *context, uint64_t offset, uint64_t length, int streamed, void *frame) {
+		self(context).on_store(offset, length, streamed, frame);
+	};
+	tap_.overrun = [](void *context, uint64_t, uint64_t) {
+		self(context).sandbox_.abandon_outside(static_cast<int64_t>(self(context).image_size()));
+	};
+	tap_.flush = [](void *context, uint64_t offset, uint64_t length, void *frame) {
+		self(context).record(Kind::clwb, offset, length, frame);
+	};
+	tap_.fence = [](void *context, void *frame) { self(context).on_fence(frame); };
+	tap_.phase_enter = [](void *context, unsigned int phase) {
+		self(context).phases_[self(context).thread()].push_back(static_cast<uint8_t>(phase));
+	};
+	tap_.phase_leave = [](void *context) {
+		std::vector<uint8_t> &phases = self(context).phases_[self(context).thread()];
+
+		if (phases.size() > 1)
+			phases.pop_back();
+	};
+	tap_.move = std::memmove;
+	tap_.fill = std::memset;
+	tap_.compare = std::memcmp;
+	tap_.find = std::memchr;
+	tap_.measure = strnlen;
+	tap_.format = std::vsnprintf;
+}
+
+void Recorder::prepare(uint64_t image_size, unsigned int timeout)
+{
+	uint64_t old_size = image_.size();
+
+	if (!image_size || image_size % page_size || image_size > max_image)
+		throw BadInput("the image must be a multiple of 4 KiB, up to 2 GiB");
+	image_.resize(image_size);
+	if (image_size > old_size)
+		std::memset(image_.data() + old_size, poison, image_size - old_size);
+	log_.resize(log_bytes(image_size));
+	tap_.size = image_size;
+	tap_.limit = log() + log_.size() / sizeof(Access);
+	sandbox_.set_timeout(timeout);
+	faults_ = timeouts_ = 0;
+}
+
+void Recorder::start(Trace *trace, uint8_t phase)
+{
+	allocated_ = 0;
+	logs_filled_ = 0;
+	trace_ = trace;
+	tap_.recording = trace != nullptr;
+	tap_.cursor = log();
+	accesses_before_.clear();
+	for (std::vector<uint8_t> &phases : phases_)
+		phases.assign(1, phase);
+}
+
+std::optional<Fault> Recorder::guard(const std::function<void()> &body)
+{
+	std::optional<Fault> fault = sandbox_.run(body);
+
+	capture_store();
+	trace_ = nullptr;
+	tap_.recording = 0;
+	faults_ += fault.has_value();
+	timeouts_ += fault && fault->timed_out;
+	return fault;
+}
+
+Run Recorder::run(Subject &subject, uint64_t schedule_seed)
+{
+	Run run;
+
+	run_ = &run;
+	journal_limit_ = Journal::capacity / 2 - heap_step;
+	scheduler_.reset(schedule_seed);
+	start(&run.setup, 0);
+
+	std::optional<Fault> fault = guard([&] { run.violation = subject.run(*this); });
+	run_ = nullptr;
+	run.has_threads = scheduler_.has_chosen();
+	scheduler_.reset(0);
+	if (fault) {
+		run.violation = fault->violation;
+		run.fault_site = fault->site;
+		journal_.undo_all();
+		return run;
+	}
+	verify_and_undo(run.calls);
+	verify_and_undo(run.setup);
+	require_poison();
+	return run;
+}
+
+/* Going back from the last image to the first needs no second image to compare with. */
+void Recorder::verify_and_undo(const Trace &trace)
+{
+	for (auto event = trace.events.rbegin(); event != trace.events.rend(); ++event) {
+		if (!is_store(event->kind))
+			continue;
+
+		const uint8_t *at = image_.data() + event->offset;
+		if (std::memcmp(at, trace.data(*event), event->length) != 0)
+			unseen_store(std::mismatch(at, at + event->length, trace.data(*event)).first -
+				     image_.data());
+		journal_.undo_last();
+	}
+}
+
+void Recorder::require_poison() const
+{
+	std::array<uint8_t, page_size> poisoned{};
+
+	poisoned.fill(poison);
+	for (const uint8_t *at = image_.data(); at < image_.data() + image_.size(); at += page_size)
+		if (std::memcmp(at, poisoned.data(), page_size) != 0)
+			unseen_store(std::mismatch(at, at + page_size, poisoned.data()).first -
+				     image_.data());
+}
+
+Outcome Recorder::check(Subject &subject, bool record_recovery)
+{
+	const std::vector<std::string> &phases = library_.phases();
+	auto recovery = std::find(phases.begin(), phases.end(), "recovery") - phases.begin();
+	Outcome outcome;
+
+	journal_limit_ = std::min(Journal::capacity / 2 - heap_step, (64 << 20) + 4 * image_.size());
+	start(record_recovery ? &outcome.recovery : nullptr, static_cast<uint8_t>(recovery));
+
+	std::optional<Fault> fault = guard([&] {
+		subject.recover(*this);
+		capture_store();
+		accesses_before_.push_back(static_cast<uint32_t>(tap_.cursor - log()));
+		trace_ = nullptr;
+		tap_.recording = 0;
+		outcome.observation = subject.observe(*this);
+	});
+	journal_.undo_all();
+
+	auto accesses = static_cast<size_t>(tap_.cursor - log());
+	if (fault) {
+		outcome.fault = fault->violation;
+		outcome.fault_site = fault->site;
+		outcome.recovery = {};
+	}
+	outcome.accesses_known = true;
+	outcome.accesses.assign(reinterpret_cast<const Access *>(log()),
+				reinterpret_cast<const Access *>(log()) + accesses);
+	outcome.accesses_before = accesses_before_;
+	return outcome;
+}
+
+Recording Recorder::recording(const Trace &trace)
+{
+	std::map<uint32_t, uint32_t> numbers;
+	Recording recording;
+
+	recording.recorder = "builtin";
+	recording.traits = tells_streaming | tells_flushes | tells_threads | verified;
+	recording.image_size = image_.size();
+	recording.trace = trace;
+	for (Event &event : recording.trace.events) {
+		auto [number, is_new] = numbers.try_emplace(event.site, recording.sites.size());
+
+		if (is_new)
+			recording.sites.push_back(library_.site(event.site));
+		event.site = number->second;
+		while (recording.phases.size() <= event.phase)
+			recording.phases.push_back(
+				library_.phase(static_cast<uint8_t>(recording.phases.size())));
+	}
+	return recording;
+}
+
+void Recorder::log_access(Access access)
+{
+	*tap_.cursor++ = access.packed;
+	if (tap_.cursor == tap_.limit)
+		on_log_full();
+}
+
+/* Only a check needs its log. A run just counts, so it can go on for longer. */
+void Recorder::on_log_full()
+{
+	if (!run_ || ++logs_filled_ == max_logs_a_call)
+		sandbox_.abandon("hang", "millions of accesses to the image, and no end");
+	tap_.cursor = log();
+}
+
+void Recorder::on_store(uint64_t offset, uint64_t length, bool streamed, const void *frame)
+{
+	if (journal_.bytes() > journal_limit_)
+		sandbox_.abandon("hang", "stores of many times the size of the image, and no end");
+	log_access(Access::store(offset, length));
+	if (trace_) {
+		capture_store();
+		record(streamed ? Kind::stream : Kind::store, offset, length, frame);
+		uncaptured_ = trace_->events.size() - 1;
+	}
+	journal_.save(image_.data() + offset, length);
+}
+
+/* Another thread can matter both while this one's stores are in flight and once they are not. */
+void Recorder::on_fence(const void *frame)
+{
+	scheduler_.yield();
+	record(Kind::fence, 0, 0, frame);
+	scheduler_.yield();
+}
+
+void Recorder::record(Kind kind, uint64_t offset, uint64_t length, const void *frame)
+{
+	if (trace_->events.size() >= max_events)
+		sandbox_.abandon("hang", "millions of stores, flushes and fences, and no end");
+	trace_->events.push_back({kind, phases_[thread()].back(), static_cast<uint16_t>(thread()),
+				  library_.site_of_frame(frame), offset, length, 0});
+	if (!run_)
+		accesses_before_.push_back(static_cast<uint32_t>(tap_.cursor - log()));
+}
+
+/* A hook comes before its store, so the value is fetched later: before the next can change it. */
+void Recorder::capture_store()
+{
+	if (!uncaptured_)
+		return;
+
+	Event &event = trace_->events[*uncaptured_];
+	const uint8_t *at = image_.data() + event.offset;
+	event.payload = trace_->payloads.size();
+	trace_->payloads.insert(trace_->payloads.end(), at, at + event.length);
+	uncaptured_.reset();
+}
+
+void Recorder::require_run() const
+{
+	if (!run_)
+		throw std::logic_error("a subject used markers or threads outside run()");
+}
+
+void Recorder::record_marker(Kind kind, uint32_t call, const std::string &text)
+{
+	require_run();
+	capture_store();
+	trace_ = &run_->calls;
+	trace_->add({kind, 0, static_cast<uint16_t>(thread()), 0, call,
+		     std::min<size_t>(text.size(), 65536), 0},
+		    text.data());
+	logs_filled_ = 0;
+	tap_.cursor = log();
+	sandbox_.note_progress();
+}
+
+void Recorder::begin_call(uint32_t call, const std::string &text)
+{
+	record_marker(Kind::call_begin, call, text);
+}
+
+void Recorder::end_call(uint32_t call)
+{
+	record_marker(Kind::call_return, call, "");
+}
+
+void Recorder::read(void *to, const void *from, size_t len)
+{
+	uint64_t offset = reinterpret_cast<uintptr_t>(from) - tap_.image;
+
+	if (offset < image_.size() && len > image_.size() - offset)
+		sandbox_.abandon_outside(static_cast<int64_t>(image_.size()));
+	if (offset < image_.size() && len)
+		log_access(Access::load(offset, len));
+	std::memcpy(to, from, len);
+}
+
+void *Recorder::allocate(size_t size)
+{
+	if (size > heap_capacity - allocated_)
+		return nullptr;
+
+	uint8_t *memory = heap_.data() + allocated_;
+	allocated_ += line_of(size + line_size - 1);
+	if (allocated_ > heap_.size())
+		heap_.resize((allocated_ + heap_step - 1) / heap_step * heap_step);
+	return std::memset(memory, 0, size);
+}
+
+void Recorder::parallel(const std::vector<std::function<void()>> &bodies)
+{
+	require_run();
+	if (!scheduler_.parallel(bodies))
+		sandbox_.abandon("deadlock", "each thread waits for another");
+}
+
+void Recorder::wait(const std::function<bool()> &ready)
+{
+	if (ready())
+		return;
+	if (!thread())
+		sandbox_.abandon("deadlock", "the only thread waits for a lock");
+	scheduler_.wait(ready);
+}
+
+} // namespace crashgen

@@ -1,0 +1,25 @@
+// SPDX-License-Identifier: MIT
+/* The order in which states are tried at a point that has more of them than the budget. */
+#ifndef CRASHGEN_SEARCH_SAMPLER_H
+#define CRASHGEN_SEARCH_SAMPLER_H
+
+#include <functional>
+
+#include "model/in_flight.h"
+
+namespace crashgen {
+
+/*
+ * Decides every unit of @in_flight in one way after another, and calls @visit for each, until
+ * @budget of them were new. @visit returns whether its state was.
+ *
+ * None and all come first. Then, taking whole stores as the units: each alone, all but each, and
+ * pairs. Then the same with lines and with words, and last seeded random states. Small and recent
+ * stores come first, so that a size word is never crowded out by the data beside it.
+ */
+void sample(InFlight &in_flight, uint64_t budget, Random &random,
+	    const std::function<bool()> &visit);
+
+} // namespace crashgen
+
+#endif

@@ -1,0 +1,147 @@
+// SPDX-License-Identifier: MIT
+#include "search/state.h"
+
+#include <algorithm>
+#include <charconv>
+#include <tuple>
+
+#include "subject.h"
+
+namespace crashgen {
+namespace {
+
+class Parser {
+      public:
+	explicit Parser(const std::string &text) : at_(text.data()), end_(at_ + text.size()) {}
+
+	bool at_end() const { return at_ == end_; }
+	bool at(char mark) const { return !at_end() && *at_ == mark; }
+
+	bool accept(char mark)
+	{
+		bool found = at(mark);
+
+		at_ += found;
+		return found;
+	}
+
+	static void require(bool sound)
+	{
+		if (!sound)
+			throw BadInput("the state is not of the form POINT:STORE@OFFSET+LENGTH,...");
+	}
+
+	uint64_t number(uint64_t most)
+	{
+		uint64_t value = 0;
+		auto [next, error] = std::from_chars(at_, end_, value);
+
+		require(error == std::errc() && value <= most);
+		at_ = next;
+		return value;
+	}
+
+	Loss loss()
+	{
+		Loss loss{};
+
+		loss.store = static_cast<uint32_t>(number(UINT32_MAX));
+		require(accept('@'));
+		loss.offset = number(1ULL << 48);
+		require(accept('+'));
+		loss.length = number(1ULL << 48);
+		require(loss.length);
+		return loss;
+	}
+
+      private:
+	const char *at_;
+	const char *end_;
+};
+
+} // namespace
+
+std::string format_state(const State &state)
+{
+	std::string text;
+
+	for (const Crash &crash : state) {
+		text += (text.empty() ? "" : "/") + std::to_string(crash.point) + ":";
+		for (const Loss &loss : crash.lost)
+			text += (text.back() == ':' ? "" : ",") + std::to_string(loss.store) + "@" +
+				std::to_string(loss.offset) + "+" + std::to_string(loss.length);
+	}
+	return text;
+}
+
+State parse_state(const std::string &text)
+{
+	Parser parser(text);
+	State state;
+
+	do {
+		Crash &crash = state.emplace_back();
+
+		crash.point = static_cast<uint32_t>(parser.number(UINT32_MAX));
+		Parser::require(parser.accept(':'));
+		if (parser.at_end() || parser.at('/'))
+			continue;
+		do
+			crash.lost.push_back(parser.loss());
+		while (parser.accept(','));
+	} while (parser.accept('/'));
+	Parser::require(parser.at_end());
+	return state;
+}
+
+std::vector<Loss> losses(const std::vector<Fragment> &fragments, uint8_t crash)
+{
+	std::vector<Loss> runs;
+	std::vector<Loss> merged;
+
+	for (const Fragment &fragment : fragments) {
+		if (fragment.crash != crash)
+			continue;
+		for_each_run(fragment.bytes & ~fragment.kept, [&](uint64_t first, uint64_t count) {
+			runs.push_back({fragment.store, fragment.line + first, count});
+		});
+	}
+	std::sort(runs.begin(), runs.end(), [](const Loss &a, const Loss &b) {
+		return std::tie(a.store, a.offset) < std::tie(b.store, b.offset);
+	});
+	for (const Loss &run : runs) {
+		if (!merged.empty() && merged.back().store == run.store &&
+		    merged.back().offset + merged.back().length == run.offset)
+			merged.back().length += run.length;
+		else
+			merged.push_back(run);
+	}
+	return merged;
+}
+
+bool choose(InFlight &in_flight, const std::vector<Loss> &lost)
+{
+	const std::vector<Fragment> &fragments = in_flight.fragments();
+	bool all_found = true;
+
+	in_flight.reopen();
+	for (const Loss &loss : lost) {
+		uint64_t end = loss.offset + loss.length;
+		bool found = false;
+
+		for (size_t i = in_flight.lower_bound(line_of(loss.offset));
+		     i < fragments.size() && fragments[i].line < end; i++) {
+			uint64_t bytes = bytes_in(fragments[i].line, loss.offset, end);
+
+			if (fragments[i].store != loss.store || !(bytes & fragments[i].bytes))
+				continue;
+			in_flight.lose(i, bytes);
+			found = true;
+		}
+		all_found &= found;
+	}
+	in_flight.keep_the_rest();
+	return all_found;
+}
+
+} // namespace crashgen

@@ -1,0 +1,102 @@
+// SPDX-License-Identifier: MIT
+/* What a program did to an image, in program order. Every recorder produces this. */
+#ifndef CRASHGEN_TRACE_TRACE_H
+#define CRASHGEN_TRACE_TRACE_H
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace crashgen {
+
+/* The values are those of the file format. */
+enum class Kind : uint8_t {
+	store = 0,  /* cached */
+	stream = 1, /* non-temporal */
+	clwb = 2,
+	clflushopt = 3,
+	clflush = 4,
+	fence = 5,
+	locked = 6, /* the fence of a locked instruction; its store is an event of its own */
+	msync = 7,
+	call_begin = 8,
+	call_return = 9,
+	marker = 10,
+};
+
+constexpr bool is_store(Kind kind)
+{
+	return kind == Kind::store || kind == Kind::stream;
+}
+
+constexpr bool is_flush(Kind kind)
+{
+	return kind == Kind::clwb || kind == Kind::clflushopt || kind == Kind::clflush;
+}
+
+constexpr bool is_marker(Kind kind)
+{
+	return kind == Kind::call_begin || kind == Kind::call_return || kind == Kind::marker;
+}
+
+constexpr bool has_payload(Kind kind)
+{
+	return is_store(kind) || is_marker(kind);
+}
+
+struct Event {
+	Kind kind = Kind::fence;
+	uint8_t phase = 0; /* an index into the recorder's phases */
+	uint16_t thread = 0;
+	uint32_t site = 0;   /* an index into its sites */
+	uint64_t offset = 0; /* in the image; for a call's markers, its number */
+	uint64_t length = 0; /* of the range, or of a marker's text */
+	uint64_t payload = 0; /* where the bytes stored, or the text, lie in Trace::payloads */
+};
+
+struct Trace {
+	std::vector<Event> events;
+	std::vector<uint8_t> payloads;
+
+	/* @payload is event.length bytes, if the kind has any. */
+	void add(Event event, const void *payload = nullptr)
+	{
+		event.payload = payloads.size();
+		if (has_payload(event.kind) && event.length) {
+			const auto *bytes = static_cast<const uint8_t *>(payload);
+
+			payloads.insert(payloads.end(), bytes, bytes + event.length);
+		}
+		events.push_back(event);
+	}
+
+	const uint8_t *data(const Event &event) const { return payloads.data() + event.payload; }
+
+	std::string_view text(const Event &event) const
+	{
+		return {reinterpret_cast<const char *>(data(event)), event.length};
+	}
+};
+
+/* A source location. */
+struct Site {
+	std::string file;
+	uint32_t line = 0; /* 0 if unknown */
+	std::string function;
+
+	std::string label() const { return line ? file + ":" + std::to_string(line) : file; }
+};
+
+/* Names for the numbers in events. A recorder may look them up late. */
+class Legend {
+      public:
+	virtual ~Legend() = default;
+	virtual Site site(uint32_t index) = 0;
+	virtual std::string phase(uint8_t index) const = 0;
+};
+
+} // namespace crashgen
+
+#endif

@@ -1,0 +1,120 @@
+// SPDX-License-Identifier: MIT
+#include "worker/answers.h"
+
+#include "worker/job.h"
+
+namespace crashgen {
+namespace {
+
+/* A failure that cannot be shrunk may lose thousands of stores. The state still names them all. */
+constexpr size_t max_stores_listed = 64;
+
+json::Object &add_counts(json::Object &object, const Counts &counts)
+{
+	return object.number("crash_points", counts.exhaustive_points + counts.bounded_points)
+		.number("exhaustive_points", counts.exhaustive_points)
+		.number("bounded_points", counts.bounded_points)
+		.number("quiet_points", counts.quiet_points)
+		.number("states_checked", counts.states_checked)
+		.number("states_cached", counts.states_cached)
+		.number("states_pruned", counts.states_pruned);
+}
+
+json::Object located(const Site &site, const std::string &phase, unsigned int thread)
+{
+	json::Object object;
+
+	object.text("site", site.label()).text("function", site.function);
+	return object.text("phase", phase).number("thread", thread);
+}
+
+std::string store_list(const std::vector<StoreNote> &stores)
+{
+	json::Strings items;
+
+	for (size_t i = 0; i < stores.size() && i < max_stores_listed; i++)
+		items.push_back(located(stores[i].site, stores[i].phase, stores[i].thread)
+					.text("what", stores[i].what)
+					.number("offset", stores[i].offset)
+					.number("bytes", stores[i].bytes)
+					.str());
+	return json::array(items);
+}
+
+} // namespace
+
+json::Object answer(const char *type, const std::string &id)
+{
+	return json::Object().text("type", type).text("id", id);
+}
+
+std::string error_line(const std::string &id, const char *kind, const std::string &message)
+{
+	return answer("error", id).text("kind", kind).text("message", message).str();
+}
+
+std::string done_line(const std::string &id, const Summary &summary, const Legend &legend)
+{
+	json::Strings rows;
+	json::Object totals;
+	Counts sum;
+	uint64_t in_recovery = 0;
+
+	for (const auto &[key, counts] : summary.coverage.counts) {
+		auto [depth, phase] = key;
+		json::Object row;
+
+		row.text("phase", phase == phase_of_return ? "return"
+							   : legend.phase(static_cast<uint8_t>(phase)));
+		rows.push_back(add_counts(row.number("depth", depth), counts).str());
+		sum.exhaustive_points += counts.exhaustive_points;
+		sum.bounded_points += counts.bounded_points;
+		sum.quiet_points += counts.quiet_points;
+		sum.states_checked += counts.states_checked;
+		sum.states_cached += counts.states_cached;
+		sum.states_pruned += counts.states_pruned;
+		in_recovery += depth > 1 ? counts.states_checked : 0;
+	}
+	add_counts(totals, sum).number("recovery_states_checked", in_recovery);
+	return answer("done", id)
+		.flag("complete", summary.complete)
+		.number("failures", summary.failures)
+		.number("failing_states", summary.coverage.failing_states)
+		.number("schedules", summary.schedules)
+		.raw("seconds", std::to_string(summary.seconds))
+		.number("states_audited", summary.coverage.states_audited)
+		.raw("totals", totals.str())
+		.raw("coverage", json::array(rows))
+		.str();
+}
+
+json::Object &add_failure(json::Object &object, const Failure &failure, uint64_t schedule)
+{
+	json::Strings running;
+	json::Strings crashes;
+
+	running.reserve(failure.running.size());
+	for (const CallNote &call : failure.running)
+		running.push_back(json::Object().number("call", call.call).text("text", call.text).str());
+	crashes.reserve(failure.crashes.size());
+	for (const CrashNote &crash : failure.crashes)
+		crashes.push_back(located(crash.site, crash.phase, crash.thread)
+					  .text("where", crash.where)
+					  .raw("durable", store_list(crash.durable))
+					  .raw("lost", store_list(crash.lost))
+					  .number("stores_lost", crash.lost.size())
+					  .str());
+	return object.text("cause", failure.cause)
+		.text("rule", failure.violation.rule)
+		.text("expected", failure.violation.expected)
+		.text("found", failure.violation.found)
+		.text("state", failure.state.empty() ? state_of_run : format_state(failure.state))
+		.number("schedule", schedule)
+		.number("depth", failure.state.size())
+		.raw("call", failure.call ? std::to_string(failure.call->call) : "null")
+		.text("call_text", failure.call ? failure.call->text : "")
+		.raw("running", json::array(running))
+		.raw("crashes", json::array(crashes));
+}
+
+} // namespace crashgen

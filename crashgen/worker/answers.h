@@ -1,0 +1,29 @@
+// SPDX-License-Identifier: MIT
+/* The lines that the worker prints. */
+#ifndef CRASHGEN_WORKER_ANSWERS_H
+#define CRASHGEN_WORKER_ANSWERS_H
+
+#include "search/explain.h"
+#include "search/search.h"
+#include "worker/json.h"
+
+namespace crashgen {
+
+struct Summary {
+	Coverage coverage;
+	bool complete = true;
+	uint64_t failures = 0;
+	uint64_t schedules = 0;
+	double seconds = 0;
+};
+
+json::Object answer(const char *type, const std::string &id);
+std::string error_line(const std::string &id, const char *kind, const std::string &message);
+std::string done_line(const std::string &id, const Summary &summary, const Legend &legend);
+
+/* Adds every key of a failure but "confirmed". */
+json::Object &add_failure(json::Object &object, const Failure &failure, uint64_t schedule);
+
+} // namespace crashgen
+
+#endif

@@ -1,0 +1,19 @@
+// SPDX-License-Identifier: MIT
+/*
+ * The worker's first process. It never runs the code under test, so each child that it forks is
+ * fresh. One child, the runner, does job after job. If a check kills it, the job starts again in a
+ * new runner that takes the death as that image's outcome. Another child confirms each failure.
+ */
+#ifndef CRASHGEN_WORKER_SUPERVISOR_H
+#define CRASHGEN_WORKER_SUPERVISOR_H
+
+#include "subject.h"
+
+namespace crashgen {
+
+/* The whole of a worker's main(). */
+int worker_main(int argc, char **argv, SubjectFactory &make_subject);
+
+} // namespace crashgen
+
+#endif
