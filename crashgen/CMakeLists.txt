@@ -35,15 +35,18 @@ target_link_libraries(crashgen_worker PUBLIC crashgen ${CMAKE_DL_LIBS})
 # The fortified longjmp refuses to leave a coroutine's stack.
 target_compile_options(crashgen_worker PRIVATE -U_FORTIFY_SOURCE)
 
-# Line tables are enough for a profile, and full debug information slows a user's first run.
+# A user's first run waits for this build. Line tables are enough for a profile, and a unity build
+# takes half the time; a build with tests goes without, so that clang-tidy finds each file.
 foreach(target crashgen crashgen_worker)
   target_compile_options(${target} PRIVATE $<$<CONFIG:RelWithDebInfo>:-g1>)
+  if(NOT CTFS_TESTS)
+    set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  endif()
 endforeach()
 
 add_subdirectory(recorders/builtin)
 
-if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/subjects/CMakeLists.txt")
-  add_subdirectory(subjects)
-  add_executable(crashgen-worker worker/main.cpp)
-  target_link_libraries(crashgen-worker PRIVATE crashgen_worker crashgen_subjects)
-endif()
+add_subdirectory(subjects)
+
+add_executable(crashgen-worker worker/main.cpp)
+target_link_libraries(crashgen-worker PRIVATE crashgen_worker crashgen_subjects)

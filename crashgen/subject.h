@@ -30,7 +30,7 @@ constexpr uint8_t poison = 0xdb;
 
 /* The recorded build of the code under test. It stays loaded for the life of the process. */
 class Library {
-      public:
+public:
 	virtual ~Library() = default;
 	/* Throws BadInput if there is no such symbol. */
 	virtual void *symbol(const char *name) const = 0;
@@ -45,7 +45,7 @@ class Library {
 
 /* What a subject runs on. It is the same object, with the same image address, throughout a job. */
 class Machine {
-      public:
+public:
 	virtual ~Machine() = default;
 
 	/* Aligned to 2 MiB. Only the library, and read() below, may touch it. */
@@ -69,15 +69,18 @@ class Machine {
 	virtual void end_call(uint32_t call) = 0;
 
 	/*
-	 * Runs up to 8 bodies as threads 1, 2, ... until all have returned; for run() only. They are
-	 * coroutines, and switch only at fences, yield() and wait(), as the job's schedule says.
+	 * Runs up to 8 bodies as threads 1, 2, ... until all have returned; for run() only. They
+	 * are coroutines, and switch only at fences, yield() and wait(), as the job's schedule
+	 * says.
 	 */
 	virtual void parallel(const std::vector<std::function<void()>> &bodies) = 0;
 	/* 0 outside parallel(). */
 	virtual unsigned int thread() const = 0;
-	/* Another thread may run now. Call it at lock operations. Does nothing outside parallel(). */
+	/* Another thread may run now. Call it at lock operations. Does nothing outside parallel().
+	 */
 	virtual void yield() = 0;
-	/* Blocks until @ready. If no thread can go on, also outside parallel(), that is a finding. */
+	/* Blocks until @ready. If no thread can go on, also outside parallel(), that is a finding.
+	 */
 	virtual void wait(const std::function<bool()> &ready) = 0;
 };
 
@@ -90,8 +93,8 @@ struct CallMarker {
 /* When the first crash came. Later crashes, in recovery, do not change what is allowed. */
 struct Moment {
 	std::vector<CallMarker> markers; /* all that came before it, in order */
-	std::vector<uint32_t> running;	 /* calls begun that have not returned */
-	size_t returned = 0;		 /* how many calls have returned */
+	std::vector<uint32_t> running;   /* calls begun that have not returned */
+	size_t returned = 0;             /* how many calls have returned */
 	std::vector<std::string> labels; /* the markers of a program that has no calls, in order */
 };
 
@@ -112,7 +115,7 @@ struct Violation {
  * recover() must start from nothing, and resources belong in members, not in locals.
  */
 class Subject {
-      public:
+public:
 	virtual ~Subject() = default;
 
 	/* A multiple of 4 KiB, up to 2 GiB. Each run scans the image twice, so keep it small. */
@@ -128,14 +131,15 @@ class Subject {
 	virtual void recover(Machine &machine) = 0;
 
 	/*
-	 * Follows each recover(), failed or not. Runs every check, and may store to the image. Returns
-	 * all that judge() needs, in any encoding. With recover() it must be a pure function of the
-	 * image: the same loads, stores and result whatever the moment, the schedule or the states
-	 * before. Results are cached and compared, so shorter is faster.
+	 * Follows each recover(), failed or not. Runs every check, and may store to the image.
+	 * Returns all that judge() needs, in any encoding. With recover() it must be a pure
+	 * function of the image: the same loads, stores and result whatever the moment, the
+	 * schedule or the states before. Results are cached and compared, so shorter is faster.
 	 */
 	virtual std::string observe(Machine &machine) = 0;
 
-	/* Whether @observation is allowed at @moment of the last run(). Must not touch the image. */
+	/* Whether @observation is allowed at @moment of the last run(). Must not touch the image.
+	 */
 	virtual std::optional<Violation> judge(const std::string &observation,
 					       const Moment &moment) = 0;
 };

@@ -16,7 +16,10 @@ struct Digest {
 	uint64_t low = 0;
 	uint64_t high = 0;
 
-	bool operator==(const Digest &other) const { return low == other.low && high == other.high; }
+	bool operator==(const Digest &other) const
+	{
+		return low == other.low && high == other.high;
+	}
 };
 
 struct DigestHash {
@@ -24,7 +27,7 @@ struct DigestHash {
 };
 
 class Image {
-      public:
+public:
 	/* @memory is the caller's, and reaches to the end of the last line. */
 	Image(uint8_t *memory, uint64_t size) : memory_(memory), size_(size) {}
 
@@ -47,7 +50,7 @@ class Image {
 
 	/* When it ends, it undoes the writes that were made while it lived. */
 	class Scope {
-	      public:
+	public:
 		explicit Scope(Image &image)
 			: image_(image), depth_(image.journal_.size()), digest_(image.digest_)
 		{
@@ -56,13 +59,13 @@ class Image {
 		Scope &operator=(const Scope &) = delete;
 		~Scope();
 
-	      private:
+	private:
 		Image &image_;
 		size_t depth_;
 		Digest digest_;
 	};
 
-      private:
+private:
 	struct Saved {
 		uint64_t line;
 		Line bytes;

@@ -14,7 +14,7 @@ bool by_line(const Fragment &a, const Fragment &b)
 
 /* Follows the order from some units of one fragment, through its neighbours in one direction. */
 class Closure {
-      public:
+public:
 	Closure(const Fragment &start, uint64_t units)
 		: line_(start.line), reached_(units), crash_(start.crash), cached_(!start.streamed)
 	{
@@ -37,7 +37,7 @@ class Closure {
 		return units;
 	}
 
-      private:
+private:
 	uint64_t line_;
 	uint64_t reached_;
 	uint8_t crash_;
@@ -218,7 +218,8 @@ InFlight InFlight::under(const InFlight &newer, const std::vector<Overwrite> &du
 	}
 	std::vector<Fragment> &open = older.fragments_;
 	auto overwrite = [&](uint64_t line, uint64_t bytes, unsigned int crash) {
-		for (size_t i = older.lower_bound(line); i < open.size() && open[i].line == line; i++)
+		for (size_t i = older.lower_bound(line); i < open.size() && open[i].line == line;
+		     i++)
 			if (open[i].crash < crash)
 				open[i].live &= ~bytes;
 	};

@@ -27,11 +27,11 @@ namespace crashgen {
 struct Fragment {
 	uint64_t line;
 	uint64_t bytes; /* in flight */
-	uint64_t live;	/* those of them that no recovery has durably overwritten since */
+	uint64_t live;  /* those of them that no recovery has durably overwritten since */
 	uint64_t kept;
 	uint64_t lost;
 	const uint8_t *data; /* the value of byte @first of the line, and on */
-	uint32_t store;	     /* the index of its event */
+	uint32_t store;      /* the index of its event */
 	uint8_t first;
 	uint8_t crash; /* 0 for the run, 1 for the first recovery, ...; each has its own order */
 	bool streamed;
@@ -41,7 +41,7 @@ struct Fragment {
 };
 
 class InFlight {
-      public:
+public:
 	/* Sorted by line, then oldest first. */
 	const std::vector<Fragment> &fragments() const { return fragments_; }
 	bool empty() const { return fragments_.empty(); }
@@ -82,7 +82,7 @@ class InFlight {
 	 */
 	InFlight under(const InFlight &newer, const std::vector<Overwrite> &durable) const;
 
-      private:
+private:
 	std::vector<Fragment> fragments_;
 	size_t sorted_ = 0;
 };

@@ -33,8 +33,8 @@ struct Rules {
 
 struct Point {
 	enum class Place : uint8_t {
-		before,	      /* the next event */
-		inside,	      /* the next event, a wide store */
+		before,       /* the next event */
+		inside,       /* the next event, a wide store */
 		after_return, /* the last event */
 		end,
 	};
@@ -46,7 +46,7 @@ struct Point {
 
 /* Walks a trace from crash point to crash point, and keeps the image at what is durable. */
 class Model {
-      public:
+public:
 	/* @crash is 0 for a run, 1 for the recovery after it, and so on. The image is put back. */
 	Model(const Trace &trace, const Rules &rules, Image &image, uint8_t crash = 0);
 
@@ -59,7 +59,7 @@ class Model {
 	/* For a recovery, all that it has made durable so far. */
 	const std::vector<InFlight::Overwrite> &durable() const { return durable_; }
 
-      private:
+private:
 	bool stop(Point::Place place);
 	bool stop_before(const Event &event);
 	void execute(const Event &event);

@@ -45,7 +45,7 @@ struct Outcome {
 };
 
 class Checker {
-      public:
+public:
 	virtual ~Checker() = default;
 	/* Recovers and checks @image, and leaves it as it was. */
 	virtual Outcome check(const Image &image) = 0;
@@ -60,7 +60,7 @@ class Checker {
  * inside a call can be illegal once the call has returned.
  */
 class Observer {
-      public:
+public:
 	explicit Observer(Checker &checker) : checker_(checker) {}
 
 	struct Result {
@@ -72,7 +72,7 @@ class Observer {
 	std::optional<Violation> judge(const Outcome &outcome, const Moment &moment);
 	Checker &checker() { return checker_; }
 
-      private:
+private:
 	Checker &checker_;
 	std::unordered_map<Digest, std::shared_ptr<const Outcome>, DigestHash> cache_;
 	size_t bytes_ = 0;

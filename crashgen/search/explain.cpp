@@ -20,14 +20,15 @@ std::optional<CallNote> find_call(const Trace &trace, size_t events, std::option
 			return CallNote{static_cast<uint32_t>(event.offset),
 					std::string(trace.text(event))};
 	}
-	return call ? std::optional(CallNote{*call, ""}) : std::nullopt;
+	return std::nullopt;
 }
 
 /* The call that was executing at @point, or that had just returned. */
 std::optional<CallNote> call_at(const Trace &trace, const Point &point, const Moment &moment)
 {
 	bool in_call = point.place != Point::Place::after_return &&
-		       point.events < trace.events.size() && !is_marker(trace.events[point.events].kind);
+		       point.events < trace.events.size() &&
+		       !is_marker(trace.events[point.events].kind);
 
 	for (auto marker = moment.markers.rbegin(); marker != moment.markers.rend(); ++marker)
 		if (!in_call || marker->thread == trace.events[point.events].thread)
@@ -53,8 +54,12 @@ StoreNote note_store(const Trace &trace, const Loss &part, Legend &legend)
 		else
 			what << " = " << std::dec << value;
 	}
-	return {what.str(),  legend.site(event.site), legend.phase(event.phase),
-		part.offset, part.length,	      event.thread};
+	return {what.str(),
+		legend.site(event.site),
+		legend.phase(event.phase),
+		part.offset,
+		part.length,
+		event.thread};
 }
 
 /* One entry a store, with its first lost byte and the number lost. */
@@ -160,10 +165,13 @@ void add_fault_site(Failure &failure, std::optional<uint32_t> fault_site, Legend
 		return;
 
 	Site site = legend.site(*fault_site);
-	/* Where a loop is stopped is chance, so for one only the function counts. */
-	failure.violation.found += failure.violation.rule == "hang"
-					   ? ", in " + site.function
-					   : ", at " + site.label() + " in " + site.function;
+	/* Where a loop is stopped is chance, so a hang is not grouped by it. */
+	if (failure.violation.rule == "hang") {
+		failure.violation.found += ", in " + site.function;
+		return;
+	}
+	failure.violation.found += ", at " + site.label() + " in " + site.function;
+	failure.cause = failure.violation.rule + "|" + site.label();
 }
 
 } // namespace
@@ -182,7 +190,6 @@ Failure explain(Replayer &replayer, const Replay &replay, Legend &legend)
 	for (uint32_t call : replayer.moment().running)
 		if (auto note = find_call(*first.trace, first.point.events, call))
 			failure.running.push_back(*note);
-	add_fault_site(failure, replay.outcome->fault_site, legend);
 
 	for (size_t crash = 0; crash < replay.scenes.size(); crash++) {
 		const Trace &trace = *replay.scenes[crash].trace;
@@ -193,17 +200,21 @@ Failure explain(Replayer &replayer, const Replay &replay, Legend &legend)
 			note.lost.push_back(note_store(trace, loss, legend));
 			sites.insert(note.lost.back().site.label());
 		}
-		for (uint32_t store : durable_stores(replayer, replay, crash, failure.violation.rule))
-			note.durable.push_back(note_store(trace, whole_store(trace, store), legend));
+		for (uint32_t store :
+		     durable_stores(replayer, replay, crash, failure.violation.rule))
+			note.durable.push_back(
+				note_store(trace, whole_store(trace, store), legend));
 
 		/* A bug in recovery is the same bug whichever crash came first. */
 		if (crash + 1 == replay.scenes.size()) {
-			failure.cause += "|" + (note.site.file.empty() ? note.phase : note.site.label());
+			failure.cause +=
+				"|" + (note.site.file.empty() ? note.phase : note.site.label());
 			for (const std::string &site : sites)
 				failure.cause += "|" + site;
 		}
 		failure.crashes.push_back(std::move(note));
 	}
+	add_fault_site(failure, replay.outcome->fault_site, legend);
 	return failure;
 }
 

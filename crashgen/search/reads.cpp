@@ -7,7 +7,7 @@ namespace crashgen {
 namespace {
 
 class Settler {
-      public:
+public:
 	Settler(InFlight &in_flight, const Image &durable, uint64_t limit)
 		: in_flight_(in_flight), fragments_(in_flight.fragments()), durable_(durable),
 		  limit_(limit), settled_(fragments_.size())
@@ -42,7 +42,7 @@ class Settler {
 		}
 	}
 
-      private:
+private:
 	static constexpr uint64_t bucket_size = 256;
 	static constexpr size_t buckets = 8192;
 

@@ -16,7 +16,7 @@ bool seek(Model &model, uint32_t point)
 }
 
 class Shrinker {
-      public:
+public:
 	Shrinker(Replayer &replayer, Replay failing, std::string rule)
 		: replayer_(replayer), best_(std::move(failing)), rule_(std::move(rule))
 	{
@@ -34,7 +34,7 @@ class Shrinker {
 		return std::move(best_);
 	}
 
-      private:
+private:
 	static uint64_t lost_bytes(const State &state)
 	{
 		uint64_t bytes = 0;
@@ -141,7 +141,8 @@ std::optional<Replay> Replayer::replay(const State &state, const Inspect &inspec
 {
 	Replay replay;
 
-	if (!descend(state, {nullptr, &trace_, model_.point(), model_.in_flight()}, replay, inspect))
+	if (!descend(state, {nullptr, &trace_, model_.point(), model_.in_flight()}, replay,
+		     inspect))
 		return std::nullopt;
 	replay.violation = observer_.judge(*replay.outcome, moment_);
 	return replay;
@@ -177,8 +178,8 @@ bool Replayer::descend(const State &state, Scene scene, Replay &replay, const In
 
 	Model model(outcome->recovery, rules_, image_, crash + 1);
 	return seek(model, state[crash + 1].point) &&
-	       descend(state, {outcome, &outcome->recovery, model.point(), model.in_flight()}, replay,
-		       inspect);
+	       descend(state, {outcome, &outcome->recovery, model.point(), model.in_flight()},
+		       replay, inspect);
 }
 
 Replay shrink(Replayer &replayer, Replay failing)

@@ -27,14 +27,15 @@ struct Replay {
 
 /* Replays the states whose first crash is at one point. It holds the image there while it lives. */
 class Replayer {
-      public:
+public:
 	/* Throws BadInput if @trace has no such point. */
 	Replayer(const Trace &trace, const Rules &rules, Image &image, Observer &observer,
 		 uint32_t point);
 
 	using Inspect = std::function<void(const Image &)>;
 
-	/* Nothing, if a recovery has no such point. @inspect is shown the last image, unrecovered. */
+	/* Nothing, if a recovery has no such point. @inspect is shown the last image, unrecovered.
+	 */
 	std::optional<Replay> replay(const State &state, const Inspect &inspect = {});
 
 	/* Whether @state exists and breaks @rule. */
@@ -43,7 +44,7 @@ class Replayer {
 	const Moment &moment() const { return moment_; }
 	bool exhausted() const { return observer_.checker().exhausted(); }
 
-      private:
+private:
 	bool descend(const State &state, Scene scene, Replay &replay, const Inspect &inspect);
 
 	const Trace &trace_;

@@ -26,7 +26,8 @@ std::vector<Group> whole_stores(const InFlight &in_flight)
 		const Fragment &fragment = in_flight.fragments()[i];
 
 		if (fragment.live)
-			newest_first[{fragment.crash, fragment.store}].push_back({i, fragment.live});
+			newest_first[{fragment.crash, fragment.store}].push_back(
+				{i, fragment.live});
 	}
 	for (auto &[store, group] : newest_first) {
 		uint64_t words = 0;
@@ -43,7 +44,8 @@ std::vector<Group> whole_stores(const InFlight &in_flight)
 	return stores;
 }
 
-/* Up to about @limit lines or words. Each store goes from its ends inward: ends are the ragged part. */
+/* Up to about @limit lines or words. Each store goes from its ends inward: ends are the ragged
+ * part. */
 std::vector<Group> split(const std::vector<Group> &stores, bool into_words, uint64_t limit)
 {
 	std::vector<Group> pieces;
@@ -64,7 +66,7 @@ std::vector<Group> split(const std::vector<Group> &stores, bool into_words, uint
 }
 
 class Sampler {
-      public:
+public:
 	Sampler(InFlight &in_flight, uint64_t budget, const std::function<bool()> &visit)
 		: in_flight_(in_flight), visit_(visit), left_(budget)
 	{
@@ -116,7 +118,7 @@ class Sampler {
 		}
 	}
 
-      private:
+private:
 	bool more() const { return left_ > floor_ && repeats_; }
 	void visit() { (visit_() ? left_ : repeats_)--; }
 

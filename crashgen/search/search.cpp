@@ -47,7 +47,7 @@ int phase_at(const Trace &trace, const Point &point, bool in_recovery)
 }
 
 class Search {
-      public:
+public:
 	Search(Image &image, Observer &observer, const SearchOptions &options, Coverage &coverage)
 		: image_(image), observer_(observer), options_(options), coverage_(coverage)
 	{
@@ -62,12 +62,13 @@ class Search {
 			advance(moment_, trace, events, model.point().events);
 			events = model.point().events;
 			point_failed_ = false;
-			explore(model.in_flight(), model.point(), phase_at(trace, model.point(), false));
+			explore(model.in_flight(), model.point(),
+				phase_at(trace, model.point(), false));
 		}
 		return std::move(result_);
 	}
 
-      private:
+private:
 	/* One of the crashes that led to the image. */
 	struct Level {
 		uint32_t point;
@@ -92,8 +93,13 @@ class Search {
 	void explore(InFlight in_flight, const Point &point, int phase)
 	{
 		auto depth = static_cast<unsigned int>(levels_.size() + 1);
-		uint64_t seed = combine(depth > 1 ? levels_.back()->seed : options_.seed, point.number);
-		Level level{point.number, std::move(in_flight), coverage_.counts[{depth, phase}], seed, {}};
+		uint64_t seed =
+			combine(depth > 1 ? levels_.back()->seed : options_.seed, point.number);
+		Level level{point.number,
+			    std::move(in_flight),
+			    coverage_.counts[{depth, phase}],
+			    seed,
+			    {}};
 		std::vector<Branch> branches(1);
 
 		levels_.push_back(&level);
@@ -132,7 +138,8 @@ class Search {
 
 			std::vector<Dependence> found =
 				settle_reads(level.in_flight, image_, *outcome, room);
-			if (found.size() > room || (point_failed_ && observer_.checker().exhausted()))
+			if (found.size() > room ||
+			    (point_failed_ && observer_.checker().exhausted()))
 				return false;
 			pruned += level.in_flight.open_units();
 			audit(level, *outcome);
@@ -150,7 +157,8 @@ class Search {
 	{
 		std::unordered_set<uint64_t> recoveries;
 		Random random(level.seed);
-		/* One more, for the state that keeps nothing: it is checked, but not yet crashed. */
+		/* One more, for the state that keeps nothing: it is checked, but not yet crashed.
+		 */
 		bool first = true;
 
 		sample(level.in_flight, options_.budget - level.spent + 1, random, [&] {
@@ -185,10 +193,12 @@ class Search {
 	/*
 	 * Crashes the recovery of the image. At each of its points, only the units that it has read
 	 * by then are decided: the next recovery may read the others, even those that this one has
-	 * overwritten. Its points up to access @fork are its parent's too, and are left to the parent.
+	 * overwritten. Its points up to access @fork are its parent's too, and are left to the
+	 * parent.
 	 */
 	void crash_recovery(Level &level, const Outcome &outcome,
-			    const std::vector<Dependence> &dependences, std::optional<uint32_t> fork)
+			    const std::vector<Dependence> &dependences,
+			    std::optional<uint32_t> fork)
 	{
 		Model model(outcome.recovery, options_.rules, image_,
 			    static_cast<uint8_t>(levels_.size()));
@@ -273,7 +283,8 @@ class Search {
 			if (outcome.fault || outcome.observation != expected.observation ||
 			    fingerprint(outcome.recovery) != fingerprint(expected.recovery))
 				throw std::runtime_error(
-					"the audit failed in state " + format_state(current_state()) +
+					"the audit failed in state " +
+					format_state(current_state()) +
 					": units that no recorded load read changed the outcome");
 		}
 	}
@@ -285,7 +296,7 @@ class Search {
 
 	std::vector<Level *> levels_;
 	Moment moment_;
-	bool point_failed_ = false;		      /* of the first crash */
+	bool point_failed_ = false;                   /* of the first crash */
 	std::map<std::string, uint32_t> last_broken_; /* by rule, the last such point */
 	SearchResult result_;
 };

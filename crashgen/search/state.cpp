@@ -11,7 +11,7 @@ namespace crashgen {
 namespace {
 
 class Parser {
-      public:
+public:
 	explicit Parser(const std::string &text) : at_(text.data()), end_(at_ + text.size()) {}
 
 	bool at_end() const { return at_ == end_; }
@@ -28,7 +28,8 @@ class Parser {
 	static void require(bool sound)
 	{
 		if (!sound)
-			throw BadInput("the state is not of the form POINT:STORE@OFFSET+LENGTH,...");
+			throw BadInput(
+				"the state is not of the form POINT:STORE@OFFSET+LENGTH,...");
 	}
 
 	uint64_t number(uint64_t most)
@@ -54,7 +55,7 @@ class Parser {
 		return loss;
 	}
 
-      private:
+private:
 	const char *at_;
 	const char *end_;
 };

@@ -43,13 +43,13 @@ inline uint64_t hash_bytes(uint64_t state, const void *data, size_t length)
 }
 
 class Random {
-      public:
+public:
 	explicit Random(uint64_t seed) : state_(mix(seed)) {}
 
 	uint64_t next() { return mix(state_ += golden); }
 	uint64_t below(uint64_t bound) { return next() % bound; }
 
-      private:
+private:
 	uint64_t state_;
 };
 

@@ -50,9 +50,9 @@ struct Event {
 	Kind kind = Kind::fence;
 	uint8_t phase = 0; /* an index into the recorder's phases */
 	uint16_t thread = 0;
-	uint32_t site = 0;   /* an index into its sites */
-	uint64_t offset = 0; /* in the image; for a call's markers, its number */
-	uint64_t length = 0; /* of the range, or of a marker's text */
+	uint32_t site = 0;    /* an index into its sites */
+	uint64_t offset = 0;  /* in the image; for a call's markers, its number */
+	uint64_t length = 0;  /* of the range, or of a marker's text */
 	uint64_t payload = 0; /* where the bytes stored, or the text, lie in Trace::payloads */
 };
 
@@ -91,7 +91,7 @@ struct Site {
 
 /* Names for the numbers in events. A recorder may look them up late. */
 class Legend {
-      public:
+public:
 	virtual ~Legend() = default;
 	virtual Site site(uint32_t index) = 0;
 	virtual std::string phase(uint8_t index) const = 0;

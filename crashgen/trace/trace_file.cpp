@@ -19,22 +19,23 @@ constexpr uint64_t max_image = 1ULL << 48;
 
 /* FNV-1a, because it does not depend on how the bytes are cut into reads. */
 class Checksum {
-      public:
+public:
 	void add(const void *data, size_t length)
 	{
 		for (size_t i = 0; i < length; i++)
-			value_ = (value_ ^ static_cast<const uint8_t *>(data)[i]) * 0x100000001b3ULL;
+			value_ =
+				(value_ ^ static_cast<const uint8_t *>(data)[i]) * 0x100000001b3ULL;
 	}
 
 	uint64_t value() const { return value_; }
 
-      private:
+private:
 	uint64_t value_ = 0xcbf29ce484222325ULL;
 };
 
 /* Numbers are in the host's order, which on x86 is the format's. */
 class Writer {
-      public:
+public:
 	explicit Writer(std::ostream &out) : out_(out) {}
 
 	void bytes(const void *data, size_t length)
@@ -59,19 +60,20 @@ class Writer {
 
 	void finish() { number(sum_.value()); }
 
-      private:
+private:
 	std::ostream &out_;
 	Checksum sum_;
 };
 
 class Reader {
-      public:
+public:
 	explicit Reader(std::istream &in) : in_(in) {}
 
 	void require(bool sound, const char *cause) const
 	{
 		if (!sound)
-			throw BadInput("byte " + std::to_string(offset_) + " of the trace: " + cause);
+			throw BadInput("byte " + std::to_string(offset_) +
+				       " of the trace: " + cause);
 	}
 
 	void bytes(void *data, size_t length)
@@ -120,7 +122,7 @@ class Reader {
 		require(in_.peek() == std::istream::traits_type::eof(), "bytes follow the end");
 	}
 
-      private:
+private:
 	std::istream &in_;
 	Checksum sum_;
 	uint64_t offset_ = 0;

@@ -13,12 +13,12 @@ constexpr uint32_t trace_version = 1;
 
 /* What a recorder can tell apart. Results from a trace that lacks one of these must say so. */
 enum Trait : uint32_t {
-	tells_streaming = 1U << 0,   /* non-temporal stores from cached ones */
-	tells_flushes = 1U << 1,     /* clflush from clwb and clflushopt */
-	tells_threads = 1U << 2,     /* one thread from another */
-	sees_locked = 1U << 3,	     /* locked instructions */
+	tells_streaming = 1U << 0,    /* non-temporal stores from cached ones */
+	tells_flushes = 1U << 1,      /* clflush from clwb and clflushopt */
+	tells_threads = 1U << 2,      /* one thread from another */
+	sees_locked = 1U << 3,        /* locked instructions */
 	sees_kernel_stores = 1U << 4, /* read(2) into the image, and its kin */
-	verified = 1U << 5,	     /* applied to the first image, the trace gave the last */
+	verified = 1U << 5,           /* applied to the first image, the trace gave the last */
 	all_traits = (1U << 6) - 1,
 };
 

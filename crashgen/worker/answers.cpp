@@ -64,8 +64,9 @@ std::string done_line(const std::string &id, const Summary &summary, const Legen
 		auto [depth, phase] = key;
 		json::Object row;
 
-		row.text("phase", phase == phase_of_return ? "return"
-							   : legend.phase(static_cast<uint8_t>(phase)));
+		row.text("phase", phase == phase_of_return
+					  ? "return"
+					  : legend.phase(static_cast<uint8_t>(phase)));
 		rows.push_back(add_counts(row.number("depth", depth), counts).str());
 		sum.exhaustive_points += counts.exhaustive_points;
 		sum.bounded_points += counts.bounded_points;
@@ -95,7 +96,8 @@ json::Object &add_failure(json::Object &object, const Failure &failure, uint64_t
 
 	running.reserve(failure.running.size());
 	for (const CallNote &call : failure.running)
-		running.push_back(json::Object().number("call", call.call).text("text", call.text).str());
+		running.push_back(
+			json::Object().number("call", call.call).text("text", call.text).str());
 	crashes.reserve(failure.crashes.size());
 	for (const CrashNote &crash : failure.crashes)
 		crashes.push_back(located(crash.site, crash.phase, crash.thread)

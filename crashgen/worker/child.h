@@ -12,7 +12,7 @@
 namespace crashgen {
 
 class Channel {
-      public:
+public:
 	/* Longer lines are cut to one byte more than this. */
 	static constexpr size_t max_line = 64 << 20;
 
@@ -23,7 +23,7 @@ class Channel {
 	/* Returns false if nobody listens. */
 	bool send(const std::string &line) const;
 
-      private:
+private:
 	int in_;
 	int out_;
 	std::string buffer_;
@@ -33,7 +33,7 @@ class Channel {
 void die_with_parent(pid_t parent);
 
 class Child {
-      public:
+public:
 	/* @body returns the exit code. What the child prints goes to standard error. */
 	explicit Child(const std::function<int(Channel &)> &body);
 	Child(const Child &) = delete;
@@ -44,7 +44,7 @@ class Child {
 	/* Ends its input, waits for it, and returns its status as waitpid() gives it. */
 	int finish();
 
-      private:
+private:
 	pid_t pid_ = 0;
 	int socket_ = -1;
 	Channel channel_{-1, -1};

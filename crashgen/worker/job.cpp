@@ -10,7 +10,7 @@ constexpr unsigned int max_depth = 4;
 
 /* Takes keys away as they are read, so that those left are the unknown ones. */
 class Keys {
-      public:
+public:
 	explicit Keys(json::Fields fields) : fields_(std::move(fields)) {}
 
 	template <typename Type>
@@ -41,6 +41,18 @@ class Keys {
 		value = static_cast<Number>(given);
 	}
 
+	void seconds(const std::string &key, double &value)
+	{
+		const std::string range = "more than 0 and at most 86400 seconds";
+		auto field = fields_.find(key);
+
+		if (field != fields_.end() && std::holds_alternative<uint64_t>(field->second))
+			field->second = static_cast<double>(std::get<uint64_t>(field->second));
+		value = take<double>(key, range).value_or(value);
+		if (value <= 0 || value > 86400)
+			throw BadInput(key + " must be " + range);
+	}
+
 	/* The index of the value among @names; the first is the default. */
 	size_t choice(const std::string &key, const std::vector<std::string> &names)
 	{
@@ -61,7 +73,7 @@ class Keys {
 			throw BadInput("unknown key " + fields_.begin()->first);
 	}
 
-      private:
+private:
 	json::Fields fields_;
 };
 
@@ -94,7 +106,7 @@ void parse_job(std::string_view line, Job &job)
 	keys.number("schedule", job.schedule, 0, UINT32_MAX);
 	keys.number("schedules", job.schedules, 1, 1000000);
 	keys.number("audit", job.audit, 0, 1000);
-	keys.number("timeout", job.timeout, 1, 86400);
+	keys.seconds("timeout", job.timeout);
 	keys.number("max_failures", job.max_failures, 1, 10000);
 	job.save_trace = keys.text("save_trace");
 	job.save_image = keys.text("save_image");

@@ -30,7 +30,7 @@ struct Job {
 	uint64_t schedule = 0;
 	uint64_t schedules = 8;
 	unsigned int audit = 0;
-	unsigned int timeout = 5;
+	double timeout = 5;
 	size_t max_failures = 8;
 	std::string save_trace;
 	std::string save_image;

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <charconv>
+#include <cstdlib>
 
 #include "subject.h"
 
@@ -43,7 +44,7 @@ size_t utf8_length(std::string_view bytes)
 }
 
 class Parser {
-      public:
+public:
 	explicit Parser(std::string_view text) : text_(text) {}
 
 	Fields object()
@@ -65,7 +66,7 @@ class Parser {
 		return fields;
 	}
 
-      private:
+private:
 	void require(bool sound, std::string_view cause) const
 	{
 		if (!sound)
@@ -95,11 +96,29 @@ class Parser {
 		if (text_.substr(at_, 1) == "\"")
 			return string();
 
-		uint64_t number = 0;
-		auto [end, error] = std::from_chars(text_.data() + at_, text_.data() + text_.size(), number);
-		require(error == std::errc(), "expected a string, or a whole number from 0 to 2^64 - 1");
-		at_ = end - text_.data();
-		return number;
+		return number();
+	}
+
+	Value number()
+	{
+		constexpr std::string_view cause =
+			"expected a string, or a number from 0 to 2^64 - 1";
+		size_t end =
+			std::min(text_.find_first_not_of("0123456789.eE+-", at_), text_.size());
+		const std::string digits(text_.substr(at_, end - at_));
+		const char *past = digits.data() + digits.size();
+		uint64_t whole = 0;
+		auto [stop, error] = std::from_chars(digits.data(), past, whole);
+
+		require(error == std::errc(), cause);
+		at_ = end;
+		if (stop == past)
+			return whole;
+
+		char *parsed = nullptr;
+		double fraction = std::strtod(digits.c_str(), &parsed);
+		require(parsed == past, cause);
+		return fraction;
 	}
 
 	Strings strings()
@@ -148,7 +167,8 @@ class Parser {
 	{
 		std::string_view digits = text_.substr(at_, 4);
 		uint32_t code = 0;
-		auto result = std::from_chars(digits.data(), digits.data() + digits.size(), code, 16);
+		auto result =
+			std::from_chars(digits.data(), digits.data() + digits.size(), code, 16);
 
 		require(result.ptr - digits.data() == 4, "expected four hexadecimal digits");
 		at_ += 4;
@@ -168,7 +188,8 @@ class Parser {
 				"half of a surrogate pair");
 
 			uint32_t low = four_digits();
-			require(low >= low_surrogates && low < past_surrogates, "half of a surrogate pair");
+			require(low >= low_surrogates && low < past_surrogates,
+				"half of a surrogate pair");
 			code = 0x10000 + ((code - high_surrogates) << 10) + (low - low_surrogates);
 		}
 		append_utf8(bytes, code);

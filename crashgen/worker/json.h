@@ -13,10 +13,10 @@
 namespace crashgen::json {
 
 using Strings = std::vector<std::string>;
-using Value = std::variant<std::nullptr_t, uint64_t, std::string, Strings>;
+using Value = std::variant<std::nullptr_t, uint64_t, double, std::string, Strings>;
 using Fields = std::map<std::string, Value>;
 
-/* One object whose values are null, whole numbers, strings or lists of them. Throws BadInput. */
+/* One object whose values are null, numbers from 0, strings or lists of them. Throws BadInput. */
 Fields parse(std::string_view text);
 
 /* Bytes that are not UTF-8 become \udc80 to \udcff, and parse() turns them back. */
@@ -26,18 +26,24 @@ std::string quote(std::string_view bytes);
 std::string array(const Strings &items);
 
 class Object {
-      public:
+public:
 	Object &raw(std::string_view key, std::string_view json);
-	Object &text(std::string_view key, std::string_view value) { return raw(key, quote(value)); }
+	Object &text(std::string_view key, std::string_view value)
+	{
+		return raw(key, quote(value));
+	}
 	Object &number(std::string_view key, uint64_t value)
 	{
 		return raw(key, std::to_string(value));
 	}
-	Object &flag(std::string_view key, bool value) { return raw(key, value ? "true" : "false"); }
+	Object &flag(std::string_view key, bool value)
+	{
+		return raw(key, value ? "true" : "false");
+	}
 
 	std::string str() const { return "{" + members_ + "}"; }
 
-      private:
+private:
 	std::string members_;
 };
 

@@ -21,7 +21,8 @@ Rig::Rig(Recorder &recorder, Subject &subject, const Job &job, Lifeline &lifelin
 Run Rig::run(uint64_t schedule)
 {
 	for (const Death &death : lifeline_.deaths)
-		if (death.activity.stage == Activity::Stage::run && death.activity.schedule == schedule)
+		if (death.activity.stage == Activity::Stage::run &&
+		    death.activity.schedule == schedule)
 			return {{}, {}, false, death.violation, std::nullopt};
 
 	lifeline_.activity = {Activity::Stage::run, schedule, {}};

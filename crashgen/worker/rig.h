@@ -20,7 +20,7 @@ struct Activity {
 
 	Stage stage = Stage::other;
 	uint64_t schedule = 0; /* of a run */
-	Digest image;	       /* of a check */
+	Digest image;          /* of a check */
 };
 
 /* An activity that killed an earlier runner of this job. The next one takes that as its outcome. */
@@ -35,7 +35,7 @@ struct Lifeline {
 };
 
 class Rig final : public Checker {
-      public:
+public:
 	/* @on_progress is called about twice a second while checks run. */
 	Rig(Recorder &recorder, Subject &subject, const Job &job, Lifeline &lifeline,
 	    std::function<void()> on_progress);
@@ -43,10 +43,11 @@ class Rig final : public Checker {
 	Run run(uint64_t schedule);
 
 	Outcome check(const Image &image) override;
-	std::optional<Violation> judge(const std::string &observation, const Moment &moment) override;
+	std::optional<Violation> judge(const std::string &observation,
+				       const Moment &moment) override;
 	bool exhausted() const override;
 
-      private:
+private:
 	Recorder &recorder_;
 	Subject &subject_;
 	const Job &job_;

@@ -16,7 +16,8 @@ void save(const std::string &path, const std::function<void(std::ostream &)> &wr
 		write(out);
 	out.close();
 	if (!out)
-		throw BadInput("cannot write " + path + ": " + std::generic_category().message(errno));
+		throw BadInput("cannot write " + path + ": " +
+			       std::generic_category().message(errno));
 }
 
 /* A flush or fence site has one name for all the call stacks that reach its line. */
@@ -26,8 +27,9 @@ std::string site_name(const Event &event, Legend &legend)
 }
 
 class JobRun {
-      public:
-	JobRun(const Runner &runner, const Job &job, const std::function<void(uint64_t)> &on_progress)
+public:
+	JobRun(const Runner &runner, const Job &job,
+	       const std::function<void(uint64_t)> &on_progress)
 		: job_(job), library_(runner.library), recorder_(runner.recorder),
 		  subject_(runner.make_subject(library_, job.subject)),
 		  rig_(recorder_, *subject_, job, runner.lifeline,
@@ -66,7 +68,7 @@ class JobRun {
 			.has_value();
 	}
 
-      private:
+private:
 	uint64_t states_checked() const
 	{
 		uint64_t count = 0;
@@ -92,7 +94,7 @@ class JobRun {
 		return rules;
 	}
 
-	SearchOptions options(const std::string &drop) 
+	SearchOptions options(const std::string &drop)
 	{
 		SearchOptions options;
 
@@ -103,7 +105,8 @@ class JobRun {
 		return options;
 	}
 
-	/* Shows @visit each run that differs from those before it, with its first image in place. */
+	/* Shows @visit each run that differs from those before it, with its first image in place.
+	 */
 	void each_schedule(const std::function<void(const Run &)> &visit)
 	{
 		std::unordered_set<uint64_t> seen;
@@ -151,11 +154,13 @@ class JobRun {
 	Failure examine(const Run &run, const Rules &rules, const Finding &finding)
 	{
 		Replayer replayer(run.calls, rules, image_, observer_, finding.state[0].point);
-		std::optional<Replay> replay = replayer.breaks(finding.state, finding.violation.rule);
+		std::optional<Replay> replay =
+			replayer.breaks(finding.state, finding.violation.rule);
 
 		if (!replay)
-			throw std::runtime_error("state " + format_state(finding.state) + " broke rule " +
-						 finding.violation.rule + " (" + finding.violation.found +
+			throw std::runtime_error("state " + format_state(finding.state) +
+						 " broke rule " + finding.violation.rule + " (" +
+						 finding.violation.found +
 						 "), but not when it was built again");
 		return explain(replayer, shrink(replayer, std::move(*replay)), library_);
 	}
@@ -182,7 +187,8 @@ class JobRun {
 			settings.on_recovery = [this](const Trace &trace) { note_sites(trace); };
 		}
 
-		SearchResult found = search(run.calls, image_, observer_, settings, summary.coverage);
+		SearchResult found =
+			search(run.calls, image_, observer_, settings, summary.coverage);
 		for (const Finding &finding : found.findings)
 			add(examine(run, settings.rules, finding));
 		summary.complete = found.complete && result_.reports.size() < job_.max_failures;
@@ -202,13 +208,15 @@ class JobRun {
 
 		for (const auto &[site, event] : std::exchange(ordering_events_, {}))
 			if (!job_.skip.count(site_name(event, library_)))
-				open.emplace(site_name(event, library_), library_.site(site).function);
+				open.emplace(site_name(event, library_),
+					     library_.site(site).function);
 		for (auto site = open.begin(); site != open.end();) {
 			SearchOptions settings = options(site->first);
 			Coverage ignored;
 
 			settings.max_findings = 1;
-			SearchResult found = search(run.calls, image_, observer_, settings, ignored);
+			SearchResult found =
+				search(run.calls, image_, observer_, settings, ignored);
 			if (found.findings.empty()) {
 				++site;
 				continue;
@@ -232,7 +240,8 @@ class JobRun {
 			image_.apply(run.calls);
 			save_image(image_);
 			if (run.violation)
-				add(explain_run(run.calls, *run.violation, run.fault_site, library_));
+				add(explain_run(run.calls, *run.violation, run.fault_site,
+						library_));
 			return;
 		}
 

@@ -22,9 +22,9 @@ constexpr unsigned int max_kills = 2;
 
 /* A runner's lines start with one of these. */
 constexpr char tag_progress = 'p';
-constexpr char tag_held = 'h';	  /* an answer, which counts only if the job comes to an end */
-constexpr char tag_failure = 'f'; /* the same, with what is needed to confirm it */
-constexpr char tag_last = 'l';	  /* the job's last answer */
+constexpr char tag_held = 'h';     /* an answer, which counts only if the job comes to an end */
+constexpr char tag_failure = 'f';  /* the same, with what is needed to confirm it */
+constexpr char tag_last = 'l';     /* the job's last answer */
 constexpr char tag_retiring = 'r'; /* the same, and the runner then exits */
 
 /* The answer comes without its closing braces, so that "confirmed" can be added to the failure. */
@@ -58,7 +58,8 @@ std::string failure_message(const Job &job, const Report &report)
 bool serve_job(const Runner &runner, const Job &job, const Channel &channel)
 {
 	JobResult result = runner.run(job, [&](uint64_t states) {
-		channel.send(tag_progress + answer("progress", job.id).number("states_checked", states).str());
+		channel.send(tag_progress +
+			     answer("progress", job.id).number("states_checked", states).str());
 	});
 	bool fit = !runner.recorder.faults();
 
@@ -71,15 +72,17 @@ bool serve_job(const Runner &runner, const Job &job, const Channel &channel)
 						.flag("needed", false)
 						.raw("failure", "null")
 						.str());
-	channel.send((fit ? tag_last : tag_retiring) + done_line(job.id, result.summary, runner.library));
+	channel.send((fit ? tag_last : tag_retiring) +
+		     done_line(job.id, result.summary, runner.library));
 	return fit;
 }
 
-/* What a child's end says of the code that it was running; nothing if it was killed from outside. */
+/* What a child's end says of the code that it was running; nothing if it was killed from outside.
+ */
 std::optional<Violation> cause_of_death(int status)
 {
 	if (WIFEXITED(status) && WEXITSTATUS(status) == Sandbox::exit_stuck)
-		return Violation{"hang", "it ends", "still running at twice the time-out"};
+		return Violation{"hang", "it ends", "still running well past the time-out"};
 	if (WIFEXITED(status))
 		return Violation{"fault", "no fault",
 				 "the process exited with " + std::to_string(WEXITSTATUS(status))};
@@ -101,7 +104,7 @@ Activity &shared_activity()
 }
 
 class Supervisor {
-      public:
+public:
 	Supervisor(const std::string &library, SubjectFactory &make_subject)
 		: library_(library), make_subject_(make_subject), activity_(shared_activity())
 	{
@@ -109,7 +112,10 @@ class Supervisor {
 
 	void serve()
 	{
-		say(json::Object().text("type", "ready").number("protocol", protocol_version).str());
+		say(json::Object()
+			    .text("type", "ready")
+			    .number("protocol", protocol_version)
+			    .str());
 		while (std::optional<std::string> line = user_.receive()) {
 			Job job;
 
@@ -128,7 +134,7 @@ class Supervisor {
 		}
 	}
 
-      private:
+private:
 	void say(const std::string &line) const
 	{
 		if (!user_.send(line))
@@ -145,14 +151,17 @@ class Supervisor {
 
 			while (std::optional<std::string> line = channel.receive()) {
 				parse_job(*line, job = {});
-				if (!serve_job({library_, recorder, make_subject_, lifeline}, job, channel))
+				if (!serve_job({library_, recorder, make_subject_, lifeline}, job,
+					       channel))
 					break;
 				lifeline.deaths.clear();
 			}
 		} catch (const BadInput &error) {
-			channel.send(tag_retiring + error_line(job_id_of(job), "input", error.what()));
+			channel.send(tag_retiring +
+				     error_line(job_id_of(job), "input", error.what()));
 		} catch (const std::exception &error) {
-			channel.send(tag_retiring + error_line(job_id_of(job), "internal", error.what()));
+			channel.send(tag_retiring +
+				     error_line(job_id_of(job), "internal", error.what()));
 		}
 		return EXIT_SUCCESS;
 	}
@@ -169,7 +178,9 @@ class Supervisor {
 		for (unsigned int attempt = 0; attempt < max_attempts; attempt++) {
 			activity_ = {};
 			if (!runner_)
-				runner_.emplace([&](Channel &channel) { return runner_main(channel, deaths); });
+				runner_.emplace([&](Channel &channel) {
+					return runner_main(channel, deaths);
+				});
 			runner_->channel().send(line);
 			if (relay(job))
 				return;
@@ -177,16 +188,19 @@ class Supervisor {
 			std::optional<Violation> cause = cause_of_death(runner_->finish());
 			runner_.reset();
 			if (!cause && ++kills > max_kills)
-				throw std::runtime_error("the job was killed three times; is memory short?");
+				throw std::runtime_error(
+					"the job was killed three times; is memory short?");
 			if (cause && activity_.stage == Activity::Stage::other)
-				throw std::runtime_error("outside the code under test, " + cause->found);
+				throw std::runtime_error("outside the code under test, " +
+							 cause->found);
 			if (cause)
 				deaths.push_back({activity_, *cause});
 		}
 		throw std::runtime_error("the code under test kills each process that runs it");
 	}
 
-	/* Returns false, with only progress passed on, if the runner dies before its last answer. */
+	/* Returns false, with only progress passed on, if the runner dies before its last answer.
+	 */
 	bool relay(const Job &job)
 	{
 		std::vector<std::string> held;
@@ -259,7 +273,8 @@ void configure_process()
 	(void)std::signal(SIGPIPE, SIG_IGN);
 	(void)std::signal(SIGCHLD, SIG_DFL);
 	setrlimit(RLIMIT_CORE, &no_cores);
-	/* Each job frees what the next one needs, and a new page costs as much as a tenth of a state. */
+	/* Each job frees what the next one needs, and a new page costs as much as a tenth of a
+	 * state. */
 	mallopt(M_TRIM_THRESHOLD, 256 << 20);
 	mallopt(M_MMAP_THRESHOLD, 32 << 20);
 }

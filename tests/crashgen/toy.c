@@ -42,8 +42,8 @@ void toy_append(struct toy *toy, enum toy_bug bug)
 		toy->records = count + 1; /* [plain store] */
 	else
 		pm_store64(&toy->records, count + 1); /* [count] */
-	pm_drain();				      /* [count fence] */
-	pm_drain();				      /* [spare fence] */
+	pm_drain();                                   /* [count fence] */
+	pm_drain();                                   /* [spare fence] */
 }
 
 static void toy_apply(struct toy *toy, int retire_early)

@@ -16,14 +16,16 @@ namespace crashgen {
 namespace {
 
 constexpr std::array<const char *, 13> bug_names = {
-	"correct",	"no-data-fence", "plain-store",	 "retires-early",
-	"hidden-store", "hidden-store-in-recovery", "hidden-load", "null-pointer",
-	"past-the-end", "before-the-start", "loops-on-image", "spins", "recurses",
+	"correct",          "no-data-fence",  "plain-store",
+	"retires-early",    "hidden-store",   "hidden-store-in-recovery",
+	"hidden-load",      "null-pointer",   "past-the-end",
+	"before-the-start", "loops-on-image", "spins",
+	"recurses",
 };
 
 /* Even calls append, and odd ones count. */
 class Toy final : public Subject {
-      public:
+public:
 	Toy(const Library &library, const SubjectOptions &options)
 		: library_(library), mode_(options.mode)
 	{
@@ -40,7 +42,8 @@ class Toy final : public Subject {
 	{
 		locked_ = false;
 		library_.function<decltype(toy_format)>("toy_format")(image(machine));
-		if (mode_ == "threads" || mode_ == "threads-unlocked" || mode_ == "threads-deadlock") {
+		if (mode_ == "threads" || mode_ == "threads-unlocked" ||
+		    mode_ == "threads-deadlock") {
 			machine.parallel({[&] { call(machine, 1); }, [&] { call(machine, 3); }});
 			return std::nullopt;
 		}
@@ -71,7 +74,8 @@ class Toy final : public Subject {
 		return {reinterpret_cast<const char *>(&view), sizeof(view)};
 	}
 
-	std::optional<Violation> judge(const std::string &observation, const Moment &moment) override
+	std::optional<Violation> judge(const std::string &observation,
+				       const Moment &moment) override
 	{
 		std::array<uint64_t, 2> begun{};
 		std::array<uint64_t, 2> returned{};
@@ -81,7 +85,8 @@ class Toy final : public Subject {
 		for (const CallMarker &marker : moment.markers)
 			(marker.returned ? returned : begun)[marker.call % 2]++;
 		if (view.bad_bytes)
-			return Violation{"contents", "no bad bytes", std::to_string(view.bad_bytes)};
+			return Violation{"contents", "no bad bytes",
+					 std::to_string(view.bad_bytes)};
 		if (view.left != view.right)
 			return Violation{"atomicity", "equal counters", "unequal ones"};
 		if (view.records < returned[0] || view.left < returned[1])
@@ -91,7 +96,7 @@ class Toy final : public Subject {
 		return std::nullopt;
 	}
 
-      private:
+private:
 	static toy *image(Machine &machine) { return reinterpret_cast<toy *>(machine.image()); }
 
 	void call(Machine &machine, uint32_t number)

@@ -43,7 +43,8 @@ std::string output_of(std::vector<std::string> command)
 		return output;
 	posix_spawn_file_actions_init(&actions);
 	posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
-	int error = posix_spawnp(&child, arguments[0], &actions, nullptr, arguments.data(), environ);
+	int error =
+		posix_spawnp(&child, arguments[0], &actions, nullptr, arguments.data(), environ);
 	posix_spawn_file_actions_destroy(&actions);
 	close(ends[1]);
 	for (ssize_t count = 0; (count = read(ends[0], buffer.data(), buffer.size())) != 0;) {
@@ -68,7 +69,8 @@ void parse(const std::string &output, std::map<uint32_t, std::vector<Site>> &lin
 
 	while (std::getline(in, function)) {
 		if (function.rfind("0x", 0) == 0) {
-			address = static_cast<uint32_t>(std::strtoul(function.c_str(), nullptr, 16));
+			address =
+				static_cast<uint32_t>(std::strtoul(function.c_str(), nullptr, 16));
 			continue;
 		}
 		std::getline(in, place);

@@ -27,9 +27,7 @@ __attribute__((noinline)) void hook_image_store(uint64_t offset, size_t length, 
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the compiler's names */
 /* NOLINTBEGIN(bugprone-macro-parentheses): some arguments are types */
 
-void __tsan_init(void)
-{
-}
+void __tsan_init(void) {}
 
 void __tsan_read_range(const void *addr, size_t length)
 {
@@ -41,14 +39,14 @@ void __tsan_write_range(void *addr, size_t length)
 	hook_store(addr, length, 0);
 }
 
-#define PLAIN_HOOKS(kind, bytes) \
-	void __tsan_##kind##read##bytes(const void *addr) \
-	{ \
-		hook_load(addr, bytes); \
-	} \
-	void __tsan_##kind##write##bytes(void *addr) \
-	{ \
-		hook_store(addr, bytes, 0); \
+#define PLAIN_HOOKS(kind, bytes)                                                                   \
+	void __tsan_##kind##read##bytes(const void *addr)                                          \
+	{                                                                                          \
+		hook_load(addr, bytes);                                                            \
+	}                                                                                          \
+	void __tsan_##kind##write##bytes(void *addr)                                               \
+	{                                                                                          \
+		hook_store(addr, bytes, 0);                                                        \
 	}
 
 PLAIN_HOOKS(, 1)
@@ -76,55 +74,55 @@ void __tsan_atomic_signal_fence(int order)
 	(void)order;
 }
 
-#define UPDATE_HOOK(bits, name, result) \
-	uint##bits##_t __tsan_atomic##bits##_##name(volatile uint##bits##_t *addr, \
-						    uint##bits##_t value, int order) \
-	{ \
-		uint##bits##_t old = __tsan_atomic##bits##_load(addr, order); \
-		__tsan_atomic##bits##_store(addr, result, order); \
-		return old; \
+#define UPDATE_HOOK(bits, name, result)                                                            \
+	uint##bits##_t __tsan_atomic##bits##_##name(volatile uint##bits##_t *addr,                 \
+						    uint##bits##_t value, int order)               \
+	{                                                                                          \
+		uint##bits##_t old = __tsan_atomic##bits##_load(addr, order);                      \
+		__tsan_atomic##bits##_store(addr, result, order);                                  \
+		return old;                                                                        \
 	}
 
-#define ATOMIC_HOOKS(bits, type) \
-	type __tsan_atomic##bits##_load(const volatile type *addr, int order) \
-	{ \
-		(void)order; \
-		hook_load(addr, sizeof(type)); \
-		return *addr; \
-	} \
-	void __tsan_atomic##bits##_store(volatile type *addr, type value, int order) \
-	{ \
-		(void)order; \
-		hook_store(addr, sizeof(type), 0); \
-		*addr = value; \
-	} \
-	type __tsan_atomic##bits##_compare_exchange_val(volatile type *addr, type expected, \
-							type value, int order, int failure) \
-	{ \
-		type old = __tsan_atomic##bits##_load(addr, failure); \
-		if (old == expected) \
-			__tsan_atomic##bits##_store(addr, value, order); \
-		return old; \
-	} \
-	int __tsan_atomic##bits##_compare_exchange_strong(volatile type *addr, type *expected, \
-							  type value, int order, int failure) \
-	{ \
-		type wanted = *expected; \
+#define ATOMIC_HOOKS(bits, type)                                                                   \
+	type __tsan_atomic##bits##_load(const volatile type *addr, int order)                      \
+	{                                                                                          \
+		(void)order;                                                                       \
+		hook_load(addr, sizeof(type));                                                     \
+		return *addr;                                                                      \
+	}                                                                                          \
+	void __tsan_atomic##bits##_store(volatile type *addr, type value, int order)               \
+	{                                                                                          \
+		(void)order;                                                                       \
+		hook_store(addr, sizeof(type), 0);                                                 \
+		*addr = value;                                                                     \
+	}                                                                                          \
+	type __tsan_atomic##bits##_compare_exchange_val(volatile type *addr, type expected,        \
+							type value, int order, int failure)        \
+	{                                                                                          \
+		type old = __tsan_atomic##bits##_load(addr, failure);                              \
+		if (old == expected)                                                               \
+			__tsan_atomic##bits##_store(addr, value, order);                           \
+		return old;                                                                        \
+	}                                                                                          \
+	int __tsan_atomic##bits##_compare_exchange_strong(volatile type *addr, type *expected,     \
+							  type value, int order, int failure)      \
+	{                                                                                          \
+		type wanted = *expected;                                                           \
 		*expected = __tsan_atomic##bits##_compare_exchange_val(addr, wanted, value, order, \
-								       failure); \
-		return *expected == wanted; \
-	} \
-	int __tsan_atomic##bits##_compare_exchange_weak(volatile type *addr, type *expected, \
-							type value, int order, int failure) \
-	{ \
+								       failure);                   \
+		return *expected == wanted;                                                        \
+	}                                                                                          \
+	int __tsan_atomic##bits##_compare_exchange_weak(volatile type *addr, type *expected,       \
+							type value, int order, int failure)        \
+	{                                                                                          \
 		return __tsan_atomic##bits##_compare_exchange_strong(addr, expected, value, order, \
-								     failure); \
-	} \
-	UPDATE_HOOK(bits, exchange, value) \
-	UPDATE_HOOK(bits, fetch_add, old + value) \
-	UPDATE_HOOK(bits, fetch_sub, old - value) \
-	UPDATE_HOOK(bits, fetch_and, (old & value)) \
-	UPDATE_HOOK(bits, fetch_or, old | value) \
+								     failure);                     \
+	}                                                                                          \
+	UPDATE_HOOK(bits, exchange, value)                                                         \
+	UPDATE_HOOK(bits, fetch_add, old + value)                                                  \
+	UPDATE_HOOK(bits, fetch_sub, old - value)                                                  \
+	UPDATE_HOOK(bits, fetch_and, (old & value))                                                \
+	UPDATE_HOOK(bits, fetch_or, old | value)                                                   \
 	UPDATE_HOOK(bits, fetch_xor, old ^ value)
 
 ATOMIC_HOOKS(8, uint8_t)

@@ -67,8 +67,9 @@ HOOK_EXPORT void pm_stream_zero(void *dst, size_t len)
 static int are_eight_zeros(const uint64_t *words)
 {
 	const __m128i *pairs = (const __m128i *)words;
-	__m128i any = _mm_or_si128(_mm_or_si128(_mm_loadu_si128(pairs), _mm_loadu_si128(pairs + 1)),
-				   _mm_or_si128(_mm_loadu_si128(pairs + 2), _mm_loadu_si128(pairs + 3)));
+	__m128i any =
+		_mm_or_si128(_mm_or_si128(_mm_loadu_si128(pairs), _mm_loadu_si128(pairs + 1)),
+			     _mm_or_si128(_mm_loadu_si128(pairs + 2), _mm_loadu_si128(pairs + 3)));
 
 	return _mm_movemask_epi8(_mm_cmpeq_epi8(any, _mm_setzero_si128())) == 0xffff;
 }

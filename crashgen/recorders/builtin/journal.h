@@ -11,7 +11,7 @@
 namespace crashgen {
 
 class Journal {
-      public:
+public:
 	static constexpr size_t capacity = 4ULL << 30;
 
 	Journal() : memory_(capacity, 0) {}
@@ -46,7 +46,7 @@ class Journal {
 			undo_last();
 	}
 
-      private:
+private:
 	static constexpr size_t step = 1 << 20;
 
 	struct Footer {

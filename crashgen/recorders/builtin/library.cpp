@@ -40,7 +40,8 @@ uintptr_t mapped_size(uintptr_t base)
 
 	dl_iterate_phdr(
 		[](dl_phdr_info *info, size_t, void *data) {
-			auto &[wanted, size] = *static_cast<std::pair<uintptr_t, uintptr_t> *>(data);
+			auto &[wanted, size] =
+				*static_cast<std::pair<uintptr_t, uintptr_t> *>(data);
 
 			for (int i = 0; info->dlpi_addr == wanted && i < info->dlpi_phnum; i++)
 				size = std::max(size, info->dlpi_phdr[i].p_vaddr +

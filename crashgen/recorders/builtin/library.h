@@ -14,7 +14,7 @@
 namespace crashgen {
 
 class RecordedLibrary final : public Library, public Legend {
-      public:
+public:
 	/* Throws BadInput for anything but a library made by recorded.cmake. */
 	explicit RecordedLibrary(const std::string &path);
 
@@ -32,7 +32,7 @@ class RecordedLibrary final : public Library, public Legend {
 	std::string phase(uint8_t index) const override;
 	const std::vector<std::string> &phases() const { return phases_; }
 
-      private:
+private:
 	/* Enough for a hook's helper, the hook, pm_copy(), pm_zero() and their caller. */
 	using Stack = std::array<uint32_t, 5>;
 

@@ -49,18 +49,19 @@ void Recorder::connect()
 	tap_.image = reinterpret_cast<uintptr_t>(image_.data());
 	tap_.context = this;
 	tap_.log_full = [](void *context) { self(context).on_log_full(); };
-	tap_.store = [](void *context, uint64_t offset, uint64_t length, int streamed, void *frame) {
-		self(context).on_store(offset, length, streamed, frame);
-	};
+	tap_.store = [](void *context, uint64_t offset, uint64_t length, int streamed,
+			void *frame) { self(context).on_store(offset, length, streamed, frame); };
 	tap_.overrun = [](void *context, uint64_t, uint64_t) {
-		self(context).sandbox_.abandon_outside(static_cast<int64_t>(self(context).image_size()));
+		self(context).sandbox_.abandon_outside(
+			static_cast<int64_t>(self(context).image_size()));
 	};
 	tap_.flush = [](void *context, uint64_t offset, uint64_t length, void *frame) {
 		self(context).record(Kind::clwb, offset, length, frame);
 	};
 	tap_.fence = [](void *context, void *frame) { self(context).on_fence(frame); };
 	tap_.phase_enter = [](void *context, unsigned int phase) {
-		self(context).phases_[self(context).thread()].push_back(static_cast<uint8_t>(phase));
+		self(context).phases_[self(context).thread()].push_back(
+			static_cast<uint8_t>(phase));
 	};
 	tap_.phase_leave = [](void *context) {
 		std::vector<uint8_t> &phases = self(context).phases_[self(context).thread()];
@@ -76,7 +77,7 @@ void Recorder::connect()
 	tap_.format = std::vsnprintf;
 }
 
-void Recorder::prepare(uint64_t image_size, unsigned int timeout)
+void Recorder::prepare(uint64_t image_size, double timeout)
 {
 	uint64_t old_size = image_.size();
 
@@ -150,8 +151,9 @@ void Recorder::verify_and_undo(const Trace &trace)
 
 		const uint8_t *at = image_.data() + event->offset;
 		if (std::memcmp(at, trace.data(*event), event->length) != 0)
-			unseen_store(std::mismatch(at, at + event->length, trace.data(*event)).first -
-				     image_.data());
+			unseen_store(
+				std::mismatch(at, at + event->length, trace.data(*event)).first -
+				image_.data());
 		journal_.undo_last();
 	}
 }
@@ -173,7 +175,8 @@ Outcome Recorder::check(Subject &subject, bool record_recovery)
 	auto recovery = std::find(phases.begin(), phases.end(), "recovery") - phases.begin();
 	Outcome outcome;
 
-	journal_limit_ = std::min(Journal::capacity / 2 - heap_step, (64 << 20) + 4 * image_.size());
+	journal_limit_ =
+		std::min(Journal::capacity / 2 - heap_step, (64 << 20) + 4 * image_.size());
 	start(record_recovery ? &outcome.recovery : nullptr, static_cast<uint8_t>(recovery));
 
 	std::optional<Fault> fault = guard([&] {

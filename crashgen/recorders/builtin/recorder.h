@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
-/* The built-in recorder: the machine on which a subject runs, with every access to its image seen. */
+/* The built-in recorder: the machine on which a subject runs, with every access to its image seen.
+ */
 #ifndef CRASHGEN_RECORDERS_BUILTIN_RECORDER_H
 #define CRASHGEN_RECORDERS_BUILTIN_RECORDER_H
 
@@ -21,16 +22,16 @@ struct Run {
 
 /* There is one in a process. Between uses its image is all poison, and it is never filled again. */
 class Recorder final : public Machine {
-      public:
+public:
 	static constexpr uint64_t max_image = 2ULL << 30;
 
 	explicit Recorder(RecordedLibrary &library);
 
-	void prepare(uint64_t image_size, unsigned int timeout);
+	void prepare(uint64_t image_size, double timeout);
 
 	/*
-	 * Leaves the image as it was. Throws unless the trace, applied to the first image, gives the
-	 * last one byte for byte.
+	 * Leaves the image as it was. Throws unless the trace, applied to the first image, gives
+	 * the last one byte for byte.
 	 */
 	Run run(Subject &subject, uint64_t schedule_seed);
 
@@ -58,7 +59,7 @@ class Recorder final : public Machine {
 	void yield() override { scheduler_.yield(); }
 	void wait(const std::function<bool()> &ready) override;
 
-      private:
+private:
 	void connect();
 	void start(Trace *trace, uint8_t phase);
 	std::optional<Fault> guard(const std::function<void()> &body);
@@ -87,7 +88,7 @@ class Recorder final : public Machine {
 	unsigned int faults_ = 0;
 	unsigned int timeouts_ = 0;
 
-	Run *run_ = nullptr;	 /* null in a check */
+	Run *run_ = nullptr;     /* null in a check */
 	Trace *trace_ = nullptr; /* null when nothing is recorded */
 	std::vector<uint32_t> accesses_before_;
 	std::optional<size_t> uncaptured_; /* the store whose bytes are still only in the image */

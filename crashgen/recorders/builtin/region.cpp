@@ -41,7 +41,8 @@ Region::~Region()
 
 bool Region::is_near(const void *address) const
 {
-	return reinterpret_cast<uintptr_t>(address) - reinterpret_cast<uintptr_t>(mapping_) < mapped_;
+	return reinterpret_cast<uintptr_t>(address) - reinterpret_cast<uintptr_t>(mapping_) <
+	       mapped_;
 }
 
 void Region::resize(size_t size)

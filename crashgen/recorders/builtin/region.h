@@ -9,7 +9,7 @@
 namespace crashgen {
 
 class Region {
-      public:
+public:
 	/* Reserves addresses only. The moats shrink if the address space is limited. */
 	Region(size_t capacity, size_t moat);
 	Region(const Region &) = delete;
@@ -25,7 +25,7 @@ class Region {
 	/* To a multiple of the page size, within the capacity. New bytes are zeros. */
 	void resize(size_t size);
 
-      private:
+private:
 	void *mapping_ = nullptr;
 	size_t mapped_ = 0;
 	uint8_t *data_ = nullptr;

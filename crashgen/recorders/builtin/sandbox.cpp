@@ -6,14 +6,16 @@
 #include <ucontext.h>
 #include <unistd.h>
 
+#include <cmath>
 #include <cstring>
+#include <sstream>
 
 namespace crashgen {
 namespace {
 
 constexpr std::array<int, 6> signals = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGVTALRM};
 constexpr size_t signal_stack_size = 256 << 10;
-constexpr unsigned int ticks_a_second = 10;
+constexpr int ticks_a_second = 10;
 
 Sandbox *current;
 
@@ -22,6 +24,14 @@ void set_timer(suseconds_t microseconds)
 	itimerval timer = {{0, microseconds}, {0, microseconds}};
 
 	setitimer(ITIMER_VIRTUAL, &timer, nullptr);
+}
+
+std::string show(double number)
+{
+	std::ostringstream text;
+
+	text << number;
+	return text.str();
 }
 
 } // namespace
@@ -63,6 +73,13 @@ Sandbox::~Sandbox()
 	current = nullptr;
 }
 
+/* The first tick can come at once, so it does not count. */
+void Sandbox::set_timeout(double seconds)
+{
+	timeout_ = seconds;
+	max_ticks_ = 1 + static_cast<sig_atomic_t>(std::ceil(seconds * ticks_a_second));
+}
+
 std::optional<Fault> Sandbox::run(const std::function<void()> &body)
 {
 	if (sigsetjmp(exit_, 0))
@@ -92,10 +109,9 @@ void Sandbox::on_signal(int number, siginfo_t *info, void *context)
 		self.ticks_ = self.ticks_ + 1;
 
 		/* Anywhere but in the library, the jump could leave malloc() half done. */
-		unsigned int seconds = self.ticks_ / ticks_a_second;
-		if (seconds >= self.timeout_ && self.library_.holds(instruction))
+		if (self.ticks_ >= self.max_ticks_ && self.library_.holds(instruction))
 			self.leave(Reason::timeout, instruction);
-		if (seconds >= 2 * self.timeout_)
+		if (self.ticks_ >= 2 * self.max_ticks_ + ticks_a_second)
 			_exit(exit_stuck);
 		return;
 	}
@@ -151,12 +167,13 @@ Fault Sandbox::describe()
 		break;
 	case Reason::outside:
 		fault.violation = {"outside-image", "every access lies inside the image",
-				   "an access to byte " + std::to_string(offset_) + " of an image of " +
-					   std::to_string(image_.size()) + " bytes"};
+				   "an access to byte " + std::to_string(offset_) +
+					   " of an image of " + std::to_string(image_.size()) +
+					   " bytes"};
 		break;
 	case Reason::timeout:
 		fault.violation = {"hang", "it ends",
-				   "still running after " + std::to_string(timeout_) + " s"};
+				   "still running after " + show(timeout_) + " s"};
 		fault.timed_out = true;
 		break;
 	case Reason::told:

@@ -22,7 +22,7 @@ struct Fault {
 
 /* It owns the handlers of the fatal signals and the virtual timer, so there is one at a time. */
 class Sandbox {
-      public:
+public:
 	/* The exit code of a process that loops where it is not safe to jump out. */
 	static constexpr int exit_stuck = 113;
 
@@ -31,7 +31,7 @@ class Sandbox {
 	Sandbox &operator=(const Sandbox &) = delete;
 	~Sandbox();
 
-	void set_timeout(unsigned int seconds) { timeout_ = seconds; }
+	void set_timeout(double seconds);
 	std::optional<Fault> run(const std::function<void()> &body);
 	/* Starts the time-out again. */
 	void note_progress() { ticks_ = 0; }
@@ -40,7 +40,7 @@ class Sandbox {
 	[[noreturn]] void abandon(const char *rule, const char *found);
 	[[noreturn]] void abandon_outside(int64_t offset);
 
-      private:
+private:
 	enum class Reason : uint8_t {
 		signal,
 		outside,
@@ -55,7 +55,8 @@ class Sandbox {
 	RecordedLibrary &library_;
 	const Region &image_;
 	Region signal_stack_;
-	unsigned int timeout_ = 5;
+	double timeout_ = 0;
+	sig_atomic_t max_ticks_ = 0;
 
 	sigjmp_buf exit_{};
 	volatile sig_atomic_t inside_ = 0;

@@ -17,7 +17,7 @@
 namespace crashgen {
 
 class Scheduler {
-      public:
+public:
 	static constexpr size_t max_threads = 8;
 
 	/* Forgets any threads that were abandoned. */
@@ -26,17 +26,18 @@ class Scheduler {
 	bool has_chosen() const { return has_chosen_; }
 	unsigned int thread() const { return thread_; }
 
-	/* Passes on the first exception of a body. Returns false if all that are left are blocked. */
+	/* Passes on the first exception of a body. Returns false if all that are left are blocked.
+	 */
 	bool parallel(const std::vector<std::function<void()>> &bodies);
 	void yield();
 	/* Only inside parallel(). */
 	void wait(const std::function<bool()> &ready);
 
-      private:
+private:
 	struct Thread {
 		ucontext_t context{};
 		std::unique_ptr<Region> stack;
-		const std::function<void()> *body = nullptr; /* null once it has returned */
+		const std::function<void()> *body = nullptr;  /* null once it has returned */
 		const std::function<bool()> *ready = nullptr; /* set while it waits */
 	};
 

@@ -16,7 +16,7 @@
 /* @frame is the frame pointer of the hook. */
 struct crashgen_tap {
 	uint32_t version;
-	uint32_t recording; /* if 0, flushes, fences and phases are not reported */
+	uint32_t recording;        /* if 0, flushes, fences and phases are not reported */
 	const char *const *phases; /* their names, up to a NULL; the first is that of no phase */
 
 	uintptr_t image;
