@@ -45,17 +45,21 @@ enum {
 
 #define CTK_LOG_WORDS 502U
 
+struct ctk_log_part {
+	uint64_t next; /* the next log page's offset in the image, or 0 */
+	uint64_t used; /* words of the body */
+	uint64_t body[CTK_LOG_WORDS];
+};
+
 /* The page at CTK_LOG_AT, and each page chained to it. */
 struct ctk_log_page {
 	/* First page only. 0 when idle; else the chain's checksum, with bit 0 set. */
 	uint64_t commit;
 	uint64_t reserved[7];
-	uint64_t next; /* offset in the image, or 0 */
-	uint64_t used; /* words of the body */
-	uint64_t body[CTK_LOG_WORDS];
+	struct ctk_log_part part;
 };
 static_assert(sizeof(struct ctk_log_page) == CTK_PAGE, "format");
-static_assert(offsetof(struct ctk_log_page, next) == 64, "the commit word has its own line");
+static_assert(offsetof(struct ctk_log_page, part) == 64, "the commit word has its own line");
 
 /*
  * A record in the body is one word, which names a run of words in the image, and then their new

@@ -13,10 +13,7 @@ struct ctk_change {
 	uint64_t targets;  /* words of the image that the change sets */
 	uint64_t checksum; /* of the log pages already written */
 	bool prepared;     /* stores are in flight that must be durable before it shows */
-	/* From here on, laid out as in struct ctk_log_page. */
-	uint64_t next;
-	uint64_t used;
-	uint64_t body[CTK_LOG_WORDS];
+	struct ctk_log_part part;
 };
 
 /* The page allocator sees the image as blocks of one huge page each. */

@@ -9,19 +9,14 @@
 #include "hash.h"
 #include "internal.h"
 
-static_assert(offsetof(struct ctk_change, body) - offsetof(struct ctk_change, next) ==
-		      offsetof(struct ctk_log_page, body) - offsetof(struct ctk_log_page, next),
-	      "a change is copied to its log page as it lies");
-
 static struct ctk_log_page *log_page(const struct ctk *ctk, uint64_t page)
 {
 	return (struct ctk_log_page *)(ctk->image + page);
 }
 
-/* The bytes of a page that count, from its next field on. */
-static size_t log_page_bytes(uint64_t used)
+static size_t log_part_bytes(const struct ctk_log_part *part)
 {
-	return (2 + used) * sizeof(uint64_t);
+	return offsetof(struct ctk_log_part, body) + part->used * sizeof(uint64_t);
 }
 
 static uint64_t record_offset(uint64_t record)
@@ -44,9 +39,11 @@ static uint64_t record_end(uint64_t record)
 	return record_offset(record) + record_count(record) * sizeof(uint64_t);
 }
 
-static void log_apply(struct ctk *ctk, const uint64_t *body, uint64_t used)
+static void log_apply(struct ctk *ctk, const struct ctk_log_part *part)
 {
-	for (uint64_t at = 0; at < used; at += record_words(body[at])) {
+	const uint64_t *body = part->body;
+
+	for (uint64_t at = 0; at < part->used; at += record_words(body[at])) {
 		uint8_t *target = ctk->image + record_offset(body[at]);
 		size_t len = record_count(body[at]) * sizeof(uint64_t);
 
@@ -67,7 +64,7 @@ static void log_retire(struct ctk *ctk)
 static void change_reset(struct ctk_change *change)
 {
 	change->page = CTK_LOG_AT;
-	change->used = 0;
+	change->part.used = 0;
 	change->targets = 0;
 	change->checksum = 0;
 	change->prepared = false;
@@ -81,17 +78,17 @@ void ctk_log_begin(struct ctk *ctk, uint64_t keep)
 
 bool ctk_log_has_room(const struct ctk *ctk)
 {
-	return ctk->state->change.used + 2 <= CTK_LOG_WORDS;
+	return ctk->state->change.part.used <= CTK_LOG_WORDS - 2;
 }
 
 static void log_write_page(struct ctk *ctk, uint64_t next)
 {
 	struct ctk_change *change = &ctk->state->change;
-	size_t len = log_page_bytes(change->used);
+	size_t len = log_part_bytes(&change->part);
 
-	change->next = next;
-	change->checksum = ctk_hash(&change->next, len, change->checksum);
-	pm_copy(&log_page(ctk, change->page)->next, &change->next, len);
+	change->part.next = next;
+	change->checksum = ctk_hash(&change->part, len, change->checksum);
+	pm_copy(&log_page(ctk, change->page)->part, &change->part, len);
 }
 
 static int log_make_room(struct ctk *ctk)
@@ -107,7 +104,7 @@ static int log_make_room(struct ctk *ctk)
 
 	log_write_page(ctk, next);
 	change->page = next;
-	change->used = 0;
+	change->part.used = 0;
 	return 0;
 }
 
@@ -118,23 +115,23 @@ int ctk_log_set(struct ctk *ctk, const uint64_t *target, const uint64_t *values,
 
 	change->targets += count;
 	while (count) {
-		uint64_t part;
+		uint64_t taken;
 
 		if (log_make_room(ctk))
 			return -ENOSPC;
-		if (!change->used || (change->body[change->record] & CTK_RECORD_CLEAR) ||
-		    record_end(change->body[change->record]) != offset) {
-			change->record = change->used++;
-			change->body[change->record] = offset;
+		if (!change->part.used || (change->part.body[change->record] & CTK_RECORD_CLEAR) ||
+		    record_end(change->part.body[change->record]) != offset) {
+			change->record = change->part.used++;
+			change->part.body[change->record] = offset;
 		}
 
-		part = min64(count, CTK_LOG_WORDS - change->used);
-		memcpy(&change->body[change->used], values, part * sizeof(*values));
-		change->body[change->record] += part << CTK_RECORD_COUNT_SHIFT;
-		change->used += part;
-		offset += part * sizeof(*values);
-		values += part;
-		count -= part;
+		taken = min64(count, CTK_LOG_WORDS - change->part.used);
+		memcpy(&change->part.body[change->part.used], values, taken * sizeof(*values));
+		change->part.body[change->record] += taken << CTK_RECORD_COUNT_SHIFT;
+		change->part.used += taken;
+		offset += taken * sizeof(*values);
+		values += taken;
+		count -= taken;
 	}
 	return 0;
 }
@@ -147,8 +144,9 @@ int ctk_log_clear(struct ctk *ctk, const uint64_t *target, uint64_t count)
 	if (log_make_room(ctk))
 		return -ENOSPC;
 	change->targets += count;
-	change->record = change->used++;
-	change->body[change->record] = offset | count << CTK_RECORD_COUNT_SHIFT | CTK_RECORD_CLEAR;
+	change->record = change->part.used++;
+	change->part.body[change->record] =
+		offset | count << CTK_RECORD_COUNT_SHIFT | CTK_RECORD_CLEAR;
 	return 0;
 }
 
@@ -158,7 +156,7 @@ static void log_finish(struct ctk *ctk)
 	struct ctk_change *change = &ctk->state->change;
 
 	for (uint64_t page = CTK_LOG_AT; page != change->page;) {
-		page = log_page(ctk, page)->next;
+		page = log_page(ctk, page)->part.next;
 		ctk_page_free(ctk, page, false);
 	}
 	change_reset(change);
@@ -168,12 +166,12 @@ static void log_finish(struct ctk *ctk)
 static void log_commit_word(struct ctk *ctk)
 {
 	const struct ctk_change *change = &ctk->state->change;
-	uint64_t record = change->body[0];
+	uint64_t record = change->part.body[0];
 
 	if (change->prepared)
 		pm_drain(); /* A new table or a zeroed page must be durable before it is linked. */
 	pm_store64((uint64_t *)(ctk->image + record_offset(record)),
-		   record & CTK_RECORD_CLEAR ? 0 : change->body[1]);
+		   record & CTK_RECORD_CLEAR ? 0 : change->part.body[1]);
 	pm_drain(); /* A page that was freed may be handed out as soon as we return. */
 }
 
@@ -186,9 +184,10 @@ static void log_commit_many(struct ctk *ctk)
 	pm_store64(&log_page(ctk, CTK_LOG_AT)->commit, change->checksum | 1);
 	pm_drain(); /* The commit must be durable before the first update is. */
 
-	for (uint64_t page = CTK_LOG_AT; page != change->page; page = log_page(ctk, page)->next)
-		log_apply(ctk, log_page(ctk, page)->body, log_page(ctk, page)->used);
-	log_apply(ctk, change->body, change->used);
+	for (uint64_t page = CTK_LOG_AT; page != change->page;
+	     page = log_page(ctk, page)->part.next)
+		log_apply(ctk, &log_page(ctk, page)->part);
+	log_apply(ctk, &change->part);
 	log_retire(ctk);
 }
 
@@ -216,10 +215,13 @@ bool ctk_log_idle(const struct ctk *ctk)
 	return !log_page(ctk, CTK_LOG_AT)->commit;
 }
 
-static bool log_body_valid(const struct ctk *ctk, const uint64_t *body, uint64_t used)
+static bool log_part_valid(const struct ctk *ctk, const struct ctk_log_part *part)
 {
-	for (uint64_t at = 0; at < used; at += record_words(body[at])) {
-		if (record_words(body[at]) > used - at || record_offset(body[at]) < CTK_ROOT_AT ||
+	const uint64_t *body = part->body;
+
+	for (uint64_t at = 0; at < part->used; at += record_words(body[at])) {
+		if (record_words(body[at]) > part->used - at ||
+		    record_offset(body[at]) < CTK_ROOT_AT ||
 		    record_offset(body[at]) % sizeof(uint64_t) ||
 		    record_end(body[at]) > ctk->pages * CTK_PAGE)
 			return false;
@@ -233,21 +235,21 @@ static bool log_body_valid(const struct ctk *ctk, const uint64_t *body, uint64_t
  */
 static bool log_scan(struct ctk *ctk, bool apply)
 {
-	struct ctk_change *copy = &ctk->state->change;
+	struct ctk_log_part *copy = &ctk->state->change.part;
 	uint64_t page = CTK_LOG_AT;
 	uint64_t checksum = 0;
 
 	for (uint64_t seen = 0; page; page = copy->next, seen++) {
 		if (seen == ctk->pages || page % CTK_PAGE || page / CTK_PAGE >= ctk->pages ||
-		    log_page(ctk, page)->used > CTK_LOG_WORDS)
+		    log_page(ctk, page)->part.used > CTK_LOG_WORDS)
 			return false;
-		memcpy(&copy->next, &log_page(ctk, page)->next,
-		       log_page_bytes(log_page(ctk, page)->used));
-		if (!log_body_valid(ctk, copy->body, copy->used))
+		memcpy(copy, &log_page(ctk, page)->part,
+		       log_part_bytes(&log_page(ctk, page)->part));
+		if (!log_part_valid(ctk, copy))
 			return false;
-		checksum = ctk_hash(&copy->next, log_page_bytes(copy->used), checksum);
+		checksum = ctk_hash(copy, log_part_bytes(copy), checksum);
 		if (apply)
-			log_apply(ctk, copy->body, copy->used);
+			log_apply(ctk, copy);
 	}
 	return log_page(ctk, CTK_LOG_AT)->commit == (checksum | 1);
 }

@@ -25,7 +25,8 @@ static bool pswap_advance(struct pswap_step *step)
 	if (!step->left)
 		return false;
 
-	while ((step->a | step->b) % ppt_span(level) || step->left < ppt_span(level))
+	while (level > PPT_PTE &&
+	       ((step->a | step->b) % ppt_span(level) || step->left < ppt_span(level)))
 		level--;
 	step->level = level;
 	step->count =

@@ -68,7 +68,8 @@ static void check_file_pages(struct check *check, const struct node *node)
 
 static void check_inode(struct check *check, const struct node *node)
 {
-	const char *fault = inode_fault(check->fs, node->inode);
+	const char *fault = node->inode ? inode_fault(check->fs, node->inode)
+					: "its page of the table is missing";
 	struct ctu_census *census = check->census;
 
 	if (fault) {

@@ -100,7 +100,7 @@ static struct survey check_header(struct check *check, uint64_t addr, unsigned i
 		check_bad_partition(check, addr, level, "has lost its header");
 		return survey;
 	}
-	if (level == CTU_BITMAP_LEVEL)
+	if (level <= CTU_BITMAP_LEVEL)
 		return check_bitmap(check, addr, page);
 
 	header = page->children[partition_header_index(level)];

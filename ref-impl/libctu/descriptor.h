@@ -35,10 +35,13 @@ static inline struct descriptor *descriptor_at(const struct ctu_fs *fs, int fd)
 static inline struct descriptor *descriptor_lock(struct call *call, struct ctu_fs *fs, int fd)
 {
 	struct descriptor *file = descriptor_at(fs, fd);
-	uint64_t ino;
 
 	call_begin(call, fs);
-	while (file && (ino = shared_load(&file->ino))) {
+	while (file) {
+		uint64_t ino = shared_load(&file->ino);
+
+		if (!ino)
+			break;
 		call_lock(call, inode_lock(fs, ino));
 		if (shared_load(&file->ino) == ino)
 			return file;

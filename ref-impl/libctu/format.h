@@ -47,15 +47,19 @@ struct ctu_record {
 	uint64_t value;
 };
 
-struct ctu_slot {
-	uint64_t committed; /* 0 or 1. pswap's flag, when the transaction has a swap */
-	uint64_t reserved[7];
+struct ctu_log {
 	uint64_t checksum; /* ctk_hash() of the records, with their count as the seed */
 	uint64_t count;
 	struct ctu_record records[CTU_SLOT_RECORDS];
+};
+
+struct ctu_slot {
+	uint64_t committed; /* 0 or 1. pswap's flag, when the transaction has a swap */
+	uint64_t reserved[7];
+	struct ctu_log log;
 	/* CTU_SLOT_DATA bytes of data start at the next page. */
 };
-static_assert(offsetof(struct ctu_slot, checksum) == 64, "the commit word has its own line");
+static_assert(offsetof(struct ctu_slot, log) == 64, "the commit word has its own line");
 static_assert(sizeof(struct ctu_slot) == 2128, "format");
 
 #define CTU_SLOT_SIZE (CTK_PAGE + CTU_SLOT_DATA)

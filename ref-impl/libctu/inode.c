@@ -72,12 +72,8 @@ static const char *inode_directory_fault(const struct ctu_fs *fs, const struct c
 
 const char *inode_fault(const struct ctu_fs *fs, const struct ctu_inode *inode)
 {
-	uint64_t mode;
+	uint64_t mode = inode->mode;
 
-	if (!inode)
-		return "its page of the inode table is missing";
-
-	mode = inode->mode;
 	if (mode > 0177777 || !(S_ISREG(mode) || S_ISDIR(mode) || S_ISLNK(mode)))
 		return "its mode is of no known type";
 	if (inode->nlink > CTU_LINK_MAX || inode->uid > UINT32_MAX || inode->gid > UINT32_MAX)

@@ -21,11 +21,19 @@ int mount_start(struct ctu_fs *fs, bool first, struct ctu_census *census);
 int mount_private(void *image, uint64_t size, const struct ctu_mount_options *options,
 		  struct ctu_fs **out, struct ctu_census *census, struct ctu_error *error);
 
-/* Puts the sentence into @error, if there is one, and returns @err. */
-__attribute__((format(printf, 3, 4))) int mount_fail(struct ctu_error *error, int err,
-						     const char *format, ...);
+__attribute__((format(printf, 2, 3))) void mount_say(struct ctu_error *error, const char *format,
+						     ...);
+void mount_say_refusal(struct ctu_error *error, int err, const char *why);
+
+/* Puts the sentence into @error, if there is one, and gives @err. */
+#define mount_fail(error, err, ...) (mount_say(error, __VA_ARGS__), (err))
+
 /* The same, for an image that was refused for @why. */
-int mount_refuse(struct ctu_error *error, int err, const char *why);
+static inline int mount_refuse(struct ctu_error *error, int err, const char *why)
+{
+	mount_say_refusal(error, err, why);
+	return err;
+}
 
 /* super.c */
 

@@ -127,7 +127,7 @@ static unsigned int header_take(struct tx *tx, uint64_t addr, unsigned int level
 	uint64_t header, child_at;
 	unsigned int child, state;
 
-	if (level == CTU_BITMAP_LEVEL)
+	if (level <= CTU_BITMAP_LEVEL)
 		return bitmap_take(tx, addr, want, found);
 
 	header = tx_get(tx, header_at(addr, level));
@@ -200,7 +200,7 @@ static unsigned int header_give(struct tx *tx, uint64_t addr, unsigned int level
 	unsigned int child, state;
 	uint64_t header, child_at;
 
-	if (level == CTU_BITMAP_LEVEL)
+	if (level <= CTU_BITMAP_LEVEL)
 		return bitmap_give(tx, addr, freed);
 
 	header = tx_get(tx, header_at(addr, level));
@@ -281,7 +281,7 @@ static void sweep_partition(struct sweep *sweep, uint64_t addr, unsigned int lev
 		sweep->err = -EUCLEAN;
 		return;
 	}
-	if (level == CTU_BITMAP_LEVEL) {
+	if (level <= CTU_BITMAP_LEVEL) {
 		sweep_bitmap(sweep, addr, page);
 		return;
 	}

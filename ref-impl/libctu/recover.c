@@ -39,7 +39,7 @@ static int recover_inode(struct ctu_fs *fs, uint64_t ino)
 	int err;
 
 	/* What is damaged is left as it is, for fsck to describe. */
-	if (inode_fault(fs, node.inode))
+	if (!node.inode || inode_fault(fs, node.inode))
 		return 0;
 
 	call_begin(&call, fs);

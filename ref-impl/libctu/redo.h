@@ -24,8 +24,7 @@ static inline uint64_t record_address(const struct ctu_record *record)
 int redo_commit(struct tx *tx);
 
 /* Carries out committed records, and retires their slot. */
-int redo_apply(struct ctu_fs *fs, unsigned int slot, const struct ctu_record *records,
-	       uint64_t count);
+int redo_apply(struct ctu_fs *fs, unsigned int slot, const struct ctu_log *log);
 
 /* Redoes @slot's transaction if it is committed. -EUCLEAN if it is damaged. */
 int redo_replay(struct ctu_fs *fs, unsigned int slot);

@@ -30,7 +30,7 @@ void tx_begin(struct tx *tx, struct call *call)
 	struct shared_lock *slot;
 	uint64_t ticket;
 
-	memset(tx, 0, offsetof(struct tx, records));
+	memset(tx, 0, offsetof(struct tx, log.records));
 	tx->fs = call->fs;
 	tx->slot = tx_take_slot(call);
 
@@ -61,17 +61,18 @@ bool tx_check(struct tx *tx, int err)
 
 static void tx_add(struct tx *tx, enum ctu_record_kind kind, uint64_t addr, uint64_t value)
 {
-	if (tx_check(tx, tx->count < CTU_SLOT_RECORDS ? 0 : -EOVERFLOW))
-		tx->records[tx->count++] = (struct ctu_record){record_target(kind, addr), value};
+	if (tx_check(tx, tx->log.count < CTU_SLOT_RECORDS ? 0 : -EOVERFLOW))
+		tx->log.records[tx->log.count++] =
+			(struct ctu_record){record_target(kind, addr), value};
 }
 
 static struct ctu_record *tx_find(struct tx *tx, uint64_t addr)
 {
 	uint64_t target = record_target(CTU_RECORD_SET, addr);
 
-	for (uint64_t i = tx->count; i--;) {
-		if (tx->records[i].target == target)
-			return &tx->records[i];
+	for (uint64_t i = tx->log.count; i--;) {
+		if (tx->log.records[i].target == target)
+			return &tx->log.records[i];
 	}
 	return NULL;
 }
@@ -102,14 +103,14 @@ void tx_release(struct tx *tx, uint64_t addr, uint64_t end)
 	uint64_t kept = 0;
 
 	/* A second replay would find no page for a word in the range, so none is set. */
-	for (uint64_t i = 0; i < tx->count; i++) {
-		const struct ctu_record *record = &tx->records[i];
+	for (uint64_t i = 0; i < tx->log.count; i++) {
+		const struct ctu_record *record = &tx->log.records[i];
 
 		if (record_kind(record) != CTU_RECORD_SET || record_address(record) < addr ||
 		    record_address(record) >= end)
-			tx->records[kept++] = *record;
+			tx->log.records[kept++] = *record;
 	}
-	tx->count = kept;
+	tx->log.count = kept;
 	tx_add(tx, CTU_RECORD_RELEASE, addr, (end - addr) / CTK_PAGE);
 }
 
@@ -160,7 +161,7 @@ int tx_commit(struct tx *tx)
 
 	if (tx_check(tx, shared_load(&shared->damaged) ? -EUCLEAN : 0) &&
 	    tx_check(tx, redo_commit(tx))) {
-		tx_check(tx, redo_apply(fs, tx->slot, tx->records, tx->count));
+		tx_check(tx, redo_apply(fs, tx->slot, &tx->log));
 		if (tx->inodes_added)
 			shared->inodes_used += tx->inodes_added;
 	} else {

@@ -31,10 +31,7 @@ struct tx {
 	unsigned int fresh_count;
 	uint64_t fresh[TX_MAX_FRESH];
 
-	/* From here on, laid out as in struct ctu_slot. */
-	uint64_t checksum;
-	uint64_t count;
-	struct ctu_record records[CTU_SLOT_RECORDS];
+	struct ctu_log log; /* last, as its records need no clearing */
 };
 
 /* Takes a log slot. The call takes no more inode locks until tx_commit(), which must follow. */
