@@ -4,3 +4,5 @@ find_package(GTest REQUIRED)
 include(GoogleTest)
 
 add_subdirectory(crashgen)
+add_subdirectory(bench)
+add_subdirectory(subjects)

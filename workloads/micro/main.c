@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <time.h>
 
 #include "ctu_env.h"
@@ -33,6 +34,14 @@ uint64_t now_ns(void)
 
 	clock_gettime(CLOCK_MONOTONIC, &now);
 	return now.tv_sec * 1000000000ULL + now.tv_nsec;
+}
+
+uint64_t page_faults(void)
+{
+	struct rusage usage;
+
+	getrusage(RUSAGE_SELF, &usage);
+	return usage.ru_minflt + usage.ru_majflt;
 }
 
 void complain(const char *format, ...)
@@ -162,16 +171,24 @@ int main(int argc, char **argv)
 	struct target *target, facts;
 	enum status status, closed;
 	struct sample sample;
+	uint64_t setup_faults;
 
 	if (!parse_arguments(&config, argc, argv)) {
 		fputs(usage, stderr);
 		return STATUS_USAGE;
 	}
 	catch_signals();
+	setup_faults = page_faults();
 	target = config.target->open(&config);
+	setup_faults = page_faults() - setup_faults;
 	if (!target)
 		return STATUS_UNAVAILABLE;
 	facts = *target;
+	if (config.require_dax && !facts.dax) {
+		complain("the kernel reports no DAX for files in %s", config.dir);
+		config.target->close(target);
+		return STATUS_UNAVAILABLE;
+	}
 	status = workload_run(&config, target, &sample);
 	closed = config.target->close(target);
 	if (stop_requested) {
@@ -182,9 +199,10 @@ int main(int argc, char **argv)
 		return (int)(status ? status : closed);
 
 	printf("{\"calls\": %" PRIu64 ", \"ns\": %" PRIu64 ", \"page_faults\": %" PRIu64
-	       ", \"prefault_ns\": %" PRIu64 ", \"dax\": %s, \"plan\": \"%016" PRIx64
+	       ", \"prefault_ns\": %" PRIu64 ", \"prefault_faults\": %" PRIu64
+	       ", \"dax\": %s, \"plan\": \"%016" PRIx64
 	       "\", \"flush\": \"%s\", \"copy\": \"%s\"}\n",
-	       sample.calls, sample.ns, sample.page_faults, facts.prefault_ns,
+	       sample.calls, sample.ns, sample.page_faults, facts.prefault_ns, setup_faults,
 	       facts.dax ? "true" : "false", sample.plan, ctu_flush_name(), ctu_copy_name());
 	return fflush(stdout) ? STATUS_UNAVAILABLE : STATUS_OK;
 }

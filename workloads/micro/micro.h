@@ -79,12 +79,12 @@ const struct workload *workload_find(const char *name);
 enum status workload_run(const struct config *config, struct target *target, struct sample *out);
 
 /*
- * pattern.c. A block is an 8-byte stamp, which names the write and the place that it is for, and a
- * body. Version 0 is what populates a file; version n is the nth timed call.
+ * pattern.c. A block is an 8-byte stamp, which names the write and the place that it is for, and
+ * one of two bodies. Version 0 is what populates a file; version n is the nth timed call.
  */
 uint64_t pattern_mix(uint64_t value);
 uint64_t pattern_stamp(uint64_t seed, uint64_t block, uint64_t version);
-void pattern_body(void *block, uint64_t seed, bool timed);
+void pattern_body(void *block, uint64_t seed, unsigned int which);
 
 /* scratch.c */
 /* Opens a new file in @dir and puts its name in @path, or returns -1. The caller removes it. */
@@ -95,6 +95,7 @@ void *scratch_memory(size_t size);
 /* main.c */
 extern volatile sig_atomic_t stop_requested;
 uint64_t now_ns(void);
+uint64_t page_faults(void);
 void complain(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 #endif

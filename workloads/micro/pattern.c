@@ -19,9 +19,9 @@ uint64_t pattern_stamp(uint64_t seed, uint64_t block, uint64_t version)
 	return (seed ^ (block << 32 | version)) | 1ULL << 63;
 }
 
-void pattern_body(void *block, uint64_t seed, bool timed)
+void pattern_body(void *block, uint64_t seed, unsigned int which)
 {
-	uint64_t word = pattern_mix(seed) + timed;
+	uint64_t word = pattern_mix(seed) + which;
 
 	for (size_t at = 0; at < BLOCK; at += sizeof(word)) {
 		word = pattern_mix(word);

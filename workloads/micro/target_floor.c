@@ -78,10 +78,6 @@ static struct target *floor_open(const struct config *config)
 		complain("cannot map %zu bytes in %s: %s", size, config->dir, strerror(-err));
 		goto fail;
 	}
-	if (config->require_dax && !bare->base.dax) {
-		complain("files in %s are not DAX: mmap refuses MAP_SYNC", config->dir);
-		goto fail;
-	}
 	floor_prefault(bare, size);
 	return &bare->base;
 fail:

@@ -65,11 +65,6 @@ static struct target *posix_open(const struct config *config)
 	}
 	posix_drop_name_on_tmpfs(posix);
 	posix->base.dax = posix_is_dax(posix->fd);
-	if (config->require_dax && !posix->base.dax) {
-		complain("files in %s are not DAX: statx shows no STATX_ATTR_DAX", config->dir);
-		posix_close(&posix->base);
-		return NULL;
-	}
 	return &posix->base;
 }
 

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 
 #include "micro.h"
 
@@ -21,13 +20,14 @@ struct run {
 	const struct config *config;
 	struct target *target;
 	struct sample *sample;
-	uint64_t slots;         /* the file is this many calls long, and gets this many calls */
-	uint64_t slot_blocks;   /* blocks in a call */
-	uint32_t *order;        /* the slot of each call */
-	uint32_t *versions;     /* what each slot holds at the end */
-	uint8_t *buffer;        /* of one call */
-	uint8_t *bulk;          /* of one huge page, to populate and read back */
-	uint8_t body[2][BLOCK]; /* of version 0, and of the later ones */
+	uint64_t slots;       /* the file is this many calls long, and gets this many calls */
+	uint64_t slot_blocks; /* blocks in a call */
+	uint32_t *order;      /* the slot of each call */
+	uint32_t *versions;   /* what each slot holds at the end */
+	uint8_t *bodies;      /* which of the two each version has */
+	uint8_t *buffer;      /* of one call, and one block more */
+	uint8_t *bulk;        /* of one huge page, to populate and read back */
+	uint8_t body[2][BLOCK];
 };
 
 const struct workload *workload_find(const char *name)
@@ -47,12 +47,15 @@ static void run_plan(struct run *run)
 		uint32_t slot = workload->random ? pattern_mix(stream + call) % run->slots : call;
 
 		run->order[call] = slot;
-		if (workload->writes)
+		if (workload->writes) {
+			/* A write changes every word of its blocks, so a part of one shows. */
+			run->bodies[call + 1] = !run->bodies[run->versions[slot]];
 			run->versions[slot] = call + 1;
+		}
 		run->sample->plan = pattern_mix(run->sample->plan ^ slot);
 	}
-	pattern_body(run->body[0], run->config->seed, false);
-	pattern_body(run->body[1], run->config->seed, true);
+	pattern_body(run->body[0], run->config->seed, 0);
+	pattern_body(run->body[1], run->config->seed, 1);
 }
 
 static void run_fill(const struct run *run, uint8_t *buf, uint64_t first, uint64_t blocks,
@@ -61,7 +64,7 @@ static void run_fill(const struct run *run, uint8_t *buf, uint64_t first, uint64
 	for (uint64_t i = 0; i < blocks; i++) {
 		uint64_t stamp = pattern_stamp(run->config->seed, first + i, version);
 
-		memcpy(buf + i * BLOCK, run->body[version != 0], BLOCK);
+		memcpy(buf + i * BLOCK, run->body[run->bodies[version]], BLOCK);
 		memcpy(buf + i * BLOCK, &stamp, sizeof(stamp));
 	}
 }
@@ -87,15 +90,13 @@ static enum status run_compare(const struct run *run, const uint8_t *buf, uint64
 	return STATUS_OK;
 }
 
-/* Judges a call that should have moved @len bytes. A short one would skew the time a call. */
-static enum status call_status(bool writes, ssize_t done, uint64_t len, uint64_t offset)
+/* A call that moved less than it was asked to is a failure too: it would skew the time a call. */
+static enum status call_failed(bool writes, ssize_t done, uint64_t len, uint64_t offset)
 {
 	const char *name = writes ? "write" : "read";
 
 	if (stop_requested)
 		return STATUS_UNAVAILABLE;
-	if (done == (ssize_t)len)
-		return STATUS_OK;
 	if (done < 0)
 		complain("%s of %" PRIu64 " bytes at %" PRIu64 ": %s", name, len, offset,
 			 strerror((int)-done));
@@ -114,7 +115,7 @@ static enum status run_call(const struct run *run, bool writes, uint8_t *buf, ui
 
 	if (done == (ssize_t)len && !stop_requested)
 		return STATUS_OK;
-	return call_status(writes, done, len, offset);
+	return call_failed(writes, done, len, offset);
 }
 
 static enum status run_fsync(const struct run *run)
@@ -145,14 +146,6 @@ static enum status run_sweep(const struct run *run, bool writes)
 	return status;
 }
 
-static uint64_t page_faults(void)
-{
-	struct rusage usage;
-
-	getrusage(RUSAGE_SELF, &usage);
-	return usage.ru_minflt + usage.ru_majflt;
-}
-
 /* Between the two, time and faults accumulate. Unsigned arithmetic wraps, so the sums are exact. */
 static void clock_start(struct sample *sample)
 {
@@ -166,19 +159,20 @@ static void clock_stop(struct sample *sample)
 	sample->page_faults += page_faults();
 }
 
-/* Calls of one block are too short to time singly. Only the stamp changes from one to the next. */
+/* Calls of one block are too short to time singly. Both bodies lie ready, and lack only a stamp. */
 static enum status time_block_writes(const struct run *run)
 {
 	enum status status = STATUS_OK;
 
-	run_fill(run, run->buffer, 0, 1, 1);
+	memcpy(run->buffer, run->body, sizeof(run->body));
 	clock_start(run->sample);
 	for (uint64_t call = 0; call < run->slots && !status; call++) {
 		uint64_t block = run->order[call];
 		uint64_t stamp = pattern_stamp(run->config->seed, block, call + 1);
+		uint8_t *buf = run->buffer + run->bodies[call + 1] * BLOCK;
 
-		memcpy(run->buffer, &stamp, sizeof(stamp));
-		status = run_call(run, true, run->buffer, BLOCK, block * BLOCK);
+		memcpy(buf, &stamp, sizeof(stamp));
+		status = run_call(run, true, buf, BLOCK, block * BLOCK);
 	}
 	clock_stop(run->sample);
 	return status;
@@ -292,16 +286,18 @@ enum status workload_run(const struct config *config, struct target *target, str
 		.slots = config->size / config->call_size,
 		.slot_blocks = config->call_size / BLOCK,
 	};
-	size_t size = config->call_size + HUGE_PAGE + 2 * run.slots * sizeof(uint32_t);
+	size_t size = config->call_size + BLOCK + HUGE_PAGE +
+		      (run.slots + 1) * (2 * sizeof(uint32_t) + sizeof(uint8_t));
 	uint8_t *memory = scratch_memory(size);
 	enum status status;
 
 	if (!memory)
 		return STATUS_UNAVAILABLE;
 	run.buffer = memory;
-	run.bulk = run.buffer + config->call_size;
+	run.bulk = run.buffer + config->call_size + BLOCK;
 	run.order = (uint32_t *)(run.bulk + HUGE_PAGE);
 	run.versions = run.order + run.slots;
+	run.bodies = (uint8_t *)(run.versions + run.slots);
 	*out = (struct sample){.calls = run.slots};
 	status = run_phases(&run);
 	munmap(memory, size);

@@ -28,11 +28,11 @@ TMPFS = FileSystem("tmpfs", "size=100%")
 EXT4_DAX = FileSystem(
     "ext4",
     "dax=always",
-    # The stride aligns large extents to 2 MiB, which huge mappings need. Tables are written now,
-    # and not by a kernel thread during the run.
+    # Tables are written now, and not by a kernel thread during the run. There is no stride, though
+    # it is often advised for huge pages: it makes ext4's appends slower.
     mkfs=(
         *("mke2fs", "-q", "-F", "-t", "ext4", "-b", "4096", "-m", "0"),
-        *("-E", "stride=512,lazy_itable_init=0,lazy_journal_init=0,nodiscard"),
+        *("-E", "lazy_itable_init=0,lazy_journal_init=0,nodiscard"),
     ),
     modules=("crc32c_generic", "ext4"),
     dax=True,

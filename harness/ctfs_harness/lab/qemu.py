@@ -26,6 +26,9 @@ LOW_MEMORY = 1 << 30
 
 _HIGH_MEMORY_START = 4 << 30
 _SECTION = 128 << 20  # Linux adds memory, PM too, in sections.
+# Told that `rep movsb` is fast, the kernel copies with it, and TCG emulates that a byte at a time.
+# It would slow the reads of kernel file systems, and not those of a library.
+_PROCESSORS = {"kvm": "max", "tcg": "max,erms=off,fsrm=off"}
 _REPLY_SECONDS = 60
 _SHELL_SIGNAL_BASE = 128
 
@@ -52,7 +55,14 @@ class Machine:
             *(word for folder in firmware for word in ("-L", folder)),
             *("-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-nic", "none"),
             *("-machine", f"q35,max-ram-below-4g={LOW_MEMORY}", "-accel", self.accelerator),
-            *("-cpu", "max", "-smp", str(self.cpus), "-m", f"{(ram + pm) >> 20}M"),
+            *(
+                "-cpu",
+                _PROCESSORS[self.accelerator],
+                "-smp",
+                str(self.cpus),
+                "-m",
+                f"{(ram + pm) >> 20}M",
+            ),
             *("-kernel", str(self.kernel.image), "-append", command_line),
         ]
 

@@ -1,0 +1,1 @@
+"""Benchmarks: targets and suites as tables, run interleaved in one lab."""

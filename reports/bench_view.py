@@ -1,0 +1,169 @@
+"""What the page, the chart and the terminal all show of a benchmark result."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from statistics import median
+from typing import Any
+
+from ctfs_harness.sizes import format_size
+from ctfs_harness.text import count
+
+_EMULATION = {
+    "vm-kvm": "Emulated: the guest's persistent memory is DRAM. Its processor is real (KVM).",
+    "vm-tcg": "Emulated: the guest's persistent memory is DRAM and its processor is software "
+    "(TCG), which distorts times and ratios. They do not predict hardware.",
+}
+_SYNC = {
+    "end": "Kernel file systems are durable only after one fsync, which is timed.",
+    "each": "Kernel file systems run with O_DSYNC.",
+}
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One target on one workload. Times are in nanoseconds a call."""
+
+    median: float
+    low: float
+    high: float
+    samples: int
+    call_size: int
+    page_faults: float
+    prefault_ns: float | None
+    dax: bool
+
+    @property
+    def time(self) -> str:
+        return format_time(self.median)
+
+    @property
+    def range(self) -> str:
+        return f"{format_time(self.low)} to {format_time(self.high)}" if self.samples > 1 else ""
+
+    @property
+    def spread(self) -> str:
+        """Half the range, against the median. One sample has none."""
+        if self.samples < 2 or not self.median:
+            return ""
+        return f"±{(self.high - self.low) / 2 / self.median:.0%}"
+
+    @property
+    def throughput(self) -> str:
+        return f"{format_size(int(self.call_size * 1e9 / self.median))}/s" if self.median else ""
+
+    @property
+    def prefault(self) -> str:
+        return format_time(self.prefault_ns) if self.prefault_ns else ""
+
+
+@dataclass(frozen=True)
+class Ratio:
+    value: str
+    range: str
+
+
+@dataclass(frozen=True)
+class Group:
+    """One workload."""
+
+    name: str
+    summary: str
+    label: str  # the name, with the size of a call
+    entries: Mapping[str, Entry]  # by target
+    ratios: Mapping[str, Ratio]  # by comparison
+    failed: frozenset[str]
+
+
+@dataclass(frozen=True)
+class View:
+    heading: str
+    method: str
+    emulation: str | None
+    tag: str  # follows the title of every table and chart
+    targets: tuple[str, ...]
+    comparisons: tuple[str, ...]
+    groups: tuple[Group, ...]
+    notes: tuple[str, ...]
+
+
+def format_time(ns: float) -> str:
+    """Three significant digits, such as `310 ns` or `1.20 ms`."""
+    rounded = float(f"{ns:.3g}")
+    for unit, scale in (("s", 1e9), ("ms", 1e6), ("µs", 1e3)):
+        if rounded >= scale:
+            return f"{_digits(rounded / scale)} {unit}"
+    return f"{_digits(rounded)} ns"
+
+
+def read(result: dict[str, Any]) -> View:
+    lab, settings = result["lab"]["name"], result["settings"]
+    emulation = None if lab == "host" else _EMULATION.get(lab, "Emulated.")
+    groups = tuple(_group(result, workload) for workload in result["workloads"])
+    seen = {one["target"] for one in (*result["rows"], *result["failed"])}
+    targets = tuple(one["target"] for one in result["targets"] if one["target"] in seen)
+    notes = [
+        emulation or "Native, with DRAM in place of persistent memory.",
+        "ctFS and the floor flush and fence in every write.",
+        _SYNC[settings["sync"]] if any(r["backend"] == "kernel" for r in result["rows"]) else "",
+    ]
+    return View(
+        heading=f"Benchmarks in {lab}{' (emulated)' if emulation else ''}",
+        method=f"{format_size(settings['size'])} file, {count(settings['repeat'], 'round')}",
+        emulation=emulation,
+        tag=", emulated" if emulation else "",
+        targets=targets,
+        comparisons=tuple(dict.fromkeys(map(_comparison, result["ratios"]))),
+        groups=groups,
+        notes=tuple(filter(None, [" ".join(filter(None, notes)), _prefaults(groups, targets)])),
+    )
+
+
+def _group(result: dict[str, Any], workload: dict[str, str]) -> Group:
+    def of(kind: str) -> list[dict[str, Any]]:
+        keys = ("suite", "workload")
+        return [one for one in result[kind] if all(one[key] == workload[key] for key in keys)]
+
+    name, rows = workload["workload"], of("rows")
+    return Group(
+        name=name,
+        summary=workload["summary"],
+        label=f"{name} ({format_size(rows[0]['bytes_per_op'])})" if rows else name,
+        entries={row["target"]: _entry(row) for row in rows},
+        ratios={_comparison(ratio): _ratio(ratio) for ratio in of("ratios")},
+        failed=frozenset(one["target"] for one in of("failed")),
+    )
+
+
+def _entry(row: dict[str, Any]) -> Entry:
+    return Entry(
+        median=row["median"],
+        low=row["min"],
+        high=row["max"],
+        samples=len(row["samples"]),
+        call_size=row["bytes_per_op"],
+        page_faults=row["page_faults"],
+        prefault_ns=row["prefault_ns"],
+        dax=row["dax"],
+    )
+
+
+def _comparison(ratio: dict[str, Any]) -> str:
+    return f"{ratio['target']}/{ratio['baseline']}"
+
+
+def _ratio(ratio: dict[str, Any]) -> Ratio:
+    low, high = ratio["min"], ratio["max"]
+    return Ratio(f"{ratio['ratio']:.2f}x", f"{low:.2f} to {high:.2f}" if low != high else "")
+
+
+def _prefaults(groups: tuple[Group, ...], targets: tuple[str, ...]) -> str:
+    found = []
+    for name in targets:
+        entries = [group.entries[name] for group in groups if name in group.entries]
+        if times := [entry.prefault_ns for entry in entries if entry.prefault_ns]:
+            found.append(f"{name} {format_time(median(times))}")
+    return f"Prefault, before the clock starts: {', '.join(found)}." if found else ""
+
+
+def _digits(value: float) -> str:
+    return f"{value:.{2 if value < 10 else 1 if value < 100 else 0}f}"

@@ -1,0 +1,158 @@
+"""`ctfs-harness bench` on this machine, as a user runs it."""
+
+import json
+import shutil
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from ctfs_harness.bench import planning
+from ctfs_harness.errors import CannotRunError
+from ctfs_harness.lab import host
+
+ALWAYS = {"ctfs-sync", "ctfs-strict", "floor"}
+SMALL = ("--size", "1M", "--repeat", "1", "--workload", "append")
+
+
+@pytest.fixture
+def bench(cli, driver, shm, tmp_path):
+    """The finished command, and its result if it wrote one."""
+
+    def run(*args, expect, env=None):
+        done = cli("bench", "--tmpfs", shm, "--out", "out", *args, expect=expect, env=env)
+        path = tmp_path / "out" / "result.json"
+        return done, json.loads(path.read_text()) if path.exists() else None
+
+    return run
+
+
+def targets(result):
+    return {row["target"] for row in result["rows"]}
+
+
+def test_the_host_lab_runs_everything_and_reports_it(bench, tmp_path):
+    done, result = bench("--compare", "TmpFS", "--size", "5001k", "--repeat", "2", expect=0)
+    assert (result["schema"], result["kind"], result["verdict"]) == (1, "bench", "pass")
+    assert {"command", "seed", "versions", "machine"} <= result.keys()
+    assert result["skipped"] == result["failed"] == []
+    assert [(row["workload"], row["target"]) for row in result["rows"]] == [
+        (workload, target)
+        for workload in ("append", "swe", "rr", "rw", "sr", "sw")
+        for target in ("ctfs-sync", "ctfs-strict", "floor", "tmpfs")
+    ]
+    for row in result["rows"]:
+        assert (row["lab"], row["suite"], row["metric"]) == ("host", "micro", "ns_per_op")
+        assert (row["backend"] == "embedded") == row["target"].startswith("ctfs")
+        assert (row["prefault_ns"] is None) == (row["target"] == "tmpfs")
+        assert len(row["samples"]) == 2
+        assert row["median"] == sum(row["samples"]) / 2 > 0
+        bulk = row["workload"].startswith("s")
+        assert (row["ops"], row["bytes_per_op"]) == ((9, 512 << 10) if bulk else (1250, 4096))
+    assert "tmpfs/ctfs-sync" in done.stdout
+    assert "Prefault" in done.stdout
+    assert "<svg" in (tmp_path / "out" / "report.html").read_text()
+
+
+def test_the_smallest_size_runs(bench):
+    _, result = bench("--size", "4k", "--repeat", "1", expect=0)
+    assert [row["ops"] for row in result["rows"]] == [1] * 18
+
+
+@pytest.mark.parametrize(("name", "said"), [("lost-write", "wrong data"), ("crash", "signal 9")])
+def test_one_targets_failure_keeps_the_rest(bench, fault, name, said):
+    done, result = bench("--compare", "tmpfs", *SMALL, expect=1, env=fault(name, 9))
+    assert targets(result) == ALWAYS
+    assert [(one["target"], said in one["message"]) for one in result["failed"]] == [
+        ("tmpfs", True)
+    ]
+    assert "FAIL append/tmpfs" in done.stdout
+
+
+def test_targets_that_cannot_run_are_skipped_with_exit_3(bench):
+    done, result = bench("--lab", "host", "--compare", "ext4-dax, nova,tmpfs", *SMALL, expect=3)
+    assert targets(result) == {*ALWAYS, "tmpfs"}
+    reasons = {one["target"]: one["reason"] for one in result["skipped"]}
+    assert reasons.keys() == {"ext4-dax", "nova"}
+    assert "--lab host" in reasons["ext4-dax"]
+    assert "SKIPPED nova" in done.stdout
+
+
+def test_without_a_guest_the_reason_says_how_to_get_one(bench, tmp_path, monkeypatch, shm):
+    monkeypatch.setenv("CTFS_HARNESS_CACHE", str(tmp_path / "cache"))
+    monkeypatch.delenv("CTFS_HARNESS_KERNEL", raising=False)
+    monkeypatch.setattr("ctfs_harness.lab.debian.has_apt", lambda: False)
+    monkeypatch.setattr(planning, "_programs", lambda request: {})
+    request = {"workloads": (("micro", "rr"),), "size": 1 << 20, "tmpfs": shm}
+    with planning.open_session(planning.Request(compare=("ext4-dax",), **request)) as session:
+        assert (session.lab.name, set(session.targets)) == ("host", ALWAYS)
+        assert "CTFS_HARNESS_KERNEL" in session.skipped["ext4-dax"]
+    with (
+        pytest.raises(CannotRunError, match="no apt"),
+        planning.open_session(planning.Request(lab="vm", **request)),
+    ):
+        pass
+
+
+@pytest.mark.parametrize(
+    ("args", "code", "said"),
+    [
+        (("--compare", "ext4dax"), 2, "did you mean 'ext4-dax'"),
+        (("--compare", ""), 2, "unknown target"),
+        (("--workload", "apend"), 2, "did you mean 'append'"),
+        (("--suite", "mikro"), 2, "did you mean 'micro'"),
+        (("--size", "0"), 2, "from 4 KiB to 1 TiB"),
+        (("--size", "2T"), 2, "from 4 KiB to 1 TiB"),
+        (("--size", "1T"), 2, "does not fit"),
+        (("--size", "1T", "--compare", "ext4-dax"), 2, "does not fit"),
+        (("--repeat", "0"), 2, "--repeat"),
+        (("--tmpfs", "/proc"), 3, "--tmpfs"),
+        (("--suite", "micro,fio"), 3, "cannot run the suite fio"),
+        (("--backend", "kmod"), 3, "no kmod back end"),
+        (("--keys", "ON"), 3, "no protection keys"),
+    ],
+)
+def test_a_wrong_request_is_refused_before_the_run(bench, args, code, said):
+    done, result = bench(*args, expect=code)
+    assert said in done.stderr
+    assert result is None
+
+
+def test_the_default_size_shrinks_to_what_fits(driver, shm, monkeypatch):
+    usage = shutil.disk_usage(shm)
+    request = planning.Request((("micro", "rr"),), tmpfs=shm)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=64 << 20))
+    with planning.open_session(request) as session:
+        assert session.settings.size == 32 << 20
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=1 << 20))
+    with pytest.raises(CannotRunError, match="1 MiB is free"), planning.open_session(request):
+        pass
+
+
+def test_every_control_group_above_limits_the_memory(tmp_path):
+    for group, limit in {"a": 1000, "a/b": "max", "a/b/c": 5000}.items():
+        (tmp_path / group).mkdir()
+        (tmp_path / group / "memory.max").write_text(f"{limit}\n")
+        (tmp_path / group / "memory.stat").write_text("anon 100\nfile 700\nshmem 20\nanon_thp 9\n")
+    assert host._cgroup_room("1:cpu:/x\n0::/a/b/c\n", tmp_path) == [4880, 880]
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_a_signal_leaves_no_process_and_no_file(
+    driver, shm, tmp_path, number, wait_for, children, has_ended
+):
+    argv = [sys.executable, "-m", "ctfs_harness", "bench", "--tmpfs", shm, "--out", tmp_path]
+    with subprocess.Popen([*argv, "--size", "16M", "--repeat", "1000"]) as process:
+        try:
+            (child, *_) = wait_for(lambda: children(process.pid, "ctfs-strict"))
+            process.send_signal(number)
+            code = process.wait(120)
+        finally:
+            process.kill()
+    wait_for(lambda: has_ended(child), 60)
+    wait_for(lambda: not list(shm.iterdir()), 60)
+    if number != signal.SIGKILL:
+        result = json.loads((tmp_path / "result.json").read_text())
+        assert (code, result["verdict"]) == (3, "incomplete")
+        assert "ctfs-sync" in targets(result)

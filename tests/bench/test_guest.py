@@ -1,0 +1,100 @@
+"""Real guests. The first run fetches Debian's kernel."""
+
+import dataclasses
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from ctfs_harness.lab import debian, guest
+from ctfs_harness.lab.base import EXT4_DAX, Finished, LabLostError
+
+pytestmark = pytest.mark.skipif(
+    not debian.has_apt() and "CTFS_HARNESS_KERNEL" not in os.environ,
+    reason="there is no apt to fetch a kernel with, and CTFS_HARNESS_KERNEL is not set",
+)
+
+
+def test_ctfs_and_ext4_dax_run_in_one_guest(cli, tmp_path):
+    args = ("--compare", "ext4-dax,tmpfs", "--size", "2M", "--repeat", "1")
+    done = cli("bench", *args, "--workload", "append,rr,sw", expect=0)
+    rows = json.loads((tmp_path / "results/bench/result.json").read_text())["rows"]
+    assert len(rows) == 15
+    assert {row["lab"] for row in rows} in ({"vm-kvm"}, {"vm-tcg"})
+    assert all(row["emulated"] and row["median"] > 0 for row in rows)
+    assert {row["target"] for row in rows if not row["dax"]} == {"tmpfs"}
+    assert "Time a call, emulated" in done.stdout
+
+
+@pytest.mark.slow
+def test_qemu_and_mke2fs_are_fetched_where_the_machine_lacks_them(cli, tmp_path):
+    cache = tmp_path / "a cache, new"
+    env = {"CTFS_HARNESS_QEMU": "fetch", "CTFS_HARNESS_MKE2FS": "fetch"}
+    env["CTFS_HARNESS_CACHE"] = str(cache)
+    cli("bench", "--compare", "ext4-dax", "--size", "4M", "--repeat", "1", expect=0, env=env)
+    assert len(json.loads((tmp_path / "results/bench/result.json").read_text())["rows"]) == 24
+    assert (cache / "lab/qemu-system-x86/usr/bin/qemu-system-x86_64").exists()
+    assert (cache / "lab/e2fsprogs/versions.json").exists()
+
+
+@pytest.fixture(scope="module")
+def lab(driver):
+    kit = guest.prepare([EXT4_DAX])
+    with guest.boot(kit, ram=1 << 30, pm=128 << 20, programs=[driver, Path("/bin/echo")]) as booted:
+        yield booted
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("target", ["ctfs-sync", "floor", "posix"])
+def test_ext4_without_dax_is_refused(lab, driver, target):
+    for options, code in (("dax=never", 3), ("dax=always", 0)):
+        folder = lab.directory(dataclasses.replace(EXT4_DAX, options=options))
+        args = ["--target", target, "--workload", "append", "--size", "4096", "--dir", folder]
+        done = lab.run(driver, [*args, "--require-dax"], 120)
+        assert (done.code, "DAX" in done.stderr) == (code, bool(code))
+        assert lab.check("ls", folder) == "lost+found\n"
+
+
+@pytest.mark.slow
+def test_the_guest_has_no_network(lab):
+    assert lab.check("ls", "/sys/class/net") == "lo\n"
+
+
+@pytest.mark.slow
+def test_commands_keep_their_words_and_their_endings(lab):
+    words = "a 'b' $c \"d\"\n\r\x03é" * 500
+    assert lab.run(Path("/bin/echo"), ["-n", words], 60) == Finished(0, words, "")
+    assert lab.shell.run("echo no >&2; exit 7", 60) == Finished(7, "", "no\n")
+    assert lab.shell.run("kill -SEGV $$", 60).code == -signal.SIGSEGV
+    assert lab.shell.run("sleep 600", 1).timed_out
+    assert lab.check("echo", "alive") == "alive\n"
+
+
+@pytest.mark.slow
+def test_a_kernel_panic_is_reported_with_the_console():
+    with guest.boot(guest.prepare([]), ram=1 << 30, pm=128 << 20) as doomed:
+        for _ in range(2):
+            with pytest.raises(LabLostError, match="Kernel panic"):
+                doomed.shell.run("echo c >/proc/sysrq-trigger", 60)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_a_signal_leaves_no_guest_and_no_file(
+    driver, tmp_path, number, wait_for, children, has_ended
+):
+    (temporary := tmp_path / "tmp").mkdir()
+    argv = [sys.executable, "-m", "ctfs_harness", "bench", "--lab", "vm", "--repeat", "1000"]
+    with subprocess.Popen(argv, cwd=tmp_path, env={**os.environ, "TMPDIR": temporary}) as process:
+        try:
+            (emulator,) = wait_for(lambda: children(process.pid, "memmap="))
+            process.send_signal(number)
+            assert process.wait(120) == (3 if number == signal.SIGINT else -number)
+        finally:
+            process.kill()
+    wait_for(lambda: has_ended(emulator), 60)
+    assert not list(temporary.iterdir())

@@ -1,0 +1,199 @@
+"""Interleaving, ratios and the handling of faults, in a lab whose times are made up."""
+
+import json
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ctfs_harness.bench import micro, result, runner
+from ctfs_harness.bench.model import Settings
+from ctfs_harness.lab.base import EXT4_DAX, Finished, LabLostError
+from ctfs_harness.reports import bench as report
+from ctfs_harness.reports.bench_view import format_time
+
+TARGETS = ["ctfs-sync", "ctfs-strict", "floor", "ext4-dax"]
+# Nanoseconds a call, by driver and round.
+TIMES = {
+    "ctfs-sync": [200, 300, 220],
+    "ctfs-strict": [400, 400, 400],
+    "floor": [100, 100, 110],
+    "posix": [2000, 2400, 3300],
+}
+HEADER = {
+    "command": "ctfs-harness bench",
+    "started": "2026-01-01T00:00:00+00:00",
+    "seed": 0,
+    "machine": {"cpu": "x", "cpus": 1, "memory_bytes": 1, "kernel": "1"},
+    "versions": {},
+}
+
+
+class ScriptedLab:
+    def __init__(self, name="vm-tcg", faults=None):
+        self.name, self.facts, self.faults, self.calls = name, {}, faults or {}, []
+
+    def directory(self, filesystem):
+        return "/pm"
+
+    def run(self, program, arguments, timeout):
+        target, workload, seed = (
+            arguments[arguments.index(flag) + 1] for flag in ("--target", "--workload", "--seed")
+        )
+        self.calls.append((target, workload, int(seed)))
+        assert "--require-dax" in arguments
+        if fault := self.faults.get(self.calls[-1]):
+            if isinstance(fault, BaseException):
+                raise fault
+            return fault
+        reply = {"calls": 10, "ns": 10 * TIMES[target][int(seed)], "page_faults": 0}
+        reply |= {
+            "prefault_ns": 5000,
+            "prefault_faults": 1,
+            "dax": True,
+            "flush": "clwb",
+            "copy": "avx2",
+        }
+        return Finished(0, json.dumps(reply), "")
+
+
+def session(lab, repeat=3, targets=TARGETS):
+    workloads = [("micro", "append"), ("micro", "rr")]
+    settings = Settings(1 << 20, repeat, 0)
+    return runner.Session(lab, EXT4_DAX, {"micro": Path("x")}, workloads, targets, settings, {})
+
+
+def measure(lab):
+    ready = session(lab)
+    return {**HEADER, **result.describe(ready, runner.run(ready))}
+
+
+def by_cell(entries):
+    return {(entry["workload"], entry["target"]): entry for entry in entries}
+
+
+@given(st.integers(1, 12), st.integers(1, 6))
+def test_each_round_runs_every_cell_and_targets_take_turns_to_go_first(repeat, count):
+    targets = [f"t{number}" for number in range(count)]
+    plan = list(runner.schedule(session(None, repeat, targets)))
+    assert len(set(plan)) == len(plan) == repeat * 2 * count
+    assert [number for number, _ in plan] == sorted(number for number, _ in plan)
+    for start in range(0, len(plan), count):
+        assert len({cell.workload for _, cell in plan[start : start + count]}) == 1
+    firsts = Counter(cell.target for _, cell in plan[:: 2 * count])
+    assert all(firsts[name] in (repeat // count, -(-repeat // count)) for name in targets)
+
+
+def test_medians_and_ratios_are_right():
+    document = measure(ScriptedLab())
+    assert document["verdict"] == "pass"
+    row = by_cell(document["rows"])["append", "ctfs-sync"]
+    assert (row["median"], row["min"], row["max"]) == (220, 200, 300)
+    assert row["samples"] == [200, 300, 220]
+    ratios = {
+        target: (one["baseline"], one["ratio"], one["min"], one["max"])
+        for (workload, target), one in by_cell(document["ratios"]).items()
+        if workload == "rr"
+    }
+    assert ratios == {
+        "ctfs-sync": ("floor", 2.2, 2, 3),
+        "ctfs-strict": ("floor", 4, 3.6364, 4),
+        "ext4-dax": ("ctfs-sync", 10.9091, 8, 15),
+    }
+
+
+@pytest.mark.parametrize(
+    ("ending", "message"),
+    [
+        (Finished(1, "", "wrong data: byte 7"), "wrong data: byte 7"),
+        (Finished(-11, "", ""), "signal 11"),
+        (Finished(-9, "", "", timed_out=True), "did not finish"),
+        (Finished(0, "", ""), "printed no sample"),
+    ],
+)
+def test_a_failure_costs_one_cell_all_its_samples(ending, message):
+    lab = ScriptedLab(faults={("posix", "append", 1): ending})
+    document = measure(lab)
+    assert document["verdict"] == "fail"
+    assert message in by_cell(document["failed"])["append", "ext4-dax"]["message"]
+    assert ("append", "ext4-dax") not in by_cell(document["rows"] + document["ratios"])
+    assert [len(row["samples"]) for row in document["rows"]] == [3] * 7
+    assert ("posix", "append", 2) not in lab.calls
+    assert "FAILED" in report.render_text(document)
+
+
+def test_a_target_that_cannot_be_set_up_is_skipped_with_the_reason():
+    document = measure(ScriptedLab(faults={("posix", "append", 0): Finished(3, "", "not DAX")}))
+    assert document["verdict"] == "incomplete"
+    assert document["skipped"] == [{"target": "ext4-dax", "reason": "not DAX"}]
+    assert len(document["rows"]) == 6
+
+
+def test_a_lost_guest_fails_its_cell_and_keeps_what_was_measured():
+    lost = LabLostError("the guest stopped\n  Kernel panic")
+    document = measure(ScriptedLab(faults={("posix", "rr", 0): lost}))
+    assert document["verdict"] == "fail"
+    assert list(by_cell(document["failed"])) == [("rr", "ext4-dax")]
+    assert len(document["rows"]) == 7
+    assert "Kernel panic" in report.render_text(document)
+
+
+def test_an_interrupted_run_takes_ratios_only_from_rounds_that_have_both():
+    document = measure(ScriptedLab(faults={("ctfs-sync", "append", 1): KeyboardInterrupt()}))
+    assert (document["verdict"], document["stopped"]) == ("incomplete", "interrupted")
+    assert by_cell(document["rows"])["append", "ext4-dax"]["samples"] == [2000, 2400]
+    assert by_cell(document["ratios"])["append", "ext4-dax"]["ratio"] == 10
+
+
+def test_a_run_with_no_sample_is_no_pass_and_still_has_a_page():
+    document = measure(ScriptedLab(faults={("ctfs-sync", "append", 0): KeyboardInterrupt()}))
+    assert (document["verdict"], document["rows"]) == ("incomplete", [])
+    assert "The run is incomplete" in report.render_html(document)
+
+
+@pytest.mark.parametrize("lab", ["host", "vm-kvm", "vm-tcg"])
+def test_emulated_figures_say_so_wherever_they_appear(lab):
+    document, emulated = measure(ScriptedLab(lab)), lab != "host"
+    assert {one["emulated"] for one in document["rows"] + document["ratios"]} == {emulated}
+    page, text = report.render_html(document), report.render_text(document)
+    assert ("emulated" in page[page.index("<svg") : page.index("</svg>")]) == emulated
+    for view in (page, text):
+        assert ("Time a call, emulated" in view) == emulated
+        assert ("Ratio of times, emulated" in view) == emulated
+        assert ("distorts" in view) == (lab == "vm-tcg")
+        assert "10.91x" in view
+        assert "2.40 µs" in view
+
+
+def test_a_targets_words_stay_text():
+    words = "<script>$\\x$\x1b[2J"
+    document = measure(ScriptedLab(faults={("posix", "rr", 0): Finished(1, "", words)}))
+    document = json.loads(json.dumps(document).replace('"ext4-dax"', json.dumps(words)))
+    page = report.render_html(document)
+    assert "&lt;script&gt;" in page
+    assert "<script>" not in page
+    assert "\x1b" not in page + report.render_text(document)
+
+
+@pytest.mark.parametrize(
+    ("ns", "text"),
+    [(0, "0.00 ns"), (310.4, "310 ns"), (999.7, "1.00 µs"), (12345, "12.3 µs"), (2e9, "2.00 s")],
+)
+def test_times_have_three_digits(ns, text):
+    assert format_time(ns) == text
+
+
+def test_ten_gibibytes_is_the_papers_table():
+    size = 10 << 30
+    assert size // micro.BLOCK == 2_621_440
+    assert micro.bulk_size(size) == 1 << 30
+
+
+@given(st.integers(4096, 1 << 40))
+def test_any_size_has_whole_calls_and_an_image_with_room_to_stage_one(size):
+    bulk = micro.bulk_size(size)
+    assert bulk % micro.BLOCK == 0
+    assert micro.BLOCK <= bulk <= min(size, 1 << 30)
+    assert micro.image_size(size) > (size + bulk) * 1.02
