@@ -26,6 +26,7 @@ ATTEMPTS = 3
 
 _SILENT_SECONDS = 600
 _POLL_SECONDS = 0.5
+_SHM = "/dev/shm"
 
 
 class JobError(CannotRunError):
@@ -72,7 +73,7 @@ class Worker:
         """A running count, for display."""
         self._engine = engine
         self._should_stop = should_stop
-        self._scratch_parent = scratch_parent
+        self._scratch_parent = scratch_parent or _quick_scratch()
         self._scratch: Path | None = None
         self._process: subprocess.Popen[bytes] | None = None
         self._unread = b""
@@ -186,6 +187,11 @@ class Worker:
         assert self._scratch
         words = (self._scratch / "stderr").read_bytes()[-1000:].decode(errors="replace").strip()
         return f": {words}" if words else ""
+
+
+def _quick_scratch() -> str | None:
+    """The oracle makes and removes a tree for every job, which is quickest in memory."""
+    return None if os.environ.get("TMPDIR") or not os.access(_SHM, os.W_OK | os.X_OK) else _SHM
 
 
 def _remove_tree(folder: Path) -> None:
