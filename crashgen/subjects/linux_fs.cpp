@@ -214,8 +214,9 @@ int LinuxFs::list(int fd, std::vector<Name> &names)
 	for (;;) {
 		const long got = checked(syscall(SYS_getdents64, fd, buffer, sizeof(buffer)));
 
+		/* As in readdir(3), a directory that has been removed is simply empty. */
 		if (got <= 0)
-			return static_cast<int>(got);
+			return got == -ENOENT ? 0 : static_cast<int>(got);
 		for (long at = 0; at < got;) {
 			const auto *entry = reinterpret_cast<const dirent64 *>(buffer + at);
 

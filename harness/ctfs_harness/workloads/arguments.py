@@ -6,7 +6,9 @@ import os
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from fractions import Fraction
+
+from ctfs_harness.errors import InputError
+from ctfs_harness.sizes import parse_size
 
 from .model import Argument
 
@@ -25,8 +27,6 @@ NANOSECONDS = 10**9
 TIME_NOW = -1
 TIME_OMIT = -2
 
-_SUFFIXES = {"": 1, "k": KIB, "m": MIB, "g": GIB, "t": 1 << 40}
-_SIZE = re.compile(r"([+-]?\d{1,30}(?:_\d{3})*(?:\.\d{1,30})?)(?:([kmgt])(?:i?b)?|b)?", re.ASCII)
 _HEX = re.compile(r"0x[0-9a-f]{1,30}")
 _TIME = re.compile(r"(\d{1,30})(?:\.(\d{1,9}))?", re.ASCII)
 
@@ -60,18 +60,17 @@ def show_size(value: Argument) -> str:
 
 def read_size(word: str, low: int, high: int) -> int:
     """A whole number from `low` to `high`, such as 5000, 0x1000, 12k, 1.5M or 1GiB."""
-    word = word.lower()
-    if _HEX.fullmatch(word):
-        value = Fraction(int(word, 16))
-    elif (match := _SIZE.fullmatch(word)) and (match[2] or "." not in word):
-        value = Fraction(match[1].replace("_", "")) * _SUFFIXES[match[2] or ""]
-    else:
-        raise ValueError("is not a number such as 5000, 12k or 2M")
-    if value.denominator != 1:
-        raise ValueError("is not a whole number")
+    digits = word.lower().removeprefix("-" if word.startswith("-") else "+")
+    try:
+        value = int(digits, 16) if _HEX.fullmatch(digits) else parse_size(digits)
+    except InputError:
+        raise ValueError("is not a whole number such as 5000, 12k or 2M") from None
+    if re.fullmatch(r"[0-9]+\.[0-9]{3}b?", digits):
+        raise ValueError("could be a fraction or thousands; write it without the point")
+    value = -value if word.startswith("-") else value
     if not low <= value <= high:
         raise ValueError(f"must be from {show_size(low)} to {show_size(high)}")
-    return int(value)
+    return value
 
 
 def _size(low: int, high: int) -> Kind:

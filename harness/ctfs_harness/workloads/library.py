@@ -6,7 +6,8 @@ import difflib
 import os
 from pathlib import Path
 
-from ..sources import source_root
+from ctfs_harness.sources import source_root
+
 from .model import Workload, WorkloadError
 from .parser import MAX_FILE_BYTES, decode, parse
 from .suites import suite_member
@@ -27,7 +28,7 @@ def load_file(path: str | os.PathLike[str]) -> Workload:
     """Reads a workload file, which may be a pipe. The workload is named after it."""
     file = os.fspath(path)
     try:
-        with open(file, "rb") as stream:
+        with Path(file).open("rb") as stream:
             data = stream.read(MAX_FILE_BYTES + 1)
     except OSError as error:
         raise WorkloadError(file, None, f"cannot be read: {error.strerror}") from None

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
-from ..errors import InputError
+from ctfs_harness.errors import InputError
 
 Argument = int | str
 

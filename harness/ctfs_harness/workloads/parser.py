@@ -56,7 +56,8 @@ def parse(text: str, name: str, file: str | None = None) -> Workload:
     # Some DOS editors end a file with Ctrl-Z.
     lines = [line.lstrip("\ufeff") for line in _NEWLINE.split(text.rstrip("\x1a"))]
     try:
-        for reader.line, line in enumerate(lines, 1):  # noqa: B020
+        for number, line in enumerate(lines, 1):
+            reader.line = number
             reader.take(_split(line))
         setup, calls = reader.finish()
     except ValueError as error:

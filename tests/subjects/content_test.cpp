@@ -1,0 +1,137 @@
+// SPDX-License-Identifier: MIT
+#include "subjects/content.h"
+
+#include <algorithm>
+#include <gtest/gtest.h>
+#include <random>
+
+namespace crashgen::subjects {
+namespace {
+
+using Bytes = std::vector<uint8_t>;
+
+Content content_of(const Bytes &bytes)
+{
+	Content content;
+
+	content.add(bytes.data(), bytes.size());
+	return content;
+}
+
+/* Stretches of written data, zeros, poison and junk. */
+Bytes random_bytes(std::mt19937 &random, size_t size)
+{
+	Bytes bytes(size);
+
+	for (int i = 0; i < 6; i++) {
+		const size_t at = random() % size,
+			     len = std::min<size_t>(size - at, 1 << random() % 15);
+
+		if (random() % 3)
+			fill_pattern(&bytes[at], len, at, random() % pattern_count);
+		else
+			std::fill_n(&bytes[at], len, random() % 2 ? poison : random());
+	}
+	return bytes;
+}
+
+TEST(Content, AWriteIsOneRunThatNamesIt)
+{
+	Bytes bytes(20000);
+
+	for (uint32_t pattern = 0; pattern < pattern_count; pattern += 37) {
+		Content content(pattern);
+
+		fill_pattern(bytes.data(), bytes.size(), pattern, pattern);
+		content.add(bytes.data(), bytes.size());
+		EXPECT_EQ(content.run_at(pattern).length, bytes.size());
+		EXPECT_EQ(content.run_at(pattern).pattern(), pattern);
+	}
+}
+
+TEST(Content, EveryByteDiffersFromZeroPoisonAndRecentWrites)
+{
+	for (uint32_t pattern = 0; pattern + 62 < pattern_count; pattern++) {
+		uint8_t old[2], later[2];
+
+		fill_pattern(old, 2, pattern, pattern);
+		for (uint32_t gap = 1; gap <= 62; gap++) {
+			fill_pattern(later, 2, pattern, pattern + gap);
+			for (int i = 0; i < 2; i++)
+				ASSERT_TRUE(later[i] && later[i] != poison && later[i] != old[i]);
+		}
+	}
+}
+
+TEST(Content, DataThatMovedByPagesLooksDifferent)
+{
+	Bytes here(64), there(64);
+
+	fill_pattern(here.data(), 64, 0, 5);
+	for (uint64_t pages = 1; pages < 8191; pages++) {
+		fill_pattern(there.data(), 64, pages * 4096, 5);
+		ASSERT_NE(here, there);
+	}
+}
+
+TEST(Content, RunsDependOnTheBytesAloneAndOnEachOfThem)
+{
+	std::mt19937 random(1);
+
+	for (int round = 0; round < 500; round++) {
+		Bytes bytes = random_bytes(random, 1 + random() % 20000);
+		const Content whole = content_of(bytes);
+		Content pieces;
+		Writer out;
+
+		for (size_t at = 0, len = 0; at < bytes.size(); at += len) {
+			len = std::min<size_t>(bytes.size() - at, 1 << random() % 12);
+			if (std::all_of(&bytes[at], &bytes[at] + len,
+					[](uint8_t byte) { return !byte; }))
+				pieces.add_zeros(len);
+			else
+				pieces.add(&bytes[at], len);
+		}
+		ASSERT_EQ(pieces, whole);
+
+		whole.write(out);
+
+		const std::string encoded = out.take();
+		Reader in(encoded);
+
+		ASSERT_EQ(Content::read(in), whole);
+		bytes[random() % bytes.size()] ^= 1 << random() % 8;
+		ASSERT_NE(content_of(bytes), whole);
+	}
+}
+
+TEST(Content, FindsTheFirstByteThatIsNeitherOldNorNew)
+{
+	std::mt19937 random(2);
+	int clean = 0;
+
+	for (int round = 0; round < 2000; round++) {
+		const Bytes next = random_bytes(random, 300),
+			    old = random_bytes(random, 1 + random() % 300);
+		Bytes found = next;
+		size_t first = 0;
+
+		for (size_t i = 0; i < old.size(); i++)
+			found[i] = random() % 4 ? found[i] : old[i];
+		if (round % 2)
+			found[random() % found.size()] = random();
+		while (first < found.size() && (found[first] == next[first] ||
+						(first < old.size() && found[first] == old[first])))
+			first++;
+
+		const auto range =
+			content_of(found).first_foreign(content_of(next), content_of(old));
+
+		ASSERT_EQ(range ? range->begin : found.size(), first);
+		clean += !range;
+	}
+	EXPECT_LT(clean, 1100);
+}
+
+} // namespace
+} // namespace crashgen::subjects

@@ -1,0 +1,194 @@
+// SPDX-License-Identifier: MIT
+/* Each check can fail: the subjects run on the real ctFS, with one function made to lie. */
+#include "canonical.h"
+#include "subject.h"
+#include "subjects/ctfs.h"
+
+#include "ctk/ctk.h"
+#include "ctk/pm.h"
+
+#include <cstdlib>
+#include <cstring>
+#include <gtest/gtest.h>
+#include <map>
+
+namespace crashgen::subjects {
+namespace {
+
+/* Runs on plain memory, and "crashes" only after the last call. */
+class SubjectTest : public testing::Test, Library, Machine {
+protected:
+	using Memory = std::unique_ptr<uint8_t, decltype(&std::free)>;
+
+	SubjectTest()
+	{
+#define OFFER(name) replace(#name, name);
+#define OFFER_CTU(name) OFFER(ctu_##name)
+		/* clang-format off */
+		CTU_FUNCTIONS(OFFER_CTU)
+		OFFER(ctk_format) OFFER(ctk_open) OFFER(ctk_state_size) OFFER(ctk_recover)
+		OFFER(ctk_resolve) OFFER(ctk_back) OFFER(ctk_release) OFFER(ctk_pswap)
+		OFFER(ctk_free_pages) OFFER(ctk_check) OFFER(pm_copy) OFFER(pm_drain)
+		/* clang-format on */
+	}
+
+	template <typename Function>
+	void replace(const char *name, Function *address)
+	{
+		symbols_[name] = reinterpret_cast<void *>(address);
+	}
+
+	/* The rule that is broken, or "". */
+	std::string outcome(const std::vector<std::string> &calls)
+	{
+		const auto subject = make_subject(*this, {"", canonical(calls), "sync", 0});
+
+		crashed = false;
+		moment_ = {};
+		std::memset(image(), poison, image_size());
+
+		auto violation = subject->run(*this);
+
+		if (!violation) {
+			crashed = true;
+			subject->recover(*this);
+			violation = subject->judge(subject->observe(*this), moment_);
+		}
+		return violation ? violation->rule : "";
+	}
+
+	std::string usual() { return outcome({"---", "create :/f 420", "append :/f 100"}); }
+	std::string raw() { return outcome({"back 0 4 1", "---", "pswap 0 2 1 1"}); }
+
+	static inline bool crashed;
+
+private:
+	void *symbol(const char *name) const override { return symbols_.at(name); }
+	uint8_t *image() override { return image_.get(); }
+	uint64_t image_size() const override { return 1 << 20; }
+	void read(void *to, const void *from, size_t len) override { std::memcpy(to, from, len); }
+	void *allocate(size_t size) override
+	{
+		memory_.push_back(aligned(64, (size + 64) / 64 * 64));
+		return std::memset(memory_.back().get(), 0, size);
+	}
+	void begin_call(uint32_t call, const std::string &) override
+	{
+		moment_.markers.push_back({call, 0, false});
+	}
+	void end_call(uint32_t call) override
+	{
+		moment_.markers.push_back({call, 0, true});
+		moment_.returned++;
+	}
+	void parallel(const std::vector<std::function<void()>> &) override { FAIL(); }
+	unsigned int thread() const override { return 0; }
+	void yield() override {}
+	void wait(const std::function<bool()> &) override { FAIL(); }
+
+	static Memory aligned(size_t alignment, size_t size)
+	{
+		return {static_cast<uint8_t *>(std::aligned_alloc(alignment, size)), std::free};
+	}
+
+	std::map<std::string, void *> symbols_;
+	Memory image_ = aligned(2 << 20, 2 << 20);
+	std::vector<Memory> memory_;
+	Moment moment_;
+};
+
+TEST_F(SubjectTest, TheRealThingPasses)
+{
+	EXPECT_EQ(usual(), "");
+	EXPECT_EQ(raw(), "");
+	EXPECT_EQ(outcome({"fill :/full 0", "---", "append :/full 9000", "create :/probe 0"}), "");
+}
+
+TEST_F(SubjectTest, AFailedMount)
+{
+	replace(
+		"ctu_mount_memory",
+		+[](void *image, uint64_t size, const ctu_mount_options *options, ctu_fs **fs,
+		    ctu_error *error) {
+			return crashed ? -EUCLEAN
+				       : ctu_mount_memory(image, size, options, fs, error);
+		});
+	EXPECT_EQ(usual(), "recovery");
+}
+
+TEST_F(SubjectTest, AProblemInFsck)
+{
+	replace(
+		"ctu_check", +[](ctu_fs *, ctu_problem_fn *, void *, ctu_census *) {
+			return crashed ? -EUCLEAN : 0;
+		});
+	EXPECT_EQ(usual(), "fsck");
+}
+
+TEST_F(SubjectTest, SpaceThatDoesNotComeBack)
+{
+	replace(
+		"ctu_unlink", +[](ctu_fs *fs, const char *path) {
+			ctu_open(fs, path, O_RDONLY, 0);
+			return ctu_unlink(fs, path);
+		});
+	EXPECT_EQ(usual(), "leak");
+}
+
+TEST_F(SubjectTest, ACallThatFailsAfterRecovery)
+{
+	replace(
+		"ctu_open", +[](ctu_fs *fs, const char *path, int flags, mode_t mode) {
+			return crashed && (flags & O_CREAT) ? -EIO
+							    : ctu_open(fs, path, flags, mode);
+		});
+	EXPECT_EQ(usual(), "usable");
+}
+
+TEST_F(SubjectTest, AByteThatShowsOnlyOnceTheFileIsExtended)
+{
+	replace(
+		"ctu_pread", +[](ctu_fs *fs, int fd, void *buf, size_t len, off_t offset) {
+			const ssize_t got = ctu_pread(fs, fd, buf, len, offset);
+
+			if (got > 3000)
+				static_cast<uint8_t *>(buf)[3000] = poison;
+			return got;
+		});
+	EXPECT_EQ(usual(), "contents");
+}
+
+TEST_F(SubjectTest, NoSpaceThatStatfsDoesNotJustify)
+{
+	replace(
+		"ctu_write",
+		+[](ctu_fs *, int, const void *, size_t) -> ssize_t { return -ENOSPC; });
+	EXPECT_EQ(usual(), "enospc");
+}
+
+TEST_F(SubjectTest, AWrongSwapAndASwapWithoutItsFlag)
+{
+	replace(
+		"ctk_pswap", +[](ctk *ctk, uint64_t a, uint64_t b, uint64_t pages, uint64_t flag,
+				 unsigned int flags) {
+			return ctk_pswap(ctk, a, b, crashed ? pages : pages + 1, flag, flags);
+		});
+	EXPECT_EQ(raw(), "durability");
+	replace(
+		"ctk_pswap", +[](ctk *ctk, uint64_t a, uint64_t b, uint64_t pages, uint64_t,
+				 unsigned int flags) {
+			return ctk_pswap(ctk, a, b, pages, CTK_NO_FLAG, flags);
+		});
+	EXPECT_EQ(raw(), "durability");
+}
+
+TEST_F(SubjectTest, TextThatIsNotCanonicalIsBadInput)
+{
+	for (const char *call : {"frobnicate :/f", "append :/f", "append :/f -1", "append 1 1",
+				 "unlink :%0", "unlink :%zz", "fill :/f 0", "pswap 1 2"})
+		EXPECT_THROW(outcome({"---", call}), BadInput) << call;
+	EXPECT_THROW(outcome({"create :/f 420"}), BadInput);
+}
+
+} // namespace
+} // namespace crashgen::subjects
