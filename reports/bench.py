@@ -25,7 +25,8 @@ def render_text(result: dict[str, Any]) -> str:
         lines += ["", *_times(view), "", *_ratios(view), ""]
         if result["settings"]["repeat"] > 1:
             lines.append("Times are medians, ± half the range.")
-        lines += [text for note in view.notes for text in textwrap.wrap(note, _WIDTH)]
+        notes = filter(None, [*view.notes, view.busy])
+        lines += [text for note in notes for text in textwrap.wrap(note, _WIDTH)]
     lines += [
         f"FAIL {one['workload']}/{one['target']}: {one['message']}" for one in result["failed"]
     ]

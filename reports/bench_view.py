@@ -13,6 +13,7 @@ _EMULATION = {
     "vm-tcg": "Emulated: the guest's persistent memory is DRAM and its processor is software "
     "(TCG), which distorts times and ratios. They do not predict hardware.",
 }
+_QUIET_SHARE = 0.9
 _SYNC = {
     "end": "Kernel file systems are durable only after one fsync, which is timed.",
     "each": "Kernel file systems run with O_DSYNC.",
@@ -79,6 +80,7 @@ class View:
     heading: str
     method: str
     emulation: str | None
+    busy: str | None
     tag: str  # follows the title of every table and chart
     targets: tuple[str, ...]
     comparisons: tuple[str, ...]
@@ -110,6 +112,7 @@ def read(result: dict[str, Any]) -> View:
         heading=f"Benchmarks in {lab}{' (emulated)' if emulation else ''}",
         method=f"{format_size(settings['size'])} file, {count(settings['repeat'], 'round')}",
         emulation=emulation,
+        busy=_busy(result["rows"]),
         tag=", emulated" if emulation else "",
         targets=targets,
         comparisons=tuple(dict.fromkeys(map(_comparison, result["ratios"]))),
@@ -154,6 +157,17 @@ def _comparison(ratio: dict[str, Any]) -> str:
 def _ratio(ratio: dict[str, Any]) -> Ratio:
     low, high = ratio["min"], ratio["max"]
     return Ratio(f"{ratio['ratio']:.2f}x", f"{low:.2f} to {high:.2f}" if low != high else "")
+
+
+def _busy(rows: list[dict[str, Any]]) -> str | None:
+    """A library never waits for a journal, so time without a processor went to other work."""
+    share = min((row["cpu_share"] for row in rows if row["backend"] != "kernel"), default=1)
+    if share >= _QUIET_SHARE:
+        return None
+    return (
+        f"The machine was busy: other work took up to {1 - share:.0%} of a row's time. "
+        "Run again on an idle one."
+    )
 
 
 def _prefaults(groups: tuple[Group, ...], targets: tuple[str, ...]) -> str:

@@ -32,7 +32,8 @@ HEADER = {
 
 
 class ScriptedLab:
-    def __init__(self, name="vm-tcg", faults=None):
+    def __init__(self, name="vm-tcg", faults=None, cpu_shares=None):
+        self.cpu_shares = cpu_shares or {}
         self.name, self.facts, self.faults, self.calls = name, {}, faults or {}, []
 
     def directory(self, filesystem):
@@ -56,6 +57,7 @@ class ScriptedLab:
             "flush": "clwb",
             "copy": "avx2",
         }
+        reply["cpu_ns"] = reply["ns"] * self.cpu_shares.get(target, 1)
         return Finished(0, json.dumps(reply), "")
 
 
@@ -165,6 +167,13 @@ def test_emulated_figures_say_so_wherever_they_appear(lab):
         assert ("distorts" in view) == (lab == "vm-tcg")
         assert "10.91x" in view
         assert "2.40 µs" in view
+
+
+@pytest.mark.parametrize(("driver", "warned"), [("floor", True), ("posix", False)])
+def test_a_busy_machine_is_noticed_and_a_wait_for_the_journal_is_not(driver, warned):
+    document = measure(ScriptedLab(cpu_shares={driver: 0.6}))
+    for view in (report.render_html(document), report.render_text(document)):
+        assert ("other work took up to 40%" in view) == warned
 
 
 def test_a_targets_words_stay_text():

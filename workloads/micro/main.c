@@ -28,12 +28,22 @@ static const struct target_ops *const targets[] = {&ctfs_sync_ops, &ctfs_strict_
 
 volatile sig_atomic_t stop_requested;
 
-uint64_t now_ns(void)
+static uint64_t clock_ns(clockid_t clock)
 {
 	struct timespec now;
 
-	clock_gettime(CLOCK_MONOTONIC, &now);
+	clock_gettime(clock, &now);
 	return now.tv_sec * 1000000000ULL + now.tv_nsec;
+}
+
+uint64_t now_ns(void)
+{
+	return clock_ns(CLOCK_MONOTONIC);
+}
+
+uint64_t cpu_ns(void)
+{
+	return clock_ns(CLOCK_THREAD_CPUTIME_ID);
 }
 
 uint64_t page_faults(void)
@@ -165,6 +175,20 @@ static void catch_signals(void)
 	signal(SIGPIPE, SIG_IGN);
 }
 
+static void print_sample(const struct sample *sample, const struct target *target,
+			 uint64_t setup_faults)
+{
+	printf("{\"calls\": %" PRIu64, sample->calls);
+	printf(", \"ns\": %" PRIu64, sample->ns);
+	printf(", \"cpu_ns\": %" PRIu64, sample->cpu_ns);
+	printf(", \"page_faults\": %" PRIu64, sample->page_faults);
+	printf(", \"plan\": \"%016" PRIx64 "\"", sample->plan);
+	printf(", \"prefault_ns\": %" PRIu64, target->prefault_ns);
+	printf(", \"prefault_faults\": %" PRIu64, setup_faults);
+	printf(", \"dax\": %s", target->dax ? "true" : "false");
+	printf(", \"flush\": \"%s\", \"copy\": \"%s\"}\n", ctu_flush_name(), ctu_copy_name());
+}
+
 int main(int argc, char **argv)
 {
 	struct config config = {.call_size = BLOCK};
@@ -198,11 +222,6 @@ int main(int argc, char **argv)
 	if (status || closed)
 		return (int)(status ? status : closed);
 
-	printf("{\"calls\": %" PRIu64 ", \"ns\": %" PRIu64 ", \"page_faults\": %" PRIu64
-	       ", \"prefault_ns\": %" PRIu64 ", \"prefault_faults\": %" PRIu64
-	       ", \"dax\": %s, \"plan\": \"%016" PRIx64
-	       "\", \"flush\": \"%s\", \"copy\": \"%s\"}\n",
-	       sample.calls, sample.ns, sample.page_faults, facts.prefault_ns, setup_faults,
-	       facts.dax ? "true" : "false", sample.plan, ctu_flush_name(), ctu_copy_name());
+	print_sample(&sample, &facts, setup_faults);
 	return fflush(stdout) ? STATUS_UNAVAILABLE : STATUS_OK;
 }

@@ -70,6 +70,7 @@ struct workload {
 struct sample {
 	uint64_t calls;
 	uint64_t ns;
+	uint64_t cpu_ns;      /* the part of ns in which this process had a processor */
 	uint64_t page_faults; /* while the clock ran */
 	uint64_t plan;        /* a hash of the offsets, in order */
 };
@@ -95,6 +96,7 @@ void *scratch_memory(size_t size);
 /* main.c */
 extern volatile sig_atomic_t stop_requested;
 uint64_t now_ns(void);
+uint64_t cpu_ns(void);
 uint64_t page_faults(void);
 void complain(const char *format, ...) __attribute__((format(printf, 1, 2)));
 

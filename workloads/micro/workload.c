@@ -150,12 +150,14 @@ static enum status run_sweep(const struct run *run, bool writes)
 static void clock_start(struct sample *sample)
 {
 	sample->page_faults -= page_faults();
+	sample->cpu_ns -= cpu_ns();
 	sample->ns -= now_ns();
 }
 
 static void clock_stop(struct sample *sample)
 {
 	sample->ns += now_ns();
+	sample->cpu_ns += cpu_ns();
 	sample->page_faults += page_faults();
 }
 

@@ -77,6 +77,7 @@ def _measure(run: Run, program: Path, trial: Trial) -> Sample:
             calls=reply["calls"],
             call_size=call_size,
             ns=reply["ns"],
+            cpu_ns=reply["cpu_ns"],
             page_faults=reply["page_faults"],
             prefault_ns=reply["prefault_ns"],
             prefault_faults=reply["prefault_faults"],

@@ -41,6 +41,7 @@ class Sample:
     calls: int
     call_size: int
     ns: int
+    cpu_ns: int
     page_faults: int
     prefault_ns: int
     prefault_faults: int
@@ -50,6 +51,11 @@ class Sample:
     @property
     def ns_per_op(self) -> float:
         return self.ns / self.calls
+
+    @property
+    def cpu_share(self) -> float:
+        # The processor's clock is read around the other one, so it can be a little ahead.
+        return min(self.cpu_ns / max(self.ns, 1), 1)
 
 
 class TargetFailedError(Exception):

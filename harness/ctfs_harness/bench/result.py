@@ -70,6 +70,7 @@ def _row(lab: str, cell: Cell, samples: list[Sample]) -> dict[str, Any]:
         "min": min(times),
         "max": max(times),
         "samples": times,
+        "cpu_share": round(median(sample.cpu_share for sample in samples), 3),
         "ops": samples[0].calls,
         "bytes_per_op": samples[0].call_size,
         "dax": all(sample.dax for sample in samples),
