@@ -13,5 +13,5 @@ target_link_libraries(ctfs-compare PRIVATE crashgen_subjects ctu)
 # A user's first run waits for this build: see ../CMakeLists.txt.
 target_compile_options(crashgen_subjects PRIVATE $<$<CONFIG:RelWithDebInfo>:-g1>)
 if(NOT CTFS_TESTS)
-  set_target_properties(crashgen_subjects PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 9)
+  set_target_properties(crashgen_subjects PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 endif()

@@ -9,7 +9,6 @@
 #include <random>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <sys/xattr.h>
 #include <system_error>
 #include <vector>
@@ -17,6 +16,7 @@
 namespace crashgen::subjects {
 namespace {
 
+constexpr int most_at_once = 16;
 constexpr int directory_flags = O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
 
 std::vector<std::string> names_in(int at, const char *path)
@@ -43,7 +43,7 @@ std::string parent_directory()
 	return access("/dev/shm", W_OK | X_OK) == 0 ? "/dev/shm" : "/tmp";
 }
 
-[[noreturn]] void be_janitor(int lifeline, const std::string &path)
+[[noreturn]] void be_janitor(int lifeline, const std::string &prefix)
 {
 	char byte = 0;
 
@@ -55,10 +55,55 @@ std::string parent_directory()
 		if (const int fd = std::stoi(name); fd != lifeline)
 			close(fd);
 	if (write(lifeline, &byte, 1) == 1)
-		while (read(lifeline, &byte, 1) < 0 && errno == EINTR)
-			;
-	remove_tree(path);
+		TEMP_FAILURE_RETRY(read(lifeline, &byte, 1));
+	for (int i = 0; i < most_at_once; i++) {
+		const std::string path = prefix + std::to_string(i);
+		struct stat status{};
+
+		if (!lstat(path.c_str(), &status) && status.st_uid == geteuid())
+			remove_tree(path);
+	}
 	_exit(0);
+}
+
+/* Returns once the janitor is out of reach of a signal to our group. It waits for the result to
+ * close. */
+Descriptor start_janitor(const std::string &prefix)
+{
+	int ends[2];
+	char byte = 0;
+
+	if (access("/proc/self/fd", X_OK))
+		throw std::system_error(errno, std::generic_category(), "the oracle needs /proc");
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
+		throw std::system_error(errno, std::generic_category(), "socketpair");
+
+	Descriptor lifeline(ends[0]);
+
+	if (const Descriptor far_end(ends[1]); fork() == 0)
+		be_janitor(far_end.get(), prefix);
+	if (TEMP_FAILURE_RETRY(read(lifeline.get(), &byte, 1)) != 1)
+		throw std::runtime_error(
+			"cannot start the process that cleans up after the oracle");
+	return lifeline;
+}
+
+/* How the paths that this process's janitor looks after begin. A fork is slow, so there is one. */
+const std::string &watched_prefix()
+{
+	static pid_t owner;
+	static std::string prefix;
+	static Descriptor lifeline;
+
+	if (owner != getpid()) {
+		std::random_device device;
+
+		prefix = parent_directory() + "/ctfs-oracle-" + std::to_string(device()) +
+			 std::to_string(device()) + "-";
+		lifeline = start_janitor(prefix);
+		owner = getpid();
+	}
+	return prefix;
 }
 
 } // namespace
@@ -99,37 +144,15 @@ void remove_tree(const std::string &path)
 
 Scratch::Scratch()
 {
-	std::random_device device;
-	int ends[2];
-	char byte = 0;
-
-	path_ = parent_directory() + "/ctfs-oracle-" + std::to_string(getpid()) + "-" +
-		std::to_string(device()) + std::to_string(device());
-	if (access("/proc/self/fd", X_OK))
-		throw std::system_error(errno, std::generic_category(), "the oracle needs /proc");
-	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
-		throw std::system_error(errno, std::generic_category(), "socketpair");
-	lifeline_ = Descriptor(ends[0]);
-	{
-		const Descriptor far_end(ends[1]);
-
-		janitor_ = fork();
-		if (janitor_ < 0)
-			throw std::system_error(errno, std::generic_category(), "fork");
-		if (!janitor_)
-			be_janitor(far_end.get(), path_);
-	}
-
-	/* The directory comes only once the janitor is out of reach of a signal to our group. */
-	errno = ECHILD;
-	if (TEMP_FAILURE_RETRY(read(lifeline_.get(), &byte, 1)) != 1 ||
-	    mkdir(path_.c_str(), S_IRWXU)) {
-		const int error = errno;
-
-		dismiss_janitor();
-		throw std::system_error(error, std::generic_category(),
-					"cannot make the oracle's directory in " +
-						parent_directory() + " (TMPDIR chooses another)");
+	for (int i = 0;; i++) {
+		path_ = watched_prefix() + std::to_string(i);
+		if (!mkdir(path_.c_str(), S_IRWXU))
+			break;
+		if (const int error = errno; error != EEXIST || i + 1 == most_at_once)
+			throw std::system_error(error, std::generic_category(),
+						"cannot make the oracle's directory in " +
+							parent_directory() +
+							" (TMPDIR chooses another)");
 	}
 	umask_ = umask(0);
 	/* What is made inside must inherit neither a group nor an access list. */
@@ -141,14 +164,6 @@ Scratch::~Scratch()
 {
 	remove_tree(path_);
 	umask(umask_);
-	dismiss_janitor();
-}
-
-void Scratch::dismiss_janitor()
-{
-	/* Unlike close(), this works although a child of ours has a copy. */
-	shutdown(lifeline_.get(), SHUT_RDWR);
-	TEMP_FAILURE_RETRY(waitpid(janitor_, nullptr, 0));
 }
 
 } // namespace crashgen::subjects

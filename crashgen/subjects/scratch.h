@@ -48,11 +48,7 @@ public:
 	const std::string &path() const { return path_; }
 
 private:
-	void dismiss_janitor();
-
 	std::string path_;
-	Descriptor lifeline_;
-	pid_t janitor_ = -1;
 	mode_t umask_ = 0;
 };
 
