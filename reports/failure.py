@@ -44,7 +44,7 @@ def shrink_note(failure: Failure) -> str:
 
 
 def bug_report(result: CrashResult, failure: Failure, *, full: bool = False) -> str:
-    """The full form lists every store and call, and quotes the source lines."""
+    """The full form lists more stores and every call, and quotes the source lines."""
     finding = failure.finding
     rows = [("expected", finding.expected), ("found", finding.found)]
     width = max((len(s.what) for c in finding.crashes for s in c.durable + c.lost), default=0)
@@ -53,8 +53,13 @@ def bug_report(result: CrashResult, failure: Failure, *, full: bool = False) -> 
             label = f"crash {number}" if len(finding.crashes) > 1 else "crash"
             rows.append((label, f"{crash.where}{_inside(crash.function)} (phase: {crash.phase})"))
             rows += _quoted(failure, crash.site) if full else []
-        for label, stores in (("durable", crash.durable), ("lost", crash.lost)):
-            rows += _store_rows(failure, label, stores, width, full)
+        for label, stores, total in (
+            ("durable", crash.durable, len(crash.durable)),
+            ("lost", crash.lost, max(crash.stores_lost, len(crash.lost))),
+        ):
+            shown = stores if full else stores[:_BRIEF_ITEMS]
+            rows += _store_rows(failure, label, shown, width, full)
+            rows += [(label, f"and {total - len(shown):,} more")] if len(shown) < total else []
     rows += _workload_rows(failure, full)
     if not finding.confirmed:
         rows.append(("note", "a fresh process did not find this failure again"))
@@ -75,14 +80,11 @@ def _quoted(failure: Failure, site: str) -> list[tuple[str, str]]:
 def _store_rows(
     failure: Failure, label: str, stores: tuple[Store, ...], width: int, full: bool
 ) -> list[tuple[str, str]]:
-    shown = stores if full else stores[:_BRIEF_ITEMS]
     rows = []
-    for store in shown:
+    for store in stores:
         place = store.site + (_inside(store.function) if full else "")
         rows.append((label, f"{store.what:<{width}}  {place}"))
         rows += _quoted(failure, store.site) if full else []
-    if len(shown) < len(stores):
-        rows.append((label, f"and {len(stores) - len(shown)} more"))
     return rows
 
 

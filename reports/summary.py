@@ -25,7 +25,10 @@ def render_text(result: CrashResult) -> str:
 
 
 def subject(result: CrashResult) -> str:
-    """What was tested, and how."""
+    return f"{result.title} ({conditions(result)})"
+
+
+def conditions(result: CrashResult) -> str:
     campaign, settings = result.campaign, result.campaign.settings
     facts = [" and ".join(settings.modes), "eADR" if settings.model == "eadr" else "ADR"]
     facts.append(f"depth {settings.depth}")
@@ -36,7 +39,7 @@ def subject(result: CrashResult) -> str:
     if campaign.shards > 1:
         own = f"shard {result.shares[0].shard}/{campaign.shards}"
         facts.append(f"{campaign.shards} shards" if result.merged else own)
-    return f"{result.title} ({', '.join(facts)})"
+    return ", ".join(facts)
 
 
 def outcome(result: CrashResult) -> str:

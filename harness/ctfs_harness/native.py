@@ -9,6 +9,7 @@ import functools
 import hashlib
 import importlib.util
 import os
+import re
 import shlex
 import shutil
 import tempfile
@@ -56,10 +57,10 @@ def _artifact(target: str, output: str, ref_impl: Tree | None) -> Path:
     if not built.exists():
         where = (str(sources.source_root()), build_tool("cmake"), build_tool("ninja"))
         workshop = cache_dir("workshops", _key(*where, *_toolchain()))
-        with progress.status(f"Building {target}"), locked(workshop):
+        with progress.status(f"Building {target}") as bar, locked(workshop):
             if not built.exists():
                 _mirror(tree, workshop / "src")
-                _build(workshop, target)
+                _build(workshop, target, bar)
                 _publish(workshop / "build" / output, built)
                 _prune(built.parents[1])
     os.utime(built.parent)
@@ -122,7 +123,7 @@ def _mirror(tree: Tree, folder: Path) -> None:
             path.write_bytes(data)
 
 
-def _build(workshop: Path, name: str) -> None:
+def _build(workshop: Path, name: str, bar: progress.Bar) -> None:
     source, build = workshop / "src", workshop / "build"
     cmake = build_tool("cmake")
     # Source locations in traces and results are relative to the project, wherever it is built.
@@ -145,17 +146,23 @@ def _build(workshop: Path, name: str) -> None:
     stamp = build / "CMakeFiles" / f"configured-{sources.tree_digest(scripts)}"
     with tempfile.TemporaryDirectory(prefix="tmp-", dir=workshop) as scratch:
         env = {**os.environ, **{key: shlex.join(compiler(key)) for key in _COMPILERS}}
-        env["TMPDIR"] = scratch
+        env.update(TMPDIR=scratch, NINJA_STATUS="[%f/%t] ")
         if not stamp.exists():
             shutil.rmtree(stamp.parent, ignore_errors=True)
             (build / "CMakeCache.txt").unlink(missing_ok=True)
-            _step(configure, env, workshop, name)
+            _step(configure, env, workshop, name, bar)
             stamp.touch()
-        _step(make, env, workshop, name)
+        _step(make, env, workshop, name, bar)
 
 
-def _step(argv: list[str], env: dict[str, str], workshop: Path, name: str) -> None:
-    done = processes.run(argv, timeout=_BUILD_SECONDS, env=env)
+def _step(
+    argv: list[str], env: dict[str, str], workshop: Path, name: str, bar: progress.Bar
+) -> None:
+    def watch(output: bytes) -> None:
+        if steps := re.findall(rb"^\[(\d+)/(\d+)\]", output, re.MULTILINE):
+            bar.move_to(int(steps[-1][0]), int(steps[-1][1]))
+
+    done = processes.run(argv, timeout=_BUILD_SECONDS, env=env, watch=watch)
     if done.returncode == 0:
         return
     output = (done.stdout + done.stderr).replace(f"{workshop / 'src'}/", "")

@@ -3,7 +3,8 @@
 import os
 import signal
 import subprocess
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 from ctfs_harness.errors import CannotRunError
 
 _GRACE_SECONDS = 5
+_WATCH_SECONDS = 0.25
 
 
 def usable_cpus() -> int:
@@ -32,9 +34,16 @@ def stop(process: "subprocess.Popen[Any]") -> None:
 
 
 def run(
-    argv: Sequence[str | Path], *, timeout: float, env: Mapping[str, str] | None = None
+    argv: Sequence[str | Path],
+    *,
+    timeout: float,
+    env: Mapping[str, str] | None = None,
+    watch: Callable[[bytes], None] | None = None,
 ) -> "subprocess.CompletedProcess[str]":
-    """Runs a program to its end and captures its output. The caller judges the exit code."""
+    """Runs a program to its end and captures its output. The caller judges the exit code.
+
+    `watch` is shown the standard output so far, a few times a second.
+    """
     try:
         process = subprocess.Popen(
             argv,
@@ -48,13 +57,17 @@ def run(
         )
     except OSError as error:
         raise CannotRunError(f"cannot start {argv[0]}: {error.strerror}") from error
+    deadline = time.monotonic() + timeout
     with process:
         try:
-            stdout, stderr = process.communicate(timeout=timeout)
-        except subprocess.TimeoutExpired:
-            stop(process)
-            raise CannotRunError(f"{argv[0]} did not finish in {timeout:g} s") from None
+            while time.monotonic() < deadline:
+                try:
+                    stdout, stderr = process.communicate(timeout=_WATCH_SECONDS)
+                    return subprocess.CompletedProcess(argv, process.returncode, stdout, stderr)
+                except subprocess.TimeoutExpired as waiting:
+                    if watch:
+                        watch(waiting.output or b"")
+            raise CannotRunError(f"{argv[0]} did not finish in {timeout:g} s")
         except BaseException:
             stop(process)
             raise
-    return subprocess.CompletedProcess(argv, process.returncode, stdout, stderr)

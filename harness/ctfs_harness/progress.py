@@ -34,10 +34,16 @@ class Bar:
         if detail is not None:
             self._detail = printable(detail)
         if _display and self._task is not None:
-            _display.update(self._task, completed=self._done, detail=self._text())
+            _display.update(
+                self._task, completed=self._done, total=self._total, detail=self._text()
+            )
         elif time.monotonic() - self._printed >= _PLAIN_INTERVAL_SECONDS:
             self._printed = time.monotonic()
             note(f"{self._label}: {self._text()}")
+
+    def move_to(self, done: int, total: int) -> None:
+        self._total = total
+        self.advance(done - self._done)
 
     def close(self) -> None:
         if _display and self._task is not None:
@@ -66,12 +72,12 @@ def bar(label: str, total: int | None = None, unit: str = "") -> Iterator[Bar]:
 
 
 @contextmanager
-def status(label: str) -> Iterator[None]:
-    """Shows a step of unknown length."""
-    with bar(label):
+def status(label: str) -> Iterator[Bar]:
+    """Shows a step whose length is not known at its start."""
+    with bar(label) as task:
         if not _display:
             note(f"{label} ...")
-        yield
+        yield task
 
 
 def note(text: str) -> None:

@@ -13,7 +13,7 @@ from ctfs_harness.crash.result import MODES, Settings
 from ctfs_harness.crash.storage import MAX_SHARDS
 from ctfs_harness.errors import InputError
 from ctfs_harness.options import Name
-from ctfs_harness.workloads import SUITES, WorkloadError, load
+from ctfs_harness.workloads import SUITES, load
 
 MAX_JOBS = 1024
 MAX_BUDGET = 100_000_000
@@ -119,10 +119,7 @@ def choose_groups(
         raise InputError("--sample takes a share of a --suite, and none is given")
     if count is not None and not any(SUITES[name].seeded for name in suites):
         raise InputError("--count goes with --suite random")
-    try:
-        groups = [workload_group(load(name)) for name in workloads]
-    except WorkloadError as error:
-        raise InputError(str(error)) from error
+    groups = [workload_group(load(name)) for name in workloads]
     for name in suites:
         chosen = SUITES[name]
         if count is not None and chosen.seeded:

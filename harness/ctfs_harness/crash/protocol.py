@@ -52,6 +52,7 @@ class Crash:
     function: str = ""
     durable: tuple[Store, ...] = ()
     lost: tuple[Store, ...] = ()
+    stores_lost: int = 0
 
 
 @dataclass(frozen=True)
