@@ -341,8 +341,21 @@ int LinuxFs::rename(Path old_path, Path new_path)
 		return from.directory ? to.directory.get() : from.directory.get();
 	if (from.last.empty() || to.last.empty())
 		return -EBUSY;
-	return checked(renameat(from.directory.get(), from.last.c_str(), to.directory.get(),
-				to.last.c_str()));
+
+	const int result = checked(renameat(from.directory.get(), from.last.c_str(),
+					    to.directory.get(), to.last.c_str()));
+	const std::string source = from.last.substr(0, from.last.find('/'));
+	struct stat status{};
+
+	/*
+	 * A file is renamed over a directory above it, and a path ends in a slash. Versions of
+	 * Linux differ on which of the two errors comes first.
+	 */
+	if (result == -ENOTEMPTY && (from.last.back() == '/' || to.last.back() == '/') &&
+	    !fstatat(from.directory.get(), source.c_str(), &status, AT_SYMLINK_NOFOLLOW) &&
+	    !S_ISDIR(status.st_mode))
+		return -ENOTDIR;
+	return result;
 }
 
 int LinuxFs::chmod(Path path, mode_t mode)
