@@ -1,0 +1,238 @@
+// SPDX-License-Identifier: MIT
+/* How files lie in partitions and pages. The comparison with Linux covers what calls return. */
+#include "ctk/ctk.h"
+#include "rig.h"
+
+namespace {
+
+TEST(File, LiesInTheSmallestAlignedPartitionGrowingAndShrinking)
+{
+	MemoryFs t(16 * MiB);
+	int fd = t.open("/f");
+	const uint64_t fresh = t.space().f_bfree;
+	auto resize = [&](uint64_t size, int level) {
+		ASSERT_EQ(ctu_ftruncate(t.fs, fd, size), 0);
+		EXPECT_EQ(t.place(fd).level, level) << size;
+		EXPECT_EQ(t.place(fd).address % ctk_level_size(level), 0U);
+		EXPECT_EQ(t.read(fd, 0, 4), "head");
+		EXPECT_EQ(t.problems(), "");
+	};
+
+	t.write(fd, 0, "head");
+	for (int level = 0; level < 8; level++) {
+		resize(ctk_level_size(level), level);
+		resize(ctk_level_size(level) + 1, level + 1);
+	}
+	for (int level = 8; level >= 0; level--)
+		resize(ctk_level_size(level), level);
+	ASSERT_EQ(ctu_ftruncate(t.fs, fd, 0), 0);
+	EXPECT_EQ(t.place(fd).level, -1);
+	EXPECT_EQ(t.space().f_bfree, fresh);
+}
+
+TEST(File, KeepsItsPhysicalPagesWhenItOutgrowsItsPartition)
+{
+	MemoryFs t(48 * MiB);
+	int fd = t.open("/f");
+	std::vector<int64_t> physical;
+	int moves = 0;
+
+	for (uint64_t at = 0; at <= 16 * MiB; at += page) {
+		const uint64_t address = t.place(fd).address;
+
+		t.write(fd, at, pattern(at, page));
+		physical.push_back(t.place(fd, at).physical);
+		moves += at && t.place(fd).address != address;
+	}
+	EXPECT_EQ(moves, 5);
+	EXPECT_EQ(t.place(fd).level, 5);
+	for (uint64_t at = 0; at <= 16 * MiB; at += page) {
+		ASSERT_EQ(t.place(fd, at).physical, physical[at / page]);
+		ASSERT_EQ(t.read(fd, at, page), pattern(at, page));
+	}
+}
+
+TEST(File, ASmallOneTakesOnlyItsPagesAndAHoleTakesNone)
+{
+	MemoryFs t(16 * MiB);
+	int fd = t.open("/f");
+
+	for (uint64_t size : {1 * KiB, 4 * KiB + 1, 300 * KiB, 2 * MiB}) {
+		t.write(fd, 0, pattern(size, size));
+		EXPECT_EQ(t.stat(fd).st_blocks * 512U, align_up(size, page));
+	}
+	fd = t.open("/sparse");
+	t.write(fd, 3 * GiB, "x");
+	EXPECT_EQ(t.read(fd, 3 * GiB - 9000, 9999), std::string(9000, '\0') + "x");
+	EXPECT_EQ(t.stat(fd).st_blocks * 512U, page);
+	EXPECT_EQ(ctu_lseek(t.fs, fd, 0, SEEK_DATA), static_cast<off_t>(3 * GiB));
+	EXPECT_EQ(ctu_lseek(t.fs, fd, 3 * GiB, SEEK_HOLE), static_cast<off_t>(3 * GiB + 1));
+}
+
+TEST(File, ALargeOneGetsHugePagesUnlessTheyAreOff)
+{
+	for (uint32_t flags : {0U, CTU_MOUNT_NO_HUGE_PAGES}) {
+		MemoryFs t(16 * MiB, CTU_SYNC, flags);
+		int fd = t.open("/f");
+
+		t.write(fd, 0, pattern(1, 2 * MiB));
+		t.write(fd, 2 * MiB, "x");
+		EXPECT_EQ(t.place(fd, 2 * MiB).physical % (2 * MiB) == 0, !flags);
+		EXPECT_EQ(t.stat(fd).st_blocks * 512U, 2 * MiB + (flags ? page : 2 * MiB));
+
+		/* The rest of that page was never zeroed. */
+		ASSERT_EQ(ctu_ftruncate(t.fs, fd, 5 * MiB), 0);
+		EXPECT_TRUE(t.read(fd, 2 * MiB + 1, 3 * MiB) == std::string(3 * MiB - 1, '\0'));
+	}
+}
+
+TEST(File, StrictModeSwapsLongOverwritesAndLogsShortOnes)
+{
+	MemoryFs t(16 * MiB, CTU_STRICT);
+	int fd = t.open("/f");
+	std::string expected = pattern(1, 64 * KiB);
+	auto overwrite_moves_page = [&](uint64_t len) {
+		const int64_t before = t.place(fd, page).physical;
+
+		t.write(fd, 100, pattern(len, len));
+		expected.replace(100, len, pattern(len, len));
+		return t.place(fd, page).physical != before;
+	};
+
+	t.write(fd, 0, expected);
+	const uint64_t free = t.space().f_bfree;
+	EXPECT_FALSE(overwrite_moves_page(12 * KiB));
+	EXPECT_TRUE(overwrite_moves_page(12 * KiB + 1));
+	EXPECT_TRUE(t.get("/f") == expected);
+	EXPECT_EQ(t.space().f_bfree, free);
+}
+
+TEST(File, StopsAtTheLargestPartition)
+{
+	MemoryFs t(4 * MiB);
+	int fd = t.open("/f");
+
+	EXPECT_EQ(ctu_pwrite(t.fs, fd, "abc", 3, 64 * GiB - 2), 2);
+	EXPECT_EQ(ctu_pwrite(t.fs, fd, "abc", 3, 64 * GiB), -EFBIG);
+	EXPECT_EQ(ctu_pwrite(t.fs, fd, "abc", 3, INT64_MAX), -EINVAL);
+	EXPECT_EQ(ctu_ftruncate(t.fs, fd, 64 * GiB + 1), -EFBIG);
+	EXPECT_EQ(ctu_fallocate(t.fs, fd, 0, INT64_MAX, INT64_MAX), -EFBIG);
+
+	/* The data partition has seven children that files can have. */
+	for (int i = 1; i < 7; i++)
+		EXPECT_EQ(ctu_ftruncate(t.fs, t.open("/" + std::to_string(i)), 9 * GiB), 0);
+	EXPECT_EQ(ctu_ftruncate(t.fs, t.open("/eighth"), 9 * GiB), -ENOSPC);
+	EXPECT_EQ(t.problems(), "");
+}
+
+TEST(File, AnImageAbove256GiBHasL9Files)
+{
+	MemoryFs t(257 * GiB);
+	int fd = t.open("/f");
+
+	t.write(fd, 0, "first");
+	t.write(fd, 512 * GiB - 4, "last");
+	EXPECT_EQ(t.place(fd).level, 9);
+	t.crash();
+	ASSERT_EQ(t.mount(), 0);
+	fd = t.open("/f");
+	EXPECT_EQ(t.read(fd, 0, 5) + t.read(fd, 512 * GiB - 4, 9), "firstlast");
+	EXPECT_EQ(t.problems(), "");
+}
+
+TEST(FullImage, RefusesWritesWholeAndStillTruncatesAndUnlinks)
+{
+	MemoryFs t(8 * MiB, CTU_STRICT);
+	const struct statfs fresh = t.space();
+	const std::string kept = pattern(7, 2 * MiB), block = pattern(8, page);
+	int fd = t.open("/kept"), filler = t.open("/filler"), empty = t.open("/empty");
+
+	t.write(fd, 0, kept);
+	while (ctu_write(t.fs, filler, block.data(), page) > 0)
+		;
+	const uint64_t free = t.space().f_bfree;
+	EXPECT_LT(t.space().f_bavail, 3U);
+	EXPECT_EQ(ctu_pwrite(t.fs, fd, kept.data(), MiB, 2 * MiB - 5), -ENOSPC);
+	EXPECT_EQ(ctu_pwrite(t.fs, fd, kept.data(), MiB, 5), -ENOSPC);
+	EXPECT_EQ(ctu_fallocate(t.fs, empty, 0, 0, GiB), -ENOSPC);
+	EXPECT_EQ(t.space().f_bfree, free);
+	EXPECT_TRUE(t.get("/kept") == kept);
+	EXPECT_EQ(t.problems(), "");
+
+	EXPECT_EQ(ctu_ftruncate(t.fs, empty, GiB), 0);
+	EXPECT_EQ(ctu_ftruncate(t.fs, fd, 2 * MiB - page), 0);
+	for (int open : {fd, filler, empty})
+		EXPECT_EQ(ctu_close(t.fs, open), 0);
+	for (const char *path : {"/kept", "/filler", "/empty"})
+		EXPECT_EQ(ctu_unlink(t.fs, path), 0);
+	EXPECT_EQ(t.space().f_bfree, fresh.f_bfree);
+	EXPECT_EQ(t.space().f_ffree, fresh.f_ffree);
+}
+
+TEST(FullImage, RunsOutOfInodesCleanly)
+{
+	MemoryFs t(MiB);
+	const uint64_t inodes = t.space().f_ffree;
+
+	for (uint64_t i = 0; i < inodes; i++)
+		t.put("/" + std::to_string(i));
+	EXPECT_EQ(t.space().f_ffree, 0U);
+	const uint64_t free = t.space().f_bfree;
+	EXPECT_EQ(ctu_symlink(t.fs, "target", "/more"), -ENOSPC);
+	EXPECT_EQ(t.space().f_bfree, free);
+	EXPECT_EQ(t.problems(), "");
+	EXPECT_EQ(ctu_unlink(t.fs, "/7"), 0);
+	EXPECT_EQ(ctu_mkdir(t.fs, "/more", 0755), 0);
+}
+
+/* Enough files of mixed levels to fill several L3s of each kind, and to empty them again. */
+TEST(Partitions, SplitAndMergeUnderRandomResizing)
+{
+	MemoryFs t(32 * MiB);
+	const uint64_t fresh = t.space().f_bfree;
+	std::mt19937_64 random = seeded(3);
+	const int files = 1500;
+
+	for (int i = 0; i < files; i++)
+		t.put("/" + std::to_string(i), std::to_string(i) + "....");
+	for (int step = 0; step < 6000; step++) {
+		const std::string name = std::to_string(random() % files);
+		const uint64_t size = ctk_level_size(random() % 3 ? random() % 3 : random() % 6);
+
+		ASSERT_EQ(ctu_truncate(t.fs, name.c_str(), size), 0);
+		int fd = t.open(name);
+		ASSERT_EQ(t.read(fd, 0, name.size() + 1), name + ".");
+		ASSERT_EQ(ctk_level_size(t.place(fd).level), size);
+		ASSERT_EQ(ctu_close(t.fs, fd), 0);
+		ASSERT_EQ(step % 200 ? "" : t.problems(), "");
+	}
+	for (int i = 0; i < files; i++)
+		ASSERT_EQ(ctu_unlink(t.fs, std::to_string(i).c_str()), 0);
+	EXPECT_EQ(t.space().f_bfree, fresh);
+}
+
+TEST(Descriptors, AreTheLowestFreeAndRunOut)
+{
+	MemoryFs t(MiB);
+
+	for (int fd = 0; fd < CTU_OPEN_MAX; fd++)
+		ASSERT_EQ(ctu_open(t.fs, "/", O_RDONLY, 0), fd);
+	EXPECT_EQ(ctu_open(t.fs, "/new", O_CREAT, 0), -EMFILE);
+	EXPECT_EQ(ctu_close(t.fs, 300), 0);
+	EXPECT_EQ(ctu_open(t.fs, "/new", O_CREAT | O_EXCL, 0), 300);
+	EXPECT_EQ(ctu_close(t.fs, CTU_OPEN_MAX), -EBADF);
+}
+
+TEST(Times, KeepNanosecondsBefore1970AndAreClamped)
+{
+	MemoryFs t(MiB);
+	int fd = t.open("/f");
+	const timespec times[2] = {{-5, 7}, {INT64_MAX, 7}};
+
+	ASSERT_EQ(ctu_utimens(t.fs, "/f", times), 0);
+	EXPECT_EQ(t.stat(fd).st_atim.tv_sec, -5);
+	EXPECT_EQ(t.stat(fd).st_atim.tv_nsec, 7);
+	EXPECT_EQ(t.stat(fd).st_mtim.tv_sec, 9223372036);
+}
+
+} // namespace

@@ -1,0 +1,247 @@
+// SPDX-License-Identifier: MIT
+/* Images and mounts for the tests of ctk and libctu. */
+#ifndef TESTS_CTFS_RIG_H
+#define TESTS_CTFS_RIG_H
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cstdint>
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+#include <random>
+#include <sstream>
+#include <string>
+
+#include <gtest/gtest.h>
+
+#include "ctu_env.h"
+
+constexpr uint64_t KiB = 1024, MiB = 1024 * KiB, GiB = 1024 * MiB, page = 4 * KiB;
+
+inline std::mt19937_64 seeded(uint64_t seed)
+{
+	return std::mt19937_64(seed);
+}
+
+/* Bytes that are never zero, and differ by seed and by position. */
+inline std::string pattern(uint64_t seed, size_t len)
+{
+	std::string bytes(len, '\0');
+
+	for (size_t i = 0; i < len; i++)
+		bytes[i] = static_cast<char>(1 + (seed * 31 + i + i / 251) % 255);
+	return bytes;
+}
+
+/* Memory that costs only what is touched. Its first 64 MiB hold junk, as a used device would. */
+class Memory {
+public:
+	explicit Memory(uint64_t bytes)
+		: size(bytes), data(static_cast<uint8_t *>(
+				       mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
+					    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0)))
+	{
+		if (data == MAP_FAILED)
+			throw std::bad_alloc();
+		memset(data, 0xdb, std::min(bytes, 64 * MiB));
+	}
+	Memory(const Memory &) = delete;
+	~Memory() { munmap(data, size); }
+
+	const uint64_t size;
+	uint8_t *const data;
+};
+
+/* Short forms of libctu's calls, for those that a test expects to work. */
+class Calls {
+public:
+	ctu_fs *fs = nullptr;
+
+	int open(const std::string &path, int flags = O_RDWR | O_CREAT) const
+	{
+		int fd = ctu_open(fs, path.c_str(), flags, 0644);
+
+		EXPECT_GE(fd, 0) << path;
+		return fd;
+	}
+
+	void write(int fd, uint64_t offset, const std::string &bytes) const
+	{
+		EXPECT_EQ(ctu_pwrite(fs, fd, bytes.data(), bytes.size(), offset),
+			  static_cast<ssize_t>(bytes.size()));
+	}
+
+	std::string read(int fd, uint64_t offset, size_t len) const
+	{
+		std::string bytes(len, '?');
+		ssize_t got = ctu_pread(fs, fd, bytes.data(), len, offset);
+
+		EXPECT_GE(got, 0);
+		bytes.resize(got < 0 ? 0 : got);
+		return bytes;
+	}
+
+	void put(const std::string &path, const std::string &bytes = "") const
+	{
+		int fd = open(path);
+
+		write(fd, 0, bytes);
+		EXPECT_EQ(ctu_close(fs, fd), 0);
+	}
+
+	std::string get(const std::string &path) const
+	{
+		int fd = open(path, O_RDONLY);
+		std::string bytes = read(fd, 0, stat(fd).st_size);
+
+		EXPECT_EQ(ctu_close(fs, fd), 0);
+		return bytes;
+	}
+
+	struct stat stat(int fd) const
+	{
+		struct stat status = {};
+
+		EXPECT_EQ(ctu_fstat(fs, fd, &status), 0);
+		return status;
+	}
+
+	ctu_place place(int fd, uint64_t offset = 0) const
+	{
+		ctu_place found = {};
+
+		EXPECT_EQ(ctu_locate(fs, fd, offset, &found), 0);
+		return found;
+	}
+
+	struct statfs space() const
+	{
+		struct statfs found = {};
+
+		EXPECT_EQ(ctu_statfs(fs, &found), 0);
+		return found;
+	}
+
+	/* What fsck says, a line a problem. */
+	std::string problems() const
+	{
+		std::string text;
+		auto add = [](void *to, const char *problem) {
+			*static_cast<std::string *>(to) += std::string(problem) + "\n";
+		};
+		int err = ctu_check(fs, add, &text, nullptr);
+
+		EXPECT_EQ(err, text.empty() ? 0 : -EUCLEAN);
+		return text;
+	}
+};
+
+/* The host's environment, but for its randomness, so that a failure repeats. */
+inline const ctu_env *seeded_env()
+{
+	static const ctu_env env = [] {
+		ctu_env copy = *ctu_env_host();
+
+		copy.random = [](void *, void *buf, size_t len) { memset(buf, 0x5a, len); };
+		return copy;
+	}();
+
+	return &env;
+}
+
+/* A new file system in memory, mounted as user 0. */
+class MemoryFs : public Calls {
+public:
+	explicit MemoryFs(uint64_t size, uint32_t mode = CTU_SYNC, uint32_t flags = 0) : image(size)
+	{
+		ctu_mkfs_options mkfs = {};
+
+		mkfs.size = size;
+		mkfs.env = options.env = seeded_env();
+		options.mode = mode;
+		options.flags = flags;
+		if (ctu_mkfs_memory(image.data, &mkfs, nullptr) || mount())
+			throw std::runtime_error("cannot make a file system");
+	}
+	~MemoryFs() { crash(); }
+
+	int mount() { return ctu_mount_memory(image.data, image.size, &options, &fs, &error); }
+
+	void crash()
+	{
+		if (fs)
+			ctu_abandon(fs);
+		fs = nullptr;
+	}
+
+	Memory image;
+	ctu_mount_options options = {};
+	ctu_error error = {};
+};
+
+/* A mount of an image file. */
+class FileFs : public Calls {
+public:
+	explicit FileFs(const std::string &path, uint32_t mode = CTU_SYNC)
+	{
+		ctu_mount_options options = {};
+		ctu_error error = {};
+
+		options.mode = mode;
+		if (ctu_mount(path.c_str(), &options, &fs, &error))
+			throw std::runtime_error(error.message);
+	}
+	FileFs(const FileFs &) = delete;
+	~FileFs() { EXPECT_EQ(ctu_unmount(fs), 0); }
+};
+
+/* A path for an image, in a folder that goes with the test. */
+class ImageFile {
+public:
+	ImageFile() : folder(testing::TempDir() + "ctfs-test-XXXXXX")
+	{
+		if (!mkdtemp(folder.data()))
+			throw std::runtime_error("cannot make " + folder);
+		path = folder + "/image";
+	}
+	ImageFile(const ImageFile &) = delete;
+	~ImageFile()
+	{
+		std::error_code ignored;
+
+		std::filesystem::remove_all(folder, ignored);
+	}
+
+	int mkfs(uint64_t size, uint32_t flags = 0)
+	{
+		ctu_mkfs_options options = {};
+
+		options.size = size;
+		options.flags = flags;
+		options.env = seeded_env();
+		return ctu_mkfs(path.c_str(), &options, &error);
+	}
+
+	int fsck() { return ctu_fsck(path.c_str(), nullptr, nullptr, &census, &error); }
+
+	std::string bytes() const
+	{
+		std::ostringstream all;
+
+		all << std::ifstream(path, std::ios::binary).rdbuf();
+		return all.str();
+	}
+
+	void replace(const std::string &with) const
+	{
+		std::ofstream(path, std::ios::binary) << with;
+	}
+
+	std::string folder, path;
+	ctu_error error = {};
+	ctu_census census = {};
+};
+
+#endif
