@@ -27,14 +27,27 @@ static enum status floor_close(struct target *target)
 	return STATUS_OK;
 }
 
+/*
+ * A huge page at a time. ext4 aligns only requests that are whole stripes, and cuts a long one
+ * into extents of 32,767 blocks, which are not.
+ */
+static int floor_allocate(int fd, size_t size)
+{
+	int err = 0;
+
+	for (size_t at = 0; at < size && !err && !stop_requested; at += HUGE_PAGE)
+		err = posix_fallocate(fd, (off_t)at, HUGE_PAGE);
+	return -err;
+}
+
 /* As ctFS maps its image: shared, aligned for huge pages, and with MAP_SYNC where that works. */
 static int floor_map(struct floor_target *bare, int fd, size_t size)
 {
 	const int access = PROT_READ | PROT_WRITE;
-	int err = posix_fallocate(fd, 0, (off_t)size);
+	int err = floor_allocate(fd, size);
 
 	if (err)
-		return -err;
+		return err;
 	bare->window_size = size + HUGE_PAGE;
 	bare->window = mmap(NULL, bare->window_size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	if (bare->window == MAP_FAILED)

@@ -12,7 +12,7 @@ from ctfs_harness.bench.suites import SUITES
 from ctfs_harness.bench.targets import ALWAYS, TARGETS
 from ctfs_harness.errors import BuildError, CannotRunError, InputError
 from ctfs_harness.lab import guest, host, qemu
-from ctfs_harness.lab.base import EXT4_DAX, TMPFS
+from ctfs_harness.lab.base import EXT4_DAX_ALIGNED, TMPFS
 from ctfs_harness.sizes import format_size
 
 MIN_SIZE = 4096
@@ -20,6 +20,7 @@ MAX_SIZE = 1 << 40
 
 # The size and the rounds by lab. Software emulation is slow enough to need less of both.
 _DEFAULTS = {"host": (256 << 20, 5), "vm-kvm": (256 << 20, 5), "vm-tcg": (32 << 20, 3)}
+_GUEST_MEDIUM = EXT4_DAX_ALIGNED
 _SMALLEST_DEFAULT = 4 << 20
 # What QEMU and an idle guest take. RAM that the guest never touches costs nothing.
 _GUEST_OVERHEAD = 512 << 20
@@ -81,7 +82,7 @@ def _in_guest(
     request: Request, targets: list[str], skipped: Mapping[str, str]
 ) -> Iterator[Session]:
     own = (TARGETS[name].filesystem for name in targets)
-    filesystems = list(dict.fromkeys([EXT4_DAX, *filter(None, own)]))
+    filesystems = list(dict.fromkeys([_GUEST_MEDIUM, *filter(None, own)]))
 
     def ram_and_pm(size: int) -> tuple[int, int]:
         """Beyond what an idle guest has."""
@@ -101,8 +102,8 @@ def _in_guest(
     settings = _settings(request, kit.lab_name, shortage)
     ram, pm = ram_and_pm(settings.size)
     with guest.boot(kit, ram=qemu.LOW_MEMORY + ram, pm=pm, programs=[*programs.values()]) as lab:
-        lab.directory(EXT4_DAX)
-        yield Session(lab, EXT4_DAX, programs, request.workloads, targets, settings, skipped)
+        lab.directory(_GUEST_MEDIUM)
+        yield Session(lab, _GUEST_MEDIUM, programs, request.workloads, targets, settings, skipped)
 
 
 def _settings(request: Request, lab: str, shortage: Callable[[int], str | None]) -> Settings:

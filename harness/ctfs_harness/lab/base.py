@@ -4,7 +4,7 @@ import ctypes
 import os
 import signal
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol
 
@@ -28,8 +28,7 @@ TMPFS = FileSystem("tmpfs", "size=100%")
 EXT4_DAX = FileSystem(
     "ext4",
     "dax=always",
-    # Tables are written now, and not by a kernel thread during the run. There is no stride, though
-    # it is often advised for huge pages: it makes ext4's appends slower.
+    # Tables are written now, and not by a kernel thread during the run.
     mkfs=(
         *("mke2fs", "-q", "-F", "-t", "ext4", "-b", "4096", "-m", "0"),
         *("-E", "lazy_itable_init=0,lazy_journal_init=0,nodiscard"),
@@ -37,6 +36,9 @@ EXT4_DAX = FileSystem(
     modules=("crc32c_generic", "ext4"),
     dax=True,
 )
+# For files that are mapped. The stripe aligns their extents for 2 MiB pages, which otherwise
+# depends on the file's size. It slows appends, so ext4 itself is measured without it.
+EXT4_DAX_ALIGNED = replace(EXT4_DAX, options=f"{EXT4_DAX.options},stripe=512")
 
 
 @dataclass(frozen=True)

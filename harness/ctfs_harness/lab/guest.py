@@ -59,13 +59,13 @@ class Guest:
         }
 
     def directory(self, filesystem: FileSystem) -> str:
-        """File systems on PM take turns: asking for another one formats the device again."""
+        """File systems on PM take turns. One that differs only in options is not made again."""
         folder = _PM_DIRECTORY if filesystem.mkfs else f"/mnt/{filesystem.type}"
         if self._mounted.get(folder) == filesystem:
             return folder
-        if self._mounted.pop(folder, None):
+        if previous := self._mounted.pop(folder, None):
             self.check("umount", folder)
-        if filesystem.mkfs:
+        if filesystem.mkfs and not (previous and previous.mkfs == filesystem.mkfs):
             # By its path: BusyBox's shell would pick its own, lesser command of that name.
             self.check(f"/bin/{filesystem.mkfs[0]}", *filesystem.mkfs[1:], PM_DEVICE)
         source = PM_DEVICE if filesystem.mkfs else filesystem.type
