@@ -1,9 +1,7 @@
 """Matplotlib figures as inline SVG that follows the page's light or dark theme."""
 
-import importlib
 import io
 import logging
-import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,26 +17,13 @@ PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#9
 # Whatever is drawn in this colour takes the colour of the page's text.
 INK = "#010203"
 
-_loader: threading.Thread | None = None
-
-
-def preload() -> None:
-    """Starts importing Matplotlib, which is slow, while the caller waits for other work."""
-    global _loader
-    # A first import announces that it is building a font cache.
-    logging.getLogger("matplotlib").setLevel(logging.ERROR)
-    if _loader is None:
-        _loader = threading.Thread(target=importlib.import_module, args=["matplotlib.figure"])
-        _loader.start()
-
 
 @contextmanager
 def figure(width: float, height: float) -> Iterator["Figure"]:
     """A figure of this many inches in the reports' style. Call `to_svg` inside the block."""
-    preload()
-    assert _loader is not None
-    _loader.join()
-
+    # The import is slow, so only a page with a figure pays for it. The first one ever would also
+    # announce that it is building a font cache.
+    logging.getLogger("matplotlib").setLevel(logging.ERROR)
     import matplotlib
     from matplotlib.figure import Figure
 

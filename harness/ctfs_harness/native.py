@@ -25,6 +25,7 @@ from ctfs_harness.errors import BuildError, CannotRunError
 from ctfs_harness.sources import Tree
 
 _BUILD_SECONDS = 1800
+_CLOCK_TICKS, _CLOCK_TICK_SECONDS = 25, 0.1
 _KEPT_PROGRAMS = 100
 _KEPT_SECONDS = 24 * 3600
 _COMPILERS = {"CC": ("cc", "gcc", "clang"), "CXX": ("c++", "g++", "clang++")}
@@ -59,7 +60,7 @@ def _artifact(target: str, output: str, ref_impl: Tree | None) -> Path:
         workshop = cache_dir("workshops", _key(*where, *_toolchain()))
         with progress.status(f"Building {target}") as bar, locked(workshop):
             if not built.exists():
-                _mirror(tree, workshop / "src")
+                _outdate_build(_mirror(tree, workshop / "src"), workshop / "build")
                 _build(workshop, target, bar)
                 _publish(workshop / "build" / output, built)
                 _prune(built.parents[1])
@@ -108,7 +109,8 @@ def _key(*parts: str) -> str:
     return hashlib.sha256(os.fsencode("\0".join(parts))).hexdigest()[:20]
 
 
-def _mirror(tree: Tree, folder: Path) -> None:
+def _mirror(tree: Tree, folder: Path) -> list[Path]:
+    """Returns the files that it had to write."""
     # Children sort after their parent, so in reverse a folder is met once it has been emptied.
     for path in sorted(folder.rglob("*"), reverse=True):
         if path.is_dir():
@@ -116,11 +118,28 @@ def _mirror(tree: Tree, folder: Path) -> None:
                 path.rmdir()
         elif path.relative_to(folder).as_posix() not in tree:
             path.unlink()
+    written = []
     for name, data in tree.items():
         path = folder / name
         if not path.exists() or path.read_bytes() != data:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(data)
+            written.append(path)
+    return written
+
+
+def _outdate_build(written: list[Path], build: Path) -> None:
+    """Ninja does go by time stamps. They may be coarse, and the clock may have been set back."""
+    log = build / ".ninja_log"
+    if not log.exists():
+        return
+    for _ in range(_CLOCK_TICKS):
+        if all(path.stat().st_mtime_ns > log.stat().st_mtime_ns for path in written):
+            return
+        time.sleep(_CLOCK_TICK_SECONDS)
+        for path in written:
+            path.touch()
+    shutil.rmtree(build)
 
 
 def _build(workshop: Path, name: str, bar: progress.Bar) -> None:

@@ -68,11 +68,11 @@ def start(tmp_path):
     started = []
     (tmp_path / "tmp").mkdir()
 
-    def launch(*args, module="ctfs_harness", output=subprocess.PIPE):
+    def launch(*args, module="ctfs_harness", output=subprocess.PIPE, env=None):
         process = Background(
             [sys.executable, "-m", module, *map(str, args)],
             cwd=tmp_path,
-            env={**os.environ, "TMPDIR": str(tmp_path / "tmp")},
+            env={**os.environ, "TMPDIR": str(tmp_path / "tmp"), **(env or {})},
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=subprocess.STDOUT,

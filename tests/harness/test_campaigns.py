@@ -1,7 +1,8 @@
 """Campaigns on a scripted worker: what may and may not count as a pass."""
 
+import gc
 import json
-import tracemalloc
+import sys
 from xml.etree import ElementTree
 
 import pytest
@@ -168,21 +169,19 @@ def test_an_edited_verdict_is_not_believed(fake, cli, result, tmp_path):
     cli("report", "out", expect=3)
 
 
-def test_a_campaign_keeps_no_record_of_each_workload(fake, tmp_path):
-    held = {}
+def test_a_campaign_keeps_no_record_of_each_workload(fake, tmp_path, monkeypatch):
+    monkeypatch.setattr(runner, "_AHEAD", 2)
+    monkeypatch.setattr(runner, "CHECKPOINT_SECONDS", 1e9)
+    blocks = {}
 
     def make(index):
-        if index in (500, 1999):
-            held[index] = tracemalloc.get_traced_memory()[0]
+        if index in (100, 599):
+            gc.collect()
+            blocks[index] = sys.getallocatedblocks()
         return fake.workload(index % 27)
 
     fake("small")
-    tracemalloc.start()
-    try:
-        fake("large", count=2000, make=make)
-    finally:
-        tracemalloc.stop()
-    # The window of runs in flight is emptier or fuller at any moment; a leak would be 3,000 runs.
-    assert held[1999] - held[500] < 600_000
+    fake("large", count=600, make=make)
+    assert blocks[599] - blocks[100] < 500  # over 1,000 runs
     sizes = [(tmp_path / name / "result.json").stat().st_size for name in ("small", "large")]
     assert sizes[1] < 1.1 * sizes[0]

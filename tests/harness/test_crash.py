@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+from contextlib import suppress
 from xml.etree import ElementTree
 
 import pytest
@@ -63,6 +64,20 @@ def test_append_passes_in_both_modes(cli, result, tmp_path):
     assert f"{totals['states_checked']:,} states" in done.stdout
     junit = ElementTree.parse(tmp_path / "results/append/junit.xml").getroot()
     assert [junit.get(key) for key in ("tests", "failures", "errors")] == ["2", "0", "0"]
+
+
+def test_a_terminal_gets_a_live_bar(start, small):
+    ours, theirs = os.openpty()
+    run = start("crash", *small, output=theirs, env={"TERM": "xterm", "NO_COLOR": ""})
+    os.close(theirs)
+    seen = b""
+    with suppress(OSError):  # EIO, once the other end is closed
+        while data := os.read(ours, 4096):
+            seen += data
+    os.close(ours)
+    assert run.wait() == 0
+    assert re.search(rb"Searching .* \d/2 runs", seen)
+    assert b"\x1b[32m\x1b[1mPASS" in seen
 
 
 @pytest.mark.parametrize(

@@ -39,7 +39,7 @@ def test_random_workloads_follow_the_seed(cli, findings):
 def test_an_interrupt_leaves_nothing_behind(start, wait_for, result, tmp_path, number):
     run = start("crash", "--suite", "seq3", "--jobs", "2", "--out", "out")
     wait_for(lambda: len(list((tmp_path / "tmp").glob("*/*/"))) >= 2)
-    workers = run.workers()
+    workers = wait_for(run.workers)
     run.send_signal(number)
     output = run.communicate(timeout=120)[0]
     assert run.returncode == 3, output
@@ -47,7 +47,6 @@ def test_an_interrupt_leaves_nothing_behind(start, wait_for, result, tmp_path, n
     assert "--resume" in output
     assert "interrupted" in result("out")["incomplete"]
     assert not list((tmp_path / "tmp").iterdir())
-    assert workers
     wait_for(lambda: all(map(gone, workers)), 30)
 
 

@@ -204,7 +204,9 @@ def _run(
     try:
         result = runner.run(open_pool, fail_fast=fail_fast)
     except KeyboardInterrupt:
-        result = runner.result("interrupted")
+        if not runner.final:
+            raise
+        result = runner.final
         progress.note("Interrupted. Add --resume to the same command to continue.")
     show_outcome(render_text(result), out)
     sys.exit(EXIT_CODES[result.verdict])

@@ -18,7 +18,6 @@ from ctfs_harness.crash.shrink import Example, ShrinkTask, shrink_on_worker
 from ctfs_harness.crash.tally import Tally
 from ctfs_harness.crash.worker import JobError, Worker, make_job
 from ctfs_harness.errors import CannotRunError, InputError
-from ctfs_harness.reports import plotting
 from ctfs_harness.results import ResultsFolder
 from ctfs_harness.text import count
 
@@ -54,6 +53,8 @@ class Runner:
     def __init__(
         self, campaign: Campaign, folder: ResultsFolder, earlier: CrashResult | None = None
     ) -> None:
+        self.final: CrashResult | None = None
+        """What `run` left in the folder, also if it raised."""
         self._campaign = campaign
         self._folder = folder
         self._origin = machine.origin(campaign.settings.seed)
@@ -71,13 +72,12 @@ class Runner:
         self, open_pool: Callable[[], AbstractContextManager[Pool]], *, fail_fast: bool = False
     ) -> CrashResult:
         """However it ends, the folder gets its results. Only then is an error or Ctrl-C raised."""
-        # An earlier run's verdict must not outlive the start of this one.
-        with interrupts.deferred():
-            if not self._resumed:
-                self._folder.clear()
-            self._checkpoint()
-        plotting.preload()
         try:
+            # An earlier run's verdict must not outlive the start of this one.
+            with interrupts.deferred():
+                if not self._resumed:
+                    self._folder.clear()
+                self._checkpoint()
             with open_pool() as pool:
                 self._began = time.monotonic()
                 self._search(pool, fail_fast)
@@ -90,7 +90,7 @@ class Runner:
             raise
         return self._finish(None)
 
-    def result(self, stopped: str | None) -> CrashResult:
+    def _result(self, stopped: str | None) -> CrashResult:
         return conclude(
             self._tally,
             [self._share],
@@ -166,12 +166,13 @@ class Runner:
             self._checkpoint()
 
     def _checkpoint(self) -> None:
-        result = self.result("it is still running, or was killed")
+        result = self._result("it is still running, or was killed")
         storage.save_checkpoint(self._folder, result, self._campaign.ref_impl)
         self._saved = time.monotonic()
 
     def _finish(self, stopped: str | None) -> CrashResult:
         with interrupts.deferred():
-            result = self.result(stopped)
+            result = self._result(stopped)
             storage.save(self._folder, result, self._campaign.ref_impl)
+            self.final = result
         return result
