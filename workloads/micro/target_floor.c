@@ -31,34 +31,30 @@ static enum status floor_close(struct target *target)
  * A huge page at a time. ext4 aligns only requests that are whole stripes, and cuts a long one
  * into extents of 32,767 blocks, which are not.
  */
-static int floor_allocate(int fd, size_t size)
+static bool floor_allocate(int fd, size_t size)
 {
 	int err = 0;
 
 	for (size_t at = 0; at < size && !err && !stop_requested; at += HUGE_PAGE)
 		err = posix_fallocate(fd, (off_t)at, HUGE_PAGE);
-	return -err;
+	errno = err;
+	return !err;
 }
 
 /* As ctFS maps its image: shared, aligned for huge pages, and with MAP_SYNC where that works. */
-static int floor_map(struct floor_target *bare, int fd, size_t size)
+static bool floor_map(struct floor_target *bare, int fd, size_t size)
 {
 	const int access = PROT_READ | PROT_WRITE;
-	int err = floor_allocate(fd, size);
 
-	if (err)
-		return err;
 	bare->window_size = size + HUGE_PAGE;
 	bare->window = mmap(NULL, bare->window_size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	if (bare->window == MAP_FAILED)
-		return -errno;
+		return false;
 	bare->data = bare->window + -(uintptr_t)bare->window % HUGE_PAGE;
 	bare->base.dax = mmap(bare->data, size, access, MAP_FIXED | MAP_SHARED_VALIDATE | MAP_SYNC,
 			      fd, 0) != MAP_FAILED;
-	if (!bare->base.dax &&
-	    mmap(bare->data, size, access, MAP_FIXED | MAP_SHARED, fd, 0) == MAP_FAILED)
-		return -errno;
-	return 0;
+	return bare->base.dax ||
+	       mmap(bare->data, size, access, MAP_FIXED | MAP_SHARED, fd, 0) != MAP_FAILED;
 }
 
 /* A store, since a load from an unwritten DAX extent would only map the zero page. */
@@ -76,7 +72,8 @@ static struct target *floor_open(const struct config *config)
 	size_t size = align_up(config->size, HUGE_PAGE);
 	struct floor_target *bare = calloc(1, sizeof(*bare));
 	char path[PATH_MAX];
-	int err, fd;
+	bool mapped;
+	int fd;
 
 	if (!bare)
 		return NULL;
@@ -85,12 +82,12 @@ static struct target *floor_open(const struct config *config)
 	if (fd < 0)
 		goto fail;
 	unlink(path);
-	err = floor_map(bare, fd, size);
+	mapped = floor_allocate(fd, size) && floor_map(bare, fd, size);
+	if (!mapped)
+		complain("cannot map %zu bytes in %s: %s", size, config->dir, strerror(errno));
 	close(fd);
-	if (err) {
-		complain("cannot map %zu bytes in %s: %s", size, config->dir, strerror(-err));
+	if (!mapped)
 		goto fail;
-	}
 	floor_prefault(bare, size);
 	return &bare->base;
 fail:

@@ -45,7 +45,8 @@ class Machine:
     def argv(self) -> list[str]:
         """The PM is the top of the guest's memory, which `memmap` turns into /dev/pmem0."""
         ram, pm = whole_sections(max(self.ram, LOW_MEMORY)), whole_sections(self.pm)
-        command_line = "console=ttyS0 quiet panic=-1 oops=panic nokaslr"
+        # The variable reaches init, where a BusyBox that is not static finds its libraries by it.
+        command_line = "console=ttyS0 quiet panic=-1 oops=panic nokaslr LD_LIBRARY_PATH=/lib"
         if pm:
             command_line += f" memmap={pm:#x}!{_HIGH_MEMORY_START + ram - LOW_MEMORY:#x}"
         tree = self.qemu.tree
