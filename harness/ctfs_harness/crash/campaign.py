@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from ctfs_harness import __version__, sources, workloads
@@ -32,7 +32,8 @@ def suite_group(suite: Suite, seed: int, sample: float | None = None) -> Group:
     members = range(len(suite)) if sample is None else suite.sample(sample, seed)
     generators = Path(workloads.__file__).parent.glob("*.py")
     digest = sources.tree_digest({path.name: path.read_bytes() for path in generators})
-    return Group(suite.name, members, suite.__getitem__, digest)
+    # A workload's modes run one after the other.
+    return Group(suite.name, members, lru_cache(maxsize=1)(suite.__getitem__), digest)
 
 
 def distinct(groups: Iterable[Group]) -> tuple[Group, ...]:
