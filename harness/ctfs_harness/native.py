@@ -178,8 +178,10 @@ def _step(
     argv: list[str], env: dict[str, str], workshop: Path, name: str, bar: progress.Bar
 ) -> None:
     def watch(output: bytes) -> None:
-        if steps := re.findall(rb"^\[(\d+)/(\d+)\]", output, re.MULTILINE):
+        if steps := re.findall(rb"^\[([1-9]\d*)/(\d+)\]", output, re.MULTILINE):
             bar.move_to(int(steps[-1][0]), int(steps[-1][1]))
+        else:
+            bar.advance(0)
 
     done = processes.run(argv, timeout=_BUILD_SECONDS, env=env, watch=watch)
     if done.returncode == 0:

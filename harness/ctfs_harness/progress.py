@@ -24,7 +24,7 @@ class Bar:
         self._label, self._total, self._unit = printable(label), total, unit
         self._done = 0
         self._detail = ""
-        self._printed = time.monotonic()
+        self._began = self._printed = time.monotonic()
         self._task: TaskID | None = None
         if _display:
             self._task = _display.add_task(self._label, total=total, detail=self._text())
@@ -39,7 +39,8 @@ class Bar:
             )
         elif time.monotonic() - self._printed >= _PLAIN_INTERVAL_SECONDS:
             self._printed = time.monotonic()
-            note(f"{self._label}: {self._text()}")
+            elapsed = f"{self._printed - self._began:,.0f} s"
+            note(f"{self._label}: {', '.join(filter(None, (self._text(), elapsed)))}")
 
     def move_to(self, done: int, total: int) -> None:
         self._total = total
