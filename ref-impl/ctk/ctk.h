@@ -7,8 +7,9 @@
  * from the start of the image. Functions return 0 or a negative errno, and what they changed is
  * durable when they return.
  *
- * ctk takes no lock. Its caller serialises everything but ctk_resolve(), which may run beside a
- * change to another range as long as each table that the two ranges share maps some other page.
+ * ctk takes no lock. Its caller serialises everything but the calls that only read the PPT, which
+ * may run beside a change to another range as long as each table that the two ranges share maps
+ * some other page.
  */
 #ifndef CTK_H
 #define CTK_H
@@ -52,6 +53,12 @@ static inline uint64_t ctk_level_size(unsigned int level)
 	return CTK_PAGE << (3 * level);
 }
 
+static inline bool ctk_range_valid(const struct ctk *ctk, uint64_t addr, uint64_t pages)
+{
+	return addr % CTK_PAGE == 0 && addr <= ctk->virtual_size &&
+	       pages <= (ctk->virtual_size - addr) / CTK_PAGE;
+}
+
 /* Writes an empty address space. It touches the first three pages only. */
 int ctk_format(void *image, uint64_t size, const uint8_t uuid[CTK_UUID_SIZE]);
 
@@ -77,6 +84,9 @@ int ctk_recover(struct ctk *ctk);
  * the length of the physical run or of the hole, if that is shorter.
  */
 void *ctk_resolve(const struct ctk *ctk, uint64_t addr, uint64_t *len);
+
+/* Whether @addr, which is in range, lies in a huge page. */
+bool ctk_is_huge(const struct ctk *ctk, uint64_t addr);
 
 /*
  * Gives a page to each hole in @pages pages at @addr. -ENOSPC changes nothing. A crash may leave

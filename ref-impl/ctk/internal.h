@@ -20,7 +20,7 @@ struct ctk_change {
 struct ctk_pool {
 	uint64_t blocks;
 	uint64_t free_pages;
-	uint64_t current; /* the block that the last small page came from */
+	uint64_t recent; /* the block that the last small page came from */
 	/*
 	 * A bit for each block that is all free, a bit for each that is partly free, a bit for each
 	 * page in use, and a count of those for each block.
@@ -47,12 +47,6 @@ static inline int ctk_refuse(struct ctk *ctk, int err, const char *why)
 static inline uint64_t ctk_keep_for(unsigned int flags)
 {
 	return flags & CTK_USE_RESERVE ? CTK_RELEASE_RESERVE : CTK_RESERVE;
-}
-
-static inline bool ctk_range_valid(const struct ctk *ctk, uint64_t addr, uint64_t pages)
-{
-	return addr % CTK_PAGE == 0 && addr <= ctk->virtual_size &&
-	       pages <= (ctk->virtual_size - addr) / CTK_PAGE;
 }
 
 /* pool.c. Pages are named by their offset in the image; 0 means that there is none. */

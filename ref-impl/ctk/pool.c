@@ -130,7 +130,7 @@ bool ctk_pool_equal(const struct ctk_pool *a, const struct ctk_pool *b)
 /* Some page is free. */
 static uint64_t pool_find_small(struct ctk_pool *pool)
 {
-	uint64_t block = pool->current;
+	uint64_t block = pool->recent;
 	const uint64_t *bits = page_bits(pool);
 	uint64_t word;
 
@@ -138,7 +138,7 @@ static uint64_t pool_find_small(struct ctk_pool *pool)
 		block = summary_first(pool, partial_blocks(pool));
 		if (block == pool->blocks)
 			block = summary_first(pool, whole_blocks(pool));
-		pool->current = block;
+		pool->recent = block;
 	}
 	for (word = block * BLOCK_WORDS; !~bits[word]; word++)
 		;

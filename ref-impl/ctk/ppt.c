@@ -30,6 +30,13 @@ void *ctk_resolve(const struct ctk *ctk, uint64_t addr, uint64_t *len)
 	return value ? ctk->image + ppt_page(value) + inside : NULL;
 }
 
+bool ctk_is_huge(const struct ctk *ctk, uint64_t addr)
+{
+	unsigned int level = PPT_PMD;
+
+	return *ppt_walk(ctk, addr, &level) & PPT_HUGE;
+}
+
 uint64_t *ppt_next(uint64_t *table, unsigned int level, uint64_t *addr, uint64_t end)
 {
 	unsigned int first = ppt_index(*addr, level);

@@ -66,9 +66,7 @@ static void release_cut(struct ctk *ctk, uint64_t *table, unsigned int level, ui
 /* Splits the huge page that @addr falls inside of, if there is one. */
 static int release_split(struct ctk *ctk, uint64_t addr)
 {
-	unsigned int level = PPT_PMD;
-
-	if (addr % CTK_HUGE_PAGE == 0 || !(*ppt_walk(ctk, addr, &level) & PPT_HUGE))
+	if (addr % CTK_HUGE_PAGE == 0 || !ctk_is_huge(ctk, addr))
 		return 0;
 	return ppt_reach(ctk, addr, PPT_PTE) ? 0 : -ENOSPC;
 }

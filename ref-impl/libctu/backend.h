@@ -11,6 +11,8 @@
 struct ctu_fs;
 
 struct backend {
+	/* Gives the back end its part of the shared state. The @first mount also recovers ctk. */
+	int (*attach)(struct ctu_fs *fs, void *state, bool first);
 	void *(*resolve)(const struct ctu_fs *fs, uint64_t addr, uint64_t *len);
 	int (*back)(struct ctu_fs *fs, uint64_t addr, uint64_t pages, unsigned int flags);
 	int (*release)(struct ctu_fs *fs, uint64_t addr, uint64_t pages);
@@ -28,7 +30,5 @@ struct backend {
 
 /* Checks the superblock, and gives the bytes of shared memory that the back end needs. */
 int embedded_open(struct ctu_fs *fs, void *image, uint64_t size, size_t *state_size);
-/* The @first mount of an image also recovers ctk. */
-int embedded_attach(struct ctu_fs *fs, void *state, bool first);
 
 #endif

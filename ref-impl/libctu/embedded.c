@@ -92,7 +92,17 @@ static int embedded_check(struct ctu_fs *fs, const char **why)
 	return err;
 }
 
+static int embedded_attach(struct ctu_fs *fs, void *state, bool first)
+{
+	int err;
+
+	fs->ctk.state = state;
+	err = first ? ctk_recover(&fs->ctk) : 0;
+	return err ? fs_refuse(fs, err, fs->ctk.why) : 0;
+}
+
 static const struct backend embedded = {
+	.attach = embedded_attach,
 	.resolve = embedded_resolve,
 	.back = embedded_back,
 	.release = embedded_release,
@@ -114,13 +124,4 @@ int embedded_open(struct ctu_fs *fs, void *image, uint64_t size, size_t *state_s
 	fs->top_level = fs->ctk.top_level;
 	*state_size = ctk_state_size(&fs->ctk);
 	return 0;
-}
-
-int embedded_attach(struct ctu_fs *fs, void *state, bool first)
-{
-	int err;
-
-	fs->ctk.state = state;
-	err = first ? ctk_recover(&fs->ctk) : 0;
-	return err ? fs_refuse(fs, err, fs->ctk.why) : 0;
 }

@@ -51,7 +51,9 @@ struct descriptor;
 
 struct ctu_fs {
 	const struct backend *backend;
-	struct ctk ctk; /* the embedded back end's */
+	/* Where the MMU shows the virtual range, so that a copy needs no resolve; or NULL. */
+	uint8_t *window;
+	struct ctk ctk; /* the image as it lies; read-only, and with no state, under the module */
 	struct ctu_env env;
 	bool strict;
 	bool dax;

@@ -16,7 +16,7 @@ static inline void *space_at(const struct ctu_fs *fs, uint64_t addr)
 /* Holes read as zeros. */
 void space_read(const struct ctu_fs *fs, uint64_t addr, void *buf, uint64_t len);
 
-/* These two need the destination backed, and mark the image as damaged if it is not. */
+/* These two need the destination backed. */
 void space_write(struct ctu_fs *fs, uint64_t addr, const void *buf, uint64_t len);
 void space_copy(struct ctu_fs *fs, uint64_t to, uint64_t from, uint64_t len);
 

@@ -2,7 +2,6 @@
 /* mkfs.ctfs: makes an empty image. */
 #include <ctype.h>
 #include <getopt.h>
-#include <inttypes.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,12 +9,14 @@
 
 #include "tool.h"
 
-static const char usage[] = "usage: mkfs.ctfs IMAGE --size SIZE [--force]\n"
-			    "\n"
-			    "Makes the file IMAGE, with an empty ctFS in it.\n"
-			    "\n"
-			    "  -s, --size SIZE  from 1M to 16T, such as 64M or 1GiB\n"
-			    "  -f, --force      replace IMAGE if it exists\n";
+static const char usage[] =
+	"usage: mkfs.ctfs IMAGE --size SIZE [--force]\n"
+	"\n"
+	"Makes the file IMAGE, with an empty ctFS in it. With --force, IMAGE may be a\n"
+	"block device, and without --size all of it is used.\n"
+	"\n"
+	"  -s, --size SIZE  from 1M to 16T, such as 64M or 1GiB\n"
+	"  -f, --force      replace IMAGE if it exists\n";
 
 /* Whole numbers, with K, M, G or T for powers of 1024, and then B or iB if the user likes. */
 static bool parse_size(const char *text, uint64_t *size)
@@ -62,11 +63,11 @@ int main(int argc, char **argv)
 			return flag == 'h' ? TOOL_OK : TOOL_BAD_INPUT;
 		}
 	}
-	if (!size || optind != argc - 1) {
+	if ((!size && !options.flags) || optind != argc - 1) {
 		fputs(usage, stderr);
 		return TOOL_BAD_INPUT;
 	}
-	if (!parse_size(size, &options.size)) {
+	if (size && !parse_size(size, &options.size)) {
 		fprintf(stderr, "mkfs.ctfs: '%s' is not a size; write it like 64M or 1GiB\n", size);
 		return TOOL_BAD_INPUT;
 	}
@@ -74,7 +75,6 @@ int main(int argc, char **argv)
 	err = ctu_mkfs(argv[optind], &options, &error);
 	if (err)
 		return tool_fail("mkfs.ctfs", argv[optind], err, &error);
-	printf("%s: an empty ctFS of %" PRIu64 " pages of 4 KiB\n", argv[optind],
-	       options.size / 4096);
+	printf("%s: made an empty ctFS\n", argv[optind]);
 	return TOOL_OK;
 }

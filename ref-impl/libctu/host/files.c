@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* mkfs, fsck and mount, on an image that is a file. */
+/* mkfs, fsck and mount, on an image that is a file or a block device. */
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -8,53 +8,54 @@
 
 /* ---- mkfs ---- */
 
-static int mkfs_into(struct image *image, const struct ctu_mkfs_options *given,
-		     struct ctu_error *error)
+static int mkfs_into(struct image *image, struct ctu_mkfs_options *options, struct ctu_error *error)
 {
-	const struct ctu_identity self = {.uid = geteuid(), .gid = getegid()};
-	struct ctu_mkfs_options options = *given;
 	int err;
-
-	options.size = align_down(options.size, CTK_PAGE);
-	options.owner = options.owner ? options.owner : &self;
-	options.env = options.env ? options.env : ctu_env_host();
 
 	if (segment_has_others(image))
 		return mount_fail(error, -EBUSY, "the image is mounted");
-	/* The space comes first, so that a file that cannot be replaced is not harmed. */
-	err = image_allocate(image, options.size, error);
+	if (!options->size && image_is_device(image))
+		options->size = image->size;
+	options->size = align_down(options->size, CTK_PAGE);
+
+	/* All that can be refused comes first, so that a file that is not replaced is not harmed.
+	 */
+	err = super_check_options(options, error);
+	if (!err)
+		err = image_allocate(image, options->size, error);
 	if (err)
 		return err;
-	if (ftruncate(image->fd, (off_t)options.size) || fstat(image->fd, &image->status))
+	if (!image_is_device(image) && ftruncate(image->fd, (off_t)options->size))
 		return image_fail(error, "cannot set the image's size");
+	image->size = options->size;
 
 	err = image_map(image, MAP_SHARED, error);
 	if (!err)
-		err = ctu_mkfs_memory(image->memory, &options, error);
+		err = ctu_mkfs_memory(image->memory, options, error);
 	if (!err && fsync(image->fd))
 		err = image_fail(error, "cannot write the image");
 	return err;
 }
 
-int ctu_mkfs(const char *path, const struct ctu_mkfs_options *options, struct ctu_error *error)
+int ctu_mkfs(const char *path, const struct ctu_mkfs_options *given, struct ctu_error *error)
 {
+	const struct ctu_identity self = {.uid = geteuid(), .gid = getegid()};
+	struct ctu_mkfs_options options = given ? *given : (struct ctu_mkfs_options){0};
 	struct image image;
-	bool created;
-	int err = super_check_options(options, error);
+	int err = image_open(&image, path, O_RDWR | O_CREAT | O_EXCL, error);
+	bool created = !err;
 
-	if (err)
-		return err;
-
-	err = image_open(&image, path, O_RDWR | O_CREAT | O_EXCL, error);
-	created = !err;
-	if (err == -EEXIST && !(options->flags & CTU_MKFS_FORCE))
+	if (err == -EEXIST && !(options.flags & CTU_MKFS_FORCE))
 		return mount_fail(error, err, "the file exists");
+	/* Without O_CREAT, O_EXCL refuses a device that is in use, and means nothing to a file. */
 	if (err == -EEXIST)
-		err = image_open(&image, path, O_RDWR, error);
+		err = image_open(&image, path, O_RDWR | O_EXCL, error);
 	if (err)
 		return err;
 
-	err = mkfs_into(&image, options, error);
+	options.owner = options.owner ? options.owner : &self;
+	options.env = options.env ? options.env : ctu_env_host();
+	err = mkfs_into(&image, &options, error);
 	if (err && created)
 		unlink(path);
 	image_close(&image);
@@ -95,7 +96,7 @@ static int fsck_copy(const struct image *image, ctu_problem_fn *report, void *co
 	if (err)
 		return err;
 
-	err = mount_private(copy.memory, copy.status.st_size, &options, &fs, &mounted, error);
+	err = mount_private(copy.memory, copy.size, &options, &fs, &mounted, error);
 	if (!err) {
 		err = ctu_check(fs, findings_add, &findings, census);
 		if (err == -ENOMEM)
@@ -123,7 +124,7 @@ int ctu_fsck(const char *path, ctu_problem_fn *report, void *context, struct ctu
 	error = error ? error : &own_error;
 	*census = (struct ctu_census){0};
 
-	err = image_open(&image, path, O_RDONLY, error);
+	err = image_open(&image, path, O_RDONLY | O_EXCL, error);
 	if (err)
 		return err;
 	if (segment_has_others(&image))
@@ -174,34 +175,23 @@ static int mount_as_this_process(struct ctu_fs *fs)
  * The first mount tries recovery and fsck on a copy. So a damaged image is refused before anything
  * is written to it, and the calls that follow can trust what they read.
  */
-static int mount_first(struct ctu_fs *fs, void **shared, struct ctu_error *error)
+static int mount_try_copy(const struct image *image, const char *path, struct ctu_error *error)
 {
 	struct ctu_census census;
-	struct image *image = fs->file;
-	int err = fsck_copy(image, NULL, NULL, &census, error);
+	int err = image_is_device(image) ? kmod_wait_for_device(path, error) : 0;
 
-	if (!err)
-		err = image_allocate(image, fs->pages * CTK_PAGE, error);
-	return err ? err : segment_create(image, fs->shared_size, shared, error);
+	return err ? err : fsck_copy(image, NULL, NULL, &census, error);
 }
 
-static int mount_mapped(struct ctu_fs *fs, const struct ctu_mount_options *options,
-			struct ctu_error *error)
+static int mount_share(struct ctu_fs *fs, bool first, struct ctu_error *error)
 {
+	struct image *image = fs->file;
 	void *shared = NULL;
-	bool first;
-	int err;
+	int err = first ? image_allocate(image, fs->pages * CTK_PAGE, error) : 0;
 
-	if ((options->flags & CTU_MOUNT_REQUIRE_DAX) && !fs->dax)
-		return mount_fail(error, -EOPNOTSUPP,
-				  "the image does not lie on a DAX file system");
-	if (!options->identity && mount_as_this_process(fs))
-		return mount_refuse(error, -ENOMEM, "");
-
-	err = segment_join(fs->file, fs->shared_size, &shared, error);
-	first = err == -ENOENT;
-	if (first)
-		err = mount_first(fs, &shared, error);
+	if (!err)
+		err = (first ? segment_create : segment_join)(image, fs->shared_size, &shared,
+							      error);
 	if (err)
 		return err;
 
@@ -211,23 +201,22 @@ static int mount_mapped(struct ctu_fs *fs, const struct ctu_mount_options *optio
 	return err ? mount_refuse(error, err, fs->why) : 0;
 }
 
-int ctu_mount(const char *path, const struct ctu_mount_options *given, struct ctu_fs **out,
-	      struct ctu_error *error)
+/* Takes over @image, which is open. */
+static int mount_image(struct image *image, const char *path,
+		       const struct ctu_mount_options *options, struct ctu_fs **out,
+		       struct ctu_error *error)
 {
-	struct ctu_mount_options options = given ? *given : (struct ctu_mount_options){0};
-	struct image *image = malloc(sizeof(*image));
+	bool first = !segment_has_others(image);
+	int err = first ? mount_try_copy(image, path, error) : 0;
 	struct ctu_fs *fs;
-	int err = image ? image_open(image, path, O_RDWR, error) : mount_refuse(error, -ENOMEM, "");
 
-	if (err) {
-		free(image);
-		return err;
-	}
-
-	options.env = options.env ? options.env : ctu_env_host();
-	err = image_map(image, MAP_SHARED, error);
 	if (!err)
-		err = mount_prepare(image->memory, image->status.st_size, &options, &fs, error);
+		err = image_is_device(image) ? kmod_map(image, error)
+					     : image_map(image, MAP_SHARED, error);
+	if (!err && (options->flags & CTU_MOUNT_REQUIRE_DAX) && !image->dax)
+		err = mount_fail(error, -EOPNOTSUPP, "the image does not lie on a DAX file system");
+	if (!err)
+		err = mount_prepare(image->memory, image->size, options, &fs, error);
 	if (err) {
 		hook_close(image);
 		return err;
@@ -236,15 +225,42 @@ int ctu_mount(const char *path, const struct ctu_mount_options *given, struct ct
 	fs->hooks = &file_hooks;
 	fs->file = image;
 	fs->dax = image->dax;
-	err = mount_mapped(fs, &options, error);
+	if (image_is_device(image))
+		kmod_take_over(fs);
+	if (!options->identity && mount_as_this_process(fs))
+		err = mount_refuse(error, -ENOMEM, "");
+	else
+		err = mount_share(fs, first, error);
 	if (err) {
 		ctu_abandon(fs);
 		return err;
 	}
 
 	segment_leave_gate(image);
-	if (options.flags & CTU_MOUNT_PREFAULT)
+	if ((options->flags & CTU_MOUNT_PREFAULT) && !image_is_device(image))
 		image_prefault(image);
 	*out = fs;
 	return 0;
+}
+
+int ctu_mount(const char *path, const struct ctu_mount_options *given, struct ctu_fs **out,
+	      struct ctu_error *error)
+{
+	struct ctu_mount_options options = given ? *given : (struct ctu_mount_options){0};
+	int err;
+
+	options.env = options.env ? options.env : ctu_env_host();
+	do {
+		struct image *image = malloc(sizeof(*image));
+
+		if (!image)
+			return mount_refuse(error, -ENOMEM, "");
+		err = image_open(image, path, O_RDWR, error);
+		if (err) {
+			free(image);
+			return err;
+		}
+		err = mount_image(image, path, &options, out, error);
+	} while (err == -ESRCH); /* The mounts that we meant to join have died meanwhile. */
+	return err;
 }

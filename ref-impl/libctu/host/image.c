@@ -17,32 +17,61 @@ int image_fail(struct ctu_error *error, const char *what)
 	return mount_fail(error, -err, "%s: %s", what, strerror_r(err, text, sizeof(text)));
 }
 
+/* The size that stat gives a device is 0. */
+static int image_measure(struct image *image)
+{
+	off_t end = lseek(image->fd, 0, SEEK_END);
+
+	image->size = end;
+	return end < 0 ? -1 : fstat(image->fd, &image->status);
+}
+
 int image_open(struct image *image, const char *path, int flags, struct ctu_error *error)
 {
+	/* O_NONBLOCK keeps a FIFO from hanging the open, and means nothing to what we accept. */
+	int fd = open(path, flags | O_CLOEXEC | O_NONBLOCK | O_NOCTTY, 0666);
 	int err = 0;
 
-	/* O_NONBLOCK keeps a FIFO from hanging the open, and means nothing to a regular file. */
-	*image = (struct image){.fd = open(path, flags | O_CLOEXEC | O_NONBLOCK | O_NOCTTY, 0666)};
-	if (image->fd < 0)
+	*image = (struct image){.fd = fd, .module_fd = -1};
+	if (fd < 0 && errno == EBUSY)
+		return mount_fail(error, -EBUSY, "the device is mounted or in use");
+	if (fd < 0)
 		return image_fail(error, "cannot open the image");
 
 	/* The size is read at the gate, where no mkfs is changing it. */
-	if (fstat(image->fd, &image->status) == 0 && !S_ISREG(image->status.st_mode))
-		err = mount_refuse(error, -EMEDIUMTYPE, "it is not a regular file");
-	else if (segment_enter_gate(image, (flags & O_ACCMODE) != O_RDONLY) ||
-		 fstat(image->fd, &image->status))
+	if (fstat(fd, &image->status) == 0 && !S_ISREG(image->status.st_mode) &&
+	    !image_is_device(image))
+		err = mount_refuse(error, -EMEDIUMTYPE,
+				   "it is neither a regular file nor a block device");
+	else if (segment_enter_gate(image, (flags & O_ACCMODE) != O_RDONLY) || image_measure(image))
 		err = image_fail(error, "cannot lock the image");
 	if (err)
-		close(image->fd);
+		close(fd);
+	return err;
+}
+
+/* In steps, as ext4 cuts one long request into extents that are not aligned for huge pages. */
+static int image_fallocate(const struct image *image, uint64_t size)
+{
+	int err = 0;
+
+	for (uint64_t at = 0; at < size && !err; at += CTK_HUGE_PAGE)
+		err = posix_fallocate(image->fd, (off_t)at, (off_t)min64(size - at, CTK_HUGE_PAGE));
 	return err;
 }
 
 int image_allocate(struct image *image, uint64_t size, struct ctu_error *error)
 {
 	uint64_t held = image->status.st_blocks * 512ULL;
+	uint64_t old_size = image->size;
 	struct statvfs space;
+	int err;
 
-	if (held >= size && (uint64_t)image->status.st_size >= size)
+	if (image_is_device(image))
+		return size <= old_size
+			       ? 0
+			       : mount_fail(error, -EINVAL, "the device is smaller than that");
+	if (held >= size && old_size >= size)
 		return 0;
 
 	/* Asking first spares the disk from being filled on the way to the same answer. */
@@ -50,10 +79,15 @@ int image_allocate(struct image *image, uint64_t size, struct ctu_error *error)
 	    held + space.f_bavail * space.f_frsize < size)
 		errno = ENOSPC;
 	else
-		errno = posix_fallocate(image->fd, 0, (off_t)size);
-	if (errno || fstat(image->fd, &image->status))
-		return image_fail(error, "cannot allocate the image's blocks");
-	return 0;
+		errno = image_fallocate(image, size);
+	if (!errno && !image_measure(image))
+		return 0;
+
+	err = image_fail(error, "cannot allocate the image's blocks");
+	if (!image_measure(image) && image->size > old_size &&
+	    !ftruncate(image->fd, (off_t)old_size))
+		image->size = old_size;
+	return err;
 }
 
 /* An address range that is aligned like the image's huge pages, so the kernel can map them so. */
@@ -74,7 +108,7 @@ static char *image_reserve(size_t size)
 
 static size_t image_mapped_size(const struct image *image)
 {
-	return align_up(max64(image->status.st_size, 1), CTK_PAGE);
+	return align_up(max64(image->size, 1), CTK_PAGE);
 }
 
 static bool image_map_at(const struct image *image, void *at, int flags)
@@ -138,6 +172,7 @@ void image_unmap(struct image *image)
 void image_close(struct image *image)
 {
 	image_unmap(image);
+	kmod_close(image);
 	segment_close(image);
 	close(image->fd);
 }

@@ -97,7 +97,7 @@ int segment_join(struct image *image, size_t size, void **shared, struct ctu_err
 		struct segment_header *header;
 
 		if (id < 0)
-			return -ENOENT;
+			return -ESRCH;
 		header = segment_attach(id);
 		if (header && memcmp(header, &wanted, sizeof(wanted)) == 0)
 			return segment_announce(image, id, header, shared, error);

@@ -78,7 +78,11 @@ struct ctu_mkfs_options {
 	uint64_t reserved[4];
 };
 
-/* Creates the file @path with all its space allocated. -EEXIST without CTU_MKFS_FORCE. */
+/*
+ * Creates the file @path with all its space allocated. One that exists gives -EEXIST without
+ * CTU_MKFS_FORCE. With it, @path may be a block device that is not in use; a size of 0 is all of
+ * it.
+ */
 int ctu_mkfs(const char *path, const struct ctu_mkfs_options *options, struct ctu_error *error);
 
 /* What fsck counted. */
@@ -106,7 +110,7 @@ enum ctu_mode {
 	CTU_STRICT, /* every write is atomic */
 };
 
-#define CTU_MOUNT_PREFAULT 1U      /* map every page of the image now, not at first touch */
+#define CTU_MOUNT_PREFAULT 1U      /* map all of an image file now, not at first touch */
 #define CTU_MOUNT_NO_HUGE_PAGES 2U /* give files 4 KiB pages only */
 #define CTU_MOUNT_REQUIRE_DAX 4U   /* -EOPNOTSUPP unless the image can be mapped with MAP_SYNC */
 
@@ -121,6 +125,9 @@ struct ctu_mount_options {
 /*
  * Mounts the image at @path; @options may be NULL. The first process to mount an image recovers
  * it. It refuses what ctu_fsck() refuses, with the same errors, and then has written nothing.
+ *
+ * A file is served by the embedded back end. A PM block device is served by the ctk module, and
+ * gives -ENODEV if that is not loaded.
  */
 int ctu_mount(const char *path, const struct ctu_mount_options *options, struct ctu_fs **fs,
 	      struct ctu_error *error);

@@ -1,0 +1,200 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+/* Attaching a PM device: claiming it, reaching its memory, and recovering ctk on it. */
+#include <linux/module.h>
+#include <linux/mount.h>
+#include <linux/pseudo_fs.h>
+#include <linux/slab.h>
+
+#include "module.h"
+
+#define CTK_INODES_MAGIC 0x63746b69
+
+static LIST_HEAD(devices);
+static DEFINE_MUTEX(devices_lock);
+static struct vfsmount *inodes;
+
+static int inodes_init_context(struct fs_context *context)
+{
+	return init_pseudo(context, CTK_INODES_MAGIC) ? 0 : -ENOMEM;
+}
+
+/* It has no owner, or our own mount of it would keep the module loaded. */
+static struct file_system_type inodes_type = {
+	.name = "ctk",
+	.init_fs_context = inodes_init_context,
+	.kill_sb = kill_anon_super,
+};
+
+int ctk_devices_init(void)
+{
+	inodes = kern_mount(&inodes_type);
+	return PTR_ERR_OR_ZERO(inodes);
+}
+
+void ctk_devices_exit(void)
+{
+	kern_unmount(inodes);
+}
+
+int ctk_device_lock(struct ctk_device *device)
+{
+	mutex_lock(&device->lock);
+	device->dax_read_id = dax_read_lock();
+	if (dax_alive(device->dax))
+		return 0;
+	ctk_device_unlock(device);
+	return -ENXIO;
+}
+
+void ctk_device_unlock(struct ctk_device *device)
+{
+	dax_read_unlock(device->dax_read_id);
+	mutex_unlock(&device->lock);
+}
+
+static void device_free(struct ctk_device *device)
+{
+	kvfree(device->ctk.state);
+	if (device->zeros)
+		__free_page(device->zeros);
+	iput(device->inode);
+	fs_put_dax(device->dax, NULL);
+	if (device->claim) {
+		/* mkfs and fsck go through the page cache, which has not seen our stores. */
+		invalidate_bdev(bdev_claimed(device->claim));
+		bdev_unclaim(device->claim);
+	}
+	kfree(device);
+}
+
+static int device_recover(struct ctk_device *device, u64 start)
+{
+	long wanted = bdev_nr_bytes(bdev_claimed(device->claim)) >> PAGE_SHIFT;
+	void *image;
+	long pages = dax_direct_access(device->dax, start >> PAGE_SHIFT, wanted, DAX_ACCESS, &image,
+				       &device->first_pfn);
+	int err;
+
+	/* It is short, or fails, if the device has bad blocks or is not in one piece. */
+	if (pages < wanted)
+		return -EIO;
+	if (!pfn_t_devmap(device->first_pfn))
+		return -ENODEV;
+
+	err = ctk_open(&device->ctk, image, (u64)pages << PAGE_SHIFT);
+	if (err)
+		return err;
+	device->ctk.state = kvzalloc(ctk_state_size(&device->ctk), GFP_KERNEL | __GFP_NOWARN);
+	return device->ctk.state ? ctk_recover(&device->ctk) : -ENOMEM;
+}
+
+static int device_setup(struct ctk_device *device)
+{
+	bdev_claim_t *claim = bdev_claim(device->dev, device);
+	struct inode *inode;
+	u64 start;
+	int err;
+
+	if (IS_ERR(claim))
+		return PTR_ERR(claim);
+	device->claim = claim;
+	device->dax = fs_dax_get_by_bdev(bdev_claimed(claim), &start, NULL, NULL);
+	if (!device->dax || start % PAGE_SIZE)
+		return -ENODEV;
+
+	inode = alloc_anon_inode(inodes->mnt_sb);
+	if (IS_ERR(inode))
+		return PTR_ERR(inode);
+	inode->i_flags |= S_DAX; /* Only then does the kernel offer us 2 MiB faults. */
+	device->inode = inode;
+	device->zeros = alloc_page(GFP_KERNEL | __GFP_ZERO);
+	if (!device->zeros)
+		return -ENOMEM;
+
+	err = sync_blockdev(bdev_claimed(claim));
+	if (!err)
+		err = ctk_device_lock(device);
+	if (err)
+		return err;
+	err = device_recover(device, start);
+	ctk_device_unlock(device);
+	return err;
+}
+
+/* Under devices_lock. */
+static struct ctk_device *device_find_or_attach(dev_t dev, const char **why)
+{
+	struct ctk_device *device;
+	int err;
+
+	list_for_each_entry(device, &devices, link) {
+		if (device->dev == dev)
+			return device;
+	}
+
+	device = kzalloc(sizeof(*device), GFP_KERNEL);
+	if (!device)
+		return ERR_PTR(-ENOMEM);
+	device->dev = dev;
+	mutex_init(&device->lock);
+	err = device_setup(device);
+	if (err) {
+		*why = device->ctk.why;
+		device_free(device);
+		return ERR_PTR(err);
+	}
+	list_add(&device->link, &devices);
+	return device;
+}
+
+static void device_put(struct ctk_device *device)
+{
+	mutex_lock(&devices_lock);
+	if (!--device->users) {
+		list_del(&device->link);
+		device_free(device);
+	}
+	mutex_unlock(&devices_lock);
+}
+
+/* A mapping holds its file, so none is left when the last file goes. */
+static int device_release(struct inode *inode, struct file *file)
+{
+	device_put(file->private_data);
+	return 0;
+}
+
+static const struct file_operations device_operations = {
+	.owner = THIS_MODULE,
+	.release = device_release,
+	.unlocked_ioctl = ctk_device_ioctl,
+	.mmap = ctk_mmap,
+	.get_unmapped_area = thp_get_unmapped_area,
+};
+
+struct file *ctk_device_open(dev_t dev, const char **why)
+{
+	struct ctk_device *device;
+	struct file *file;
+
+	mutex_lock(&devices_lock);
+	device = device_find_or_attach(dev, why);
+	if (!IS_ERR(device))
+		device->users++;
+	mutex_unlock(&devices_lock);
+	if (IS_ERR(device))
+		return ERR_CAST(device);
+
+	/* The file takes over a reference to the inode and one to the module. */
+	ihold(device->inode);
+	file = alloc_file_pseudo(device->inode, inodes, "ctk", O_RDWR | O_LARGEFILE,
+				 &device_operations);
+	if (IS_ERR(file)) {
+		iput(device->inode);
+		device_put(device);
+		return file;
+	}
+	__module_get(THIS_MODULE);
+	file->private_data = device;
+	return file;
+}

@@ -1,0 +1,182 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+/* The ioctls. Arguments are copied in before the device is locked, and out after. */
+#include <linux/slab.h>
+#include <linux/uaccess.h>
+
+#include "module.h"
+
+#define BACK_FLAGS (CTK_ZERO | CTK_AHEAD | CTK_NO_HUGE | CTK_USE_RESERVE)
+
+static int why_to_user(struct ctk_ioc_why __user *to, const char *why, int err)
+{
+	struct ctk_ioc_why copy = {};
+
+	strscpy(copy.text, why ?: "", sizeof(copy.text));
+	return copy_to_user(to, &copy, sizeof(copy)) ? -EFAULT : err;
+}
+
+/* Whoever may write the block device may attach it. */
+static int attach_find_device(int fd, dev_t *dev)
+{
+	struct file *file = fget(fd);
+	int err = 0;
+
+	if (!file)
+		return -EBADF;
+	if (!S_ISBLK(file_inode(file)->i_mode))
+		err = -ENOTBLK;
+	else if (~file->f_mode & (FMODE_READ | FMODE_WRITE))
+		err = -EACCES;
+	*dev = file_inode(file)->i_rdev;
+	fput(file);
+	return err;
+}
+
+long ctk_control_ioctl(struct file *control, unsigned int command, unsigned long argument)
+{
+	struct ctk_ioc_attach __user *user = (void __user *)argument;
+	struct ctk_ioc_attach attach;
+	const char *why = NULL;
+	struct file *file;
+	dev_t dev;
+	int fd, err;
+
+	if (command != CTK_IOC_ATTACH)
+		return -ENOTTY;
+	if (copy_from_user(&attach, user, sizeof(attach)))
+		return -EFAULT;
+	err = attach.reserved ? -EINVAL : attach_find_device(attach.fd, &dev);
+	if (err)
+		return why_to_user(&user->why, NULL, err);
+
+	file = ctk_device_open(dev, &why);
+	if (IS_ERR(file))
+		return why_to_user(&user->why, why, PTR_ERR(file));
+
+	fd = get_unused_fd_flags(O_CLOEXEC);
+	if (fd < 0)
+		fput(file);
+	else
+		fd_install(fd, file);
+	return fd;
+}
+
+static int ioctl_info(struct ctk_device *device, void __user *user)
+{
+	struct ctk_ioc_info info = {};
+	int err = ctk_device_lock(device);
+
+	if (err)
+		return err;
+	info.pages = device->ctk.pages;
+	info.free_pages = ctk_free_pages(&device->ctk);
+	info.virtual_size = device->ctk.virtual_size;
+	info.small_mappings = device->small_mappings;
+	info.huge_mappings = device->huge_mappings;
+	ctk_device_unlock(device);
+	return copy_to_user(user, &info, sizeof(info)) ? -EFAULT : 0;
+}
+
+static int range_from_user(const struct ctk_device *device, struct ctk_ioc_range *range,
+			   const void __user *user, unsigned int known_flags)
+{
+	if (copy_from_user(range, user, sizeof(*range)))
+		return -EFAULT;
+	if (range->reserved || (range->flags & ~known_flags) || range->mapped_at % PAGE_SIZE ||
+	    !ctk_range_valid(&device->ctk, range->addr, range->pages))
+		return -EINVAL;
+	return 0;
+}
+
+static int ioctl_back(struct ctk_device *device, const void __user *user)
+{
+	struct ctk_ioc_range range;
+	int err = range_from_user(device, &range, user, BACK_FLAGS);
+
+	if (!err)
+		err = ctk_device_lock(device);
+	if (err)
+		return err;
+	err = ctk_back_visibly(device, range.addr, range.pages, range.flags);
+	ctk_device_unlock(device);
+
+	if (!err && range.mapped_at)
+		ctk_prefault(device, range.addr, range.pages, range.mapped_at);
+	return err;
+}
+
+static int ioctl_release(struct ctk_device *device, const void __user *user)
+{
+	struct ctk_ioc_range range;
+	int err = range_from_user(device, &range, user, 0);
+
+	if (!err)
+		err = range.mapped_at ? -EINVAL : ctk_device_lock(device);
+	if (err)
+		return err;
+	ctk_unmap(device, range.addr, range.pages);
+	err = ctk_release(&device->ctk, range.addr, range.pages);
+	ctk_device_unlock(device);
+	return err;
+}
+
+static int ioctl_pswap(struct ctk_device *device, struct ctk_ioc_pswap __user *user)
+{
+	struct ctk_ioc_pswap swap;
+	s64 pairs;
+	int err;
+
+	/* Storing now makes sure that EFAULT does not come after a swap that took effect. */
+	if (copy_from_user(&swap, user, sizeof(swap)) || put_user(0, &user->pairs))
+		return -EFAULT;
+	if (swap.reserved || (swap.flags & ~CTK_USE_RESERVE) ||
+	    !ctk_range_valid(&device->ctk, swap.a, swap.pages) ||
+	    !ctk_range_valid(&device->ctk, swap.b, swap.pages))
+		return -EINVAL;
+
+	err = ctk_device_lock(device);
+	if (err)
+		return err;
+	/* A thread that touches either range now faults, and waits for the swap to end. */
+	ctk_unmap(device, swap.a, swap.pages);
+	ctk_unmap(device, swap.b, swap.pages);
+	pairs = ctk_pswap(&device->ctk, swap.a, swap.b, swap.pages, swap.flag, swap.flags);
+	ctk_device_unlock(device);
+	return pairs < 0 ? pairs : put_user(pairs, &user->pairs);
+}
+
+static int ioctl_check(struct ctk_device *device, struct ctk_ioc_why __user *user)
+{
+	void *scratch = kvmalloc(ctk_state_size(&device->ctk), GFP_KERNEL | __GFP_NOWARN);
+	int err = scratch ? ctk_device_lock(device) : -ENOMEM;
+	const char *why = NULL;
+
+	if (!err) {
+		err = ctk_check(&device->ctk, scratch);
+		why = err ? device->ctk.why : NULL;
+		ctk_device_unlock(device);
+	}
+	kvfree(scratch);
+	return why_to_user(user, why, err);
+}
+
+long ctk_device_ioctl(struct file *file, unsigned int command, unsigned long argument)
+{
+	struct ctk_device *device = file->private_data;
+	void __user *user = (void __user *)argument;
+
+	switch (command) {
+	case CTK_IOC_INFO:
+		return ioctl_info(device, user);
+	case CTK_IOC_BACK:
+		return ioctl_back(device, user);
+	case CTK_IOC_RELEASE:
+		return ioctl_release(device, user);
+	case CTK_IOC_PSWAP:
+		return ioctl_pswap(device, user);
+	case CTK_IOC_CHECK:
+		return ioctl_check(device, user);
+	default:
+		return -ENOTTY;
+	}
+}

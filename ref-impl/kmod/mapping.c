@@ -1,0 +1,197 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+/*
+ * A process's page table as a cache of the PPT. Faults fill it, and an entry is taken out of every
+ * process before the PPT changes under it. Both happen under the device's lock.
+ */
+#include <linux/sched/signal.h>
+
+#include "module.h"
+
+void ctk_unmap(struct ctk_device *device, u64 addr, u64 pages)
+{
+	/* A length of 0 would mean all the rest. */
+	if (pages)
+		unmap_mapping_range(device->inode->i_mapping, addr, pages * CTK_PAGE, 1);
+}
+
+int ctk_back_visibly(struct ctk_device *device, u64 addr, u64 pages, unsigned int flags)
+{
+	u64 end = addr + pages * CTK_PAGE;
+
+	if (flags & CTK_AHEAD)
+		end = align_up(end, CTK_HUGE_PAGE);
+	for (u64 at = addr, run; at < end; at += run) {
+		run = end - at;
+		if (!ctk_resolve(&device->ctk, at, &run))
+			ctk_unmap(device, at, run / CTK_PAGE);
+	}
+	return ctk_back(&device->ctk, addr, pages, flags);
+}
+
+static bool is_image_view(const struct ctk_device *device, u64 offset)
+{
+	return offset >= device->ctk.virtual_size;
+}
+
+/* The first frame behind @size bytes at @offset of the file, if they are one page; or 0. */
+static unsigned long mapping_frame(const struct ctk_device *device, u64 offset, u64 size)
+{
+	const struct ctk *ctk = &device->ctk;
+	u64 physical = offset - ctk->virtual_size;
+	unsigned long frame;
+
+	if (!is_image_view(device, offset)) {
+		u64 run = 1;
+		const u8 *memory = ctk_resolve(ctk, offset, &run);
+
+		if (!memory || (size > CTK_PAGE && !ctk_is_huge(ctk, offset)))
+			return 0;
+		physical = memory - ctk->image;
+	}
+	if (physical / CTK_PAGE + size / CTK_PAGE > ctk->pages)
+		return 0;
+	frame = pfn_t_to_pfn(device->first_pfn) + physical / CTK_PAGE;
+	return frame % (size / CTK_PAGE) ? 0 : frame;
+}
+
+/* Another thread may have filled the PMD entry while this one waited for the lock. */
+static bool fault_has_huge_mapping(const struct vm_fault *fault)
+{
+	pmd_t entry = READ_ONCE(*fault->pmd);
+
+	return pmd_trans_huge(entry) || pmd_devmap(entry);
+}
+
+static vm_fault_t fault_huge(struct ctk_device *device, struct vm_fault *fault, u64 offset)
+{
+	struct vm_area_struct *vma = fault->vma;
+	unsigned long start = fault->address & PMD_MASK;
+	pfn_t frame = device->first_pfn;
+	unsigned long number;
+
+	if (start < vma->vm_start || start + PMD_SIZE > vma->vm_end ||
+	    (fault->address ^ offset) & ~PMD_MASK & PAGE_MASK)
+		return VM_FAULT_FALLBACK;
+	if (!pmd_none(READ_ONCE(*fault->pmd)) && !fault_has_huge_mapping(fault))
+		return VM_FAULT_FALLBACK;
+
+	number = mapping_frame(device, offset & PMD_MASK, PMD_SIZE);
+	if (!number)
+		return VM_FAULT_FALLBACK;
+	frame.val += number - pfn_t_to_pfn(frame);
+	device->huge_mappings += !is_image_view(device, offset);
+	return vmf_insert_pfn_pmd(fault, frame, vma->vm_flags & VM_WRITE);
+}
+
+static vm_fault_t fault_small(struct ctk_device *device, struct vm_fault *fault, u64 offset)
+{
+	struct vm_area_struct *vma = fault->vma;
+	vm_flags_t access = vma->vm_flags;
+	unsigned long frame = mapping_frame(device, offset, PAGE_SIZE);
+
+	if (fault_has_huge_mapping(fault))
+		return VM_FAULT_NOPAGE;
+
+	if (!frame && !is_image_view(device, offset)) {
+		if (!(fault->flags & FAULT_FLAG_WRITE)) {
+			frame = page_to_pfn(device->zeros);
+			access &= ~VM_WRITE;
+		} else if (!ctk_back_visibly(device, offset, 1, CTK_ZERO)) {
+			frame = mapping_frame(device, offset, PAGE_SIZE);
+		}
+	}
+	if (!frame)
+		return VM_FAULT_SIGBUS;
+
+	device->small_mappings += !is_image_view(device, offset);
+	return vmf_insert_pfn_prot(vma, fault->address & PAGE_MASK, frame,
+				   vm_get_page_prot(access));
+}
+
+static vm_fault_t ctk_huge_fault(struct vm_fault *fault, fault_size_t size)
+{
+	struct ctk_device *device = fault->vma->vm_file->private_data;
+	u64 offset = (u64)fault->pgoff << PAGE_SHIFT;
+	vm_fault_t result;
+
+	if (size != FAULT_SIZE_SMALL && size != FAULT_SIZE_HUGE)
+		return VM_FAULT_FALLBACK;
+	if (ctk_device_lock(device))
+		return VM_FAULT_SIGBUS;
+	result = (size == FAULT_SIZE_HUGE ? fault_huge : fault_small)(device, fault, offset);
+	ctk_device_unlock(device);
+	return result;
+}
+
+static vm_fault_t ctk_fault(struct vm_fault *fault)
+{
+	return ctk_huge_fault(fault, FAULT_SIZE_SMALL);
+}
+
+/*
+ * A store to a page that is mapped read-only, which may be the zeros. With the mapping gone, the
+ * store faults again and gets a page. Having this also keeps mprotect from making any writable.
+ */
+static vm_fault_t ctk_write_fault(struct vm_fault *fault)
+{
+	ctk_unmap(fault->vma->vm_file->private_data, (u64)fault->pgoff << PAGE_SHIFT, 1);
+	return VM_FAULT_NOPAGE;
+}
+
+static const struct vm_operations_struct mapping_operations = {
+	.fault = ctk_fault,
+	.huge_fault = ctk_huge_fault,
+	.pfn_mkwrite = ctk_write_fault,
+};
+
+int ctk_mmap(struct file *file, struct vm_area_struct *vma)
+{
+	const struct ctk_device *device = file->private_data;
+	u64 limit = device->ctk.virtual_size / CTK_PAGE;
+	bool view = vma->vm_pgoff >= limit;
+
+	if (view)
+		limit += device->ctk.pages;
+	if (!(vma->vm_flags & VM_SHARED) || vma->vm_pgoff > limit ||
+	    vma_pages(vma) > limit - vma->vm_pgoff)
+		return -EINVAL;
+	if (view && (vma->vm_flags & VM_WRITE))
+		return -EACCES;
+
+	vm_flags_mod(vma, VM_PFNMAP | VM_IO | VM_HUGEPAGE | VM_DONTEXPAND | VM_DONTDUMP,
+		     view ? VM_MAYWRITE : 0);
+	vma->vm_ops = &mapping_operations;
+	return 0;
+}
+
+/* The bytes from @addr on that one fault maps. */
+static u64 prefault_step(struct ctk_device *device, u64 addr)
+{
+	bool huge = false;
+
+	if (!ctk_device_lock(device)) {
+		huge = mapping_frame(device, align_down(addr, CTK_HUGE_PAGE), CTK_HUGE_PAGE);
+		ctk_device_unlock(device);
+	}
+	return huge ? CTK_HUGE_PAGE - addr % CTK_HUGE_PAGE : CTK_PAGE;
+}
+
+void ctk_prefault(struct ctk_device *device, u64 addr, u64 pages, unsigned long mapped_at)
+{
+	struct mm_struct *mm = current->mm;
+	struct vm_area_struct *vma;
+	u64 len = 0;
+
+	mmap_read_lock(mm);
+	vma = vma_lookup(mm, mapped_at);
+	if (vma && vma->vm_ops == &mapping_operations)
+		len = min64(pages * CTK_PAGE, vma->vm_end - mapped_at);
+
+	for (u64 done = 0; done < len && !fatal_signal_pending(current);) {
+		if (fixup_user_fault(mm, mapped_at + done, 0, NULL))
+			break;
+		done += prefault_step(device, addr + done);
+		cond_resched();
+	}
+	mmap_read_unlock(mm);
+}

@@ -1,0 +1,63 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* What the module's source files share. */
+#ifndef CTK_MODULE_H
+#define CTK_MODULE_H
+
+#include <linux/dax.h>
+#include <linux/fs.h>
+#include <linux/mutex.h>
+#include <linux/pfn_t.h>
+
+#include "../ctk/ctk.h"
+#include "compat.h"
+#include "ctk_ioctl.h"
+
+/* A PM device with ctFS on it. */
+struct ctk_device {
+	struct list_head link; /* these two are under the lock of the list of devices */
+	unsigned int users;
+
+	dev_t dev;
+	bdev_claim_t *claim;
+	struct dax_device *dax;
+	pfn_t first_pfn;
+	/* Every descriptor has this inode, so one call reaches the mappings of every process. */
+	struct inode *inode;
+	struct page *zeros; /* what holes are mapped to, read-only */
+
+	/*
+	 * Serialises ctk, and keeps faults from mapping a page while its entry changes. It nests
+	 * inside a process's mmap lock, so user memory is never touched under it.
+	 */
+	struct mutex lock;
+	int dax_read_id;
+	struct ctk ctk;
+	u64 small_mappings, huge_mappings;
+};
+
+/* device.c */
+
+int ctk_devices_init(void);
+void ctk_devices_exit(void);
+/* A file for the block device @dev. Sets *@why if the image is refused. */
+struct file *ctk_device_open(dev_t dev, const char **why);
+/* Gives -ENXIO, and no lock, once the PM has been taken away. */
+int ctk_device_lock(struct ctk_device *device);
+void ctk_device_unlock(struct ctk_device *device);
+
+/* ioctl.c */
+
+long ctk_control_ioctl(struct file *file, unsigned int command, unsigned long argument);
+long ctk_device_ioctl(struct file *file, unsigned int command, unsigned long argument);
+
+/* mapping.c. The first two need the device's lock. */
+
+/* Takes a valid range out of every process's page table. */
+void ctk_unmap(struct ctk_device *device, u64 addr, u64 pages);
+/* ctk_back(), after which no process still sees zeros in place of a new page. */
+int ctk_back_visibly(struct ctk_device *device, u64 addr, u64 pages, unsigned int flags);
+/* Maps a backed range in this process, which has it at @mapped_at. Best effort; takes the lock. */
+void ctk_prefault(struct ctk_device *device, u64 addr, u64 pages, unsigned long mapped_at);
+int ctk_mmap(struct file *file, struct vm_area_struct *vma);
+
+#endif

@@ -1,0 +1,184 @@
+// SPDX-License-Identifier: MIT
+/*
+ * The kmod back end: ctk runs in the kernel, and the MMU translates. A file's bytes are copied at
+ * the window's base plus their address.
+ *
+ * A store to a hole on a full device would raise SIGBUS, and directories must tell holes from
+ * buckets. So resolve still asks the PPT, through a read-only mapping, whether a page is there.
+ */
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "image.h"
+
+/* A dying process loses its locks a moment before it lets go of the device. */
+#define CLAIM_ATTEMPTS 100
+#define CLAIM_PAUSE_US 10000
+
+static int kmod_ioctl(const struct ctu_fs *fs, unsigned long command, void *argument)
+{
+	const struct image *image = fs->file;
+
+	return ioctl(image->module_fd, command, argument) ? -errno : 0;
+}
+
+/* The module recovered ctk when the device was attached, and keeps its own state. */
+static int kmod_attach(struct ctu_fs *fs, void *state, bool first)
+{
+	(void)fs;
+	(void)state;
+	(void)first;
+	return 0;
+}
+
+static void *kmod_resolve(const struct ctu_fs *fs, uint64_t addr, uint64_t *len)
+{
+	return ctk_resolve(&fs->ctk, addr, len) ? fs->window + addr : NULL;
+}
+
+static int kmod_back(struct ctu_fs *fs, uint64_t addr, uint64_t pages, unsigned int flags)
+{
+	struct ctk_ioc_range range = {.addr = addr,
+				      .pages = pages,
+				      .flags = flags,
+				      .mapped_at = (uintptr_t)(fs->window + addr)};
+
+	return kmod_ioctl(fs, CTK_IOC_BACK, &range);
+}
+
+static int kmod_release(struct ctu_fs *fs, uint64_t addr, uint64_t pages)
+{
+	struct ctk_ioc_range range = {.addr = addr, .pages = pages};
+
+	return kmod_ioctl(fs, CTK_IOC_RELEASE, &range);
+}
+
+static int kmod_pswap(struct ctu_fs *fs, uint64_t a, uint64_t b, uint64_t pages, uint64_t flag,
+		      unsigned int flags)
+{
+	struct ctk_ioc_pswap swap = {.a = a, .b = b, .pages = pages, .flag = flag, .flags = flags};
+
+	return kmod_ioctl(fs, CTK_IOC_PSWAP, &swap);
+}
+
+static uint64_t kmod_backed_pages(struct ctu_fs *fs, uint64_t addr, uint64_t pages)
+{
+	return ctk_backed_pages(&fs->ctk, addr, pages);
+}
+
+static uint64_t kmod_free_pages(struct ctu_fs *fs)
+{
+	struct ctk_ioc_info info = {0};
+
+	kmod_ioctl(fs, CTK_IOC_INFO, &info);
+	return info.free_pages;
+}
+
+/* A process does not die inside an ioctl. */
+static void kmod_settle(struct ctu_fs *fs)
+{
+	(void)fs;
+}
+
+static int kmod_check(struct ctu_fs *fs, const char **why)
+{
+	struct image *image = fs->file;
+
+	*why = image->why.text;
+	return kmod_ioctl(fs, CTK_IOC_CHECK, &image->why);
+}
+
+static const struct backend kmod = {
+	.attach = kmod_attach,
+	.resolve = kmod_resolve,
+	.back = kmod_back,
+	.release = kmod_release,
+	.pswap = kmod_pswap,
+	.backed_pages = kmod_backed_pages,
+	.free_pages = kmod_free_pages,
+	.settle = kmod_settle,
+	.check = kmod_check,
+};
+
+void kmod_take_over(struct ctu_fs *fs)
+{
+	const struct image *image = fs->file;
+
+	fs->backend = &kmod;
+	fs->window = image->window;
+}
+
+int kmod_wait_for_device(const char *path, struct ctu_error *error)
+{
+	for (int attempt = 0; attempt < CLAIM_ATTEMPTS; attempt++) {
+		int fd = open(path, O_RDONLY | O_EXCL | O_CLOEXEC);
+
+		if (fd >= 0) {
+			close(fd);
+			return 0;
+		}
+		if (errno != EBUSY)
+			return image_fail(error, "cannot open the device");
+		usleep(CLAIM_PAUSE_US);
+	}
+	return mount_fail(error, -EBUSY, "the device is mounted or in use");
+}
+
+static int kmod_attach_device(struct image *image, struct ctu_error *error)
+{
+	struct ctk_ioc_attach attach = {.fd = image->fd};
+	int control = open(CTK_CONTROL_PATH, O_RDWR | O_CLOEXEC);
+	int err = 0;
+
+	if (control < 0 && errno == ENOENT)
+		return mount_fail(error, -ENODEV,
+				  "a device needs the ctk module, which is not loaded");
+	if (control < 0)
+		return image_fail(error, "cannot open " CTK_CONTROL_PATH);
+
+	image->module_fd = ioctl(control, CTK_IOC_ATTACH, &attach);
+	if (image->module_fd < 0 && *attach.why.text)
+		err = mount_refuse(error, -errno, attach.why.text);
+	else if (image->module_fd < 0 && errno == ENODEV)
+		err = mount_fail(error, -ENODEV,
+				 "the device is not persistent memory in fsdax mode");
+	else if (image->module_fd < 0)
+		err = image_fail(error, "the ctk module cannot attach the device");
+	close(control);
+	return err;
+}
+
+static void *kmod_map_part(const struct image *image, uint64_t offset, uint64_t size, int access)
+{
+	void *memory = mmap(NULL, size, access, MAP_SHARED, image->module_fd, (off_t)offset);
+
+	return memory == MAP_FAILED ? NULL : memory;
+}
+
+int kmod_map(struct image *image, struct ctu_error *error)
+{
+	struct ctk_ioc_info info;
+	int err = kmod_attach_device(image, error);
+
+	if (err)
+		return err;
+	if (ioctl(image->module_fd, CTK_IOC_INFO, &info))
+		return image_fail(error, "cannot ask the ctk module about the device");
+
+	image->dax = true;
+	image->size = info.pages * CTK_PAGE;
+	image->window_size = info.virtual_size;
+	image->window = kmod_map_part(image, 0, info.virtual_size, PROT_READ | PROT_WRITE);
+	if (image->window)
+		image->memory = kmod_map_part(image, info.virtual_size, image->size, PROT_READ);
+	return image->memory ? 0 : image_fail(error, "cannot map the device");
+}
+
+void kmod_close(struct image *image)
+{
+	if (image->window)
+		munmap(image->window, image->window_size);
+	if (image->module_fd >= 0)
+		close(image->module_fd);
+}
