@@ -36,12 +36,13 @@ target_link_libraries(crashgen_worker PUBLIC crashgen ${CMAKE_DL_LIBS})
 target_compile_options(crashgen_worker PRIVATE -U_FORTIFY_SOURCE)
 
 # A user's first run waits for this build. Line tables are enough for a profile, and a unity build
-# takes half the time; a build with tests goes without, so that clang-tidy finds each file.
+# takes half the time. The twin is never built: it gives clang-tidy a command for each file.
 foreach(target crashgen crashgen_worker)
   target_compile_options(${target} PRIVATE $<$<CONFIG:RelWithDebInfo>:-g1>)
-  if(NOT CTFS_TESTS)
-    set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
-  endif()
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  get_target_property(sources ${target} SOURCES)
+  add_library(${target}_files OBJECT EXCLUDE_FROM_ALL ${sources})
+  target_link_libraries(${target}_files PRIVATE crashgen_subject_api)
 endforeach()
 
 add_subdirectory(recorders/builtin)

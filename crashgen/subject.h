@@ -118,7 +118,7 @@ class Subject {
 public:
 	virtual ~Subject() = default;
 
-	/* A multiple of 4 KiB, up to 2 GiB. Each run scans the image twice, so keep it small. */
+	/* A multiple of 4 KiB, up to 2 GiB. Each run scans the image once, so keep it small. */
 	virtual uint64_t image_size() const = 0;
 
 	/*

@@ -4,39 +4,33 @@
 #include "trace/digest.h"
 
 namespace crashgen {
-namespace {
 
-/* The digest of an image is a sum over its words, so a write costs only the words it changes. */
-Digest digest_word(uint64_t offset, uint64_t word)
-{
-	uint64_t place = mix(offset + golden);
-
-	return {mix(word ^ place), mix(word * golden + (place >> 32 | place << 32))};
-}
-
-} // namespace
-
+/*
+ * The digest is the sum of each word times a key for its offset, so a write costs only the words
+ * that it changes. For keys that behave as random, two given images collide once in 2^64.
+ */
 void Image::write(uint64_t line, const Line &bytes)
 {
-	Line old = read(line);
+	__extension__ using Wide = unsigned __int128;
 
-	if (!differing_bytes(old, bytes))
+	const Line old = read(line);
+	Wide sum = static_cast<Wide>(digest_.high) << 64 | digest_.low;
+	uint64_t changed = word_bits(differing_bytes(old, bytes));
+
+	if (!changed)
 		return;
-	for (unsigned int at = 0; at < line_size; at += 8) {
+	for (; changed; changed &= changed - 1) {
+		unsigned int at = first_byte(changed);
+		Wide key = mix(line + at + golden);
 		uint64_t before = 0;
 		uint64_t after = 0;
 
 		std::memcpy(&before, &old[at], 8);
 		std::memcpy(&after, &bytes[at], 8);
-		if (before == after)
-			continue;
-
-		Digest gone = digest_word(line + at, before);
-		Digest come = digest_word(line + at, after);
-		digest_.low += come.low - gone.low;
-		digest_.high += come.high - gone.high;
+		sum += key * after - key * before;
 	}
-	journal_.push_back({line, old});
+	digest_ = {static_cast<uint64_t>(sum), static_cast<uint64_t>(sum >> 64)};
+	journal_.push_back({line, old, bytes});
 	std::memcpy(memory_ + line, bytes.data(), line_size);
 }
 
@@ -62,7 +56,9 @@ Image::Scope::~Scope()
 	for (; image_.journal_.size() > depth_; image_.journal_.pop_back()) {
 		const Saved &saved = image_.journal_.back();
 
-		std::memcpy(image_.memory_ + saved.line, saved.bytes.data(), line_size);
+		if (uint64_t changed = differing_bytes(image_.read(saved.line), saved.after))
+			image_.stray_ = saved.line + first_byte(changed);
+		std::memcpy(image_.memory_ + saved.line, saved.before.data(), line_size);
 	}
 	image_.digest_ = digest_;
 }

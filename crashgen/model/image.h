@@ -4,6 +4,7 @@
 #define CRASHGEN_MODEL_IMAGE_H
 
 #include <cstring>
+#include <optional>
 #include <vector>
 
 #include "model/line.h"
@@ -23,18 +24,26 @@ struct Digest {
 };
 
 struct DigestHash {
-	size_t operator()(const Digest &digest) const { return digest.low; }
+	size_t operator()(const Digest &digest) const { return digest.low ^ digest.high; }
 };
 
 class Image {
 public:
-	/* @memory is the caller's, and reaches to the end of the last line. */
-	Image(uint8_t *memory, uint64_t size) : memory_(memory), size_(size) {}
+	/*
+	 * @memory is the caller's, and reaches to the end of the last line. Images that share a
+	 * cache must have the same @origin only if they start from the same bytes.
+	 */
+	Image(uint8_t *memory, uint64_t size, Digest origin = {})
+		: memory_(memory), size_(size), digest_(origin)
+	{
+	}
 
 	const uint8_t *data() const { return memory_; }
 	uint64_t size() const { return size_; }
-	/* Digests compare only among images that started from the same bytes. */
 	Digest digest() const { return digest_; }
+
+	/* A byte that an undo found changed since it was written, if any: a checker left it so. */
+	std::optional<uint64_t> stray() const { return stray_; }
 
 	Line read(uint64_t line) const
 	{
@@ -68,13 +77,15 @@ public:
 private:
 	struct Saved {
 		uint64_t line;
-		Line bytes;
+		Line before;
+		Line after;
 	};
 
 	uint8_t *memory_;
 	uint64_t size_;
 	Digest digest_;
 	std::vector<Saved> journal_;
+	std::optional<uint64_t> stray_;
 };
 
 } // namespace crashgen

@@ -12,9 +12,12 @@ public:
 		: in_flight_(in_flight), fragments_(in_flight.fragments()), durable_(durable),
 		  limit_(limit), settled_(fragments_.size())
 	{
-		for (const Fragment &fragment : fragments_)
-			if (fragment.open() & fragment.live)
-				watched_[bucket(fragment.line)] = true;
+		for (const Fragment &fragment : fragments_) {
+			if (fragment.open() & fragment.live) {
+				lines_[fragment.line / line_size % filter_size] = true;
+				pages_[fragment.line / page_size % filter_size] = true;
+			}
+		}
 	}
 
 	bool done() const { return found_.size() > limit_; }
@@ -23,8 +26,9 @@ public:
 	/* Most accesses are small and far from any store in flight. */
 	bool may_meet(uint64_t begin, uint64_t end) const
 	{
-		return end - begin > bucket_size || watched_[bucket(begin)] ||
-		       watched_[bucket(end - 1)];
+		if (!pages_[begin / page_size % filter_size] && (begin ^ (end - 1)) < page_size)
+			return false;
+		return lines_[begin / line_size % filter_size] || (begin ^ (end - 1)) >= line_size;
 	}
 
 	void touch(uint64_t begin, uint64_t end, bool is_store, uint32_t access)
@@ -43,10 +47,8 @@ public:
 	}
 
 private:
-	static constexpr uint64_t bucket_size = 256;
-	static constexpr size_t buckets = 8192;
-
-	static size_t bucket(uint64_t offset) { return offset / bucket_size % buckets; }
+	static constexpr uint64_t page_size = 4096;
+	static constexpr size_t filter_size = 4096;
 
 	/* Fragments [first, end) are those of one line, of which @bytes are read. */
 	void read(size_t first, size_t end, uint64_t bytes, uint32_t access)
@@ -77,7 +79,9 @@ private:
 	const std::vector<Fragment> &fragments_;
 	const Image &durable_;
 	uint64_t limit_;
-	std::bitset<buckets> watched_;
+	/* Where the open units lie, modulo the size. */
+	std::bitset<filter_size> lines_;
+	std::bitset<filter_size> pages_;
 	/* At the first fragment of each line, its bytes that have been read or overwritten. */
 	std::vector<uint64_t> settled_;
 	std::vector<Dependence> found_;
@@ -98,7 +102,7 @@ std::vector<Dependence> settle_reads(InFlight &in_flight, const Image &durable,
 		Access access = outcome.accesses[i];
 		uint64_t end = access.offset() + access.length();
 
-		if (!access.length() || !settler.may_meet(access.offset(), end))
+		if (!settler.may_meet(access.offset(), end) || !access.length())
 			continue;
 		settler.touch(access.offset(), end, access.is_store(), i);
 		if (settler.done())

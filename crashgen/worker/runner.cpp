@@ -34,32 +34,34 @@ public:
 		  subject_(runner.make_subject(library_, job.subject)),
 		  rig_(recorder_, *subject_, job, runner.lifeline,
 		       [this, &on_progress] { on_progress(states_checked()); }),
-		  image_(recorder_.image(), recorder_.image_size()), observer_(rig_)
+		  image_(nullptr, 0), observer_(rig_)
 	{
 	}
 
 	JobResult run()
 	{
 		if (job_.task == Job::Task::replay)
-			replay();
+			with_run(job_.schedule, [this](const Run &run) { replay(run); });
 		else
 			each_schedule([this](const Run &run) { search_run(run); });
 		if (job_.task == Job::Task::fences && result_.reports.empty())
 			each_schedule([this](const Run &run) { audit_fences(run); });
-		if (!recorder_.faults())
-			recorder_.require_poison();
 		return std::move(result_);
 	}
 
 	bool confirm(const std::string &rule)
 	{
-		Run run = rig_.run(job_.schedule);
+		bool confirmed = false;
 
+		with_run(job_.schedule, [&](const Run &run) { confirmed = breaks(run, rule); });
+		return confirmed;
+	}
+
+private:
+	bool breaks(const Run &run, const std::string &rule)
+	{
 		if (job_.state == state_of_run)
 			return run.violation && run.violation->rule == rule;
-
-		Image::Scope scope(image_);
-		image_.apply(run.setup);
 
 		State state = parse_state(job_.state);
 		Rules rules = rules_without(job_.drop);
@@ -68,7 +70,6 @@ public:
 			.has_value();
 	}
 
-private:
 	uint64_t states_checked() const
 	{
 		uint64_t count = 0;
@@ -105,23 +106,33 @@ private:
 		return options;
 	}
 
-	/* Shows @visit each run that differs from those before it, with its first image in place.
-	 */
+	/* Shows @visit a run, with its first image in place. */
+	void with_run(uint64_t schedule, const std::function<void(const Run &)> &visit)
+	{
+		const Run run = rig_.run(schedule);
+
+		schedule_ = schedule;
+		image_ = Image(recorder_.image(), recorder_.image_size(),
+			       {run.setup_has_threads ? mix(schedule + 1) : 0, 0});
+		visit(run);
+		if (std::optional<uint64_t> offset = image_.stray())
+			Recorder::unseen_store(*offset);
+		recorder_.finish();
+	}
+
+	/* The same for each schedule that gives a new trace. */
 	void each_schedule(const std::function<void(const Run &)> &visit)
 	{
 		std::unordered_set<uint64_t> seen;
+		bool more = true;
 
-		for (uint64_t i = 0; i < job_.schedules && result_.summary.complete; i++) {
-			schedule_ = job_.schedule + i;
-
-			Run run = rig_.run(schedule_);
-			Image::Scope scope(image_);
-			if (seen.insert(fingerprint(run.calls)).second || run.violation) {
-				image_.apply(run.setup);
-				visit(run);
-			}
-			if (!run.has_threads)
-				break;
+		for (uint64_t i = 0; more && i < job_.schedules; i++) {
+			with_run(job_.schedule + i, [&](const Run &run) {
+				if (!run.has_threads || run.setup_has_threads || run.violation ||
+				    seen.insert(fingerprint(run.calls)).second)
+					visit(run);
+				more = run.has_threads && result_.summary.complete;
+			});
 		}
 	}
 
@@ -227,16 +238,13 @@ private:
 		}
 	}
 
-	void replay()
+	void replay(const Run &run)
 	{
-		schedule_ = job_.schedule;
 		result_.summary.schedules = 1;
-
-		Run run = rig_.run(schedule_);
-		Image::Scope scope(image_);
-		image_.apply(run.setup);
 		save_trace(run);
 		if (job_.state == state_of_run || run.violation) {
+			Image::Scope scope(image_);
+
 			image_.apply(run.calls);
 			save_image(image_);
 			if (run.violation)

@@ -1,4 +1,54 @@
+add_executable(crashgen-model-tests input_test.cpp litmus_test.cpp property_test.cpp search_test.cpp)
+target_link_libraries(crashgen-model-tests PRIVATE GTest::gtest_main)
+# GoogleTest's macros are slow to optimise.
+target_compile_options(crashgen-model-tests PRIVATE -O0 -g1)
+
+# The recorder owns the signals and stacks that a sanitizer needs, so only the rest runs under one.
+if(CTFS_SANITIZE)
+  get_target_property(sources crashgen SOURCES)
+  list(TRANSFORM sources PREPEND "${PROJECT_SOURCE_DIR}/crashgen/")
+  add_library(crashgen_sanitized STATIC ${sources})
+  set_target_properties(crashgen_sanitized PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  target_link_libraries(crashgen_sanitized PUBLIC crashgen_subject_api)
+  target_compile_options(crashgen_sanitized PUBLIC -O0 -g1 -fsanitize=${CTFS_SANITIZE}
+                         -fno-sanitize-recover=all)
+  target_link_options(crashgen_sanitized PUBLIC -fsanitize=${CTFS_SANITIZE})
+  target_link_libraries(crashgen-model-tests PRIVATE crashgen_sanitized)
+  target_compile_definitions(crashgen-model-tests PRIVATE PROPERTY_SEEDS=80)
+  gtest_discover_tests(crashgen-model-tests)
+  return()
+endif()
+
+target_link_libraries(crashgen-model-tests PRIVATE crashgen)
+target_compile_definitions(crashgen-model-tests PRIVATE PROPERTY_SEEDS=600)
+gtest_discover_tests(crashgen-model-tests)
+
 crashgen_add_recorded(toy-recorded ROOT "${PROJECT_SOURCE_DIR}"
                       SOURCES toy.c "${CTFS_REF_IMPL_DIR}/ctk/pm.c" INCLUDES ${CTFS_INCLUDE_DIRS})
 add_executable(toy-worker toy_subject.cpp)
 target_link_libraries(toy-worker PRIVATE crashgen_worker)
+
+add_executable(crashgen-worker-tests recorder_test.cpp worker_test.cpp)
+target_link_libraries(crashgen-worker-tests PRIVATE crashgen_worker GTest::gtest_main)
+target_compile_options(crashgen-worker-tests PRIVATE -O0 -g1)
+target_compile_definitions(crashgen-worker-tests PRIVATE
+  "TOY_WORKER=\"$<TARGET_FILE:toy-worker>\""
+  "TOY_LIBRARY=\"$<TARGET_FILE:toy-recorded>\""
+  "TOY_SOURCE=\"${CMAKE_CURRENT_SOURCE_DIR}/toy.c\"")
+add_dependencies(crashgen-worker-tests toy-worker toy-recorded)
+gtest_discover_tests(crashgen-worker-tests)
+
+# Each of these builds standalone/ afresh.
+function(add_toy_build_test name compiler target)
+  add_test(NAME ${name} COMMAND "${CMAKE_CTEST_COMMAND}"
+    --build-and-test "${CMAKE_CURRENT_SOURCE_DIR}/standalone" "${CMAKE_CURRENT_BINARY_DIR}/${name}"
+    --build-generator "${CMAKE_GENERATOR}" --build-makeprogram "${CMAKE_MAKE_PROGRAM}"
+    --build-target ${target} --build-options "-DCMAKE_C_COMPILER=${compiler}" ${ARGN})
+endfunction()
+
+add_toy_build_test(Recorder.AnUnwrappedCallFailsTheBuild "${CMAKE_C_COMPILER}" unwrapped)
+set_tests_properties(Recorder.AnUnwrappedCallFailsTheBuild PROPERTIES
+                     PASS_REGULAR_EXPRESSION "undefined (reference to|symbol:) .?strspn")
+
+add_toy_build_test(Recorder.WorksWithClang clang toy-recorded --test-command "${CMAKE_COMMAND}" -E env
+                   CRASHGEN_TOY_LIBRARY=lib/libtoy-recorded.so $<TARGET_FILE:crashgen-worker-tests>)

@@ -99,6 +99,8 @@ static void toy_misbehave(struct toy *toy, enum toy_bug bug)
 		toy_recurse(&toy->committed);
 	if (bug == TOY_HIDDEN_STORE_IN_RECOVERY)
 		hidden_store((uint64_t *)toy->data[7]);
+	if (bug == TOY_HIDDEN_STORE_IN_A_USED_LINE)
+		hidden_store(&toy->pad3[0]);
 }
 
 void toy_recover(struct toy *toy, enum toy_bug bug)

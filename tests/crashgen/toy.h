@@ -16,6 +16,7 @@ enum toy_bug {
 	TOY_RETIRES_EARLY, /* in recovery */
 	TOY_HIDDEN_STORE,
 	TOY_HIDDEN_STORE_IN_RECOVERY,
+	TOY_HIDDEN_STORE_IN_A_USED_LINE, /* in recovery */
 	TOY_HIDDEN_LOAD,
 	/* These strike when recovery finds the log committed. */
 	TOY_NULL_POINTER,

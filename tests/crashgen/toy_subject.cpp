@@ -15,11 +15,20 @@ extern "C" {
 namespace crashgen {
 namespace {
 
-constexpr std::array<const char *, 13> bug_names = {
-	"correct",          "no-data-fence",  "plain-store",
-	"retires-early",    "hidden-store",   "hidden-store-in-recovery",
-	"hidden-load",      "null-pointer",   "past-the-end",
-	"before-the-start", "loops-on-image", "spins",
+constexpr std::array<const char *, 14> bug_names = {
+	"correct",
+	"no-data-fence",
+	"plain-store",
+	"retires-early",
+	"hidden-store",
+	"hidden-store-in-recovery",
+	"hidden-store-in-a-used-line",
+	"hidden-load",
+	"null-pointer",
+	"past-the-end",
+	"before-the-start",
+	"loops-on-image",
+	"spins",
 	"recurses",
 };
 

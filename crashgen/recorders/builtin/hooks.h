@@ -12,16 +12,20 @@ extern struct crashgen_tap tap __attribute__((visibility("hidden")));
 void hook_range_load(const volatile void *addr, size_t length);
 void hook_image_store(uint64_t offset, size_t length, int streamed);
 
-/* For an aligned access of a few bytes, which cannot run past the end of the image. */
+/* @length must not run past the end of the image, unless the load will then fault. */
 static inline void hook_load(const volatile void *addr, uint64_t length)
 {
 	uint64_t offset = (uintptr_t)addr - tap.image;
 
 	if (offset >= tap.size)
 		return;
-	*tap.cursor++ = offset | length << CRASHGEN_ACCESS_LENGTH_SHIFT;
-	if (__builtin_expect(tap.cursor == tap.limit, 0))
-		tap.log_full(tap.context);
+	if (tap.marks[offset / 8] != tap.epoch || offset % 8 + length > 8) {
+		*tap.cursor++ = offset | length << CRASHGEN_ACCESS_LENGTH_SHIFT;
+		if (length >= 8 && offset % 8 == 0)
+			tap.marks[offset / 8] = tap.epoch;
+	}
+	if (__builtin_expect(!--tap.fuel, 0))
+		tap.out_of_fuel(tap.context);
 }
 
 static inline void hook_store(const volatile void *addr, size_t length, int streamed)

@@ -64,13 +64,14 @@ HOOK_EXPORT void pm_stream_zero(void *dst, size_t len)
 	tap.fill(dst, 0, len);
 }
 
-static int are_eight_zeros(const uint64_t *words)
+/* @count is even. */
+static inline int are_zeros(const uint64_t *words, size_t count)
 {
-	const __m128i *pairs = (const __m128i *)words;
-	__m128i any =
-		_mm_or_si128(_mm_or_si128(_mm_loadu_si128(pairs), _mm_loadu_si128(pairs + 1)),
-			     _mm_or_si128(_mm_loadu_si128(pairs + 2), _mm_loadu_si128(pairs + 3)));
+	__m128i any = _mm_setzero_si128();
 
+#pragma GCC unroll 16
+	for (size_t i = 0; i < count; i += 2)
+		any = _mm_or_si128(any, _mm_loadu_si128((const __m128i *)(words + i)));
 	return _mm_movemask_epi8(_mm_cmpeq_epi8(any, _mm_setzero_si128())) == 0xffff;
 }
 
@@ -78,8 +79,12 @@ HOOK_EXPORT size_t pm_skip_zeros(const uint64_t *words, size_t count)
 {
 	size_t index = 0;
 
-	while (count - index >= 8 && !words[index] && are_eight_zeros(words + index))
-		index += 8;
+	if (count && !words[0]) {
+		while (count - index >= 32 && are_zeros(words + index, 32))
+			index += 32;
+		while (count - index >= 4 && are_zeros(words + index, 4))
+			index += 4;
+	}
 	while (index < count && !words[index])
 		index++;
 	hook_range_load(words, sizeof(*words) * (index < count ? index + 1 : count));

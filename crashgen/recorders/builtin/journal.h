@@ -33,16 +33,28 @@ public:
 
 	void undo_last()
 	{
-		Footer footer{};
+		Footer footer = footer_before(used_);
 
-		std::memcpy(&footer, memory_.data() + used_ - sizeof(footer), sizeof(footer));
 		used_ -= padded(footer.length) + sizeof(footer);
 		copy(footer.at, memory_.data() + used_, footer.length);
 	}
 
-	void undo_all()
+	/* Calls @visit(at, length) for each store, newest first. */
+	template <typename Visit>
+	void for_each(Visit visit) const
 	{
-		while (used_)
+		for (size_t end = used_; end;) {
+			Footer footer = footer_before(end);
+
+			visit(footer.at, footer.length);
+			end -= padded(footer.length) + sizeof(footer);
+		}
+	}
+
+	/* Back to when bytes() was @bytes. */
+	void undo_to(size_t bytes)
+	{
+		while (used_ > bytes)
 			undo_last();
 	}
 
@@ -53,6 +65,14 @@ private:
 		uint8_t *at;
 		size_t length;
 	};
+
+	Footer footer_before(size_t end) const
+	{
+		Footer footer{};
+
+		std::memcpy(&footer, memory_.data() + end - sizeof(footer), sizeof(footer));
+		return footer;
+	}
 
 	static size_t padded(size_t length) { return (length + 7) & ~size_t{7}; }
 

@@ -13,12 +13,13 @@ constexpr size_t heap_capacity = 1ULL << 30;
 constexpr size_t heap_step = 1 << 20;
 
 /* Past these, code counts as looping. Unlike a time-out, they are reached alike in every run. */
+constexpr size_t max_journal = Journal::capacity - Recorder::max_image - (2 << 20);
 constexpr size_t max_events = 8 << 20;
-constexpr unsigned int max_logs_a_call = 16;
+constexpr unsigned int max_refuellings = 16;
 
-constexpr size_t log_bytes(uint64_t image_size)
+constexpr uint64_t full_tank(uint64_t image_size)
 {
-	return ((2 << 20) + image_size / 8) * sizeof(Access);
+	return (4 << 20) + image_size / 8;
 }
 
 Recorder &self(void *context)
@@ -26,20 +27,12 @@ Recorder &self(void *context)
 	return *static_cast<Recorder *>(context);
 }
 
-[[noreturn]] void unseen_store(uint64_t offset)
-{
-	throw std::runtime_error("the trace does not give the last image: a store to byte " +
-				 std::to_string(offset) +
-				 " had no hook (inline assembly, an intrinsic, or a structure "
-				 "returned by value?)");
-}
-
 } // namespace
 
 Recorder::Recorder(RecordedLibrary &library)
 	: library_(library), tap_(library.tap()), image_(max_image, image_moat),
-	  heap_(heap_capacity, heap_capacity), log_(log_bytes(max_image), 0),
-	  sandbox_(library, image_)
+	  heap_(heap_capacity, heap_capacity), log_(full_tank(max_image) * sizeof(Access), 0),
+	  marks_(max_image / 8, 0), sandbox_(library, image_)
 {
 	connect();
 }
@@ -48,7 +41,8 @@ void Recorder::connect()
 {
 	tap_.image = reinterpret_cast<uintptr_t>(image_.data());
 	tap_.context = this;
-	tap_.log_full = [](void *context) { self(context).on_log_full(); };
+	tap_.marks = marks_.data();
+	tap_.out_of_fuel = [](void *context) { self(context).on_out_of_fuel(); };
 	tap_.store = [](void *context, uint64_t offset, uint64_t length, int streamed,
 			void *frame) { self(context).on_store(offset, length, streamed, frame); };
 	tap_.overrun = [](void *context, uint64_t, uint64_t) {
@@ -86,9 +80,9 @@ void Recorder::prepare(uint64_t image_size, double timeout)
 	image_.resize(image_size);
 	if (image_size > old_size)
 		std::memset(image_.data() + old_size, poison, image_size - old_size);
-	log_.resize(log_bytes(image_size));
+	log_.resize(full_tank(image_size) * sizeof(Access));
+	marks_.resize((image_size / 8 + page_size - 1) / page_size * page_size);
 	tap_.size = image_size;
-	tap_.limit = log() + log_.size() / sizeof(Access);
 	sandbox_.set_timeout(timeout);
 	faults_ = timeouts_ = 0;
 }
@@ -96,10 +90,14 @@ void Recorder::prepare(uint64_t image_size, double timeout)
 void Recorder::start(Trace *trace, uint8_t phase)
 {
 	allocated_ = 0;
-	logs_filled_ = 0;
+	refuellings_ = 0;
 	trace_ = trace;
 	tap_.recording = trace != nullptr;
-	tap_.cursor = log();
+	refuel();
+	if (!++tap_.epoch) {
+		std::memset(marks_.data(), 0, marks_.size());
+		tap_.epoch = 1;
+	}
 	accesses_before_.clear();
 	for (std::vector<uint8_t> &phases : phases_)
 		phases.assign(1, phase);
@@ -122,24 +120,47 @@ Run Recorder::run(Subject &subject, uint64_t schedule_seed)
 	Run run;
 
 	run_ = &run;
-	journal_limit_ = Journal::capacity / 2 - heap_step;
+	journal_limit_ = max_journal;
 	scheduler_.reset(schedule_seed);
-	start(&run.setup, 0);
+	start(nullptr, 0);
 
 	std::optional<Fault> fault = guard([&] { run.violation = subject.run(*this); });
 	run_ = nullptr;
 	run.has_threads = scheduler_.has_chosen();
 	scheduler_.reset(0);
+	if (run.calls.events.empty())
+		end_setup();
 	if (fault) {
 		run.violation = fault->violation;
 		run.fault_site = fault->site;
-		journal_.undo_all();
+		journal_.undo_to(setup_bytes_);
 		return run;
 	}
 	verify_and_undo(run.calls);
-	verify_and_undo(run.setup);
-	require_poison();
 	return run;
+}
+
+void Recorder::end_setup()
+{
+	setup_bytes_ = journal_.bytes();
+	setup_left_.clear();
+	journal_.for_each([this](const uint8_t *at, size_t length) {
+		setup_left_.insert(setup_left_.end(), at, at + length);
+	});
+}
+
+void Recorder::unseen_store(uint64_t offset)
+{
+	throw std::runtime_error("the trace does not give the last image: a store to byte " +
+				 std::to_string(offset) +
+				 " had no hook (inline assembly, an intrinsic, or a structure "
+				 "returned by value?)");
+}
+
+void Recorder::expect(const uint8_t *at, const uint8_t *bytes, size_t length) const
+{
+	if (std::memcmp(at, bytes, length) != 0)
+		unseen_store(std::mismatch(at, at + length, bytes).first - image_.data());
 }
 
 /* Going back from the last image to the first needs no second image to compare with. */
@@ -148,25 +169,25 @@ void Recorder::verify_and_undo(const Trace &trace)
 	for (auto event = trace.events.rbegin(); event != trace.events.rend(); ++event) {
 		if (!is_store(event->kind))
 			continue;
-
-		const uint8_t *at = image_.data() + event->offset;
-		if (std::memcmp(at, trace.data(*event), event->length) != 0)
-			unseen_store(
-				std::mismatch(at, at + event->length, trace.data(*event)).first -
-				image_.data());
+		expect(image_.data() + event->offset, trace.data(*event), event->length);
 		journal_.undo_last();
 	}
 }
 
-void Recorder::require_poison() const
+/* A store that had no hook was never undone, so it shows over the set-up or over the poison. */
+void Recorder::finish()
 {
+	const uint8_t *left = setup_left_.data();
 	std::array<uint8_t, page_size> poisoned{};
 
+	journal_.for_each([&](const uint8_t *at, size_t length) {
+		expect(at, left, length);
+		left += length;
+	});
+	journal_.undo_to(0);
 	poisoned.fill(poison);
-	for (const uint8_t *at = image_.data(); at < image_.data() + image_.size(); at += page_size)
-		if (std::memcmp(at, poisoned.data(), page_size) != 0)
-			unseen_store(std::mismatch(at, at + page_size, poisoned.data()).first -
-				     image_.data());
+	for (size_t offset = 0; offset < image_.size(); offset += page_size)
+		expect(image_.data() + offset, poisoned.data(), page_size);
 }
 
 Outcome Recorder::check(Subject &subject, bool record_recovery)
@@ -175,8 +196,7 @@ Outcome Recorder::check(Subject &subject, bool record_recovery)
 	auto recovery = std::find(phases.begin(), phases.end(), "recovery") - phases.begin();
 	Outcome outcome;
 
-	journal_limit_ =
-		std::min(Journal::capacity / 2 - heap_step, (64 << 20) + 4 * image_.size());
+	journal_limit_ = std::min(max_journal, setup_bytes_ + (64 << 20) + 4 * image_.size());
 	start(record_recovery ? &outcome.recovery : nullptr, static_cast<uint8_t>(recovery));
 
 	std::optional<Fault> fault = guard([&] {
@@ -187,7 +207,7 @@ Outcome Recorder::check(Subject &subject, bool record_recovery)
 		tap_.recording = 0;
 		outcome.observation = subject.observe(*this);
 	});
-	journal_.undo_all();
+	journal_.undo_to(setup_bytes_);
 
 	auto accesses = static_cast<size_t>(tap_.cursor - log());
 	if (fault) {
@@ -226,17 +246,29 @@ Recording Recorder::recording(const Trace &trace)
 
 void Recorder::log_access(Access access)
 {
-	*tap_.cursor++ = access.packed;
-	if (tap_.cursor == tap_.limit)
-		on_log_full();
+	uint8_t &mark = tap_.marks[access.offset() / 8];
+	uint64_t lead = access.offset() % 8;
+
+	*tap_.cursor = access.packed;
+	tap_.cursor += (mark != tap_.epoch) | (lead + access.length() > 8);
+	if (!lead && access.length() >= 8)
+		mark = tap_.epoch;
+	if (!--tap_.fuel)
+		on_out_of_fuel();
+}
+
+void Recorder::refuel()
+{
+	tap_.cursor = log();
+	tap_.fuel = full_tank(image_.size());
 }
 
 /* Only a check needs its log. A run just counts, so it can go on for longer. */
-void Recorder::on_log_full()
+void Recorder::on_out_of_fuel()
 {
-	if (!run_ || ++logs_filled_ == max_logs_a_call)
+	if (!run_ || ++refuellings_ == max_refuellings)
 		sandbox_.abandon("hang", "millions of accesses to the image, and no end");
-	tap_.cursor = log();
+	refuel();
 }
 
 void Recorder::on_store(uint64_t offset, uint64_t length, bool streamed, const void *frame)
@@ -248,6 +280,8 @@ void Recorder::on_store(uint64_t offset, uint64_t length, bool streamed, const v
 		capture_store();
 		record(streamed ? Kind::stream : Kind::store, offset, length, frame);
 		uncaptured_ = trace_->events.size() - 1;
+	} else if (run_ && thread()) {
+		run_->setup_has_threads = true;
 	}
 	journal_.save(image_.data() + offset, length);
 }
@@ -293,12 +327,16 @@ void Recorder::record_marker(Kind kind, uint32_t call, const std::string &text)
 {
 	require_run();
 	capture_store();
-	trace_ = &run_->calls;
+	if (!trace_) {
+		trace_ = &run_->calls;
+		tap_.recording = 1;
+		end_setup();
+	}
 	trace_->add({kind, 0, static_cast<uint16_t>(thread()), 0, call,
 		     std::min<size_t>(text.size(), 65536), 0},
 		    text.data());
-	logs_filled_ = 0;
-	tap_.cursor = log();
+	refuellings_ = 0;
+	refuel();
 	sandbox_.note_progress();
 }
 

@@ -13,9 +13,9 @@
 namespace crashgen {
 
 struct Run {
-	Trace setup; /* its stores, applied to poison, give the first image */
 	Trace calls;
 	bool has_threads = false;
+	bool setup_has_threads = false; /* if not, every schedule gives the same first image */
 	std::optional<Violation> violation;
 	std::optional<uint32_t> fault_site;
 };
@@ -29,17 +29,19 @@ public:
 
 	void prepare(uint64_t image_size, double timeout);
 
-	/*
-	 * Leaves the image as it was. Throws unless the trace, applied to the first image, gives
-	 * the last one byte for byte.
-	 */
+	/* Leaves the image as it was before the first call. Follow it with finish(). */
 	Run run(Subject &subject, uint64_t schedule_seed);
 
 	/* Recovers and observes the image, and leaves it as it was. */
 	Outcome check(Subject &subject, bool record_recovery);
 
-	/* Throws unless the image is all poison: if it is not, some store had no hook. */
-	void require_poison() const;
+	/*
+	 * Undoes the set-up. Between them, run() and this throw unless the trace, applied to the
+	 * first image, gives the last one byte for byte, and every store of a check had a hook too.
+	 */
+	void finish();
+	/* For a byte that changed with no hook called. */
+	[[noreturn]] static void unseen_store(uint64_t offset);
 
 	/* Counted since prepare(). After a fault, this process's memory is not to be trusted. */
 	unsigned int faults() const { return faults_; }
@@ -63,12 +65,15 @@ private:
 	void connect();
 	void start(Trace *trace, uint8_t phase);
 	std::optional<Fault> guard(const std::function<void()> &body);
+	void end_setup();
+	void expect(const uint8_t *at, const uint8_t *bytes, size_t length) const;
 	void verify_and_undo(const Trace &trace);
 	void require_run() const;
 
 	uint64_t *log() const { return reinterpret_cast<uint64_t *>(log_.data()); }
 	void log_access(Access access);
-	void on_log_full();
+	void refuel();
+	void on_out_of_fuel();
 	void on_store(uint64_t offset, uint64_t length, bool streamed, const void *frame);
 	void on_fence(const void *frame);
 	void record(Kind kind, uint64_t offset, uint64_t length, const void *frame);
@@ -80,6 +85,7 @@ private:
 	Region image_;
 	Region heap_;
 	Region log_;
+	Region marks_;
 	Journal journal_;
 	Sandbox sandbox_;
 	Scheduler scheduler_;
@@ -94,7 +100,9 @@ private:
 	std::optional<size_t> uncaptured_; /* the store whose bytes are still only in the image */
 	std::array<std::vector<uint8_t>, Scheduler::max_threads + 1> phases_;
 	size_t journal_limit_ = 0;
-	unsigned int logs_filled_ = 0;
+	size_t setup_bytes_ = 0;          /* of the journal */
+	std::vector<uint8_t> setup_left_; /* the first image, at each store of the set-up */
+	unsigned int refuellings_ = 0;
 };
 
 } // namespace crashgen

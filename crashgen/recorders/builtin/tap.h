@@ -22,12 +22,18 @@ struct crashgen_tap {
 	uintptr_t image;
 	uint64_t size;
 
-	/* Each load from the image is logged here, as offset | length << 31. */
+	/*
+	 * Loads from the image are logged here, as offset | length << 31. Only the first access to
+	 * a byte matters, so a word whose mark is @epoch has been accessed whole and is logged no
+	 * more.
+	 */
 	uint64_t *cursor;
-	uint64_t *limit;
+	uint8_t *marks;
+	uint8_t epoch;
+	uint64_t fuel; /* accesses left, logged or not; the log has room for them */
 
 	void *context;
-	void (*log_full)(void *context);
+	void (*out_of_fuel)(void *context);
 	/* These two come before the access. */
 	void (*store)(void *context, uint64_t offset, uint64_t length, int streamed, void *frame);
 	void (*overrun)(void *context, uint64_t offset, uint64_t length);

@@ -1,0 +1,248 @@
+// SPDX-License-Identifier: MIT
+/* The search against brute force, on seeded random programs and recoveries. */
+#include <gtest/gtest.h>
+
+#include "brute_force.h"
+#include "search/replay.h"
+
+namespace crashgen::test {
+namespace {
+
+constexpr size_t image_size = 128;
+
+/* Few places and few values, so that stores overlap and repeat what is there. */
+uint64_t some_place(Random &random)
+{
+	return random.below(2) * 64 + random.below(3) * 8 + (random.below(4) ? 0 : random.below(8));
+}
+
+uint64_t some_length(Random &random)
+{
+	constexpr std::array<uint64_t, 6> lengths = {8, 8, 8, 1, 4, 16};
+
+	return lengths[random.below(lengths.size())];
+}
+
+void add_some_event(Program &program, Random &random)
+{
+	constexpr std::array<Kind, 14> kinds = {
+		Kind::store,  Kind::store,  Kind::store, Kind::store,      Kind::store,
+		Kind::stream, Kind::stream, Kind::clwb,  Kind::clflushopt, Kind::clflush,
+		Kind::fence,  Kind::fence,  Kind::msync, Kind::locked,
+	};
+	Kind kind = kinds[random.below(kinds.size())];
+	uint64_t at = random.below(12) ? some_place(random) : 60;
+	uint64_t length = some_length(random);
+
+	program.on(random.below(4) == 0);
+	if (is_store(kind))
+		program.fill(kind, at, length, random.below(3));
+	else
+		program.add(kind, at, length);
+}
+
+Program some_program(Random &random, size_t events)
+{
+	Program program;
+
+	for (size_t i = 0; i < events; i++) {
+		add_some_event(program, random);
+		if (!random.below(6))
+			program.add(Kind::marker, 0, 0);
+	}
+	return program;
+}
+
+/* What it does next, and what it observes, depend on all that it has loaded. */
+Look some_recovery(uint64_t seed)
+{
+	return [seed](Session &session) {
+		uint64_t memory = seed;
+
+		for (int step = 0; step < 9; step++) {
+			Random random(step % 2 ? memory : combine(seed, step));
+
+			if (step == 6) {
+				session.recovered();
+				/* Forgetting makes the second look differ from the first. */
+				memory = seed % 2 ? memory : seed;
+			}
+			if (step < 6 && random.below(3)) {
+				Program program;
+
+				add_some_event(program, random);
+				session.execute(program.trace);
+				continue;
+			}
+
+			uint64_t at = some_place(random);
+			std::string bytes = session.read(at, some_length(random));
+			memory = hash_bytes(memory, bytes.data(), bytes.size());
+		}
+		return std::to_string(memory);
+	};
+}
+
+/* An observation, and how many markers came before the first crash. */
+using Outcomes = std::set<std::pair<std::string, size_t>>;
+
+void recover_by_force(const Bytes &image, const Look &look, Domain domain, unsigned int depth,
+		      size_t markers, Outcomes &outcomes)
+{
+	Session session(image);
+	Outcome outcome = session.finish(look(session));
+	BruteForce model(outcome.recovery, domain);
+	std::set<Bytes> images;
+
+	outcomes.emplace(outcome.observation, markers);
+	for (size_t done = 0; depth > 1 && done <= outcome.recovery.events.size(); done++)
+		images.merge(model.images(image, done));
+	for (const Bytes &next : images)
+		recover_by_force(next, look, domain, depth - 1, markers, outcomes);
+}
+
+Outcomes by_force(const Trace &trace, const Look &look, Domain domain, unsigned int depth)
+{
+	std::map<size_t, std::set<Bytes>> images;
+	BruteForce model(trace, domain);
+	Outcomes outcomes;
+	size_t markers = 0;
+
+	for (size_t done = 0; done <= trace.events.size(); done++) {
+		markers += done && is_marker(trace.events[done - 1].kind);
+		images[markers].merge(model.images(Bytes(image_size), done));
+	}
+	for (const auto &[count, some] : images)
+		for (const Bytes &image : some)
+			recover_by_force(image, look, domain, depth, count, outcomes);
+	return outcomes;
+}
+
+Outcomes by_search(Bench &bench, const Program &program)
+{
+	Outcomes outcomes;
+
+	bench.checker.rule = [&](const std::string &observation, const Moment &moment) {
+		outcomes.emplace(observation, moment.labels.size());
+		return "";
+	};
+	bench.run(program);
+	bench.checker.rule = {};
+	EXPECT_EQ(bench.memory, Bytes(image_size));
+	return outcomes;
+}
+
+struct Case {
+	Case(uint64_t seed, unsigned int depth) : random(combine(seed, depth))
+	{
+		program = some_program(random, 11 - 2 * depth);
+		bench.options.depth = depth;
+		bench.options.budget = 100000;
+		bench.options.rules.domain = seed % 3 ? Domain::adr : Domain::eadr;
+		bench.checker.look = some_recovery(random.next());
+	}
+
+	Outcomes legal() const
+	{
+		return by_force(program.trace, bench.checker.look, bench.options.rules.domain,
+				bench.options.depth);
+	}
+
+	Random random;
+	Program program;
+	Bench bench{image_size};
+};
+
+class AtDepth : public testing::TestWithParam<unsigned int> {
+protected:
+	static uint64_t seeds() { return GetParam() < 3 ? PROPERTY_SEEDS : PROPERTY_SEEDS / 2; }
+};
+
+TEST_P(AtDepth, PrunedSearchReachesExactlyTheOutcomesOfBruteForce)
+{
+	uint64_t pruned = 0;
+	uint64_t deepest = 0;
+
+	for (uint64_t seed = 0; seed < seeds(); seed++) {
+		Case test(seed, GetParam());
+
+		test.bench.options.audit = 1;
+		ASSERT_EQ(by_search(test.bench, test.program), test.legal()) << "seed " << seed;
+		ASSERT_EQ(test.bench.total(&Counts::bounded_points), 0U);
+		pruned += test.bench.total(&Counts::states_pruned);
+		deepest += test.bench.total(&Counts::states_checked, GetParam());
+	}
+	EXPECT_GT(pruned, seeds());
+	EXPECT_GT(deepest, seeds());
+}
+
+TEST_P(AtDepth, BoundedSearchShowsOnlyLegalStatesAndKeepsToItsBudget)
+{
+	uint64_t bounded = 0;
+
+	for (uint64_t seed = 0; seed < seeds() / 4; seed++) {
+		Case test(seed, GetParam());
+		const Bench &bench = test.bench;
+
+		test.bench.options.budget = 1 + seed % 5;
+		Outcomes found = by_search(test.bench, test.program);
+		Outcomes legal = test.legal();
+		ASSERT_TRUE(std::includes(legal.begin(), legal.end(), found.begin(), found.end()))
+			<< seed;
+		ASSERT_TRUE(bench.total(&Counts::bounded_points) || found == legal) << seed;
+		ASSERT_LE(bench.total(&Counts::states_checked) +
+				  bench.total(&Counts::states_cached),
+			  bench.total(&Counts::quiet_points) +
+				  bench.options.budget * (bench.total(&Counts::bounded_points) +
+							  bench.total(&Counts::exhaustive_points)));
+		bounded += bench.total(&Counts::bounded_points);
+	}
+	EXPECT_GT(bounded, seeds() / 8);
+}
+
+TEST_P(AtDepth, EachFindingReplaysFromItsNameAndStillFailsWhenShrunk)
+{
+	uint64_t deepest = 0;
+
+	for (uint64_t seed = 0; seed < seeds(); seed++) {
+		Case test(seed, GetParam());
+		Bench &bench = test.bench;
+
+		bench.options.budget = seed % 4 ? 1000 : 3;
+		bench.checker.rule = [](const std::string &observation, const Moment &) {
+			return std::stoull(observation) % 11 ? "" : "rule";
+		};
+		for (const Finding &finding : bench.run(test.program).findings) {
+			Replayer replayer(test.program.trace, bench.options.rules, bench.image,
+					  bench.observer, finding.state[0].point);
+			auto replay = replayer.replay(parse_state(format_state(finding.state)));
+
+			if (!replay)
+				FAIL() << "seed " << seed;
+			ASSERT_TRUE(replay->exact) << "seed " << seed;
+			ASSERT_EQ(replay->outcome->observation, finding.violation.found) << seed;
+			ASSERT_TRUE(replayer.breaks(shrink(replayer, *replay).state, "rule"))
+				<< seed;
+			deepest += finding.state.size() == GetParam();
+		}
+	}
+	EXPECT_GT(deepest, 0U);
+}
+
+INSTANTIATE_TEST_SUITE_P(Property, AtDepth, testing::Values(1, 2, 3));
+
+TEST(Property, ACheckerThatHidesItsLoadsIsShownEveryLegalImage)
+{
+	for (uint64_t seed = 0; seed < PROPERTY_SEEDS / 2; seed++) {
+		Case test(seed, 1);
+
+		test.bench.checker.accesses_known = false;
+		test.bench.checker.look = [](Session &session) {
+			return session.read(0, image_size);
+		};
+		ASSERT_EQ(by_search(test.bench, test.program), test.legal()) << "seed " << seed;
+	}
+}
+
+} // namespace
+} // namespace crashgen::test

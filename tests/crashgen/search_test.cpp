@@ -1,0 +1,260 @@
+// SPDX-License-Identifier: MIT
+/* Pruning, nested crashes, the cache, the bounded order and shrinking, each on a small case. */
+#include <gtest/gtest.h>
+
+#include "program.h"
+#include "search/explain.h"
+#include "search/sampler.h"
+
+namespace crashgen::test {
+namespace {
+
+constexpr uint64_t size_word = 0;
+constexpr uint64_t other_word = 64;
+constexpr uint64_t data = 4096;
+
+/* A file: a size word, and that many bytes, which must all be 7. */
+void check_a_file(Bench &bench)
+{
+	bench.checker.look = [](Session &session) {
+		uint64_t size = session.load(size_word);
+
+		if (!size)
+			return "empty";
+		return session.read(data, size) == std::string(size, 7) ? "whole" : "torn";
+	};
+	bench.checker.rule = [](const std::string &observation, const Moment &moment) {
+		if (observation == "torn")
+			return "contents";
+		return observation == "empty" && moment.returned ? "durability" : "";
+	};
+}
+
+struct EventNumbers final : Legend {
+	Site site(uint32_t index) override { return {"event", index + 1, "f"}; }
+	std::string phase(uint8_t) const override { return "call"; }
+};
+
+Failure examine(Bench &bench, const Program &program, const Finding &finding)
+{
+	Replayer replayer(program.trace, bench.options.rules, bench.image, bench.observer,
+			  finding.state[0].point);
+	std::optional<Replay> replay = replayer.replay(finding.state);
+	EventNumbers legend;
+
+	if (!replay)
+		throw std::logic_error("no such state");
+	return explain(replayer, shrink(replayer, *replay), legend);
+}
+
+TEST(Search, DataBehindACommitWordCollapsesToOneState)
+{
+	Bench bench(8192);
+
+	check_a_file(bench);
+	auto result = bench.run(Program()
+					.begin(1)
+					.fill(Kind::stream, data, 4096, 7)
+					.fence()
+					.persist(size_word, 4096)
+					.end(1));
+	EXPECT_TRUE(result.findings.empty());
+	EXPECT_EQ(bench.total(&Counts::exhaustive_points), 2U);
+	EXPECT_EQ(bench.total(&Counts::bounded_points), 0U);
+	EXPECT_EQ(bench.total(&Counts::quiet_points), 2U);
+	EXPECT_EQ(bench.total(&Counts::states_pruned), 512U);
+	EXPECT_EQ(bench.total(&Counts::states_checked), 3U);
+	EXPECT_EQ(bench.total(&Counts::states_cached), 2U);
+	EXPECT_EQ(bench.checker.checks, 3U);
+}
+
+TEST(Search, ACachedImageIsJudgedAgainAfterTheReturn)
+{
+	Bench bench(8192);
+
+	check_a_file(bench);
+	auto result = bench.run(Program().begin(1).fence().end(1));
+	ASSERT_EQ(result.findings.size(), 1U);
+	EXPECT_EQ(result.findings[0].violation.rule, "durability");
+	EXPECT_EQ(bench.checker.checks, 1U);
+}
+
+TEST(Search, ASizeWordIsNotCrowdedOutByTwoMiBOfData)
+{
+	constexpr uint64_t length = 2 << 20;
+	Program program;
+	Bench bench(data + length);
+
+	check_a_file(bench);
+	bench.options.budget = 3;
+	program.begin(1).fill(Kind::stream, data, length, 7).persist(size_word, length).end(1);
+	auto result = bench.run(program);
+	ASSERT_EQ(result.findings.size(), 1U);
+	EXPECT_EQ(bench.total(&Counts::bounded_points), 1U);
+
+	Failure failure = examine(bench, program, result.findings[0]);
+	const CrashNote &crash = failure.crashes.at(0);
+	EXPECT_EQ(failure.cause, "contents|event:5|event:2");
+	EXPECT_EQ(crash.where, "before the fence at event:5");
+	ASSERT_EQ(crash.lost.size(), 1U);
+	EXPECT_EQ(crash.lost[0].what, "64 of 2097152 bytes at 0x1000");
+	ASSERT_EQ(crash.durable.size(), 1U);
+	EXPECT_EQ(crash.durable[0].what, "8 bytes at 0x0 = 2097152");
+}
+
+TEST(Search, ShrinkingLeavesOnlyTheStoresThatMustBeLost)
+{
+	Program program;
+	Bench bench(4096);
+
+	for (uint64_t line = 0; line < 40; line++)
+		program.store(line * 64, 1);
+	bench.checker.look = [](Session &session) {
+		return session.load(7 * 64) + session.load(31 * 64) ? "" : "both lost";
+	};
+	bench.checker.rule = [](const std::string &observation, const Moment &) {
+		return observation;
+	};
+
+	auto result = bench.run(program);
+	ASSERT_EQ(result.findings.size(), 1U);
+	EXPECT_EQ(result.findings[0].state[0].lost.size(), 40U);
+	EXPECT_EQ(format_state(examine(bench, program, result.findings[0]).state),
+		  "0:7@448+8,31@1984+8");
+}
+
+TEST(Search, APointIsExhaustiveExactlyWhenItsStatesFitTheBudget)
+{
+	for (uint64_t budget : {31, 32}) {
+		Bench bench(64);
+
+		bench.options.budget = budget;
+		bench.checker.look = [](Session &session) { return session.read(0, 40); };
+		bench.run(Program().fill(Kind::store, 0, 40, 1));
+		EXPECT_EQ(bench.total(&Counts::exhaustive_points), budget == 32);
+		EXPECT_EQ(bench.total(&Counts::bounded_points), budget == 31);
+		EXPECT_LE(bench.checker.checks, budget);
+	}
+}
+
+/*
+ * Recovery sets a flag and blindly overwrites a word that was in flight. A second recovery that
+ * finds the flag trusts the word, and so can be the first to read what the first crash left in it.
+ */
+TEST(Search, AUnitStaysUndecidedUntilItIsDurablyOverwritten)
+{
+	for (bool fenced : {false, true}) {
+		std::set<std::string> seen;
+		Bench bench(128);
+
+		bench.checker.look = [&](Session &session) {
+			Program repair;
+
+			repair.store(other_word, 2).clwb(other_word);
+			if (fenced)
+				repair.fence();
+			if (!session.load(size_word))
+				session.execute(repair.persist(size_word, 1).trace);
+			session.recovered();
+			return std::to_string(session.load(other_word));
+		};
+		bench.checker.rule = [&](const std::string &observation, const Moment &) {
+			seen.insert(observation);
+			return "";
+		};
+		bench.run(Program().store(other_word, 1));
+		EXPECT_EQ(seen, (fenced ? std::set<std::string>{"2"}
+					: std::set<std::string>{"0", "1", "2"}));
+		EXPECT_GT(bench.total(&Counts::states_checked, 2), 0U);
+	}
+}
+
+TEST(Search, TheAuditShowsALoadThatWasNotReported)
+{
+	Bench bench(64);
+
+	bench.options.audit = 16;
+	bench.checker.look = [](Session &session) { return std::to_string(session.peek(0)); };
+	EXPECT_THROW(bench.run(Program().store(0, 1)), std::runtime_error);
+	EXPECT_EQ(bench.memory, Bytes(64));
+}
+
+TEST(Search, ADroppedFenceOrdersNothing)
+{
+	Program program;
+	Bench bench(8192);
+
+	check_a_file(bench);
+	program.begin(1).fill(Kind::stream, data, 8, 7).fence().persist(size_word, 8).end(1);
+	EXPECT_TRUE(bench.run(program).findings.empty());
+	bench.options.rules.dropped = [](const Event &event) { return event.site == 2; };
+	EXPECT_EQ(bench.run(program).findings.size(), 1U);
+}
+
+/* For each state sampled, how many words of each store it keeps. */
+std::vector<std::vector<unsigned int>> samples(const Program &program, uint64_t budget,
+					       uint64_t seed)
+{
+	std::vector<std::vector<unsigned int>> states;
+	InFlight in_flight;
+	Random random(seed);
+
+	for (uint32_t i = 0; i < program.trace.events.size(); i++)
+		in_flight.add(program.trace, i, 0);
+	in_flight.sort();
+	sample(in_flight, budget, random, [&] {
+		states.emplace_back(program.trace.events.size());
+		for (const Fragment &fragment : in_flight.fragments()) {
+			EXPECT_EQ(fragment.open(), 0U);
+			states.back()[fragment.store] += count_words(fragment.kept);
+		}
+		return true;
+	});
+	return states;
+}
+
+TEST(Sampler, GoesFromWholeStoresToLinesToWordsWithSmallAndRecentOnesFirst)
+{
+	using Kept = std::vector<unsigned int>;
+
+	Program program = Program().store(0, 1).store(64, 1).fill(Kind::stream, data, 4096, 7);
+	std::vector<Kept> states = samples(program, 200, 1);
+	const std::vector<Kept> first = {
+		{0, 0, 0},   {1, 1, 512},              /* none and all */
+		{0, 1, 0},   {1, 0, 0},   {0, 0, 512}, /* each alone */
+		{1, 0, 512}, {0, 1, 512}, {1, 1, 0},   /* all but each */
+		{1, 1, 0},   {0, 1, 512}, {1, 0, 512}, /* pairs */
+	};
+
+	ASSERT_EQ(states.size(), 200U);
+	EXPECT_EQ(std::vector<Kept>(states.begin(), states.begin() + 11), first);
+
+	auto at = states.begin();
+	for (const Kept &later : {Kept{0, 0, 8}, {1, 1, 504}, {0, 0, 1}, {1, 1, 511}}) {
+		at = std::find(at, states.end(), later);
+		ASSERT_NE(at, states.end());
+	}
+	EXPECT_EQ(states, samples(program, 200, 1));
+	EXPECT_NE(states, samples(program, 200, 2));
+}
+
+TEST(Image, ItsDigestDependsOnItsBytesAlone)
+{
+	Bench bench(256);
+	Image &image = bench.image;
+	std::map<Bytes, Digest> digests;
+	std::set<std::pair<uint64_t, uint64_t>> distinct;
+	Random random(1);
+
+	for (int i = 0; i < 5000; i++) {
+		image.apply(Program().store(random.below(4) * 56, random.below(3) << 62).trace);
+		ASSERT_EQ(digests.try_emplace(bench.memory, image.digest()).first->second,
+			  image.digest());
+		distinct.emplace(image.digest().low, image.digest().high);
+	}
+	EXPECT_EQ(digests.size(), 81U);
+	EXPECT_EQ(distinct.size(), 81U);
+}
+
+} // namespace
+} // namespace crashgen::test
