@@ -245,13 +245,13 @@ Violation Explainer::violation(const std::string &rule) const
 		violation.expected += tear      ? ", with each byte old or new"
 				      : foreign ? ", with the data written"
 						: ", with all of the write or none of it";
-		violation.found += "; " +
-				   (paths_.size() > 1 ? "in " + show_path(path) + ", " : "") +
-				   explain_bytes(have->content, *range, writers_);
+		violation.found +=
+			std::string(foreign || tear ? "; " : "; it is part old and part new, as ") +
+			(paths_.size() > 1 ? "in " + show_path(path) + ", " : "") +
+			explain_bytes(have->content, *range, writers_);
 		if (foreign)
 			violation.rule = "contents";
-		else if (!tear)
-			violation.found += ", and the rest does not go with that";
+
 		break;
 	}
 	return violation;

@@ -7,6 +7,9 @@
 
 namespace crashgen::subjects {
 
+/* A tree is kept for each call. */
+constexpr size_t most_entries = 1000000;
+
 Performer::Performer(const Workload &workload, const Script &script, Machine &machine, RigEnv &env,
 		     Ctfs &fs, Identity identity)
 	: workload_(workload), script_(script), machine_(machine), env_(env), fs_(fs),
@@ -26,18 +29,17 @@ const History &Performer::perform()
 			perform_call(i, history_.setup);
 	}
 	while (i < calls.size()) {
-		const size_t first = i;
+		const size_t first = i++;
+		const uint32_t section = calls[first].section;
 
-		while (i < calls.size() && calls[i].section == calls[first].section)
+		while (section && i < calls.size() && calls[i].section == section)
 			i++;
 		history_.stages.emplace_back();
-		if (calls[first].section)
+		if (section)
 			perform_section(first, i);
 		else
-			for (size_t call = first; call < i; call++)
-				perform_call(call, history_.stages.back().lanes[0]);
-		if (calls[first].section || i == calls.size())
-			look();
+			perform_call(first, history_.stages.back().lanes[0]);
+		look(calls[i - 1]);
 	}
 	return history_;
 }
@@ -131,18 +133,25 @@ int64_t Performer::perform_step(Step step, const Call &call, std::vector<Event> 
 	return events.emplace_back(std::move(event)).outcome.value;
 }
 
-void Performer::look()
+void Performer::look(const Call &last)
 {
 	try {
 		ctu_census census{};
 
 		fs_.act_for(Identity{});
-		history_.stages.back().tree = read_tree(fs_, script_.times);
+		const Tree &tree =
+			history_.stages.back().tree.emplace(read_tree(fs_, script_.times));
+
+		if (tree.entries.size() * workload_.calls.back().number > most_entries)
+			throw BadInput("the workload is too large: its crashed calls times its "
+				       "files must stay under a million");
 		if (const auto problem = fs_.check(census))
-			throw Broken("fsck", "fsck is clean, with no crash", *problem);
+			throw Broken("fsck", "fsck is clean", *problem);
 	} catch (const Broken &broken) {
-		if (!history_.violation)
+		if (!history_.violation) {
 			history_.violation = broken.violation;
+			history_.violation->call = last.number;
+		}
 	}
 	fs_.act_for(identity_);
 }

@@ -19,10 +19,10 @@ struct Event {
 	bool is_skipped() const { return outcome.value == -ENOSPC; }
 };
 
-/* Calls in a row, or a two-thread section. Only a section, and the last stage, has a tree. */
+/* One call, or a two-thread section. */
 struct Stage {
 	std::array<std::vector<Event>, thread_count> lanes;
-	std::optional<Tree> tree; /* on the running ctFS, once every call has returned */
+	std::optional<Tree> tree; /* of the running ctFS afterwards, if it could be read */
 };
 
 struct History {
@@ -44,7 +44,7 @@ private:
 	void perform_call(size_t index, std::vector<Event> &events);
 	void fill(size_t index);
 	int64_t perform_step(Step step, const Call &call, std::vector<Event> &events);
-	void look();
+	void look(const Call &last);
 
 	const Workload &workload_;
 	const Script &script_;

@@ -11,7 +11,6 @@ namespace crashgen::subjects {
 namespace {
 
 constexpr size_t most_orders = 1024;
-constexpr size_t most_entries = 2000000; /* in all expected trees */
 
 using Order = std::vector<const Event *>;
 
@@ -164,7 +163,7 @@ private:
 	std::vector<Branch> branches_;
 	Progress start_{}; /* of the stage */
 	std::set<std::string> seen_;
-	size_t entries_ = 0;
+
 	std::optional<Violation> latest_;
 };
 
@@ -248,11 +247,8 @@ void Oracle::extend(const Stage &stage, const Branch &from, unsigned int thread,
 	}
 	describe(replica, state);
 	if (last && stage.tree && !doubtful(state) && !admits(replica.tree(), {}, *stage.tree)) {
-		Violation violation =
-			explain({{replica.tree(), {}}}, *stage.tree, "result", script_.writers);
-
-		violation.expected = "with no crash, " + violation.expected;
-		blame(violation, *event.call);
+		blame(explain({{replica.tree(), {}}}, *stage.tree, "result", script_.writers),
+		      *event.call);
 		state.disproved = true;
 	}
 	if ((thread || branches_.size() > 1) && !is_new(replica, state))
@@ -269,11 +265,6 @@ void Oracle::describe(Replica &replica, State &state)
 	replica.tree().write(out);
 	state.tree = out.take();
 	state.tears = replica.tears();
-	entries_ += replica.tree().entries.size();
-	if (entries_ > most_entries)
-		throw BadInput(
-			"the workload is too large: its crashed calls times its files must stay "
-			"under a million");
 }
 
 std::optional<Violation> Oracle::run_stage(const Stage &stage)

@@ -201,7 +201,7 @@ TEST_F(ContractTest, ACallThatGaveNoSpaceMustHaveChangedNothing)
 {
 	perform({"---", "mkdir :/d 493"});
 	history.stages[0].lanes[0][0].outcome.value = -ENOSPC;
-	EXPECT_EQ(consult(true), "result: with no crash, /d is missing | /d is a directory");
+	EXPECT_EQ(consult(true), "result: /d is missing | /d is a directory");
 
 	history.stages[0].tree = trees[0];
 	ASSERT_EQ(consult(true), "legal");

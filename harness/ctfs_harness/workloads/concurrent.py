@@ -13,6 +13,7 @@ _STEPS = (
     Step("rmdir /B"),
     Step("unlink /A/foo"),
     Step("link /A/foo /B/foo"),
+    Step("link /bar /A/new"),
     Step("rename /A/foo /bar"),
     Step("rename /bar /A/new"),
     Step("rename /A /B/sub"),
