@@ -7,7 +7,7 @@ HARNESS := $(VENV)/bin/ctfs-harness
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
 # What the tests need from Debian.
-PACKAGES := g++ binutils libgtest-dev qemu-system-x86 cpio e2fsprogs
+PACKAGES := g++ clang binutils libgtest-dev qemu-system-x86 cpio e2fsprogs
 
 FEW_MUTANTS := no-fence-data-size pswap-not-recovered rename-drops-old-first
 NATIVE := ref-impl crashgen workloads tests
