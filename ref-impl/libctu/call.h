@@ -14,6 +14,7 @@
 
 struct call {
 	struct ctu_fs *fs;
+	uint64_t routes; /* of struct shared, when a call on paths began */
 	unsigned int held;
 	struct shared_lock *locks[CALL_MAX_LOCKS];
 };
@@ -44,6 +45,18 @@ static inline void lock_release(struct ctu_fs *fs, struct shared_lock *lock)
 static inline struct shared_lock *inode_lock(const struct ctu_fs *fs, uint64_t ino)
 {
 	return &fs->inode_locks[ino & fs->inode_lock_mask];
+}
+
+/* Has each call that found an inode under @lock by name, and is yet to lock it, look again. */
+static inline void lock_expire_refs(struct shared_lock *lock)
+{
+	shared_store(&lock->epoch, shared_load(&lock->epoch) + 1);
+}
+
+/* Has each call that is walking a path start again. */
+static inline void routes_expire(struct ctu_fs *fs)
+{
+	__atomic_fetch_add(&fs->shared->routes, 1, __ATOMIC_RELEASE);
 }
 
 static inline void call_begin(struct call *call, struct ctu_fs *fs)

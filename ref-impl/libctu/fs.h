@@ -17,7 +17,7 @@ struct shared_lock {
 	/* The last transaction begun under this lock. A slot's is 0 unless that is still running.
 	 */
 	uint64_t ticket;
-	/* Of an inode lock: moves when an inode under it is freed. Of a slot: counts its uses. */
+	/* Of an inode lock: moves when an inode under it loses a name. Of a slot: its uses. */
 	uint64_t epoch;
 };
 static_assert(sizeof(struct shared_lock) == PM_LINE, "locks share no line");
@@ -35,6 +35,9 @@ struct shared {
 	uint64_t untidy;      /* a holder of a lock died, and may have left space taken */
 	uint64_t damaged;     /* no more transactions */
 	uint64_t padding[3];
+	/* Moves when a path may have come to lead elsewhere. Every walk reads it. */
+	uint64_t routes;
+	uint64_t more_padding[7];
 };
 
 /* What an image file adds to an image in memory. */

@@ -123,7 +123,6 @@ uint64_t inode_alloc(struct tx *tx, const struct ctu_inode *fields)
 void inode_free(struct tx *tx, const struct node *node)
 {
 	struct ctu_fs *fs = tx->fs;
-	struct shared_lock *lock = inode_lock(fs, node->ino);
 	uint64_t page = inode_page_at(fs, node->ino);
 	uint64_t word;
 
@@ -137,8 +136,6 @@ void inode_free(struct tx *tx, const struct node *node)
 	tx->inodes_added--;
 
 	fs->shared->inode_hint = min64(fs->shared->inode_hint, node->ino / 64);
-	/* A call that found this inode by name, and now waits for its lock, must look again. */
-	shared_store(&lock->epoch, shared_load(&lock->epoch) + 1);
 }
 
 int inode_destroy(struct call *call, const struct node *node)

@@ -44,9 +44,10 @@ int names_create(struct call *call, struct lookup *at, mode_t mode, const char *
 }
 
 /* Walks to a name that is to be made. */
-static int names_walk_new(struct ctu_fs *fs, const char *path, bool directory, struct lookup *at)
+static int names_walk_new(const struct call *call, const char *path, bool directory,
+			  struct lookup *at)
 {
-	int err = path_walk(fs, path, PATH_NEVER, at);
+	int err = path_walk(call, path, PATH_NEVER, at);
 
 	if (err)
 		return err;
@@ -60,7 +61,7 @@ static int names_walk_new(struct ctu_fs *fs, const char *path, bool directory, s
 static int names_make(struct call *call, const char *path, mode_t mode, const char *target)
 {
 	struct lookup at;
-	int err = names_walk_new(call->fs, path, S_ISDIR(mode), &at);
+	int err = names_walk_new(call, path, S_ISDIR(mode), &at);
 
 	if (!err)
 		err = path_lock(call, &at, NULL);
@@ -91,14 +92,14 @@ static int names_link(struct call *call, const char *old_path, const char *new_p
 	int64_t now = fs_now(call->fs);
 	struct lookup old, new;
 	struct tx tx;
-	int err = path_walk(call->fs, old_path, PATH_IF_SLASH, &old);
+	int err = path_walk(call, old_path, PATH_IF_SLASH, &old);
 
 	if (!err)
 		err = path_missing(&old);
-	if (!err)
-		err = names_walk_new(call->fs, new_path, false, &new);
-	if (!err)
-		err = path_lock(call, &old, &new);
+	if (err)
+		return err;
+	err = names_walk_new(call, new_path, false, &new);
+	err = err ? path_second_failed(call, &old, err) : path_lock(call, &old, &new);
 	if (!err)
 		err = permission_check(call->fs, new.dir.inode, MAY_WRITE | MAY_SEARCH);
 	if (err)
@@ -174,7 +175,7 @@ static int names_remove(struct call *call, const char *path, bool directory)
 	int64_t now = fs_now(call->fs);
 	struct lookup at;
 	struct tx tx;
-	int err = path_walk(call->fs, path, PATH_NEVER, &at);
+	int err = path_walk(call, path, PATH_NEVER, &at);
 
 	if (!err)
 		err = names_odd_ending(&at, directory);
@@ -191,7 +192,10 @@ static int names_remove(struct call *call, const char *path, bool directory)
 	dir_remove(&tx, &at.dir, &at.place);
 	inode_touch(&tx, &at.dir, now);
 	names_drop_link(&tx, &at, now);
-	return tx_commit(&tx);
+	err = tx_commit(&tx);
+	if (!err)
+		path_changed(call->fs, at.child.ino, at.child.type);
+	return err;
 }
 
 int ctu_unlink(struct ctu_fs *fs, const char *path)

@@ -53,7 +53,7 @@ static int open_new(struct call *call, struct lookup *at, mode_t mode)
 static int open_once(struct call *call, int fd, const char *path, int flags, mode_t mode)
 {
 	struct lookup at;
-	int err = path_walk(call->fs, path, open_follow(flags), &at);
+	int err = path_walk(call, path, open_follow(flags), &at);
 
 	if (err)
 		return err;

@@ -27,7 +27,7 @@ static bool ref_is_stale(const struct ctu_fs *fs, const struct ref *ref)
 int path_lock_ref(struct call *call, const struct ref *ref, struct node *node)
 {
 	call_lock(call, inode_lock(call->fs, ref->ino));
-	if (ref_is_stale(call->fs, ref))
+	if (path_routes_moved(call) || ref_is_stale(call->fs, ref))
 		return -ESTALE;
 	*node = node_of(call->fs, ref->ino);
 	return 0;
@@ -171,14 +171,14 @@ static int walk_path(struct walk *walk, const char *path, enum path_follow follo
 	return 0;
 }
 
-int path_walk(struct ctu_fs *fs, const char *path, enum path_follow follow, struct lookup *out)
+int path_walk(const struct call *call, const char *path, enum path_follow follow,
+	      struct lookup *out)
 {
-	struct walk walk = {.out = out};
+	struct walk walk = {.call = {.fs = call->fs, .routes = call->routes}, .out = out};
 	int err = path_check(path);
 
 	if (err)
 		return err;
-	call_begin(&walk.call, fs);
 	out->parent = (struct ref){.ino = CTU_ROOT_INO, .type = DT_DIR};
 	return walk_path(&walk, path, follow);
 }
@@ -193,7 +193,7 @@ int path_missing(const struct lookup *lookup)
 int path_lock_node(struct call *call, const char *path, enum path_follow follow, struct node *node)
 {
 	struct lookup lookup;
-	int err = path_walk(call->fs, path, follow, &lookup);
+	int err = path_walk(call, path, follow, &lookup);
 
 	if (!err)
 		err = path_missing(&lookup);
@@ -247,6 +247,20 @@ int path_lock(struct call *call, struct lookup *first, struct lookup *second)
 	int err;
 
 	path_lock_inodes(call, inos);
-	err = path_confirm(call->fs, first);
+	err = path_routes_moved(call) ? -ESTALE : path_confirm(call->fs, first);
 	return err || !second ? err : path_confirm(call->fs, second);
+}
+
+int path_second_failed(struct call *call, struct lookup *first, int err)
+{
+	return path_lock(call, first, NULL) ? -ESTALE : err;
+}
+
+void path_changed(struct ctu_fs *fs, uint64_t ino, uint8_t type)
+{
+	lock_expire_refs(inode_lock(fs, ino));
+	/* Walks go through directories and links, and keep no ref to those that they have passed.
+	 */
+	if (type != DT_REG)
+		routes_expire(fs);
 }

@@ -2,23 +2,30 @@
 /*
  * From a path to locked inodes.
  *
- * A walk holds one directory's lock at a time, and ends with none. What it found may be gone by
- * the time the call has locked it; that gives -ESTALE, and the call starts again.
+ * A walk holds one directory's lock at a time, and ends with none. What it saw may have changed by
+ * the time the call has its locks; that gives -ESTALE, and the call starts again. So each call
+ * happens at one instant, with its whole path.
  */
 #ifndef CTU_PATH_H
 #define CTU_PATH_H
 
 #include "dir.h"
 
-/* Runs @attempt, which uses @call, until it does not give -ESTALE. Leaves no lock held. */
-#define PATH_RETRY(call, fs, result, attempt)                                                      \
+static inline bool path_routes_moved(const struct call *call)
+{
+	return call->routes != shared_load(&call->fs->shared->routes);
+}
+
+/* Runs @attempt, which uses @call, until its result rests on no stale walk. Leaves no lock held. */
+#define PATH_RETRY(call, mount, result, attempt)                                                   \
 	do {                                                                                       \
-		call_begin(call, fs);                                                              \
+		call_begin(call, mount);                                                           \
+		(call)->routes = shared_load(&(mount)->shared->routes);                            \
 		(result) = (attempt);                                                              \
 		call_unlock(call);                                                                 \
-	} while ((result) == -ESTALE)
+	} while ((result) == -ESTALE || ((result) < 0 && path_routes_moved(call)))
 
-/* An inode that is not locked. It still exists if its lock's epoch has not moved. */
+/* An inode that is not locked. It still has the name that led to it if the epoch has not moved. */
 struct ref {
 	uint64_t ino;
 	uint64_t epoch;
@@ -58,8 +65,9 @@ struct lookup {
 /* -ENOENT for an empty path, -ENAMETOOLONG, or -EFAULT for none. */
 int path_check(const char *path);
 
-/* Walks to the last component, which need not exist. */
-int path_walk(struct ctu_fs *fs, const char *path, enum path_follow follow, struct lookup *out);
+/* Walks to the last component, which need not exist. The call holds no lock. */
+int path_walk(const struct call *call, const char *path, enum path_follow follow,
+	      struct lookup *out);
 
 /* The error that a call gets if it needs the last component to exist, or 0. */
 int path_missing(const struct lookup *lookup);
@@ -72,5 +80,11 @@ int path_lock_node(struct call *call, const char *path, enum path_follow follow,
 
 /* Locks the parents and children of one or two lookups, and checks that each name still holds. */
 int path_lock(struct call *call, struct lookup *first, struct lookup *second);
+
+/* @err, about the second path of a call, if the @first still holds; else -ESTALE. */
+int path_second_failed(struct call *call, struct lookup *first, int err);
+
+/* Follows a commit that took a name from an inode, which is still locked. */
+void path_changed(struct ctu_fs *fs, uint64_t ino, uint8_t type);
 
 #endif

@@ -82,6 +82,7 @@ void recover_from_death(struct ctu_fs *fs, struct shared_lock *lock)
 	int err = 0;
 
 	shared_store(&shared->untidy, 1);
+	routes_expire(fs); /* It may have changed a name, and died before it could say so. */
 	/*
 	 * The dead call held several locks, and each may have a new holder that is here too. The
 	 * first does the work. If that one dies as well, the next does it again.
