@@ -160,7 +160,7 @@ def names(folder):
 
 @needs_apt
 def test_a_package_is_fetched_once_with_what_it_needs(archive):
-    tool, meta = debian.Bundle("tool"), debian.Bundle("meta", meta=True)
+    tool, meta = debian.Bundle("tool"), debian.Bundle("meta", only=("lib",))
     debian.fetch([tool, meta])
     assert names(tool.tree) == ["library", "tool", "versions.json"]
     assert names(meta.tree) == ["library", "versions.json"]
@@ -171,7 +171,7 @@ def test_a_package_is_fetched_once_with_what_it_needs(archive):
 
 
 @needs_apt
-@pytest.mark.parametrize("bundle", [debian.Bundle("tool"), debian.Bundle("meta", meta=True)])
+@pytest.mark.parametrize("bundle", [debian.Bundle("tool"), debian.Bundle("meta", only=("lib",))])
 def test_a_package_with_a_wrong_checksum_is_refused_and_nothing_is_kept(archive, bundle):
     package = archive / "library.deb"
     package.write_bytes(package.read_bytes().replace(b"Description: test", b"Description: best"))

@@ -22,6 +22,7 @@ class FileSystem:
     mkfs: tuple[str, ...] = ()
     modules: tuple[str, ...] = ()
     dax: bool = False
+    min_size: int = 0  # of the device
 
 
 TMPFS = FileSystem("tmpfs", "size=100%")
@@ -39,6 +40,14 @@ EXT4_DAX = FileSystem(
 # For files that are mapped. The stripe aligns their extents for 2 MiB pages, which otherwise
 # depends on the file's size. It slows appends, so ext4 itself is measured without it.
 EXT4_DAX_ALIGNED = replace(EXT4_DAX, options=f"{EXT4_DAX.options},stripe=512")
+XFS_DAX = FileSystem(
+    "xfs",
+    "dax=always",
+    mkfs=("mkfs.xfs", "-q", "-f", "-K", "-m", "reflink=0"),
+    modules=("crc32c_generic", "xfs"),
+    dax=True,
+    min_size=320 << 20,
+)
 
 
 @dataclass(frozen=True)
@@ -66,6 +75,9 @@ class Lab(Protocol):
 
     def directory(self, filesystem: FileSystem) -> str:
         """A directory on `filesystem`. It is good until the next call of this method."""
+
+    def device(self) -> str:
+        """The PM as a bare block device. It is good until the next call of `directory`."""
 
     def run(self, program: Path, arguments: Sequence[str], timeout: float) -> Finished:
         """Runs a program of this machine to its end, or until it has taken `timeout` seconds."""

@@ -42,8 +42,8 @@ class Bundle:
     """A package and what it needs, unpacked into one tree."""
 
     package: str
-    # The package only points at the one that is wanted, which is taken without its dependencies.
-    meta: bool = False
+    # If given, only those of its dependencies whose names start so.
+    only: tuple[str, ...] = ()
     # Patterns of directories that no guest uses, and of the exceptions to them.
     drop: tuple[str, ...] = ("usr/share/doc", "usr/share/man", "usr/share/locale")
     keep: tuple[str, ...] = ()
@@ -107,20 +107,21 @@ class _Apt:
         self._get("Reading the package lists", "update")
 
     def download(self, bundle: Bundle) -> list[Path]:
-        if bundle.meta:
-            request = ["download", self._first_dependency(bundle.package)]
+        if bundle.only:
+            request = ["download", *self._some_dependencies(bundle)]
         else:
             request = ["install", "--download-only", "--yes", bundle.package]
-        if not self._get(f"Fetching {request[-1]}", *request):
-            raise self._error(f"apt cannot fetch {request[-1]}")
+        if not self._get(f"Fetching {bundle.package}", *request):
+            raise self._error(f"apt cannot fetch {bundle.package}")
         return sorted((self._folder / "archives").glob("*.deb"))
 
-    def _first_dependency(self, package: str) -> str:
-        argv = ["apt-cache", *self._options, "depends", "--important", package]
-        words = processes.run(argv, timeout=_QUERY_SECONDS, env=self._env).stdout.split()
-        if "Depends:" not in words:
-            raise self._error(f"apt's sources have no {package}")
-        return words[words.index("Depends:") + 1]
+    def _some_dependencies(self, bundle: Bundle) -> list[str]:
+        argv = ["apt-cache", *self._options, "depends", "--important", "--recurse", bundle.package]
+        # Each package of the closure has a line of its own, and its dependencies are indented.
+        lines = processes.run(argv, timeout=_QUERY_SECONDS, env=self._env).stdout.splitlines()
+        if bundle.package not in lines:
+            raise self._error(f"apt's sources have no {bundle.package}")
+        return [line for line in lines if line.startswith(bundle.only)]
 
     def _get(self, label: str, *arguments: str) -> bool:
         """Runs apt-get, which has time-outs of its own, and shows its progress."""

@@ -1,19 +1,22 @@
 """A QEMU guest as a lab: a stock kernel, emulated persistent memory, and real file systems."""
 
+import re
 import shlex
+import syslog
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ctfs_harness import processes, progress
 from ctfs_harness.errors import CannotRunError
-from ctfs_harness.lab import kvm, parts, qemu
+from ctfs_harness.lab import kvm, module, parts, qemu
 from ctfs_harness.lab.base import FileSystem, Finished
 from ctfs_harness.lab.initramfs import Initramfs
 from ctfs_harness.lab.kernel import Kernel
 from ctfs_harness.lab.programs import Program
 from ctfs_harness.sizes import format_size
+from ctfs_harness.sources import Tree
 
 PM_DEVICE = "/dev/pmem0"
 
@@ -37,6 +40,10 @@ class Kit:
     @property
     def lab_name(self) -> str:
         return f"vm-{self.accelerator}"
+
+    def with_ctk(self, ref_impl: Tree | None = None) -> "Kit":
+        """A kit whose guests load the ctk module, built from `ref_impl` or the shipped one."""
+        return replace(self, modules={**self.modules, "ctk": module.build(self.kernel, ref_impl)})
 
 
 class Guest:
@@ -74,6 +81,16 @@ class Guest:
         self._mounted[folder] = filesystem
         return folder
 
+    def device(self) -> str:
+        if self._mounted.pop(_PM_DIRECTORY, None):
+            self.check("umount", _PM_DIRECTORY)
+        return PM_DEVICE
+
+    def kernel_complaints(self) -> list[str]:
+        """The warnings and worse that the kernel has logged since it was ready."""
+        lines = re.findall(r"^<(\d+)>(.*)", self.check("dmesg", "-r"), re.MULTILINE)
+        return [text for priority, text in lines if int(priority) % 8 <= syslog.LOG_WARNING]
+
     def run(self, program: Path, arguments: Sequence[str], timeout: float) -> Finished:
         return self.shell.run(shlex.join(["exec", f"/bin/{program.name}", *arguments]), timeout)
 
@@ -85,14 +102,23 @@ class Guest:
         return done.stdout
 
 
-def prepare(filesystems: Sequence[FileSystem], accelerator: str = "auto") -> Kit:
-    """Fetches what a guest with these file systems lacks, and chooses between KVM and TCG."""
+def prepare(
+    filesystems: Sequence[FileSystem], accelerator: str = "auto", series: str | None = None
+) -> Kit:
+    """Fetches what a guest with these file systems lacks, and chooses between KVM and TCG.
+
+    `series` is one of parts.KERNELS. Without it, the kernel is the user's or Debian's usual one.
+    """
     if accelerator == "kvm" and not kvm.is_accessible():
         raise CannotRunError("KVM was asked for, but /dev/kvm is missing or not yours to use")
     tools = sorted({filesystem.mkfs[0] for filesystem in filesystems if filesystem.mkfs})
-    found = parts.gather([parts.KERNEL, parts.QEMU, parts.BUSYBOX, *tools])
+    found = parts.gather([parts.KERNEL, parts.QEMU, parts.BUSYBOX, *tools], series)
     emulator, busybox = found[parts.QEMU], found[parts.BUSYBOX]
     kernel = Kernel.open(found[parts.KERNEL].path)
+    if series and not kernel.release.startswith(f"{series}."):
+        raise CannotRunError(
+            f"Linux {series} was asked for, but {kernel.image} is {kernel.release}"
+        )
     if accelerator != "tcg":
         works = kvm.works(emulator, kernel, busybox, try_again=accelerator == "kvm")
         if accelerator == "kvm" and not works:
@@ -105,10 +131,27 @@ def prepare(filesystems: Sequence[FileSystem], accelerator: str = "auto") -> Kit
 
 @contextmanager
 def boot(
-    kit: Kit, *, ram: int, pm: int, programs: Sequence[Path] = (), cpus: int = 1
+    kit: Kit,
+    *,
+    ram: int = qemu.LOW_MEMORY,
+    pm: int,
+    programs: Sequence[Path] = (),
+    cpus: int = 1,
+    pm_file: Path | None = None,
+    counts_instructions: bool = False,
 ) -> Iterator[Guest]:
-    """A guest that lives until the block ends. This machine's `programs` are in its /bin."""
-    machine = qemu.Machine(kit.qemu, kit.kernel, kit.accelerator, ram, pm, cpus)
+    """A guest that lives until the block ends. This machine's `programs` are in its /bin.
+
+    `pm` is rounded up to a multiple of 128 MiB. `pm_file` is made, or lengthened, to that size.
+    """
+    if counts_instructions:
+        kit = replace(kit, accelerator="tcg")
+    if pm_file:
+        with pm_file.open("ab") as file:
+            file.truncate(max(file.tell(), qemu.whole_sections(pm)))
+    machine = qemu.Machine(
+        kit.qemu, kit.kernel, kit.accelerator, ram, pm, cpus, pm_file, counts_instructions
+    )
     initramfs = Initramfs(kit.busybox)
     initramfs.add_modules(kit.modules)
     for name, program in {**kit.tools, **{path.name: Program(path) for path in programs}}.items():
@@ -118,6 +161,7 @@ def boot(
         with progress.status(f"Booting Linux {kit.kernel.release} ({kit.lab_name})"):
             shell = stack.enter_context(qemu.start(machine, initramfs.archive(), _BOOT_SECONDS))
             _await_pm(shell, kit.kernel)
+            shell.run("dmesg -c >/tmp/boot.log", _SETUP_SECONDS)
         yield Guest(kit.lab_name, machine, shell)
 
 

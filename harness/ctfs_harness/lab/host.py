@@ -37,6 +37,9 @@ class Host:
             raise CannotRunError(f"{filesystem.type} on persistent memory needs a guest")
         return str(self._tmpfs)
 
+    def device(self) -> str:
+        raise CannotRunError("only a guest has a PM device")
+
     def run(self, program: Path, arguments: Sequence[str], timeout: float) -> Finished:
         with subprocess.Popen(
             [program, *arguments],

@@ -3,7 +3,8 @@
 #
 #   guest  ready
 #   host   SECONDS COMMAND          a shell command, in base64
-#   guest  CODE OUT ERR             its exit code, and the sizes of its two outputs, which follow
+#   guest  ...                      whatever the command itself writes to the port
+#   guest  \036CODE OUT ERR         its exit code, and the sizes of its two outputs, which follow
 #
 # If this script ends, the kernel panics and QEMU exits.
 set -e
@@ -26,6 +27,6 @@ while read -r seconds encoded <&3; do
 	code=0
 	timeout -s KILL "$seconds" sh -c "$(echo "$encoded" | base64 -d)" \
 		</dev/null >/tmp/.out 2>/tmp/.err 3>&- || code=$?
-	echo "$code" $(stat -c %s /tmp/.out /tmp/.err) >&3
+	printf '\036%s %s %s\n' "$code" $(stat -c %s /tmp/.out /tmp/.err) >&3
 	cat /tmp/.out /tmp/.err >&3
 done

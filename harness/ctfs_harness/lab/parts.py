@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ctfs_harness.errors import CannotRunError, InputError
@@ -22,19 +22,26 @@ class Part:
     prefer_installed: bool = True
 
 
-_KERNEL = Bundle(
-    "linux-image-amd64",
-    meta=True,
-    drop=("usr/share", "**/kernel/sound", "**/kernel/drivers/*"),
-    keep=tuple(f"**/kernel/drivers/{name}" for name in ("dax", "nvdimm", "virtio")),
-)
+def _kernel(package: str) -> Bundle:
+    return Bundle(
+        package,
+        only=("linux-image-",),
+        drop=("usr/share", "**/kernel/sound", "**/kernel/drivers/*"),
+        keep=tuple(f"**/kernel/drivers/{name}" for name in ("dax", "nvdimm", "virtio")),
+    )
+
+
+# As Debian 12 names them.
+KERNELS = {"6.1": _kernel("linux-image-amd64"), "6.12": _kernel("linux-image-6.12-amd64")}
 
 KERNEL, QEMU, BUSYBOX = "kernel", "qemu-system-x86_64", "busybox"
 
 PARTS = {
     part.name: part
     for part in (
-        Part(KERNEL, "CTFS_HARNESS_KERNEL", _KERNEL, "boot/vmlinuz-*", prefer_installed=False),
+        Part(
+            KERNEL, "CTFS_HARNESS_KERNEL", KERNELS["6.1"], "boot/vmlinuz-*", prefer_installed=False
+        ),
         Part(QEMU, "CTFS_HARNESS_QEMU", Bundle("qemu-system-x86"), f"usr/bin/{QEMU}"),
         Part(
             BUSYBOX,
@@ -44,6 +51,7 @@ PARTS = {
             prefer_installed=False,
         ),
         Part("mke2fs", "CTFS_HARNESS_MKE2FS", Bundle("e2fsprogs"), "**/sbin/mke2fs"),
+        Part("mkfs.xfs", "CTFS_HARNESS_MKFS_XFS", Bundle("xfsprogs"), "**/sbin/mkfs.xfs"),
     )
 }
 
@@ -69,9 +77,10 @@ def locate(part: Part) -> Program | None:
     raise CannotRunError(f"{part.bundle.tree} is damaged; delete it, and it is fetched again")
 
 
-def gather(names: Iterable[str]) -> Mapping[str, Program]:
-    """The parts `names`, fetched where they are not at hand."""
-    parts = [PARTS[name] for name in names]
+def gather(names: Iterable[str], series: str | None = None) -> Mapping[str, Program]:
+    """The parts `names`, fetched where they are not at hand. `series` is one of KERNELS."""
+    table = {**PARTS, KERNEL: replace(PARTS[KERNEL], bundle=KERNELS[series])} if series else PARTS
+    parts = [table[name] for name in names]
     try:
         debian.fetch([part.bundle for part in parts if not locate(part)])
     except CannotRunError as error:

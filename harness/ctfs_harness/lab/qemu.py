@@ -7,13 +7,15 @@ anonymous memory files, and QEMU dies with its parent, so nothing can be left be
 import base64
 import math
 import os
+import re
 import signal
 import socket
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from ctfs_harness.errors import CannotRunError
@@ -29,6 +31,7 @@ _SECTION = 128 << 20  # Linux adds memory, PM too, in sections.
 # Told that `rep movsb` is fast, the kernel copies with it, and TCG emulates that a byte at a time.
 # It would slow the reads of kernel file systems, and not those of a library.
 _PROCESSORS = {"kvm": "max", "tcg": "max,erms=off,fsrm=off"}
+_REPLY = re.compile(rb"\x1e(\d+) (\d+) (\d+)\n")
 _REPLY_SECONDS = 60
 _SHELL_SIGNAL_BASE = 128
 
@@ -41,6 +44,8 @@ class Machine:
     ram: int = LOW_MEMORY
     pm: int = 0
     cpus: int = 1
+    pm_file: Path | None = None  # holds the PM, which then outlives the guest
+    counts_instructions: bool = False  # each takes one nanosecond of the guest's clock; TCG only
 
     def argv(self) -> list[str]:
         """The PM is the top of the guest's memory, which `memmap` turns into /dev/pmem0."""
@@ -64,6 +69,8 @@ class Machine:
                 "-m",
                 f"{(ram + pm) >> 20}M",
             ),
+            *(_file_backed(ram, pm, self.pm_file) if self.pm_file else ()),
+            *(("-icount", "shift=0,sleep=off") if self.counts_instructions else ()),
             *("-kernel", str(self.kernel.image), "-append", command_line),
         ]
 
@@ -73,6 +80,16 @@ class Machine:
         return {**os.environ, "QEMU_MODULE_DIR": f"{self.qemu.tree}/usr/lib/x86_64-linux-gnu/qemu"}
 
 
+def _file_backed(ram: int, pm: int, file: Path) -> list[str]:
+    """NUMA nodes lie one after the other, so a second one puts the file at the top of memory."""
+    path = str(file.absolute()).replace(",", ",,")
+    return [
+        *("-object", f"memory-backend-ram,id=ram,size={ram}"),
+        *("-object", f"memory-backend-file,id=pm,size={pm},share=on,mem-path={path}"),
+        *("-numa", "node,memdev=ram", "-numa", "node,memdev=pm"),
+    ]
+
+
 def whole_sections(size: int) -> int:
     return -(-size // _SECTION) * _SECTION
 
@@ -80,24 +97,50 @@ def whole_sections(size: int) -> int:
 class Shell:
     """Runs commands in a guest that has booted."""
 
-    def __init__(self, line: socket.socket, logs: tuple[int, ...]) -> None:
-        self._line, self._logs = line, logs
+    def __init__(
+        self, process: "subprocess.Popen[bytes]", line: socket.socket, logs: tuple[int, ...]
+    ) -> None:
+        self._process, self._line, self._logs = process, line, logs
         self._replies = line.makefile("rb")
         self._lost: LabLostError | None = None
 
     def close(self) -> None:
         self._replies.close()
 
+    def kill(self) -> None:
+        """Cuts the guest's power. Any thread may call this, also while a command runs."""
+        self._process.kill()
+        self._process.wait()
+
     def wait_until_ready(self, timeout: float) -> None:
         with self._exchange("while it booted", timeout):
             if self._replies.readline() != b"ready\n":
                 raise EOFError
 
-    def run(self, command: str, timeout: float) -> Finished:
+    def run(
+        self, command: str, timeout: float, on_line: Callable[[str], object] | None = None
+    ) -> Finished:
+        """Runs a shell command. With `on_line`, its standard output goes there as it comes.
+
+        If the guest ends first, every whole line that left it is delivered before LabLostError.
+        """
         seconds, started = math.ceil(timeout), time.monotonic()
-        with self._exchange("during a command", seconds + _REPLY_SECONDS):
-            self._line.sendall(b"%d %s\n" % (seconds, base64.b64encode(command.encode())))
-            code, out_size, err_size = map(int, self._replies.readline().split())
+        exchange = partial(self._exchange, "during a command", seconds + _REPLY_SECONDS)
+        script = f"exec >/dev/ttyS1\n{command}" if on_line else command
+        with exchange():
+            self._line.sendall(b"%d %s\n" % (seconds, base64.b64encode(script.encode())))
+        reply = None
+        while not reply:
+            with exchange():
+                line = self._replies.readline()
+                if not line.endswith(b"\n"):
+                    raise EOFError
+            reply = _REPLY.search(line)
+            text = line[: reply.start()] if reply else line[:-1]
+            if on_line and (text or not reply):
+                on_line(text.decode(errors="replace"))
+        code, out_size, err_size = map(int, reply.groups())
+        with exchange():
             output = self._replies.read(out_size + err_size)
             if len(output) < out_size + err_size:
                 raise EOFError
@@ -122,7 +165,7 @@ class Shell:
         self._line.settimeout(timeout)
         try:
             yield
-        except (OSError, EOFError, ValueError) as error:
+        except (OSError, EOFError) as error:
             hung = isinstance(error, TimeoutError)
             what = f"gave no answer for {timeout:g} s" if hung else "stopped"
             lines = [line for line in self.log().splitlines() if line.strip()]
@@ -159,7 +202,7 @@ def start(machine: Machine, initramfs: bytes, timeout: float) -> Iterator[Shell]
         stack.callback(process.wait)
         stack.callback(process.kill)
         theirs.close()  # From here on, the end of QEMU is the end of the line.
-        shell = Shell(ours, (console, messages))
+        shell = Shell(process, ours, (console, messages))
         stack.callback(shell.close)
         shell.wait_until_ready(timeout)
         yield shell
