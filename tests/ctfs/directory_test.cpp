@@ -15,12 +15,12 @@ std::string name_of(int number, size_t len = 0)
 	return name;
 }
 
-void add_name(const MemoryFs &t, const std::string &name)
+void add_name(const NewFs &t, const std::string &name)
 {
 	ASSERT_EQ(ctu_link(t.fs, "/file", ("/d/" + name).c_str()), 0) << name;
 }
 
-std::vector<std::string> list_rest(const MemoryFs &t, int fd)
+std::vector<std::string> list_rest(const NewFs &t, int fd)
 {
 	std::vector<std::string> names;
 	ctu_dirent entry = {};
@@ -30,7 +30,7 @@ std::vector<std::string> list_rest(const MemoryFs &t, int fd)
 	return names;
 }
 
-int open_empty_directory(const MemoryFs &t)
+int open_empty_directory(const NewFs &t)
 {
 	t.put("/file");
 	EXPECT_EQ(ctu_mkdir(t.fs, "/d", 0755), 0);
@@ -39,7 +39,7 @@ int open_empty_directory(const MemoryFs &t)
 
 void fill_list_and_empty(uint64_t image, int count, size_t longest)
 {
-	MemoryFs t(image);
+	NewFs t(image);
 	int fd = open_empty_directory(t);
 	const uint64_t fresh = t.space().f_bfree;
 	std::set<std::string> expected = {".", ".."};
@@ -78,7 +78,7 @@ TEST(SlowDirectory, HoldsAMillionNames)
 
 TEST(Directory, AListingSeesEachLastingEntryOnceWhileBucketsSplit)
 {
-	MemoryFs t(32 * MiB);
+	NewFs t(32 * MiB);
 	int fd = open_empty_directory(t);
 	std::map<std::string, int> seen;
 	ctu_dirent entry = {};
@@ -102,7 +102,7 @@ TEST(Directory, AListingSeesEachLastingEntryOnceWhileBucketsSplit)
 
 TEST(Directory, ACookieOutlivesItsEntryAndTheMount)
 {
-	MemoryFs t(4 * MiB);
+	NewFs t(4 * MiB);
 	int fd = open_empty_directory(t);
 	ctu_dirent entry = {};
 
@@ -123,7 +123,7 @@ TEST(Directory, ACookieOutlivesItsEntryAndTheMount)
 
 TEST(Directory, RenameFindsItsOldEntryAfterTheSplitThatItCauses)
 {
-	MemoryFs t(4 * MiB);
+	NewFs t(4 * MiB);
 	int fd = open_empty_directory(t);
 
 	for (int i = 0; i < 300; i++) {
@@ -139,7 +139,7 @@ TEST(Directory, RenameFindsItsOldEntryAfterTheSplitThatItCauses)
 
 TEST(Path, FollowsFortyLinksAndNoMore)
 {
-	MemoryFs t(4 * MiB);
+	NewFs t(4 * MiB);
 	struct stat status = {};
 
 	t.put(name_of(0));

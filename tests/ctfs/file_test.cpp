@@ -7,7 +7,7 @@ namespace {
 
 TEST(File, LiesInTheSmallestAlignedPartitionGrowingAndShrinking)
 {
-	MemoryFs t(16 * MiB);
+	NewFs t(16 * MiB);
 	int fd = t.open("/f");
 	const uint64_t fresh = t.space().f_bfree;
 	auto resize = [&](uint64_t size, int level) {
@@ -32,7 +32,7 @@ TEST(File, LiesInTheSmallestAlignedPartitionGrowingAndShrinking)
 
 TEST(File, KeepsItsPhysicalPagesWhenItOutgrowsItsPartition)
 {
-	MemoryFs t(48 * MiB);
+	NewFs t(48 * MiB);
 	int fd = t.open("/f");
 	std::vector<int64_t> physical;
 	int moves = 0;
@@ -54,7 +54,7 @@ TEST(File, KeepsItsPhysicalPagesWhenItOutgrowsItsPartition)
 
 TEST(File, ASmallOneTakesOnlyItsPagesAndAHoleTakesNone)
 {
-	MemoryFs t(16 * MiB);
+	NewFs t(16 * MiB);
 	int fd = t.open("/f");
 
 	for (uint64_t size : {1 * KiB, 4 * KiB + 1, 300 * KiB, 2 * MiB}) {
@@ -72,7 +72,7 @@ TEST(File, ASmallOneTakesOnlyItsPagesAndAHoleTakesNone)
 TEST(File, ALargeOneGetsHugePagesUnlessTheyAreOff)
 {
 	for (uint32_t flags : {0U, CTU_MOUNT_NO_HUGE_PAGES}) {
-		MemoryFs t(16 * MiB, CTU_SYNC, flags);
+		NewFs t(16 * MiB, CTU_SYNC, flags);
 		int fd = t.open("/f");
 
 		t.write(fd, 0, pattern(1, 2 * MiB));
@@ -88,7 +88,7 @@ TEST(File, ALargeOneGetsHugePagesUnlessTheyAreOff)
 
 TEST(File, StrictModeSwapsLongOverwritesAndLogsShortOnes)
 {
-	MemoryFs t(16 * MiB, CTU_STRICT);
+	NewFs t(16 * MiB, CTU_STRICT);
 	int fd = t.open("/f");
 	std::string expected = pattern(1, 64 * KiB);
 	auto overwrite_moves_page = [&](uint64_t len) {
@@ -109,7 +109,7 @@ TEST(File, StrictModeSwapsLongOverwritesAndLogsShortOnes)
 
 TEST(File, StopsAtTheLargestPartition)
 {
-	MemoryFs t(4 * MiB);
+	NewFs t(4 * MiB);
 	int fd = t.open("/f");
 
 	EXPECT_EQ(ctu_pwrite(t.fs, fd, "abc", 3, 64 * GiB - 2), 2);
@@ -125,7 +125,7 @@ TEST(File, StopsAtTheLargestPartition)
 	EXPECT_EQ(t.problems(), "");
 }
 
-TEST(File, AnImageAbove256GiBHasL9Files)
+TEST(LargeImage, HasL9Files)
 {
 	MemoryFs t(257 * GiB);
 	int fd = t.open("/f");
@@ -142,7 +142,7 @@ TEST(File, AnImageAbove256GiBHasL9Files)
 
 TEST(FullImage, RefusesWritesWholeAndStillTruncatesAndUnlinks)
 {
-	MemoryFs t(8 * MiB, CTU_STRICT);
+	NewFs t(8 * MiB, CTU_STRICT);
 	const struct statfs fresh = t.space();
 	const std::string kept = pattern(7, 2 * MiB), block = pattern(8, page);
 	int fd = t.open("/kept"), filler = t.open("/filler"), empty = t.open("/empty");
@@ -171,7 +171,7 @@ TEST(FullImage, RefusesWritesWholeAndStillTruncatesAndUnlinks)
 
 TEST(FullImage, RunsOutOfInodesCleanly)
 {
-	MemoryFs t(MiB);
+	NewFs t(MiB);
 	const uint64_t inodes = t.space().f_ffree;
 
 	for (uint64_t i = 0; i < inodes; i++)
@@ -188,7 +188,7 @@ TEST(FullImage, RunsOutOfInodesCleanly)
 /* Enough files of mixed levels to fill several L3s of each kind, and to empty them again. */
 TEST(Partitions, SplitAndMergeUnderRandomResizing)
 {
-	MemoryFs t(32 * MiB);
+	NewFs t(32 * MiB);
 	const uint64_t fresh = t.space().f_bfree;
 	std::mt19937_64 random = seeded(3);
 	const int files = 1500;
@@ -213,7 +213,7 @@ TEST(Partitions, SplitAndMergeUnderRandomResizing)
 
 TEST(Descriptors, AreTheLowestFreeAndRunOut)
 {
-	MemoryFs t(MiB);
+	NewFs t(MiB);
 
 	for (int fd = 0; fd < CTU_OPEN_MAX; fd++)
 		ASSERT_EQ(ctu_open(t.fs, "/", O_RDONLY, 0), fd);
@@ -225,7 +225,7 @@ TEST(Descriptors, AreTheLowestFreeAndRunOut)
 
 TEST(Times, KeepNanosecondsBefore1970AndAreClamped)
 {
-	MemoryFs t(MiB);
+	NewFs t(MiB);
 	int fd = t.open("/f");
 	const timespec times[2] = {{-5, 7}, {INT64_MAX, 7}};
 

@@ -151,23 +151,34 @@ inline const ctu_env *seeded_env()
 	return &env;
 }
 
-/* A new file system in memory, mounted as user 0. */
+/* A new file system in memory, or else on the device @on, mounted as user 0. */
 class MemoryFs : public Calls {
 public:
-	explicit MemoryFs(uint64_t size, uint32_t mode = CTU_SYNC, uint32_t flags = 0) : image(size)
+	explicit MemoryFs(uint64_t size, uint32_t mode = CTU_SYNC, uint32_t flags = 0,
+			  const char *on = nullptr)
+		: image(on ? page : size), device(on)
 	{
+		static const ctu_identity root = {};
 		ctu_mkfs_options mkfs = {};
 
 		mkfs.size = size;
+		mkfs.flags = CTU_MKFS_FORCE;
 		mkfs.env = options.env = seeded_env();
+		mkfs.owner = options.identity = &root;
 		options.mode = mode;
 		options.flags = flags;
-		if (ctu_mkfs_memory(image.data, &mkfs, nullptr) || mount())
-			throw std::runtime_error("cannot make a file system");
+		if ((device ? ctu_mkfs(device, &mkfs, &error)
+			    : ctu_mkfs_memory(image.data, &mkfs, &error)) ||
+		    mount())
+			throw std::runtime_error(error.message);
 	}
 	~MemoryFs() { crash(); }
 
-	int mount() { return ctu_mount_memory(image.data, image.size, &options, &fs, &error); }
+	int mount()
+	{
+		return device ? ctu_mount(device, &options, &fs, &error)
+			      : ctu_mount_memory(image.data, image.size, &options, &fs, &error);
+	}
 
 	void crash()
 	{
@@ -177,11 +188,27 @@ public:
 	}
 
 	Memory image;
+	const char *device;
 	ctu_mount_options options = {};
 	ctu_error error = {};
 };
 
-/* A mount of an image file. */
+/* The PM device that a guest's tests may erase; they then use the kmod back end. Else null. */
+inline const char *test_device()
+{
+	return getenv("CTFS_TEST_DEVICE");
+}
+
+/* A new file system on the back end under test. */
+class NewFs : public MemoryFs {
+public:
+	explicit NewFs(uint64_t size, uint32_t mode = CTU_SYNC, uint32_t flags = 0)
+		: MemoryFs(size, mode, flags, test_device())
+	{
+	}
+};
+
+/* A mount of an image file or device. */
 class FileFs : public Calls {
 public:
 	explicit FileFs(const std::string &path, uint32_t mode = CTU_SYNC)
@@ -197,14 +224,15 @@ public:
 	~FileFs() { EXPECT_EQ(ctu_unmount(fs), 0); }
 };
 
-/* A path for an image, in a folder that goes with the test. */
+/* A path for an image, in a folder that goes with the test; or else @device. */
 class ImageFile {
 public:
-	ImageFile() : folder(testing::TempDir() + "ctfs-test-XXXXXX")
+	explicit ImageFile(const char *device = nullptr)
+		: folder(testing::TempDir() + "ctfs-test-XXXXXX")
 	{
 		if (!mkdtemp(folder.data()))
 			throw std::runtime_error("cannot make " + folder);
-		path = folder + "/image";
+		path = device ? device : folder + "/image";
 	}
 	ImageFile(const ImageFile &) = delete;
 	~ImageFile()

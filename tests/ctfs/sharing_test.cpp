@@ -73,7 +73,7 @@ bool plausible(int result)
 
 TEST(Threads, LeaveASoundTreeAfterRacingOnTheSameNames)
 {
-	MemoryFs t(32 * MiB, CTU_STRICT);
+	NewFs t(32 * MiB, CTU_STRICT);
 
 	/* More threads than log slots. */
 	in_threads(6, [&](int thread) {
@@ -87,7 +87,7 @@ TEST(Threads, LeaveASoundTreeAfterRacingOnTheSameNames)
 
 TEST(Threads, AppendWholeRecordsThroughOneDescriptor)
 {
-	MemoryFs t(32 * MiB);
+	NewFs t(32 * MiB);
 	int fd = t.open("/log", O_RDWR | O_CREAT | O_APPEND);
 	const size_t record = 1000;
 	int counts[4] = {};
@@ -107,9 +107,9 @@ TEST(Threads, AppendWholeRecordsThroughOneDescriptor)
 
 TEST(Processes, ShareFilesAndKeepAnOpenOneAlive)
 {
-	ImageFile image;
+	ImageFile image(test_device());
 
-	ASSERT_EQ(image.mkfs(4 * MiB), 0);
+	ASSERT_EQ(image.mkfs(4 * MiB, CTU_MKFS_FORCE), 0);
 	FileFs first(image.path);
 	const uint64_t fresh = first.space().f_bfree;
 	{
@@ -125,6 +125,14 @@ TEST(Processes, ShareFilesAndKeepAnOpenOneAlive)
 }
 
 constexpr size_t versioned_size = 50 * KiB;
+
+std::atomic<uint64_t> *shared_counter()
+{
+	void *memory =
+		mmap(nullptr, page, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+
+	return new (memory) std::atomic<uint64_t>(0);
+}
 
 /* Writes version after version of /versioned, among other calls, and says which have returned. */
 [[noreturn]] void write_until_killed(const std::string &path, uint64_t seed,
@@ -150,13 +158,11 @@ constexpr size_t versioned_size = 50 * KiB;
 
 TEST(Processes, GoOnWhenOneIsKilledInsideACall)
 {
-	void *shared =
-		mmap(nullptr, page, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-	auto *acknowledged = new (shared) std::atomic<uint64_t>(0);
+	std::atomic<uint64_t> *acknowledged = shared_counter();
 	std::mt19937_64 random = seeded(5);
-	ImageFile image;
+	ImageFile image(test_device());
 
-	ASSERT_EQ(image.mkfs(32 * MiB), 0);
+	ASSERT_EQ(image.mkfs(32 * MiB, CTU_MKFS_FORCE), 0);
 	{
 		FileFs survivor(image.path, CTU_STRICT);
 
@@ -167,8 +173,10 @@ TEST(Processes, GoOnWhenOneIsKilledInsideACall)
 
 			if (!child)
 				write_until_killed(image.path, round, acknowledged);
-			while (*acknowledged == before)
+			while (*acknowledged == before) {
 				ASSERT_EQ(waitpid(child, &status, WNOHANG), 0);
+				usleep(100);
+			}
 			for (uint64_t calls = random() % 300; calls; calls--)
 				EXPECT_PRED1(plausible, random_call(survivor.fs, random));
 			kill(child, SIGKILL);
@@ -183,7 +191,33 @@ TEST(Processes, GoOnWhenOneIsKilledInsideACall)
 	/* The last unmount has reclaimed all that the dead left, so fsck has no recovery to run. */
 	EXPECT_EQ(image.fsck(), 0) << image.error.message;
 	EXPECT_EQ(image.census.recovered, 0U);
-	munmap(shared, page);
+}
+
+TEST(Processes, AReaderNeverSeesAMixedOrStaleOverwrite)
+{
+	std::atomic<uint64_t> *acknowledged = shared_counter();
+	ImageFile image(test_device());
+	int status = 0;
+
+	ASSERT_EQ(image.mkfs(32 * MiB, CTU_MKFS_FORCE), 0);
+	FileFs reader(image.path);
+	int fd = reader.open("/versioned");
+	reader.write(fd, 0, std::string(versioned_size, '\0'));
+
+	pid_t writer = fork();
+	if (!writer)
+		write_until_killed(image.path, 0, acknowledged);
+	for (uint64_t reads = 0; *acknowledged < 300 || reads < 300; reads++) {
+		const uint64_t oldest = *acknowledged;
+		const std::string found = reader.read(fd, 0, versioned_size);
+		const uint64_t newest = *acknowledged + 1;
+
+		EXPECT_TRUE(found == std::string(versioned_size, found[0]));
+		EXPECT_LE(static_cast<uint8_t>(found[0] - oldest), newest - oldest);
+		ASSERT_EQ(waitpid(writer, &status, WNOHANG), 0);
+	}
+	kill(writer, SIGKILL);
+	EXPECT_EQ(waitpid(writer, &status, 0), writer);
 }
 
 } // namespace

@@ -1,0 +1,355 @@
+// SPDX-License-Identifier: MIT
+/* The module through its ioctls and mappings. It erases CTFS_TEST_DEVICE: run it in a guest only.
+ */
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include <atomic>
+#include <csignal>
+#include <functional>
+
+#include "ctk/format.h"
+#include "kmod/ctk_ioctl.h"
+#include "rig.h"
+
+namespace {
+
+constexpr uint64_t image_size = 16 * MiB, range_size = 1024 * GiB, flag_at = 900 * GiB;
+
+struct Fd {
+	explicit Fd(int fd) : number(fd) {}
+	Fd(const Fd &) = delete;
+	~Fd() { close(number); }
+	int number;
+};
+
+int call(int fd, unsigned long command, void *argument)
+{
+	int result = ioctl(fd, command, argument);
+
+	return result < 0 ? -errno : result;
+}
+
+int attach(const char *path, int flags = O_RDWR, std::string *why = nullptr)
+{
+	Fd device(open(path, flags)), control(open(CTK_CONTROL_PATH, O_RDWR));
+	ctk_ioc_attach request = {};
+
+	request.fd = device.number;
+	int result = call(control.number, CTK_IOC_ATTACH, &request);
+	if (why)
+		*why = request.why.text;
+	return result;
+}
+
+/* Writes an empty address space to the device, after @damage to its first pages. */
+void format(const std::function<void(uint64_t *)> &damage = [](uint64_t *) {})
+{
+	const uint8_t uuid[CTK_UUID_SIZE] = {};
+	Memory start(4 * page);
+
+	ASSERT_NE(test_device(), nullptr) << "CTFS_TEST_DEVICE names no PM device";
+	Fd device(open(test_device(), O_RDWR | O_EXCL));
+	ASSERT_EQ(ctk_format(start.data, image_size, uuid), 0);
+	damage(reinterpret_cast<uint64_t *>(start.data));
+	ASSERT_EQ(pwrite(device.number, start.data, start.size, 0),
+		  static_cast<ssize_t>(start.size));
+}
+
+/* One process's attachment, with the whole range mapped. */
+struct Range {
+	Range()
+		: fd(attach(test_device())),
+		  base(static_cast<char *>(map(0, range_size, PROT_READ | PROT_WRITE)))
+	{
+		if (base == MAP_FAILED)
+			throw std::runtime_error("cannot attach and map");
+	}
+	~Range() { munmap(base, range_size); }
+
+	void *map(uint64_t offset, uint64_t len, int access, int sharing = MAP_SHARED) const
+	{
+		return mmap(nullptr, len, access, sharing, fd.number, offset);
+	}
+	volatile uint64_t &word(uint64_t addr) const
+	{
+		return *reinterpret_cast<volatile uint64_t *>(base + addr);
+	}
+	int back(uint64_t addr, uint64_t len, uint32_t flags = CTK_ZERO,
+		 bool prefault = false) const
+	{
+		ctk_ioc_range range = {addr, len / page, flags, 0,
+				       prefault ? reinterpret_cast<uintptr_t>(base + addr) : 0};
+
+		return call(fd.number, CTK_IOC_BACK, &range);
+	}
+	int release(uint64_t addr, uint64_t len) const
+	{
+		ctk_ioc_range range = {addr, len / page, 0, 0, 0};
+
+		return call(fd.number, CTK_IOC_RELEASE, &range);
+	}
+	int64_t swap(uint64_t a, uint64_t b, uint64_t len, uint64_t flag = CTK_NO_FLAG) const
+	{
+		ctk_ioc_pswap request = {a, b, len / page, flag, 0, 0, 0};
+		int err = call(fd.number, CTK_IOC_PSWAP, &request);
+
+		return err ? err : static_cast<int64_t>(request.pairs);
+	}
+	ctk_ioc_info info() const
+	{
+		ctk_ioc_info found = {};
+
+		EXPECT_EQ(call(fd.number, CTK_IOC_INFO, &found), 0);
+		return found;
+	}
+	int check() const
+	{
+		ctk_ioc_why why = {};
+
+		return call(fd.number, CTK_IOC_CHECK, &why);
+	}
+
+	Fd fd;
+	char *base;
+};
+
+/* The wait status of a child that runs @body, and exits with 0 if that returns true. */
+int status_of(const std::function<bool()> &body)
+{
+	pid_t child = fork();
+	int status = -1;
+
+	if (!child)
+		_exit(body() ? 0 : 1);
+	waitpid(child, &status, 0);
+	return status;
+}
+
+class Module : public testing::Test {
+	void SetUp() override { format(); }
+};
+
+TEST_F(Module, AHoleReadsAsZerosAndAStoreBacksIt)
+{
+	Range range, other;
+	const uint64_t free = range.info().free_pages;
+
+	EXPECT_EQ(range.word(5 * GiB) + other.word(5 * GiB) + range.word(range_size - 8), 0U);
+	EXPECT_EQ(range.info().free_pages, free);
+
+	ASSERT_EQ(mprotect(range.base, range_size, PROT_READ), 0);
+	ASSERT_EQ(mprotect(range.base, range_size, PROT_READ | PROT_WRITE), 0);
+	range.word(5 * GiB) = 7;
+	EXPECT_EQ(range.info().free_pages, free - 4); /* the page, and three tables */
+	EXPECT_EQ(other.word(5 * GiB), 7U);
+	EXPECT_EQ(other.word(5 * GiB + 8) + other.word(range_size - page), 0U);
+}
+
+TEST_F(Module, BackingAheadReplacesZerosThatWereMapped)
+{
+	Range range, other;
+
+	EXPECT_EQ(other.word(MiB), 0U);
+	ASSERT_EQ(range.back(0, page, CTK_ZERO | CTK_AHEAD), 0);
+	range.word(MiB) = 7;
+	EXPECT_EQ(other.word(MiB), 7U);
+}
+
+TEST_F(Module, HugePagesGetHugeMappingsAndPrefaultMakesThem)
+{
+	Range range;
+
+	ASSERT_EQ(range.back(0, 4 * MiB, CTK_ZERO, true), 0);
+	ASSERT_EQ(range.back(GiB, 2 * MiB, CTK_ZERO | CTK_NO_HUGE, true), 0);
+	for (int pass = 0; pass < 2; pass++) {
+		EXPECT_EQ(range.info().huge_mappings, 2U);
+		EXPECT_EQ(range.info().small_mappings, 512U);
+		memset(range.base, 1, 4 * MiB);
+		memset(range.base + GiB, 1, 2 * MiB);
+	}
+}
+
+TEST_F(Module, PswapAndReleaseReachEveryMapping)
+{
+	Range range, other;
+
+	ASSERT_EQ(range.back(flag_at, page), 0);
+	for (uint64_t len : {2 * MiB, page, 300 * page}) {
+		ASSERT_EQ(range.back(0, 2 * MiB), 0);
+		ASSERT_EQ(range.back(GiB, 2 * MiB), 0);
+		other.word(len - 8) = 1;
+		other.word(GiB + len - 8) = 2;
+		other.word(flag_at) = 0;
+
+		EXPECT_EQ(range.swap(0, GiB, len, flag_at),
+			  len == 2 * MiB ? 1 : int64_t(len / page));
+		EXPECT_EQ(other.word(len - 8), 2U);
+		EXPECT_EQ(other.word(GiB + len - 8), 1U);
+		EXPECT_EQ(other.word(flag_at), 1U);
+
+		ASSERT_EQ(range.release(0, len), 0);
+		EXPECT_EQ(other.word(len - 8), 0U);
+		ASSERT_EQ(range.release(0, 2 * GiB), 0);
+	}
+	EXPECT_EQ(range.check(), 0);
+}
+
+/* No lock of libctu's helps here: only the shooting down of mappings keeps old pages away. */
+TEST_F(Module, ARunningProcessNeverReadsAnOldPage)
+{
+	Range range;
+	void *shared =
+		mmap(nullptr, page, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	auto *swapped = new (shared) std::atomic<uint64_t>(0);
+	auto *seen = new (swapped + 1) std::atomic<uint64_t>(0);
+	const uint64_t rounds = 400;
+	int status = -1;
+
+	pid_t reader = fork();
+	if (!reader) {
+		for (uint64_t oldest = 0; oldest < rounds; *seen = oldest) {
+			oldest = *swapped;
+			if (range.word(0) < oldest || range.word(2 * MiB - 8) < oldest)
+				_exit(1);
+		}
+		_exit(0);
+	}
+	for (uint64_t round = 1; round <= rounds && !waitpid(reader, &status, WNOHANG); round++) {
+		EXPECT_EQ(range.back(GiB, 2 * MiB, round % 3 ? 0 : CTK_NO_HUGE), 0);
+		range.word(GiB) = range.word(GiB + 2 * MiB - 8) = round;
+		EXPECT_EQ(range.swap(0, GiB, 2 * MiB), 1);
+		*swapped = round;
+		EXPECT_EQ(range.release(GiB, 2 * MiB), 0);
+		for (int patience = 0; *seen < round && patience < 100; patience++)
+			usleep(100);
+	}
+	waitpid(reader, &status, 0);
+	EXPECT_EQ(status, 0);
+}
+
+TEST_F(Module, AFullDeviceGivesENOSPCAndAStoreToAHoleSIGBUS)
+{
+	Range range;
+	uint64_t end = 0;
+
+	EXPECT_EQ(range.back(0, image_size), -ENOSPC);
+	while (range.back(end, page, 0) == 0)
+		end += page;
+	EXPECT_EQ(range.info().free_pages, CTK_RESERVE);
+	EXPECT_EQ(range.word(end), 0U);
+
+	int status = status_of([&] {
+		range.word(end) = 1;
+		return true;
+	});
+	EXPECT_TRUE(WIFSIGNALED(status) && WTERMSIG(status) == SIGBUS) << status;
+}
+
+TEST_F(Module, RefusesBadArguments)
+{
+	Range range;
+	ctk_ioc_range huge = {0, UINT64_MAX / page + 2, 0, 0, 0}, reserved = {0, 1, 0, 1, 0};
+
+	ASSERT_EQ(range.back(0, 8 * page), 0);
+	range.word(0) = 7;
+	EXPECT_EQ(range.swap(0, page, 2 * page), -EINVAL);
+	EXPECT_EQ(range.swap(8, 4 * page, page), -EINVAL);
+	EXPECT_EQ(range.swap(0, range_size - page, 2 * page), -EINVAL);
+	EXPECT_EQ(range.swap(0, -page, 2 * page), -EINVAL);
+	for (uint64_t flag : {range_size, range_size + page, ~7UL, flag_at, 4 * page + 1, 8UL})
+		EXPECT_EQ(range.swap(0, page, page, flag), -EFAULT) << flag;
+	EXPECT_EQ(range.back(range_size, page), -EINVAL);
+	EXPECT_EQ(range.back(0, page, 1U << 20), -EINVAL);
+	EXPECT_EQ(range.release(1, page), -EINVAL);
+	EXPECT_EQ(call(range.fd.number, CTK_IOC_RELEASE, &huge), -EINVAL);
+	EXPECT_EQ(call(range.fd.number, CTK_IOC_BACK, &reserved), -EINVAL);
+	EXPECT_EQ(call(range.fd.number, CTK_IOC_PSWAP, nullptr), -EFAULT);
+	EXPECT_EQ(call(range.fd.number, CTK_IOC_ATTACH, &huge), -ENOTTY);
+	EXPECT_EQ(range.word(0), 7U);
+
+	/* Arguments that lie in the range itself, on a page that has yet to fault. */
+	EXPECT_EQ(call(range.fd.number, CTK_IOC_INFO, range.base + GiB), 0);
+	EXPECT_EQ(range.word(GiB), image_size / page);
+	EXPECT_EQ(range.check(), 0);
+}
+
+TEST_F(Module, MapsTheImageOnlyForReadingAndNothingPastIt)
+{
+	Range range;
+	auto *image = static_cast<char *>(range.map(range_size, image_size, PROT_READ));
+
+	ASSERT_NE(image, MAP_FAILED);
+	EXPECT_EQ(std::string(image, 4), "ctFS");
+	EXPECT_EQ(mprotect(image, page, PROT_READ | PROT_WRITE), -1);
+	EXPECT_EQ(mremap(image, image_size, 2 * image_size, MREMAP_MAYMOVE), MAP_FAILED);
+	EXPECT_EQ(range.map(range_size, page, PROT_READ | PROT_WRITE), MAP_FAILED);
+	EXPECT_EQ(range.map(range_size, image_size + page, PROT_READ), MAP_FAILED);
+	EXPECT_EQ(range.map(range_size - page, 2 * page, PROT_READ), MAP_FAILED);
+	EXPECT_EQ(range.map(0, page, PROT_READ, MAP_PRIVATE), MAP_FAILED);
+	munmap(image, image_size);
+}
+
+TEST_F(Module, RefusesWhatHoldsNoSoundCtfs)
+{
+	constexpr size_t root = CTK_ROOT_AT / 8;
+	const std::tuple<int, const char *, void (*)(uint64_t *)> cases[] = {
+		{EMEDIUMTYPE, "magic", [](uint64_t *words) { words[0] = 0; }},
+		{EUCLEAN, "checksum", [](uint64_t *words) { words[2]++; }},
+		{EUCLEAN, "outside the image", [](uint64_t *words) { words[root] = 8 * GiB + 1; }},
+		{EUCLEAN, "outside the image", [](uint64_t *words) { words[root] = -page + 1; }},
+		{EUCLEAN, "twice", [](uint64_t *words) { words[root] = CTK_ROOT_AT + 1; }},
+		{EUCLEAN, "twice",
+		 [](uint64_t *words) { words[root] = words[root + 512] = 3 * page + 1; }},
+		{EUCLEAN, "log", [](uint64_t *words) { words[CTK_LOG_AT / 8] = 1; }},
+	};
+	std::string why;
+
+	for (auto [err, words, damage] : cases) {
+		format(damage);
+		EXPECT_EQ(attach(test_device(), O_RDWR, &why), -err) << words;
+		EXPECT_NE(why.find(words), std::string::npos) << why;
+	}
+}
+
+TEST_F(Module, RefusesADeviceThatIsNotItsToTake)
+{
+	EXPECT_EQ(attach("/dev/null"), -ENOTBLK);
+	EXPECT_EQ(attach("/no/such/file"), -EBADF);
+	EXPECT_EQ(attach(test_device(), O_RDONLY), -EACCES);
+	Fd claimed(open(test_device(), O_RDONLY | O_EXCL));
+	EXPECT_EQ(attach(test_device()), -EBUSY);
+}
+
+TEST_F(Module, StaysLoadedAndKeepsTheDeviceWhileAMappingIsLeft)
+{
+	void *left;
+	{
+		Range range;
+
+		left = range.map(0, page, PROT_READ);
+	}
+	EXPECT_EQ(syscall(SYS_delete_module, "ctk", O_NONBLOCK) ? errno : 0, EWOULDBLOCK);
+	EXPECT_EQ(open(test_device(), O_RDONLY | O_EXCL), -1);
+	munmap(left, page);
+	EXPECT_GE(Fd(open(test_device(), O_RDONLY | O_EXCL)).number, 0);
+}
+
+TEST(KmodBackEnd, ReadsHolesWithoutSpaceAndIsNotFormattedWhileMounted)
+{
+	ASSERT_NE(test_device(), nullptr);
+	NewFs t(image_size);
+	ImageFile same(test_device());
+	int fd = t.open("/sparse");
+
+	ASSERT_EQ(ctu_ftruncate(t.fs, fd, GiB), 0);
+	const uint64_t free = t.space().f_bfree;
+	EXPECT_TRUE(t.read(fd, 12345, MiB) == std::string(MiB, '\0'));
+	EXPECT_EQ(t.space().f_bfree, free);
+	EXPECT_EQ(ctu_is_dax(t.fs), 1);
+	EXPECT_EQ(same.mkfs(image_size, CTU_MKFS_FORCE), -EBUSY);
+	EXPECT_EQ(same.fsck(), -EBUSY);
+}
+
+} // namespace

@@ -1,0 +1,173 @@
+"""The ctk module and libctu's kmod back end, in a guest with two processors."""
+
+import contextlib
+import os
+import random
+import re
+import shutil
+import subprocess
+import threading
+from pathlib import Path
+
+import pytest
+
+from ctfs_harness.lab import base, guest
+
+PROGRAMS = ["ctfs-tests", "kmod-tests", "kmod-history", "ctfs-compare", "mkfs.ctfs", "fsck.ctfs"]
+PM = 128 << 20
+DEVICE = "/dev/pmem0"
+SEED = "7"
+
+# What a guest's kernel says when the host has kept it waiting.
+HOST_WAS_BUSY = re.compile(r"hrtimer: interrupt took|clocksource: Long readout interval")
+
+# The suites of tests/ctfs that follow CTFS_TEST_DEVICE. The others never reach a back end.
+LIBCTU_SUITES = [
+    "File",
+    "FullImage",
+    "Partitions",
+    "Descriptors",
+    "Times",
+    "Directory",
+    "Path",
+    "Threads",
+    "Processes",
+]
+
+
+@pytest.fixture(scope="module")
+def programs(root):
+    """The folder of native test programs, brought up to date."""
+    build = Path(os.environ.get("CTFS_TEST_BUILD", root / "build" / "plain"))
+    if not (build / "CMakeCache.txt").exists():
+        subprocess.run(["cmake", "-GNinja", "-S", root, "-B", build, "-DCTFS_TESTS=ON"], check=True)
+    subprocess.run(["cmake", "--build", build, "--target", *PROGRAMS], check=True)
+    return build / "bin"
+
+
+def boot(programs, series="6.1", pm_file=None):
+    kit = guest.prepare([base.EXT4_DAX], series=series).with_ctk()
+    paths = [programs / name for name in PROGRAMS]
+    return guest.boot(kit, pm=PM, cpus=2, programs=paths, pm_file=pm_file)
+
+
+def run(machine, command, expect=0):
+    done = machine.shell.run(f"CTFS_TEST_DEVICE={DEVICE} {command}", 3000)
+    assert done.code == expect, f"{command}\n{done.stdout}{done.stderr}"
+    return done.stdout + done.stderr
+
+
+def run_tests(machine, program, patterns):
+    output = run(machine, f"{program} --gtest_brief=1 '--gtest_filter={':'.join(patterns)}'")
+    assert int(re.search(r"PASSED +\] (\d+) test", output)[1]) >= len(patterns)
+
+
+def on_host(programs, name, *args):
+    done = subprocess.run([programs / name, *args], capture_output=True, text=True, timeout=600)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def new_pm_file(programs, path):
+    """A file system that the host made, and free pages after it."""
+    on_host(programs, "mkfs.ctfs", path, "--size", "48M")
+    os.truncate(path, PM)
+    return path
+
+
+def check_one_format(programs, machine, pm_file):
+    """The module takes up what the host wrote, and the host what the module added."""
+    assert "checked 50 calls" in run(machine, f"kmod-history run {DEVICE} {SEED} 50")
+    copy = shutil.copy(pm_file, pm_file.with_name("copy"))
+    assert "clean." in on_host(programs, "fsck.ctfs", copy)
+    assert "checked 100 calls" in on_host(programs, "kmod-history", "check", copy, SEED)
+
+
+def check_refusals(machine):
+    mounted = machine.directory(base.EXT4_DAX)
+    run(machine, f"echo kept > {mounted}/file")
+    assert "mounted or in use" in run(machine, f"mkfs.ctfs {DEVICE} --force", expect=3)
+    assert "mounted or in use" in run(machine, f"kmod-history check {DEVICE} 0", expect=1)
+    assert "kept" in run(machine, f"cat {mounted}/file")
+
+    machine.device()
+    assert "not a ctFS image" in run(machine, f"fsck.ctfs {DEVICE}", expect=2)
+    assert "--force" in run(machine, f"mkfs.ctfs {DEVICE} --size 8M", expect=2)
+    assert "smaller" in run(machine, f"mkfs.ctfs {DEVICE} --size 1G --force", expect=2)
+    run(machine, f"mkfs.ctfs {DEVICE} --force")
+    assert f"of {PM // 4096}" in run(machine, f"fsck.ctfs {DEVICE}")
+
+
+@pytest.mark.parametrize(
+    ("series", "patterns", "calls"),
+    [
+        pytest.param("6.1", ["FullImage.*", "File.Strict*", "File.ALarge*"], 1000, id="short"),
+        *(
+            pytest.param(
+                series,
+                [f"{suite}.*" for suite in LIBCTU_SUITES],
+                100_000,
+                id=series,
+                marks=pytest.mark.slow,
+            )
+            for series in ("6.1", "6.12")
+        ),
+    ],
+)
+def test_ctfs_works_on_the_module(programs, tmp_path, series, patterns, calls):
+    pm_file = new_pm_file(programs, tmp_path / "pm")
+    on_host(programs, "kmod-history", "run", pm_file, SEED, "50")
+
+    with boot(programs, series, pm_file) as machine:
+        assert run(machine, "uname -r").startswith(f"{series}.")
+        assert run(machine, "nproc").strip() == "2"
+        check_one_format(programs, machine, pm_file)
+        run_tests(machine, "kmod-tests", ["Module.*", "KmodBackEnd.*"])
+        run_tests(machine, "ctfs-tests", patterns)
+        for mode in ("sync", "strict"):
+            run(machine, f"ctfs-compare --image {DEVICE} --force --mode {mode} --calls {calls}")
+        check_refusals(machine)
+
+        run(machine, "rmmod ctk")
+        assert "not loaded" in run(machine, f"kmod-history check {DEVICE} 0", expect=1)
+        assert [
+            line for line in machine.kernel_complaints() if not HOST_WAS_BUSY.search(line)
+        ] == []
+
+
+def cut_power(programs, pm_file, delay):
+    """Runs the series of calls in a new guest, and kills QEMU `delay` seconds into it."""
+    lines = []
+    with boot(programs, pm_file=pm_file) as machine:
+        timer = threading.Timer(delay, machine.shell.kill)
+
+        def on_line(line):
+            lines.append(line)
+            if line.startswith("checked"):
+                timer.start()
+
+        with contextlib.suppress(base.LabLostError):
+            done = machine.shell.run(f"kmod-history run {DEVICE} {SEED}", 600, on_line=on_line)
+            pytest.fail(f"it ended before the cut: {done}")
+        assert "Call Trace" not in machine.shell.log()
+    return lines[0]
+
+
+@pytest.mark.slow
+def test_power_cuts_lose_no_acknowledged_call(programs, tmp_path):
+    pm_file = new_pm_file(programs, tmp_path / "pm")
+    moments = random.Random(4)
+    found = "checked 0 calls; ctk's log was idle"
+    counts = [0]
+
+    for _ in range(20):
+        # The module recovers what the last cut left, and must agree with the host about it.
+        assert cut_power(programs, pm_file, moments.uniform(0.2, 1.0)).strip() == found
+        copy = shutil.copy(pm_file, tmp_path / "copy")
+        assert "clean after recovery" in on_host(programs, "fsck.ctfs", copy)
+        found = on_host(programs, "kmod-history", "check", copy, SEED).strip()
+        counts.append(int(found.split()[1]))
+        print(found)
+
+    assert counts == sorted(counts)
+    assert counts[-1] >= 100
