@@ -13,6 +13,7 @@ FEW_MUTANTS := no-fence-data-size pswap-not-recovered rename-drops-old-first
 NATIVE := ref-impl crashgen workloads tests
 NATIVE_UNITS = $(shell find $(NATIVE) -name '*.c' -o -name '*.cpp')
 NATIVE_HEADERS = $(shell find $(NATIVE) -name '*.h')
+USER_SPACE_UNITS = $(filter-out ref-impl/kmod/%,$(NATIVE_UNITS))
 
 CTEST := ctest --output-on-failure --no-tests=error --parallel $(JOBS)
 SANITIZE_plain :=
@@ -53,7 +54,7 @@ lint: $(VENV)/.installed-lint configure-plain
 	@echo clang-format
 	@$(VENV)/bin/clang-format --dry-run --Werror $(NATIVE_UNITS) $(NATIVE_HEADERS)
 	@echo clang-tidy
-	@printf '%s\n' $(NATIVE_UNITS) | xargs -P $(JOBS) -n 1 $(VENV)/bin/clang-tidy -p build/plain \
+	@printf '%s\n' $(USER_SPACE_UNITS) | xargs -P $(JOBS) -n 1 $(VENV)/bin/clang-tidy -p build/plain \
 		--quiet --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics
 
 format: $(VENV)/.installed-lint

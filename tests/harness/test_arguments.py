@@ -64,6 +64,7 @@ def test_doctor_says_how_to_get_a_missing_compiler(cli, tmp_path):
 
 def test_mkfs_and_fsck(cli, tmp_path):
     image = tmp_path / "-my image"
+    assert "--size" in cli("mkfs", image, expect=2).stderr
     cli("mkfs", "--size", "8M", "--", image.name, expect=0)
     assert image.stat().st_size == 8 << 20
     cli("fsck", image, expect=0)

@@ -8,14 +8,15 @@ from ctfs_harness.options import SIZE, as_operand
 
 @click.command("mkfs", short_help="Make an empty ctFS image.")
 @click.argument("image", type=click.Path(readable=False))
-@click.option("--size", type=SIZE, required=True, help="Such as 64M or 1GiB.")
+@click.option("--size", type=SIZE, help="Such as 64M or 1GiB. A device is used whole by default.")
 @click.option("--force", is_flag=True, help="Overwrite IMAGE if it exists.")
-def command(image: str, size: int, force: bool) -> None:
-    """Make an empty ctFS in the file IMAGE.
+def command(image: str, size: int | None, force: bool) -> None:
+    """Make an empty ctFS in IMAGE: a file, or with --force a PM device.
 
     \b
     Example:
       ctfs-harness mkfs pool.img --size 1G
     """
-    flags = ["--force"] if force else []
-    native.hand_over("mkfs.ctfs", [as_operand(image), "--size", str(size), *flags])
+    flags = [] if size is None else ["--size", str(size)]
+    flags += ["--force"] if force else []
+    native.hand_over("mkfs.ctfs", [as_operand(image), *flags])
