@@ -117,27 +117,32 @@ void remove_tree(const std::string &path)
 	/* Only one directory is open at a time, so that depth is no limit. */
 	std::vector<Level> levels{{"", {path}}};
 	Descriptor here;
-	const auto at = [&] { return levels.size() > 1 ? here.get() : AT_FDCWD; };
+	int at = AT_FDCWD;
 
 	while (levels.size() > 1 || !levels.back().left.empty()) {
 		if (levels.back().left.empty()) {
 			const std::string name = std::move(levels.back().name);
 
 			levels.pop_back();
-			here = Descriptor(openat(here.get(), "..", O_PATH | O_CLOEXEC));
-			unlinkat(at(), name.c_str(), AT_REMOVEDIR);
+			if (levels.size() > 1)
+				here = Descriptor(openat(at, "..", O_PATH | O_CLOEXEC));
+			if (!here)
+				return;
+			at = levels.size() > 1 ? here.get() : AT_FDCWD;
+			unlinkat(at, name.c_str(), AT_REMOVEDIR);
 			continue;
 		}
 
 		const std::string name = std::move(levels.back().left.back());
 
 		levels.back().left.pop_back();
-		if (unlinkat(at(), name.c_str(), 0) == 0 || errno != EISDIR)
+		if (unlinkat(at, name.c_str(), 0) == 0 || errno != EISDIR)
 			continue;
-		fchmodat(at(), name.c_str(), S_IRWXU, 0);
-		if (Descriptor inner(openat(at(), name.c_str(), directory_flags)); inner) {
-			here = std::move(inner);
-			levels.push_back({name, names_in(here.get(), ".")});
+		fchmodat(at, name.c_str(), S_IRWXU, 0);
+		if (const int inner = openat(at, name.c_str(), directory_flags); inner >= 0) {
+			here = Descriptor(inner);
+			at = inner;
+			levels.push_back({name, names_in(at, ".")});
 		}
 	}
 }

@@ -17,7 +17,7 @@ constexpr const char *usage = R"(usage: ctfs-compare [OPTION]...
   --seed N       (0)
   --mode MODE    sync or strict (sync)
   --size MIB     of the image, 1 to 4096 (24)
-  --image PATH   format this new file, and keep it; by default the image is temporary
+  --image PATH   format this file or PM device, and keep it; by default a temporary file
   --force        let --image replace what is there
   --user UID     as root: become this ordinary user first
   --many-users   as root: make the calls as three users in turn
