@@ -89,8 +89,8 @@ void InFlight::keep(size_t index, uint64_t bytes)
 	Closure closure(fragments_[index], units);
 
 	fragments_[index].kept |= units;
-	while (units && index-- && closure.concerns(fragments_[index]))
-		fragments_[index].kept |= closure.reach(fragments_[index]);
+	for (size_t i = index; units && i > 0 && closure.concerns(fragments_[i - 1]); i--)
+		fragments_[i - 1].kept |= closure.reach(fragments_[i - 1]);
 }
 
 void InFlight::lose(size_t index, uint64_t bytes)
@@ -99,8 +99,9 @@ void InFlight::lose(size_t index, uint64_t bytes)
 	Closure closure(fragments_[index], units);
 
 	fragments_[index].lost |= units;
-	while (units && ++index < fragments_.size() && closure.concerns(fragments_[index]))
-		fragments_[index].lost |= closure.reach(fragments_[index]);
+	for (size_t i = index + 1;
+	     units && i < fragments_.size() && closure.concerns(fragments_[i]); i++)
+		fragments_[i].lost |= closure.reach(fragments_[i]);
 }
 
 void InFlight::keep_the_rest()

@@ -172,7 +172,7 @@ bool Replayer::descend(const State &state, Scene scene, Replay &replay, const In
 
 	std::shared_ptr<const Outcome> outcome = observer_.observe(image_).outcome;
 	if (is_last) {
-		replay.outcome = outcome;
+		replay.outcome = std::move(outcome);
 		return true;
 	}
 

@@ -178,7 +178,7 @@ private:
 		for (unsigned int attempt = 0; attempt < max_attempts; attempt++) {
 			activity_ = {};
 			if (!runner_)
-				runner_.emplace([&](Channel &channel) {
+				runner_ = std::make_unique<Child>([&](Channel &channel) {
 					return runner_main(channel, deaths);
 				});
 			runner_->channel().send(line);
@@ -261,7 +261,7 @@ private:
 	SubjectFactory &make_subject_;
 	Activity &activity_;
 	Channel user_{STDIN_FILENO, STDOUT_FILENO};
-	std::optional<Child> runner_;
+	std::unique_ptr<Child> runner_;
 	std::string id_; /* of the job in hand */
 };
 

@@ -125,9 +125,9 @@ int vsnprintf(char *to, size_t size, const char *format, va_list arguments)
 	int length;
 
 	va_copy(copy, arguments);
-	for (const char *at = format; *at; at++)
-		if (*at == '%' && !*(at = note_conversion(at + 1, &copy)))
-			break;
+	for (const char *at = format; *at; at += *at != '\0')
+		if (*at == '%')
+			at = note_conversion(at + 1, &copy);
 	va_end(copy);
 
 	va_copy(copy, arguments);
