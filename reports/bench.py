@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ctfs_harness.reports import bench_chart
-from ctfs_harness.reports.bench_view import View, read
+from ctfs_harness.reports.bench_view import Group, Section, read
 from ctfs_harness.reports.page import render_page
 from ctfs_harness.text import printable
 
@@ -14,15 +14,17 @@ _WIDTH = 80
 
 def render_html(result: dict[str, Any]) -> str:
     view = read(result)
-    chart = bench_chart.times(view) if result["rows"] else None
-    return render_page("bench.html", result, view=view, chart=chart)
+    charts = [bench_chart.draw(section) for section in view.sections]
+    return render_page("bench.html", result, view=view, charts=charts)
 
 
 def render_text(result: dict[str, Any]) -> str:
     view = read(result)
     lines = [f"{view.heading}: {view.method}"]
-    if result["rows"]:
-        lines += ["", *_times(view), "", *_ratios(view), ""]
+    for section in view.sections:
+        lines += ["", *_figures(section), *_ratios(section)]
+    if view.sections:
+        lines.append("")
         if result["settings"]["repeat"] > 1:
             lines.append("Times are medians, ± half the range.")
         notes = filter(None, [*view.notes, view.busy])
@@ -36,26 +38,27 @@ def render_text(result: dict[str, Any]) -> str:
     return printable("\n".join(lines))
 
 
-def _times(view: View) -> list[str]:
-    table = [[f"Time a call{view.tag}", *view.targets]]
-    for group in view.groups:
-        cells = [
-            f"{entry.time} {entry.spread:>4}".rstrip() if (entry := group.entries.get(name)) else ""
-            for name in view.targets
-        ]
-        marks = ["FAILED" if name in group.failed else "-" for name in view.targets]
-        table.append(
-            [group.label, *(cell or mark for cell, mark in zip(cells, marks, strict=True))]
-        )
+def _figures(section: Section) -> list[str]:
+    has_pairs = any(group.pairs for group in section.groups)
+    table = [[section.title, *section.targets, *["pairs"] * has_pairs]]
+    for group in section.groups:
+        cells = [_cell(group, name) for name in section.targets]
+        table.append([group.label, *cells, *[f"{group.pairs or 0:,}"] * has_pairs])
     return _aligned(table)
 
 
-def _ratios(view: View) -> list[str]:
-    table = [[f"Ratio of times{view.tag}", *view.comparisons]]
-    for group in view.groups:
-        found = (group.ratios.get(comparison) for comparison in view.comparisons)
+def _cell(group: Group, target: str) -> str:
+    if entry := group.entries.get(target):
+        return f"{entry.value} {entry.spread:>4}".rstrip()
+    return "FAILED" if target in group.failed else "-"
+
+
+def _ratios(section: Section) -> list[str]:
+    table = [[section.ratio_title, *section.comparisons]]
+    for group in section.groups:
+        found = (group.ratios.get(comparison) for comparison in section.comparisons)
         table.append([group.name, *(ratio.value if ratio else "-" for ratio in found)])
-    return _aligned(table) if view.comparisons else []
+    return ["", *_aligned(table)] if section.comparisons else []
 
 
 def _aligned(table: Sequence[Sequence[str]]) -> list[str]:

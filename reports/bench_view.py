@@ -13,6 +13,16 @@ _EMULATION = {
     "vm-tcg": "Emulated: the guest's persistent memory is DRAM and its processor is software "
     "(TCG), which distorts times and ratios. They do not predict hardware.",
 }
+_TIME = "ns_per_op"
+# How each metric is named: one figure, and two that are compared.
+_METRICS = {
+    _TIME: ("Time a call", "Ratio of times"),
+    "instructions_per_op": ("Instructions a call", "Ratio of counts"),
+}
+_COUNTED = (
+    "Instructions are those of a second guest under TCG, the kernel's included. A string "
+    "instruction counts once a round, which inflates the copies that use one."
+)
 _QUIET_SHARE = 0.9
 _SYNC = {
     "end": "Kernel file systems are durable only after one fsync, which is timed.",
@@ -22,7 +32,7 @@ _SYNC = {
 
 @dataclass(frozen=True)
 class Entry:
-    """One target on one workload. Times are in nanoseconds a call."""
+    """One target on one workload. Figures are nanoseconds or instructions a call."""
 
     median: float
     low: float
@@ -32,14 +42,19 @@ class Entry:
     page_faults: float
     prefault_ns: float | None
     dax: bool
+    pairs: int | None
+    timed: bool
 
     @property
-    def time(self) -> str:
-        return format_time(self.median)
+    def value(self) -> str:
+        return self._format(self.median)
+
+    def _format(self, value: float) -> str:
+        return format_time(value) if self.timed else f"{value:,.0f}"
 
     @property
     def range(self) -> str:
-        return f"{format_time(self.low)} to {format_time(self.high)}" if self.samples > 1 else ""
+        return f"{self._format(self.low)} to {self._format(self.high)}" if self.samples > 1 else ""
 
     @property
     def spread(self) -> str:
@@ -74,6 +89,24 @@ class Group:
     ratios: Mapping[str, Ratio]  # by comparison
     failed: frozenset[str]
 
+    @property
+    def pairs(self) -> int | None:
+        return next((entry.pairs for entry in self.entries.values() if entry.pairs), None)
+
+
+@dataclass(frozen=True)
+class Section:
+    """One suite in one metric. Both titles say so if the figures are emulated."""
+
+    suite: str
+    lab: str
+    timed: bool
+    title: str
+    ratio_title: str
+    targets: tuple[str, ...]
+    comparisons: tuple[str, ...]
+    groups: tuple[Group, ...]
+
 
 @dataclass(frozen=True)
 class View:
@@ -81,10 +114,7 @@ class View:
     method: str
     emulation: str | None
     busy: str | None
-    tag: str  # follows the title of every table and chart
-    targets: tuple[str, ...]
-    comparisons: tuple[str, ...]
-    groups: tuple[Group, ...]
+    sections: tuple[Section, ...]
     notes: tuple[str, ...]
 
 
@@ -98,33 +128,51 @@ def format_time(ns: float) -> str:
 
 
 def read(result: dict[str, Any]) -> View:
-    lab, settings = result["lab"]["name"], result["settings"]
+    lab, settings, rows = result["lab"]["name"], result["settings"], result["rows"]
     emulation = None if lab == "host" else _EMULATION.get(lab, "Emulated.")
-    groups = tuple(_group(result, workload) for workload in result["workloads"])
-    seen = {one["target"] for one in (*result["rows"], *result["failed"])}
-    targets = tuple(one["target"] for one in result["targets"] if one["target"] in seen)
+    kinds = dict.fromkeys((row["suite"], row["metric"], row["lab"]) for row in rows)
+    sections = tuple(_section(result, *kind) for kind in kinds)
+    backend = next((row["backend"] for row in rows if row["target"] == "ctfs-sync"), None)
+    method = [format_size(settings["size"]), count(settings["repeat"], "round")]
     notes = [
         emulation or "Native, with DRAM in place of persistent memory.",
-        "ctFS and the floor flush and fence in every write.",
-        _SYNC[settings["sync"]] if any(r["backend"] == "kernel" for r in result["rows"]) else "",
+        "ctFS and the floor flush and fence in every write." if backend else "",
+        _SYNC[settings["sync"]] if any(row["backend"] == "kernel" for row in rows) else "",
+        _COUNTED if not all(section.timed for section in sections) else "",
     ]
+    prefaults = (_prefaults(section.groups, section.targets) for section in sections)
     return View(
         heading=f"Benchmarks in {lab}{' (emulated)' if emulation else ''}",
-        method=f"{format_size(settings['size'])} file, {count(settings['repeat'], 'round')}",
+        method=", ".join([*method, f"ctFS's {backend} back end"] if backend else method),
         emulation=emulation,
-        busy=_busy(result["rows"]),
-        tag=", emulated" if emulation else "",
-        targets=targets,
-        comparisons=tuple(dict.fromkeys(map(_comparison, result["ratios"]))),
-        groups=groups,
-        notes=tuple(filter(None, [" ".join(filter(None, notes)), _prefaults(groups, targets)])),
+        busy=_busy(rows),
+        sections=sections,
+        notes=tuple(filter(None, [" ".join(filter(None, notes)), *prefaults])),
     )
 
 
-def _group(result: dict[str, Any], workload: dict[str, str]) -> Group:
+def _section(result: dict[str, Any], suite: str, metric: str, lab: str) -> Section:
+    workloads = [workload for workload in result["workloads"] if workload["suite"] == suite]
+    groups = tuple(_group(result, workload, metric) for workload in workloads)
+    seen = {name for group in groups for name in (*group.entries, *group.failed)}
+    tag = "" if lab == "host" else ", emulated"
+    title, ratio_title = _METRICS[metric]
+    return Section(
+        suite=suite,
+        lab=lab,
+        timed=metric == _TIME,
+        title=title + tag,
+        ratio_title=ratio_title + tag,
+        targets=tuple(one["target"] for one in result["targets"] if one["target"] in seen),
+        comparisons=tuple(dict.fromkeys(name for group in groups for name in group.ratios)),
+        groups=groups,
+    )
+
+
+def _group(result: dict[str, Any], workload: dict[str, str], metric: str) -> Group:
     def of(kind: str) -> list[dict[str, Any]]:
-        keys = ("suite", "workload")
-        return [one for one in result[kind] if all(one[key] == workload[key] for key in keys)]
+        wanted = (workload["suite"], workload["workload"], metric)
+        return [e for e in result[kind] if (e["suite"], e["workload"], e["metric"]) == wanted]
 
     name, rows = workload["workload"], of("rows")
     return Group(
@@ -147,6 +195,8 @@ def _entry(row: dict[str, Any]) -> Entry:
         page_faults=row["page_faults"],
         prefault_ns=row["prefault_ns"],
         dax=row["dax"],
+        pairs=row["pairs"],
+        timed=row["metric"] == _TIME,
     )
 
 
@@ -161,7 +211,8 @@ def _ratio(ratio: dict[str, Any]) -> Ratio:
 
 def _busy(rows: list[dict[str, Any]]) -> str | None:
     """A library never waits for a journal, so time without a processor went to other work."""
-    share = min((row["cpu_share"] for row in rows if row["backend"] != "kernel"), default=1)
+    libraries = [row for row in rows if row["backend"] != "kernel" and row["metric"] == _TIME]
+    share = min((row["cpu_share"] for row in libraries), default=1)
     if share >= _QUIET_SHARE:
         return None
     return (
@@ -176,7 +227,7 @@ def _prefaults(groups: tuple[Group, ...], targets: tuple[str, ...]) -> str:
         entries = [group.entries[name] for group in groups if name in group.entries]
         if times := [entry.prefault_ns for entry in entries if entry.prefault_ns]:
             found.append(f"{name} {format_time(median(times))}")
-    return f"Prefault, before the clock starts: {', '.join(found)}." if found else ""
+    return f"Mount and prefault, before the clock starts: {', '.join(found)}." if found else ""
 
 
 def _digits(value: float) -> str:

@@ -13,6 +13,7 @@ from ctfs_harness.errors import CannotRunError
 from ctfs_harness.lab import host
 
 ALWAYS = {"ctfs-sync", "ctfs-strict", "floor"}
+PSWAP = ("--suite", "pswap", "--lab", "host")
 SMALL = ("--size", "1M", "--repeat", "1", "--workload", "append")
 
 
@@ -51,8 +52,16 @@ def test_the_host_lab_runs_everything_and_reports_it(bench, tmp_path):
         bulk = row["workload"].startswith("s")
         assert (row["ops"], row["bytes_per_op"]) == ((9, 512 << 10) if bulk else (1250, 4096))
     assert "tmpfs/ctfs-sync" in done.stdout
-    assert "Prefault" in done.stdout
+    assert "prefault" in done.stdout
     assert "<svg" in (tmp_path / "out" / "report.html").read_text()
+
+
+def test_pswap_touches_fewer_entries_once_a_range_is_a_huge_page(bench, tmp_path):
+    _, result = bench(*PSWAP, "--size", "16M", "--repeat", "1", expect=0)
+    assert targets(result) == {"pswap", "memcpy"}
+    pairs = {r["bytes_per_op"] // 4096: r["pairs"] for r in result["rows"] if r["pairs"]}
+    assert pairs == {1: 1, 2: 2, 4: 4, 16: 16, 64: 64, 256: 256, 511: 511, 512: 1, 4096: 8}
+    assert "pairs of entries" in (tmp_path / "out" / "report.html").read_text()
 
 
 def test_the_smallest_size_runs(bench):
@@ -86,7 +95,8 @@ def test_without_a_guest_the_reason_says_how_to_get_one(bench, tmp_path, monkeyp
     monkeypatch.setattr(planning, "_programs", lambda request: {})
     request = {"workloads": (("micro", "rr"),), "size": 1 << 20, "tmpfs": shm}
     with planning.open_session(planning.Request(compare=("ext4-dax",), **request)) as session:
-        assert (session.lab.name, set(session.targets)) == ("host", ALWAYS)
+        assert session.lab.name == "host"
+        assert {target.name for target in session.targets["micro"]} == ALWAYS
         assert "CTFS_HARNESS_KERNEL" in session.skipped["ext4-dax"]
     with (
         pytest.raises(CannotRunError, match="no apt"),
@@ -109,7 +119,9 @@ def test_without_a_guest_the_reason_says_how_to_get_one(bench, tmp_path, monkeyp
         (("--repeat", "0"), 2, "--repeat"),
         (("--tmpfs", "/proc"), 3, "--tmpfs"),
         (("--suite", "micro,fio"), 3, "cannot run the suite fio"),
-        (("--backend", "kmod"), 3, "no kmod back end"),
+        (("--backend", "kmod", "--lab", "host"), 3, "only in a guest"),
+        (("--suite", "pswap", "--compare", "tmpfs"), 2, "does not apply"),
+        ((*PSWAP, "--workload", "swap-512", "--size", "1M"), 2, "needs --size 2 MiB"),
         (("--keys", "ON"), 3, "no protection keys"),
     ],
 )

@@ -6,6 +6,8 @@ import subprocess
 
 import pytest
 
+from ctfs_harness import native, sources
+
 WORKLOADS = ["append", "swe", "rr", "rw", "sr", "sw"]
 TARGETS = ["ctfs-sync", "ctfs-strict", "floor", "posix"]
 BLOCK, BULK, SIZE = 4096, 32 * 4096, 256 * 4096
@@ -140,6 +142,27 @@ def test_tmpfs_is_not_taken_for_dax(micro, target):
     done = micro(target, "append", "--require-dax")
     assert (done.returncode, done.stdout) == (3, "")
     assert "DAX" in done.stderr
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_file_is_never_erased_as_a_device(driver, tmp_path, target):
+    (precious := tmp_path / "precious").write_text("keep")
+    argv = [driver, "--target", target, "--workload", "rr", "--size", "4096"]
+    done = subprocess.run([*argv, "--erase-device", precious], capture_output=True, text=True)
+    assert done.returncode == (3 if target.startswith("ctfs") else 2)
+    assert precious.read_text() == "keep"
+
+
+@pytest.mark.slow
+def test_a_pswap_that_swaps_nothing_fails_the_sample(shm):
+    tree = dict(sources.read_ref_impl())
+    tree["ctk/pswap.c"] = b"""#include "ctk.h"
+int64_t ctk_pswap(struct ctk *c, uint64_t a, uint64_t b, uint64_t n, uint64_t f, unsigned int x)
+{ return 1; }"""
+    argv = [native.program("ctfs-pswap", tree), "pswap", "4", str(SIZE), shm]
+    done = subprocess.run(argv, capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "wrong data" in done.stderr
 
 
 def test_a_full_ctfs_image_fails_the_sample(micro):

@@ -20,10 +20,11 @@ pytestmark = pytest.mark.skipif(
 
 
 def test_ctfs_and_ext4_dax_run_in_one_guest(cli, tmp_path):
-    args = ("--compare", "ext4-dax,tmpfs", "--size", "2M", "--repeat", "1")
+    args = ("--compare", "ext4-dax,tmpfs", "--size", "2M", "--repeat", "1", "--no-instructions")
     done = cli("bench", *args, "--workload", "append,rr,sw", expect=0)
     rows = json.loads((tmp_path / "results/bench/result.json").read_text())["rows"]
     assert len(rows) == 15
+    assert {row["backend"] for row in rows if row["target"].startswith("ctfs")} == {"kmod"}
     assert {row["lab"] for row in rows} in ({"vm-kvm"}, {"vm-tcg"})
     assert all(row["emulated"] and row["median"] > 0 for row in rows)
     assert {row["target"] for row in rows if not row["dax"]} == {"tmpfs"}
@@ -37,10 +38,56 @@ def test_qemu_and_mke2fs_are_fetched_where_the_machine_lacks_them(cli, tmp_path)
     cache = tmp_path / "a cache, new"
     env = {"CTFS_HARNESS_QEMU": "fetch", "CTFS_HARNESS_MKE2FS": "fetch"}
     env["CTFS_HARNESS_CACHE"] = str(cache)
-    cli("bench", "--compare", "ext4-dax", "--size", "4M", "--repeat", "1", expect=0, env=env)
+    args = ("--compare", "ext4-dax", "--size", "4M", "--repeat", "1", "--no-instructions")
+    cli("bench", *args, expect=0, env=env)
     assert len(json.loads((tmp_path / "results/bench/result.json").read_text())["rows"]) == 24
     assert (cache / "lab/qemu-system-x86/usr/bin/qemu-system-x86_64").exists()
     assert (cache / "lab/e2fsprogs/versions.json").exists()
+
+
+def rows_of(tmp_path, metric="ns_per_op"):
+    rows = json.loads((tmp_path / "results/bench/result.json").read_text())["rows"]
+    return {(row["workload"], row["target"]): row for row in rows if row["metric"] == metric}
+
+
+@pytest.mark.slow
+def test_the_embedded_back_end_xfs_and_instruction_counts(cli, tmp_path):
+    args = ("--compare", "xfs-dax,floor-4k", "--backend", "embedded", "--size", "4M")
+    cli("bench", *args, "--repeat", "1", "--workload", "append", expect=0)
+    timed, counted = rows_of(tmp_path), rows_of(tmp_path, "instructions_per_op")
+    assert timed.keys() == counted.keys()
+    assert all(row["dax"] for row in timed.values())
+    assert timed["append", "ctfs-sync"]["backend"] == "embedded"
+    faults = {target: row["prefault_faults"] for (_, target), row in timed.items()}
+    assert max(faults["floor"], faults["ctfs-sync"]) < 512 < 1024 <= faults["floor-4k"]
+    # 64 lines, each with at least one load and one store, and fewer than 32 instructions.
+    assert 128 < counted["append", "floor"]["median"] < 2048
+
+
+@pytest.mark.slow
+def test_pswap_touches_the_same_entries_on_both_back_ends(cli, tmp_path):
+    args = ("--suite", "pswap", "--kernel", "6.12", "--size", "2M", "--repeat", "1")
+    cli("bench", *args, "--workload", "swap-511,swap-512", expect=0)
+    assert {key: row["pairs"] for key, row in rows_of(tmp_path).items()} == {
+        (workload, target): None if target == "memcpy" else pairs
+        for workload, pairs in (("swap-511", 511), ("swap-512", 1))
+        for target in ("pswap", "pswap-unmapped", "pswap-mapped", "memcpy")
+    }
+
+
+@pytest.mark.slow
+def test_lines_arrive_as_they_come_and_pm_in_a_file_outlives_a_power_cut(tmp_path):
+    file, lines = tmp_path / "p,m", []
+    with guest.boot(guest.prepare([]), pm=128 << 20, cpus=2, pm_file=file) as cut:
+        assert cut.shell.run("nproc; echo; printf end; exit 3", 60, lines.append).code == 3
+        assert lines == ["2", "", "end"]
+        cut.check("sh", "-c", "echo '<3>trouble' >/dev/kmsg; echo '<6>news' >/dev/kmsg")
+        assert [line.split()[-1] for line in cut.kernel_complaints()] == ["trouble"]
+        command = "printf kept | dd of=/dev/pmem0 conv=fsync; echo written; sleep 600"
+        with pytest.raises(LabLostError):
+            cut.shell.run(command, 600, lambda _: cut.shell.kill())
+    with file.open("rb") as kept:
+        assert kept.read(5) == b"kept\0"
 
 
 @pytest.fixture(scope="module")

@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -10,11 +11,15 @@ from hypothesis import strategies as st
 
 from ctfs_harness.bench import micro, result, runner
 from ctfs_harness.bench.model import Settings
+from ctfs_harness.bench.targets import TARGETS, Target
 from ctfs_harness.lab.base import EXT4_DAX, Finished, LabLostError
 from ctfs_harness.reports import bench as report
 from ctfs_harness.reports.bench_view import format_time
 
-TARGETS = ["ctfs-sync", "ctfs-strict", "floor", "ext4-dax"]
+CHOSEN = [
+    replace(TARGETS[name], backend=TARGETS[name].backend or "embedded")
+    for name in ("ctfs-sync", "ctfs-strict", "floor", "ext4-dax")
+]
 # Nanoseconds a call, by driver and round.
 TIMES = {
     "ctfs-sync": [200, 300, 220],
@@ -61,15 +66,17 @@ class ScriptedLab:
         return Finished(0, json.dumps(reply), "")
 
 
-def session(lab, repeat=3, targets=TARGETS):
+def session(lab, repeat=3, targets=CHOSEN):
     workloads = [("micro", "append"), ("micro", "rr")]
     settings = Settings(1 << 20, repeat, 0)
-    return runner.Session(lab, EXT4_DAX, {"micro": Path("x")}, workloads, targets, settings, {})
+    return runner.Session(
+        lab, EXT4_DAX, {"micro": Path("x")}, workloads, {"micro": targets}, settings, {}
+    )
 
 
 def measure(lab):
     ready = session(lab)
-    return {**HEADER, **result.describe(ready, runner.run(ready))}
+    return {**HEADER, **result.describe([(ready, runner.run(ready))])}
 
 
 def by_cell(entries):
@@ -79,7 +86,8 @@ def by_cell(entries):
 @given(st.integers(1, 12), st.integers(1, 6))
 def test_each_round_runs_every_cell_and_targets_take_turns_to_go_first(repeat, count):
     targets = [f"t{number}" for number in range(count)]
-    plan = list(runner.schedule(session(None, repeat, targets)))
+    ready = session(None, repeat, [Target(name, "", "") for name in targets])
+    plan = [(number, cell) for number, cell, _ in runner.schedule(ready)]
     assert len(set(plan)) == len(plan) == repeat * 2 * count
     assert [number for number, _ in plan] == sorted(number for number, _ in plan)
     for start in range(0, len(plan), count):
@@ -174,6 +182,20 @@ def test_a_busy_machine_is_noticed_and_a_wait_for_the_journal_is_not(driver, war
     document = measure(ScriptedLab(cpu_shares={driver: 0.6}))
     for view in (report.render_html(document), report.render_text(document)):
         assert ("other work took up to 40%" in view) == warned
+
+
+def test_counts_are_compared_only_with_counts():
+    timed = session(ScriptedLab("vm-kvm"))
+    counted = replace(session(ScriptedLab("vm-tcg"), repeat=1), counts_instructions=True)
+    document = {**HEADER, **result.describe([(one, runner.run(one)) for one in (timed, counted)])}
+    assert [
+        (one["lab"], one["metric"], one["ratio"])
+        for one in document["ratios"]
+        if (one["workload"], one["target"]) == ("rr", "ext4-dax")
+    ] == [("vm-kvm", "ns_per_op", 10.9091), ("vm-tcg", "instructions_per_op", 10)]
+    for view in (report.render_html(document), report.render_text(document)):
+        assert "Instructions a call, emulated" in view
+        assert "2,000" in view
 
 
 def test_a_targets_words_stay_text():

@@ -1,17 +1,10 @@
 // SPDX-License-Identifier: MIT
 /* The command line of ctfs-micro. It prints one sample as one line of JSON. */
-#include <ctype.h>
-#include <errno.h>
 #include <getopt.h>
 #include <inttypes.h>
-#include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
-#include <time.h>
 
-#include "ctu_env.h"
 #include "micro.h"
 
 #define MAX_SIZE (1ULL << 40)
@@ -21,48 +14,11 @@ static const char usage[] =
 	"usage: ctfs-micro --target ctfs-sync|ctfs-strict|floor|posix\n"
 	"                  --workload append|swe|rr|rw|sr|sw --dir DIR --size BYTES\n"
 	"                  [--call-size BYTES] [--image-size BYTES] [--seed N]\n"
-	"                  [--require-dax] [--sync-each]\n";
+	"                  [--require-dax] [--sync-each] [--small-pages]\n"
+	"For ctFS on the ctk module, --erase-device DEVICE takes the place of --dir.\n";
 
 static const struct target_ops *const targets[] = {&ctfs_sync_ops, &ctfs_strict_ops, &floor_ops,
 						   &posix_ops};
-
-volatile sig_atomic_t stop_requested;
-
-static uint64_t clock_ns(clockid_t clock)
-{
-	struct timespec now;
-
-	clock_gettime(clock, &now);
-	return now.tv_sec * 1000000000ULL + now.tv_nsec;
-}
-
-uint64_t now_ns(void)
-{
-	return clock_ns(CLOCK_MONOTONIC);
-}
-
-uint64_t cpu_ns(void)
-{
-	return clock_ns(CLOCK_THREAD_CPUTIME_ID);
-}
-
-uint64_t page_faults(void)
-{
-	struct rusage usage;
-
-	getrusage(RUSAGE_SELF, &usage);
-	return usage.ru_minflt + usage.ru_majflt;
-}
-
-void complain(const char *format, ...)
-{
-	va_list args;
-
-	va_start(args, format);
-	vfprintf(stderr, format, args);
-	va_end(args);
-	fputc('\n', stderr);
-}
 
 static const struct target_ops *target_find(const char *name)
 {
@@ -70,15 +26,6 @@ static const struct target_ops *target_find(const char *name)
 		if (!strcmp(targets[i]->name, name))
 			return targets[i];
 	return NULL;
-}
-
-static bool parse_number(const char *text, uint64_t *out)
-{
-	char *end;
-
-	errno = 0;
-	*out = strtoull(text, &end, 10);
-	return isdigit((unsigned char)*text) && !*end && !errno;
 }
 
 static bool parse_option(struct config *config, int option, const char *value)
@@ -101,6 +48,12 @@ static bool parse_option(struct config *config, int option, const char *value)
 		return parse_number(value, &config->image_size);
 	case 'r':
 		return parse_number(value, &config->seed);
+	case 'D':
+		config->device = value;
+		return true;
+	case 'p':
+		config->small_pages = true;
+		return true;
 	case 'x':
 		config->require_dax = true;
 		return true;
@@ -134,6 +87,8 @@ static bool parse_arguments(struct config *config, int argc, char **argv)
 		{"seed", required_argument, NULL, 'r'},
 		{"require-dax", no_argument, NULL, 'x'},
 		{"sync-each", no_argument, NULL, 'e'},
+		{"small-pages", no_argument, NULL, 'p'},
+		{"erase-device", required_argument, NULL, 'D'},
 		{0},
 	};
 	const char *problem;
@@ -146,8 +101,12 @@ static bool parse_arguments(struct config *config, int argc, char **argv)
 			complain("bad value for --%s: %s", options[index].name, optarg);
 		return false;
 	}
-	if (!config->target || !config->workload || !config->dir || !config->size) {
-		complain("--target, --workload, --dir and --size are all needed");
+	if (!config->target || !config->workload || !config->size) {
+		complain("--target, --workload and --size are all needed");
+		return false;
+	}
+	if (!config->dir == !config->device || (config->device && !config->target->takes_device)) {
+		complain("give --dir, or for ctFS either that or --erase-device");
 		return false;
 	}
 	problem = optind < argc ? "unexpected argument" : size_problem(config);
@@ -156,37 +115,6 @@ static bool parse_arguments(struct config *config, int argc, char **argv)
 	if (!config->image_size)
 		config->image_size = 2 * config->size + 8 * HUGE_PAGE;
 	return !problem;
-}
-
-static void request_stop(int signal_number)
-{
-	(void)signal_number;
-	stop_requested = 1;
-}
-
-/* A signal ends the run between two calls, so that the target still removes its files. */
-static void catch_signals(void)
-{
-	struct sigaction action = {.sa_handler = request_stop, .sa_flags = SA_RESTART};
-
-	sigaction(SIGINT, &action, NULL);
-	sigaction(SIGTERM, &action, NULL);
-	sigaction(SIGHUP, &action, NULL);
-	signal(SIGPIPE, SIG_IGN);
-}
-
-static void print_sample(const struct sample *sample, const struct target *target,
-			 uint64_t setup_faults)
-{
-	printf("{\"calls\": %" PRIu64, sample->calls);
-	printf(", \"ns\": %" PRIu64, sample->ns);
-	printf(", \"cpu_ns\": %" PRIu64, sample->cpu_ns);
-	printf(", \"page_faults\": %" PRIu64, sample->page_faults);
-	printf(", \"plan\": \"%016" PRIx64 "\"", sample->plan);
-	printf(", \"prefault_ns\": %" PRIu64, target->prefault_ns);
-	printf(", \"prefault_faults\": %" PRIu64, setup_faults);
-	printf(", \"dax\": %s", target->dax ? "true" : "false");
-	printf(", \"flush\": \"%s\", \"copy\": \"%s\"}\n", ctu_flush_name(), ctu_copy_name());
 }
 
 int main(int argc, char **argv)
@@ -209,7 +137,8 @@ int main(int argc, char **argv)
 		return STATUS_UNAVAILABLE;
 	facts = *target;
 	if (config.require_dax && !facts.dax) {
-		complain("the kernel reports no DAX for files in %s", config.dir);
+		complain("the kernel reports no DAX for files in %s",
+			 config.dir ? config.dir : config.device);
 		config.target->close(target);
 		return STATUS_UNAVAILABLE;
 	}
@@ -222,6 +151,9 @@ int main(int argc, char **argv)
 	if (status || closed)
 		return (int)(status ? status : closed);
 
-	print_sample(&sample, &facts, setup_faults);
+	print_sample(&sample, facts.dax);
+	printf(", \"plan\": \"%016" PRIx64 "\"", sample.plan);
+	printf(", \"prefault_ns\": %" PRIu64, facts.prefault_ns);
+	printf(", \"prefault_faults\": %" PRIu64 "}\n", setup_faults);
 	return fflush(stdout) ? STATUS_UNAVAILABLE : STATUS_OK;
 }

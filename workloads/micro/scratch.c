@@ -6,8 +6,10 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
-#include "micro.h"
+#include "driver.h"
 
 int scratch_file(char path[PATH_MAX], const char *dir, int flags)
 {
@@ -21,6 +23,16 @@ int scratch_file(char path[PATH_MAX], const char *dir, int flags)
 	return fd;
 }
 
+bool is_device(const char *path)
+{
+	struct stat status;
+
+	if (!stat(path, &status) && S_ISBLK(status.st_mode))
+		return true;
+	complain("%s is not a block device", path);
+	return false;
+}
+
 void *scratch_memory(size_t size)
 {
 	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE,
@@ -30,4 +42,62 @@ void *scratch_memory(size_t size)
 		return memory;
 	complain("cannot allocate %zu bytes: %s", size, strerror(errno));
 	return NULL;
+}
+
+/*
+ * A huge page at a time. ext4 aligns only requests that are whole stripes, and cuts a long one
+ * into extents of 32,767 blocks, which are not.
+ */
+static bool scratch_allocate(int fd, size_t size)
+{
+	int err = 0;
+
+	for (size_t at = 0; at < size && !err && !stop_requested; at += HUGE_PAGE)
+		err = posix_fallocate(fd, (off_t)at, HUGE_PAGE);
+	errno = err;
+	return !err;
+}
+
+/* As ctFS maps its image: shared, aligned for huge pages, and with MAP_SYNC where that works. */
+static bool scratch_place(struct mapping *out, int fd, size_t size, bool small_pages)
+{
+	const int access = PROT_READ | PROT_WRITE;
+
+	out->window_size = size + HUGE_PAGE + BLOCK;
+	out->window = mmap(NULL, out->window_size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	if (out->window == MAP_FAILED)
+		return false;
+	/* A huge page needs its address and its offset in the file to be aligned alike. */
+	out->data = out->window + -(uintptr_t)out->window % HUGE_PAGE + (small_pages ? BLOCK : 0);
+	out->dax = mmap(out->data, size, access, MAP_FIXED | MAP_SHARED_VALIDATE | MAP_SYNC, fd,
+			0) != MAP_FAILED;
+	return out->dax ||
+	       mmap(out->data, size, access, MAP_FIXED | MAP_SHARED, fd, 0) != MAP_FAILED;
+}
+
+bool scratch_map(struct mapping *out, const char *dir, size_t size, bool small_pages)
+{
+	char path[PATH_MAX];
+	int fd = scratch_file(path, dir, 0);
+	bool mapped;
+
+	*out = (struct mapping){.window = MAP_FAILED};
+	if (fd < 0)
+		return false;
+	unlink(path);
+	size += -size % HUGE_PAGE;
+	mapped = scratch_allocate(fd, size) && scratch_place(out, fd, size, small_pages);
+	if (!mapped) {
+		complain("cannot map %zu bytes in %s: %s", size, dir, strerror(errno));
+		scratch_unmap(out);
+	}
+	close(fd);
+	return mapped;
+}
+
+void scratch_unmap(struct mapping *mapping)
+{
+	if (mapping->window != MAP_FAILED)
+		munmap(mapping->window, mapping->window_size);
+	mapping->window = MAP_FAILED;
 }

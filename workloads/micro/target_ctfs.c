@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* ctFS through libctu's embedded back end, on a new, prefaulted image. */
+/* ctFS on a new image: a prefaulted file (embedded back end) or a device (kmod back end). */
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -14,32 +14,45 @@ struct ctfs_target {
 	int fd;
 };
 
-/* The image loses its name once it is mounted, so its memory goes when the process does. */
-static int ctfs_mount_new(struct ctfs_target *ctfs, const struct config *config, enum ctu_mode mode)
+static int ctfs_mount_at(struct ctfs_target *ctfs, const struct config *config, enum ctu_mode mode,
+			 const char *path)
 {
 	struct ctu_mkfs_options format = {.size = config->image_size, .flags = CTU_MKFS_FORCE};
 	struct ctu_mount_options options = {.mode = mode, .flags = CTU_MOUNT_PREFAULT};
 	struct ctu_error error = {""};
-	char path[PATH_MAX];
-	int fd = scratch_file(path, config->dir, 0);
-	int err;
+	int err = ctu_mkfs(path, &format, &error);
 
-	if (fd < 0)
-		return -1;
-	close(fd);
 	if (config->require_dax)
 		options.flags |= CTU_MOUNT_REQUIRE_DAX;
-	err = ctu_mkfs(path, &format, &error);
+	if (config->small_pages)
+		options.flags |= CTU_MOUNT_NO_HUGE_PAGES;
 	if (!err) {
 		uint64_t start = now_ns();
 
 		err = ctu_mount(path, &options, &ctfs->fs, &error);
 		ctfs->base.prefault_ns = now_ns() - start;
 	}
-	unlink(path);
 	if (err)
-		complain("cannot set up a ctFS image in %s: %s", config->dir,
+		complain("cannot set up ctFS on %s: %s", path,
 			 error.message[0] ? error.message : strerror(-err));
+	return err;
+}
+
+/* A file loses its name once it is mounted, so its memory goes when the process does. */
+static int ctfs_mount_new(struct ctfs_target *ctfs, const struct config *config, enum ctu_mode mode)
+{
+	char path[PATH_MAX];
+	int err, fd;
+
+	if (config->device)
+		return is_device(config->device) ? ctfs_mount_at(ctfs, config, mode, config->device)
+						 : -1;
+	fd = scratch_file(path, config->dir, 0);
+	if (fd < 0)
+		return -1;
+	close(fd);
+	err = ctfs_mount_at(ctfs, config, mode, path);
+	unlink(path);
 	return err;
 }
 
@@ -120,6 +133,7 @@ static enum status ctfs_close(struct target *target)
 
 const struct target_ops ctfs_sync_ops = {
 	.name = "ctfs-sync",
+	.takes_device = true,
 	.open = ctfs_open_sync,
 	.pread = ctfs_pread,
 	.pwrite = ctfs_pwrite,
@@ -129,6 +143,7 @@ const struct target_ops ctfs_sync_ops = {
 
 const struct target_ops ctfs_strict_ops = {
 	.name = "ctfs-strict",
+	.takes_device = true,
 	.open = ctfs_open_strict,
 	.pread = ctfs_pread,
 	.pwrite = ctfs_pwrite,

@@ -146,21 +146,6 @@ static enum status run_sweep(const struct run *run, bool writes)
 	return status;
 }
 
-/* Between the two, time and faults accumulate. Unsigned arithmetic wraps, so the sums are exact. */
-static void clock_start(struct sample *sample)
-{
-	sample->page_faults -= page_faults();
-	sample->cpu_ns -= cpu_ns();
-	sample->ns -= now_ns();
-}
-
-static void clock_stop(struct sample *sample)
-{
-	sample->ns += now_ns();
-	sample->cpu_ns += cpu_ns();
-	sample->page_faults += page_faults();
-}
-
 /* Calls of one block are too short to time singly. Both bodies lie ready, and lack only a stamp. */
 static enum status time_block_writes(const struct run *run)
 {

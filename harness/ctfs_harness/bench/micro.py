@@ -1,21 +1,10 @@
 """The six microbenchmarks of the ctFS paper's Table 1, through the native driver."""
 
-import json
-import signal
 from dataclasses import dataclass
 from pathlib import Path
 
-from ctfs_harness.bench.model import (
-    Footprint,
-    Run,
-    Sample,
-    Suite,
-    TargetFailedError,
-    TargetUnavailableError,
-    Trial,
-)
-from ctfs_harness.errors import Exit
-from ctfs_harness.lab.base import Finished
+from ctfs_harness.bench import driver
+from ctfs_harness.bench.model import Footprint, Run, Sample, Suite, Trial
 
 BLOCK = 4096
 
@@ -61,44 +50,16 @@ def _measure(run: Run, program: Path, trial: Trial) -> Sample:
     call_size = bulk_size(size) if _WORKLOADS[trial.workload].bulk else BLOCK
     arguments = [
         *("--target", trial.target.driver, "--workload", trial.workload),
-        *("--dir", trial.directory, "--seed", str(trial.seed)),
+        *("--erase-device" if trial.on_device else "--dir", trial.place, "--seed", str(trial.seed)),
         *("--size", str(size - size % call_size), "--call-size", str(call_size)),
         *("--image-size", str(image_size(size))),
         *(["--require-dax"] if trial.dax else []),
+        *(["--small-pages"] if trial.target.small_pages else []),
         *(["--sync-each"] if trial.settings.sync_each else []),
     ]
     # Only a hang comes near 20 ms a block, even with a journal commit for each under emulation.
     timeout = 120 + size // BLOCK / 50
-    done = run(program, arguments, timeout)
-    _judge(done, timeout)
-    try:
-        reply = json.loads(done.stdout)
-        return Sample(
-            calls=reply["calls"],
-            call_size=call_size,
-            ns=reply["ns"],
-            cpu_ns=reply["cpu_ns"],
-            page_faults=reply["page_faults"],
-            prefault_ns=reply["prefault_ns"],
-            prefault_faults=reply["prefault_faults"],
-            dax=reply["dax"],
-            instructions=f"{reply['flush']}, {reply['copy']}",
-        )
-    except (ValueError, KeyError, TypeError):
-        raise TargetFailedError(f"the driver printed no sample: {done.stdout[:200]!r}") from None
-
-
-def _judge(done: Finished, timeout: float) -> None:
-    said = "; ".join(done.stderr.splitlines()[:5])[:1000]
-    if done.timed_out:
-        raise TargetFailedError(f"did not finish in {timeout:.0f} s")
-    if done.code < 0:
-        cause = f"ended by signal {-done.code} ({signal.strsignal(-done.code)})"
-        raise TargetFailedError(f"{cause}: {said}" if said else cause)
-    if done.code == Exit.FAILURE:
-        raise TargetFailedError(said)
-    if done.code:
-        raise TargetUnavailableError(said or f"the driver exited with {done.code}")
+    return driver.sample(run, program, arguments, timeout, call_size, trial.dax)
 
 
 SUITE = Suite(

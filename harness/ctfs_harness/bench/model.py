@@ -1,7 +1,7 @@
 """The data that passes between the suites, the runner and the result."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from ctfs_harness.bench.targets import Target
@@ -30,8 +30,9 @@ class Trial:
 
     workload: str
     target: Target
-    directory: str
-    dax: bool  # the directory must prove to be DAX
+    place: str  # a directory, or the PM device
+    on_device: bool
+    dax: bool  # the place must prove to be DAX
     seed: int
     settings: Settings
 
@@ -47,6 +48,7 @@ class Sample:
     prefault_faults: int
     dax: bool
     instructions: str  # the flush and the streaming copy that ctFS chose there
+    pairs: int | None = None  # of entries that one pswap exchanged
 
     @property
     def ns_per_op(self) -> float:
@@ -77,6 +79,10 @@ class Suite:
     workloads: Mapping[str, str]  # each with a summary
     footprint: Callable[[int], Footprint]  # by --size
     measure: Callable[[Run, Path, Trial], Sample]
+    # What it measures, if that is not file systems.
+    own_targets: tuple[Target, ...] = ()
+    min_sizes: Mapping[str, int] = field(default_factory=dict)  # the --size that a workload needs
+    default_size: int | None = None  # in place of the lab's
 
 
 @dataclass(frozen=True)

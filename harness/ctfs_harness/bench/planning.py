@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ctfs_harness import native, progress
 from ctfs_harness.bench.model import Footprint, Settings
 from ctfs_harness.bench.runner import Session
 from ctfs_harness.bench.suites import SUITES
-from ctfs_harness.bench.targets import ALWAYS, TARGETS
+from ctfs_harness.bench.targets import ALWAYS, EMBEDDED, KMOD, TARGETS, Target
 from ctfs_harness.errors import BuildError, CannotRunError, InputError
 from ctfs_harness.lab import guest, host, qemu
 from ctfs_harness.lab.base import EXT4_DAX_ALIGNED, TMPFS
@@ -24,12 +24,17 @@ _GUEST_MEDIUM = EXT4_DAX_ALIGNED
 _SMALLEST_DEFAULT = 4 << 20
 # What QEMU and an idle guest take. RAM that the guest never touches costs nothing.
 _GUEST_OVERHEAD = 512 << 20
+_JOURNAL_SIZE = 64 << 20
 
 
 @dataclass(frozen=True)
 class Request:
     workloads: tuple[tuple[str, str], ...]  # suite and name
+    workloads_named: bool = False
     compare: tuple[str, ...] = ()
+    backend: str = "auto"
+    kernel: str | None = None
+    counts_instructions: bool = False
     lab: str = "auto"
     size: int | None = None
     repeat: int | None = None
@@ -42,29 +47,71 @@ class Request:
 @contextmanager
 def open_session(request: Request) -> Iterator[Session]:
     """All targets share one lab, so that they can be compared. The others are skipped."""
-    names = list(dict.fromkeys([*ALWAYS, *request.compare]))
-    skipped = {name: "this version cannot run it" for name in names if name not in TARGETS}
-    targets = [name for name in names if name in TARGETS]
-    guest_only = [name for name in targets if TARGETS[name].needs_guest]
-    why_no_guest = "it needs persistent memory, which only a guest has; leave out --lab host"
+    skipped = {
+        name: "this version cannot run it" for name in request.compare if name not in TARGETS
+    }
+    guest_only = [target for target in _wanted(request) if target.needs_guest]
+    must_be_guest = request.lab == "vm" or request.backend == KMOD
+    if must_be_guest and request.lab == "host":
+        raise CannotRunError("the kmod back end runs only in a guest; leave out --lab host")
 
     with ExitStack() as stack:
         session = None
-        if request.lab == "vm" or (request.lab == "auto" and guest_only):
+        if must_be_guest or (request.lab == "auto" and guest_only):
             try:
-                session = stack.enter_context(_in_guest(request, targets, skipped))
+                session = stack.enter_context(_in_guest(request, skipped))
             except CannotRunError as error:
-                if request.lab == "vm" or isinstance(error, BuildError):
+                if must_be_guest or isinstance(error, BuildError):
                     raise
-                why_no_guest = str(error)
+                skipped.update({target.name: str(error) for target in guest_only})
                 progress.note("There is no guest, so the other targets run on this machine.")
-        if session is None:
-            skipped.update(dict.fromkeys(guest_only, why_no_guest))
-            session = _on_host(request, [name for name in targets if name not in skipped], skipped)
-        yield session
+        else:
+            why = "it needs persistent memory, which only a guest has; leave out --lab host"
+            skipped.update({t.name: why for t in guest_only if t.name in request.compare})
+        yield session or _on_host(request, skipped)
 
 
-def _on_host(request: Request, targets: list[str], skipped: Mapping[str, str]) -> Session:
+def counting_request(request: Request, timed: Session) -> Request | None:
+    """The same file workloads again, in a guest whose clock counts instructions."""
+    workloads = tuple(pair for pair in timed.workloads if not SUITES[pair[0]].own_targets)
+    if timed.lab.name == "host" or not workloads:
+        return None
+    targets = timed.targets[workloads[0][0]]
+    return replace(
+        request,
+        workloads=workloads,
+        lab="vm",
+        backend=KMOD if any(target.backend == KMOD for target in targets) else EMBEDDED,
+        size=min(timed.settings.size, _DEFAULTS["vm-tcg"][0]),
+        repeat=1,  # Counts repeat.
+        accelerator="tcg",
+        counts_instructions=True,
+    )
+
+
+def _of_suite(request: Request, suite: str) -> list[Target]:
+    if own := SUITES[suite].own_targets:
+        return [t for t in own if t.backend != KMOD or request.backend != EMBEDDED]
+    return [TARGETS[name] for name in dict.fromkeys([*ALWAYS, *request.compare]) if name in TARGETS]
+
+
+def _wanted(request: Request) -> list[Target]:
+    return [target for suite in dict(request.workloads) for target in _of_suite(request, suite)]
+
+
+def _targets(
+    request: Request, backend: str, runs: Callable[[Target], bool]
+) -> dict[str, list[Target]]:
+    return {
+        suite: [
+            replace(target, backend=target.backend or backend)
+            for target in filter(runs, _of_suite(request, suite))
+        ]
+        for suite in dict(request.workloads)
+    }
+
+
+def _on_host(request: Request, skipped: Mapping[str, str]) -> Session:
     lab = host.Host(request.tmpfs)
 
     def shortage(size: int) -> str | None:
@@ -74,21 +121,22 @@ def _on_host(request: Request, targets: list[str], skipped: Mapping[str, str]) -
         )
 
     settings = _settings(request, lab.name, shortage)
-    return Session(lab, TMPFS, _programs(request), request.workloads, targets, settings, skipped)
+    targets = _targets(request, EMBEDDED, lambda target: not target.needs_guest)
+    workloads = _workloads(request, settings.size)
+    return Session(lab, TMPFS, _programs(request), workloads, targets, settings, skipped)
 
 
 @contextmanager
-def _in_guest(
-    request: Request, targets: list[str], skipped: Mapping[str, str]
-) -> Iterator[Session]:
-    own = (TARGETS[name].filesystem for name in targets)
+def _in_guest(request: Request, skipped: Mapping[str, str]) -> Iterator[Session]:
+    own = (target.filesystem for target in _wanted(request))
     filesystems = list(dict.fromkeys([_GUEST_MEDIUM, *filter(None, own)]))
 
     def ram_and_pm(size: int) -> tuple[int, int]:
         """Beyond what an idle guest has."""
         need = _footprint(request, size)
         # A file system takes its share of PM, and the kernel 64 bytes of RAM for each page of it.
-        pm = qemu.whole_sections(need.storage + need.storage // 16 + (64 << 20))
+        pm = need.storage + need.storage // 16 + _JOURNAL_SIZE
+        pm = qemu.whole_sections(max(pm, *(each.min_size for each in filesystems)))
         return need.memory + pm // 64 + (need.storage if TMPFS in filesystems else 0), pm
 
     def shortage(size: int) -> str | None:
@@ -98,16 +146,53 @@ def _in_guest(
     if request.size:
         _refuse_unless_fits(request.size, shortage)  # Before anything is fetched.
     programs = _programs(request)
-    kit = guest.prepare(filesystems, request.accelerator)
+    kit = guest.prepare(filesystems, request.accelerator, request.kernel)
     settings = _settings(request, kit.lab_name, shortage)
+    workloads = _workloads(request, settings.size)
+    kit, no_module = _with_module(kit, request.backend)
+    targets = _targets(
+        request, EMBEDDED if no_module else KMOD, lambda t: not no_module or t.backend != KMOD
+    )
+    if no_module:
+        skipped = {**skipped, **{t.name: no_module for t in _wanted(request) if t.backend == KMOD}}
     ram, pm = ram_and_pm(settings.size)
-    with guest.boot(kit, ram=qemu.LOW_MEMORY + ram, pm=pm, programs=[*programs.values()]) as lab:
+    counts = request.counts_instructions
+    with guest.boot(
+        kit,
+        ram=qemu.LOW_MEMORY + ram,
+        pm=pm,
+        programs=[*programs.values()],
+        counts_instructions=counts,
+    ) as lab:
         lab.directory(_GUEST_MEDIUM)
-        yield Session(lab, _GUEST_MEDIUM, programs, request.workloads, targets, settings, skipped)
+        yield Session(lab, _GUEST_MEDIUM, programs, workloads, targets, settings, skipped, counts)
+
+
+def _with_module(kit: guest.Kit, backend: str) -> tuple[guest.Kit, str | None]:
+    """The kit, with the ctk module or else with the reason that it has none."""
+    if backend == EMBEDDED:
+        return kit, "the embedded back end was asked for"
+    try:
+        return kit.with_ctk(), None
+    except CannotRunError as error:
+        if backend == KMOD:
+            raise
+        progress.note(f"ctFS runs on its embedded back end, for want of the module: {error}")
+        return kit, str(error)
+
+
+def _workloads(request: Request, size: int) -> list[tuple[str, str]]:
+    """Those that are not longer than --size. One that was asked for by name must not be."""
+    needs = {pair: SUITES[pair[0]].min_sizes.get(pair[1], 0) for pair in request.workloads}
+    for (_, name), need in needs.items():
+        if need > size and request.workloads_named:
+            raise InputError(f"{name} needs --size {format_size(need)}, not {format_size(size)}")
+    return [pair for pair, need in needs.items() if need <= size]
 
 
 def _settings(request: Request, lab: str, shortage: Callable[[int], str | None]) -> Settings:
     usual, repeat = _DEFAULTS[lab]
+    usual = min(SUITES[suite].default_size or usual for suite, _ in request.workloads)
     size = request.size or usual
     if request.size:
         _refuse_unless_fits(size, shortage)

@@ -14,7 +14,7 @@ from ctfs_harness.bench.model import (
     Trial,
 )
 from ctfs_harness.bench.suites import SUITES
-from ctfs_harness.bench.targets import TARGETS
+from ctfs_harness.bench.targets import KMOD, Target
 from ctfs_harness.errors import CannotRunError
 from ctfs_harness.lab.base import FileSystem, Lab, LabLostError
 
@@ -27,9 +27,18 @@ class Session:
     medium: FileSystem  # holds the files of the targets that have no file system of their own
     programs: Mapping[str, Path]  # by suite
     workloads: Sequence[tuple[str, str]]  # suite and name
-    targets: Sequence[str]
+    targets: Mapping[str, Sequence[Target]]  # by suite; each names its back end
     settings: Settings
     skipped: Mapping[str, str]
+    counts_instructions: bool = False  # the lab's clock does, one a nanosecond
+
+    def cells(self, turn: int = 0) -> Iterator[tuple[Cell, Target]]:
+        """Every cell once. A workload's targets start with the one whose `turn` it is."""
+        for suite, workload in self.workloads:
+            targets = self.targets[suite]
+            first = turn % len(targets)
+            for target in (*targets[first:], *targets[:first]):
+                yield Cell(suite, workload, target.name), target
 
 
 @dataclass
@@ -41,28 +50,26 @@ class Outcome:
     stopped: str | None = None  # why the run ended early
 
 
-def schedule(session: Session) -> Iterator[tuple[int, Cell]]:
+def schedule(session: Session) -> Iterator[tuple[int, Cell, Target]]:
     """Each round runs every cell once, and starts each workload with the next target.
 
     So a drift of the machine meets all targets alike, and none always follows the same other.
     """
-    targets = list(session.targets)
     for number in range(session.settings.repeat):
-        for suite, workload in session.workloads:
-            for target in targets:
-                yield number, Cell(suite, workload, target)
-        targets.append(targets.pop(0))
+        for cell, target in session.cells(number):
+            yield number, cell, target
 
 
 def run(session: Session) -> Outcome:
     outcome = Outcome(skipped=dict(session.skipped))
-    total = session.settings.repeat * len(session.workloads) * len(session.targets)
+    total = session.settings.repeat * len(list(session.cells()))
+    doing = "Counting instructions" if session.counts_instructions else "Measuring"
     try:
-        with progress.bar(f"Measuring in {session.lab.name}", total, "samples") as bar:
-            for number, cell in schedule(session):
+        with progress.bar(f"{doing} in {session.lab.name}", total, "samples") as bar:
+            for number, cell, target in schedule(session):
                 if cell not in outcome.failed and cell.target not in outcome.skipped:
                     bar.advance(0, f"{cell.workload} on {cell.target}")
-                    _take(session, number, cell, outcome)
+                    _take(session, number, cell, target, outcome)
                 bar.advance()
     except KeyboardInterrupt:
         outcome.stopped = "interrupted"
@@ -72,13 +79,15 @@ def run(session: Session) -> Outcome:
     return outcome
 
 
-def _take(session: Session, number: int, cell: Cell, outcome: Outcome) -> None:
-    target = TARGETS[cell.target]
+def _take(session: Session, number: int, cell: Cell, target: Target, outcome: Outcome) -> None:
+    on_device = target.backend == KMOD
     filesystem = target.filesystem or session.medium
     seed = (session.settings.seed + number) % 2**64
     try:
-        directory = session.lab.directory(filesystem)
-        trial = Trial(cell.workload, target, directory, filesystem.dax, seed, session.settings)
+        place = session.lab.device() if on_device else session.lab.directory(filesystem)
+        trial = Trial(
+            cell.workload, target, place, on_device, filesystem.dax, seed, session.settings
+        )
         sample = SUITES[cell.suite].measure(session.lab.run, session.programs[cell.suite], trial)
     except (TargetFailedError, LabLostError) as error:
         # The times of a target that has failed this workload are not to be trusted.

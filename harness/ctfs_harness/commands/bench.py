@@ -8,9 +8,10 @@ from pathlib import Path
 import click
 
 from ctfs_harness import machine, options
-from ctfs_harness.bench import planning, result, runner, suites, targets
+from ctfs_harness.bench import campaign, planning, result, suites, targets
 from ctfs_harness.errors import CannotRunError, Exit, InputError
 from ctfs_harness.lab.host import DEFAULT_TMPFS
+from ctfs_harness.lab.parts import KERNELS
 from ctfs_harness.names import resolve_name
 from ctfs_harness.reports import bench as report
 from ctfs_harness.results import REPORT, ResultsFolder
@@ -41,7 +42,7 @@ _EXITS = {"pass": Exit.OK, "fail": Exit.FAILURE, "incomplete": Exit.CANNOT_RUN}
     "--backend",
     type=options.Name("back end", ("auto", "embedded", "kmod")),
     default="auto",
-    help="ctFS's back end. This version has embedded only.",
+    help="ctFS's back end. auto is the kernel module in a guest, and embedded elsewhere.",
 )
 @click.option(
     "--keys",
@@ -52,7 +53,7 @@ _EXITS = {"pass": Exit.OK, "fail": Exit.FAILURE, "incomplete": Exit.CANNOT_RUN}
 @click.option(
     "--size",
     type=options.SIZE,
-    help="The file's size; the paper's is 10G.  [default: 256M, or 32M under TCG]",
+    help="The file's size; the paper's is 10G.  [default: 256M, or 32M under TCG; pswap 1G]",
 )
 @click.option(
     "--repeat",
@@ -80,6 +81,16 @@ _EXITS = {"pass": Exit.OK, "fail": Exit.FAILURE, "incomplete": Exit.CANNOT_RUN}
     help="How a guest's processor runs. auto tries KVM once, and remembers.",
 )
 @click.option(
+    "--kernel",
+    type=options.Name("kernel", KERNELS),
+    help="Which of Debian's kernels a guest boots.  [default: the distribution's own]",
+)
+@click.option(
+    "--instructions/--no-instructions",
+    default=True,
+    help="After a run in a guest, count instructions in a second one.  [default: on]",
+)
+@click.option(
     "--tmpfs",
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     metavar="DIR",
@@ -105,6 +116,8 @@ def command(
     seed: int,
     sync: str,
     accel: str,
+    kernel: str | None,
+    instructions: bool,
     tmpfs: Path | None,
     out: Path,
 ) -> None:
@@ -115,6 +128,7 @@ def command(
       ctfs-harness bench --compare tmpfs
       ctfs-harness bench --compare ext4-dax
       ctfs-harness bench --workload append --size 10G
+      ctfs-harness bench --suite pswap
     """
     if size is not None and not planning.MIN_SIZE <= size <= planning.MAX_SIZE:
         limits = f"{format_size(planning.MIN_SIZE)} to {format_size(planning.MAX_SIZE)}"
@@ -122,6 +136,9 @@ def command(
     request = planning.Request(
         compare=_names("target", compare, [*targets.TARGETS, *targets.RESERVED]),
         workloads=_workloads(suite, workload),
+        workloads_named=bool(workload),
+        backend=backend,
+        kernel=kernel,
         lab=lab,
         size=size,
         repeat=repeat,
@@ -130,15 +147,14 @@ def command(
         accelerator=accel,
         tmpfs=tmpfs or DEFAULT_TMPFS,
     )
-    if backend == "kmod":
-        raise CannotRunError("this version has no kmod back end; use --backend embedded")
+    if compare and all(suites.SUITES[name].own_targets for name, _ in request.workloads):
+        raise InputError("--compare does not apply to the pswap suite, which has its own targets")
     if keys == "on":
         raise CannotRunError("this version has no protection keys; use --keys off")
 
     folder = ResultsFolder(out)
     header, started = machine.result_header("bench", seed), time.monotonic()
-    with planning.open_session(request) as session:
-        fields = result.describe(session, runner.run(session))
+    fields = result.describe(campaign.measure(request, instructions))
     document = {**header, "seconds": round(time.monotonic() - started, 3), **fields}
 
     folder.clear()

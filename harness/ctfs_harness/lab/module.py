@@ -33,6 +33,21 @@ def build(kernel: Kernel, ref_impl: Tree | None = None) -> bytes:
     return built.read_bytes()
 
 
+def debian_headers(kernel: Kernel) -> Path:
+    """The unpacked packages, with usr/src/linux-headers-RELEASE and its -common beside it."""
+    name = f"linux-headers-{kernel.release}"
+    bundle = debian.Bundle(name, only=("linux-headers-", "linux-kbuild-", "libelf1"))
+    try:
+        debian.fetch([bundle])
+    except CannotRunError as error:
+        raise CannotRunError(
+            f"the ctk module needs the headers of Linux {kernel.release}: {error}\n"
+            f"Set {HEADERS_VARIABLE} to their folder; or, if Debian has moved on to a newer "
+            f"kernel, delete {cache_dir('lab')}"
+        ) from error
+    return bundle.tree
+
+
 def _make(kernel: Kernel, tree: Tree) -> bytes:
     if not shutil.which("make"):
         raise CannotRunError("the ctk module needs make, which is not on PATH")
@@ -62,23 +77,13 @@ def _headers(kernel: Kernel, scratch: Path) -> tuple[Path, list[str], dict[str, 
     if kernel.module_folder and (kernel.module_folder / "build" / "Makefile").exists():
         return kernel.module_folder / "build", [], {}
 
-    name = f"linux-headers-{kernel.release}"
-    bundle = debian.Bundle(name, only=("linux-headers-", "linux-kbuild-", "libelf1"))
-    try:
-        debian.fetch([bundle])
-    except CannotRunError as error:
-        raise CannotRunError(
-            f"the ctk module needs the headers of Linux {kernel.release}: {error}\n"
-            f"Set {HEADERS_VARIABLE} to their folder; or, if Debian has moved on to a newer "
-            f"kernel, delete {cache_dir('lab')}"
-        ) from error
-    root = bundle.tree
+    root = debian_headers(kernel)
     if not re.fullmatch(r"[\w/.+-]+", str(root)):  # Kbuild cannot quote a path.
         root = shutil.copytree(root, scratch / "headers", symlinks=True)
     # Debian's own Makefile only includes the common one, by the path that it has once installed.
     (common,) = root.glob("usr/src/*-common/Makefile")
     libraries = {"LD_LIBRARY_PATH": f"{root}/usr/lib/x86_64-linux-gnu"}
-    return root / "usr" / "src" / name, ["-f", str(common)], libraries
+    return root / "usr" / "src" / f"linux-headers-{kernel.release}", ["-f", str(common)], libraries
 
 
 def _compiler(headers: Path) -> str:

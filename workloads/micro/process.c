@@ -1,0 +1,102 @@
+// SPDX-License-Identifier: MIT
+/* A driver's clocks, messages, arguments and signals. */
+#include <ctype.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <time.h>
+
+#include "ctu_env.h"
+#include "driver.h"
+
+volatile sig_atomic_t stop_requested;
+
+static uint64_t clock_ns(clockid_t clock)
+{
+	struct timespec now;
+
+	clock_gettime(clock, &now);
+	return now.tv_sec * 1000000000ULL + now.tv_nsec;
+}
+
+uint64_t now_ns(void)
+{
+	return clock_ns(CLOCK_MONOTONIC);
+}
+
+static uint64_t cpu_ns(void)
+{
+	return clock_ns(CLOCK_THREAD_CPUTIME_ID);
+}
+
+uint64_t page_faults(void)
+{
+	struct rusage usage;
+
+	getrusage(RUSAGE_SELF, &usage);
+	return usage.ru_minflt + usage.ru_majflt;
+}
+
+void complain(const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	vfprintf(stderr, format, args);
+	va_end(args);
+	fputc('\n', stderr);
+}
+
+bool parse_number(const char *text, uint64_t *out)
+{
+	char *end;
+
+	errno = 0;
+	*out = strtoull(text, &end, 10);
+	return isdigit((unsigned char)*text) && !*end && !errno;
+}
+
+static void request_stop(int signal_number)
+{
+	(void)signal_number;
+	stop_requested = 1;
+}
+
+/* A signal ends the run between two calls, so that the target still removes its files. */
+void catch_signals(void)
+{
+	struct sigaction action = {.sa_handler = request_stop, .sa_flags = SA_RESTART};
+
+	sigaction(SIGINT, &action, NULL);
+	sigaction(SIGTERM, &action, NULL);
+	sigaction(SIGHUP, &action, NULL);
+	signal(SIGPIPE, SIG_IGN);
+}
+
+/* Between the two, time and faults accumulate. Unsigned arithmetic wraps, so the sums are exact. */
+void clock_start(struct sample *sample)
+{
+	sample->page_faults -= page_faults();
+	sample->cpu_ns -= cpu_ns();
+	sample->ns -= now_ns();
+}
+
+void clock_stop(struct sample *sample)
+{
+	sample->ns += now_ns();
+	sample->cpu_ns += cpu_ns();
+	sample->page_faults += page_faults();
+}
+
+void print_sample(const struct sample *sample, bool dax)
+{
+	printf("{\"calls\": %" PRIu64, sample->calls);
+	printf(", \"ns\": %" PRIu64, sample->ns);
+	printf(", \"cpu_ns\": %" PRIu64, sample->cpu_ns);
+	printf(", \"page_faults\": %" PRIu64, sample->page_faults);
+	printf(", \"dax\": %s", dax ? "true" : "false");
+	printf(", \"flush\": \"%s\", \"copy\": \"%s\"", ctu_flush_name(), ctu_copy_name());
+}
