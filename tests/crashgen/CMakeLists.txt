@@ -25,6 +25,10 @@ gtest_discover_tests(crashgen-model-tests)
 
 crashgen_add_recorded(toy-recorded ROOT "${PROJECT_SOURCE_DIR}"
                       SOURCES toy.c "${CTFS_REF_IMPL_DIR}/ctk/pm.c" INCLUDES ${CTFS_INCLUDE_DIRS})
+# Never built: it gives clang-tidy a command for each file.
+add_library(toy_files OBJECT EXCLUDE_FROM_ALL toy.c unwrapped.c)
+target_include_directories(toy_files PRIVATE ${CTFS_INCLUDE_DIRS})
+
 add_executable(toy-worker toy_subject.cpp)
 target_link_libraries(toy-worker PRIVATE crashgen_worker)
 

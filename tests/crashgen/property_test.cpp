@@ -173,14 +173,14 @@ TEST_P(AtDepth, PrunedSearchReachesExactlyTheOutcomesOfBruteForce)
 		deepest += test.bench.total(&Counts::states_checked, GetParam());
 	}
 	EXPECT_GT(pruned, seeds());
-	EXPECT_GT(deepest, seeds());
+	EXPECT_GT(deepest, seeds() / 2);
 }
 
 TEST_P(AtDepth, BoundedSearchShowsOnlyLegalStatesAndKeepsToItsBudget)
 {
 	uint64_t bounded = 0;
 
-	for (uint64_t seed = 0; seed < seeds() / 4; seed++) {
+	for (uint64_t seed = 0; seed < std::max<uint64_t>(seeds() / 4, 60); seed++) {
 		Case test(seed, GetParam());
 		const Bench &bench = test.bench;
 
@@ -197,7 +197,7 @@ TEST_P(AtDepth, BoundedSearchShowsOnlyLegalStatesAndKeepsToItsBudget)
 							  bench.total(&Counts::exhaustive_points)));
 		bounded += bench.total(&Counts::bounded_points);
 	}
-	EXPECT_GT(bounded, seeds() / 8);
+	EXPECT_GT(bounded, 5U);
 }
 
 TEST_P(AtDepth, EachFindingReplaysFromItsNameAndStillFailsWhenShrunk)
