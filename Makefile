@@ -25,7 +25,7 @@ SANITIZE_sanitized := address,undefined
 demo: $(VENV)/.installed
 	$(HARNESS) crash --workload append
 
-test test-full: export CTFS_HARNESS_CACHE ?= $(CURDIR)/build/cache
+test test-full lint: export CTFS_HARNESS_CACHE ?= $(CURDIR)/build/cache
 
 test: build-plain build-sanitized
 	$(CTEST) --test-dir build/plain --label-exclude slow
@@ -56,6 +56,7 @@ lint: $(VENV)/.installed-lint configure-plain
 	@echo clang-tidy
 	@printf '%s\n' $(USER_SPACE_UNITS) | xargs -P $(JOBS) -n 1 $(VENV)/bin/clang-tidy -p build/plain \
 		--quiet --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics
+	$(VENV)/bin/python scripts/tidy_module.py
 
 format: $(VENV)/.installed-lint
 	$(VENV)/bin/ruff format .
