@@ -7,8 +7,10 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <random>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <sys/xattr.h>
 #include <system_error>
 #include <vector>
@@ -48,6 +50,7 @@ std::string parent_directory()
 	char byte = 0;
 
 	setsid();
+	prctl(PR_SET_NAME, "ctfs-janitor");
 	for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGPIPE})
 		std::signal(signal, SIG_IGN);
 	/* Whoever reads the owner's output must not wait for us. */
@@ -66,44 +69,58 @@ std::string parent_directory()
 	_exit(0);
 }
 
-/* Returns once the janitor is out of reach of a signal to our group. It waits for the result to
- * close. */
-Descriptor start_janitor(const std::string &prefix)
+/* Looks after the paths that begin with its prefix. A fork is slow, so a process has one. */
+class Janitor {
+public:
+	Janitor() = default;
+	Janitor(const Janitor &) = delete;
+	Janitor &operator=(const Janitor &) = delete;
+	~Janitor()
+	{
+		if (owner_ != getpid())
+			return;
+		/* Unlike close(), this works although a child of ours has a copy. */
+		shutdown(lifeline_.get(), SHUT_RDWR);
+		TEMP_FAILURE_RETRY(waitpid(pid_, nullptr, 0));
+	}
+
+	const std::string &prefix()
+	{
+		if (owner_ != getpid())
+			start();
+		return prefix_;
+	}
+
+private:
+	void start();
+
+	pid_t owner_ = 0, pid_ = 0;
+	std::string prefix_;
+	Descriptor lifeline_;
+};
+
+/* Returns once the janitor is out of reach of a signal to our group. */
+void Janitor::start()
 {
+	std::random_device device;
 	int ends[2];
 	char byte = 0;
 
+	prefix_ = parent_directory() + "/ctfs-oracle-" + std::to_string(device()) +
+		  std::to_string(device()) + "-";
 	if (access("/proc/self/fd", X_OK))
 		throw std::system_error(errno, std::generic_category(), "the oracle needs /proc");
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
 		throw std::system_error(errno, std::generic_category(), "socketpair");
-
-	Descriptor lifeline(ends[0]);
-
-	if (const Descriptor far_end(ends[1]); fork() == 0)
-		be_janitor(far_end.get(), prefix);
-	if (TEMP_FAILURE_RETRY(read(lifeline.get(), &byte, 1)) != 1)
+	lifeline_ = Descriptor(ends[0]);
+	pid_ = fork();
+	if (!pid_)
+		be_janitor(ends[1], prefix_);
+	close(ends[1]);
+	if (TEMP_FAILURE_RETRY(read(ends[0], &byte, 1)) != 1)
 		throw std::runtime_error(
 			"cannot start the process that cleans up after the oracle");
-	return lifeline;
-}
-
-/* How the paths that this process's janitor looks after begin. A fork is slow, so there is one. */
-const std::string &watched_prefix()
-{
-	static pid_t owner;
-	static std::string prefix;
-	static Descriptor lifeline;
-
-	if (owner != getpid()) {
-		std::random_device device;
-
-		prefix = parent_directory() + "/ctfs-oracle-" + std::to_string(device()) +
-			 std::to_string(device()) + "-";
-		lifeline = start_janitor(prefix);
-		owner = getpid();
-	}
-	return prefix;
+	owner_ = getpid();
 }
 
 } // namespace
@@ -149,8 +166,10 @@ void remove_tree(const std::string &path)
 
 Scratch::Scratch()
 {
+	static Janitor janitor;
+
 	for (int i = 0;; i++) {
-		path_ = watched_prefix() + std::to_string(i);
+		path_ = janitor.prefix() + std::to_string(i);
 		if (!mkdir(path_.c_str(), S_IRWXU))
 			break;
 		if (const int error = errno; error != EEXIST || i + 1 == most_at_once)
