@@ -76,7 +76,7 @@ TEST(Content, DataThatMovedByPagesLooksDifferent)
 
 TEST(Content, RunsDependOnTheBytesAloneAndOnEachOfThem)
 {
-	std::mt19937 random(1);
+	std::mt19937 random(1); /* NOLINT(bugprone-random-generator-seed): it must repeat */
 
 	for (int round = 0; round < 500; round++) {
 		Bytes bytes = random_bytes(random, 1 + random() % 20000);
@@ -107,7 +107,7 @@ TEST(Content, RunsDependOnTheBytesAloneAndOnEachOfThem)
 
 TEST(Content, FindsTheFirstByteThatIsNeitherOldNorNew)
 {
-	std::mt19937 random(2);
+	std::mt19937 random(2); /* NOLINT(bugprone-random-generator-seed): it must repeat */
 	int clean = 0;
 
 	for (int round = 0; round < 2000; round++) {

@@ -186,7 +186,7 @@ bool agrees_with_chroot(uid_t user)
 
 		const auto calls = record_calls();
 
-		if (seteuid(0) || fchdir(jail.get()) || chroot(".") || seteuid(user))
+		if (seteuid(0) || fchdir(jail.get()) || chroot(".") || chdir("/") || seteuid(user))
 			return false;
 		for (const auto &[step, result] : calls) {
 			if (const int64_t plain = make_plainly(step); plain != result) {
@@ -202,7 +202,8 @@ bool agrees_with_chroot(uid_t user)
 
 TEST(LinuxFs, GivesWhatPlainCallsGiveAfterChroot)
 {
-	if (!is_mapped_uid(ordinary_user) || !holds_in_child([] { return !chroot("/"); }))
+	if (!is_mapped_uid(ordinary_user) ||
+	    !holds_in_child([] { return !chroot("/") && !chdir("/"); }))
 		GTEST_SKIP() << "chroot needs root";
 	EXPECT_TRUE(agrees_with_chroot(0));
 	EXPECT_TRUE(agrees_with_chroot(ordinary_user));

@@ -10,7 +10,7 @@ namespace {
 
 TEST(PageArray, BehavesLikeAPlainArray)
 {
-	std::mt19937 random(1);
+	std::mt19937 random(1); /* NOLINT(bugprone-random-generator-seed): it must repeat */
 	std::vector<uint64_t> plain(64);
 	PageArray pages;
 
