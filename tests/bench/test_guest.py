@@ -109,6 +109,18 @@ def test_ext4_without_dax_is_refused(lab, driver, target):
 
 
 @pytest.mark.slow
+def test_checksums_use_the_processors_instruction(lab):
+    assert "crc32c-intel" in lab.check("cat", "/proc/crypto")
+
+
+@pytest.mark.slow
+def test_a_command_arrives_whole_while_orphans_end(lab):
+    lab.check("sh", "-c", "for n in $(seq 40); do sleep $((n / 10)).$((n % 10)) & done")
+    for _ in range(4):
+        assert lab.check("sh", "-c", f"echo whole #{'x' * 3000}") == "whole\n"
+
+
+@pytest.mark.slow
 def test_the_guest_has_no_network(lab):
     assert lab.check("ls", "/sys/class/net") == "lo\n"
 

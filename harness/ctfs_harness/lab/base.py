@@ -25,6 +25,9 @@ class FileSystem:
     min_size: int = 0  # of the device
 
 
+# As a real machine loads them. In software, metadata checksums are over half of an ext4 append.
+_CHECKSUMS = ("crc32c_intel", "crc32c_generic")
+
 TMPFS = FileSystem("tmpfs", "size=100%")
 EXT4_DAX = FileSystem(
     "ext4",
@@ -34,7 +37,7 @@ EXT4_DAX = FileSystem(
         *("mke2fs", "-q", "-F", "-t", "ext4", "-b", "4096", "-m", "0"),
         *("-E", "lazy_itable_init=0,lazy_journal_init=0,nodiscard"),
     ),
-    modules=("crc32c_generic", "ext4"),
+    modules=(*_CHECKSUMS, "ext4"),
     dax=True,
 )
 # For files that are mapped. The stripe aligns their extents for 2 MiB pages, which otherwise
@@ -44,7 +47,7 @@ XFS_DAX = FileSystem(
     "xfs",
     "dax=always",
     mkfs=("mkfs.xfs", "-q", "-f", "-K", "-m", "reflink=0"),
-    modules=("crc32c_generic", "xfs"),
+    modules=(*_CHECKSUMS, "xfs"),
     dax=True,
     min_size=320 << 20,
 )

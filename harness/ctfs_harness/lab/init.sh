@@ -23,10 +23,12 @@ done
 exec 3<>/dev/ttyS1
 stty raw -echo <&3
 echo ready >&3
+# Not in this process: it inherits every orphan, and a SIGCHLD makes `read` drop part of a line.
 while read -r seconds encoded <&3; do
 	code=0
 	timeout -s KILL "$seconds" sh -c "$(echo "$encoded" | base64 -d)" \
 		</dev/null >/tmp/.out 2>/tmp/.err 3>&- || code=$?
 	printf '\036%s %s %s\n' "$code" $(stat -c %s /tmp/.out /tmp/.err) >&3
 	cat /tmp/.out /tmp/.err >&3
-done
+done &
+wait $!

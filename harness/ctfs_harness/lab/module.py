@@ -53,7 +53,7 @@ def _make(kernel: Kernel, tree: Tree) -> bytes:
         raise CannotRunError("the ctk module needs make, which is not on PATH")
     with tempfile.TemporaryDirectory(prefix="ctfs-harness-") as name:
         scratch = Path(name)
-        headers, options, env = _headers(kernel, scratch)
+        headers, options, env = headers_for(kernel, scratch)
         for path, data in tree.items():
             (scratch / path).parent.mkdir(parents=True, exist_ok=True)
             (scratch / path).write_bytes(data)
@@ -70,7 +70,7 @@ def _make(kernel: Kernel, tree: Tree) -> bytes:
         return (scratch / "kmod" / "ctk.ko").read_bytes()
 
 
-def _headers(kernel: Kernel, scratch: Path) -> tuple[Path, list[str], dict[str, str]]:
+def headers_for(kernel: Kernel, scratch: Path) -> tuple[Path, list[str], dict[str, str]]:
     """The kernel's build folder, and the options and variables that make needs for it."""
     if chosen := os.environ.get(HEADERS_VARIABLE):
         return Path(chosen).absolute(), [], {}
