@@ -8,8 +8,9 @@
 void *ctk_resolve(const struct ctk *ctk, uint64_t addr, uint64_t *len)
 {
 	unsigned int level = PPT_PTE;
-	const uint64_t *entry;
+	uint64_t wanted = *len;
 	uint64_t value, span, inside, run;
+	const uint64_t *entry;
 
 	if (addr >= ctk->virtual_size)
 		return NULL;
@@ -21,12 +22,13 @@ void *ctk_resolve(const struct ctk *ctk, uint64_t addr, uint64_t *len)
 	run = span - inside;
 
 	/* The run goes on through each neighbour in this table that continues it. */
-	for (unsigned int i = 1; run < *len && i < PPT_ENTRIES - ppt_index(addr, level); i++) {
+	for (unsigned int i = 1; run < wanted && i < PPT_ENTRIES - ppt_index(addr, level); i++) {
 		if (entry[i] != (value ? value + i * span : 0))
 			break;
 		run += span;
 	}
-	*len = min64(*len, run);
+	if (run < wanted)
+		*len = run;
 	return value ? ctk->image + ppt_page(value) + inside : NULL;
 }
 

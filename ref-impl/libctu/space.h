@@ -13,6 +13,24 @@ static inline void *space_at(const struct ctu_fs *fs, uint64_t addr)
 	return fs->backend->resolve(fs, addr, &len);
 }
 
+/* The same for a series of addresses, while no page moves. Start with a cleared cursor. */
+struct space_cursor {
+	uint64_t addr;
+	uint8_t *page;
+};
+
+static inline void *space_at_cursor(const struct ctu_fs *fs, struct space_cursor *cursor,
+				    uint64_t addr)
+{
+	uint8_t *page = cursor->addr == align_down(addr, CTK_PAGE) ? cursor->page : NULL;
+
+	if (!page) {
+		cursor->addr = align_down(addr, CTK_PAGE);
+		cursor->page = page = space_at(fs, cursor->addr);
+	}
+	return page ? page + addr % CTK_PAGE : NULL;
+}
+
 /* Holes read as zeros. */
 void space_read(const struct ctu_fs *fs, uint64_t addr, void *buf, uint64_t len);
 

@@ -80,7 +80,7 @@ static struct ctu_record *tx_find(struct tx *tx, uint64_t addr)
 uint64_t tx_get(struct tx *tx, uint64_t addr)
 {
 	const struct ctu_record *record = tx_find(tx, addr);
-	const uint64_t *word = record ? &record->value : space_at(tx->fs, addr);
+	const uint64_t *word = record ? &record->value : space_at_cursor(tx->fs, &tx->cursor, addr);
 
 	if (word)
 		return *word;

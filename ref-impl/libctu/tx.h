@@ -12,6 +12,7 @@
 #define CTU_TX_H
 
 #include "call.h"
+#include "space.h"
 
 #define TX_MAX_FRESH 12 /* a header page for each level, an inode page and a first page */
 
@@ -27,6 +28,8 @@ struct tx {
 	struct {
 		uint64_t a, b, pages;
 	} swap;
+
+	struct space_cursor cursor; /* a partition's headers mostly share a page */
 
 	unsigned int fresh_count;
 	uint64_t fresh[TX_MAX_FRESH];
