@@ -51,3 +51,9 @@ add_subdirectory(subjects)
 
 add_executable(crashgen-worker worker/main.cpp)
 target_link_libraries(crashgen-worker PRIVATE crashgen_worker crashgen_subjects)
+
+# The recorder cannot run under a sanitizer, so such a build has no use for a worker.
+if(CTFS_SANITIZE)
+  set_target_properties(crashgen crashgen_worker crashgen-worker ctfs-recorded ctfs-recorded-hooks
+                        PROPERTIES EXCLUDE_FROM_ALL ON)
+endif()
