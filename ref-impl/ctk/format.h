@@ -8,6 +8,7 @@
 #define CTK_MAGIC "ctFS\r\n\032\n"
 #define CTK_VERSION 1U
 #define CTK_MIN_TOP_LEVEL 9U
+#define CTK_MAX_TOP_LEVEL 11U
 
 /* The first pages of an image. All others are handed out by the page allocator. */
 #define CTK_SUPER_AT (0 * CTK_PAGE)

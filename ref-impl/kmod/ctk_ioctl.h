@@ -37,7 +37,7 @@ struct ctk_ioc_info {
 	__u64 pages;
 	__u64 free_pages;
 	__u64 virtual_size;
-	__u64 small_mappings; /* 4 KiB and 2 MiB mappings made in the virtual range since attach */
+	__u64 small_mappings; /* faults in the virtual range since attach, by the size mapped */
 	__u64 huge_mappings;
 	__u64 reserved[3];
 };
@@ -65,8 +65,9 @@ struct ctk_ioc_pswap {
 
 /*
  * Returns a new descriptor, with close-on-exec. The first for a device claims it (EBUSY if it is
- * mounted) and recovers ctk; it is let go with the last descriptor and mapping. ENOTBLK and ENODEV
- * mean no block device and no DAX, and the errors of ctk_open() and ctk_recover() come with a why.
+ * mounted) and recovers ctk; it is let go with the last descriptor and mapping. ENOTBLK, ENODEV
+ * and EROFS mean no block device, no synchronous DAX and a read-only device. The errors of
+ * ctk_open() and ctk_recover() come with a why.
  */
 #define CTK_IOC_ATTACH _IOWR(CTK_IOC_TYPE, 1, struct ctk_ioc_attach)
 

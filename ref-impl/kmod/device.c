@@ -11,30 +11,21 @@
 
 static LIST_HEAD(devices);
 static DEFINE_MUTEX(devices_lock);
-static struct vfsmount *inodes;
+static struct vfsmount *inodes; /* mounted while any device is attached */
+static int inodes_pins;
 
 static int inodes_init_context(struct fs_context *context)
 {
 	return init_pseudo(context, CTK_INODES_MAGIC) ? 0 : -ENOMEM;
 }
 
-/* It has no owner, or our own mount of it would keep the module loaded. */
+/* A closing file lets go of the module before its mount, so the mount must hold the module too. */
 static struct file_system_type inodes_type = {
+	.owner = THIS_MODULE,
 	.name = "ctk",
 	.init_fs_context = inodes_init_context,
 	.kill_sb = kill_anon_super,
 };
-
-int ctk_devices_init(void)
-{
-	inodes = kern_mount(&inodes_type);
-	return PTR_ERR_OR_ZERO(inodes);
-}
-
-void ctk_devices_exit(void)
-{
-	kern_unmount(inodes);
-}
 
 int ctk_device_lock(struct ctk_device *device)
 {
@@ -57,7 +48,10 @@ static void device_free(struct ctk_device *device)
 	kvfree(device->ctk.state);
 	if (device->zeros)
 		__free_page(device->zeros);
-	iput(device->inode);
+	if (device->inode) {
+		iput(device->inode);
+		simple_release_fs(&inodes, &inodes_pins);
+	}
 	fs_put_dax(device->dax, NULL);
 	if (device->claim) {
 		/* mkfs and fsck go through the page cache, which has not seen our stores. */
@@ -88,30 +82,47 @@ static int device_recover(struct ctk_device *device, u64 start)
 	return device->ctk.state ? ctk_recover(&device->ctk) : -ENOMEM;
 }
 
+static int device_make_inode(struct ctk_device *device)
+{
+	int err = simple_pin_fs(&inodes_type, &inodes, &inodes_pins);
+	struct inode *inode;
+
+	if (err)
+		return err;
+	inode = alloc_anon_inode(inodes->mnt_sb);
+	if (IS_ERR(inode)) {
+		simple_release_fs(&inodes, &inodes_pins);
+		return PTR_ERR(inode);
+	}
+	inode->i_flags |= S_DAX; /* Only then does the kernel offer us 2 MiB faults. */
+	device->inode = inode;
+	return 0;
+}
+
 static int device_setup(struct ctk_device *device)
 {
 	bdev_claim_t *claim = bdev_claim(device->dev, device);
-	struct inode *inode;
 	u64 start;
 	int err;
 
 	if (IS_ERR(claim))
 		return PTR_ERR(claim);
 	device->claim = claim;
+	if (bdev_read_only(bdev_claimed(claim)))
+		return -EROFS;
 	device->dax = fs_dax_get_by_bdev(bdev_claimed(claim), &start, NULL, NULL);
-	if (!device->dax || start % PAGE_SIZE)
+	/* On DAX that is not synchronous, such as virtio-pmem, a flushed line is not yet durable.
+	 */
+	if (!device->dax || !dax_synchronous(device->dax) || start % PAGE_SIZE)
 		return -ENODEV;
 
-	inode = alloc_anon_inode(inodes->mnt_sb);
-	if (IS_ERR(inode))
-		return PTR_ERR(inode);
-	inode->i_flags |= S_DAX; /* Only then does the kernel offer us 2 MiB faults. */
-	device->inode = inode;
 	device->zeros = alloc_page(GFP_KERNEL | __GFP_ZERO);
 	if (!device->zeros)
 		return -ENOMEM;
 
-	err = sync_blockdev(bdev_claimed(claim));
+	err = device_make_inode(device);
+	if (!err)
+		err = sync_blockdev(bdev_claimed(claim));
 	if (!err)
 		err = ctk_device_lock(device);
 	if (err)

@@ -16,25 +16,6 @@ static struct miscdevice control = {
 	.fops = &control_operations,
 };
 
-static int __init ctk_init(void)
-{
-	int err = ctk_devices_init();
-
-	if (err)
-		return err;
-	err = misc_register(&control);
-	if (err)
-		ctk_devices_exit();
-	return err;
-}
-
-static void __exit ctk_exit(void)
-{
-	misc_deregister(&control);
-	ctk_devices_exit();
-}
-
-module_init(ctk_init);
-module_exit(ctk_exit);
+module_misc_device(control);
 MODULE_DESCRIPTION("ctFS's persistent page table and pswap");
 MODULE_LICENSE("Dual MIT/GPL");

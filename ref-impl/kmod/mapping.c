@@ -83,6 +83,26 @@ static vm_fault_t fault_huge(struct ctk_device *device, struct vm_fault *fault, 
 	return vmf_insert_pfn_pmd(fault, frame, vma->vm_flags & VM_WRITE);
 }
 
+/*
+ * A range that has had small mappings keeps its page table, and gets no huge one again. So that a
+ * huge page there still takes one fault and not 512, this maps all of it.
+ */
+static void fault_around(struct ctk_device *device, const struct vm_fault *fault, u64 offset,
+			 unsigned long frame)
+{
+	struct vm_area_struct *vma = fault->vma;
+	unsigned long here = fault->address & PAGE_MASK;
+	unsigned long start = max(vma->vm_start, here & PMD_MASK);
+	unsigned long end = min(vma->vm_end, (here & PMD_MASK) + PMD_SIZE);
+
+	if (is_image_view(device, offset) || (here ^ offset) & ~PMD_MASK ||
+	    !ctk_is_huge(&device->ctk, offset))
+		return;
+	for (unsigned long at = start; at < end; at += PAGE_SIZE)
+		vmf_insert_pfn_prot(vma, at, frame + (at >> PAGE_SHIFT) - (here >> PAGE_SHIFT),
+				    vm_get_page_prot(vma->vm_flags));
+}
+
 static vm_fault_t fault_small(struct ctk_device *device, struct vm_fault *fault, u64 offset)
 {
 	struct vm_area_struct *vma = fault->vma;
@@ -103,6 +123,7 @@ static vm_fault_t fault_small(struct ctk_device *device, struct vm_fault *fault,
 	if (!frame)
 		return VM_FAULT_SIGBUS;
 
+	fault_around(device, fault, offset, frame);
 	device->small_mappings += !is_image_view(device, offset);
 	return vmf_insert_pfn_prot(vma, fault->address & PAGE_MASK, frame,
 				   vm_get_page_prot(access));

@@ -37,8 +37,6 @@ struct ctk_device {
 
 /* device.c */
 
-int ctk_devices_init(void);
-void ctk_devices_exit(void);
 /* A file for the block device @dev. Sets *@why if the image is refused. */
 struct file *ctk_device_open(dev_t dev, const char **why);
 /* Gives -ENXIO, and no lock, once the PM has been taken away. */

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "descriptor.h"
+#include "file.h"
 
 static void table_lock(struct ctu_fs *fs)
 {
@@ -64,6 +65,19 @@ void descriptor_install(struct ctu_fs *fs, int fd, const struct node *node, int 
 	shared_store(&file->ino, node->ino);
 }
 
+/* Gives back what only an open file may hold: an inode with no name, or pages taken ahead. */
+static int close_last(struct call *call, const struct node *node)
+{
+	uint64_t size = node->inode->size;
+
+	if (!node->inode->nlink)
+		return inode_destroy(call, node);
+	if (file_backing_limit(size) > align_up(size, CTK_PAGE) &&
+	    space_at(call->fs, node_address(node) + align_up(size, CTK_PAGE)))
+		return file_trim(call, node);
+	return 0;
+}
+
 int ctu_close(struct ctu_fs *fs, int fd)
 {
 	struct call call;
@@ -74,8 +88,8 @@ int ctu_close(struct ctu_fs *fs, int fd)
 		return -EBADF;
 
 	shared_store(&file->ino, 0);
-	if (!--fs->open_counts[file->node.ino] && !file->node.inode->nlink)
-		err = inode_destroy(&call, &file->node);
+	if (!--fs->open_counts[file->node.ino])
+		err = close_last(&call, &file->node);
 	call_unlock(&call);
 	descriptor_unreserve(fs, fd);
 	return err;

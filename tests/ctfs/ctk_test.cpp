@@ -169,7 +169,8 @@ TEST(Ppt, ResolvesWholeRunsAndHoles)
 TEST(Ppt, TheTopLevelIsAtLeastTwiceTheCapacity)
 {
 	const std::pair<uint64_t, unsigned int> cases[] = {
-		{MiB, 9}, {256 * GiB, 9}, {256 * GiB + page, 10}, {CTK_MAX_SIZE, 11}};
+		{MiB, 9},         {32 * GiB, 9},           {32 * GiB + page, 10},
+		{2048 * GiB, 10}, {2048 * GiB + page, 11}, {CTK_MAX_SIZE, 11}};
 	const uint8_t uuid[CTK_UUID_SIZE] = {};
 	Memory start(MiB);
 	ctk k = {};

@@ -86,6 +86,16 @@ TEST(File, ALargeOneGetsHugePagesUnlessTheyAreOff)
 	}
 }
 
+TEST(File, GivesBackPagesTakenAheadAtItsLastClose)
+{
+	NewFs t(16 * MiB);
+
+	for (int i = 0; i < 7; i++)
+		t.put(std::to_string(i), pattern(i, 2 * MiB + 1));
+	EXPECT_EQ(t.stat(t.open("0")).st_blocks * 512U, 2 * MiB + page);
+	EXPECT_TRUE(t.get("0") == pattern(0, 2 * MiB + 1));
+}
+
 TEST(File, StrictModeSwapsLongOverwritesAndLogsShortOnes)
 {
 	NewFs t(16 * MiB, CTU_STRICT);
@@ -127,7 +137,7 @@ TEST(File, StopsAtTheLargestPartition)
 
 TEST(LargeImage, HasL9Files)
 {
-	MemoryFs t(257 * GiB);
+	MemoryFs t(33 * GiB);
 	int fd = t.open("/f");
 
 	t.write(fd, 0, "first");

@@ -2,6 +2,7 @@
 /* The module through its ioctls and mappings. It erases CTFS_TEST_DEVICE: run it in a guest only.
  */
 #include <sys/ioctl.h>
+#include <sys/mount.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -169,6 +170,31 @@ TEST_F(Module, HugePagesGetHugeMappingsAndPrefaultMakesThem)
 		memset(range.base, 1, 4 * MiB);
 		memset(range.base + GiB, 1, 2 * MiB);
 	}
+}
+
+TEST_F(Module, AHugePageOverSmallMappingsStillTakesOneFault)
+{
+	Range range, other;
+
+	EXPECT_EQ(range.word(page), 0U);
+	ASSERT_EQ(range.back(0, 2 * MiB), 0);
+	const uint64_t faults = range.info().small_mappings;
+	for (uint64_t at = 2 * MiB; at; at -= page)
+		range.word(at - page) = at;
+	EXPECT_LE(range.info().small_mappings - faults, 1U);
+	for (uint64_t at = 2 * MiB; at; at -= page)
+		ASSERT_EQ(other.word(at - page), at);
+}
+
+TEST_F(Module, RefusesAReadOnlyDevice)
+{
+	Fd device(open(test_device(), O_RDONLY));
+	int read_only = 1;
+
+	ASSERT_EQ(call(device.number, BLKROSET, &read_only), 0);
+	EXPECT_EQ(attach(test_device()), -EROFS);
+	read_only = 0;
+	EXPECT_EQ(call(device.number, BLKROSET, &read_only), 0);
 }
 
 TEST_F(Module, PswapAndReleaseReachEveryMapping)

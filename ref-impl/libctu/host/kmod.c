@@ -142,7 +142,7 @@ static int kmod_attach_device(struct image *image, struct ctu_error *error)
 		err = mount_refuse(error, -errno, attach.why.text);
 	else if (image->module_fd < 0 && errno == ENODEV)
 		err = mount_fail(error, -ENODEV,
-				 "the device is not persistent memory in fsdax mode");
+				 "the device is not persistent memory with synchronous DAX");
 	else if (image->module_fd < 0)
 		err = image_fail(error, "the ctk module cannot attach the device");
 	close(control);

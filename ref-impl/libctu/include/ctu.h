@@ -11,6 +11,7 @@
  *  - Descriptors belong to one struct ctu_fs, and mean nothing to the kernel.
  *  - There is no umask, and reading does not change the access time.
  *  - A write is never short for want of space: it is whole, or gives -ENOSPC and changes nothing.
+ *    In strict mode an overwrite of more than 12 KiB needs that much free, even after fallocate.
  *  - -EUCLEAN means that the image is damaged.
  *
  * Any number of threads may use one struct ctu_fs, and any number of processes may mount one
