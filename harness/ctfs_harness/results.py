@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -9,15 +10,25 @@ from typing import Any, TypeVar
 import msgspec
 
 from ctfs_harness.errors import CannotRunError, InputError
-from ctfs_harness.machine import SCHEMA
+from ctfs_harness.machine import SCHEMA, Origin
 
 RESULT = "result.json"
 REPORT = "report.html"
 JUNIT = "junit.xml"
+SOURCES = "ref-impl.zip"
 
 MAX_RESULT_BYTES = 256 << 20
 
 _MANIFEST = ".ctfs-harness"
+
+_BESIDE_RESULT = {"crash": (REPORT, JUNIT, SOURCES), "mutants": (REPORT,), "bench": (REPORT,)}
+# How each file begins when the harness writes it. Its archives date every member 1980-01-01.
+_OPENINGS = {
+    REPORT: re.compile(rb"<!doctype html>.* ctfs-harness</title>", re.DOTALL),
+    JUNIT: re.compile(rb'<\?xml .*<testcase classname="crash\.', re.DOTALL),
+    SOURCES: re.compile(rb"PK\x03\x04.{6}\x00\x00\x21\x00.{16}ref-impl/", re.DOTALL),
+}
+_OPENING_BYTES = 64 << 10
 
 _T = TypeVar("_T")
 
@@ -26,6 +37,7 @@ class ResultsFolder:
     """A folder for `names`. Open it before the run, so that a refusal wastes no work.
 
     A hidden manifest lists the files that the harness wrote here. No others are ever replaced.
+    Copies often lose hidden files, so a result.json of ours also vouches for the files of its run.
     """
 
     def __init__(self, path: Path, names: Iterable[str] = (RESULT, REPORT)) -> None:
@@ -39,15 +51,18 @@ class ResultsFolder:
             raise InputError(f"{path}: cannot keep results there: {reason}") from error
         if not os.access(path, os.W_OK):
             raise InputError(f"{path}: cannot keep results there: Permission denied")
-        self._ours = {name for name in listed.splitlines() if name and "/" not in name}
+        self._listed = {name for name in listed.splitlines() if name and "/" not in name}
+        self._ours = set(self._listed)
+        if any(os.path.lexists(path / name) for name in {RESULT, *_OPENINGS} - self._listed):
+            self._ours |= _vouched_for(path)
         for name in names:
             self._check(name)
 
     def claim(self, name: str) -> Path:
         """Marks a file as the harness's, for a caller that writes it in its own way."""
         self._check(name)
-        if name not in self._ours:
-            self._ours.add(name)
+        self._ours.add(name)
+        if self._ours != self._listed:
             self._save_manifest()
         return self.path / name
 
@@ -81,6 +96,32 @@ class ResultsFolder:
     def _save_manifest(self) -> None:
         listed = "".join(f"{name}\n" for name in sorted(self._ours))
         write_atomically(self.path / _MANIFEST, listed.encode())
+        self._listed = set(self._ours)
+
+
+def _vouched_for(folder: Path) -> set[str]:
+    """result.json, if it is ours, and those files of its kind of run that begin as ours do."""
+    path = folder / RESULT
+    if path.is_symlink() or not path.is_file():
+        return set()
+    try:
+        result = load_result(path)
+        origin = decode_result(result, Origin, path)
+    except InputError:
+        return set()
+    if result["kind"] not in _BESIDE_RESULT or "ctfs-harness" not in origin.versions:
+        return set()
+    return {RESULT, *(name for name in _BESIDE_RESULT[result["kind"]] if _is_ours(folder / name))}
+
+
+def _is_ours(path: Path) -> bool:
+    if path.is_symlink() or not path.is_file():
+        return False
+    try:
+        with path.open("rb") as file:
+            return bool(_OPENINGS[path.name].match(file.read(_OPENING_BYTES)))
+    except OSError:
+        return False
 
 
 def write_atomically(path: Path, content: bytes) -> None:

@@ -13,6 +13,7 @@ from ctfs_harness.results import (
     JUNIT,
     REPORT,
     RESULT,
+    SOURCES,
     ResultsFolder,
     decode_result,
     load_result,
@@ -20,7 +21,6 @@ from ctfs_harness.results import (
 )
 from ctfs_harness.sources import Tree
 
-SOURCES = "ref-impl.zip"
 MAX_SHARDS = 10_000
 
 

@@ -1,0 +1,51 @@
+"""Results folders that have lost their hidden manifest."""
+
+import json
+import shutil
+
+import pytest
+
+from ctfs_harness.crash import storage
+from ctfs_harness.errors import InputError
+
+FILES = ["junit.xml", "ref-impl.zip", "report.html", "result.json"]
+
+
+@pytest.fixture
+def copy(fake, tmp_path):
+    fake("out", count=4)
+    return shutil.copytree(tmp_path / "out", tmp_path / "copy", ignore=shutil.ignore_patterns(".*"))
+
+
+def test_a_copy_is_reported_again(cli, findings, copy):
+    cli("report", "copy", expect=1)
+    assert findings("copy") == findings("out")
+    assert (copy / ".ctfs-harness").read_text().split() == FILES
+
+
+def test_a_copy_is_resumed(fake, findings, copy):
+    fake(copy.name, count=4, resume=True)
+    assert findings("copy") == findings("out")
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_a_foreign_file_in_a_copy_is_still_refused(copy, name):
+    (copy / name).write_text("mine")
+    with pytest.raises(InputError, match=f"{name} was not written by ctfs-harness"):
+        storage.open_folder(copy)
+    assert (copy / name).read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("change", "refused"),
+    [
+        ({"versions": {"other-tool": "1"}}, "result.json"),
+        ({"machine": None}, "result.json"),
+        ({"kind": "soup"}, "result.json"),
+        ({"kind": "bench"}, "junit.xml"),
+    ],
+)
+def test_a_result_vouches_only_for_its_own_kind_of_run(copy, result, change, refused):
+    (copy / "result.json").write_text(json.dumps({**result("copy"), **change}))
+    with pytest.raises(InputError, match=f"{refused} was not written by ctfs-harness"):
+        storage.open_folder(copy)
