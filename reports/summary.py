@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from ctfs_harness.crash.protocol import Counts
 from ctfs_harness.crash.result import CrashResult, by_phase, exhaustive_share
 from ctfs_harness.reports.failure import bug_report
-from ctfs_harness.text import count, printable
+from ctfs_harness.text import count, listed, printable
 
 SHOWN_FAILURES = 3
 
@@ -55,7 +55,12 @@ def outcome(result: CrashResult) -> str:
 def caveats(result: CrashResult) -> list[str]:
     """What a reader should know beside the verdict."""
     totals, settings = result.totals, result.campaign.settings
-    notes = []
+    notes = [*result.campaign.edits.notes]
+    if result.changed_nothing:
+        notes.append(
+            f"the crashed calls of {listed(result.changed_nothing)} changed nothing: "
+            "they may all have failed, on Linux and on ctFS alike"
+        )
     if totals.bounded_points and not settings.require_exhaustive and not totals.failures:
         notes.append(
             f"the search was bounded at {count(totals.bounded_points, 'crash point')}, "

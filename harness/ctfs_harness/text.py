@@ -1,6 +1,7 @@
 """Users' text on its way to a terminal, a page or an XML file."""
 
 import re
+from collections.abc import Sequence
 
 # Controls other than tab and newline, the marks that reorder text, surrogates (which stand for
 # bytes that were not UTF-8) and the two non-characters that XML forbids.
@@ -17,6 +18,11 @@ def printable(text: str) -> str:
 def count(number: int, noun: str) -> str:
     """Such as `1 state` or `1,024 states`."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listed(names: Sequence[str], most: int = 8) -> str:
+    """Such as `a, b` or `a, b, ...`."""
+    return ", ".join(names[:most]) + (", ..." if len(names) > most else "")
 
 
 def _escape(code: int) -> str:

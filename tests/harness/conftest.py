@@ -16,6 +16,7 @@ from ctfs_harness import sources
 from ctfs_harness.crash import storage
 from ctfs_harness.crash.build import Engine
 from ctfs_harness.crash.campaign import Campaign, Group
+from ctfs_harness.crash.edits import edits_of
 from ctfs_harness.crash.pool import LocalPool
 from ctfs_harness.crash.result import Settings
 from ctfs_harness.crash.runner import Runner
@@ -102,11 +103,13 @@ def fake(tmp_path):
     worker.chmod(0o755)
 
     def run(out, *, count=27, faults="", jobs=1, shard=(1, 1), resume=False, make=None, **settings):
+        ref_impl = settings.pop("ref_impl", None) or sources.read_ref_impl()
         plan.write_text(faults)
         campaign = Campaign(
             groups=(Group("made", range(count), make or _made_up_workload, "digest"),),
             settings=Settings(**settings),
-            ref_impl=sources.read_ref_impl(),
+            ref_impl=ref_impl,
+            edits=edits_of(ref_impl),
             shard=shard[0],
             shards=shard[1],
         )

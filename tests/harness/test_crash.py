@@ -126,6 +126,32 @@ def test_an_edited_copy_is_tested_as_it_is_and_replays_without_it(
     assert "unknown failure" in cli("replay", "moved", "zzz", expect=2).stderr
 
 
+def test_a_copy_changed_only_outside_the_recorded_build_is_no_pass(
+    cli, result, small, ref_impl_copy, tmp_path
+):
+    (ref_impl_copy / "kmod/Kbuild").write_text("")
+    insert(ref_impl_copy, "libctu/host/pm_x86.c", "pm_drain", "return;")
+    output = cli("crash", *small, "--source", ref_impl_copy, "--jobs", "1", expect=3).stdout
+    files = ["kmod/Kbuild", "libctu/host/pm_x86.c"]
+    found = result("out")
+    assert (found["verdict"], found["totals"]["runs"]) == ("incomplete", 2)
+    assert found["campaign"]["edits"] == {"tested": [], "not_tested": files}
+    again = cli("report", "out", expect=3).stdout
+    for text in (output, again, (tmp_path / "out/report.html").read_text()):
+        assert f"tested: 2 changed files outside the recorded build: {', '.join(files)}" in text
+
+
+@pytest.mark.parametrize("model", ["adr", "eadr"])
+def test_a_workload_that_changes_nothing_is_pointed_out(cli, result, tmp_path, model):
+    (tmp_path / "typo.txt").write_text("create /log\n---\nappend /lgo 100\nwrite /lgo 0 5000\n")
+    (tmp_path / "mode.txt").write_text("create /log\n---\nappend /lgo 100\nchmod /log 600\n")
+    named = ("--workload", "typo.txt", "--workload", "mode.txt")
+    output = cli("crash", *named, "--model", model, "--jobs", "1", "--out", "out", expect=0).stdout
+    assert result("out")["changed_nothing"] == ["typo"]
+    for text in (output, (tmp_path / "out/report.html").read_text()):
+        assert "crashed calls of typo changed nothing" in text
+
+
 def test_an_untidy_workload_file_runs_like_a_clean_one(cli, findings, tmp_path):
     untidy = re.sub(r"^\w+ ", lambda call: f"\n\t{call[0].upper()}\t", MAIL, flags=re.MULTILINE)
     for folder, text in (("clean", MAIL), ("untidy", "\ufeff" + untidy.replace("\n", "\r\n"))):

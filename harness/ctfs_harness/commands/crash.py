@@ -11,6 +11,7 @@ import click
 from ctfs_harness import progress, sources
 from ctfs_harness.crash import options, storage
 from ctfs_harness.crash.campaign import Campaign
+from ctfs_harness.crash.edits import edits_of
 from ctfs_harness.crash.pool import Pool, local_pool
 from ctfs_harness.crash.recorders import RECORDERS, require_recorder
 from ctfs_harness.crash.result import MODELS, Settings
@@ -177,6 +178,7 @@ def command(
         ref_impl=mutate(ref_impl, planted) if planted else ref_impl,
         mutant=planted.name if planted else None,
         source=str(source) if source else None,
+        edits=edits_of(ref_impl),
         shard=shard[0],
         shards=shard[1],
     )

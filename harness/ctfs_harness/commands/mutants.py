@@ -8,6 +8,7 @@ import click
 from ctfs_harness import sources
 from ctfs_harness.crash import options
 from ctfs_harness.crash.campaign import Campaign
+from ctfs_harness.crash.edits import edits_of
 from ctfs_harness.crash.result import Settings
 from ctfs_harness.mutants.catalogue import load_catalogue
 from ctfs_harness.mutants.result import MutantRow
@@ -54,10 +55,12 @@ def command(
     """
     catalogue = load_catalogue()
     chosen = dict.fromkeys(resolve_name("mutant", name, catalogue) for name in names) or catalogue
+    ref_impl = sources.read_ref_impl(source)
     plain = Campaign(
         groups=options.choose_groups(workloads, suites, seed) or tuple(general_groups(seed)),
         settings=Settings(modes=options.modes_of(mode), depth=depth, budget=budget, seed=seed),
-        ref_impl=sources.read_ref_impl(source),
+        ref_impl=ref_impl,
+        edits=edits_of(ref_impl),
         source=str(source) if source else None,
     )
     folder = ResultsFolder(out or Path("results", "mutants"))
@@ -70,5 +73,6 @@ def command(
 
     result = run_mutants([catalogue[name] for name in chosen], plain, folder, jobs, announce)
     verdict = result.verdict.upper()
-    show_outcome(f"\n{verdict} {result.score}, in {result.seconds:,.1f} s", folder.path)
+    notes = "".join(f"\n  {note}" for note in plain.edits.notes)
+    show_outcome(f"\n{verdict} {result.score}, in {result.seconds:,.1f} s{notes}", folder.path)
     sys.exit(EXIT_CODES[result.verdict])

@@ -1,12 +1,13 @@
 """What a campaign runs, in which order, and which shard runs what."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 
 from ctfs_harness import __version__, sources, workloads
 from ctfs_harness.crash.build import sources_digest
+from ctfs_harness.crash.edits import Edits
 from ctfs_harness.crash.result import CampaignInfo, GroupInfo, Settings
 from ctfs_harness.sources import Tree
 from ctfs_harness.workloads import Suite, Workload
@@ -20,11 +21,12 @@ class Group:
     members: Sequence[int]
     make: Callable[[int], Workload]
     digest: str
+    named: bool = False
 
 
 def workload_group(workload: Workload) -> Group:
     digest = sources.tree_digest({"": workloads.worker_text(workload).encode()})
-    return Group(workload.name, range(1), lambda _: workload, digest)
+    return Group(workload.name, range(1), lambda _: workload, digest, named=True)
 
 
 def suite_group(suite: Suite, seed: int, sample: float | None = None) -> Group:
@@ -76,6 +78,7 @@ class Campaign:
     ref_impl: Tree
     mutant: str | None = None
     source: str | None = None
+    edits: Edits = field(default_factory=Edits)
     shard: int = 1
     shards: int = 1
 
@@ -83,11 +86,12 @@ class Campaign:
     def info(self) -> CampaignInfo:
         return CampaignInfo(
             settings=self.settings,
-            groups=tuple(GroupInfo(g.name, len(g.members), g.digest) for g in self.groups),
+            groups=tuple(GroupInfo(g.name, len(g.members), g.digest, g.named) for g in self.groups),
             mutant=self.mutant,
             sources=sources_digest(self.ref_impl),
             version=__version__,
             shards=self.shards,
+            edits=self.edits,
         )
 
     def run_at(self, position: int) -> Run:

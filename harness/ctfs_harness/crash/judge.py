@@ -7,10 +7,8 @@ from ctfs_harness.crash.campaign import runs_of_shard
 from ctfs_harness.crash.result import CampaignInfo, CrashResult, Share, Totals
 from ctfs_harness.crash.tally import Tally
 from ctfs_harness.machine import SCHEMA, Origin
-from ctfs_harness.text import count
+from ctfs_harness.text import count, listed
 from ctfs_harness.verdicts import Verdict
-
-_MAX_LISTED = 8
 
 
 def conclude(
@@ -46,6 +44,7 @@ def conclude(
         merged=merged,
         source=source,
         folder=str(folder),
+        changed_nothing=_changed_nothing(tally),
         command=origin.command,
         seed=origin.seed,
         started=origin.started,
@@ -54,15 +53,31 @@ def conclude(
     )
 
 
+def _changed_nothing(tally: Tally) -> tuple[str, ...]:
+    """The named workloads whose crashed calls stored nothing. Suites have such members by design.
+
+    Under eADR a store is never in flight, so a quiet point inside a call counts as a store too.
+    """
+    eadr = tally.campaign.settings.model == "eadr"
+    stored = {
+        row.group
+        for row in tally.coverage_rows()
+        if row.depth == 1 and (row.crash_points or (eadr and row.phase != "return"))
+    }
+    rows = tally.group_rows()
+    idle = {row.group for row in rows if row.runs} - {row.group for row in rows if row.failed}
+    idle -= stored
+    return tuple(g.name for g in tally.campaign.groups if g.named and g.name in idle)
+
+
 def _missing_shards(campaign: CampaignInfo, shares: Sequence[Share]) -> list[str]:
     present = {share.shard for share in shares}
     missing = [str(shard) for shard in range(1, campaign.shards + 1) if shard not in present]
     if not missing:
         return []
-    listed = ", ".join(missing[:_MAX_LISTED]) + (", ..." if len(missing) > _MAX_LISTED else "")
     if len(missing) == 1:
-        return [f"shard {listed} of {campaign.shards} is missing"]
-    return [f"shards {listed} of {campaign.shards} are missing"]
+        return [f"shard {missing[0]} of {campaign.shards} is missing"]
+    return [f"shards {listed(missing)} of {campaign.shards} are missing"]
 
 
 def _gaps(campaign: CampaignInfo, shares: Sequence[Share], totals: Totals) -> list[str]:
@@ -72,6 +87,8 @@ def _gaps(campaign: CampaignInfo, shares: Sequence[Share], totals: Totals) -> li
         gaps.append(f"{totals.runs:,} of {count(planned, 'run')} finished")
     if not totals.states_checked and not totals.failures:
         gaps.append("no state was checked" + ("" if planned else ": this shard has no workload"))
+    if campaign.edits.all_missed:
+        gaps.append("none of the changes in --source is in the recorded build")
     if campaign.settings.require_exhaustive and totals.bounded_points:
         gaps.append(
             f"--require-exhaustive: the search was bounded at "

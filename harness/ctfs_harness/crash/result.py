@@ -1,9 +1,10 @@
 """The result.json of a crash campaign. docs/results.md defines each field."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from ctfs_harness.crash.edits import Edits
 from ctfs_harness.crash.protocol import COUNTS, PHASES, Count, Counts, Finding, PhaseCounts
 from ctfs_harness.machine import Origin
 from ctfs_harness.verdicts import Verdict
@@ -31,11 +32,12 @@ class Settings:
 
 @dataclass(frozen=True)
 class GroupInfo:
-    """A workload given by name, or a suite. `digest` stands for its calls."""
+    """A workload given by name (`named`), or a suite. `digest` stands for its calls."""
 
     name: str
     workloads: Count
     digest: str
+    named: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,6 +50,7 @@ class CampaignInfo:
     sources: str
     version: str
     shards: Count
+    edits: Edits = field(default_factory=Edits)
 
 
 @dataclass(frozen=True)
@@ -152,6 +155,7 @@ class CrashResult(Origin):
     merged: bool
     source: str | None
     folder: str
+    changed_nothing: tuple[str, ...] = ()
 
     @property
     def title(self) -> str:
