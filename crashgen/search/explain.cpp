@@ -225,6 +225,10 @@ Failure explain_run(const Trace &trace, Violation violation, std::optional<uint3
 
 	failure.call = find_call(trace, trace.events.size(), violation.call);
 	failure.cause = violation.rule + "|run";
+	/* Only the operation, as shrinking keeps the cause and arguments differ between workloads.
+	 */
+	if (failure.call)
+		failure.cause += "|" + failure.call->text.substr(0, failure.call->text.find(' '));
 	failure.violation = std::move(violation);
 	add_fault_site(failure, fault_site, legend);
 	return failure;

@@ -191,6 +191,12 @@ TEST_F(WorkerTest, ARunThatGoesWrongWithNoCrashIsAFailure)
 	}
 }
 
+TEST_F(WorkerTest, TheCauseOfAFailureWithNoCrashNamesTheOperation)
+{
+	EXPECT_EQ(field(only_failure(job("correct", "wrong-errno")), "cause"),
+		  "errno|run|toy_count");
+}
+
 TEST_F(WorkerTest, AnAccessWithNoHookIsAnErrorAndNeverAPass)
 {
 	for (const char *bug : {"hidden-store", "hidden-store-in-recovery",
