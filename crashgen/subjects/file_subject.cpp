@@ -10,13 +10,8 @@
 #include "probe.h"
 #include "subjects.h"
 
-#include <algorithm>
-
 namespace crashgen::subjects {
 namespace {
-
-/* A write that a crash cut short may have left its data this far past a file's end. */
-constexpr uint64_t longest_extension = 64 << 10;
 
 class FileSubject final : public Subject {
 public:
@@ -36,6 +31,7 @@ private:
 
 	const Workload workload_;
 	const Script script_;
+	const Extensions extensions_{workload_, script_};
 	const ctu_mode mode_;
 	const Identity identity_ = Identity::of_process();
 	CtuFunctions ctu_{};
@@ -129,11 +125,9 @@ void FileSubject::check_recovered(Writer &tree)
 			     std::to_string(census.orphans) + " of them remain");
 
 	const Tree found = read_tree(*fs_, script_.times);
-	const uint64_t extension =
-		std::clamp<uint64_t>(script_.longest_write, 1, longest_extension);
 
 	found.write(tree);
-	probe(*fs_, found, {empty_, extension, script_.writers});
+	probe(*fs_, found, {empty_, extensions_, script_.writers});
 }
 
 std::string FileSubject::observe(Machine &)

@@ -121,12 +121,15 @@ int64_t Performer::perform_step(Step step, const Call &call, std::vector<Event> 
 	event.ended = ++clock_;
 	if (event.is_skipped() && !history_.violation) {
 		const Space after = fs_.space();
+		const Need need = runner_.need_of(step);
 
-		history_.violation =
-			call.thread ? judge_no_space(call.text, section_blocks_, after, after)
-				    : judge_no_space(call.text, step.blocks(), before, after);
+		history_.violation = judge_no_space(call.text, need,
+						    call.thread ? section_blocks_ : step.blocks(),
+						    call.thread ? after : before, after);
 		if (history_.violation)
 			history_.violation->call = call.number;
+		else if (!call.number && call.op != "fill")
+			throw no_room_for(call);
 	}
 	event.step = std::move(step);
 	event.call = &call;

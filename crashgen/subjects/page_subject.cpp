@@ -165,8 +165,11 @@ void PageSubject::perform(size_t index, Snapshot &model)
 		throw BadInput(call.text + " cannot run on a bare image");
 	}
 
-	if (result == -ENOSPC && need && free_before < need + CTK_RESERVE)
+	if (result == -ENOSPC && need && free_before < need + CTK_RESERVE) {
+		if (!call.number)
+			throw no_room_for(call);
 		return;
+	}
 	if (std::min<int64_t>(result, 0) != expected)
 		throw Broken(result == -ENOSPC ? "enospc" : "result",
 			     call.text + (expected ? " gives EINVAL" : " succeeds"),

@@ -23,8 +23,8 @@ public:
 private:
 	std::string unused_path() const;
 	void write_new_file(const std::string &path);
-	int64_t grow(int fd, uint64_t size, uint64_t way, Content &expected);
-	void extend(const Entry &entry, uint64_t way);
+	bool grow(int fd, const std::string &path, Growth growth, Content &expected);
+	void extend(const Entry &entry, uint64_t turn);
 	void expect(int fd, const std::string &path, uint64_t from, const Content &expected,
 		    const char *rule, const char *when);
 	void delete_all();
@@ -79,39 +79,39 @@ void Probe::write_new_file(const std::string &path)
 	must(fs_.close(fd), "close", path);
 }
 
-/* There are three ways to extend a file, and each must hide what lay past its end. */
-int64_t Probe::grow(int fd, uint64_t size, uint64_t way, Content &expected)
+/* False if the image is too full. */
+bool Probe::grow(int fd, const std::string &path, Growth growth, Content &expected)
 {
-	const uint64_t old_size = expected.size();
+	const uint64_t at = growth.size - 1;
 	uint8_t last = 0;
 
-	expected.add_zeros(size - old_size - 1);
-	if (way % 3 == 0)
-		fill_pattern(&last, 1, size - 1, probe_pattern);
+	if (growth.way == Way::write)
+		fill_pattern(&last, 1, at, probe_pattern);
+
+	const int64_t result = growth.way == Way::write      ? fs_.pwrite(fd, &last, 1, at)
+			       : growth.way == Way::allocate ? fs_.fallocate(fd, at, 1)
+							     : fs_.ftruncate(fd, growth.size);
+
+	if (result == -ENOSPC && fs_.space().is_short_of(1))
+		return false;
+	must(result, "extending", path);
+	expected.add_zeros(at - expected.size());
 	expected.add(&last, 1);
-	if (way % 3 == 0)
-		return fs_.pwrite(fd, &last, 1, size - 1);
-	return way % 3 == 1 ? fs_.ftruncate(fd, size) : fs_.fallocate(fd, size - 1, 1);
+	return true;
 }
 
-void Probe::extend(const Entry &entry, uint64_t way)
+void Probe::extend(const Entry &entry, uint64_t turn)
 {
 	const uint64_t old_size = entry.attributes.size;
-	const uint64_t size = (old_size + plan_.extension + page_size - 1) / page_size * page_size;
+	const uint64_t from = old_size <= reread_limit ? 0 : old_size - page_size;
 	const int fd = must(fs_.open(entry.path, O_RDWR, 0), "open", entry.path);
 	Content expected = entry.content;
-	const int64_t result = grow(fd, size, way, expected);
-	const uint64_t from = old_size <= reread_limit ? 0 : old_size - page_size;
 
-	if (result != -ENOSPC || !fs_.space().is_short_of(1)) {
-		must(result, "extending", entry.path);
-		expect(fd, entry.path, from, expected, "contents", "extended after recovery");
-	} else if (way % 3 != 1) {
-		/* A full image still has room for a hole. */
-		must(fs_.close(fd), "close", entry.path);
-		extend(entry, 1);
-		return;
-	}
+	/* A full image mostly still has room for a hole. */
+	for (const Growth &growth : plan_.extensions.of(old_size, turn))
+		if (!grow(fd, entry.path, growth, expected) && growth.way != Way::truncate)
+			grow(fd, entry.path, {Way::truncate, growth.size}, expected);
+	expect(fd, entry.path, from, expected, "contents", "extended after recovery");
 	must(fs_.close(fd), "close", entry.path);
 }
 
@@ -131,16 +131,16 @@ void Probe::run()
 {
 	const std::string path = unused_path();
 	const bool full = fs_.space().is_short_of(CTU_ENOSPC_SLACK);
-	uint64_t way = 0;
+	uint64_t turn = 0;
 
-	/* The way depends on the tree alone, and differs between states and between files. */
+	/* The turn depends on the tree alone, and differs between states and between files. */
 	for (const Entry &entry : tree_.entries)
-		way += entry.path.size() + entry.attributes.size;
+		turn += entry.path.size() + entry.attributes.size;
 	if (!full)
 		write_new_file(path);
 	for (const Entry &entry : tree_.entries)
 		if (entry.is_file() && entry.first_name.empty())
-			extend(entry, way++);
+			extend(entry, turn++);
 	delete_all();
 	if (full)
 		write_new_file(path);

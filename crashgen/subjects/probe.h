@@ -5,12 +5,13 @@
 
 #include "ctfs.h"
 #include "explain.h"
+#include "extension.h"
 
 namespace crashgen::subjects {
 
 struct ProbePlan {
-	Space empty;        /* of a new image */
-	uint64_t extension; /* bytes by which each file grows, at least */
+	Space empty; /* of a new image */
+	const Extensions &extensions;
 	const Writers &writers;
 };
 

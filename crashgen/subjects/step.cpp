@@ -68,6 +68,32 @@ void Runner::aim(Step &step)
 		step.origin = position(step);
 }
 
+Need Runner::need_of(const Step &step)
+{
+	struct stat status{};
+
+	switch (step.op) {
+	case Op::open:
+		return step.flags & O_CREAT ? Need::space : Need::nothing;
+	case Op::write:
+	case Op::pwrite:
+	case Op::fallocate:
+	case Op::mkdir:
+	case Op::link:
+	case Op::symlink:
+	case Op::rename:
+		return Need::space;
+	case Op::truncate:
+	case Op::ftruncate:
+		if (step.op == Op::truncate ? fs_.stat(step.path, &status)
+					    : fs_.fstat(fd(step.slot), &status))
+			return Need::nothing;
+		return step.offset > status.st_size ? Need::reserve : Need::nothing;
+	default:
+		return Need::nothing;
+	}
+}
+
 int64_t Runner::read(const Step &step, Outcome &outcome)
 {
 	std::vector<uint8_t> buffer(step.length + 1, poison);
@@ -181,15 +207,18 @@ int64_t Runner::dispatch(const Step &step, Outcome &outcome)
 	return -ENOSYS;
 }
 
-std::optional<Violation> judge_no_space(const std::string &call, uint64_t blocks, Space before,
-					Space after)
+std::optional<Violation> judge_no_space(const std::string &call, Need need, uint64_t blocks,
+					Space before, Space after)
 {
 	const auto show = [](Space space) {
 		return std::to_string(space.available_blocks) + " blocks and " +
 		       std::to_string(space.free_inodes) + " inodes free";
 	};
 
-	if (!before.is_short_of(blocks))
+	if (need == Need::nothing)
+		return Violation{"enospc", call + " works however full the image is",
+				 "it gives ENOSPC"};
+	if (need == Need::reserve ? before.available_blocks > 0 : !before.is_short_of(blocks))
 		return Violation{"enospc", call + " has room, as statfs shows " + show(before),
 				 "it gives ENOSPC"};
 	if (after.free_blocks < before.free_blocks || after.free_inodes < before.free_inodes)

@@ -51,6 +51,7 @@ struct Step {
 	uint64_t origin = 0;
 
 	bool writes() const { return op == Op::write || op == Op::pwrite; }
+	bool truncates() const { return op == Op::truncate || op == Op::ftruncate; }
 	/* The most blocks of a file that it can touch. */
 	uint64_t blocks() const;
 };
@@ -62,6 +63,13 @@ struct Outcome {
 	std::string text; /* a link's target, or a sorted listing */
 
 	bool admits(const Outcome &found) const;
+};
+
+/* What a step can run short of. A truncate upwards takes only tables, and may use the reserve. */
+enum class Need : uint8_t {
+	nothing,
+	reserve,
+	space
 };
 
 /* Makes steps on one file system, and keeps its descriptors. */
@@ -83,6 +91,8 @@ public:
 	uint64_t position(const Step &step);
 	/* Sets the origin of a step that moves data. */
 	void aim(Step &step);
+	/* For a step that has just failed, and so changed nothing. */
+	Need need_of(const Step &step);
 
 private:
 	int64_t dispatch(const Step &step, Outcome &outcome);
@@ -102,8 +112,8 @@ private:
  * Why ctFS may not answer ENOSPC to a call that touches @blocks, with this space before and after
  * it. That the tree is unchanged is for the oracle to show.
  */
-std::optional<Violation> judge_no_space(const std::string &call, uint64_t blocks, Space before,
-					Space after);
+std::optional<Violation> judge_no_space(const std::string &call, Need need, uint64_t blocks,
+					Space before, Space after);
 
 } // namespace crashgen::subjects
 

@@ -279,6 +279,13 @@ bool Workload::is_raw() const
 	return op == "back" || op == "release" || op == "pswap";
 }
 
+BadInput no_room_for(const Call &call)
+{
+	return BadInput{
+		"the set-up does not fit the image: `" + call.text +
+		"` gives ENOSPC. Ask for a larger `image`, or put the call before any `fill`"};
+}
+
 Script::Script(const Workload &workload)
 {
 	StepMaker maker(times);
@@ -289,8 +296,6 @@ Script::Script(const Workload &workload)
 				continue;
 			step.pattern = writers.size() % pattern_count;
 			writers.push_back(call.text);
-			if (call.number)
-				longest_write = std::max<uint64_t>(longest_write, step.length);
 		}
 	}
 }

@@ -34,13 +34,15 @@ struct Workload {
 	bool is_raw() const;
 };
 
+/* For a call of the set-up that rightly gave ENOSPC: what follows would not test what was meant. */
+BadInput no_room_for(const Call &call);
+
 /* The calls of a file-system workload, as steps. */
 struct Script {
 	/* For each call. `fill` has an open and a write, to be repeated; `tick` has none. */
 	std::vector<std::vector<Step>> steps;
 	ExplicitTimes times;
 	std::vector<std::string> writers; /* the call behind each pattern */
-	uint64_t longest_write = 0;       /* of the calls that are crashed */
 
 	explicit Script(const Workload &workload);
 };

@@ -1,5 +1,5 @@
-add_executable(subjects-test content_test.cpp contract_test.cpp linux_fs_test.cpp
-  page_array_test.cpp scratch_test.cpp subject_test.cpp
+add_executable(subjects-test content_test.cpp contract_test.cpp extension_test.cpp
+  linux_fs_test.cpp page_array_test.cpp scratch_test.cpp subject_test.cpp
   "${PROJECT_SOURCE_DIR}/crashgen/subjects/compare/generator.cpp")
 target_compile_options(subjects-test PRIVATE -O0) # Most of the time would go to compiling them.
 target_link_libraries(subjects-test PRIVATE crashgen_subjects ctu GTest::gtest_main)

@@ -43,7 +43,7 @@ protected:
 	{
 		const auto subject = make_subject(*this, {"", canonical(calls), "sync", 0});
 
-		crashed = false;
+		crashed = in_call = false;
 		moment_ = {};
 		std::memset(image(), poison, image_size());
 
@@ -60,7 +60,8 @@ protected:
 	std::string usual() { return outcome({"---", "create :/f 420", "append :/f 100"}); }
 	std::string raw() { return outcome({"back 0 4 1", "---", "pswap 0 2 1 1"}); }
 
-	static inline bool crashed;
+	static inline bool crashed, in_call;
+	static inline int refusals;
 
 private:
 	void *symbol(const char *name) const override { return symbols_.at(name); }
@@ -75,11 +76,13 @@ private:
 	void begin_call(uint32_t call, const std::string &) override
 	{
 		moment_.markers.push_back({call, 0, false});
+		in_call = true;
 	}
 	void end_call(uint32_t call) override
 	{
 		moment_.markers.push_back({call, 0, true});
 		moment_.returned++;
+		in_call = false;
 	}
 	void parallel(const std::vector<std::function<void()>> &) override { FAIL(); }
 	unsigned int thread() const override { return 0; }
@@ -164,6 +167,84 @@ TEST_F(SubjectTest, NoSpaceThatStatfsDoesNotJustify)
 		"ctu_write",
 		+[](ctu_fs *, int, const void *, size_t) -> ssize_t { return -ENOSPC; });
 	EXPECT_EQ(usual(), "enospc");
+}
+
+TEST_F(SubjectTest, NoSpaceFromACallThatNeedsNone)
+{
+	const auto on_full = [this](const std::string &call, const std::string &leave = "0") {
+		return outcome({"mkdir :/d 493", "create :/f 420", "append :/f 100",
+				"open :a :/f 2 420", "fill :/full " + leave, "---", call});
+	};
+	const auto refuse = [this](const char *name, auto *real, auto *liar, const auto &check) {
+		EXPECT_EQ(check(), "") << name;
+		replace(name, liar);
+		EXPECT_EQ(check(), "enospc") << name;
+		replace(name, real);
+	};
+
+#define REFUSE(name, ...)                                                                          \
+	refuse("ctu_" #name, ctu_##name,                                                           \
+	       static_cast<decltype(&ctu_##name)>([](auto... arguments) {                          \
+		       return in_call ? -ENOSPC : ctu_##name(arguments...);                        \
+	       }),                                                                                 \
+	       [&] { return on_full(__VA_ARGS__); })
+	REFUSE(unlink, "unlink :/f");
+	REFUSE(rmdir, "rmdir :/d");
+	REFUSE(truncate, "truncate :/f 10");
+	REFUSE(truncate, "truncate :/f 100");
+	REFUSE(truncate, "truncate :/f 101", "40960");
+	REFUSE(ftruncate, "ftruncate :a 10");
+	REFUSE(chmod, "chmod :/f 384");
+	REFUSE(chown, "chown :/f -1 -1");
+	REFUSE(utimens, "utimens :/f 5 6");
+	REFUSE(pread, "pread :a 0 10");
+	REFUSE(fsync, "fsync :a");
+	REFUSE(close, "close :a");
+	REFUSE(open, "open :b :/f 2 420");
+#undef REFUSE
+}
+
+TEST_F(SubjectTest, TruncatesUpwardsMayUseUpTheReserve)
+{
+	std::vector<std::string> calls = {"fill :/full 0", "---"};
+
+	for (int i = 0; i < 24; i++) {
+		const std::string path = ":/f" + std::to_string(i);
+
+		calls.insert(calls.begin(), {"create " + path + " 420", "append " + path + " 1"});
+		calls.push_back("truncate " + path + " 1073741824");
+	}
+	replace(
+		"ctu_truncate", +[](ctu_fs *fs, const char *path, off_t size) {
+			const int result = ctu_truncate(fs, path, size);
+
+			refusals += result == -ENOSPC;
+			return result;
+		});
+	EXPECT_EQ(outcome(calls), "");
+	EXPECT_GT(refusals, 0);
+}
+
+TEST_F(SubjectTest, ASetUpThatDoesNotFitIsBadInput)
+{
+	EXPECT_THROW(outcome({"create :/f 420", "append :/f 4194304", "---", "unlink :/f"}),
+		     BadInput);
+	EXPECT_THROW(outcome({"back 0 2000 1", "---", "pswap 0 5000 100 1"}), BadInput);
+}
+
+TEST_F(SubjectTest, AStaleByteFarPastTheEnd)
+{
+	replace(
+		"ctu_pread", +[](ctu_fs *fs, int fd, void *buf, size_t len, off_t offset) {
+			const ssize_t got = ctu_pread(fs, fd, buf, len, offset);
+
+			if (crashed && got > 0 && offset + got > 4000000)
+				static_cast<uint8_t *>(buf)[got - 1] = poison;
+			return got;
+		});
+	EXPECT_EQ(
+		outcome({"create :/f 420", "write :/f 4000000 10", "---", "truncate :/f 2200000"}),
+		"contents");
 }
 
 TEST_F(SubjectTest, AWrongSwapAndASwapWithoutItsFlag)

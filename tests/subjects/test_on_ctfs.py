@@ -3,6 +3,8 @@
 import json
 import re
 
+import pytest
+
 from ctfs_harness.workloads import SUITES, builtin_names
 
 
@@ -76,3 +78,15 @@ def test_a_tree_too_deep_to_check_is_refused(cli, tmp_path):
     lines = ["mkdir /a"] + ["mkdir /b", f"rename /a /b/{name}", "rename /b /a"] * 17
     (tmp_path / "deep.txt").write_text("\n".join([*lines, "---", "create /f"]))
     assert "4095 bytes" in cli("crash", "--workload", "deep.txt", expect=2).stderr
+
+
+@pytest.mark.parametrize("size", [49, 50, 51])
+def test_a_stale_tail_is_found_whatever_the_size(cli, tmp_path, size):
+    (tmp_path / "w.txt").write_text(f"create /f\nappend /f 5000\n---\ntruncate /f {size}\n")
+    done = cli("crash", "--workload", "w.txt", "--mutant", "shrink-leaves-tail", expect=1)
+    assert "extended after recovery" in done.stdout
+
+
+def test_a_set_up_that_does_not_fit_is_refused(cli, tmp_path):
+    (tmp_path / "w.txt").write_text("image 1M\ncreate /f\nappend /f 4M\n---\nwrite /f 0 2M\n")
+    assert "`append /f 4M` gives ENOSPC" in cli("crash", "--workload", "w.txt", expect=2).stderr

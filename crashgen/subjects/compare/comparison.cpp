@@ -92,7 +92,8 @@ int64_t Comparison::make(Ctfs &fs, Runner &runner, Step step)
 
 	if (found.value == -ENOSPC) {
 		oracle_.skip(step);
-		if (const auto violation = judge_no_space(text, step.blocks(), before, fs.space()))
+		if (const auto violation = judge_no_space(text, runner.need_of(step), step.blocks(),
+							  before, fs.space()))
 			stop(*violation);
 	} else if (const Outcome expected = oracle_.run(step); !expected.admits(found)) {
 		stop(explain_outcome(text, expected, found, {}));
