@@ -11,6 +11,7 @@
 #include <functional>
 
 #include "ctk/format.h"
+#include "ctk/hash.h"
 #include "kmod/ctk_ioctl.h"
 #include "rig.h"
 
@@ -337,6 +338,20 @@ TEST_F(Module, RefusesWhatHoldsNoSoundCtfs)
 		EXPECT_EQ(attach(test_device(), O_RDWR, &why), -err) << words;
 		EXPECT_NE(why.find(words), std::string::npos) << why;
 	}
+}
+
+TEST_F(Module, AttachingRedoesACommittedChange)
+{
+	/* The root has an entry that would refuse the image, and the log clears it. */
+	format([](uint64_t *words) {
+		auto *log = reinterpret_cast<ctk_log_page *>(words + CTK_LOG_AT / 8);
+
+		words[CTK_ROOT_AT / 8] = 8 * GiB + PPT_PRESENT;
+		log->part.used = 1;
+		log->part.body[0] = CTK_ROOT_AT | 1ULL << CTK_RECORD_COUNT_SHIFT | CTK_RECORD_CLEAR;
+		log->commit = ctk_hash(&log->part, 3 * sizeof(uint64_t), 0) | 1U;
+	});
+	EXPECT_EQ(Range().check(), 0);
 }
 
 TEST_F(Module, RefusesADeviceThatIsNotItsToTake)
