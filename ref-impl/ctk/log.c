@@ -76,9 +76,14 @@ void ctk_log_begin(struct ctk *ctk, uint64_t keep)
 	change_reset(&ctk->state->change);
 }
 
+static bool change_has_room(const struct ctk_change *change)
+{
+	return change->part.used <= CTK_LOG_WORDS - 2;
+}
+
 bool ctk_log_has_room(const struct ctk *ctk)
 {
-	return ctk->state->change.part.used <= CTK_LOG_WORDS - 2;
+	return change_has_room(&ctk->state->change);
 }
 
 static void log_write_page(struct ctk *ctk, uint64_t next)
@@ -91,12 +96,11 @@ static void log_write_page(struct ctk *ctk, uint64_t next)
 	pm_copy(&log_page(ctk, change->page)->part, &change->part, len);
 }
 
-static int log_make_room(struct ctk *ctk)
+static int log_make_room(struct ctk *ctk, struct ctk_change *change)
 {
-	struct ctk_change *change = &ctk->state->change;
 	uint64_t next;
 
-	if (ctk_log_has_room(ctk))
+	if (change_has_room(change))
 		return 0;
 	next = ctk_page_alloc(ctk, false);
 	if (!next)
@@ -117,7 +121,7 @@ int ctk_log_set(struct ctk *ctk, const uint64_t *target, const uint64_t *values,
 	while (count) {
 		uint64_t taken;
 
-		if (log_make_room(ctk))
+		if (log_make_room(ctk, change))
 			return -ENOSPC;
 		if (!change->part.used || (change->part.body[change->record] & CTK_RECORD_CLEAR) ||
 		    record_end(change->part.body[change->record]) != offset) {
@@ -141,7 +145,7 @@ int ctk_log_clear(struct ctk *ctk, const uint64_t *target, uint64_t count)
 	struct ctk_change *change = &ctk->state->change;
 	uint64_t offset = (const uint8_t *)target - ctk->image;
 
-	if (log_make_room(ctk))
+	if (log_make_room(ctk, change))
 		return -ENOSPC;
 	change->targets += count;
 	change->record = change->part.used++;
