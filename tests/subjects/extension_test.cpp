@@ -50,7 +50,7 @@ TEST(Extensions, EveryWayMeetsAShortTail)
 
 TEST(Extensions, EveryWayMeetsAWriteBehindAGap)
 {
-	std::mt19937_64 random(1); /* NOLINT(cert-msc32-c,cert-msc51-cpp) */
+	std::mt19937_64 random(1); /* NOLINT(bugprone-random-generator-seed): it must repeat */
 
 	for (uint64_t turn = 0; turn < 300; turn++) {
 		const uint64_t size = 2 * mib + 1 + random() % mib;
