@@ -10,6 +10,9 @@ namespace {
 
 constexpr size_t max_kept_trials = 64;
 constexpr size_t max_durable_notes = 4;
+constexpr size_t timeline_window = 16;
+constexpr size_t timeline_losses = 4;
+constexpr size_t max_marker_text = 200;
 
 std::optional<CallNote> find_call(const Trace &trace, size_t events, std::optional<uint32_t> call)
 {
@@ -112,6 +115,67 @@ std::set<uint32_t> durable_stores(Replayer &replayer, const Replay &replay, size
 	return chosen;
 }
 
+Fate fate_of_store(const Scene &scene, const std::map<uint32_t, Loss> &lost, uint32_t store)
+{
+	if (auto loss = lost.find(store); loss != lost.end())
+		return loss->second.length < scene.trace->events[store].length ? Fate::torn
+									       : Fate::lost;
+	for (const Fragment &fragment : scene.in_flight.fragments())
+		if (fragment.store == store)
+			return Fate::kept;
+	return Fate::durable;
+}
+
+/* The last events of the call that was crashed, and each of @stores with the event after it. */
+std::set<uint32_t> choose_events(const Trace &trace, size_t events,
+				 const std::set<uint32_t> &stores)
+{
+	std::set<uint32_t> chosen;
+
+	for (auto i = static_cast<uint32_t>(events); i-- && chosen.size() < timeline_window;) {
+		chosen.insert(i);
+		if (trace.events[i].kind == Kind::call_begin)
+			break;
+	}
+	for (uint32_t store : stores)
+		for (uint32_t i = store; i < store + 2 && i < events; i++)
+			chosen.insert(i);
+	return chosen;
+}
+
+void add_timeline(CrashNote &note, const Scene &scene, const std::map<uint32_t, Loss> &lost,
+		  std::set<uint32_t> stores, const Rules &rules, Legend &legend)
+{
+	const Trace &trace = *scene.trace;
+	auto loss = lost.begin();
+
+	for (size_t i = 0; i < timeline_losses && loss != lost.end(); i++, ++loss)
+		stores.insert(loss->first);
+	note.events = scene.point.events + (scene.point.place == Point::Place::inside);
+	for (uint32_t index : choose_events(trace, note.events, stores)) {
+		const Event &event = trace.events[index];
+		EventNote entry{index, event.kind, Fate::none, {}};
+
+		if (is_store(event.kind)) {
+			entry.fate = fate_of_store(scene, lost, index);
+			entry.detail = note_store(trace, whole_store(trace, index), legend);
+		} else if (is_marker(event.kind)) {
+			entry.detail.what = trace.text(event).substr(0, max_marker_text);
+			entry.detail.thread = event.thread;
+		} else {
+			if (rules.dropped && rules.dropped(event))
+				entry.fate = Fate::dropped;
+			entry.detail = {"",
+					legend.site(event.site),
+					legend.phase(event.phase),
+					event.offset,
+					event.length,
+					event.thread};
+		}
+		note.timeline.push_back(std::move(entry));
+	}
+}
+
 const char *event_name(Kind kind)
 {
 	switch (kind) {
@@ -194,16 +258,19 @@ Failure explain(Replayer &replayer, const Replay &replay, Legend &legend)
 	for (size_t crash = 0; crash < replay.scenes.size(); crash++) {
 		const Trace &trace = *replay.scenes[crash].trace;
 		CrashNote note = note_place(replay.scenes[crash], legend);
+		const std::map<uint32_t, Loss> lost = by_store(replay.state[crash].lost);
+		const std::set<uint32_t> durable =
+			durable_stores(replayer, replay, crash, failure.violation.rule);
 		std::set<std::string> sites;
 
-		for (const auto &[store, loss] : by_store(replay.state[crash].lost)) {
+		for (const auto &[store, loss] : lost) {
 			note.lost.push_back(note_store(trace, loss, legend));
 			sites.insert(note.lost.back().site.label());
 		}
-		for (uint32_t store :
-		     durable_stores(replayer, replay, crash, failure.violation.rule))
+		for (uint32_t store : durable)
 			note.durable.push_back(
 				note_store(trace, whole_store(trace, store), legend));
+		add_timeline(note, replay.scenes[crash], lost, durable, replayer.rules(), legend);
 
 		/* A bug in recovery is the same bug whichever crash came first. */
 		if (crash + 1 == replay.scenes.size()) {

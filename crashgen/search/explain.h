@@ -16,6 +16,23 @@ struct StoreNote {
 	unsigned int thread;
 };
 
+/* What a crash did to an event. Only a store has one of the first four. */
+enum class Fate : uint8_t {
+	durable, /* before the crash */
+	kept,    /* in flight, and in the image */
+	torn,    /* in flight, and partly lost */
+	lost,
+	dropped, /* a flush or fence that an audit left out */
+	none,
+};
+
+struct EventNote {
+	uint32_t index; /* in the trace */
+	Kind kind;
+	Fate fate;
+	StoreNote detail; /* for a marker, @what is its text */
+};
+
 struct CrashNote {
 	std::string where;
 	Site site; /* empty at a marker and at the end */
@@ -23,6 +40,9 @@ struct CrashNote {
 	unsigned int thread = 0;
 	std::vector<StoreNote> durable;
 	std::vector<StoreNote> lost;
+	/* The last events, and the first of the stores above wherever they lie, in order. */
+	std::vector<EventNote> timeline;
+	size_t events = 0; /* how many the trace has before the crash */
 };
 
 struct CallNote {

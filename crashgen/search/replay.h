@@ -41,6 +41,7 @@ public:
 	/* Whether @state exists and breaks @rule. */
 	std::optional<Replay> breaks(const State &state, const std::string &rule);
 
+	const Rules &rules() const { return rules_; }
 	const Moment &moment() const { return moment_; }
 	bool exhausted() const { return observer_.checker().exhausted(); }
 

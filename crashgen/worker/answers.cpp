@@ -28,15 +28,38 @@ json::Object located(const Site &site, const std::string &phase, unsigned int th
 	return object.text("phase", phase).number("thread", thread);
 }
 
+json::Object described(const StoreNote &note)
+{
+	return located(note.site, note.phase, note.thread)
+		.text("what", note.what)
+		.number("offset", note.offset)
+		.number("bytes", note.bytes);
+}
+
 std::string store_list(const std::vector<StoreNote> &stores)
 {
 	json::Strings items;
 
 	for (size_t i = 0; i < stores.size() && i < max_stores_listed; i++)
-		items.push_back(located(stores[i].site, stores[i].phase, stores[i].thread)
-					.text("what", stores[i].what)
-					.number("offset", stores[i].offset)
-					.number("bytes", stores[i].bytes)
+		items.push_back(described(stores[i]).str());
+	return json::array(items);
+}
+
+std::string event_list(const std::vector<EventNote> &events)
+{
+	/* In the order of Kind and of Fate. */
+	static const char *const kinds[] = {"store",   "stream", "clwb",   "clflushopt",
+					    "clflush", "fence",  "locked", "msync",
+					    "call",    "return", "marker"};
+	static const char *const fates[] = {"durable", "kept", "torn", "lost", "dropped", ""};
+	json::Strings items;
+
+	items.reserve(events.size());
+	for (const EventNote &event : events)
+		items.push_back(described(event.detail)
+					.number("event", event.index)
+					.text("kind", kinds[static_cast<size_t>(event.kind)])
+					.text("fate", fates[static_cast<size_t>(event.fate)])
 					.str());
 	return json::array(items);
 }
@@ -105,6 +128,8 @@ json::Object &add_failure(json::Object &object, const Failure &failure, uint64_t
 					  .raw("durable", store_list(crash.durable))
 					  .raw("lost", store_list(crash.lost))
 					  .number("stores_lost", crash.lost.size())
+					  .number("events", crash.events)
+					  .raw("timeline", event_list(crash.timeline))
 					  .str());
 	return object.text("cause", failure.cause)
 		.text("rule", failure.violation.rule)

@@ -100,6 +100,15 @@ TEST(Search, ASizeWordIsNotCrowdedOutByTwoMiBOfData)
 	EXPECT_EQ(crash.lost[0].what, "64 of 2097152 bytes at 0x1000");
 	ASSERT_EQ(crash.durable.size(), 1U);
 	EXPECT_EQ(crash.durable[0].what, "8 bytes at 0x0 = 2097152");
+
+	std::vector<std::pair<Kind, Fate>> timeline;
+	timeline.reserve(crash.timeline.size());
+	for (const EventNote &event : crash.timeline)
+		timeline.emplace_back(event.kind, event.fate);
+	EXPECT_EQ(timeline, (decltype(timeline){{Kind::call_begin, Fate::none},
+						{Kind::stream, Fate::torn},
+						{Kind::store, Fate::kept},
+						{Kind::clwb, Fate::none}}));
 }
 
 TEST(Search, ShrinkingLeavesOnlyTheStoresThatMustBeLost)

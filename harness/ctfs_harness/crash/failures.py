@@ -60,5 +60,6 @@ def _message(finding: Finding) -> str:
 
 def _source_lines(finding: Finding, ref_impl: Tree) -> dict[str, str]:
     sites = {crash.site for crash in finding.crashes}
-    sites.update(store.site for crash in finding.crashes for store in crash.durable + crash.lost)
+    for crash in finding.crashes:
+        sites.update(store.site for store in (*crash.durable, *crash.lost, *crash.timeline))
     return {site: line for site in sorted(sites) if (line := source_line(ref_impl, site))}

@@ -44,6 +44,15 @@ class Store:
 
 
 @dataclass(frozen=True)
+class Event(Store):
+    """A store, flush, fence or marker before a crash. `event` is its place in the trace."""
+
+    event: Count = 0
+    kind: str = "store"
+    fate: str = ""
+
+
+@dataclass(frozen=True)
 class Crash:
     where: str
     phase: str = ""
@@ -53,6 +62,8 @@ class Crash:
     durable: tuple[Store, ...] = ()
     lost: tuple[Store, ...] = ()
     stores_lost: int = 0
+    events: Count = 0
+    timeline: tuple[Event, ...] = ()
 
 
 @dataclass(frozen=True)
