@@ -15,7 +15,8 @@
  *  - -EUCLEAN means that the image is damaged.
  *
  * Any number of threads may use one struct ctu_fs, and any number of processes may mount one
- * image. A child of fork() makes its own mount, and leaves its parent's alone.
+ * image. A child of fork() makes its own mount, or inherits its parent's as ctu_posix.h says. That
+ * header also has the *at calls, locks and mmap.
  *
  * Clear each options structure before filling it in: zero asks for the default, also in fields
  * that later versions add.
@@ -114,13 +115,19 @@ enum ctu_mode {
 #define CTU_MOUNT_PREFAULT 1U      /* map all of an image file now, not at first touch */
 #define CTU_MOUNT_NO_HUGE_PAGES 2U /* give files 4 KiB pages only */
 #define CTU_MOUNT_REQUIRE_DAX 4U   /* -EOPNOTSUPP unless the image can be mapped with MAP_SYNC */
+#define CTU_MOUNT_KEYS 8U          /* guard the image with a protection key, if there is one */
+#define CTU_MOUNT_HERITABLE 16U    /* it may be handed on over fork and exec: see ctu_token() */
+
+struct ctu_token;
 
 struct ctu_mount_options {
 	uint32_t mode; /* enum ctu_mode */
 	uint32_t flags;
 	const struct ctu_identity *identity; /* default: this process */
 	const struct ctu_env *env;
-	uint64_t reserved[4];
+	const struct ctu_token *token; /* after exec: the descriptors to take over */
+	uint64_t lowest_host_fd;       /* the mount's own kernel descriptors are at least this */
+	uint64_t reserved[2];
 };
 
 /*
@@ -139,7 +146,7 @@ int ctu_unmount(struct ctu_fs *fs);
 /* 1 if stores go straight to persistent memory (MAP_SYNC), 0 if only fsync makes them safe. */
 int ctu_is_dax(const struct ctu_fs *fs);
 
-/* Changes whom later calls act for. No other call may be running. */
+/* Changes whom later calls act for, in all threads. A running call keeps its identity. */
 int ctu_set_identity(struct ctu_fs *fs, const struct ctu_identity *identity);
 
 /* f_bfree counts the reserve, which keeps unlink and truncate working; f_bavail does not. */
@@ -148,8 +155,8 @@ int ctu_statfs(struct ctu_fs *fs, struct statfs *out);
 /* ---- Descriptors ---- */
 
 /*
- * Honours the access mode, O_CREAT, O_EXCL, O_TRUNC, O_APPEND, O_DIRECTORY and O_NOFOLLOW.
- * O_PATH and O_TMPFILE give -EOPNOTSUPP. Other flags change nothing here, and are ignored.
+ * Honours the access mode, O_CREAT, O_EXCL, O_TRUNC, O_APPEND, O_DIRECTORY, O_NOFOLLOW and
+ * O_PATH. O_TMPFILE gives -EOPNOTSUPP. Other flags change nothing here.
  */
 int ctu_open(struct ctu_fs *fs, const char *path, int flags, mode_t mode);
 int ctu_close(struct ctu_fs *fs, int fd);
