@@ -9,8 +9,8 @@ from pathlib import Path
 
 from ctfs_harness import machine, native, processes
 from ctfs_harness.cache import cache_dir
-from ctfs_harness.crash.recorders import RECORDERS
 from ctfs_harness.errors import CannotRunError
+from ctfs_harness.recorders import RECORDERS
 
 _PROBES = {
     "CC": ("probe.c", "-std=c11", '#include <stdio.h>\nint main(void) { return puts(""); }\n'),
@@ -89,5 +89,5 @@ def _dask() -> Check:
 
 def _recorder(name: str) -> Check:
     recorder = RECORDERS[name]
-    detail = recorder.summary if recorder.available else "not in this version"
-    return Check(f"{name} recorder", recorder.available, detail)
+    available = not recorder.binary or recorder.build is not None
+    return Check(f"{name} recorder", available, recorder.summary)

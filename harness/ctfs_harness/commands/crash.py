@@ -13,12 +13,12 @@ from ctfs_harness.crash import options, storage
 from ctfs_harness.crash.campaign import Campaign
 from ctfs_harness.crash.edits import edits_of
 from ctfs_harness.crash.pool import Pool, local_pool
-from ctfs_harness.crash.recorders import RECORDERS, require_recorder
 from ctfs_harness.crash.result import MODELS, Settings
 from ctfs_harness.crash.runner import Runner
 from ctfs_harness.errors import CannotRunError, InputError
 from ctfs_harness.mutants.catalogue import find_mutant, mutate
 from ctfs_harness.options import Name, out_option
+from ctfs_harness.recorders import RECORDERS
 from ctfs_harness.reports.summary import render_text
 from ctfs_harness.terminal import show_outcome
 from ctfs_harness.verdicts import EXIT_CODES
@@ -153,7 +153,8 @@ def command(
 
     groups = options.choose_groups(workloads, suites, seed, sample, count)
     planted = None if mutant is None else find_mutant(mutant)
-    require_recorder(recorder)
+    if RECORDERS[recorder].binary:
+        raise CannotRunError(f"this version has no {recorder} recorder for ctFS's workloads")
     if scheduler is not None and not importlib.util.find_spec("distributed"):
         raise CannotRunError("--scheduler needs Dask; get it with `pip install distributed`")
     if planted and planted.model not in ("adr", model):

@@ -6,9 +6,9 @@ import click
 
 from ctfs_harness.bench import suites as bench_suites
 from ctfs_harness.bench.targets import TARGETS
-from ctfs_harness.crash.recorders import RECORDERS
 from ctfs_harness.mutants.catalogue import load_catalogue
 from ctfs_harness.options import Name
+from ctfs_harness.recorders import RECORDERS
 from ctfs_harness.terminal import show
 from ctfs_harness.workloads import SUITES, builtin_names, load
 
@@ -24,10 +24,7 @@ def _suites() -> _Rows:
 
 
 def _recorders() -> _Rows:
-    return {
-        name: recorder.summary + ("" if recorder.available else " (not in this version)")
-        for name, recorder in RECORDERS.items()
-    }
+    return {name: recorder.summary for name, recorder in RECORDERS.items()}
 
 
 def _mutants() -> _Rows:

@@ -1,0 +1,64 @@
+"""What the binary recorders have in common."""
+
+import hashlib
+import os
+import shutil
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ctfs_harness import sources
+from ctfs_harness.errors import CannotRunError
+
+
+@dataclass(frozen=True)
+class Run:
+    """One run of a program. The paths are absolute."""
+
+    argv: Sequence[str]
+    pool: Path
+    before: Path
+    out: Path
+    env: Mapping[str, str]
+    timeout: float
+
+
+@dataclass(frozen=True)
+class Tool:
+    """A recorder that is ready to run, but may not have passed its self-test."""
+
+    name: str
+    identity: str
+    """Changes whenever the tool does, so that it is tested again."""
+    self_tests: Sequence[str]
+    record: Callable[[Run], Path]
+
+
+def native_folder() -> Path:
+    return sources.source_root() / "crashgen" / "recorders"
+
+
+def source_digest(*parts: str) -> str:
+    """Names the content of these folders of crashgen/recorders/."""
+    return key(*(sources.tree_digest(sources.read_tree(native_folder() / part)) for part in parts))
+
+
+def key(*parts: str) -> str:
+    return hashlib.sha256(os.fsencode("\0".join(parts))).hexdigest()[:20]
+
+
+def file_identity(path: Path) -> str:
+    """Tells a file of someone else's from its next version, without reading it."""
+    found = path.stat()
+    return f"{path.resolve()} {found.st_size} {found.st_mtime_ns}"
+
+
+def find_launcher(chosen: Path | None, variable: str, advice: str) -> Path:
+    """The `valgrind` that the user chose, by argument or in `variable`, or else the one on PATH."""
+    name = str(chosen or os.environ.get(variable, ""))
+    if name and Path(name).is_dir():
+        name = str(Path(name, "bin", "valgrind"))
+    if found := shutil.which(name or "valgrind"):
+        return Path(found).absolute()
+    problem = f"{name} is not a program" if name else "valgrind is not on PATH"
+    raise CannotRunError(f"{problem}; {advice}")

@@ -1,0 +1,99 @@
+"""Runs the user's program under a recorder, and says why if it goes wrong."""
+
+import os
+import signal
+import subprocess
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from ctfs_harness import processes
+from ctfs_harness.errors import CannotRunError
+from ctfs_harness.recorders.base import Run
+from ctfs_harness.text import printable
+
+OUTPUT = "program.log"
+LINGER_SECONDS = 10.0
+
+# Without these, PMDK calls msync on an ordinary file, and flushes nothing on a machine with eADR.
+_AS_ON_PM = {
+    "PMEM_IS_PMEM_FORCE": "1",
+    "PMEM_NO_FLUSH": "0",
+    "PMEM2_FORCE_GRANULARITY": "CACHE_LINE",
+}
+_POLL_SECONDS = 0.05
+_TAIL_BYTES, _TAIL_LINES = 4096, 15
+
+
+def run_program(run: Run, launcher: Sequence[str | Path], env: Mapping[str, str]) -> None:
+    """Returns once the program has exited with 0, and all that it started has ended."""
+    first = run.pool.stat()
+    with (run.out / OUTPUT).open("wb") as output:
+        try:
+            process = subprocess.Popen(
+                [*launcher, *run.argv],
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                env={**env, **_AS_ON_PM},
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise CannotRunError(f"cannot start {launcher[0]}: {error.strerror}") from error
+    try:
+        problem = _wait(process, run.timeout) or _reshaped(run.pool, first)
+    finally:
+        processes.stop(process)
+        for member in _members(process.pid):
+            with suppress(ProcessLookupError):
+                os.kill(member, signal.SIGKILL)
+    if problem:
+        raise CannotRunError(f"{printable(run.argv[0])} {problem}{_last_words(run.out / OUTPUT)}")
+
+
+def _wait(process: "subprocess.Popen[bytes]", timeout: float) -> str | None:
+    try:
+        code = process.wait(timeout)
+    except subprocess.TimeoutExpired:
+        return f"did not finish in {timeout:g} s"
+    if code > 0:
+        return f"exited with {code}"
+    if code == -signal.SIGILL:
+        return "was killed by SIGILL (note that Valgrind cannot run AVX-512 code)"
+    if code < 0:
+        return f"was killed by signal {-code} ({signal.strsignal(-code)})"
+    deadline = time.monotonic() + LINGER_SECONDS
+    while _members(process.pid):
+        if time.monotonic() > deadline:
+            return f"left a process that was still running {LINGER_SECONDS:g} s later"
+        time.sleep(_POLL_SECONDS)
+    return None
+
+
+def _reshaped(pool: Path, first: os.stat_result) -> str | None:
+    advice = "create the pool, at its full size, before the run"
+    if not pool.exists() or not os.path.samestat(first, last := pool.stat()):
+        return f"removed or replaced the pool; {advice}"
+    if last.st_size != first.st_size:
+        return f"changed the pool's size from {first.st_size} to {last.st_size}; {advice}"
+    return None
+
+
+def _members(session: int) -> list[int]:
+    """The live processes of a session."""
+    found = []
+    for pid in (int(entry.name) for entry in os.scandir("/proc") if entry.name.isdigit()):
+        with suppress(OSError):
+            if os.getsid(pid) == session:
+                state = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[0]
+                if state != b"Z":
+                    found.append(pid)
+    return found
+
+
+def _last_words(output: Path) -> str:
+    with output.open("rb") as file:
+        file.seek(max(0, output.stat().st_size - _TAIL_BYTES))
+        lines = file.read(_TAIL_BYTES).decode(errors="replace").splitlines()[-_TAIL_LINES:]
+    return "".join(f"\n  {printable(line)}" for line in lines)
