@@ -4,6 +4,9 @@
 
 struct crashgen_tap tap = {.version = CRASHGEN_TAP_VERSION};
 
+_Static_assert(offsetof(struct crashgen_tap, image) == 16, "filter.h has this offset");
+_Static_assert(offsetof(struct crashgen_tap, size) == 24, "filter.h has this offset");
+
 void hook_range_load(const volatile void *addr, size_t length)
 {
 	uint64_t offset = (uintptr_t)addr - tap.image;

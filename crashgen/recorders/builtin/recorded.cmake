@@ -13,7 +13,7 @@ function(crashgen_add_recorded name)
   # Merging the equal tails of two branches would give two fences one source line.
   if(CMAKE_C_COMPILER_ID STREQUAL "GNU")
     set(instrument --param=tsan-instrument-func-entry-exit=0 -Wno-tsan -fno-crossjumping
-                   -fno-tree-tail-merge -fno-ipa-icf -fno-var-tracking)
+                   -fno-tree-tail-merge -fno-ipa-icf -fno-var-tracking "-include${here}/filter.h")
   elseif(CMAKE_C_COMPILER_ID STREQUAL "Clang")
     # By default clang gives no hook to a load that a store to the same address follows, nor ever
     # to a vector of more than 16 bytes. Some addr2line versions misread its DWARF 5.
