@@ -1,68 +1,84 @@
 """A benchmark result as a page and as a terminal table."""
 
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Any
 
-from ctfs_harness.reports import bench_chart
-from ctfs_harness.reports.bench_view import Group, Section, read
+import msgspec
+
+from ctfs_harness.reports import bench_chart, bench_view, paper
+from ctfs_harness.reports.bench_result import BenchResult
+from ctfs_harness.reports.bench_view import Group, Section, read, spread, value
+from ctfs_harness.reports.downloads import Download, csv_file
 from ctfs_harness.reports.page import render_page
+from ctfs_harness.reports.summary import table
+from ctfs_harness.reports.units import format_ratio
 from ctfs_harness.text import printable
 
 _WIDTH = 80
 
 
-def render_html(result: dict[str, Any]) -> str:
+def render_html(document: Mapping[str, Any]) -> str:
+    result = msgspec.convert(document, BenchResult)
     view = read(result)
-    charts = [bench_chart.draw(section) for section in view.sections]
-    return render_page("bench.html", result, view=view, charts=charts)
+    return render_page(
+        "bench.html",
+        document,
+        bench=result,
+        view=view,
+        charts=[bench_chart.draw(result, section) for section in view.sections],
+        tables=_tables(document),
+        words=bench_view,
+        paper=paper,
+    )
 
 
-def render_text(result: dict[str, Any]) -> str:
+def _tables(document: Mapping[str, Any]) -> list[Download]:
+    """Each list as it is in result.json, so that a field which the page omits is there too."""
+    names = ("rows", "ratios", "measures")
+    return [csv_file(f"{name}.csv", document[name]) for name in names if document.get(name)]
+
+
+def render_text(document: Mapping[str, Any]) -> str:
+    result = msgspec.convert(document, BenchResult)
     view = read(result)
     lines = [f"{view.heading}: {view.method}"]
-    for section in view.sections:
-        lines += ["", *_figures(section), *_ratios(section)]
-    if view.sections:
+    for suite in view.suites:
+        lines += ["", f"== {suite} =="] if len(view.suites) > 1 else []
+        for section in view.sections + view.measures:
+            if section.suite == suite:
+                lines += ["", _figures(section), *_ratios(section)]
+    if view.suites:
         lines.append("")
-        if result["settings"]["repeat"] > 1:
-            lines.append("Times are medians, ± half the range.")
+        if result.settings.repeat > 1:
+            lines.append("Figures are medians, ± half the range.")
         notes = filter(None, [*view.notes, view.busy])
         lines += [text for note in notes for text in textwrap.wrap(note, _WIDTH)]
-    lines += [
-        f"FAIL {one['workload']}/{one['target']}: {one['message']}" for one in result["failed"]
-    ]
-    lines += [f"SKIPPED {one['target']}: {one['reason']}" for one in result["skipped"]]
-    if result["stopped"]:
-        lines.append(f"INCOMPLETE: {result['stopped']}")
+    lines += [f"FAIL {one.workload}/{one.target}: {one.message}" for one in result.failed]
+    lines += [f"SKIPPED {one.name}: {one.reason}" for one in result.skipped]
+    if result.stopped:
+        lines.append(f"INCOMPLETE: {result.stopped}")
     return printable("\n".join(lines))
 
 
-def _figures(section: Section) -> list[str]:
+def _figures(section: Section) -> str:
     has_pairs = any(group.pairs for group in section.groups)
-    table = [[section.title, *section.targets, *["pairs"] * has_pairs]]
+    rows = [[section.title, *section.targets, *["pairs"] * has_pairs]]
     for group in section.groups:
         cells = [_cell(group, name) for name in section.targets]
-        table.append([group.label, *cells, *[f"{group.pairs or 0:,}"] * has_pairs])
-    return _aligned(table)
+        rows.append([group.label, *cells, *[f"{group.pairs or 0:,}"] * has_pairs])
+    return table(rows, left=1)
 
 
 def _cell(group: Group, target: str) -> str:
-    if entry := group.entries.get(target):
-        return f"{entry.value} {entry.spread:>4}".rstrip()
-    return "FAILED" if target in group.failed else "-"
+    if row := group.rows.get(target):
+        return f"{value(row)} {spread(row):>4}".rstrip()
+    return "FAILED" if target in group.failed else group.absence(target)
 
 
 def _ratios(section: Section) -> list[str]:
-    table = [[section.ratio_title, *section.comparisons]]
+    rows = [[section.ratio_title, *section.comparisons]]
     for group in section.groups:
-        found = (group.ratios.get(comparison) for comparison in section.comparisons)
-        table.append([group.name, *(ratio.value if ratio else "-" for ratio in found)])
-    return ["", *_aligned(table)] if section.comparisons else []
-
-
-def _aligned(table: Sequence[Sequence[str]]) -> list[str]:
-    first, *rest = (max(map(len, column)) for column in zip(*table, strict=True))
-    return [
-        "  ".join([row[0].ljust(first), *map(str.rjust, row[1:], rest)]).rstrip() for row in table
-    ]
+        found = (group.ratios.get(name) for name in section.comparisons)
+        rows.append([group.name, *(f"{format_ratio(r.ratio)}x" if r else "-" for r in found)])
+    return ["", table(rows, left=1)] if section.comparisons else []

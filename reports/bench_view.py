@@ -1,10 +1,25 @@
-"""What the page, the chart and the terminal all show of a benchmark result."""
+"""What the page, the charts and the terminal all show of a benchmark result."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from statistics import median
-from typing import Any
 
+from ctfs_harness.reports.bench_result import (
+    INSTRUCTIONS,
+    TIME,
+    BenchResult,
+    Cell,
+    Ratio,
+    Row,
+    Workload,
+)
+from ctfs_harness.reports.units import (
+    format_metric,
+    format_rate,
+    format_ratio,
+    format_time,
+    metric_name,
+)
 from ctfs_harness.sizes import format_size
 from ctfs_harness.text import count
 
@@ -13,16 +28,17 @@ _EMULATION = {
     "vm-tcg": "Emulated: the guest's persistent memory is DRAM and its processor is software "
     "(TCG), which distorts times and ratios. They do not predict hardware.",
 }
-_TIME = "ns_per_op"
 # How each metric is named: one figure, and two that are compared.
 _METRICS = {
-    _TIME: ("Time a call", "Ratio of times"),
-    "instructions_per_op": ("Instructions a call", "Ratio of counts"),
+    TIME: ("Time {}", "Ratio of times"),
+    INSTRUCTIONS: ("Instructions {}", "Ratio of counts"),
 }
 _COUNTED = (
     "Instructions are those of a second guest under TCG, the kernel's included. A string "
     "instruction counts once a round, which inflates the copies that use one."
 )
+# The suites whose driver makes one call at a time and never waits.
+_OWN_CALLS = ("micro", "scale", "pswap")
 _QUIET_SHARE = 0.9
 _SYNC = {
     "end": "Kernel file systems are durable only after one fsync, which is timed.",
@@ -31,81 +47,49 @@ _SYNC = {
 
 
 @dataclass(frozen=True)
-class Entry:
-    """One target on one workload. Figures are nanoseconds or instructions a call."""
-
-    median: float
-    low: float
-    high: float
-    samples: int
-    call_size: int
-    page_faults: float
-    prefault_ns: float | None
-    dax: bool
-    pairs: int | None
-    timed: bool
-
-    @property
-    def value(self) -> str:
-        return self._format(self.median)
-
-    def _format(self, value: float) -> str:
-        return format_time(value) if self.timed else f"{value:,.0f}"
-
-    @property
-    def range(self) -> str:
-        return f"{self._format(self.low)} to {self._format(self.high)}" if self.samples > 1 else ""
-
-    @property
-    def spread(self) -> str:
-        """Half the range, against the median. One sample has none."""
-        if self.samples < 2 or not self.median:
-            return ""
-        return f"±{(self.high - self.low) / 2 / self.median:.0%}"
-
-    @property
-    def throughput(self) -> str:
-        return f"{format_size(int(self.call_size * 1e9 / self.median))}/s" if self.median else ""
-
-    @property
-    def prefault(self) -> str:
-        return format_time(self.prefault_ns) if self.prefault_ns else ""
-
-
-@dataclass(frozen=True)
-class Ratio:
-    value: str
-    range: str
-
-
-@dataclass(frozen=True)
 class Group:
-    """One workload."""
+    """One workload in one metric."""
 
-    name: str
-    summary: str
-    label: str  # the name, with the size of a call
-    entries: Mapping[str, Entry]  # by target
-    ratios: Mapping[str, Ratio]  # by comparison
+    workload: Workload
+    label: str
+    rows: Mapping[str, Row]  # by target
+    ratios: Mapping[str, Ratio]  # by name
     failed: frozenset[str]
+    skipped: frozenset[str]
+
+    @property
+    def name(self) -> str:
+        return self.workload.workload
 
     @property
     def pairs(self) -> int | None:
-        return next((entry.pairs for entry in self.entries.values() if entry.pairs), None)
+        return next((row.pairs for row in self.rows.values() if row.pairs), None)
+
+    def absence(self, target: str) -> str:
+        """Why a target has no row."""
+        return "failed" if target in self.failed else "skipped" if target in self.skipped else "-"
 
 
 @dataclass(frozen=True)
 class Section:
-    """One suite in one metric. Both titles say so if the figures are emulated."""
+    """One suite in one metric, or all of its `measures`. The titles say if it is emulated."""
 
     suite: str
-    lab: str
-    timed: bool
+    metric: str
+    where: str
     title: str
     ratio_title: str
     targets: tuple[str, ...]
     comparisons: tuple[str, ...]
     groups: tuple[Group, ...]
+
+    @property
+    def timed(self) -> bool:
+        return self.metric == TIME
+
+    @property
+    def rows(self) -> list[Row]:
+        return [row for group in self.groups for row in group.rows.values()]
 
 
 @dataclass(frozen=True)
@@ -115,105 +99,162 @@ class View:
     emulation: str | None
     busy: str | None
     sections: tuple[Section, ...]
+    measures: tuple[Section, ...]
     notes: tuple[str, ...]
 
-
-def format_time(ns: float) -> str:
-    """Three significant digits, such as `310 ns` or `1.20 ms`."""
-    rounded = float(f"{ns:.3g}")
-    for unit, scale in (("s", 1e9), ("ms", 1e6), ("µs", 1e3)):
-        if rounded >= scale:
-            return f"{_digits(rounded / scale)} {unit}"
-    return f"{_digits(rounded)} ns"
+    @property
+    def suites(self) -> list[str]:
+        return list(dict.fromkeys(each.suite for each in self.sections + self.measures))
 
 
-def read(result: dict[str, Any]) -> View:
-    lab, settings, rows = result["lab"]["name"], result["settings"], result["rows"]
+def value(row: Row) -> str:
+    return format_metric(row.metric, row.median)
+
+
+def span(row: Row) -> str:
+    if len(row.samples) < 2:
+        return ""
+    return f"{format_metric(row.metric, row.low)} to {format_metric(row.metric, row.high)}"
+
+
+def spread(row: Row) -> str:
+    """Half the range, against the median. One sample has none."""
+    if len(row.samples) < 2 or not row.median:
+        return ""
+    return f"±{(row.high - row.low) / 2 / row.median:.0%}"
+
+
+def throughput(row: Row) -> str:
+    if row.metric != TIME or row.median < 1e-3:
+        return ""
+    rate = 1e9 / row.median
+    return (
+        f"{format_size(int(row.bytes_per_op * rate))}/s" if row.bytes_per_op else format_rate(rate)
+    )
+
+
+def ratio_span(low: float, high: float) -> str:
+    return f"{format_ratio(low)} to {format_ratio(high)}" if low != high else ""
+
+
+def read(result: BenchResult) -> View:
+    lab, settings, rows = result.lab.name, result.settings, result.rows
     emulation = None if lab == "host" else _EMULATION.get(lab, "Emulated.")
-    kinds = dict.fromkeys((row["suite"], row["metric"], row["lab"]) for row in rows)
-    sections = tuple(_section(result, *kind) for kind in kinds)
-    backend = next((row["backend"] for row in rows if row["target"] == "ctfs-sync"), None)
-    method = [format_size(settings["size"]), count(settings["repeat"], "round")]
+    kinds = dict.fromkeys((row.suite, row.lab, row.metric) for row in rows)
+    places = dict.fromkeys((row.suite, row.lab) for row in result.measures)
+    backend = next((row.backend for row in rows if row.target == "ctfs-sync"), None)
+    method = [format_size(settings.size), count(settings.repeat, "round")]
+    method += [f"ctFS's {backend} back end"] if backend else []
+    method += ["protection keys on"] if settings.keys == "on" else []
+    medium = "on" if result.lab.medium == "pm" else "with DRAM in place of"
+    kernel = any(row.backend == "kernel" and row.suite in _OWN_CALLS for row in rows)
     notes = [
-        emulation or "Native, with DRAM in place of persistent memory.",
+        emulation or f"Native, {medium} persistent memory.",
         "ctFS and the floor flush and fence in every write." if backend else "",
-        _SYNC[settings["sync"]] if any(row["backend"] == "kernel" for row in rows) else "",
-        _COUNTED if not all(section.timed for section in sections) else "",
+        _SYNC.get(settings.sync, "") if kernel else "",
+        _COUNTED if any(row.metric == INSTRUCTIONS for row in rows) else "",
     ]
-    prefaults = (_prefaults(section.groups, section.targets) for section in sections)
     return View(
         heading=f"Benchmarks in {lab}{' (emulated)' if emulation else ''}",
-        method=", ".join([*method, f"ctFS's {backend} back end"] if backend else method),
+        method=", ".join(method),
         emulation=emulation,
         busy=_busy(rows),
-        sections=sections,
-        notes=tuple(filter(None, [" ".join(filter(None, notes)), *prefaults])),
+        sections=tuple(_section(result, *kind) for kind in kinds),
+        measures=tuple(_measures(result, *place) for place in places),
+        notes=tuple(filter(None, [" ".join(filter(None, notes)), _prefaults(rows)])),
     )
 
 
-def _section(result: dict[str, Any], suite: str, metric: str, lab: str) -> Section:
-    workloads = [workload for workload in result["workloads"] if workload["suite"] == suite]
-    groups = tuple(_group(result, workload, metric) for workload in workloads)
-    seen = {name for group in groups for name in (*group.entries, *group.failed)}
-    tag = "" if lab == "host" else ", emulated"
-    title, ratio_title = _METRICS[metric]
+def _section(result: BenchResult, suite: str, lab: str, metric: str) -> Section:
+    def here(cell: Cell) -> bool:
+        return (cell.suite, cell.lab, cell.metric) == (suite, lab, metric)
+
+    rows, ratios = _by_workload(filter(here, result.rows)), list(filter(here, result.ratios))
+    broken = [cell.workload for cell in result.failed if here(cell)]
+    groups = []
+    for workload in _workloads(result, suite, [*rows, *broken]):
+        own = rows.get(workload.workload, {})
+        size = next((row.bytes_per_op for row in own.values()), 0) if suite in _OWN_CALLS else 0
+        label = f"{workload.workload} ({format_size(size)})" if size else workload.workload
+        compared = {each.name: each for each in ratios if each.workload == workload.workload}
+        groups.append(Group(workload, label, own, compared, *_absent(result, lab, workload)))
+    title, ratio_title = _METRICS.get(metric, ("", "Ratio"))
+    title = title.format("a call" if suite in _OWN_CALLS else "an operation") or metric_name(metric)
     return Section(
         suite=suite,
-        lab=lab,
-        timed=metric == _TIME,
-        title=title + tag,
-        ratio_title=ratio_title + tag,
-        targets=tuple(one["target"] for one in result["targets"] if one["target"] in seen),
-        comparisons=tuple(dict.fromkeys(name for group in groups for name in group.ratios)),
-        groups=groups,
+        metric=metric,
+        where=result.where(lab),
+        title=title + _tag(lab),
+        ratio_title=ratio_title + _tag(lab),
+        targets=_targets(result, groups),
+        comparisons=tuple(dict.fromkeys(each.name for each in ratios)),
+        groups=tuple(groups),
     )
 
 
-def _group(result: dict[str, Any], workload: dict[str, str], metric: str) -> Group:
-    def of(kind: str) -> list[dict[str, Any]]:
-        wanted = (workload["suite"], workload["workload"], metric)
-        return [e for e in result[kind] if (e["suite"], e["workload"], e["metric"]) == wanted]
+def _measures(result: BenchResult, suite: str, lab: str) -> Section:
+    cells: dict[tuple[str, str], dict[str, Row]] = {}
+    for row in result.measures:
+        if (row.suite, row.lab) == (suite, lab):
+            cells.setdefault((row.workload, row.metric), {})[row.target] = row
+    groups = []
+    for (name, metric), rows in cells.items():
+        (workload,) = _workloads(result, suite, [name])
+        label = f"{name}: {metric_name(metric)}"
+        groups.append(Group(workload, label, rows, {}, *_absent(result, lab, workload)))
+    title, targets = f"Other measures{_tag(lab)}", _targets(result, groups)
+    return Section(suite, "", result.where(lab), title, "", targets, (), tuple(groups))
 
-    name, rows = workload["workload"], of("rows")
-    return Group(
-        name=name,
-        summary=workload["summary"],
-        label=f"{name} ({format_size(rows[0]['bytes_per_op'])})" if rows else name,
-        entries={row["target"]: _entry(row) for row in rows},
-        ratios={_comparison(ratio): _ratio(ratio) for ratio in of("ratios")},
-        failed=frozenset(one["target"] for one in of("failed")),
+
+def _tag(lab: str) -> str:
+    return "" if lab == "host" else ", emulated"
+
+
+def _by_workload(rows: Iterable[Row]) -> dict[str, dict[str, Row]]:
+    found: dict[str, dict[str, Row]] = {}
+    for row in rows:
+        found.setdefault(row.workload, {})[row.target] = row
+    return found
+
+
+def _workloads(result: BenchResult, suite: str, names: list[str]) -> list[Workload]:
+    """Those named, in the run's order."""
+    known = {w.workload: w for w in result.workloads if w.suite == suite and w.workload in names}
+    return [
+        known.get(name) or Workload(suite=suite, workload=name)
+        for name in dict.fromkeys([*known, *names])
+    ]
+
+
+def _targets(result: BenchResult, groups: list[Group]) -> tuple[str, ...]:
+    seen = [name for group in groups for name in (*group.rows, *sorted(group.failed))]
+    return tuple(dict.fromkeys([*(t.target for t in result.targets if t.target in seen), *seen]))
+
+
+def _absent(result: BenchResult, lab: str, of: Workload) -> tuple[frozenset[str], frozenset[str]]:
+    """The targets that failed on a workload, and those that were skipped."""
+    cell = (lab, of.suite, of.workload)
+    return (
+        frozenset(f.target for f in result.failed if (f.lab, f.suite, f.workload) == cell),
+        frozenset(
+            each.target
+            for each in result.skipped
+            if each.suite in (None, of.suite) and of.workload in (each.workloads or [of.workload])
+        ),
     )
 
 
-def _entry(row: dict[str, Any]) -> Entry:
-    return Entry(
-        median=row["median"],
-        low=row["min"],
-        high=row["max"],
-        samples=len(row["samples"]),
-        call_size=row["bytes_per_op"],
-        page_faults=row["page_faults"],
-        prefault_ns=row["prefault_ns"],
-        dax=row["dax"],
-        pairs=row["pairs"],
-        timed=row["metric"] == _TIME,
-    )
-
-
-def _comparison(ratio: dict[str, Any]) -> str:
-    return f"{ratio['target']}/{ratio['baseline']}"
-
-
-def _ratio(ratio: dict[str, Any]) -> Ratio:
-    low, high = ratio["min"], ratio["max"]
-    return Ratio(f"{ratio['ratio']:.2f}x", f"{low:.2f} to {high:.2f}" if low != high else "")
-
-
-def _busy(rows: list[dict[str, Any]]) -> str | None:
+def _busy(rows: Iterable[Row]) -> str | None:
     """A library never waits for a journal, so time without a processor went to other work."""
-    libraries = [row for row in rows if row["backend"] != "kernel" and row["metric"] == _TIME]
-    share = min((row["cpu_share"] for row in libraries), default=1)
-    if share >= _QUIET_SHARE:
+    shares = [
+        row.cpu_share
+        for row in rows
+        if row.cpu_share is not None
+        and row.backend in ("embedded", "kmod", "none")
+        and row.metric == TIME
+        and row.suite in _OWN_CALLS
+    ]
+    if (share := min(shares, default=1)) >= _QUIET_SHARE:
         return None
     return (
         f"The machine was busy: other work took up to {1 - share:.0%} of a row's time. "
@@ -221,14 +262,10 @@ def _busy(rows: list[dict[str, Any]]) -> str | None:
     )
 
 
-def _prefaults(groups: tuple[Group, ...], targets: tuple[str, ...]) -> str:
-    found = []
-    for name in targets:
-        entries = [group.entries[name] for group in groups if name in group.entries]
-        if times := [entry.prefault_ns for entry in entries if entry.prefault_ns]:
-            found.append(f"{name} {format_time(median(times))}")
-    return f"Mount and prefault, before the clock starts: {', '.join(found)}." if found else ""
-
-
-def _digits(value: float) -> str:
-    return f"{value:.{2 if value < 10 else 1 if value < 100 else 0}f}"
+def _prefaults(rows: Iterable[Row]) -> str:
+    times: dict[str, list[float]] = {}
+    for row in rows:
+        if row.prefault_ns:
+            times.setdefault(row.target, []).append(row.prefault_ns)
+    found = ", ".join(f"{name} {format_time(median(each))}" for name, each in times.items())
+    return f"Mount and prefault, before the clock starts: {found}." if found else ""

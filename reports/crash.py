@@ -1,27 +1,63 @@
 """The page of a crash campaign."""
 
+from collections import Counter
+from collections.abc import Sequence
+
 from ctfs_harness.crash.protocol import Counts
-from ctfs_harness.crash.result import CoverageRow, CrashResult, by_phase, exhaustive_share, summed
-from ctfs_harness.reports import failure, summary
-from ctfs_harness.reports.coverage_chart import coverage_charts
+from ctfs_harness.crash.result import (
+    CoverageRow,
+    CrashResult,
+    Failure,
+    by_phase,
+    exhaustive_share,
+    summed,
+)
+from ctfs_harness.reports import failure, summary, timeline
+from ctfs_harness.reports.downloads import csv_file
 from ctfs_harness.reports.page import render_page
 
-DETAILED_FAILURES = 200
+# A browser stays quick with this many pictures. The other failures are in words, a batch at a time.
+PICTURED_FAILURES = 100
+_BATCH = 500
+_SHOWN_PLACES = 12
 
 
-def render_html(result: CrashResult) -> str:
-    phases = by_phase(result.coverage)
+def render_html(result: CrashResult, first: Sequence[str] = ()) -> str:
+    """The failures whose ids are in `first` lead the page."""
+    failures = sorted(result.failures, key=lambda each: each.id not in first)
+    rest = failures[PICTURED_FAILURES:]
     cells: dict[tuple[str, str], list[CoverageRow]] = {}
     for row in result.coverage:
         cells.setdefault((row.group, row.mode), []).append(row)
+    modes = dict.fromkeys(row.mode for row in result.groups)
     return render_page(
         "crash.html",
         result,
-        phases=phases,
+        pictured=failures[:PICTURED_FAILURES],
+        batches=[rest[start : start + _BATCH] for start in range(0, len(rest), _BATCH)],
+        places=Counter(map(_place, failures)).most_common(_SHOWN_PLACES),
+        phases=by_phase(result.coverage),
+        modes=[(m, Counts(**summed(r for r in result.coverage if r.mode == m))) for m in modes],
         groups=[(g, Counts(**summed(cells.get((g.group, g.mode), [])))) for g in result.groups],
-        charts=coverage_charts(phases) if phases else {},
-        detailed=DETAILED_FAILURES,
+        coverage_csv=csv_file("coverage.csv", [_coverage_record(row) for row in result.coverage]),
         share=exhaustive_share,
         words=failure,
         summary=summary,
+        timeline=timeline,
     )
+
+
+def _place(found: Failure) -> tuple[str, str]:
+    """The rule, and where the last crash was."""
+    crashes = found.finding.crashes
+    return found.finding.rule, crashes[-1].where if crashes else "no crash"
+
+
+def _coverage_record(row: CoverageRow) -> dict[str, object]:
+    return {
+        "group": row.group,
+        "mode": row.mode,
+        "phase": row.phase,
+        "depth": row.depth,
+        **vars(row),
+    }

@@ -1,8 +1,10 @@
 """The page of a run of the mutants."""
 
 from ctfs_harness.mutants.result import MutantsResult
+from ctfs_harness.reports.downloads import csv_file
 from ctfs_harness.reports.page import render_page
 
 
 def render_html(result: MutantsResult) -> str:
-    return render_page("mutants.html", result)
+    records = [{**vars(row), "outcome": row.outcome} for row in result.mutants]
+    return render_page("mutants.html", result, csv=csv_file("mutants.csv", records))

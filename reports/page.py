@@ -1,10 +1,12 @@
 """Renders the templates. Whatever a result holds stays text."""
 
 import functools
+from urllib.parse import quote
 
 import jinja2
 from markupsafe import Markup
 
+from ctfs_harness.reports.units import format_duration, format_ratio, format_time
 from ctfs_harness.sizes import format_size
 from ctfs_harness.text import count, printable
 
@@ -16,6 +18,15 @@ def render_page(template: str, result: object, **values: object) -> str:
 
 def _finalize(value: object) -> object:
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def _sentence(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def _segment(name: str) -> str:
+    """A name as one part of a link's path."""
+    return quote(name, safe="", errors="replace")
 
 
 @functools.cache
@@ -30,4 +41,6 @@ def _environment() -> jinja2.Environment:
         keep_trailing_newline=True,
     )
     environment.filters.update(number="{:,}".format, size=format_size, counted=count)
+    environment.filters.update(sentence=_sentence, segment=_segment)
+    environment.filters.update(time=format_time, ratio=format_ratio, duration=format_duration)
     return environment

@@ -14,7 +14,7 @@ from ctfs_harness.bench.model import Settings
 from ctfs_harness.bench.targets import TARGETS, Target
 from ctfs_harness.lab.base import EXT4_DAX, Finished, LabLostError
 from ctfs_harness.reports import bench as report
-from ctfs_harness.reports.bench_view import format_time
+from ctfs_harness.reports.units import format_time
 
 CHOSEN = [
     replace(TARGETS[name], backend=TARGETS[name].backend or "embedded")

@@ -40,7 +40,8 @@ def test_the_page_is_self_contained_and_leads_with_the_verdict(fake, tmp_path):
 def test_hostile_text_stays_text(fake, cli, tmp_path):
     fake("out")
     page = Page(tmp_path / "out/report.html")
-    assert not {"script", "b"} & set(page.tags)
+    assert "script" not in page.tags
+    assert "8 bytes <b>" in page.text
     xml = ElementTree.parse(tmp_path / "out/junit.xml").getroot()
     assert (xml.get("tests"), xml.get("failures")) == ("2", "2")
     terminal = cli("report", "out", expect=1).stdout

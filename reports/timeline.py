@@ -1,0 +1,129 @@
+"""The events before a crash as a waterfall: a row for each, and time from left to right."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ctfs_harness.crash.protocol import Crash, Event
+from ctfs_harness.text import count
+
+_LINE = 64
+_CONTEXT = 6
+_STORES = {"store": "store", "stream": "streaming store"}
+_FLUSHES = ("clwb", "clflushopt", "clflush", "msync")
+_FENCES = {"fence": "fence", "locked": "locked instruction", "msync": "msync"}
+_MARKERS = {"call": "call", "return": "return", "marker": "marker"}
+_IN_FLIGHT = ("kept", "torn", "lost")
+_FIRST_X, CRASH_X = 4.0, 94.0
+
+
+@dataclass(frozen=True)
+class Row:
+    """`x` and `flushed_at` are percentages of the picture's width."""
+
+    shape: str  # store, flush, fence, marker or gap
+    label: str
+    x: float = 0.0
+    fate: str = ""
+    site: str = ""
+    function: str = ""
+    thread: int | None = None  # only if there are several
+    flushed_at: float | None = None
+
+    @property
+    def in_flight(self) -> bool:
+        return self.fate in _IN_FLIGHT
+
+
+@dataclass(frozen=True)
+class Timeline:
+    rows: tuple[Row, ...]
+    fences: tuple[float, ...]  # those that ran
+    more_lost: int  # stores that have no row
+
+
+def lay_out(crash: Crash) -> Timeline:
+    events = _trimmed(crash) or _from_stores(crash)
+    step = (CRASH_X - _FIRST_X) / max(len(events), 1)
+    places = [round(_FIRST_X + index * step, 1) for index in range(len(events))]
+    fences = (
+        x for e, x in zip(events, places, strict=True) if e.kind in _FENCES and e.fate != "dropped"
+    )
+    shown = sum(event.fate in ("lost", "torn") for event in events)
+    return Timeline(
+        rows=tuple(_rows(crash, events, places)),
+        fences=tuple(fences),
+        more_lost=max(max(crash.stores_lost, len(crash.lost)) - shown, 0),
+    )
+
+
+def _trimmed(crash: Crash) -> tuple[Event, ...]:
+    """From a little before the first event that has a part in the failure."""
+    needed = {(store.site, store.offset) for store in crash.durable}
+    parts = (
+        index
+        for index, event in enumerate(crash.timeline)
+        if event.fate not in ("", "durable")
+        or (event.fate and (event.site, event.offset) in needed)
+    )
+    return crash.timeline[max(next(parts, 0) - _CONTEXT, 0) :]
+
+
+def _from_stores(crash: Crash) -> tuple[Event, ...]:
+    """A result with no timeline still names the stores that matter."""
+    fates = [(s, "kept") for s in crash.durable] + [(s, "lost") for s in crash.lost]
+    return tuple(Event(**vars(store), fate=fate) for store, fate in fates)
+
+
+def _rows(crash: Crash, events: tuple[Event, ...], places: list[float]) -> Iterator[Row]:
+    threaded = len({event.thread for event in events} | {crash.thread}) > 1
+    expected = events[0].event if events and events[0].kind == "call" else 0
+    drawn_on_a_store: set[int] = set()
+    for index, event in enumerate(events):
+        if event.event > expected:
+            yield Row("gap", count(event.event - expected, "event") + " not shown")
+        expected = event.event + 1
+        if index in drawn_on_a_store:
+            continue
+        flush = next((i for i in range(index + 1, len(events)) if _flushes(events[i], event)), None)
+        if flush is not None and events[flush].site == event.site and events[flush].kind != "msync":
+            drawn_on_a_store.add(flush)
+        shape, label = _describe(event, crash)
+        yield Row(
+            shape=shape,
+            label=label,
+            x=places[index],
+            fate=event.fate,
+            site=event.site,
+            function=event.function,
+            thread=event.thread if threaded else None,
+            flushed_at=None if flush is None else places[flush],
+        )
+
+
+def _flushes(flush: Event, store: Event) -> bool:
+    """Whether `flush` reaches a line of `store`."""
+    return (
+        store.kind == "store"
+        and flush.kind in _FLUSHES
+        and flush.fate != "dropped"
+        and flush.bytes > 0
+        and flush.offset // _LINE <= (store.offset + store.bytes - 1) // _LINE
+        and store.offset // _LINE <= (flush.offset + flush.bytes - 1) // _LINE
+    )
+
+
+def _describe(event: Event, crash: Crash) -> tuple[str, str]:
+    if event.kind in _STORES:
+        label = f"{_STORES[event.kind]} of {event.what}"
+        parts = [s for s in crash.lost if 0 <= s.offset - event.offset < event.bytes]
+        if event.fate == "torn" and (
+            part := next((s for s in parts if s.site == event.site), None)
+        ):
+            label += f", less {count(part.bytes, 'byte')} from {part.offset:#x}"
+        return "store", label
+    if event.kind in _FLUSHES:
+        shape = "fence" if event.kind in _FENCES else "flush"
+        return shape, f"{event.kind} of {count(event.bytes, 'byte')} at {event.offset:#x}"
+    if event.kind in _FENCES:
+        return "fence", _FENCES[event.kind]
+    return "marker", f"{_MARKERS.get(event.kind, event.kind)} {event.what}".strip()
