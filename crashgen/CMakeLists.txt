@@ -28,6 +28,7 @@ add_library(crashgen_worker STATIC
   recorders/builtin/scheduler.cpp
   worker/answers.cpp
   worker/child.cpp
+  worker/driven_run.cpp
   worker/rig.cpp
   worker/runner.cpp
   worker/supervisor.cpp)
@@ -52,8 +53,17 @@ add_subdirectory(subjects)
 add_executable(crashgen-worker worker/main.cpp)
 target_link_libraries(crashgen-worker PRIVATE crashgen_worker crashgen_subjects)
 
+# For the binary recorders: the very objects of libctu that users link, and a program to run them.
+add_library(ctfs-optimised MODULE $<TARGET_OBJECTS:ctu>)
+set_target_properties(ctfs-optimised PROPERTIES LINKER_LANGUAGE C)
+target_link_libraries(ctfs-optimised PRIVATE Threads::Threads)
+add_executable(crashgen-driver driver/main.cpp)
+target_link_libraries(crashgen-driver PRIVATE crashgen_subjects ${CMAKE_DL_LIBS})
+target_compile_options(crashgen-driver PRIVATE -g0)
+
 # The recorder cannot run under a sanitizer, so such a build has no use for a worker.
 if(CTFS_SANITIZE)
   set_target_properties(crashgen crashgen_worker crashgen-worker ctfs-recorded ctfs-recorded-hooks
+                        ctfs-optimised crashgen-driver
                         PROPERTIES EXCLUDE_FROM_ALL ON)
 endif()

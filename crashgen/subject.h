@@ -127,6 +127,10 @@ public:
 	 */
 	virtual std::optional<Violation> run(Machine &machine) = 0;
 
+	/* A hash of what the calls of the last run() answered, unless run() alone can judge that.
+	 */
+	virtual uint64_t answers() const { return 0; }
+
 	/* Recovers the image. At depth 2 and more, it is these stores that are crashed. */
 	virtual void recover(Machine &machine) = 0;
 
@@ -149,6 +153,8 @@ struct SubjectOptions {
 	std::string workload; /* in the subject's canonical form */
 	std::string mode;
 	uint64_t seed = 0;
+	/* If false, run() starts no process and touches no file, and judge() cannot be called. */
+	bool consult_oracle = true;
 };
 
 /* Makes the subject of one job. A process makes many, one at a time. */

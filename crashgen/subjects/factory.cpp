@@ -15,7 +15,8 @@ std::unique_ptr<Subject> make_subject(const Library &library, const SubjectOptio
 	if (workload.is_raw())
 		return subjects::make_page_subject(library, std::move(workload));
 	return subjects::make_file_subject(library, std::move(workload),
-					   options.mode == "sync" ? CTU_SYNC : CTU_STRICT);
+					   options.mode == "sync" ? CTU_SYNC : CTU_STRICT,
+					   options.consult_oracle);
 }
 
 } // namespace crashgen

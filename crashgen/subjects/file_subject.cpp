@@ -15,10 +15,11 @@ namespace {
 
 class FileSubject final : public Subject {
 public:
-	FileSubject(const Library &library, Workload workload, ctu_mode mode);
+	FileSubject(const Library &library, Workload workload, ctu_mode mode, bool consult_oracle);
 
 	uint64_t image_size() const override { return workload_.image_size; }
 	std::optional<Violation> run(Machine &machine) override;
+	uint64_t answers() const override;
 	void recover(Machine &machine) override;
 	std::string observe(Machine &machine) override;
 	std::optional<Violation> judge(const std::string &observation,
@@ -33,6 +34,7 @@ private:
 	const Script script_;
 	const Extensions extensions_{workload_, script_};
 	const ctu_mode mode_;
+	const bool consult_oracle_;
 	const Identity identity_ = Identity::of_process();
 	CtuFunctions ctu_{};
 	RigEnv env_;
@@ -46,8 +48,10 @@ private:
 	std::unique_ptr<Contract> contract_;
 };
 
-FileSubject::FileSubject(const Library &library, Workload workload, ctu_mode mode)
-	: workload_(std::move(workload)), script_(workload_), mode_(mode)
+FileSubject::FileSubject(const Library &library, Workload workload, ctu_mode mode,
+			 bool consult_oracle)
+	: workload_(std::move(workload)), script_(workload_), mode_(mode),
+	  consult_oracle_(consult_oracle)
 {
 #define LOAD(name) ctu_.name = library.function<decltype(ctu_##name)>("ctu_" #name);
 	CTU_FUNCTIONS(LOAD)
@@ -97,12 +101,19 @@ std::optional<Violation> FileSubject::run(Machine &machine)
 
 		const History &history = performer_->perform();
 		const auto violation =
-			consult_linux(history, script_, mode_ == CTU_SYNC, *contract_);
+			consult_oracle_
+				? consult_linux(history, script_, mode_ == CTU_SYNC, *contract_)
+				: std::nullopt;
 
 		return violation ? violation : history.violation;
 	} catch (const Broken &broken) {
 		return broken.violation;
 	}
+}
+
+uint64_t FileSubject::answers() const
+{
+	return performer_ ? performer_->history().digest() : 0;
 }
 
 void FileSubject::recover(Machine &machine)
@@ -158,9 +169,10 @@ std::optional<Violation> FileSubject::judge(const std::string &observation, cons
 
 } // namespace
 
-std::unique_ptr<Subject> make_file_subject(const Library &library, Workload workload, ctu_mode mode)
+std::unique_ptr<Subject> make_file_subject(const Library &library, Workload workload, ctu_mode mode,
+					   bool consult_oracle)
 {
-	return std::make_unique<FileSubject>(library, std::move(workload), mode);
+	return std::make_unique<FileSubject>(library, std::move(workload), mode, consult_oracle);
 }
 
 } // namespace crashgen::subjects

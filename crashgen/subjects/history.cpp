@@ -2,6 +2,7 @@
 #include "history.h"
 
 #include "broken.h"
+#include "trace/digest.h"
 
 #include <algorithm>
 
@@ -9,6 +10,30 @@ namespace crashgen::subjects {
 
 /* A tree is kept for each call. */
 constexpr size_t most_entries = 1000000;
+
+uint64_t History::digest() const
+{
+	Writer out;
+	const auto add = [&](const std::vector<Event> &events) {
+		for (const Event &event : events) {
+			out.number(event.outcome.value);
+			event.outcome.data.write(out);
+			event.outcome.attributes.write(out);
+			out.text(event.outcome.text);
+		}
+	};
+
+	add(setup);
+	for (const Stage &stage : stages) {
+		std::for_each(stage.lanes.begin(), stage.lanes.end(), add);
+		if (stage.tree)
+			stage.tree->write(out);
+	}
+
+	const std::string bytes = out.take();
+
+	return hash_bytes(0, bytes.data(), bytes.size());
+}
 
 Performer::Performer(const Workload &workload, const Script &script, Machine &machine, RigEnv &env,
 		     Ctfs &fs, Identity identity)

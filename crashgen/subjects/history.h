@@ -29,6 +29,9 @@ struct History {
 	std::vector<Event> setup;
 	std::vector<Stage> stages;
 	std::optional<Violation> violation; /* of what needs no oracle */
+
+	/* Of all that the oracle would compare. */
+	uint64_t digest() const;
 };
 
 /* Makes the calls of a workload on a mounted ctFS, between the machine's markers. */
@@ -38,6 +41,7 @@ public:
 		  Ctfs &fs, Identity identity);
 
 	const History &perform();
+	const History &history() const { return history_; }
 
 private:
 	void perform_section(size_t first, size_t end);

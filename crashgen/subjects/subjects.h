@@ -9,8 +9,8 @@
 namespace crashgen::subjects {
 
 /* ctFS, through ctu.h, with Linux as its oracle. */
-std::unique_ptr<Subject> make_file_subject(const Library &library, Workload workload,
-					   ctu_mode mode);
+std::unique_ptr<Subject> make_file_subject(const Library &library, Workload workload, ctu_mode mode,
+					   bool consult_oracle);
 
 /* A bare address space, through ctk.h, with an array of pages as its oracle. */
 std::unique_ptr<Subject> make_page_subject(const Library &library, Workload workload);

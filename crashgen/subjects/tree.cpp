@@ -167,6 +167,14 @@ bool Attributes::admit(const Attributes &found) const
 	       (mtime == found.mtime || mtime == any_time);
 }
 
+void Attributes::write(Writer &out) const
+{
+	for (const uint64_t value :
+	     {uint64_t{mode}, uint64_t{uid}, uint64_t{gid}, links, size,
+	      static_cast<uint64_t>(atime - any_time), static_cast<uint64_t>(mtime - any_time)})
+		out.number(value);
+}
+
 bool Entry::admits(const Entry &found) const
 {
 	return path == found.path && attributes.admit(found.attributes) &&
@@ -200,14 +208,8 @@ void Tree::write(Writer &out) const
 {
 	out.number(entries.size());
 	for (const Entry &entry : entries) {
-		const Attributes &a = entry.attributes;
-
 		out.text(entry.path);
-		for (const uint64_t value :
-		     {uint64_t{a.mode}, uint64_t{a.uid}, uint64_t{a.gid}, a.links, a.size,
-		      static_cast<uint64_t>(a.atime - any_time),
-		      static_cast<uint64_t>(a.mtime - any_time)})
-			out.number(value);
+		entry.attributes.write(out);
 		out.text(entry.first_name);
 		out.text(entry.target);
 		entry.content.write(out);

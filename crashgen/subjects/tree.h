@@ -27,6 +27,7 @@ struct Attributes {
 	static Attributes of(const struct stat &status, const ExplicitTimes &times);
 	/* Equality, but that any_time here matches every time there. */
 	bool admit(const Attributes &found) const;
+	void write(Writer &out) const;
 };
 
 struct Entry {

@@ -108,6 +108,8 @@ void parse_job(std::string_view line, Job &job)
 	keys.number("audit", job.audit, 0, 1000);
 	keys.seconds("timeout", job.timeout);
 	keys.number("max_failures", job.max_failures, 1, 10000);
+	job.trace = keys.text("trace");
+	job.pool = keys.text("pool");
 	job.save_trace = keys.text("save_trace");
 	job.save_image = keys.text("save_image");
 	job.state = keys.text("state");
@@ -117,6 +119,9 @@ void parse_job(std::string_view line, Job &job)
 		job.skip.insert(site);
 	keys.finish();
 
+	if (job.trace.empty() != job.pool.empty() ||
+	    (!job.trace.empty() && !job.save_trace.empty()))
+		throw BadInput("trace and pool go together, and without save_trace");
 	if (job.task == Job::Task::replay)
 		check_replay(job);
 	else if (!job.state.empty() || !job.drop.empty())

@@ -32,6 +32,8 @@ struct Job {
 	unsigned int audit = 0;
 	double timeout = 5;
 	size_t max_failures = 8;
+	std::string trace; /* of crashgen-driver, to search in place of the built-in one */
+	std::string pool;  /* the image that the driver left */
 	std::string save_trace;
 	std::string save_image;
 	std::string state;

@@ -5,6 +5,8 @@
 #include <system_error>
 #include <unordered_set>
 
+#include "worker/driven_run.h"
+
 namespace crashgen {
 namespace {
 
@@ -89,7 +91,7 @@ private:
 				auto [entry, is_new] = known.try_emplace(event.site);
 
 				if (is_new)
-					entry->second = site_name(event, library_) == site;
+					entry->second = site_name(event, *legend_) == site;
 				return entry->second;
 			};
 		return rules;
@@ -114,10 +116,25 @@ private:
 		schedule_ = schedule;
 		image_ = Image(recorder_.image(), recorder_.image_size(),
 			       {run.setup_has_threads ? mix(schedule + 1) : 0, 0});
-		visit(run);
+		if (job_.trace.empty() || run.violation)
+			visit(run);
+		else
+			with_driven_run(run, visit);
 		if (std::optional<uint64_t> offset = image_.stray())
 			Recorder::unseen_store(*offset);
 		recorder_.finish();
+	}
+
+	void with_driven_run(const Run &twin, const std::function<void(const Run &)> &visit)
+	{
+		DrivenRun driven(job_, twin, *subject_, library_);
+		Image::Scope scope(image_);
+
+		recorder_.finish();
+		driven.set_up(image_);
+		legend_ = &driven;
+		visit(driven.run());
+		legend_ = &library_;
 	}
 
 	/* The same for each schedule that gives a new trace. */
@@ -173,7 +190,7 @@ private:
 						 " broke rule " + finding.violation.rule + " (" +
 						 finding.violation.found +
 						 "), but not when it was built again");
-		return explain(replayer, shrink(replayer, std::move(*replay)), library_);
+		return explain(replayer, shrink(replayer, std::move(*replay)), *legend_);
 	}
 
 	void search_run(const Run &run)
@@ -185,7 +202,7 @@ private:
 			save_image(image_);
 		}
 		if (run.violation) {
-			add(explain_run(run.calls, *run.violation, run.fault_site, library_));
+			add(explain_run(run.calls, *run.violation, run.fault_site, *legend_));
 			summary.complete = false;
 			return;
 		}
@@ -218,9 +235,9 @@ private:
 		std::map<std::string, std::string> &open = result_.unneeded_sites;
 
 		for (const auto &[site, event] : std::exchange(ordering_events_, {}))
-			if (!job_.skip.count(site_name(event, library_)))
-				open.emplace(site_name(event, library_),
-					     library_.site(site).function);
+			if (!job_.skip.count(site_name(event, *legend_)))
+				open.emplace(site_name(event, *legend_),
+					     legend_->site(site).function);
 		for (auto site = open.begin(); site != open.end();) {
 			SearchOptions settings = options(site->first);
 			Coverage ignored;
@@ -249,7 +266,7 @@ private:
 			save_image(image_);
 			if (run.violation)
 				add(explain_run(run.calls, *run.violation, run.fault_site,
-						library_));
+						*legend_));
 			return;
 		}
 
@@ -264,12 +281,13 @@ private:
 		result_.summary.coverage.counts[{state.size(), phase_of_return}].states_checked = 1;
 		if (replay->violation) {
 			result_.summary.coverage.failing_states = 1;
-			add(explain(replayer, *replay, library_));
+			add(explain(replayer, *replay, *legend_));
 		}
 	}
 
 	const Job &job_;
 	RecordedLibrary &library_;
+	Legend *legend_ = &library_;
 	Recorder &recorder_;
 	std::unique_ptr<Subject> subject_;
 	Rig rig_;

@@ -185,6 +185,7 @@ void Recorder::finish()
 		left += length;
 	});
 	journal_.undo_to(0);
+	setup_bytes_ = 0;
 	poisoned.fill(poison);
 	for (size_t offset = 0; offset < image_.size(); offset += page_size)
 		expect(image_.data() + offset, poisoned.data(), page_size);

@@ -6,7 +6,8 @@ import zlib
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from ctfs_harness import native, sources
+from ctfs_harness import native, recorders, sources
+from ctfs_harness.crash.driver import Driver
 from ctfs_harness.errors import InputError
 from ctfs_harness.sources import Tree
 
@@ -19,13 +20,23 @@ _PUBLIC_HEADERS = ("libctu/include/", "ctk/")
 class Engine:
     worker: Path
     library: Path
+    driver: Driver | None = None
 
 
-def build_engine(ref_impl: Tree) -> Engine:
+def build_engine(ref_impl: Tree, recorder: str = "builtin", tool: Path | None = None) -> Engine:
+    """`tool` is where the user keeps a binary recorder."""
+    binary = recorders.RECORDERS[recorder].binary
+    if binary:
+        recorders.prepare(recorder, tool)
     library = native.library("ctfs-recorded", ref_impl)
     # The worker knows ctFS by its headers alone, so most copies can share the shipped one's.
-    same_interface = _headers(ref_impl) == _headers(sources.read_ref_impl())
-    return Engine(native.program("crashgen-worker", None if same_interface else ref_impl), library)
+    headers_of = None if _headers(ref_impl) == _headers(sources.read_ref_impl()) else ref_impl
+    worker = native.program("crashgen-worker", headers_of)
+    if not binary:
+        return Engine(worker, library)
+    optimised = native.library("ctfs-optimised", ref_impl)
+    program = native.program("crashgen-driver", headers_of)
+    return Engine(worker, library, Driver(recorder, tool, program, optimised))
 
 
 def sources_digest(ref_impl: Tree) -> str:

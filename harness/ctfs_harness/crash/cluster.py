@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import distributed
@@ -32,6 +33,8 @@ class _Order:
     packed: bytes
     sources: str
     version: str
+    recorder: str
+    tool: Path | None
     stop_event: str
 
 
@@ -53,8 +56,9 @@ def _run_batch(
         asked = time.monotonic()
         return bool(event.is_set())
 
+    engine = build_engine(ref_impl, order.recorder, order.tool)
     # Dask clears out the local directory of a worker that was killed.
-    with closing(Worker(build_engine(ref_impl), should_stop, host.local_directory)) as worker:
+    with closing(Worker(engine, should_stop, host.local_directory)) as worker:
         return [attempt(work, worker, task) for task in tasks]
 
 
@@ -122,7 +126,7 @@ class _DaskPool:
 
 
 @contextmanager
-def dask_pool(ref_impl: Tree, address: str) -> Iterator[Pool]:
+def dask_pool(ref_impl: Tree, address: str, recorder: str, tool: Path | None) -> Iterator[Pool]:
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
     try:
         client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
@@ -131,7 +135,9 @@ def dask_pool(ref_impl: Tree, address: str) -> Iterator[Pool]:
     except OSError as error:
         raise CannotRunError(f"no Dask scheduler answers at {address}") from error
 
-    order = _Order(pack(ref_impl), sources_digest(ref_impl), __version__, uuid.uuid4().hex)
+    order = _Order(
+        pack(ref_impl), sources_digest(ref_impl), __version__, recorder, tool, uuid.uuid4().hex
+    )
     try:
         yield _DaskPool(client, order)
     finally:

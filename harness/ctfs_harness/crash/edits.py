@@ -11,6 +11,8 @@ from ctfs_harness.text import count, listed
 # CTFS_CORE_SOURCES and CTFS_INCLUDE_DIRS, as ref-impl/CMakeLists.txt sets them.
 _CORE_SOURCE = re.compile(r"(ctk|libctu)/[^/]+\.c")
 _INCLUDE_DIRS = ("libctu/include", "")
+# A binary recorder also sees the real flushes, fences and copies.
+_PRIMITIVES = ("libctu/host/pm_x86.c", "libctu/host/pmemcheck.c")
 
 _INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*(["<])([^">\n]+)[">]', re.MULTILINE)
 _COMMENT = re.compile(rb'("(?:\\.|[^"\\\n])*")|//[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
@@ -36,19 +38,21 @@ class Edits:
         return [f"not tested: {files} outside the recorded build: {listed(self.not_tested)}"]
 
 
-def edits_of(copy: Tree) -> Edits:
+def edits_of(copy: Tree, *, binary: bool = False) -> Edits:
     """Compares `copy` with the shipped ref-impl/."""
     shipped = sources.read_ref_impl()
     changed = {path for path in {*copy, *shipped} if copy.get(path) != shipped.get(path)}
     if not changed:
         return Edits()
-    recorded = recorded_files(copy) | (recorded_files(shipped) - set(copy))
+    recorded = recorded_files(copy, binary) | (recorded_files(shipped, binary) - set(copy))
     return Edits(tuple(sorted(changed & recorded)), tuple(sorted(changed - recorded)))
 
 
-def recorded_files(tree: Tree) -> set[str]:
+def recorded_files(tree: Tree, binary: bool = False) -> set[str]:
     """The core's sources, and the files of `tree` that they include."""
-    found = {path for path in tree if _CORE_SOURCE.fullmatch(path)}
+    found = {
+        path for path in tree if _CORE_SOURCE.fullmatch(path) or (binary and path in _PRIMITIVES)
+    }
     unread = list(found)
     while unread:
         path = unread.pop()

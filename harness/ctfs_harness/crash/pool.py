@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from itertools import islice
+from pathlib import Path
 from typing import Protocol, TypeVar
 
 from ctfs_harness import interrupts
@@ -100,8 +101,10 @@ class LocalPool:
 
 
 @contextmanager
-def local_pool(ref_impl: Tree, jobs: int) -> Iterator[Pool]:
-    pool = LocalPool(build_engine(ref_impl), jobs)
+def local_pool(
+    ref_impl: Tree, jobs: int, recorder: str = "builtin", tool: Path | None = None
+) -> Iterator[Pool]:
+    pool = LocalPool(build_engine(ref_impl, recorder, tool), jobs)
     try:
         yield pool
     finally:

@@ -20,6 +20,7 @@ from ctfs_harness.crash.build import Engine
 from ctfs_harness.crash.protocol import PROTOCOL, Outcome
 from ctfs_harness.crash.result import Settings
 from ctfs_harness.errors import CannotRunError, InputError
+from ctfs_harness.recorders import RECORDERS
 from ctfs_harness.workloads import Workload, worker_text
 
 ATTEMPTS = 3
@@ -44,6 +45,10 @@ class _LostError(Exception):
 def make_job(
     settings: Settings, workload: Workload, mode: str, **extra: object
 ) -> dict[str, object]:
+    if RECORDERS[settings.recorder].binary:
+        if any(call.thread for call in workload.calls):
+            raise InputError(f"{workload.name} has threads, which need --recorder builtin")
+        extra["image_size"] = workload.image_size
     return {
         "workload": worker_text(workload),
         "mode": mode,
@@ -126,7 +131,12 @@ class Worker:
             raise StoppedError("stopped")
         if not self._process:
             self._start()
-        assert self._process and self._process.stdin
+        assert self._process and self._process.stdin and self._scratch
+        if self._engine.driver:
+            try:
+                job = self._engine.driver.record(job, self._scratch / "recording")
+            except CannotRunError as error:
+                raise JobError(str(error)) from error
         # A dead worker shows at the next read, with its cause.
         with suppress(BrokenPipeError):
             self._process.stdin.write(json.dumps(job).encode() + b"\n")

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "image.h"
+#include "pmemcheck.h"
 
 #ifndef MADV_POPULATE_WRITE
 #define MADV_POPULATE_WRITE 23 /* Linux 5.14 */
@@ -141,6 +142,8 @@ int image_map(struct image *image, int sharing, struct ctu_error *error)
 		image_unmap(image);
 		return err;
 	}
+	if (sharing == MAP_SHARED)
+		pmemcheck_register(image->fd, image->memory, image->size);
 	return 0;
 }
 
@@ -164,8 +167,10 @@ int image_sync(const struct image *image)
 
 void image_unmap(struct image *image)
 {
-	if (image->memory)
-		munmap(image->memory, image_mapped_size(image));
+	if (!image->memory)
+		return;
+	pmemcheck_unregister(image->memory, image_mapped_size(image));
+	munmap(image->memory, image_mapped_size(image));
 	image->memory = NULL;
 }
 
