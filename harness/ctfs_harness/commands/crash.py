@@ -153,8 +153,6 @@ def command(
 
     groups = options.choose_groups(workloads, suites, seed, sample, count)
     planted = None if mutant is None else find_mutant(mutant)
-    if RECORDERS[recorder].binary:
-        raise CannotRunError(f"this version has no {recorder} recorder for ctFS's workloads")
     if scheduler is not None and not importlib.util.find_spec("distributed"):
         raise CannotRunError("--scheduler needs Dask; get it with `pip install distributed`")
     if planted and planted.model not in ("adr", model):
@@ -179,7 +177,7 @@ def command(
         ref_impl=mutate(ref_impl, planted) if planted else ref_impl,
         mutant=planted.name if planted else None,
         source=str(source) if source else None,
-        edits=edits_of(ref_impl),
+        edits=edits_of(ref_impl, binary=RECORDERS[recorder].binary),
         shard=shard[0],
         shards=shard[1],
     )
@@ -191,10 +189,10 @@ def _run(
 ) -> None:
     def open_pool() -> AbstractContextManager[Pool]:
         if scheduler is None:
-            return local_pool(campaign.ref_impl, jobs)
+            return local_pool(campaign.ref_impl, jobs, campaign.settings.recorder)
         from ctfs_harness.crash.cluster import dask_pool
 
-        return dask_pool(campaign.ref_impl, scheduler)
+        return dask_pool(campaign.ref_impl, scheduler, campaign.settings.recorder, None)
 
     folder = storage.open_folder(out)
     earlier = storage.load_to_resume(out, campaign) if resume else None

@@ -39,6 +39,7 @@ def replay(
         job["drop"] = site
     if image:
         job["save_image"] = str(image.absolute())
-    with closing(Worker(build_engine(ref_impl))) as worker:
+    engine = build_engine(ref_impl, result.campaign.settings.recorder)
+    with closing(Worker(engine)) as worker:
         findings = worker.run(job).findings
     return with_finding(failure, workload, findings[0], ref_impl) if findings else None
