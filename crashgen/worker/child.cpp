@@ -38,6 +38,13 @@ std::optional<std::string> Channel::receive()
 	}
 }
 
+std::optional<std::string> Channel::peek() const
+{
+	size_t end = buffer_.find('\n');
+
+	return end == std::string::npos ? std::nullopt : std::optional(buffer_.substr(0, end));
+}
+
 bool Channel::send(const std::string &line) const
 {
 	const std::string whole = line + '\n';

@@ -20,6 +20,8 @@ public:
 
 	/* Nothing at the end of the input. */
 	std::optional<std::string> receive();
+	/* What receive() will give, if all of it has been read already. */
+	std::optional<std::string> peek() const;
 	/* Returns false if nobody listens. */
 	bool send(const std::string &line) const;
 

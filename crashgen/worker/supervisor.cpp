@@ -106,7 +106,7 @@ Activity &shared_activity()
 class Supervisor {
 public:
 	Supervisor(const std::string &library, SubjectFactory &make_subject)
-		: library_(library), make_subject_(make_subject), activity_(shared_activity())
+		: library_(library), make_subject_(make_subject)
 	{
 	}
 
@@ -176,12 +176,16 @@ private:
 
 		id_ = job.id;
 		for (unsigned int attempt = 0; attempt < max_attempts; attempt++) {
-			activity_ = {};
-			if (!runner_)
+			if (!runner_) {
+				activity_ = {};
+				sent_ahead_ = false;
 				runner_ = std::make_unique<Child>([&](Channel &channel) {
 					return runner_main(channel, deaths);
 				});
-			runner_->channel().send(line);
+			}
+			if (!sent_ahead_)
+				runner_->channel().send(line);
+			sent_ahead_ = send_ahead();
 			if (relay(job))
 				return;
 
@@ -197,6 +201,24 @@ private:
 				deaths.push_back({activity_, *cause});
 		}
 		throw std::runtime_error("the code under test kills each process that runs it");
+	}
+
+	/*
+	 * Most jobs take milliseconds, so a runner that slept between them would lose a tenth of
+	 * its time. A line that peek() gives is short enough for the socket to hold.
+	 */
+	bool send_ahead()
+	{
+		std::optional<std::string> line = user_.peek();
+		Job job;
+
+		try {
+			if (line)
+				parse_job(*line, job);
+			return line && runner_->channel().send(*line);
+		} catch (const BadInput &) {
+			return false; /* It is answered in its turn. */
+		}
 	}
 
 	/* Returns false, with only progress passed on, if the runner dies before its last answer.
@@ -235,11 +257,11 @@ private:
 		job.state = text("state");
 		job.drop = text("drop");
 		job.schedule = std::get<uint64_t>(fields.at("schedule"));
-		activity_ = {};
+		confirming_ = {};
 
 		Child child([&](Channel &channel) {
 			Recorder recorder(library_);
-			Lifeline lifeline{activity_, {}};
+			Lifeline lifeline{confirming_, {}};
 			Runner runner{library_, recorder, make_subject_, lifeline};
 
 			channel.send(runner.confirm(job, text("rule")) ? "true" : "false");
@@ -250,7 +272,7 @@ private:
 		if (!verdict) {
 			std::optional<Violation> cause = cause_of_death(status);
 			bool alike = cause && cause->rule == text("rule") &&
-				     activity_.stage != Activity::Stage::other;
+				     confirming_.stage != Activity::Stage::other;
 
 			verdict = alike ? "true" : "false";
 		}
@@ -259,10 +281,12 @@ private:
 
 	RecordedLibrary library_;
 	SubjectFactory &make_subject_;
-	Activity &activity_;
+	Activity &activity_ = shared_activity(); /* the runner's */
+	Activity &confirming_ = shared_activity();
 	Channel user_{STDIN_FILENO, STDOUT_FILENO};
 	std::unique_ptr<Child> runner_;
-	std::string id_; /* of the job in hand */
+	std::string id_;          /* of the job in hand */
+	bool sent_ahead_ = false; /* the runner already has the next job */
 };
 
 void configure_process()

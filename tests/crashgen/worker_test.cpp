@@ -260,6 +260,31 @@ TEST_F(WorkerTest, AnswersDoNotDependOnTheJobsBefore)
 	}
 }
 
+TEST_F(WorkerTest, JobsSentAtOnceGetTheAnswersOfJobsSentSingly)
+{
+	const std::vector<json::Object> jobs = {
+		job("no-data-fence"), job("correct", "aborts-in-recovery"),
+		job("correct"),       job("correct").text("no such key", ""),
+		job("null-pointer"),  job("no such bug"),
+		job("retires-early"), job("correct", "threads-unlocked")};
+	const auto timeless = [](const std::string &line) {
+		return line.substr(std::min(line.find("totals"), line.find("kind")));
+	};
+	std::string all;
+	Worker single;
+
+	for (const json::Object &request : jobs)
+		all += request.str() + "\n";
+	worker.send(all);
+	for (const json::Object &request : jobs) {
+		Answers ahead = worker.collect();
+		Answers alone = single.ask(request);
+
+		EXPECT_EQ(ahead.failures, alone.failures);
+		EXPECT_EQ(timeless(ahead.last), timeless(alone.last));
+	}
+}
+
 TEST_F(WorkerTest, AWrongJobIsRefusedAndTheNextOneRuns)
 {
 	worker.send("{not json");

@@ -37,6 +37,16 @@ def test_a_lost_workers_job_is_run_again(fake, findings, faults):
     assert findings("rough") == findings("calm")
 
 
+@pytest.mark.parametrize("faults", ["die", "none garbage none none die die", "none " * 5 + "die"])
+def test_jobs_that_were_sent_ahead_of_a_lost_one_keep_their_own_answers(
+    fake, findings, monkeypatch, faults
+):
+    fake("singly")
+    monkeypatch.setattr(runner, "_FEWEST_BATCHES", 10)
+    fake("batched", faults=faults)
+    assert findings("batched") == findings("singly")
+
+
 @pytest.mark.parametrize(
     ("faults", "cause"),
     [

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, islice
 
 from ctfs_harness import interrupts, machine, progress
 from ctfs_harness.crash import storage
@@ -29,6 +29,10 @@ MAX_ERRORS = 10
 _AHEAD = 64
 _AHEAD_IN_AUDIT = 2
 
+# Runs go to a worker in batches, of a size that leaves every worker many batches.
+_LARGEST_BATCH = 16
+_FEWEST_BATCHES = 32
+
 
 @dataclass(frozen=True)
 class _SearchTask:
@@ -36,15 +40,20 @@ class _SearchTask:
     job: dict[str, object]
 
 
-def _search_on_worker(worker: Worker, task: _SearchTask) -> Outcome:
-    try:
-        outcome = worker.run(task.job)
-    except InputError as error:
-        workload = task.run.workload
-        raise InputError(f"{workload.source or workload.name}: {error}") from error
-    if not outcome.findings and not any(row.states_checked for row in outcome.coverage):
-        raise JobError("no state was checked")
-    return outcome
+def _search_on_worker(worker: Worker, batch: list[_SearchTask]) -> list[Outcome | JobError]:
+    outcomes: list[Outcome | JobError] = []
+    for done, task in enumerate(batch, 1):
+        try:
+            outcome = worker.run(task.job, [later.job for later in batch[done:]])
+            if not outcome.findings and not any(row.states_checked for row in outcome.coverage):
+                raise JobError("no state was checked")
+            outcomes.append(outcome)
+        except JobError as error:
+            outcomes.append(error)
+        except InputError as error:
+            workload = task.run.workload
+            raise InputError(f"{workload.source or workload.name}: {error}") from error
+    return outcomes
 
 
 class Runner:
@@ -111,6 +120,19 @@ class Runner:
                 job.update(job="fences", skip=self._tally.settled_sites(before=run.number))
             yield _SearchTask(run, job)
 
+    def _outcomes(
+        self, pool: Pool, tick: Callable[[], None]
+    ) -> Iterator[tuple[Run, Outcome | JobError]]:
+        size = min(max(self._share.runs // _FEWEST_BATCHES, 1), _LARGEST_BATCH)
+        ahead = max(_AHEAD // size, 2)
+        if self._campaign.settings.fence_audit:
+            size, ahead = 1, _AHEAD_IN_AUDIT
+        tasks = self._tasks()
+        batches = iter(lambda: list(islice(tasks, size)), [])
+        for batch, outcomes in pool.map(_search_on_worker, batches, ahead=ahead, tick=tick):
+            for index, task in enumerate(batch):
+                yield task.run, outcomes if isinstance(outcomes, JobError) else outcomes[index]
+
     def _search(self, pool: Pool, fail_fast: bool) -> None:
         earlier_states = self._tally.states_checked
         label = self._campaign.mutant or "Searching"
@@ -123,11 +145,10 @@ class Runner:
                 self._checkpoint_if_due()
 
             tick(self._share.done)
-            ahead = _AHEAD_IN_AUDIT if self._campaign.settings.fence_audit else _AHEAD
             errors = 0
-            for task, outcome in pool.map(_search_on_worker, self._tasks(), ahead=ahead, tick=tick):
+            for run, outcome in self._outcomes(pool, tick):
                 with interrupts.deferred():
-                    self._record(task.run, outcome)
+                    self._record(run, outcome)
                 tick(1)
                 errors += isinstance(outcome, JobError)
                 if errors >= MAX_ERRORS:

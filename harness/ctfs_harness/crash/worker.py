@@ -8,7 +8,8 @@ import signal
 import subprocess
 import tempfile
 import threading
-from collections.abc import Callable, Mapping
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -27,6 +28,8 @@ ATTEMPTS = 3
 
 _SILENT_SECONDS = 600
 _POLL_SECONDS = 0.5
+# Well within a pipe's capacity, so that neither side can block the other.
+_AHEAD_BYTES = 4096 * 4
 _SHM = "/dev/shm"
 
 
@@ -82,13 +85,17 @@ class Worker:
         self._scratch: Path | None = None
         self._process: subprocess.Popen[bytes] | None = None
         self._unread = b""
+        self._sent: deque[Mapping[str, object]] = deque()
         self._killing = threading.Lock()
 
-    def run(self, job: Mapping[str, object]) -> Outcome:
-        """Nothing that a lost process said of a job is kept: the job is run again."""
+    def run(self, job: Mapping[str, object], then: Sequence[Mapping[str, object]] = ()) -> Outcome:
+        """Nothing that a lost process said of a job is kept: the job is run again.
+
+        `then` has the very jobs of the next calls. They are sent ahead, so the process never waits.
+        """
         for _ in range(ATTEMPTS):
             try:
-                return self._converse(job)
+                return self._converse(job, then)
             except _LostError as lost:
                 cause = f"{lost}{self._last_words()}"
                 self.close()
@@ -114,6 +121,7 @@ class Worker:
     def _start(self) -> None:
         self._scratch = Path(tempfile.mkdtemp(prefix="ctfs-harness-", dir=self._scratch_parent))
         self._unread = b""
+        self._sent.clear()
         with (self._scratch / "stderr").open("wb") as stderr:
             self._process = subprocess.Popen(
                 [self._engine.worker, "--library", self._engine.library],
@@ -126,21 +134,36 @@ class Worker:
         if self._read(_SILENT_SECONDS).get("protocol") != PROTOCOL:
             raise _LostError(f"it does not speak protocol {PROTOCOL}")
 
-    def _converse(self, job: Mapping[str, Any]) -> Outcome:
-        if self._should_stop():
-            raise StoppedError("stopped")
+    def _send(self, job: Mapping[str, object], then: Sequence[Mapping[str, object]]) -> None:
+        if self._sent and self._sent[0] is not job:
+            self.close()
         if not self._process:
             self._start()
+        if self._sent:
+            self._sent.popleft()
+            return
+
         assert self._process and self._process.stdin and self._scratch
         if self._engine.driver:
             try:
-                job = self._engine.driver.record(job, self._scratch / "recording")
+                job, then = self._engine.driver.record(job, self._scratch / "recording"), ()
             except CannotRunError as error:
                 raise JobError(str(error)) from error
+        lines = json.dumps(job) + "\n"
+        for later in then:
+            if len(more := lines + json.dumps(later) + "\n") > _AHEAD_BYTES:
+                break
+            lines = more
+            self._sent.append(later)
         # A dead worker shows at the next read, with its cause.
         with suppress(BrokenPipeError):
-            self._process.stdin.write(json.dumps(job).encode() + b"\n")
+            self._process.stdin.write(lines.encode())
             self._process.stdin.flush()
+
+    def _converse(self, job: Mapping[str, Any], then: Sequence[Mapping[str, object]]) -> Outcome:
+        if self._should_stop():
+            raise StoppedError("stopped")
+        self._send(job, then)
 
         before = self.states_checked
         answers: dict[str, list[dict[str, Any]]] = {"failure": [], "site": []}
