@@ -46,6 +46,7 @@ foreach(target crashgen crashgen_worker)
   target_link_libraries(${target}_files PRIVATE crashgen_subject_api)
 endforeach()
 
+add_subdirectory(recorders)
 add_subdirectory(recorders/builtin)
 
 add_subdirectory(subjects)

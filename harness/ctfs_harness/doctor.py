@@ -4,13 +4,13 @@ import importlib.metadata
 import shutil
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ctfs_harness import machine, native, processes
 from ctfs_harness.cache import cache_dir
 from ctfs_harness.errors import CannotRunError
-from ctfs_harness.recorders import RECORDERS
+from ctfs_harness.recorders import MARKER_HEADER, RECORDERS
 
 _PROBES = {
     "CC": ("probe.c", "-std=c11", '#include <stdio.h>\nint main(void) { return puts(""); }\n'),
@@ -42,7 +42,7 @@ def required_checks() -> list[Check]:
 
 
 def optional_checks() -> list[Check]:
-    return [_processor(), _addr2line(), _dask(), *map(_recorder, RECORDERS)]
+    return [_processor(), _addr2line(), _dask(), *map(_recorder, RECORDERS), _marker_header()]
 
 
 def _probe(name: str, describe: Callable[[], str]) -> Check:
@@ -87,7 +87,14 @@ def _dask() -> Check:
         return Check("Dask", False, "only --scheduler needs it", "pip install distributed")
 
 
+def _marker_header() -> Check:
+    return Check("marker header", MARKER_HEADER.exists(), str(MARKER_HEADER))
+
+
 def _recorder(name: str) -> Check:
     recorder = RECORDERS[name]
-    available = not recorder.binary or recorder.build is not None
-    return Check(f"{name} recorder", available, recorder.summary)
+    find = recorder.find
+    check = _probe(f"{name} recorder", lambda: find(None) if find else recorder.summary)
+    return (
+        replace(check, detail=f"{check.detail} ({recorder.caveat})") if recorder.caveat else check
+    )

@@ -24,7 +24,10 @@ def _suites() -> _Rows:
 
 
 def _recorders() -> _Rows:
-    return {name: recorder.summary for name, recorder in RECORDERS.items()}
+    return {
+        name: recorder.summary + (f" ({recorder.caveat})" if recorder.caveat else "")
+        for name, recorder in RECORDERS.items()
+    }
 
 
 def _mutants() -> _Rows:

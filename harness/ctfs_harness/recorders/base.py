@@ -7,8 +7,17 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ctfs_harness import sources
-from ctfs_harness.errors import CannotRunError
+from ctfs_harness import processes, sources
+from ctfs_harness.errors import BuildError, CannotRunError
+from ctfs_harness.recorders.trace import Event
+
+_BUILD_SECONDS = 600
+
+# These keep the user's .valgrindrc and VALGRIND_OPTS out, and follow the program's children.
+VALGRIND_OPTIONS = (
+    *("--command-line-only=yes", "--quiet", "--vgdb=no"),
+    *("--trace-children=yes", "--fair-sched=try"),
+)
 
 
 @dataclass(frozen=True)
@@ -32,6 +41,7 @@ class Tool:
     """Changes whenever the tool does, so that it is tested again."""
     self_tests: Sequence[str]
     record: Callable[[Run], Path]
+    read_events: Callable[[Path], list[Event]]
 
 
 def native_folder() -> Path:
@@ -43,6 +53,13 @@ def source_digest(*parts: str) -> str:
     return key(*(sources.tree_digest(sources.read_tree(native_folder() / part)) for part in parts))
 
 
+def build_step(what: str, argv: Sequence[str | Path]) -> None:
+    done = processes.run(argv, timeout=_BUILD_SECONDS)
+    if done.returncode:
+        lines = (done.stderr or done.stdout).splitlines()
+        raise BuildError("\n".join([f"{what} failed to build", *lines[:30]]))
+
+
 def key(*parts: str) -> str:
     return hashlib.sha256(os.fsencode("\0".join(parts))).hexdigest()[:20]
 
@@ -51,6 +68,11 @@ def file_identity(path: Path) -> str:
     """Tells a file of someone else's from its next version, without reading it."""
     found = path.stat()
     return f"{path.resolve()} {found.st_size} {found.st_mtime_ns}"
+
+
+def valgrind_environment(env: Mapping[str, str]) -> dict[str, str]:
+    """Valgrind would ask a debuginfod server about each library."""
+    return {name: value for name, value in env.items() if name != "DEBUGINFOD_URLS"}
 
 
 def find_launcher(chosen: Path | None, variable: str, advice: str) -> Path:

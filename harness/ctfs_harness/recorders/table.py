@@ -7,33 +7,50 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ctfs_harness.errors import CannotRunError, InputError
-from ctfs_harness.recorders.base import Run, Tool
+from ctfs_harness.errors import InputError
+from ctfs_harness.recorders import pin, pmemcheck, selftest, valgrind
+from ctfs_harness.recorders.base import Run, Tool, native_folder
 
 
 @dataclass(frozen=True)
 class Recorder:
     summary: str
-    binary: bool = True
+    find: Callable[[Path | None], str] | None = None
+    """Says what is installed for it, or raises. It builds nothing."""
     build: Callable[[Path | None], Tool] | None = None
+    caveat: str = ""
+
+    @property
+    def binary(self) -> bool:
+        return self.build is not None
 
 
 RECORDERS = {
-    "builtin": Recorder("compiles ctFS with a hook on every load and store", binary=False),
-    "valgrind": Recorder("records any binary with a Valgrind tool"),
-    "pmemcheck": Recorder("records any binary with PMDK's pmemcheck"),
-    "pin": Recorder("records any binary with Intel Pin"),
+    "builtin": Recorder("compiles ctFS with a hook on every load and store"),
+    "valgrind": Recorder("records any binary with a Valgrind tool", valgrind.find, valgrind.build),
+    "pmemcheck": Recorder(
+        "records a binary that uses PMDK with its pmemcheck", pmemcheck.find, pmemcheck.build
+    ),
+    "pin": Recorder("records any binary with Intel Pin", pin.find, pin.build, pin.UNTRIED),
 }
+
+MARKER_HEADER = native_folder() / "include" / "ctfs_marker.h"
+
+_prepared: dict[tuple[str | Path | None, ...], Tool] = {}
+_SETTINGS = ("PATH", "CTFS_HARNESS_CACHE", valgrind.VARIABLE, pmemcheck.VARIABLE, pin.VARIABLE)
 
 
 def prepare(name: str, tool: Path | None = None) -> Tool:
     """Finds or builds a binary recorder, and refuses it unless it passes its self-test."""
-    recorder = RECORDERS[name]
-    if not recorder.binary:
+    build = RECORDERS[name].build
+    if build is None:
         raise InputError(f"the {name} recorder needs ctFS's source, and cannot record a program")
-    if recorder.build is None:
-        raise CannotRunError(f"this version has no {name} recorder")
-    return recorder.build(tool)
+    key = (name, tool, *map(os.environ.get, _SETTINGS))
+    if key not in _prepared:
+        ready = build(tool)
+        selftest.require_pass(ready)
+        _prepared[key] = ready
+    return _prepared[key]
 
 
 def record(

@@ -1,0 +1,47 @@
+// SPDX-License-Identifier: MIT
+/* What an x86-64 instruction means for persistence, read from its bytes. */
+#ifndef CRASHGEN_RECORDERS_DECODE_H
+#define CRASHGEN_RECORDERS_DECODE_H
+
+#include "recorder.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define REC_NO_REGISTER (-1)
+
+/* segment + base + (index << scale) + displacement. Registers are numbered as they are encoded. */
+struct rec_operand {
+	int base;
+	int index;
+	int scale;
+	int64_t displacement;
+	bool from_next_insn; /* relative to RIP */
+	bool short_address;  /* 32 bits */
+	uint8_t segment;     /* its prefix, for FS and GS; else 0 */
+};
+
+struct rec_insn {
+	bool fence;
+	bool cpuid;
+	bool locked;
+	bool compares; /* cmpxchg and its kin, which store only if they set ZF */
+	bool repeated; /* rep movs and rep stos */
+	bool streaming;
+	bool masked; /* maskmovq and maskmovdqu, whose mask is in a vector register */
+
+	bool flush; /* The rest is set for a flush only. */
+	enum rec_kind flush_kind;
+	struct rec_operand operand;
+	size_t length;
+};
+
+/* Reads no byte past the end of a valid instruction. */
+struct rec_insn rec_decode(const uint8_t *code);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

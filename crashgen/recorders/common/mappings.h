@@ -1,0 +1,22 @@
+// SPDX-License-Identifier: MIT
+/* Where this process has the pool mapped shared. Callers hold the journal's lock. */
+#ifndef CRASHGEN_RECORDERS_MAPPINGS_H
+#define CRASHGEN_RECORDERS_MAPPINGS_H
+
+#include "recorder.h"
+
+/* The addresses [start, end), the first of which shows the pool's byte at `offset`. */
+struct rec_mapping {
+	uintptr_t start;
+	uintptr_t end;
+	uint64_t offset;
+};
+
+/* These replace whatever the range held, as mmap does. They return false if the table is full. */
+bool rec_map(uintptr_t start, uintptr_t end, uint64_t offset);
+bool rec_unmap(uintptr_t start, uintptr_t end);
+
+/* Finds the first mapped part of [start, end). It may lie past the end of the file. */
+bool rec_find_mapped(uintptr_t start, uintptr_t end, struct rec_mapping *part);
+
+#endif

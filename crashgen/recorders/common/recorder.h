@@ -1,0 +1,85 @@
+// SPDX-License-Identifier: MIT
+/*
+ * All of a binary recorder but its instrumentation. A host (Valgrind or Pin) reports what the
+ * program does, by address; this code keeps the pool's mappings and journals events by offset.
+ * It uses no C library, since neither host has an ordinary one.
+ */
+#ifndef CRASHGEN_RECORDERS_RECORDER_H
+#define CRASHGEN_RECORDERS_RECORDER_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "journal_format.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define REC_MAX_FRAMES 24
+#define REC_MARKER_REQUEST 0x5043001e /* pmemcheck's VALGRIND_PMC_EMIT_LOG */
+
+/* The host zeroes this when a thread starts, and in the child of a fork. */
+struct rec_thread {
+	uint32_t kernel_id;
+	uint32_t number; /* in the trace, plus one; 0 before its first event */
+	bool holds_lock;
+	bool awaits_fence;
+	uint8_t overwritten[64];
+	struct {
+		uintptr_t pc;
+		uint64_t piece;
+		struct rec_record *record;
+	} last_store;
+};
+
+/* One store of an instruction. The flags are those of struct rec_insn. */
+struct rec_store {
+	uintptr_t address;
+	size_t size; /* 0 if nothing was stored after all */
+	bool streaming;
+	bool masked;
+	uint64_t piece; /* grows from one store of an instruction to its next */
+};
+
+/* No store outside [base, base + span) can touch the pool, so a host need not report it. */
+extern struct rec_window {
+	uintptr_t base;
+	uintptr_t span;
+} rec_window;
+
+/* Returns null, or what went wrong. @journal must outlive the process. */
+const char *rec_start(const char *journal, const char *pool, bool sees_kernel_stores);
+
+/* These go round each store. If it faults, rec_abandon_store() takes the place of the second. */
+void rec_begin_store(struct rec_thread *thread, uintptr_t address, size_t size, bool masked);
+void rec_end_store(struct rec_thread *thread, uintptr_t pc, const struct rec_store *store);
+void rec_abandon_store(struct rec_thread *thread);
+
+void rec_kernel_store(struct rec_thread *thread, uintptr_t pc, uintptr_t address, size_t size);
+void rec_flush(struct rec_thread *thread, uintptr_t pc, enum rec_kind kind, uintptr_t address);
+void rec_fence(struct rec_thread *thread, uintptr_t pc);
+void rec_locked(struct rec_thread *thread, uintptr_t pc);
+void rec_marker(struct rec_thread *thread, uintptr_t pc, uintptr_t text);
+
+/* After each system call that succeeded. */
+void rec_syscall(struct rec_thread *thread, uintptr_t pc, long number, const uintptr_t args[6],
+		 uintptr_t result);
+
+/* The host supplies the rest. */
+
+/* Maps a file, shared and writable, where the program will not. Returns null if it cannot. */
+void *rec_host_map(int fd, size_t length);
+bool rec_host_readable(uintptr_t address);
+/* Gives @pc, and then an address within each call that led to it. Returns how many. */
+size_t rec_host_backtrace(struct rec_thread *thread, uintptr_t pc,
+			  uintptr_t frames[REC_MAX_FRAMES]);
+/* The path of the ELF file with this code, and how far it was moved when loaded; or null. */
+const char *rec_host_object(uintptr_t address, uintptr_t *bias);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,315 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+/*
+ * Adds calls to the recorder to Valgrind's intermediate code. That code does not say which stores
+ * are non-temporal or which fence is which, so each instruction's own bytes are read as well.
+ */
+#include "tool.h"
+
+#include "libvex_guest_amd64.h"
+#include "pub_tool_machine.h"
+
+#include "common/decode.h"
+
+#define GUEST(name) ((Int)offsetof(VexGuestAMD64State, guest_##name))
+#define CPUID_CLFLUSHOPT (1UL << 23)
+#define CPUID_CLWB (1UL << 24)
+
+struct block {
+	IRSB *out;
+	Addr pc;
+	struct rec_insn insn;
+	HWord stores;      /* of this instruction, so far */
+	IRExpr *remaining; /* for rep: the count after this round */
+};
+
+static void on_begin_store(Addr address, UWord size, UWord masked)
+{
+	rec_begin_store(running_thread(), address, size, masked);
+}
+
+static void on_end_store(Addr pc, Addr address, UWord size, UWord streaming, UWord masked,
+			 UWord piece)
+{
+	struct rec_store store = {address, size, streaming, masked, piece};
+
+	rec_end_store(running_thread(), pc, &store);
+}
+
+static void on_flush(Addr pc, UWord kind, Addr address)
+{
+	rec_flush(running_thread(), pc, (enum rec_kind)kind, address);
+}
+
+static void on_fence(Addr pc)
+{
+	rec_fence(running_thread(), pc);
+}
+
+static void on_locked(Addr pc)
+{
+	rec_locked(running_thread(), pc);
+}
+
+/* Valgrind hides these two, and a library would then use clflush, which needs no fence. */
+static ULong with_weak_flushes(ULong leaf, ULong subleaf, ULong ebx)
+{
+	return (UInt)leaf == 7 && (UInt)subleaf == 0 ? ebx | CPUID_CLFLUSHOPT | CPUID_CLWB : ebx;
+}
+
+static void emit(struct block *block, IRStmt *statement)
+{
+	addStmtToIRSB(block->out, statement);
+}
+
+static IRExpr *word(HWord value)
+{
+	return mkIRExpr_HWord(value);
+}
+
+/* The code must stay flat: each operand is a constant or a temporary. */
+static IRExpr *compute(struct block *block, IRExpr *value)
+{
+	IRTemp result = newIRTemp(block->out->tyenv, typeOfIRExpr(block->out->tyenv, value));
+
+	emit(block, IRStmt_WrTmp(result, value));
+	return IRExpr_RdTmp(result);
+}
+
+static IRExpr *unary(struct block *block, IROp op, IRExpr *operand)
+{
+	return compute(block, IRExpr_Unop(op, operand));
+}
+
+static IRExpr *binary(struct block *block, IROp op, IRExpr *left, IRExpr *right)
+{
+	return compute(block, IRExpr_Binop(op, left, right));
+}
+
+static IRExpr *only_if(struct block *block, IRExpr *condition, IRExpr *value)
+{
+	return condition ? compute(block, IRExpr_ITE(condition, value, word(0))) : value;
+}
+
+static IRExpr *guest(struct block *block, Int offset)
+{
+	return compute(block, IRExpr_Get(offset, Ity_I64));
+}
+
+static IRExpr *general_register(struct block *block, int number)
+{
+	return guest(block, GUEST(RAX) + 8 * number);
+}
+
+static IRExpr *variable(struct block *block, const uintptr_t *address)
+{
+	return compute(block, IRExpr_Load(Iend_LE, Ity_I64, word((HWord)address)));
+}
+
+static void call(struct block *block, IRExpr *condition, void *helper, IRExpr **args)
+{
+	IRDirty *dirty = unsafeIRDirty_0_N(0, "pmtrace", VG_(fnptr_to_fnentry)(helper), args);
+
+	if (condition)
+		dirty->guard = condition;
+	emit(block, IRStmt_Dirty(dirty));
+}
+
+static HWord size_of(const struct block *block, IRExpr *value)
+{
+	return sizeofIRType(typeOfIRExpr(block->out->tyenv, value));
+}
+
+/* Returns the condition under which the recorder is called. */
+static IRExpr *begin_store(struct block *block, IRExpr *address, HWord size)
+{
+	IRExpr *distance = binary(block, Iop_Sub64, address, variable(block, &rec_window.base));
+	IRExpr *near = binary(block, Iop_CmpLT64U, distance, variable(block, &rec_window.span));
+
+	call(block, near, on_begin_store,
+	     mkIRExprVec_3(address, word(size), word(block->insn.masked)));
+	return near;
+}
+
+static void end_store(struct block *block, IRExpr *near, IRExpr *address, IRExpr *size)
+{
+	IRExpr *piece = block->remaining ? unary(block, Iop_Not64, block->remaining)
+					 : word(block->stores++);
+
+	call(block, near, on_end_store,
+	     mkIRExprVec_6(word(block->pc), address, size, word(block->insn.streaming),
+			   word(block->insn.masked), piece));
+}
+
+static void add_store(struct block *block, IRStmt *store, IRExpr *address, HWord size,
+		      IRExpr *condition)
+{
+	IRExpr *target = only_if(block, condition, address);
+	IRExpr *near = begin_store(block, target, size);
+
+	emit(block, store);
+	end_store(block, near, target, word(size));
+	if (block->remaining)
+		emit(block, IRStmt_Put(GUEST(RCX), block->remaining));
+}
+
+static IRExpr *difference(struct block *block, IRTemp found, IRExpr *expected)
+{
+	IRExpr *old = IRExpr_RdTmp(found);
+
+	switch (size_of(block, expected)) {
+	case 1:
+		return unary(block, Iop_8Uto64, binary(block, Iop_Xor8, old, expected));
+	case 2:
+		return unary(block, Iop_16Uto64, binary(block, Iop_Xor16, old, expected));
+	case 4:
+		return unary(block, Iop_32Uto64, binary(block, Iop_Xor32, old, expected));
+	default:
+		return binary(block, Iop_Xor64, old, expected);
+	}
+}
+
+/* Every locked instruction becomes one of these. */
+static void add_compare_and_swap(struct block *block, IRStmt *statement)
+{
+	const IRCAS *cas = statement->Ist.CAS.details;
+	HWord size = size_of(block, cas->dataLo) * (cas->dataHi ? 2 : 1);
+	IRExpr *near, *differs, *swapped;
+
+	if (block->insn.locked)
+		call(block, NULL, on_locked, mkIRExprVec_1(word(block->pc)));
+	near = begin_store(block, cas->addr, size);
+	emit(block, statement);
+	differs = difference(block, cas->oldLo, cas->expdLo);
+	if (cas->dataHi)
+		differs = binary(block, Iop_Or64, differs,
+				 difference(block, cas->oldHi, cas->expdHi));
+	swapped = binary(block, Iop_CmpEQ64, differs, word(0));
+	end_store(block, near, cas->addr, only_if(block, swapped, word(size)));
+}
+
+static void add_cpuid(struct block *block, IRStmt *statement)
+{
+	IRExpr *leaf = guest(block, GUEST(RAX)), *subleaf = guest(block, GUEST(RCX));
+	IRExpr *features;
+
+	emit(block, statement);
+	features = mkIRExprCCall(Ity_I64, 0, "with_weak_flushes", with_weak_flushes,
+				 mkIRExprVec_3(leaf, subleaf, guest(block, GUEST(RBX))));
+	emit(block, IRStmt_Put(GUEST(RBX), compute(block, features)));
+}
+
+static void add_helper(struct block *block, IRStmt *statement)
+{
+	const IRDirty *helper = statement->Ist.Dirty.details;
+
+	if (helper->mFx == Ifx_Write || helper->mFx == Ifx_Modify)
+		add_store(block, statement, helper->mAddr, helper->mSize, helper->guard);
+	else if (block->insn.cpuid)
+		add_cpuid(block, statement);
+	else
+		emit(block, statement);
+}
+
+/*
+ * Valgrind counts a round of rep down before its store, so a store that faults and is retried
+ * loses a round. The count is put back here, and add_store() lowers it.
+ */
+static void add_put(struct block *block, IRStmt *statement)
+{
+	if (block->insn.repeated && statement->Ist.Put.offset == GUEST(RCX)) {
+		block->remaining = statement->Ist.Put.data;
+		statement =
+			IRStmt_Put(GUEST(RCX), binary(block, Iop_Add64, block->remaining, word(1)));
+	}
+	emit(block, statement);
+}
+
+static void add_statement(struct block *block, IRStmt *statement)
+{
+	const IRStoreG *guarded;
+
+	switch (statement->tag) {
+	case Ist_IMark:
+		*block = (struct block){.out = block->out, .pc = statement->Ist.IMark.addr};
+		block->insn = rec_decode((const uint8_t *)block->pc);
+		emit(block, statement);
+		break;
+	case Ist_Store:
+		add_store(block, statement, statement->Ist.Store.addr,
+			  size_of(block, statement->Ist.Store.data), NULL);
+		break;
+	case Ist_StoreG:
+		guarded = statement->Ist.StoreG.details;
+		add_store(block, statement, guarded->addr, size_of(block, guarded->data),
+			  guarded->guard);
+		break;
+	case Ist_CAS:
+		add_compare_and_swap(block, statement);
+		break;
+	case Ist_Dirty:
+		add_helper(block, statement);
+		break;
+	case Ist_Put:
+		add_put(block, statement);
+		break;
+	case Ist_MBE:
+		emit(block, statement);
+		if (block->insn.fence)
+			call(block, NULL, on_fence, mkIRExprVec_1(word(block->pc)));
+		break;
+	default:
+		emit(block, statement);
+	}
+}
+
+static IRExpr *flushed_address(struct block *block, Addr next)
+{
+	const struct rec_operand *operand = &block->insn.operand;
+	IRExpr *sum = word(operand->displacement + (operand->from_next_insn ? next : 0));
+
+	if (operand->base != REC_NO_REGISTER)
+		sum = binary(block, Iop_Add64, sum, general_register(block, operand->base));
+	if (operand->index != REC_NO_REGISTER) {
+		IRExpr *scaled = binary(block, Iop_Shl64, general_register(block, operand->index),
+					IRExpr_Const(IRConst_U8(operand->scale)));
+
+		sum = binary(block, Iop_Add64, sum, scaled);
+	}
+	if (operand->short_address)
+		sum = binary(block, Iop_And64, sum, word(0xffffffff));
+	if (operand->segment) {
+		Int base = operand->segment == 0x64 ? GUEST(FS_CONST) : GUEST(GS_CONST);
+
+		sum = binary(block, Iop_Add64, sum, guest(block, base));
+	}
+	return sum;
+}
+
+/*
+ * Valgrind rounds the address of clflush to 256 bytes, and cannot decode clwb or clflushopt. Each
+ * ends its block, where all registers are up to date, so the address is worked out again here and
+ * the program goes on from the next instruction.
+ */
+static void finish_with_flush(struct block *block)
+{
+	Addr next = block->pc + block->insn.length;
+
+	call(block, NULL, on_flush,
+	     mkIRExprVec_3(word(block->pc), word(block->insn.flush_kind),
+			   flushed_address(block, next)));
+	block->out->next = word(next);
+	block->out->jumpkind = Ijk_Boring;
+}
+
+IRSB *instrument(VgCallbackClosure *closure, IRSB *in, const VexGuestLayout *layout,
+		 const VexGuestExtents *extents, const VexArchInfo *host, IRType guest_word,
+		 IRType host_word)
+{
+	struct block block = {.out = deepCopyIRSBExceptStmts(in)};
+
+	for (Int i = 0; i < in->stmts_used; i++)
+		add_statement(&block, in->stmts[i]);
+	if (block.insn.flush && (in->jumpkind == Ijk_NoDecode || in->jumpkind == Ijk_InvalICache))
+		finish_with_flush(&block);
+	return block.out;
+}

@@ -1,0 +1,17 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+/* What the two halves of the Valgrind tool share. */
+#ifndef CRASHGEN_RECORDERS_VALGRIND_TOOL_H
+#define CRASHGEN_RECORDERS_VALGRIND_TOOL_H
+
+#include "pub_tool_basics.h"
+#include "pub_tool_tooliface.h"
+
+#include "common/recorder.h"
+
+struct rec_thread *running_thread(void);
+
+IRSB *instrument(VgCallbackClosure *closure, IRSB *in, const VexGuestLayout *layout,
+		 const VexGuestExtents *extents, const VexArchInfo *host, IRType guest_word,
+		 IRType host_word);
+
+#endif

@@ -1,0 +1,53 @@
+"""What the Valgrind tool and the pintool share: their common code, and the journal it writes."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from ctfs_harness import native, processes
+from ctfs_harness.errors import CannotRunError
+from ctfs_harness.recorders.base import Run, native_folder
+from ctfs_harness.recorders.trace import Event, read_trace
+
+TRACE = "trace.pmtrace"
+SOURCE_FOLDERS = ("common", "assembler")
+SELF_TESTS = ("instructions", "mappings", "processes")
+
+# Neither host has a C library that a stack guard or a fortified memcpy could call.
+COMMON_FLAGS = (
+    *("-std=gnu11", "-O2", "-ffreestanding", "-fno-strict-aliasing"),
+    *("-fno-stack-protector", "-U_FORTIFY_SOURCE"),
+)
+
+_HEADER_BYTES = 4096
+_ASSEMBLY_SECONDS = 3600
+
+
+def common_sources() -> list[Path]:
+    return sorted((native_folder() / "common").glob("*.c"))
+
+
+def find_assembler() -> Path:
+    return native.program("crashgen-assemble")
+
+
+def read_events(trace: Path) -> list[Event]:
+    return read_trace(trace).events
+
+
+@contextmanager
+def journalled(recorder: str, assembler: Path, run: Run) -> Iterator[Path]:
+    """Gives an empty journal. After the block it becomes `run.out / TRACE`, if it verifies."""
+    journal, trace = run.out / "journal", run.out / TRACE
+    trace.unlink(missing_ok=True)
+    journal.unlink(missing_ok=True)
+    try:
+        journal.write_bytes(bytes(_HEADER_BYTES))
+        yield journal
+        argv = [assembler, recorder, journal, run.before, run.pool, trace]
+        done = processes.run([str(word) for word in argv], timeout=_ASSEMBLY_SECONDS)
+    finally:
+        journal.unlink(missing_ok=True)
+    if done.returncode:
+        trace.unlink(missing_ok=True)
+        raise CannotRunError(done.stderr.strip() or f"{assembler} ended with {done.returncode}")
