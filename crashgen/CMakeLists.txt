@@ -13,7 +13,13 @@ add_library(crashgen STATIC
   search/sampler.cpp
   search/search.cpp
   search/state.cpp
+  trace/log_records.cpp
+  trace/open.cpp
+  trace/pmemcheck_log.cpp
   trace/trace_file.cpp
+  trace/warnings.cpp
+  worker/answers.cpp
+  worker/child.cpp
   worker/job.cpp
   worker/json.cpp)
 target_link_libraries(crashgen PUBLIC crashgen_subject_api)
@@ -26,8 +32,6 @@ add_library(crashgen_worker STATIC
   recorders/builtin/region.cpp
   recorders/builtin/sandbox.cpp
   recorders/builtin/scheduler.cpp
-  worker/answers.cpp
-  worker/child.cpp
   worker/driven_run.cpp
   worker/rig.cpp
   worker/runner.cpp
@@ -49,6 +53,7 @@ endforeach()
 add_subdirectory(recorders)
 add_subdirectory(recorders/builtin)
 
+add_subdirectory(external)
 add_subdirectory(subjects)
 
 add_executable(crashgen-worker worker/main.cpp)

@@ -89,8 +89,11 @@ void InFlight::keep(size_t index, uint64_t bytes)
 	Closure closure(fragments_[index], units);
 
 	fragments_[index].kept |= units;
-	for (size_t i = index; units && i > 0 && closure.concerns(fragments_[i - 1]); i--)
+	for (size_t i = index; units && i > 0 && closure.concerns(fragments_[i - 1]); i--) {
+		if (!streams_ && fragments_[i - 1].kept == fragments_[i - 1].bytes)
+			break;
 		fragments_[i - 1].kept |= closure.reach(fragments_[i - 1]);
+	}
 }
 
 void InFlight::lose(size_t index, uint64_t bytes)
@@ -100,8 +103,11 @@ void InFlight::lose(size_t index, uint64_t bytes)
 
 	fragments_[index].lost |= units;
 	for (size_t i = index + 1;
-	     units && i < fragments_.size() && closure.concerns(fragments_[i]); i++)
+	     units && i < fragments_.size() && closure.concerns(fragments_[i]); i++) {
+		if (!streams_ && fragments_[i].lost == fragments_[i].bytes)
+			break;
 		fragments_[i].lost |= closure.reach(fragments_[i]);
+	}
 }
 
 void InFlight::keep_the_rest()
@@ -170,6 +176,7 @@ void InFlight::add(const Trace &trace, uint32_t store, uint8_t crash)
 	const Event &event = trace.events[store];
 	uint64_t end = event.offset + event.length;
 
+	streams_ |= event.kind == Kind::stream;
 	for (uint64_t at = event.offset; at < end; at = line_of(at) + line_size) {
 		uint64_t bytes = bytes_in(line_of(at), at, end);
 
@@ -248,6 +255,7 @@ InFlight InFlight::under(const InFlight &newer, const std::vector<Overwrite> &du
 	both.fragments_.reserve(left + newer.fragments_.size());
 	std::merge(open.begin(), open.end(), newer.fragments_.begin(), newer.fragments_.end(),
 		   std::back_inserter(both.fragments_), by_line);
+	both.streams_ = streams_ || newer.streams_;
 	both.sorted_ = both.fragments_.size();
 	return both;
 }

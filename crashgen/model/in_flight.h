@@ -85,6 +85,8 @@ public:
 private:
 	std::vector<Fragment> fragments_;
 	size_t sorted_ = 0;
+	/* Without them a line's stores are one chain, and the order ends at a decided link. */
+	bool streams_ = false;
 };
 
 } // namespace crashgen

@@ -226,6 +226,8 @@ private:
 		(cached ? level.counts.states_cached : level.counts.states_checked)++;
 		level.seen.insert(image_.digest());
 		level.spent++;
+		if (options_.on_state)
+			options_.on_state(level.point, moment_, [this] { return current_state(); });
 		if (auto violation = observer_.judge(*outcome, moment_))
 			report(*violation);
 		return outcome;

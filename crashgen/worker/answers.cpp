@@ -9,17 +9,6 @@ namespace {
 /* A failure that cannot be shrunk may lose thousands of stores. The state still names them all. */
 constexpr size_t max_stores_listed = 64;
 
-json::Object &add_counts(json::Object &object, const Counts &counts)
-{
-	return object.number("crash_points", counts.exhaustive_points + counts.bounded_points)
-		.number("exhaustive_points", counts.exhaustive_points)
-		.number("bounded_points", counts.bounded_points)
-		.number("quiet_points", counts.quiet_points)
-		.number("states_checked", counts.states_checked)
-		.number("states_cached", counts.states_cached)
-		.number("states_pruned", counts.states_pruned);
-}
-
 json::Object located(const Site &site, const std::string &phase, unsigned int thread)
 {
 	json::Object object;
@@ -76,6 +65,17 @@ std::string error_line(const std::string &id, const char *kind, const std::strin
 	return answer("error", id).text("kind", kind).text("message", message).str();
 }
 
+json::Object &add_counts(json::Object &object, const Counts &counts)
+{
+	return object.number("crash_points", counts.exhaustive_points + counts.bounded_points)
+		.number("exhaustive_points", counts.exhaustive_points)
+		.number("bounded_points", counts.bounded_points)
+		.number("quiet_points", counts.quiet_points)
+		.number("states_checked", counts.states_checked)
+		.number("states_cached", counts.states_cached)
+		.number("states_pruned", counts.states_pruned);
+}
+
 std::string done_line(const std::string &id, const Summary &summary, const Legend &legend)
 {
 	json::Strings rows;
@@ -109,6 +109,22 @@ std::string done_line(const std::string &id, const Summary &summary, const Legen
 		.number("states_audited", summary.coverage.states_audited)
 		.raw("totals", totals.str())
 		.raw("coverage", json::array(rows))
+		.str();
+}
+
+std::string warning_line(const std::string &id, const Warning &warning)
+{
+	static const char *const types[] = {"not-durable", "redundant-flush", "redundant-fence"};
+
+	return answer("warning", id)
+		.text("kind", types[static_cast<size_t>(warning.type)])
+		.text("site", warning.site.label())
+		.text("function", warning.site.function)
+		.text("phase", warning.phase)
+		.number("count", warning.count)
+		.number("executions", warning.executions)
+		.number("bytes", warning.bytes)
+		.number("offset", warning.offset)
 		.str();
 }
 

@@ -5,6 +5,7 @@
 
 #include "search/explain.h"
 #include "search/search.h"
+#include "trace/warnings.h"
 #include "worker/json.h"
 
 namespace crashgen {
@@ -19,7 +20,9 @@ struct Summary {
 
 json::Object answer(const char *type, const std::string &id);
 std::string error_line(const std::string &id, const char *kind, const std::string &message);
+json::Object &add_counts(json::Object &object, const Counts &counts);
 std::string done_line(const std::string &id, const Summary &summary, const Legend &legend);
+std::string warning_line(const std::string &id, const Warning &warning);
 
 /* Adds every key of a failure but "confirmed". */
 json::Object &add_failure(json::Object &object, const Failure &failure, uint64_t schedule);

@@ -18,6 +18,8 @@ public:
 
 	Channel(int in, int out) : in_(in), out_(out) {}
 
+	/* To poll. A line that came with the last one does not make it readable. */
+	int input() const { return in_; }
 	/* Nothing at the end of the input. */
 	std::optional<std::string> receive();
 	/* What receive() will give, if all of it has been read already. */

@@ -1,7 +1,15 @@
-add_executable(crashgen-model-tests input_test.cpp litmus_test.cpp property_test.cpp search_test.cpp)
+add_executable(crashgen-model-tests input_test.cpp litmus_test.cpp log_test.cpp property_test.cpp
+               search_test.cpp)
 target_link_libraries(crashgen-model-tests PRIVATE GTest::gtest_main)
 # GoogleTest's macros are slow to optimise.
 target_compile_options(crashgen-model-tests PRIVATE -O0 -g1)
+
+target_compile_definitions(crashgen-model-tests PRIVATE
+                           "SAMPLES=\"${PROJECT_SOURCE_DIR}/tests/pmemcheck\"")
+
+# Never built: it gives clang-tidy a command. scripts/fuzz-readers builds it with libFuzzer.
+add_library(fuzz_readers_file OBJECT EXCLUDE_FROM_ALL fuzz_readers.cpp)
+target_link_libraries(fuzz_readers_file PRIVATE crashgen_subject_api)
 
 # The recorder owns the signals and stacks that a sanitizer needs, so only the rest runs under one.
 if(CTFS_SANITIZE)
