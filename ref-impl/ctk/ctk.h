@@ -80,6 +80,12 @@ size_t ctk_state_size(const struct ctk *ctk);
 int ctk_recover(struct ctk *ctk);
 
 /*
+ * Makes the log and the PPT durable as they stand. It comes before ctk_recover() if the last user
+ * died while the machine ran on, as that may have been between a store and its flush.
+ */
+void ctk_write_back(const struct ctk *ctk);
+
+/*
  * The memory behind @addr, or NULL in a hole. *@len is the most that the caller wants, and becomes
  * the length of the physical run or of the hole, if that is shorter.
  */

@@ -106,3 +106,21 @@ int ctk_check(struct ctk *ctk, void *scratch)
 				  "the page allocator disagrees with the page table");
 	return 0;
 }
+
+/* Nothing has been checked yet, and the log may have been applied in part. */
+static void write_back_table(const struct ctk *ctk, const uint64_t *table, unsigned int level)
+{
+	pm_flush(table, CTK_PAGE);
+	for (unsigned int i = 0; level > PPT_PTE && i < PPT_ENTRIES; i++) {
+		if (table[i] && !ppt_is_leaf(table[i], level) &&
+		    !survey_entry_fault(ctk, table[i], level))
+			write_back_table(ctk, ppt_table(ctk, table[i]), level - 1);
+	}
+}
+
+void ctk_write_back(const struct ctk *ctk)
+{
+	pm_flush(ctk->image + CTK_LOG_AT, PM_LINE);
+	write_back_table(ctk, ppt_root(ctk), PPT_PGD);
+	pm_drain(); /* Recovery must build on nothing that a power failure could still take away. */
+}

@@ -8,14 +8,21 @@
 #ifndef CTU_CALL_H
 #define CTU_CALL_H
 
-#include "fs.h"
+#include "key.h"
 
 #define CALL_MAX_LOCKS 5 /* a rename: its own lock, two directories and two inodes */
 
 struct call {
 	struct ctu_fs *fs;
-	uint64_t routes; /* of struct shared, when a call on paths began */
+	const struct ctu_identity *who;
 	unsigned int held;
+	uint32_t key; /* for key_close(): the image is open to a call while it holds a lock */
+
+	/* Of a call on paths. */
+	uint64_t routes; /* of struct shared, when this attempt began */
+	unsigned int attempts;
+	uint32_t outer_key;
+
 	struct shared_lock *locks[CALL_MAX_LOCKS];
 };
 
@@ -62,11 +69,15 @@ static inline void routes_expire(struct ctu_fs *fs)
 static inline void call_begin(struct call *call, struct ctu_fs *fs)
 {
 	call->fs = fs;
+	call->who = __atomic_load_n(&fs->identity, __ATOMIC_ACQUIRE);
 	call->held = 0;
+	call->key = 0;
 }
 
 static inline void call_lock(struct call *call, struct shared_lock *lock)
 {
+	if (!call->held)
+		call->key = key_open(call->fs);
 	lock_acquire(call->fs, lock);
 	call->locks[call->held++] = lock;
 }
@@ -76,6 +87,28 @@ static inline void call_unlock(struct call *call)
 {
 	while (call->held)
 		lock_release(call->fs, call->locks[--call->held]);
+	key_close(call->key);
+	call->key = 0;
+}
+
+/* A lock's word for the pages that [addr, addr + len) touches: the first, and their number. */
+#define STORING_COUNT_BITS 24
+static_assert(CTU_IO_MAX / CTK_PAGE + 2 < 1U << STORING_COUNT_BITS, "any write fits");
+
+static inline uint64_t storing_make(uint64_t addr, uint64_t len)
+{
+	return addr / CTK_PAGE << STORING_COUNT_BITS |
+	       (addr % CTK_PAGE + len + CTK_PAGE - 1) / CTK_PAGE;
+}
+
+static inline uint64_t storing_start(uint64_t word)
+{
+	return (word >> STORING_COUNT_BITS) * CTK_PAGE;
+}
+
+static inline uint64_t storing_end(uint64_t word)
+{
+	return storing_start(word) + word % (1U << STORING_COUNT_BITS) * CTK_PAGE;
 }
 
 static inline uint64_t ticket_make(uint64_t use, unsigned int slot)

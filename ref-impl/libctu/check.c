@@ -8,6 +8,7 @@
 
 #include "check.h"
 #include "file.h"
+#include "hold.h"
 #include "space.h"
 
 void check_problem(struct check *check, const char *format, ...)
@@ -52,7 +53,8 @@ static void check_link_target(struct check *check, const struct node *node)
 static void check_file_pages(struct check *check, const struct node *node)
 {
 	uint64_t start = node_address(node);
-	uint64_t limit = start + file_backing_limit(node->inode->size);
+	uint64_t pinned = hold_pinned(check->fs, node->ino);
+	uint64_t limit = start + max64(file_backing_limit(node->inode->size), pinned);
 	uint64_t beyond =
 		space_backed_pages(check->fs, limit, partition_end(node->inode->partition));
 
@@ -61,7 +63,7 @@ static void check_file_pages(struct check *check, const struct node *node)
 		check_problem(check,
 			      "inode %" PRIu64 ": %" PRIu64 " pages past its end have leaked",
 			      node->ino, beyond);
-	if (!node->inode->size)
+	if (!node->inode->size && !pinned)
 		check_problem(check, "inode %" PRIu64 ": it is empty, but has a partition",
 			      node->ino);
 }
@@ -117,7 +119,7 @@ static void check_links(struct check *check, const struct node *node)
 			      "inode %" PRIu64 ": its link count is %" PRIu64
 			      ", but the tree holds %" PRIu64 " links to it",
 			      node->ino, node->inode->nlink, found);
-	else if (!found && (!check->fs->open_counts[node->ino] || node->inode->entries))
+	else if (!found && (!inode_is_held(check->fs, node->ino) || node->inode->entries))
 		check_problem(check, "inode %" PRIu64 " has leaked: it has no name and is not open",
 			      node->ino);
 	else if (!found)
@@ -173,10 +175,12 @@ static int check_all(struct check *check)
 
 int ctu_check(struct ctu_fs *fs, ctu_problem_fn *report, void *context, struct ctu_census *census)
 {
+	uint32_t key = key_open(fs);
 	struct ctu_census counts = {.pages = fs->pages, .free_pages = fs->backend->free_pages(fs)};
 	struct check check = {.fs = fs, .report = report, .context = context, .census = &counts};
 	int err = check_all(&check);
 
+	key_close(key);
 	fs_free(fs, check.partitions);
 	fs_free(fs, check.tallies);
 	fs_free(fs, check.queue);

@@ -1,6 +1,11 @@
 // SPDX-License-Identifier: MIT
 #include "descriptor.h"
-#include "file.h"
+#include "holder.h"
+
+/* libc defines O_LARGEFILE as 0 where the kernel always sets it. */
+#define KERNEL_O_LARGEFILE 0100000
+#define SETTABLE_FLAGS (O_APPEND | O_NONBLOCK | O_DIRECT | O_NOATIME | O_ASYNC)
+#define KEPT_FLAGS (SETTABLE_FLAGS | O_ACCMODE | O_SYNC | O_DIRECTORY | O_NOFOLLOW | O_PATH)
 
 static void table_lock(struct ctu_fs *fs)
 {
@@ -13,17 +18,28 @@ static void table_unlock(struct ctu_fs *fs)
 }
 
 /* The table grows a chunk at a time and never moves, so it can be read without its lock. */
+static struct descriptor *table_reach(struct ctu_fs *fs, int fd)
+{
+	for (unsigned int i = 0; !descriptor_at(fs, fd); i++) {
+		struct descriptor *chunk;
+
+		if (fs->fd_chunks[i])
+			continue;
+		chunk = fs_alloc(fs, FD_CHUNK * sizeof(*chunk));
+		if (!chunk)
+			return NULL;
+		__atomic_store_n(&fs->fd_chunks[i], chunk, __ATOMIC_RELEASE);
+	}
+	return descriptor_at(fs, fd);
+}
+
 static int table_take(struct ctu_fs *fs)
 {
 	for (int fd = (int)fs->fd_hint; fd < CTU_OPEN_MAX; fd++) {
-		struct descriptor *file = descriptor_at(fs, fd);
+		struct descriptor *file = table_reach(fs, fd);
 
-		if (!file) {
-			file = fs_alloc(fs, FD_CHUNK * sizeof(*file));
-			if (!file)
-				return -ENOMEM;
-			__atomic_store_n(&fs->fd_chunks[fd / FD_CHUNK], file, __ATOMIC_RELEASE);
-		}
+		if (!file)
+			return -ENOMEM;
 		if (!file->taken) {
 			file->taken = true;
 			fs->fd_hint = fd + 1;
@@ -33,17 +49,7 @@ static int table_take(struct ctu_fs *fs)
 	return -EMFILE;
 }
 
-int descriptor_reserve(struct ctu_fs *fs)
-{
-	int fd;
-
-	table_lock(fs);
-	fd = table_take(fs);
-	table_unlock(fs);
-	return fd;
-}
-
-void descriptor_unreserve(struct ctu_fs *fs, int fd)
+static void table_give(struct ctu_fs *fs, int fd)
 {
 	table_lock(fs);
 	descriptor_at(fs, fd)->taken = false;
@@ -51,47 +57,158 @@ void descriptor_unreserve(struct ctu_fs *fs, int fd)
 	table_unlock(fs);
 }
 
-void descriptor_install(struct ctu_fs *fs, int fd, const struct node *node, int flags)
+static uint32_t descriptor_take_item(struct ctu_fs *fs)
 {
-	struct descriptor *file = descriptor_at(fs, fd);
-	int access = flags & O_ACCMODE;
+	uint32_t number = item_take(fs, fs->holder);
+
+	return number || !holders_reap(fs) ? number : item_take(fs, fs->holder);
+}
+
+int descriptor_reserve(struct ctu_fs *fs, struct reservation *out)
+{
+	table_lock(fs);
+	out->fd = table_take(fs);
+	table_unlock(fs);
+	if (out->fd < 0)
+		return out->fd;
+
+	out->hold = descriptor_take_item(fs);
+	out->file = descriptor_take_item(fs);
+	if (!out->hold || !out->file) {
+		descriptor_unreserve(fs, out);
+		return -ENFILE;
+	}
+	item_at(fs, out->hold)->descriptor.fd = out->fd;
+	return 0;
+}
+
+void descriptor_unreserve(struct ctu_fs *fs, const struct reservation *reserved)
+{
+	if (reserved->file)
+		item_free(fs, reserved->file);
+	if (reserved->hold)
+		item_free(fs, reserved->hold);
+	table_give(fs, reserved->fd);
+}
+
+static void descriptor_publish(struct ctu_fs *fs, uint32_t hold, const struct node *node)
+{
+	const struct item *item = item_at(fs, hold);
+	struct descriptor *file = descriptor_at(fs, item->descriptor.fd);
+	struct item *shared = item_at(fs, item->file);
+	int access = shared->open.flags & (O_ACCMODE | O_PATH);
 
 	file->readable = access == O_RDONLY || access == O_RDWR;
 	file->writable = access == O_WRONLY || access == O_RDWR;
-	file->appending = flags & O_APPEND;
+	file->path_only = access & O_PATH;
+	file->hold = hold;
 	file->node = *node;
-	file->offset = 0;
-	fs->open_counts[node->ino]++;
+	file->shared = shared;
 	shared_store(&file->ino, node->ino);
 }
 
-/* Gives back what only an open file may hold: an inode with no name, or pages taken ahead. */
-static int close_last(struct call *call, const struct node *node)
+void descriptor_install(struct ctu_fs *fs, const struct reservation *reserved,
+			const struct node *node, int flags)
 {
-	uint64_t size = node->inode->size;
+	flags = (flags & KEPT_FLAGS) | (flags & O_PATH ? 0 : KERNEL_O_LARGEFILE);
+	hold_open(fs, reserved->hold, reserved->file, node->ino, flags);
+	descriptor_publish(fs, reserved->hold, node);
+}
 
-	if (!node->inode->nlink)
-		return inode_destroy(call, node);
-	if (file_backing_limit(size) > align_up(size, CTK_PAGE) &&
-	    space_at(call->fs, node_address(node) + align_up(size, CTK_PAGE)))
-		return file_trim(call, node);
+int descriptor_adopt(struct ctu_fs *fs, uint32_t hold)
+{
+	struct item *item = item_at(fs, hold);
+	struct descriptor *file = table_reach(fs, item->descriptor.fd);
+	struct node node;
+	struct call call;
+
+	if (!file)
+		return -ENOMEM;
+
+	call_begin(&call, fs);
+	call_lock(&call, inode_lock(fs, item->ino));
+	node = node_of(fs, item->ino);
+	item->bequeathed = false;
+	/* A token may list a descriptor twice, and one hold is enough. */
+	if (file->taken) {
+		hold_drop(&call, hold, &node);
+	} else {
+		file->taken = true;
+		descriptor_publish(fs, hold, &node);
+	}
+	call_unlock(&call);
+	return 0;
+}
+
+void descriptor_forget_all(struct ctu_fs *fs)
+{
+	struct descriptor *file;
+
+	fs->env.lock_init(fs->env.context, &fs->fd_lock);
+	fs->fd_hint = 0;
+	for (int fd = 0; (file = descriptor_at(fs, fd)); fd++) {
+		if (file->taken)
+			*file = (struct descriptor){0};
+	}
+}
+
+int ctu_dup(struct ctu_fs *fs, int fd)
+{
+	const struct descriptor *file;
+	struct reservation reserved;
+	struct call call;
+	int err = descriptor_reserve(fs, &reserved);
+
+	if (err)
+		return err;
+	file = descriptor_lock_any(&call, fs, fd);
+	if (!file) {
+		descriptor_unreserve(fs, &reserved);
+		return -EBADF;
+	}
+	hold_share(fs, reserved.hold, ITEM_DESCRIPTOR, file->hold);
+	descriptor_publish(fs, reserved.hold, &file->node);
+	call_unlock(&call);
+	item_free(fs, reserved.file);
+	return reserved.fd;
+}
+
+int ctu_getfl(struct ctu_fs *fs, int fd)
+{
+	struct call call;
+	const struct descriptor *file = descriptor_lock_any(&call, fs, fd);
+	int flags = file ? file->shared->open.flags : -EBADF;
+
+	call_unlock(&call);
+	return flags;
+}
+
+int ctu_setfl(struct ctu_fs *fs, int fd, int flags)
+{
+	struct call call;
+	const struct descriptor *file = descriptor_lock(&call, fs, fd);
+
+	if (!file)
+		return -EBADF;
+	file->shared->open.flags =
+		(file->shared->open.flags & ~SETTABLE_FLAGS) | (flags & SETTABLE_FLAGS);
+	call_unlock(&call);
 	return 0;
 }
 
 int ctu_close(struct ctu_fs *fs, int fd)
 {
 	struct call call;
-	struct descriptor *file = descriptor_lock(&call, fs, fd);
-	int err = 0;
+	struct descriptor *file = descriptor_lock_any(&call, fs, fd);
+	int err;
 
 	if (!file)
 		return -EBADF;
 
 	shared_store(&file->ino, 0);
-	if (!--fs->open_counts[file->node.ino])
-		err = close_last(&call, &file->node);
+	err = hold_drop(&call, file->hold, &file->node);
 	call_unlock(&call);
-	descriptor_unreserve(fs, fd);
+	table_give(fs, fd);
 	return err;
 }
 

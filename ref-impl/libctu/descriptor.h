@@ -1,25 +1,39 @@
 /* SPDX-License-Identifier: MIT */
-/* A mount's table of open files. */
+/* A mount's table of descriptors. What they share with others is in their items. */
 #ifndef CTU_DESCRIPTOR_H
 #define CTU_DESCRIPTOR_H
 
-#include "inode.h"
+#include "hold.h"
 
 struct descriptor {
 	uint64_t ino; /* 0 unless open. The one field that is read without a lock */
 	bool taken;   /* under the table's lock */
 	/* The rest is under the inode's lock. */
-	bool readable, writable, appending;
+	bool readable, writable, path_only;
+	uint32_t hold;
 	struct node node;
-	uint64_t offset;
+	struct item *shared; /* the open file */
 };
 
-/* The lowest free descriptor, not yet open; or -EMFILE or -ENOMEM. */
-int descriptor_reserve(struct ctu_fs *fs);
-void descriptor_unreserve(struct ctu_fs *fs, int fd);
+/* All that a new descriptor needs, so that an open cannot fail once it has changed the image. */
+struct reservation {
+	int fd;
+	uint32_t hold, file;
+};
 
-/* Opens a reserved descriptor on an inode that no other call can free meanwhile. */
-void descriptor_install(struct ctu_fs *fs, int fd, const struct node *node, int flags);
+/* The lowest free descriptor, not yet open; or -EMFILE, -ENFILE or -ENOMEM. */
+int descriptor_reserve(struct ctu_fs *fs, struct reservation *out);
+void descriptor_unreserve(struct ctu_fs *fs, const struct reservation *reserved);
+
+/* Opens a reserved descriptor on an inode that no other call can free or hold meanwhile. */
+void descriptor_install(struct ctu_fs *fs, const struct reservation *reserved,
+			const struct node *node, int flags);
+
+/* Opens the descriptor of a @hold that this mount has inherited. */
+int descriptor_adopt(struct ctu_fs *fs, uint32_t hold);
+
+/* Empties a forked child's copy of the table, whatever its parent's threads were doing to it. */
+void descriptor_forget_all(struct ctu_fs *fs);
 
 static inline struct descriptor *descriptor_at(const struct ctu_fs *fs, int fd)
 {
@@ -32,7 +46,7 @@ static inline struct descriptor *descriptor_at(const struct ctu_fs *fs, int fd)
 }
 
 /* Begins a call on an open descriptor, with its inode locked. NULL, and no lock, if it is not. */
-static inline struct descriptor *descriptor_lock(struct call *call, struct ctu_fs *fs, int fd)
+static inline struct descriptor *descriptor_lock_any(struct call *call, struct ctu_fs *fs, int fd)
 {
 	struct descriptor *file = descriptor_at(fs, fd);
 
@@ -47,6 +61,17 @@ static inline struct descriptor *descriptor_lock(struct call *call, struct ctu_f
 			return file;
 		call_unlock(call); /* Another thread closed it meanwhile. */
 	}
+	return NULL;
+}
+
+/* The same for the calls to which one opened with O_PATH is not open. */
+static inline struct descriptor *descriptor_lock(struct call *call, struct ctu_fs *fs, int fd)
+{
+	struct descriptor *file = descriptor_lock_any(call, fs, fd);
+
+	if (!file || !file->path_only)
+		return file;
+	call_unlock(call);
 	return NULL;
 }
 

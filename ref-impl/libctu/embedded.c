@@ -7,6 +7,7 @@ static void embedded_lock(struct ctu_fs *fs)
 	if (fs->env.lock(fs->env.context, &fs->shared->backend.lock) != -EOWNERDEAD)
 		return;
 	/* To ctk, a death inside a call is a crash: it redoes its log and rebuilds its state. */
+	ctk_write_back(&fs->ctk);
 	if (ctk_recover(&fs->ctk))
 		fs_mark_damaged(fs);
 }
@@ -97,6 +98,8 @@ static int embedded_attach(struct ctu_fs *fs, void *state, bool first)
 	int err;
 
 	fs->ctk.state = state;
+	if (first && fs->dax)
+		ctk_write_back(&fs->ctk);
 	err = first ? ctk_recover(&fs->ctk) : 0;
 	return err ? fs_refuse(fs, err, fs->ctk.why) : 0;
 }

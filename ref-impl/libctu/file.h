@@ -22,7 +22,7 @@ static inline uint64_t file_backing_limit(uint64_t size)
 /* Moves the file to a partition that holds @size bytes, if its own is too small. */
 int file_upgrade(struct call *call, const struct node *node, uint64_t size, unsigned int flags);
 
-/* Gives back the pages past the end, and moves the file down to the smallest partition. */
+/* Gives back the unmapped pages past the end, and moves the file down to the smallest partition. */
 int file_trim(struct call *call, const struct node *node);
 
 /* A first partition, whose page starts with @data, for a directory or link that has none. */
@@ -34,5 +34,14 @@ int file_write(struct call *call, const struct node *node, uint64_t offset, cons
 	       uint64_t len);
 int file_truncate(struct call *call, const struct node *node, uint64_t size);
 int file_allocate(struct call *call, const struct node *node, uint64_t offset, uint64_t end);
+
+/* Sets the modification and change times, for stores through a mapping. */
+int file_stamp(struct call *call, const struct node *node);
+
+/*
+ * Readies [offset, end) for a mapping: gives it pages, and zeroes all past the file's end. Nothing
+ * that a reader sees changes. Those pages go with the next trim, unless a hold has pinned them.
+ */
+int file_expose(struct call *call, const struct node *node, uint64_t offset, uint64_t end);
 
 #endif

@@ -6,24 +6,29 @@
 #include "backend.h"
 #include "ctk/pm.h"
 #include "ctu_env.h"
+#include "ctu_posix.h"
 #include "format.h"
 
 /*
- * Locks are taken in this order: rename, inodes (by address), a log slot, the allocator, repair,
- * the back end.
+ * Locks are taken in this order: a mount's mappings, the turnstile, holders, rename, inodes (by
+ * address), a log slot, the allocator, repair, the back end. A mount's descriptor table is locked
+ * with no other but the first.
  */
 struct shared_lock {
 	struct ctu_lock lock;
-	/* The last transaction begun under this lock. A slot's is 0 unless that is still running.
-	 */
+	/* The last transaction begun under this lock. A slot's is 0 unless that still runs. */
 	uint64_t ticket;
 	/* Of an inode lock: moves when an inode under it loses a name. Of a slot: its uses. */
 	uint64_t epoch;
+	/* Of an inode lock: the pages to which its holder is storing outside the log; or 0. */
+	uint64_t storing;
 };
 static_assert(sizeof(struct shared_lock) == PM_LINE, "locks share no line");
 
-/* Holds no pointer. The inode locks, the open counts and the back end's state follow it. */
+/* Holds no pointer. The inode locks and the other parts in mount.c follow it. */
 struct shared {
+	struct shared_lock turnstile; /* held by a call whose path keeps changing under it */
+	struct shared_lock holders;
 	struct shared_lock rename; /* keeps directories' parents still */
 	struct shared_lock allocator;
 	struct shared_lock repair;
@@ -31,26 +36,57 @@ struct shared {
 	struct shared_lock slots[CTU_MAX_SLOTS];
 	uint64_t inodes_used; /* these two are under the allocator's lock */
 	uint64_t inode_hint;  /* no bitmap word before this one has a free bit */
-	uint64_t mounts;      /* not lowered by a process that dies */
-	uint64_t untidy;      /* a holder of a lock died, and may have left space taken */
-	uint64_t damaged;     /* no more transactions */
-	uint64_t padding[3];
-	/* Moves when a path may have come to lead elsewhere. Every walk reads it. */
-	uint64_t routes;
-	uint64_t more_padding[7];
+	uint64_t padding[6];
+
+	/* Every call on a path reads this line. */
+	uint64_t routes;   /* moves when a path may have come to lead elsewhere */
+	uint64_t starving; /* the turnstile is held */
+	uint64_t untidy;   /* a holder of a lock has died since the image was recovered */
+	uint64_t damaged;  /* no more transactions */
+	uint64_t more_padding[4];
+
+	uint32_t item_hint;    /* where the search for a free item starts */
+	uint32_t item_end;     /* no item from here on has been used */
+	uint32_t lock_changes; /* a futex: bit 0 says that a call waits for a lock on a file */
+	/* The rest is under the holders' lock. */
+	uint32_t holder_end;
+	uint32_t holders_until_reap;
+	uint32_t unswept; /* a dead holder was found, and may have left locks of ours taken */
+	uint32_t last_padding[10];
+};
+static_assert(sizeof(struct shared) % PM_LINE == 0, "the inode locks are aligned");
+
+/* What is held of an inode: the first items of two lists, or 0. Under the inode's lock. */
+struct inode_uses {
+	uint32_t holds;
+	uint32_t locks;
 };
 
 /* What an image file adds to an image in memory. */
 struct image_hooks {
 	int (*sync)(void *file);
+	/* Whether some process still stands for @holder. */
+	bool (*is_alive)(void *file, uint32_t holder);
+	/* Ends this mount's mappings. */
+	void (*unmap_all)(struct ctu_fs *fs);
 	/* Holds off other mounts and unmounts until close, and says whether we are the last. */
 	bool (*leave)(void *file);
-	void (*close)(void *file);
+	void (*close)(struct ctu_fs *fs);
+};
+
+/* Kept until the unmount, as a running call may still act for an earlier one. */
+struct identity {
+	struct ctu_identity who;
+	struct identity *earlier;
+	gid_t groups[];
 };
 
 #define FD_CHUNK 256U
+#define ITEM_CHUNKS 15U
 
 struct descriptor;
+struct holder;
+struct item;
 
 struct ctu_fs {
 	const struct backend *backend;
@@ -61,7 +97,8 @@ struct ctu_fs {
 	bool strict;
 	bool dax;
 	unsigned int page_flags; /* added whenever a file is given pages */
-	struct ctu_identity identity;
+	uint32_t key_bits;       /* those of the PKRU register that bar the image; or 0 */
+	const struct ctu_identity *identity;
 
 	/* Fixed by mkfs. */
 	uint64_t pages;
@@ -76,14 +113,20 @@ struct ctu_fs {
 	size_t shared_size;
 	struct shared_lock *inode_locks; /* inode n is under lock n & inode_lock_mask */
 	uint64_t inode_lock_mask;
-	uint32_t *open_counts; /* by inode, under its lock */
+	struct inode_uses *uses; /* by inode */
+	struct item *item_chunks[ITEM_CHUNKS];
+	struct holder *holders;
+	uint32_t holder_limit;
+	uint32_t holder; /* this mount's number among them */
+	bool inherited;  /* it came over fork or exec */
 
 	const struct image_hooks *hooks; /* NULL for an image in memory */
 	void *file;
 	const char *why; /* the cause, when the image is refused */
 
-	struct ctu_lock fd_lock; /* over the two below */
-	unsigned int fd_hint;    /* no descriptor below it is free */
+	struct ctu_lock fd_lock; /* over the three below */
+	struct identity *identities;
+	unsigned int fd_hint; /* no descriptor below it is free */
 	struct descriptor *fd_chunks[CTU_OPEN_MAX / FD_CHUNK];
 };
 

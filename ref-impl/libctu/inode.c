@@ -41,6 +41,11 @@ uint64_t inode_next(const struct ctu_fs *fs, uint64_t ino)
 	return 0;
 }
 
+bool inode_in_use(const struct ctu_fs *fs, uint64_t ino)
+{
+	return *(const uint64_t *)space_at(fs, inode_word_at(fs, ino)) >> ino % 64 & 1;
+}
+
 void inode_recount(struct ctu_fs *fs)
 {
 	uint64_t used = 0;
@@ -142,6 +147,7 @@ int inode_destroy(struct call *call, const struct node *node)
 {
 	struct tx tx;
 
+	lock_expire_refs(inode_lock(call->fs, node->ino)); /* A walk can start at an open file. */
 	tx_begin(&tx, call);
 	inode_free(&tx, node);
 	return tx_commit(&tx);

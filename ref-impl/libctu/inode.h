@@ -45,6 +45,8 @@ struct node node_of(const struct ctu_fs *fs, uint64_t ino);
 /* The first inode in use from @ino on, or 0. */
 uint64_t inode_next(const struct ctu_fs *fs, uint64_t ino);
 
+bool inode_in_use(const struct ctu_fs *fs, uint64_t ino);
+
 /* Rebuilds the count and the hint from the bitmap. */
 void inode_recount(struct ctu_fs *fs);
 

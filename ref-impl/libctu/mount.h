@@ -11,6 +11,9 @@
 int mount_prepare(void *image, uint64_t size, const struct ctu_mount_options *options,
 		  struct ctu_fs **out, struct ctu_error *error);
 
+/* Has a prepared mount share its state with other processes, which raises its shared_size. */
+void mount_set_hooks(struct ctu_fs *fs, const struct image_hooks *hooks, void *file);
+
 /* Attaches the back end. The @first mount of an image brings @shared zeroed, and sets it up. */
 int mount_attach(struct ctu_fs *fs, void *shared, bool first);
 
@@ -45,5 +48,7 @@ int super_load(struct ctu_fs *fs);
 
 /* recover.c. No other mount of the image is alive. */
 int recover_image(struct ctu_fs *fs);
+/* Makes ctU's metadata durable as it stands, which processes that died may not have. */
+void recover_write_back(struct ctu_fs *fs);
 
 #endif

@@ -2,11 +2,12 @@
 /* mkdir, symlink, link, unlink and rmdir. Checks come in Linux's order, to give its errnos. */
 #include "names.h"
 #include "file.h"
+#include "hold.h"
 #include "permission.h"
 
 static int names_make_room(struct call *call, struct lookup *at)
 {
-	int err = permission_check(call->fs, at->dir.inode, MAY_WRITE | MAY_SEARCH);
+	int err = permission_check(call->who, at->dir.inode, MAY_WRITE | MAY_SEARCH);
 
 	return err ? err : dir_make_room(call, &at->dir, &at->name, &at->place);
 }
@@ -22,7 +23,7 @@ int names_create(struct call *call, struct lookup *at, mode_t mode, const char *
 
 	if (err)
 		return err;
-	permission_inherit(call->fs, at->dir.inode, &fields);
+	permission_inherit(call->who, at->dir.inode, &fields);
 
 	tx_begin(&tx, call);
 	if (target) {
@@ -44,7 +45,7 @@ int names_create(struct call *call, struct lookup *at, mode_t mode, const char *
 }
 
 /* Walks to a name that is to be made. */
-static int names_walk_new(const struct call *call, const char *path, bool directory,
+static int names_walk_new(const struct call *call, const struct ctu_at *path, bool directory,
 			  struct lookup *at)
 {
 	int err = path_walk(call, path, PATH_NEVER, at);
@@ -58,7 +59,7 @@ static int names_walk_new(const struct call *call, const char *path, bool direct
 	return at->slash && !directory ? -ENOENT : 0;
 }
 
-static int names_make(struct call *call, const char *path, mode_t mode, const char *target)
+static int names_make(struct call *call, const struct ctu_at *path, mode_t mode, const char *target)
 {
 	struct lookup at;
 	int err = names_walk_new(call, path, S_ISDIR(mode), &at);
@@ -68,40 +69,41 @@ static int names_make(struct call *call, const char *path, mode_t mode, const ch
 	return err ? err : names_create(call, &at, mode, target);
 }
 
-int ctu_mkdir(struct ctu_fs *fs, const char *path, mode_t mode)
+int ctu_mkdirat(struct ctu_fs *fs, const struct ctu_at *at, mode_t mode)
 {
 	struct call call;
 	int err;
 
-	PATH_RETRY(&call, fs, err, names_make(&call, path, S_IFDIR | (mode & 01777), NULL));
+	PATH_RETRY(&call, fs, err, names_make(&call, at, S_IFDIR | (mode & 01777), NULL));
 	return err;
 }
 
-int ctu_symlink(struct ctu_fs *fs, const char *target, const char *path)
+int ctu_symlinkat(struct ctu_fs *fs, const char *target, const struct ctu_at *at)
 {
 	int err = path_check(target);
 	struct call call;
 
 	if (!err)
-		PATH_RETRY(&call, fs, err, names_make(&call, path, S_IFLNK | 0777, target));
+		PATH_RETRY(&call, fs, err, names_make(&call, at, S_IFLNK | 0777, target));
 	return err;
 }
 
-static int names_link(struct call *call, const char *old_path, const char *new_path)
+static int names_link(struct call *call, const struct ctu_at *from, const struct ctu_at *to,
+		      unsigned int how)
 {
 	int64_t now = fs_now(call->fs);
 	struct lookup old, new;
 	struct tx tx;
-	int err = path_walk(call, old_path, PATH_IF_SLASH, &old);
+	int err = path_walk(call, from, how, &old);
 
 	if (!err)
 		err = path_missing(&old);
 	if (err)
 		return err;
-	err = names_walk_new(call, new_path, false, &new);
+	err = names_walk_new(call, to, false, &new);
 	err = err ? path_second_failed(call, &old, err) : path_lock(call, &old, &new);
 	if (!err)
-		err = permission_check(call->fs, new.dir.inode, MAY_WRITE | MAY_SEARCH);
+		err = permission_check(call->who, new.dir.inode, MAY_WRITE | MAY_SEARCH);
 	if (err)
 		return err;
 	if (node_is_dir(&old.node))
@@ -120,18 +122,22 @@ static int names_link(struct call *call, const char *old_path, const char *new_p
 	return tx_commit(&tx);
 }
 
-int ctu_link(struct ctu_fs *fs, const char *old_path, const char *new_path)
+int ctu_linkat(struct ctu_fs *fs, const struct ctu_at *from, const struct ctu_at *to, int flags)
 {
+	unsigned int how = (flags & AT_SYMLINK_FOLLOW ? PATH_ALWAYS : PATH_IF_SLASH) |
+			   (flags & AT_EMPTY_PATH ? PATH_MAY_BE_EMPTY : 0);
 	struct call call;
 	int err;
 
-	PATH_RETRY(&call, fs, err, names_link(&call, old_path, new_path));
+	if (flags & ~(AT_SYMLINK_FOLLOW | AT_EMPTY_PATH))
+		return -EINVAL;
+	PATH_RETRY(&call, fs, err, (path_not_left(to), names_link(&call, from, to, how)));
 	return err;
 }
 
-int names_may_remove(const struct ctu_fs *fs, const struct lookup *at, bool directory)
+int names_may_remove(const struct ctu_identity *who, const struct lookup *at, bool directory)
 {
-	int err = permission_to_remove(fs, at->dir.inode, at->node.inode);
+	int err = permission_to_remove(who, at->dir.inode, at->node.inode);
 
 	if (err || node_is_dir(&at->node) == directory)
 		return err;
@@ -145,7 +151,7 @@ void names_drop_link(struct tx *tx, const struct lookup *at, int64_t now)
 
 	if (node_is_dir(node))
 		INODE_ADD(tx, &at->dir, nlink, -1);
-	if (!nlink && !tx->fs->open_counts[node->ino]) {
+	if (!nlink && !inode_is_held(tx->fs, node->ino)) {
 		inode_free(tx, node);
 		return;
 	}
@@ -170,7 +176,7 @@ static int names_odd_ending(const struct lookup *at, bool directory)
 	return path_missing(at) ? path_missing(at) : -EISDIR;
 }
 
-static int names_remove(struct call *call, const char *path, bool directory)
+static int names_remove(struct call *call, const struct ctu_at *path, bool directory)
 {
 	int64_t now = fs_now(call->fs);
 	struct lookup at;
@@ -182,7 +188,7 @@ static int names_remove(struct call *call, const char *path, bool directory)
 	if (!err)
 		err = at.child.ino ? path_lock(call, &at, NULL) : at.missing;
 	if (!err)
-		err = names_may_remove(call->fs, &at, directory);
+		err = names_may_remove(call->who, &at, directory);
 	if (err)
 		return err;
 	if (at.node.inode->entries)
@@ -198,20 +204,13 @@ static int names_remove(struct call *call, const char *path, bool directory)
 	return err;
 }
 
-int ctu_unlink(struct ctu_fs *fs, const char *path)
+int ctu_unlinkat(struct ctu_fs *fs, const struct ctu_at *at, int flags)
 {
 	struct call call;
 	int err;
 
-	PATH_RETRY(&call, fs, err, names_remove(&call, path, false));
-	return err;
-}
-
-int ctu_rmdir(struct ctu_fs *fs, const char *path)
-{
-	struct call call;
-	int err;
-
-	PATH_RETRY(&call, fs, err, names_remove(&call, path, true));
+	if (flags & ~AT_REMOVEDIR)
+		return -EINVAL;
+	PATH_RETRY(&call, fs, err, names_remove(&call, at, flags & AT_REMOVEDIR));
 	return err;
 }

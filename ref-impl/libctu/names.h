@@ -9,7 +9,7 @@
 int names_create(struct call *call, struct lookup *at, mode_t mode, const char *target);
 
 /* Whether the name may be removed, or replaced, by a call that is about a directory or is not. */
-int names_may_remove(const struct ctu_fs *fs, const struct lookup *at, bool directory);
+int names_may_remove(const struct ctu_identity *who, const struct lookup *at, bool directory);
 
 /* Accounts for the loss of the name at @at, and frees its inode if nothing else holds it. */
 void names_drop_link(struct tx *tx, const struct lookup *at, int64_t now);

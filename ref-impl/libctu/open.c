@@ -12,7 +12,7 @@ static enum path_follow open_follow(int flags)
 	return flags & O_NOFOLLOW ? PATH_IF_SLASH : PATH_ALWAYS;
 }
 
-static int open_check(const struct ctu_fs *fs, const struct node *node, int flags)
+static int open_check(const struct ctu_identity *who, const struct node *node, int flags)
 {
 	int access = flags & O_ACCMODE;
 	unsigned int wanted = (access != O_WRONLY ? MAY_READ : 0) |
@@ -24,9 +24,11 @@ static int open_check(const struct ctu_fs *fs, const struct node *node, int flag
 		return -EISDIR;
 	if (!node_is_dir(node) && (flags & O_DIRECTORY))
 		return -ENOTDIR;
+	if (flags & O_PATH)
+		return 0;
 	if (S_ISLNK(node->inode->mode))
 		return -ELOOP;
-	return permission_check(fs, node->inode, wanted);
+	return permission_check(who, node->inode, wanted);
 }
 
 static int open_existing(struct call *call, struct lookup *at, int flags)
@@ -36,7 +38,7 @@ static int open_existing(struct call *call, struct lookup *at, int flags)
 	if (!err)
 		err = path_lock_ref(call, &at->child, &at->node);
 	if (!err)
-		err = open_check(call->fs, &at->node, flags);
+		err = open_check(call->who, &at->node, flags);
 	if (!err && (flags & O_TRUNC))
 		err = file_truncate(call, &at->node, 0);
 	return err;
@@ -50,10 +52,15 @@ static int open_new(struct call *call, struct lookup *at, mode_t mode)
 	return err ? err : names_create(call, at, S_IFREG | (mode & 07777), NULL);
 }
 
-static int open_once(struct call *call, int fd, const char *path, int flags, mode_t mode)
+static int open_once(struct call *call, const struct reservation *reserved,
+		     const struct ctu_at *path, int flags, mode_t mode)
 {
+	/* Unlike the other calls that take no path, this one can reopen what O_PATH opened. */
+	const struct ctu_at itself = {.dir = path->dir, .path = "", .outside = path->outside};
 	struct lookup at;
-	int err = path_walk(call, path, open_follow(flags), &at);
+	int err = path->path || path->dir == CTU_ROOT
+			  ? path_walk(call, path, open_follow(flags), &at)
+			  : path_walk(call, &itself, PATH_MAY_BE_EMPTY, &at);
 
 	if (err)
 		return err;
@@ -65,25 +72,28 @@ static int open_once(struct call *call, int fd, const char *path, int flags, mod
 	else
 		err = open_existing(call, &at, flags);
 	if (!err)
-		descriptor_install(call->fs, fd, &at.node, flags);
+		descriptor_install(call->fs, reserved, &at.node, flags);
 	return err;
 }
 
-int ctu_open(struct ctu_fs *fs, const char *path, int flags, mode_t mode)
+int ctu_openat(struct ctu_fs *fs, const struct ctu_at *at, int flags, mode_t mode)
 {
+	struct reservation reserved;
 	struct call call;
-	int fd, err;
+	int err;
 
-	if ((flags & O_PATH) || (flags & O_TMPFILE) == O_TMPFILE)
+	if (flags & O_PATH)
+		flags &= O_PATH | O_DIRECTORY | O_NOFOLLOW;
+	if ((flags & O_TMPFILE) == O_TMPFILE)
 		return -EOPNOTSUPP;
 	if ((flags & O_CREAT) && (flags & O_DIRECTORY))
 		return -EINVAL;
 
-	fd = descriptor_reserve(fs);
-	if (fd < 0)
-		return fd;
-	PATH_RETRY(&call, fs, err, open_once(&call, fd, path, flags, mode));
+	err = descriptor_reserve(fs, &reserved);
 	if (err)
-		descriptor_unreserve(fs, fd);
-	return err ? err : fd;
+		return err;
+	PATH_RETRY(&call, fs, err, open_once(&call, &reserved, at, flags, mode));
+	if (err)
+		descriptor_unreserve(fs, &reserved);
+	return err ? err : reserved.fd;
 }

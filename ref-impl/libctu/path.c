@@ -2,18 +2,65 @@
 #include <dirent.h>
 
 #include "bucket.h"
+#include "descriptor.h"
+#include "holder.h"
 #include "path.h"
 #include "permission.h"
 #include "space.h"
 
+#define PATIENT_ATTEMPTS 8U
+
 struct walk {
 	struct call call;
 	unsigned int links;
+	char *outside;
 	struct lookup *out;
 };
 
-/* The caller holds a lock that keeps @ino from being freed. */
-static struct ref ref_make(const struct ctu_fs *fs, uint64_t ino, uint8_t type)
+static void path_attempt_begin(struct call *call)
+{
+	struct ctu_fs *fs = call->fs;
+	struct shared *shared = fs->shared;
+
+	if (call->attempts == PATIENT_ATTEMPTS) {
+		fs->env.lock(fs->env.context, &shared->turnstile.lock);
+		shared_store(&shared->starving, 1);
+	} else if (call->attempts < PATIENT_ATTEMPTS && shared_load(&shared->starving)) {
+		fs->env.lock(fs->env.context, &shared->turnstile.lock);
+		shared_store(&shared->starving, 0); /* In case that call has died. */
+		lock_release(fs, &shared->turnstile);
+	}
+	call->routes = shared_load(&shared->routes);
+}
+
+void path_call_begin(struct call *call, struct ctu_fs *fs)
+{
+	call_begin(call, fs);
+	call->attempts = 0;
+	call->outer_key = key_open(fs); /* Once, and not for each directory on the way. */
+	path_attempt_begin(call);
+}
+
+bool path_call_again(struct call *call, int64_t result)
+{
+	struct ctu_fs *fs = call->fs;
+
+	call_unlock(call);
+	if (result == -ESTALE || (result < 0 && path_routes_moved(call)) ||
+	    holders_made_room(fs, result)) {
+		call->attempts++;
+		path_attempt_begin(call);
+		return true;
+	}
+	if (call->attempts >= PATIENT_ATTEMPTS) {
+		shared_store(&fs->shared->starving, 0);
+		lock_release(fs, &fs->shared->turnstile);
+	}
+	key_close(call->outer_key);
+	return false;
+}
+
+struct ref path_ref(const struct ctu_fs *fs, uint64_t ino, uint8_t type)
 {
 	return (struct ref){ino, shared_load(&inode_lock(fs, ino)->epoch), type};
 }
@@ -57,14 +104,14 @@ static void walk_find_child(const struct ctu_fs *fs, const struct node *dir, str
 		out->child = out->parent;
 	} else if (name->len == 2 && name->text[0] == '.' && name->text[1] == '.') {
 		out->last = LAST_DOTDOT;
-		out->child = ref_make(fs, dir->inode->parent, DT_DIR);
+		out->child = path_ref(fs, dir->inode->parent, DT_DIR);
 	} else if (name->len > CTU_NAME_MAX) {
 		out->missing = -ENAMETOOLONG;
 	} else {
 		name->key = key_of_name(fs, name->text, name->len);
 		entry = dir_find(fs, dir, name, &out->place);
 		if (entry)
-			out->child = ref_make(fs, entry->ino, entry->type);
+			out->child = path_ref(fs, entry->ino, entry->type);
 	}
 }
 
@@ -72,6 +119,7 @@ static void walk_find_child(const struct ctu_fs *fs, const struct node *dir, str
 static int walk_step(struct walk *walk)
 {
 	struct ctu_fs *fs = walk->call.fs;
+	const struct name *name = &walk->out->name;
 	struct node dir;
 	int err;
 
@@ -80,7 +128,10 @@ static int walk_step(struct walk *walk)
 
 	err = path_lock_ref(&walk->call, &walk->out->parent, &dir);
 	if (!err)
-		err = dir.inode->nlink ? permission_check(fs, dir.inode, MAY_SEARCH) : -ENOENT;
+		err = permission_check(walk->call.who, dir.inode, MAY_SEARCH);
+	/* A directory that was removed while open has only ".": its parent may be gone too. */
+	if (!err && !dir.inode->nlink && (name->len != 1 || name->text[0] != '.'))
+		err = -ENOENT;
 	if (!err)
 		walk_find_child(fs, &dir, walk->out);
 	call_unlock(&walk->call);
@@ -105,6 +156,18 @@ static int walk_read_link(struct walk *walk, char **target)
 	return err;
 }
 
+/* Adds to what is left of a path that leads out of the image. */
+static int walk_leave(struct walk *walk, const char *rest)
+{
+	size_t used = strlen(walk->outside);
+	size_t len = strlen(rest);
+
+	if (used + len >= CTU_PATH_MAX)
+		return -ENAMETOOLONG;
+	memcpy(walk->outside + used, rest, len + 1);
+	return -CTU_ELEFT;
+}
+
 static int walk_path(struct walk *walk, const char *path, enum path_follow follow);
 
 static int walk_link(struct walk *walk, enum path_follow follow)
@@ -117,7 +180,8 @@ static int walk_link(struct walk *walk, enum path_follow follow)
 	if (err)
 		return err;
 
-	err = walk_path(walk, target, follow);
+	err = walk->outside && *target == '/' ? walk_leave(walk, target)
+					      : walk_path(walk, target, follow);
 	if (!err && out->last == LAST_NAME && out->name.len <= CTU_NAME_MAX)
 		out->name.text = memmove(out->text, out->name.text, out->name.len);
 	out->slash |= slash;
@@ -162,25 +226,50 @@ static int walk_path(struct walk *walk, const char *path, enum path_follow follo
 		path = skip_slashes(path + out->name.len);
 
 		err = walk_step(walk);
+		if (!err && walk->outside && out->last == LAST_DOTDOT &&
+		    out->parent.ino == CTU_ROOT_INO)
+			return walk_leave(walk, out->name.text);
 		if (!err && out->child.type == DT_LNK &&
 		    (path < end || walk_follows(follow, slash)))
 			err = walk_link(walk, path == end && !slash ? follow : PATH_ALWAYS);
 		if (err)
-			return err;
+			return err == -CTU_ELEFT ? walk_leave(walk, slash ? slash : end) : err;
 	}
 	return 0;
 }
 
-int path_walk(const struct call *call, const char *path, enum path_follow follow,
+static int walk_start(struct ctu_fs *fs, const struct ctu_at *at, struct ref *start)
+{
+	const struct descriptor *file;
+	struct call call;
+
+	if (at->dir == CTU_ROOT || (at->path && *at->path == '/')) {
+		*start = (struct ref){.ino = CTU_ROOT_INO, .type = DT_DIR};
+		return 0;
+	}
+	file = at->path ? descriptor_lock_any(&call, fs, at->dir)
+			: descriptor_lock(&call, fs, at->dir);
+	if (!file)
+		return -EBADF;
+	*start = path_ref(fs, file->node.ino, inode_type(file->node.inode->mode));
+	call_unlock(&call);
+	return 0;
+}
+
+int path_walk(const struct call *call, const struct ctu_at *at, unsigned int how,
 	      struct lookup *out)
 {
-	struct walk walk = {.call = {.fs = call->fs, .routes = call->routes}, .out = out};
-	int err = path_check(path);
+	struct walk walk = {.call = {.fs = call->fs, .who = call->who, .routes = call->routes},
+			    .outside = at->outside,
+			    .out = out};
+	bool itself = at->path ? !*at->path && (how & PATH_MAY_BE_EMPTY)
+			       : at->dir != CTU_ROOT && (how & PATH_MAY_BE_NULL);
+	int err = itself ? 0 : path_check(at->path);
 
-	if (err)
-		return err;
-	out->parent = (struct ref){.ino = CTU_ROOT_INO, .type = DT_DIR};
-	return walk_path(&walk, path, follow);
+	path_not_left(at);
+	if (!err)
+		err = walk_start(call->fs, at, &out->parent);
+	return err ? err : walk_path(&walk, itself ? "" : at->path, how & PATH_FOLLOW_MASK);
 }
 
 int path_missing(const struct lookup *lookup)
@@ -190,10 +279,10 @@ int path_missing(const struct lookup *lookup)
 	return lookup->slash && lookup->child.type != DT_DIR ? -ENOTDIR : 0;
 }
 
-int path_lock_node(struct call *call, const char *path, enum path_follow follow, struct node *node)
+int path_lock_node(struct call *call, const struct ctu_at *at, unsigned int how, struct node *node)
 {
 	struct lookup lookup;
-	int err = path_walk(call, path, follow, &lookup);
+	int err = path_walk(call, at, how, &lookup);
 
 	if (!err)
 		err = path_missing(&lookup);

@@ -4,7 +4,8 @@
  *
  * A walk holds one directory's lock at a time, and ends with none. What it saw may have changed by
  * the time the call has its locks; that gives -ESTALE, and the call starts again. So each call
- * happens at one instant, with its whole path.
+ * happens at one instant, with its whole path. One that has had to start again too often closes a
+ * turnstile to all new attempts, and then only those already under way can get in its way.
  */
 #ifndef CTU_PATH_H
 #define CTU_PATH_H
@@ -16,14 +17,21 @@ static inline bool path_routes_moved(const struct call *call)
 	return call->routes != shared_load(&call->fs->shared->routes);
 }
 
+void path_call_begin(struct call *call, struct ctu_fs *fs);
+/* Drops the call's locks, and says whether an attempt that gave @result must be made again. */
+bool path_call_again(struct call *call, int64_t result);
+
 /* Runs @attempt, which uses @call, until its result rests on no stale walk. Leaves no lock held. */
 #define PATH_RETRY(call, mount, result, attempt)                                                   \
 	do {                                                                                       \
-		call_begin(call, mount);                                                           \
-		(call)->routes = shared_load(&(mount)->shared->routes);                            \
-		(result) = (attempt);                                                              \
-		call_unlock(call);                                                                 \
-	} while ((result) == -ESTALE || ((result) < 0 && path_routes_moved(call)))
+		path_call_begin(call, mount);                                                      \
+		do                                                                                 \
+			(result) = (attempt);                                                      \
+		while (path_call_again(call, result));                                             \
+	} while (0)
+
+/* A path from the root, for the calls of ctu.h. */
+#define FROM_ROOT(text) (&(const struct ctu_at){.dir = CTU_ROOT, .path = (text)})
 
 /* An inode that is not locked. It still has the name that led to it if the epoch has not moved. */
 struct ref {
@@ -39,6 +47,19 @@ enum path_follow {
 	PATH_NOT_SLASH, /* open with O_CREAT */
 	PATH_ALWAYS,
 };
+
+/* A walk is told how to go by one of those, and any of these. */
+#define PATH_FOLLOW_MASK 3U
+#define PATH_MAY_BE_EMPTY 4U /* "" means the file that it starts at */
+#define PATH_MAY_BE_NULL 8U  /* so does NULL, but not for O_PATH */
+
+#define PATH_AT_FLAGS (AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH)
+
+static inline unsigned int path_how(int at_flags)
+{
+	return (at_flags & AT_SYMLINK_NOFOLLOW ? PATH_IF_SLASH : PATH_ALWAYS) |
+	       (at_flags & AT_EMPTY_PATH ? PATH_MAY_BE_EMPTY : 0) | PATH_MAY_BE_NULL;
+}
 
 enum path_last {
 	LAST_NAME,
@@ -66,17 +87,27 @@ struct lookup {
 int path_check(const char *path);
 
 /* Walks to the last component, which need not exist. The call holds no lock. */
-int path_walk(const struct call *call, const char *path, enum path_follow follow,
+int path_walk(const struct call *call, const struct ctu_at *at, unsigned int how,
 	      struct lookup *out);
+
+/* A call with two paths does this first to the second, which it may never come to walk. */
+static inline void path_not_left(const struct ctu_at *at)
+{
+	if (at->outside)
+		at->outside[0] = '\0';
+}
 
 /* The error that a call gets if it needs the last component to exist, or 0. */
 int path_missing(const struct lookup *lookup);
+
+/* The caller holds a lock that keeps @ino from being freed. */
+struct ref path_ref(const struct ctu_fs *fs, uint64_t ino, uint8_t type);
 
 /* Locks one inode that a walk found. */
 int path_lock_ref(struct call *call, const struct ref *ref, struct node *node);
 
 /* Walks to an inode that exists, and locks it. */
-int path_lock_node(struct call *call, const char *path, enum path_follow follow, struct node *node);
+int path_lock_node(struct call *call, const struct ctu_at *at, unsigned int how, struct node *node);
 
 /* Locks the parents and children of one or two lookups, and checks that each name still holds. */
 int path_lock(struct call *call, struct lookup *first, struct lookup *second);

@@ -7,6 +7,7 @@
  * before its commit, or had yet to free after it. Each step can be cut short and run again.
  */
 #include "file.h"
+#include "hold.h"
 #include "mount.h"
 #include "redo.h"
 #include "space.h"
@@ -74,6 +75,40 @@ int recover_image(struct ctu_fs *fs)
 	return err;
 }
 
+void recover_write_back(struct ctu_fs *fs)
+{
+	space_flush(fs, 0, inode_address(fs, fs->inodes));
+	pm_drain(); /* Recovery must build on nothing that a power failure could still take away. */
+}
+
+/* The dead call may have been between two steps, on any inode under @lock. */
+static int recover_inodes_under(struct ctu_fs *fs, struct shared_lock *lock)
+{
+	struct call call;
+	int err = 0;
+
+	if (lock->storing)
+		space_flush(fs, storing_start(lock->storing), storing_end(lock->storing));
+	lock->storing = 0;
+
+	call_begin(&call, fs);
+	call.locks[call.held++] = lock;
+	for (uint64_t ino = lock - fs->inode_locks; ino < fs->inodes && !err;
+	     ino += fs->inode_lock_mask + 1) {
+		struct node node;
+
+		if (!ino || !inode_in_use(fs, ino))
+			continue;
+		node = node_of(fs, ino);
+		pm_flush(&node.inode->size, sizeof(node.inode->size));
+		pm_drain(); /* The size must be durable before the pages past it are gone. */
+		hold_mend_list(fs, ino);
+		err = node.inode->nlink || inode_is_held(fs, ino) ? file_trim(&call, &node)
+								  : inode_destroy(&call, &node);
+	}
+	return err;
+}
+
 void recover_from_death(struct ctu_fs *fs, struct shared_lock *lock)
 {
 	struct shared *shared = fs->shared;
@@ -90,6 +125,9 @@ void recover_from_death(struct ctu_fs *fs, struct shared_lock *lock)
 	fs->env.lock(fs->env.context, &shared->repair.lock);
 	fs->backend->settle(fs);
 	if (ticket && shared_load(&shared->slots[slot].ticket) == ticket) {
+		space_flush(fs, slot_address(slot), slot_address(slot) + PM_LINE);
+		pm_drain(); /* It may have died between setting or clearing that word and its flush.
+			     */
 		err = recover_slots(fs, slot, slot + 1);
 		shared_store(&shared->slots[slot].ticket, 0);
 	}
@@ -97,6 +135,8 @@ void recover_from_death(struct ctu_fs *fs, struct shared_lock *lock)
 
 	if (!err && lock == &shared->allocator)
 		err = recover_allocator(fs);
+	if (!err && lock >= fs->inode_locks)
+		err = recover_inodes_under(fs, lock);
 	if (err)
 		fs_mark_damaged(fs);
 }

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Keeping each file in the smallest partition that holds it. No data is ever copied. */
 #include "file.h"
+#include "hold.h"
 #include "space.h"
 
 /* Moves the file to the partition for @size bytes; to none, for 0. */
@@ -33,7 +34,7 @@ int file_upgrade(struct call *call, const struct node *node, uint64_t size, unsi
 int file_trim(struct call *call, const struct node *node)
 {
 	uint64_t partition = node->inode->partition;
-	uint64_t size = node->inode->size;
+	uint64_t size = max64(node->inode->size, hold_pinned(call->fs, node->ino));
 	int err;
 
 	if (!partition)

@@ -41,6 +41,9 @@ void space_copy(struct ctu_fs *fs, uint64_t to, uint64_t from, uint64_t len);
 /* Zeroes what is backed, and leaves holes alone. */
 void space_zero(struct ctu_fs *fs, uint64_t addr, uint64_t len);
 
+/* Starts the write-back of what is backed in [addr, end). */
+void space_flush(const struct ctu_fs *fs, uint64_t addr, uint64_t end);
+
 /* The first address in [addr, end) that is @backed, or that is not; else @end. */
 uint64_t space_seek(const struct ctu_fs *fs, uint64_t addr, uint64_t end, bool backed);
 

@@ -118,6 +118,12 @@ void tx_write(struct tx *tx, uint64_t addr, const void *buf, uint64_t len)
 {
 	uint64_t source = slot_address(tx->slot) + CTK_PAGE;
 
+	if (len > CTU_SLOT_DATA) {
+		source = staging_address(tx->slot);
+		tx->staged_end = source + align_up(len, CTK_PAGE);
+		if (!tx_check(tx, space_back(tx->fs, source, tx->staged_end, 0)))
+			return;
+	}
 	space_write(tx->fs, source, buf, len);
 	tx_add(tx, CTU_RECORD_COPY, addr, len);
 	tx_add(tx, CTU_RECORD_SOURCE, source, 0);

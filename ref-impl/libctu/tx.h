@@ -53,7 +53,7 @@ void tx_set(struct tx *tx, uint64_t addr, uint64_t value);
 /* Turns [addr, end) into a hole. Nothing in it may be set afterwards. */
 void tx_release(struct tx *tx, uint64_t addr, uint64_t end);
 
-/* Overwrites up to CTU_SLOT_DATA bytes, which are backed. Once a transaction. */
+/* Overwrites bytes that are backed; over CTU_SLOT_DATA, by way of staging. Once a transaction. */
 void tx_write(struct tx *tx, uint64_t addr, const void *buf, uint64_t len);
 
 /* A pswap that takes effect together with the rest. Once a transaction. */

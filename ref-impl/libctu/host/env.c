@@ -1,13 +1,18 @@
 // SPDX-License-Identifier: MIT
 /* The environment of an ordinary process. */
 #include <errno.h>
+#include <limits.h>
+#include <linux/futex.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/random.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "ctu_env.h"
 
 #define ALIGNMENT 64U
+#define LONGEST_WAIT_NS 20000000
 
 _Static_assert(sizeof(pthread_mutex_t) <= sizeof(struct ctu_lock), "a mutex fits");
 
@@ -92,6 +97,20 @@ static void host_unlock(void *context, struct ctu_lock *lock)
 	pthread_mutex_unlock((pthread_mutex_t *)lock);
 }
 
+static int host_wait(void *context, uint32_t *word, uint32_t value)
+{
+	const struct timespec limit = {.tv_nsec = LONGEST_WAIT_NS};
+
+	(void)context;
+	return syscall(SYS_futex, word, FUTEX_WAIT, value, &limit) && errno == EINTR ? -EINTR : 0;
+}
+
+static void host_wake_all(void *context, uint32_t *word)
+{
+	(void)context;
+	syscall(SYS_futex, word, FUTEX_WAKE, INT_MAX);
+}
+
 const struct ctu_env *ctu_env_host(void)
 {
 	static const struct ctu_env env = {
@@ -103,6 +122,8 @@ const struct ctu_env *ctu_env_host(void)
 		.lock = host_lock,
 		.trylock = host_trylock,
 		.unlock = host_unlock,
+		.wait = host_wait,
+		.wake_all = host_wake_all,
 	};
 
 	return &env;

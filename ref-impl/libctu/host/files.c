@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: MIT
 /* mkfs, fsck and mount, on an image that is a file or a block device. */
-#include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "../key.h"
 #include "image.h"
 
 /* ---- mkfs ---- */
@@ -142,23 +142,38 @@ static int hook_sync(void *file)
 	return image_sync(file);
 }
 
+static bool hook_is_alive(void *file, uint32_t holder)
+{
+	return segment_is_alive(file, holder);
+}
+
 static bool hook_leave(void *file)
 {
-	return segment_enter_gate(file, true) == 0 && !segment_has_others(file);
+	bool at_gate = segment_enter_gate(file, true) == 0;
+
+	segment_withdraw(file);
+	return at_gate && !segment_has_others(file);
 }
 
-static void hook_close(void *file)
+static void hook_close(struct ctu_fs *fs)
 {
-	image_close(file);
-	free(file);
+	process_leave(fs);
+	image_close(fs->file);
+	fs_free(fs, fs->file);
 }
 
-static const struct image_hooks file_hooks = {hook_sync, hook_leave, hook_close};
+static const struct image_hooks file_hooks = {
+	.sync = hook_sync,
+	.is_alive = hook_is_alive,
+	.unmap_all = mappings_unmap_all,
+	.leave = hook_leave,
+	.close = hook_close,
+};
 
 static int mount_as_this_process(struct ctu_fs *fs)
 {
 	int count = getgroups(0, NULL);
-	gid_t *groups = calloc(count > 0 ? count : 1, sizeof(*groups));
+	gid_t *groups = fs_alloc(fs, max64(count > 0 ? count : 0, 1) * sizeof(*groups));
 	struct ctu_identity self = {.uid = geteuid(), .gid = getegid(), .groups = groups};
 	int err;
 
@@ -167,7 +182,7 @@ static int mount_as_this_process(struct ctu_fs *fs)
 	count = count > 0 ? getgroups(count, groups) : 0;
 	self.group_count = count > 0 ? count : 0;
 	err = ctu_set_identity(fs, &self);
-	free(groups);
+	fs_free(fs, groups);
 	return err;
 }
 
@@ -183,13 +198,17 @@ static int mount_try_copy(const struct image *image, const char *path, struct ct
 	return err ? err : fsck_copy(image, NULL, NULL, &census, error);
 }
 
-static int mount_share(struct ctu_fs *fs, bool first, struct ctu_error *error)
+static int mount_share(struct ctu_fs *fs, bool first, const struct ctu_token *token,
+		       struct ctu_error *error)
 {
 	struct image *image = fs->file;
 	void *shared = NULL;
 	int err = first ? image_allocate(image, fs->pages * CTK_PAGE, error) : 0;
 
-	if (!err)
+	if (token)
+		err = segment_join_id(image, token_segment_id(token), fs->shared_size, &shared,
+				      error);
+	else if (!err)
 		err = (first ? segment_create : segment_join)(image, fs->shared_size, &shared,
 							      error);
 	if (err)
@@ -206,7 +225,7 @@ static int mount_image(struct image *image, const char *path,
 		       const struct ctu_mount_options *options, struct ctu_fs **out,
 		       struct ctu_error *error)
 {
-	bool first = !segment_has_others(image);
+	bool first = !options->token && !segment_has_others(image);
 	int err = first ? mount_try_copy(image, path, error) : 0;
 	struct ctu_fs *fs;
 
@@ -218,27 +237,34 @@ static int mount_image(struct image *image, const char *path,
 	if (!err)
 		err = mount_prepare(image->memory, image->size, options, &fs, error);
 	if (err) {
-		hook_close(image);
+		image_close(image);
+		options->env->free(options->env->context, image);
 		return err;
 	}
 
-	fs->hooks = &file_hooks;
-	fs->file = image;
+	mount_set_hooks(fs, &file_hooks, image);
+	image->heritable = options->flags & CTU_MOUNT_HERITABLE;
 	fs->dax = image->dax;
 	if (image_is_device(image))
 		kmod_take_over(fs);
 	if (!options->identity && mount_as_this_process(fs))
 		err = mount_refuse(error, -ENOMEM, "");
 	else
-		err = mount_share(fs, first, error);
+		err = mount_share(fs, first, options->token, error);
+	if (!err)
+		err = process_enrol(fs, options, error);
 	if (err) {
 		ctu_abandon(fs);
 		return err;
 	}
 
 	segment_leave_gate(image);
-	if ((options->flags & CTU_MOUNT_PREFAULT) && !image_is_device(image))
+	if ((options->flags & CTU_MOUNT_PREFAULT) && !image_is_device(image)) {
+		uint32_t key = key_open(fs);
+
 		image_prefault(image);
+		key_close(key);
+	}
 	*out = fs;
 	return 0;
 }
@@ -251,13 +277,13 @@ int ctu_mount(const char *path, const struct ctu_mount_options *given, struct ct
 
 	options.env = options.env ? options.env : ctu_env_host();
 	do {
-		struct image *image = malloc(sizeof(*image));
+		struct image *image = options.env->alloc(options.env->context, sizeof(*image));
 
 		if (!image)
 			return mount_refuse(error, -ENOMEM, "");
-		err = image_open(image, path, O_RDWR, error);
+		err = image_open_to_mount(image, path, options.token, error);
 		if (err) {
-			free(image);
+			options.env->free(options.env->context, image);
 			return err;
 		}
 		err = mount_image(image, path, &options, out, error);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+#include <stdio.h>
 #include <sys/mman.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
@@ -33,7 +34,7 @@ int image_open(struct image *image, const char *path, int flags, struct ctu_erro
 	int fd = open(path, flags | O_CLOEXEC | O_NONBLOCK | O_NOCTTY, 0666);
 	int err = 0;
 
-	*image = (struct image){.fd = fd, .module_fd = -1};
+	*image = (struct image){.fd = fd, .life_fd = fd, .module_fd = -1};
 	if (fd < 0 && errno == EBUSY)
 		return mount_fail(error, -EBUSY, "the device is mounted or in use");
 	if (fd < 0)
@@ -49,6 +50,42 @@ int image_open(struct image *image, const char *path, int flags, struct ctu_erro
 	if (err)
 		close(fd);
 	return err;
+}
+
+static bool image_is_behind(const struct image *image, int fd)
+{
+	struct stat status;
+
+	return fstat(fd, &status) == 0 && status.st_dev == image->status.st_dev &&
+	       status.st_ino == image->status.st_ino;
+}
+
+int image_open_to_mount(struct image *image, const char *path, const struct ctu_token *token,
+			struct ctu_error *error)
+{
+	int err = token ? 0 : image_open(image, path, O_RDWR, error);
+
+	if (err)
+		return err;
+	if (token)
+		*image = (struct image){.life_fd = token->fd, .module_fd = -1};
+
+	image->fd = open(path, O_RDWR | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+	if (image->fd < 0 || image_measure(image))
+		err = image_fail(error, "cannot open the image");
+	else if (!image_is_behind(image, image->life_fd))
+		err = mount_fail(error, -ESTALE, "the image has been replaced by another file");
+	if (err)
+		image_close(image);
+	return err;
+}
+
+int image_reopen(const struct image *image, int flags)
+{
+	char path[sizeof("/proc/thread-self/fd/") + 10];
+
+	(void)snprintf(path, sizeof(path), "/proc/thread-self/fd/%d", image->fd);
+	return open(path, flags | O_CLOEXEC);
 }
 
 /* In steps, as ext4 cuts one long request into extents that are not aligned for huge pages. */
@@ -179,5 +216,8 @@ void image_close(struct image *image)
 	image_unmap(image);
 	kmod_close(image);
 	segment_close(image);
-	close(image->fd);
+	if (image->life_fd != image->fd)
+		close(image->life_fd);
+	if (image->fd >= 0)
+		close(image->fd);
 }

@@ -8,6 +8,13 @@
 
 struct image {
 	int fd;
+	/*
+	 * Holds the locks on the image. A mount's is an open file of its own, as a mapping or a
+	 * child of fork() would keep the other open, and so the locks, after the process has died.
+	 */
+	int life_fd;
+	int lowest_fd;
+	bool at_gate;
 	struct stat status;
 	uint64_t size;
 	void *memory; /* NULL unless mapped */
@@ -17,6 +24,15 @@ struct image {
 	uint64_t window_size;
 	struct ctk_ioc_why why;
 	void *segment; /* NULL unless attached */
+	int segment_id;
+	uint32_t holder; /* the one that life_fd stands for, or 0 */
+
+	/* Of a mount. */
+	bool heritable;
+	int key; /* the protection key, or 0 */
+	struct ctu_lock mappings_lock;
+	uint32_t mappings;  /* the first of its items */
+	struct image *next; /* among those that a child of fork() lets go of */
 };
 
 static inline bool image_is_device(const struct image *image)
@@ -31,6 +47,11 @@ int image_fail(struct ctu_error *error, const char *what);
 
 /* Opens a file or device, and waits at its gate. After an error there is nothing to close. */
 int image_open(struct image *image, const char *path, int flags, struct ctu_error *error);
+/* The same for a mount, with both descriptors. A @token brings one, and goes past the gate. */
+int image_open_to_mount(struct image *image, const char *path, const struct ctu_token *token,
+			struct ctu_error *error);
+/* A new open file on the image, or -1. */
+int image_reopen(const struct image *image, int flags);
 /* Gives the file @size bytes of real blocks, so that no store to it can fail. */
 int image_allocate(struct image *image, uint64_t size, struct ctu_error *error);
 /* With MAP_SHARED, on DAX if it can be had; or with MAP_PRIVATE, as a copy to try things on. */
@@ -48,20 +69,47 @@ int kmod_wait_for_device(const char *path, struct ctu_error *error);
 int kmod_map(struct image *image, struct ctu_error *error);
 /* Has a mount that was prepared on such an image use the module. */
 void kmod_take_over(struct ctu_fs *fs);
+/* The offset at which the module maps the pages at @addr, and goes with them when they move. */
+off_t kmod_following_offset(const struct image *image, uint64_t addr);
 void kmod_close(struct image *image);
 
 /* segment.c */
 
 /* Mounts, unmounts, mkfs and fsck pass through the gate one at a time; fsck's may overlap. */
-int segment_enter_gate(const struct image *image, bool exclusive);
-void segment_leave_gate(const struct image *image);
-/* At the gate: whether the image is mounted, other than through @image. */
+int segment_enter_gate(struct image *image, bool exclusive);
+void segment_leave_gate(struct image *image);
+/* At the gate: whether any holder is alive. */
 bool segment_has_others(const struct image *image);
-/* At the gate: attaches the segment of those mounts. -ESRCH if there are none. */
+/* At the gate: attaches the segment of those holders. -ESRCH if there are none. */
 int segment_join(struct image *image, size_t size, void **shared, struct ctu_error *error);
-/* At the gate: makes and attaches a zeroed segment. Others see it once the gate is left. */
+/* Attaches the segment @id, which a token names. */
+int segment_join_id(struct image *image, int id, size_t size, void **shared,
+		    struct ctu_error *error);
+/* At the gate: makes and attaches a zeroed segment. Others see it once it has a holder. */
 int segment_create(struct image *image, size_t size, void **shared, struct ctu_error *error);
-/* Detaches, and leaves the gate. */
+/* Has @holder count as alive for as long as the open file behind @fd is open. */
+int segment_announce(const struct image *image, int fd, uint32_t holder);
+bool segment_is_alive(const struct image *image, uint32_t holder);
+/* Ends the life of this mount's holder. */
+void segment_withdraw(struct image *image);
+/* Withdraws, detaches, and leaves the gate. */
 void segment_close(struct image *image);
+
+/* mapping.c */
+
+/* Gives @holder a hold for each of this mount's mappings. */
+int mappings_bequeath(struct ctu_fs *fs, uint32_t holder);
+/* Starts the list of mappings with those that the mount's holder has. */
+void mappings_adopt(struct ctu_fs *fs);
+void mappings_unmap_all(struct ctu_fs *fs);
+
+/* process.c */
+
+/* Gives a started mount its holder, a new one or the @token's, and its place in the process. */
+int process_enrol(struct ctu_fs *fs, const struct ctu_mount_options *options,
+		  struct ctu_error *error);
+/* Undoes that, as far as it got. */
+void process_leave(struct ctu_fs *fs);
+int token_segment_id(const struct ctu_token *token);
 
 #endif

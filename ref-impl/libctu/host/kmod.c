@@ -175,6 +175,11 @@ int kmod_map(struct image *image, struct ctu_error *error)
 	return image->memory ? 0 : image_fail(error, "cannot map the device");
 }
 
+off_t kmod_following_offset(const struct image *image, uint64_t addr)
+{
+	return (off_t)(2 * image->window_size + addr);
+}
+
 void kmod_close(struct image *image)
 {
 	if (image->window)

@@ -2,14 +2,19 @@
 /*
  * The segment that the mounts of an image share, with no server and no file of its own.
  *
- * It is a System V segment that is marked for removal at birth, so it dies with its last user and
- * can never be stale. Each mount holds a read lock on the byte of the image whose number gives the
- * segment's id. The kernel drops that lock with the process, so a lock means a live mount, and the
- * process that finds none is the first and must recover the image.
+ * Each holder has a read lock on the byte of the image whose number gives the segment's id and its
+ * own. The kernel drops that lock with the process, so a lock means a live holder, and the process
+ * that finds none is the first: it recovers the image, and makes a new segment.
+ *
+ * That is a System V segment which is marked for removal at birth, and so dies with its last user.
+ * But no process has it attached during exec. So that of a heritable mount is removed by the last
+ * to leave, or if that one is killed, by the next first mount, which finds it by its key.
  */
 #include <sys/shm.h>
 #include <unistd.h>
 
+#include "../holder.h"
+#include "ctk/hash.h"
 #include "image.h"
 
 #define GATE_BYTE 0
@@ -20,44 +25,80 @@
 #define JOIN_PAUSE_US 1000
 
 /* Change this with any change to what the segment holds. */
-#define SEGMENT_MAGIC 0x3130676573557463ULL /* "ctUseg01" */
+#define SEGMENT_MAGIC 0x3230676573557463ULL /* "ctUseg02" */
 
 struct segment_header {
 	uint64_t magic;
 	uint64_t device, inode;
 	uint64_t size;
-	uint64_t padding[4];
+	uint64_t outlives; /* it is not marked for removal */
+	uint64_t padding[3];
 };
 
-static int segment_lock(const struct image *image, int command, short type, off_t byte, off_t len)
+static int segment_lock(int fd, int command, short type, off_t byte)
 {
-	struct flock lock = {.l_type = type, .l_whence = SEEK_SET, .l_start = byte, .l_len = len};
+	struct flock lock = {.l_type = type, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1};
 	int result;
 
 	do
-		result = fcntl(image->fd, command, &lock);
+		result = fcntl(fd, command, &lock);
 	while (result && errno == EINTR);
 	return result;
 }
 
-int segment_enter_gate(const struct image *image, bool exclusive)
+int segment_enter_gate(struct image *image, bool exclusive)
 {
-	return segment_lock(image, F_OFD_SETLKW, exclusive ? F_WRLCK : F_RDLCK, GATE_BYTE, 1);
+	int result = segment_lock(image->life_fd, F_OFD_SETLKW, exclusive ? F_WRLCK : F_RDLCK,
+				  GATE_BYTE);
+
+	image->at_gate = !result;
+	return result;
 }
 
-void segment_leave_gate(const struct image *image)
+void segment_leave_gate(struct image *image)
 {
-	segment_lock(image, F_OFD_SETLK, F_UNLCK, GATE_BYTE, 1);
+	if (image->at_gate)
+		segment_lock(image->life_fd, F_OFD_SETLK, F_UNLCK, GATE_BYTE);
+	image->at_gate = false;
 }
 
-/* The id that another mount holds, or -1. */
+static off_t segment_byte(const struct image *image, uint32_t holder)
+{
+	return FIRST_ID_BYTE + (off_t)image->segment_id * HOLDER_LIMIT + holder;
+}
+
+int segment_announce(const struct image *image, int fd, uint32_t holder)
+{
+	return segment_lock(fd, F_OFD_SETLK, F_RDLCK, segment_byte(image, holder)) ? -errno : 0;
+}
+
+bool segment_is_alive(const struct image *image, uint32_t holder)
+{
+	struct flock lock = {.l_type = F_WRLCK,
+			     .l_whence = SEEK_SET,
+			     .l_start = segment_byte(image, holder),
+			     .l_len = 1};
+
+	return fcntl(image->fd, F_OFD_GETLK, &lock) || lock.l_type != F_UNLCK;
+}
+
+/* Closing would not do: a child of fork() may hold the same open file. */
+void segment_withdraw(struct image *image)
+{
+	if (image->holder)
+		segment_lock(image->life_fd, F_OFD_SETLK, F_UNLCK,
+			     segment_byte(image, image->holder));
+	image->holder = 0;
+}
+
+/* The id that some holder has, or -1. */
 static int segment_find(const struct image *image)
 {
 	struct flock lock = {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = FIRST_ID_BYTE};
 
 	if (fcntl(image->fd, F_OFD_GETLK, &lock) || lock.l_type == F_UNLCK)
 		return -1;
-	return (int)((lock.l_start - FIRST_ID_BYTE) & INT32_MAX);
+	return (int)((lock.l_start - FIRST_ID_BYTE) / HOLDER_LIMIT & INT32_MAX);
 }
 
 bool segment_has_others(const struct image *image)
@@ -67,8 +108,10 @@ bool segment_has_others(const struct image *image)
 
 static struct segment_header segment_header_for(const struct image *image, size_t size)
 {
-	return (struct segment_header){
-		SEGMENT_MAGIC, image->status.st_dev, image->status.st_ino, size, {0}};
+	return (struct segment_header){.magic = SEGMENT_MAGIC,
+				       .device = image->status.st_dev,
+				       .inode = image->status.st_ino,
+				       .size = size};
 }
 
 static struct segment_header *segment_attach(int id)
@@ -78,31 +121,44 @@ static struct segment_header *segment_attach(int id)
 	return (intptr_t)memory == -1 ? NULL : memory;
 }
 
-static int segment_announce(struct image *image, int id, struct segment_header *header,
-			    void **shared, struct ctu_error *error)
+/* Attaches @id if its header starts with the first @len bytes of @wanted. */
+static struct segment_header *segment_attach_if(int id, const struct segment_header *wanted,
+						size_t len)
 {
+	struct segment_header *header = segment_attach(id);
+
+	if (!header || memcmp(header, wanted, len) == 0)
+		return header;
+	shmdt(header);
+	return NULL;
+}
+
+int segment_join_id(struct image *image, int id, size_t size, void **shared,
+		    struct ctu_error *error)
+{
+	const struct segment_header wanted = segment_header_for(image, size);
+	struct segment_header *header =
+		segment_attach_if(id, &wanted, offsetof(struct segment_header, outlives));
+
+	if (!header)
+		return mount_fail(
+			error, -ESTALE,
+			"the shared memory of the inherited mount is gone, or closed to us");
 	image->segment = header;
+	image->segment_id = id;
 	*shared = header + 1;
-	if (segment_lock(image, F_OFD_SETLK, F_RDLCK, FIRST_ID_BYTE + (off_t)id, 1))
-		return image_fail(error, "cannot lock the image");
 	return 0;
 }
 
 int segment_join(struct image *image, size_t size, void **shared, struct ctu_error *error)
 {
-	const struct segment_header wanted = segment_header_for(image, size);
-
 	for (int attempt = 0; attempt < JOIN_ATTEMPTS; attempt++) {
 		int id = segment_find(image);
-		struct segment_header *header;
 
 		if (id < 0)
 			return -ESRCH;
-		header = segment_attach(id);
-		if (header && memcmp(header, &wanted, sizeof(wanted)) == 0)
-			return segment_announce(image, id, header, shared, error);
-		if (header)
-			shmdt(header);
+		if (!segment_join_id(image, id, size, shared, NULL))
+			return 0;
 		usleep(JOIN_PAUSE_US);
 	}
 	return mount_fail(error, -EBUSY,
@@ -110,13 +166,33 @@ int segment_join(struct image *image, size_t size, void **shared, struct ctu_err
 			  "container, or with another version of ctFS");
 }
 
+/* Removes the segment that killed processes left for this image, and returns its key. */
+static key_t segment_clear_key(const struct segment_header *wanted)
+{
+	const size_t len = offsetof(struct segment_header, size);
+	key_t key = (key_t)(ctk_hash(wanted, len, 0) | 1); /* 0 is IPC_PRIVATE. */
+	int id = shmget(key, 0, 0);
+	struct segment_header *header = id < 0 ? NULL : segment_attach_if(id, wanted, len);
+
+	if (header) {
+		shmctl(id, IPC_RMID, NULL);
+		shmdt(header);
+	}
+	return key;
+}
+
 int segment_create(struct image *image, size_t size, void **shared, struct ctu_error *error)
 {
-	int id = shmget(IPC_PRIVATE, sizeof(struct segment_header) + size, SHM_NORESERVE | 0600);
+	const struct segment_header wanted = segment_header_for(image, size);
+	const int flags = IPC_CREAT | IPC_EXCL | SHM_NORESERVE | 0600;
+	key_t key = segment_clear_key(&wanted);
+	int id = image->heritable ? shmget(key, sizeof(wanted) + size, flags) : -1;
 	struct shmid_ds access = {0};
 	struct segment_header *header;
 	int err;
 
+	if (id < 0)
+		id = shmget(IPC_PRIVATE, sizeof(wanted) + size, flags);
 	if (id < 0)
 		return image_fail(error, "cannot make a shared memory segment");
 
@@ -128,19 +204,28 @@ int segment_create(struct image *image, size_t size, void **shared, struct ctu_e
 
 	header = segment_attach(id);
 	err = header ? 0 : image_fail(error, "cannot attach the shared memory segment");
-	shmctl(id, IPC_RMID, NULL); /* Linux lets others attach it all the same. */
+	if (!header || !image->heritable)
+		shmctl(id, IPC_RMID, NULL); /* Linux lets others attach it all the same. */
 	if (!header)
 		return err;
 
-	*header = segment_header_for(image, size);
-	return segment_announce(image, id, header, shared, error);
+	*header = wanted;
+	header->outlives = image->heritable;
+	image->segment = header;
+	image->segment_id = id;
+	*shared = header + 1;
+	return 0;
 }
 
 void segment_close(struct image *image)
 {
-	/* Closing would not do: a child of fork() may hold the same open file. */
-	segment_lock(image, F_OFD_SETLK, F_UNLCK, 0, 0);
-	if (image->segment)
-		shmdt(image->segment);
+	const struct segment_header *header = image->segment;
+
+	segment_withdraw(image);
+	if (header && header->outlives && !segment_has_others(image))
+		shmctl(image->segment_id, IPC_RMID, NULL);
+	if (header)
+		shmdt(header);
 	image->segment = NULL;
+	segment_leave_gate(image);
 }

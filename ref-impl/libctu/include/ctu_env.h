@@ -16,7 +16,7 @@ extern "C" {
 
 /* Room for whatever the environment uses as a lock. It may lie in memory that processes share. */
 struct ctu_lock {
-	uint64_t opaque[6];
+	uint64_t opaque[5];
 };
 
 struct ctu_env {
@@ -39,9 +39,16 @@ struct ctu_env {
 	/* The same, or -EBUSY. */
 	int (*trylock)(void *context, struct ctu_lock *lock);
 	void (*unlock)(void *context, struct ctu_lock *lock);
+
+	/*
+	 * A futex, for calls that wait for a lock on a file; without one they give -ENOLCK. A wait
+	 * returns 0 or -EINTR. It must end by itself before long, as a death wakes nobody.
+	 */
+	int (*wait)(void *context, uint32_t *word, uint32_t value);
+	void (*wake_all)(void *context, uint32_t *word);
 };
 
-/* The default: the coarse real-time clock, getrandom, malloc, and robust pthread mutexes. */
+/* The default: the coarse real-time clock, getrandom, malloc, robust mutexes and futexes. */
 const struct ctu_env *ctu_env_host(void);
 
 /*

@@ -1,0 +1,145 @@
+// SPDX-License-Identifier: MIT
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "../file.h"
+#include "plan.h"
+
+#define PAST_ANY_IMAGE ((off_t)1 << 50)
+
+/* Gives the plan's range its pages, and says how far they go. */
+static int plan_pin(struct call *call, const struct node *node, const struct plan *plan,
+		    uint64_t *pinned)
+{
+	struct ctu_fs *fs = call->fs;
+	uint64_t within = align_up(node->inode->size, CTK_PAGE);
+	uint64_t ahead = min64(min64(plan->end, within + CTU_MAP_AHEAD), fs_max_file_size(fs));
+
+	/* Pages for growth are a convenience, and must not take the last of the space. */
+	if (plan->shared && ahead > max64(within, plan->start) &&
+	    (ahead <= hold_pinned(fs, node->ino) ||
+	     (ahead - within) / CTK_PAGE < fs->backend->free_pages(fs) / 2) &&
+	    !file_expose(call, node, plan->start, ahead)) {
+		*pinned = ahead;
+		return 0;
+	}
+	*pinned = plan->start < within ? min64(plan->end, within) : 0;
+	return *pinned ? file_expose(call, node, plan->start, *pinned) : 0;
+}
+
+static int plan_map_part(const struct plan *plan, uint64_t from, uint64_t len, int flags, int fd,
+			 off_t offset)
+{
+	void *at = plan->address + (from - plan->start);
+
+	return mmap(at, len, plan->prot, flags | MAP_FIXED, fd, offset) == MAP_FAILED ? -errno : 0;
+}
+
+/* The embedded back end: a part of the image file for each physical run. */
+static int plan_map_runs(const struct ctu_fs *fs, const struct node *node, const struct plan *plan,
+			 uint64_t pinned, bool writable)
+{
+	const struct image *image = fs->file;
+	int sharing = image->dax ? MAP_SHARED_VALIDATE | MAP_SYNC : MAP_SHARED;
+	/* With this the kernel refuses an mprotect that the open file does not allow. */
+	int read_only = plan->shared && !writable ? image_reopen(image, O_RDONLY) : -1;
+	int err = 0;
+
+	for (uint64_t at = plan->start, run; at < pinned && !err; at += run) {
+		const uint8_t *memory;
+
+		run = pinned - at;
+		memory = fs->backend->resolve(fs, node_address(node) + at, &run);
+		err = !memory ? -EUCLEAN
+			      : plan_map_part(plan, at, run, plan->shared ? sharing : MAP_PRIVATE,
+					      read_only < 0 ? image->fd : read_only,
+					      memory - fs->ctk.image);
+	}
+	if (read_only >= 0)
+		close(read_only);
+	return err;
+}
+
+/* POSIX lets a private mapping miss later writes, so a copy will do where nothing else does. */
+static int plan_copy(const struct ctu_fs *fs, const struct node *node, const struct plan *plan)
+{
+	uint64_t end = min64(plan->end, node->inode->size);
+	uint64_t len = end > plan->start ? end - plan->start : 0;
+
+	if (!len)
+		return 0;
+	if (mmap(plan->address, len, PROT_READ | PROT_WRITE,
+		 MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == MAP_FAILED)
+		return -errno;
+	space_read(fs, node_address(node) + plan->start, plan->address, len);
+	return mprotect(plan->address, len, plan->prot) ? -errno : 0;
+}
+
+static int plan_map(struct call *call, const struct node *node, uint32_t other, struct plan *plan)
+{
+	struct ctu_fs *fs = call->fs;
+	const struct image *image = fs->file;
+	int access = item_at(fs, item_at(fs, other)->file)->open.flags & O_ACCMODE;
+	uint32_t hold = item_take(fs, fs->holder);
+	uint64_t pinned = 0;
+	struct item *item;
+	int err;
+
+	if (!hold)
+		return -ENOMEM;
+	err = plan_pin(call, node, plan, &pinned);
+	if (!err && pinned && fs->window)
+		err = plan_map_part(plan, plan->start, pinned - plan->start, MAP_SHARED,
+				    image->module_fd,
+				    kmod_following_offset(image, node_address(node) + plan->start));
+	else if (!err && pinned)
+		err = plan_map_runs(fs, node, plan, pinned, access == O_RDWR);
+	if (!err && plan->shared && (plan->prot & PROT_WRITE))
+		err = file_stamp(call, node);
+	if (err) {
+		item_free(fs, hold);
+		return err;
+	}
+
+	item = item_at(fs, hold);
+	item->mapping.address = (uintptr_t)plan->address;
+	item->mapping.start = plan->start;
+	item->mapping.end = plan->end;
+	item->mapping.pinned = pinned;
+	item->mapping.prot = plan->prot;
+	item->mapping.shared = plan->shared;
+	hold_share(fs, hold, ITEM_MAPPING, other);
+	plan->hold = hold;
+	/* A child that does not inherit the mount would have the pages without the hold. */
+	if (!image->heritable)
+		madvise(plan->address, plan->end - plan->start, MADV_DONTFORK);
+	return 0;
+}
+
+int plan_reserve(const struct ctu_fs *fs, struct plan *plan)
+{
+	const struct image *image = fs->file;
+	void *area = mmap(plan->address, plan->end - plan->start, plan->prot & ~PROT_EXEC,
+			  MAP_PRIVATE | MAP_NORESERVE | plan->flags, image->fd, PAST_ANY_IMAGE);
+
+	if (area == MAP_FAILED)
+		return -errno;
+	plan->address = area;
+	return 0;
+}
+
+int plan_fill(struct call *call, const struct node *node, uint32_t other, struct plan *plan)
+{
+	struct ctu_fs *fs = call->fs;
+	/* The module's pages cannot be copied on write. */
+	int err = !plan->shared && fs->window ? -ENODEV : plan_map(call, node, other, plan);
+
+	if (!err)
+		return 0;
+	if (!plan->shared)
+		err = plan_copy(fs, node, plan);
+	if (err)
+		munmap(plan->address, plan->end - plan->start);
+	file_trim(call, node);
+	return err;
+}

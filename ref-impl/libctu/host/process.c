@@ -1,0 +1,307 @@
+// SPDX-License-Identifier: MIT
+/* A mount's place in its process: its descriptors, its protection key, and fork and exec. */
+#include <pthread.h>
+#include <sys/mman.h>
+#include <sys/shm.h>
+#include <unistd.h>
+
+#include "../descriptor.h"
+#include "../holder.h"
+#include "image.h"
+
+static_assert(HOLDER_LIMIT == 1U << 16, "a token's id: segment, generation and holder");
+
+/* ---- Descriptors ---- */
+
+int ctu_host_fds(const struct ctu_fs *fs, int fds[CTU_HOST_FDS])
+{
+	const struct image *image = fs->file;
+
+	if (!image)
+		return 0;
+	fds[0] = image->fd;
+	fds[1] = image->life_fd;
+	fds[2] = image->module_fd;
+	return image->module_fd < 0 ? 2 : 3;
+}
+
+static int process_move_fd(const struct image *image, int *fd)
+{
+	int moved = fcntl(*fd, F_DUPFD_CLOEXEC, image->lowest_fd);
+
+	if (moved < 0)
+		return -errno;
+	close(*fd);
+	*fd = moved;
+	return 0;
+}
+
+int ctu_move_host_fd(struct ctu_fs *fs, int fd)
+{
+	struct image *image = fs->file;
+
+	if (image && fd == image->fd)
+		return process_move_fd(image, &image->fd);
+	if (image && fd == image->life_fd)
+		return process_move_fd(image, &image->life_fd);
+	if (image && fd >= 0 && fd == image->module_fd)
+		return process_move_fd(image, &image->module_fd);
+	return -EBADF;
+}
+
+/* Where the limit on descriptors is too low for that, it stays: a mount is worth more. */
+static void process_raise_fd(const struct image *image, int *fd)
+{
+	if (*fd >= 0 && *fd < image->lowest_fd)
+		process_move_fd(image, fd);
+}
+
+/* ---- The protection key ---- */
+
+static void process_guard(struct ctu_fs *fs)
+{
+	struct image *image = fs->file;
+	int key = pkey_alloc(0, PKEY_DISABLE_ACCESS);
+
+	if (key < 0)
+		return;
+	/* Under the module, the image as it lies is read-only already. */
+	if (image->window
+		    ? pkey_mprotect(image->window, image->window_size, PROT_READ | PROT_WRITE, key)
+		    : pkey_mprotect(image->memory, image->size, PROT_READ | PROT_WRITE, key)) {
+		pkey_free(key);
+		return;
+	}
+	image->key = key;
+	fs->key_bits = (uint32_t)(PKEY_DISABLE_ACCESS | PKEY_DISABLE_WRITE) << 2 * key;
+}
+
+int ctu_has_key(const struct ctu_fs *fs)
+{
+	return fs->key_bits != 0;
+}
+
+/* ---- Children that do not inherit ---- */
+
+static pthread_mutex_t unheritable_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct image *unheritable;
+
+static void unheritable_hold(void)
+{
+	pthread_mutex_lock(&unheritable_lock);
+}
+
+static void unheritable_release(void)
+{
+	pthread_mutex_unlock(&unheritable_lock);
+}
+
+/* A child must not keep a dead parent's files open, or the device attached. It unlocks nothing. */
+static void unheritable_drop(void)
+{
+	for (struct image *image = unheritable; image; image = image->next) {
+		shmdt(image->segment);
+		image->segment = NULL;
+		image->holder = 0;
+		image->at_gate = false;
+		image_close(image);
+	}
+	unheritable = NULL;
+	unheritable_release();
+}
+
+static void unheritable_watch(void)
+{
+	pthread_atfork(unheritable_hold, unheritable_release, unheritable_drop);
+}
+
+static void unheritable_add(struct image *image)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, unheritable_watch);
+	unheritable_hold();
+	image->next = unheritable;
+	unheritable = image;
+	unheritable_release();
+}
+
+static void unheritable_remove(const struct image *image)
+{
+	struct image **link = &unheritable;
+
+	unheritable_hold();
+	while (*link && *link != image)
+		link = &(*link)->next;
+	if (*link)
+		*link = image->next;
+	unheritable_release();
+}
+
+/* ---- Tokens ---- */
+
+static uint64_t token_id(const struct ctu_fs *fs, uint32_t holder)
+{
+	const struct image *image = fs->file;
+
+	return (uint64_t)image->segment_id << 32 | (uint64_t)fs->holders[holder].generation << 16 |
+	       holder;
+}
+
+int token_segment_id(const struct ctu_token *token)
+{
+	return (int)(token->id >> 32);
+}
+
+struct announcement {
+	const struct image *image;
+	int fd;
+};
+
+static int process_announce(void *context, uint32_t holder)
+{
+	const struct announcement *announcement = context;
+
+	return segment_announce(announcement->image, announcement->fd, holder);
+}
+
+/*
+ * A process that has given up its rights may be unable to open the image again. Then the new holder
+ * shares our open file, and neither is seen to die before the other has.
+ */
+static int token_open(const struct image *image, enum ctu_token_kind kind)
+{
+	int fd = kind == CTU_TOKEN_EXEC ? -1 : image_reopen(image, O_RDWR);
+
+	if (fd < 0 && kind != CTU_TOKEN_EXEC)
+		fd = image_reopen(image, O_RDONLY);
+	if (fd < 0)
+		fd = fcntl(image->life_fd, F_DUPFD_CLOEXEC, 0);
+	if (fd < 0)
+		return -errno;
+	process_raise_fd(image, &fd);
+	return fd;
+}
+
+/* Returns the token's holder. */
+static int token_fill(struct ctu_fs *fs, enum ctu_token_kind kind, int fd, const int *fds,
+		      size_t count)
+{
+	struct announcement announcement = {fs->file, fd};
+	int holder, err = 0;
+
+	if (kind == CTU_TOKEN_EXEC) {
+		err = holder_offer_own(fs, fds, count);
+		return err ? err : (int)fs->holder;
+	}
+
+	holder = holder_create(fs, HOLDER_OFFERED, process_announce, &announcement);
+	if (holder < 0)
+		return holder;
+	if (kind == CTU_TOKEN_FORK || count)
+		err = holder_bequeath(fs, holder, kind == CTU_TOKEN_FORK ? NULL : fds, count);
+	if (!err && kind == CTU_TOKEN_FORK)
+		err = mappings_bequeath(fs, holder);
+	return err ? err : holder;
+}
+
+int ctu_token(struct ctu_fs *fs, enum ctu_token_kind kind, const int *fds, size_t count,
+	      struct ctu_token *out)
+{
+	const struct image *image = fs->file;
+	int fd, holder;
+
+	if (!image || !image->heritable || kind > CTU_TOKEN_EXEC || (count && !fds))
+		return -EINVAL;
+	fd = token_open(image, kind);
+	if (fd < 0)
+		return fd;
+	holder = token_fill(fs, kind, fd, fds, count);
+	if (holder < 0) {
+		close(fd);
+		return holder;
+	}
+	*out = (struct ctu_token){.fd = fd, .id = token_id(fs, holder)};
+	return 0;
+}
+
+/* The token's descriptor is the mount's life_fd by now. */
+static int token_take_over(struct ctu_fs *fs, const struct ctu_token *token)
+{
+	struct image *image = fs->file;
+	int err = holder_take_over(fs, token->id % HOLDER_LIMIT, (uint16_t)(token->id >> 16));
+
+	if (err == -ESTALE)
+		return err;
+	image->holder = fs->holder;
+	item_store(&fs->holders[fs->holder].pid, getpid());
+	mappings_adopt(fs);
+	return err;
+}
+
+int ctu_forked(struct ctu_fs *fs, const struct ctu_token *token)
+{
+	struct image *image = fs->file;
+
+	if (!image || !image->heritable || token_segment_id(token) != image->segment_id)
+		return -EINVAL;
+	close(image->life_fd);
+	image->life_fd = token->fd;
+	image->holder = fs->holder = 0;
+	image->mappings = 0;
+	descriptor_forget_all(fs);
+	return token_take_over(fs, token);
+}
+
+/* ---- Coming and going ---- */
+
+static int process_become_holder(struct ctu_fs *fs)
+{
+	struct image *image = fs->file;
+	struct announcement announcement = {image, image->life_fd};
+	int holder = holder_create(fs, HOLDER_MOUNTED, process_announce, &announcement);
+
+	if (holder < 0)
+		return holder;
+	image->holder = fs->holder = holder;
+	item_store(&fs->holders[holder].pid, getpid());
+	mappings_adopt(fs);
+	return 0;
+}
+
+int process_enrol(struct ctu_fs *fs, const struct ctu_mount_options *options,
+		  struct ctu_error *error)
+{
+	struct image *image = fs->file;
+	int err = options->token ? token_take_over(fs, options->token) : process_become_holder(fs);
+
+	if (err == -ESTALE)
+		return mount_fail(error, err, "the token has been taken over already");
+	if (err) {
+		errno = -err;
+		return image_fail(error, "cannot join the image's other mounts");
+	}
+
+	if (options->token)
+		fcntl(image->life_fd, F_SETFD, FD_CLOEXEC);
+	image->lowest_fd = (int)min64(options->lowest_host_fd, INT32_MAX);
+	process_raise_fd(image, &image->fd);
+	process_raise_fd(image, &image->life_fd);
+	process_raise_fd(image, &image->module_fd);
+	if (options->flags & CTU_MOUNT_KEYS)
+		process_guard(fs);
+	if (!image->heritable)
+		unheritable_add(image);
+	return 0;
+}
+
+void process_leave(struct ctu_fs *fs)
+{
+	struct image *image = fs->file;
+
+	mappings_unmap_all(fs);
+	if (!image->heritable)
+		unheritable_remove(image);
+	if (image->key)
+		pkey_free(image->key);
+}

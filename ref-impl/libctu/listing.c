@@ -1,0 +1,160 @@
+// SPDX-License-Identifier: MIT
+/* The calls that read directories. */
+#include <dirent.h>
+
+#include "descriptor.h"
+#include "path.h"
+
+/* A directory's offset is 0 before ".", 1 before "..", and otherwise a key plus this. */
+#define FIRST_COOKIE 2U
+
+static int listing_next(const struct ctu_fs *fs, const struct descriptor *file,
+			struct ctu_dirent *out)
+{
+	const struct node *dir = &file->node;
+	const struct ctu_entry *entry;
+
+	if (!node_is_dir(dir))
+		return -ENOTDIR;
+	if (!dir->inode->nlink)
+		return 0;
+
+	if (file->shared->open.offset < FIRST_COOKIE) {
+		out->ino = file->shared->open.offset ? dir->inode->parent : dir->ino;
+		out->next = (off_t)file->shared->open.offset + 1;
+		out->type = DT_DIR;
+		memcpy(out->name, "..", out->next);
+		out->name[out->next] = '\0';
+		return 1;
+	}
+
+	entry = dir_next(fs, dir, file->shared->open.offset - FIRST_COOKIE);
+	if (!entry)
+		return 0;
+	out->ino = entry->ino;
+	out->next = (off_t)(FIRST_COOKIE + entry->key + 1);
+	out->type = entry->type;
+	memcpy(out->name, entry->name, entry->len);
+	out->name[entry->len] = '\0';
+	return 1;
+}
+
+int ctu_readdir(struct ctu_fs *fs, int fd, struct ctu_dirent *out)
+{
+	struct call call;
+	struct descriptor *file = descriptor_lock(&call, fs, fd);
+	int found;
+
+	if (!file)
+		return -EBADF;
+	found = listing_next(fs, file, out);
+	if (found > 0)
+		file->shared->open.offset = out->next;
+	call_unlock(&call);
+	return found;
+}
+
+/* Returns the size of the record, or 0 if there is no room for it. */
+static size_t listing_put(char *buf, size_t room, const struct ctu_dirent *entry)
+{
+	const size_t name_at = offsetof(struct dirent64, d_name);
+	size_t len = strlen(entry->name);
+	size_t size = align_up(name_at + len + 1, sizeof(uint64_t));
+	struct dirent64 head;
+
+	if (size > room)
+		return 0;
+	head.d_ino = entry->ino;
+	head.d_off = entry->next;
+	head.d_reclen = size;
+	head.d_type = entry->type;
+	memset(buf + size - sizeof(uint64_t), 0, sizeof(uint64_t));
+	memcpy(buf, &head, name_at);
+	memcpy(buf + name_at, entry->name, len);
+	return size;
+}
+
+ssize_t ctu_getdents(struct ctu_fs *fs, int fd, void *buf, size_t len)
+{
+	struct call call;
+	const struct descriptor *file = descriptor_lock(&call, fs, fd);
+	struct ctu_dirent entry;
+	size_t done = 0;
+	int found;
+
+	if (!file)
+		return -EBADF;
+	while ((found = listing_next(fs, file, &entry)) > 0) {
+		size_t size = buf ? listing_put((char *)buf + done, len - done, &entry) : 0;
+
+		if (!size) {
+			found = buf ? -EINVAL : -EFAULT;
+			break;
+		}
+		done += size;
+		file->shared->open.offset = entry.next;
+	}
+	if (!found && !file->node.inode->nlink)
+		found = -ENOENT;
+	call_unlock(&call);
+	return done ? (ssize_t)done : found;
+}
+
+/* Puts a slash and the name that @dir has for @child before buf[*start]. */
+static int listing_prepend_name(const struct ctu_fs *fs, const struct node *dir, uint64_t child,
+				char *buf, size_t *start)
+{
+	const struct ctu_entry *entry = dir_next(fs, dir, 0);
+
+	while (entry && entry->ino != child)
+		entry = dir_next(fs, dir, entry->key + 1);
+	/* It has moved since we left it, and its mover has said so by now. */
+	if (!entry)
+		return -ESTALE;
+	if (entry->len >= *start)
+		return -ERANGE;
+	*start -= entry->len;
+	memcpy(buf + *start, entry->name, entry->len);
+	buf[--*start] = '/';
+	return 0;
+}
+
+/* Goes up one directory at a time. Any rename or removal of one meanwhile moves the routes. */
+static ssize_t listing_path(struct call *call, int fd, char *buf, size_t len)
+{
+	const struct ctu_at itself = {.dir = fd, .path = ""};
+	size_t start = len - 1;
+	struct node dir;
+	int err = path_lock_node(call, &itself, PATH_MAY_BE_EMPTY, &dir);
+
+	if (!err && (!node_is_dir(&dir) || !dir.inode->nlink))
+		err = node_is_dir(&dir) ? -ENOENT : -ENOTDIR;
+	if (!err && len < sizeof("/"))
+		err = -ERANGE;
+	while (!err && dir.ino != CTU_ROOT_INO) {
+		const struct ref parent = path_ref(call->fs, dir.inode->parent, DT_DIR);
+		uint64_t child = dir.ino;
+
+		call_unlock(call);
+		err = path_lock_ref(call, &parent, &dir);
+		if (!err)
+			err = listing_prepend_name(call->fs, &dir, child, buf, &start);
+	}
+	if (err)
+		return err;
+
+	if (start == len - 1)
+		buf[--start] = '/';
+	buf[len - 1] = '\0';
+	memmove(buf, buf + start, len - start);
+	return (ssize_t)(len - 1 - start);
+}
+
+ssize_t ctu_directory_path(struct ctu_fs *fs, int fd, char *buf, size_t len)
+{
+	struct call call;
+	ssize_t done;
+
+	PATH_RETRY(&call, fs, done, listing_path(&call, fd, buf, len));
+	return done;
+}
