@@ -20,10 +20,12 @@ SANITIZE_plain :=
 SANITIZE_sanitized := address,undefined
 
 .NOTPARALLEL:
-.PHONY: demo test test-full lint format clean packages
+.PHONY: demo setup test test-full lint format clean packages
 
 demo: $(VENV)/.installed
 	$(HARNESS) crash --workload append
+
+setup: packages $(VENV)/.installed-test
 
 test test-full lint: export CTFS_HARNESS_CACHE ?= $(CURDIR)/build/cache
 

@@ -121,6 +121,7 @@ class BenchResult:
     lab: Lab
     rows: tuple[Row, ...]
     kind: Literal["bench"] = "bench"
+    seconds: Figure = 0.0
     stopped: str | None = None
     workloads: tuple[Workload, ...] = ()
     targets: tuple[Target, ...] = ()

@@ -26,7 +26,14 @@ def _sentence(text: str) -> str:
 
 def _segment(name: str) -> str:
     """A name as one part of a link's path."""
-    return quote(name, safe="", errors="replace")
+    try:
+        return quote(name, safe="", errors="surrogateescape")
+    except UnicodeError:  # No file has such a name.
+        return quote(printable(name), safe="")
+
+
+def _path(path: str) -> str:
+    return "/".join(map(_segment, path.split("/")))
 
 
 @functools.cache
@@ -41,6 +48,6 @@ def _environment() -> jinja2.Environment:
         keep_trailing_newline=True,
     )
     environment.filters.update(number="{:,}".format, size=format_size, counted=count)
-    environment.filters.update(sentence=_sentence, segment=_segment)
+    environment.filters.update(sentence=_sentence, segment=_segment, path=_path)
     environment.filters.update(time=format_time, ratio=format_ratio, duration=format_duration)
     return environment

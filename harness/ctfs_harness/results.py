@@ -1,9 +1,11 @@
 """The results folder: atomic writes that replace only what the harness itself wrote."""
 
 import json
+import math
 import os
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -14,6 +16,7 @@ from ctfs_harness.machine import SCHEMA, Origin
 
 RESULT = "result.json"
 REPORT = "report.html"
+INDEX = "index.html"
 JUNIT = "junit.xml"
 SOURCES = "ref-impl.zip"
 
@@ -21,10 +24,16 @@ MAX_RESULT_BYTES = 256 << 20
 
 _MANIFEST = ".ctfs-harness"
 
-_BESIDE_RESULT = {"crash": (REPORT, JUNIT, SOURCES), "mutants": (REPORT,), "bench": (REPORT,)}
+_BESIDE_RESULT = {
+    "crash": (REPORT, JUNIT, SOURCES),
+    "history": (REPORT, INDEX),
+    **dict.fromkeys(("mutants", "bench", "night", "comparison"), (REPORT,)),
+}
+_PAGE = re.compile(rb"<!doctype html>.* ctfs-harness</title>", re.DOTALL)
 # How each file begins when the harness writes it. Its archives date every member 1980-01-01.
 _OPENINGS = {
-    REPORT: re.compile(rb"<!doctype html>.* ctfs-harness</title>", re.DOTALL),
+    REPORT: _PAGE,
+    INDEX: _PAGE,
     JUNIT: re.compile(rb'<\?xml .*<testcase classname="crash\.', re.DOTALL),
     SOURCES: re.compile(rb"PK\x03\x04.{6}\x00\x00\x21\x00.{16}ref-impl/", re.DOTALL),
 }
@@ -85,6 +94,13 @@ class ResultsFolder:
         if stale:
             self._ours -= stale
             self._save_manifest()
+
+    def remove(self) -> None:
+        """Removes the harness's files, and then the folder if nothing else is in it."""
+        self.clear()
+        (self.path / _MANIFEST).unlink(missing_ok=True)
+        with suppress(OSError):
+            self.path.rmdir()
 
     def _check(self, name: str) -> None:
         if name not in self._ours and os.path.lexists(self.path / name):
@@ -152,7 +168,7 @@ def load_result(where: Path) -> dict[str, Any]:
             raise InputError(f"{path}: not a regular file")
         if path.stat().st_size > MAX_RESULT_BYTES:
             raise InputError(f"{path}: a result may hold {MAX_RESULT_BYTES >> 20} MiB")
-        result = json.loads(path.read_bytes())
+        result = json.loads(path.read_bytes(), parse_float=_finite, parse_constant=_finite)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
     except json.JSONDecodeError as error:
@@ -162,7 +178,7 @@ def load_result(where: Path) -> dict[str, Any]:
 
     if not (
         isinstance(result, dict)
-        and isinstance(result.get("schema"), int)
+        and type(result.get("schema")) is int
         and isinstance(result.get("kind"), str)
     ):
         raise InputError(f"{path}: not a result of ctfs-harness")
@@ -171,6 +187,12 @@ def load_result(where: Path) -> dict[str, Any]:
             f"{path}: its schema is {result['schema']}, and this ctfs-harness reads {SCHEMA}"
         )
     return result
+
+
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError(text)
+    return number
 
 
 def decode_result(result: dict[str, Any], shape: type[_T], where: Path) -> _T:

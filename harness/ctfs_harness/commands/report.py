@@ -1,75 +1,159 @@
 """`ctfs-harness report`."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import click
-import jinja2
 
 from ctfs_harness import interrupts
 from ctfs_harness.crash import storage
 from ctfs_harness.crash.merge import merge
 from ctfs_harness.errors import Exit, InputError
+from ctfs_harness.history import entries
+from ctfs_harness.history.result import HistoryResult
+from ctfs_harness.machine import Origin
 from ctfs_harness.mutants.result import MutantsResult
+from ctfs_harness.nightly import site
 from ctfs_harness.options import out_option
+from ctfs_harness.reports import bench as bench_report
+from ctfs_harness.reports import crash as crash_report
+from ctfs_harness.reports import history as history_report
 from ctfs_harness.reports import mutants as mutants_report
+from ctfs_harness.reports.bench_result import BenchResult
 from ctfs_harness.reports.summary import render_text
-from ctfs_harness.results import REPORT, ResultsFolder, decode_result, load_result, result_path
+from ctfs_harness.results import (
+    INDEX,
+    REPORT,
+    RESULT,
+    ResultsFolder,
+    decode_result,
+    load_result,
+    result_path,
+)
 from ctfs_harness.terminal import show, show_outcome
 from ctfs_harness.verdicts import EXIT_CODES
 
-
-def _mutants_page(result: dict[str, Any], where: Path) -> str:
-    return mutants_report.render_html(decode_result(result, MutantsResult, where))
+_DERIVED = ("history", "comparison")
 
 
-def _bench_page(result: dict[str, Any], where: Path) -> str:
-    from ctfs_harness.reports import bench
+def _mutants_page(raw: dict[str, Any], where: Path) -> str:
+    return mutants_report.render_html(decode_result(raw, MutantsResult, where))
 
-    try:
-        return bench.render_html(result)
-    except (KeyError, TypeError, ValueError, ArithmeticError, jinja2.UndefinedError) as error:
-        raise InputError(f"{result_path(where)}: a damaged result: {error!r}") from error
+
+def _bench_page(raw: dict[str, Any], where: Path) -> str:
+    decode_result(raw, Origin, where)
+    decode_result(raw, BenchResult, where)
+    return bench_report.render_html(raw)
+
+
+def _history_page(raw: dict[str, Any], where: Path) -> str:
+    return history_report.render_html(decode_result(raw, HistoryResult, where))
 
 
 _PAGES: dict[str, Callable[[dict[str, Any], Path], str]] = {
     "mutants": _mutants_page,
     "bench": _bench_page,
+    "history": _history_page,
+    "comparison": _history_page,
 }
 
 
-@click.command("report", short_help="Merge shards, or render a result again.")
+@click.command("report", short_help="Render a result again, merge shards, or compare runs.")
 @click.argument(
     "folders", metavar="DIR...", nargs=-1, required=True, type=click.Path(path_type=Path)
 )
-@out_option("results/merged for shards, else DIR")
-def command(folders: tuple[Path, ...], out: Path | None) -> None:
-    """Merge the shards of a crash campaign, or render any one result again.
+@click.option("--compare", is_flag=True, help="Compare the runs even if they are shards.")
+@click.option(
+    "--failure",
+    "failures",
+    metavar="ID",
+    multiple=True,
+    help="Put this failure first on a crash page, with its timeline. Repeatable.",
+)
+@out_option("DIR for one; else results/merged, results/comparison or results/history")
+def command(
+    folders: tuple[Path, ...], compare: bool, failures: tuple[str, ...], out: Path | None
+) -> None:
+    """Render a result again, merge the shards of a campaign, or compare runs.
 
-    The exit code is that of the verdict. With a shard missing, a campaign is incomplete.
+    Shards are merged. Two other runs or nights are compared, the older first, and three or more
+    make a history. The exit code is that of the verdict: the campaign's, or the last run's.
 
     \b
     Examples:
-      ctfs-harness report results/seq2-*of4 --out results/seq2
       ctfs-harness report results/append
+      ctfs-harness report results/seq2-*of4 --out results/seq2
+      ctfs-harness report results/before results/after
     """
-    first = load_result(folders[0])
-    if first["kind"] == "crash" or len(folders) > 1:
-        sys.exit(_report_crash(folders, out))
-    if first["kind"] not in _PAGES:
-        raise InputError(f"{result_path(folders[0])}: an unknown kind of result: {first['kind']!r}")
+    if compare and len(folders) < 2:
+        raise InputError("--compare needs two runs")
+    if len(folders) > 1:
+        crash = not compare and any(map(_is_part_of_a_campaign, folders))
+    else:
+        crash = not site.is_site(folders[0]) and load_result(folders[0])["kind"] == "crash"
+    if crash:
+        sys.exit(_report_crash(folders, failures, out))
+    if failures:
+        raise InputError("--failure goes with the result of one crash campaign")
+    sys.exit(_report_series(folders, out) if len(folders) > 1 else _report_one(folders[0], out))
 
-    page = _PAGES[first["kind"]](first, folders[0])
-    folder = ResultsFolder(out or result_path(folders[0]).parent)
+
+def _is_part_of_a_campaign(where: Path) -> bool:
+    try:
+        result = storage.load(where)
+    except InputError:
+        return False  # Whichever way it is read next will say why.
+    return len(result.shares) < result.campaign.shards
+
+
+def _report_one(where: Path, out: Path | None) -> Exit:
+    home = result_path(where).parent
+    raw: dict[str, Any] = {"kind": "site"} if site.is_site(where) else load_result(where)
+    if raw["kind"] in ("site", "night", *_DERIVED) and out and out.resolve() != home.resolve():
+        raise InputError(f"{where}: its page has links to other folders, so it takes no --out")
+    if raw["kind"] in ("site", "night"):
+        is_site = raw["kind"] == "site"
+        shown = site.write_index(where).entries if is_site else [site.write_night_page(home)]
+        page = home / (INDEX if is_site else REPORT)
+        show(f"{history_report.render_text(shown)}\nReport: {page}")
+        return EXIT_CODES[shown[-1].verdict]
+    if raw["kind"] not in _PAGES:
+        raise InputError(f"{result_path(where)}: an unknown kind of result: {raw['kind']!r}")
+
+    html = _PAGES[raw["kind"]](raw, where)
+    folder = ResultsFolder(out or home)
     with interrupts.deferred():
-        folder.write_result(first)
-        show(f"Report: {folder.write(REPORT, page)}")
-    sys.exit(EXIT_CODES.get(first.get("verdict", "pass"), Exit.OK))
+        if folder.path.resolve() != home.resolve():
+            folder.clear()
+        folder.write_result(raw)
+        show(f"Report: {folder.write(REPORT, html)}")
+    return EXIT_CODES[raw["verdict"]]
 
 
-def _report_crash(folders: tuple[Path, ...], out: Path | None) -> Exit:
+def _report_series(folders: Sequence[Path], out: Path | None) -> Exit:
+    out = out or Path("results", "comparison" if len(folders) == 2 else "history")
+    if site.is_site(out) or ((out / RESULT).exists() and load_result(out)["kind"] not in _DERIVED):
+        raise InputError(f"{out} holds the results of a run; choose another folder with --out")
+    if len(folders) == 2:
+        result = entries.comparison(folders[0], folders[1], out)
+    else:
+        result = entries.history(folders, out)
+    if all(entry.problem for entry in result.entries):
+        raise InputError(str(result.entries[0].problem))
+
+    html = history_report.render_html(result)
+    folder = ResultsFolder(out)
+    with interrupts.deferred():
+        folder.write_result(asdict(result))
+        folder.write(REPORT, html)
+    show_outcome(history_report.render_text(result.entries), out)
+    return EXIT_CODES[result.verdict]
+
+
+def _report_crash(folders: Sequence[Path], failures: Sequence[str], out: Path | None) -> Exit:
     homes = [result_path(where).parent for where in folders]
     first = storage.load(folders[0])
     whole = len(folders) == 1 and (first.merged or first.campaign.shards == 1)
@@ -78,11 +162,15 @@ def _report_crash(folders: tuple[Path, ...], out: Path | None) -> Exit:
     in_place = any(out.resolve() == home.resolve() for home in homes)
     if in_place and not whole:
         raise InputError(f"{out} holds one of the shards; choose another folder with --out")
+    if unknown := set(failures) - {failure.id for failure in result.failures}:
+        raise InputError(f"{result_path(folders[0])}: it has no failure {min(unknown)!r}")
 
     folder = storage.open_folder(out)
     with interrupts.deferred():
         if not in_place:
             folder.clear()
         storage.save(folder, result, ref_impl)
+        if failures:
+            folder.write(REPORT, crash_report.render_html(result, first=failures))
     show_outcome(render_text(result), out)
     return EXIT_CODES[result.verdict]

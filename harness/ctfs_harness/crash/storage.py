@@ -2,6 +2,7 @@
 
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from ctfs_harness.crash import build
 from ctfs_harness.crash.campaign import Campaign, difference, runs_of_shard
@@ -42,7 +43,10 @@ def save(folder: ResultsFolder, result: CrashResult, ref_impl: Tree | None) -> N
 
 
 def load(where: Path) -> CrashResult:
-    raw = load_result(where)
+    return decode(load_result(where), where)
+
+
+def decode(raw: dict[str, Any], where: Path) -> CrashResult:
     if raw["kind"] != "crash":
         raise InputError(f"{result_path(where)}: a result of `{raw['kind']}`, not of `crash`")
     result = decode_result(raw, CrashResult, where)

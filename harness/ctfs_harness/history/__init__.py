@@ -1,0 +1,1 @@
+"""What changed from one run, or one night, to the next."""

@@ -1,0 +1,81 @@
+"""Marks what is new in each run of a series."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from ctfs_harness.history.result import Fault, RatioPoint, Stage
+from ctfs_harness.history.runs import Run
+from ctfs_harness.reports.bench_result import INSTRUCTIONS
+
+MAX_LISTED = 100
+# Instructions are counted once. Each of the two counts in a ratio repeats within 1%.
+_COUNT_SPREAD = 0.02
+
+
+class Series:
+    """The runs of one name, oldest first. It keeps only what the next one is compared with."""
+
+    def __init__(self) -> None:
+        self._open: dict[str, tuple[tuple[Fault, ...], str]] = {}  # faults and their run's scope
+        self._ratios: dict[tuple[str, ...], RatioPoint] = {}
+        self._conditions: Mapping[str, str] = {}
+
+    def add(self, run: Run) -> Stage:
+        known = {fault.id for faults, _ in self._open.values() for fault in faults}
+        found = {fault.id for faults in run.faults.values() for fault in faults}
+        new = [
+            fault
+            for likeness, faults in run.faults.items()
+            for fault in _unmatched(faults, known, self._open.get(likeness, ((), ""))[0], found)
+        ]
+        # A run that ended early cannot show that a fault has gone.
+        gone = [
+            (fault, scope)
+            for likeness, (faults, scope) in self._open.items()
+            if run.complete
+            for fault in _unmatched(faults, found, run.faults.get(likeness, ()), known)
+        ]
+        ratios = tuple(_judge(point, self._ratios.get(point.series)) for point in run.stage.ratios)
+        differences = tuple(
+            f"{name}: {self._conditions[name]}, then {value}"
+            for name, value in run.conditions.items()
+            if self._conditions.get(name, value) != value
+        )
+
+        if run.complete:
+            self._open.clear()
+        self._open.update({key: (faults, run.scope) for key, faults in run.faults.items()})
+        self._ratios.update({point.series: point for point in ratios})
+        self._conditions = run.conditions or self._conditions
+        return replace(
+            run.stage,
+            new=tuple(new[:MAX_LISTED]),
+            new_failures=len(new),
+            gone=tuple(fault for fault, _ in gone[:MAX_LISTED]),
+            gone_failures=len(gone),
+            retested=bool(gone) and all(scope == run.scope for _, scope in gone),
+            ratios=ratios,
+            differences=differences,
+        )
+
+
+def _unmatched(
+    ours: tuple[Fault, ...], their_ids: set[str], alike: tuple[Fault, ...], our_ids: set[str]
+) -> list[Fault]:
+    """A fault is matched by its id, or else by one like it whose id we lack, one for one."""
+    renamed = sum(fault.id not in our_ids for fault in alike)
+    return [fault for fault in ours if fault.id not in their_ids][renamed:]
+
+
+def _judge(point: RatioPoint, before: RatioPoint | None) -> RatioPoint:
+    if before is None:
+        return point
+    widths = [each.max - each.min for each in (before, point)]
+    if point.metric == INSTRUCTIONS:
+        spread = max(*widths, _COUNT_SPREAD * before.ratio)
+    elif min(widths) > 0:
+        spread = max(widths)
+    else:  # One round has no spread, so it shows no move.
+        return replace(point, before=before.ratio)
+    moved = abs(point.ratio - before.ratio) > spread
+    return replace(point, before=before.ratio, spread=round(spread, 4), moved=moved)

@@ -1,0 +1,102 @@
+"""Reads runs and nights from their folders, in order."""
+
+import os
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ctfs_harness import machine
+from ctfs_harness.errors import InputError
+from ctfs_harness.history.changes import Series
+from ctfs_harness.history.result import Entry, HistoryResult, Stage
+from ctfs_harness.history.runs import Run, read_run
+from ctfs_harness.nightly.result import NightResult, StageRecord, overall
+from ctfs_harness.results import REPORT, decode_result, load_result, result_path
+
+
+def history(folders: Sequence[Path], out: Path) -> HistoryResult:
+    """A folder that cannot be read is flagged, and the others still show."""
+    entries = read_entries(folders, out)
+    return HistoryResult(
+        **vars(machine.origin(0)),
+        schema=machine.SCHEMA,
+        kind="history",
+        verdict=entries[-1].verdict,
+        entries=tuple(entries),
+    )
+
+
+def comparison(first: Path, second: Path, out: Path) -> HistoryResult:
+    kinds = [load_result(where)["kind"] for where in (first, second)]
+    result = history([first, second], out)
+    for entry in result.entries:
+        if entry.problem:
+            raise InputError(entry.problem)
+    if kinds[0] != kinds[1]:
+        raise InputError(
+            f"{result_path(second)}: a result of `{kinds[1]}` cannot be compared with "
+            f"{result_path(first)}, one of `{kinds[0]}`"
+        )
+    return replace(result, kind="comparison")
+
+
+def read_entries(folders: Sequence[Path], out: Path) -> list[Entry]:
+    """Links are relative to `out`."""
+    series: dict[tuple[str, str], Series] = defaultdict(Series)
+    homes = [
+        where if where.is_dir() or where.suffix != ".json" else where.parent for where in folders
+    ]
+    names = [home.resolve().name for home in homes]
+    labels = names if len(set(names)) == len(names) else list(map(str, folders))
+    entries = []
+    for where, home, label in zip(folders, homes, labels, strict=True):
+        entry = Entry(label=label, verdict="incomplete", page=_link(home / REPORT, out))
+        try:
+            entry, runs = _read(entry, where, out)
+        except InputError as error:
+            entries.append(replace(entry, problem=str(error), page=None))
+            continue
+        stages = tuple(series[run.stage.name, run.stage.kind].add(run) for run in runs)
+        # A night whose last word was "pass" is not one if a part of it can no longer be read.
+        verdict = overall([entry.verdict, *(stage.status for stage in stages)])
+        entries.append(replace(entry, verdict=verdict, stages=stages))
+    return entries
+
+
+def _read(entry: Entry, where: Path, out: Path) -> tuple[Entry, list[Run]]:
+    raw = load_result(where)
+    if raw["kind"] != "night":
+        run = read_run(raw, where)
+        entry = replace(entry, verdict=raw["verdict"], started=raw["started"])
+        return entry, [replace(run, stage=replace(run.stage, page=entry.page))]
+    night = decode_result(raw, NightResult, where)
+    entry = replace(entry, verdict=night.verdict, started=night.started, commit=night.commit)
+    return entry, [_stage(record, result_path(where).parent, out) for record in night.stages]
+
+
+def _stage(record: StageRecord, night: Path, out: Path) -> Run:
+    folder = night / record.name
+    run = Run(Stage(name=record.name, status=record.status, summary=""))
+    status = record.status
+    if record.has_result:
+        try:
+            run = read_run(load_result(folder), folder)
+        except InputError as error:
+            run = Run(replace(run.stage, summary=str(error)))
+            status = "fail" if status == "fail" else "unreadable"
+    stage = replace(
+        run.stage,
+        name=record.name,
+        status=status,
+        summary="; ".join(filter(None, (record.note, run.stage.summary))),
+        seconds=record.seconds,
+        page=_link(folder / REPORT, out),
+        log=_link(night / f"{record.name}.log", out),
+        absent=(*record.absent, *run.stage.absent),
+    )
+    return replace(run, stage=stage)
+
+
+def _link(path: Path, out: Path) -> str | None:
+    return os.path.relpath(path.resolve(), out.resolve()) if path.is_file() else None

@@ -1,0 +1,162 @@
+"""Reduces a result of any kind to what a later one is compared with."""
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from ctfs_harness.crash import storage
+from ctfs_harness.crash.result import Failure
+from ctfs_harness.errors import InputError
+from ctfs_harness.history.result import Fault, RatioPoint, Stage
+from ctfs_harness.machine import Origin
+from ctfs_harness.mutants.result import MutantsResult
+from ctfs_harness.reports import bench_view, summary
+from ctfs_harness.reports.bench_result import BenchResult
+from ctfs_harness.reports.failure import headline
+from ctfs_harness.results import decode_result, result_path
+from ctfs_harness.sizes import format_size
+from ctfs_harness.text import count
+
+
+@dataclass(frozen=True)
+class Run:
+    """Two runs of one `scope` did the same work, so a fault that only the first has is fixed."""
+
+    stage: Stage
+    faults: Mapping[str, tuple[Fault, ...]] = field(default_factory=dict)  # by likeness
+    scope: str = ""
+    complete: bool = False
+    conditions: Mapping[str, str] = field(default_factory=dict)
+
+
+def read_run(raw: dict[str, Any], where: Path) -> Run:
+    """`raw` is what `load_result` read from `where`."""
+    if raw["kind"] not in _READERS:
+        raise InputError(f"{result_path(where)}: a result of kind {raw['kind']!r} has no history")
+    origin = decode_result(raw, Origin, where)
+    run = _READERS[raw["kind"]](raw, where)
+    conditions = {**run.conditions, "processor": origin.machine.cpu}
+    failures = sum(map(len, run.faults.values()))
+    stage = replace(run.stage, kind=raw["kind"], failures=failures)
+    return replace(run, stage=stage, conditions=conditions)
+
+
+def _crash(raw: dict[str, Any], where: Path) -> Run:
+    result = storage.decode(raw, where)
+    campaign, totals = result.campaign, result.totals
+    faults: dict[str, tuple[Fault, ...]] = {}
+    for failure in result.failures:
+        fault = Fault(failure.id, headline(failure), f"failure-{failure.id}")
+        faults[_likeness(failure)] = (*faults.get(_likeness(failure), ()), fault)
+    counts = ("workloads", "crash_points", "bounded_points", "states_checked")
+    stage = Stage(
+        name="crash",
+        status=result.verdict,
+        summary="; ".join([summary.outcome(result), *result.incomplete]),
+        seconds=result.seconds,
+        counts={name: getattr(totals, name) for name in counts},
+    )
+    shards = [share.shard for share in result.shares]
+    share = "all" if len(shards) == campaign.shards else f"{shards} of {campaign.shards}"
+    settings = campaign.settings
+    return Run(
+        stage,
+        faults,
+        scope=repr((settings, campaign.groups, share)),
+        complete=not result.incomplete,
+        conditions={
+            "workloads": result.title,
+            "mutant": campaign.mutant or "none",
+            "modes": " and ".join(settings.modes),
+            **{
+                key: str(getattr(settings, key)) for key in ("model", "recorder", "depth", "budget")
+            },
+        },
+    )
+
+
+def _likeness(failure: Failure) -> str:
+    """A failure's id changes when an edit moves a line. This holds the lines' text instead."""
+    crashes = failure.finding.crashes
+    if not crashes:
+        return failure.finding.cause
+
+    def place(site: str, function: str) -> tuple[str, str]:
+        line = failure.source_lines.get(site)
+        return (function, line) if line else ("", site)
+
+    last = crashes[-1]
+    lost = sorted({place(store.site, store.function) for store in last.lost})
+    return json.dumps([failure.finding.rule, place(last.site, last.function), lost])
+
+
+def _mutants(raw: dict[str, Any], where: Path) -> Run:
+    result = decode_result(raw, MutantsResult, where)
+    judged = [row for row in result.mutants if row.verdict != "incomplete"]
+    wrong = [row for row in judged if not row.as_expected]
+    stage = Stage(
+        name="mutants",
+        status=result.verdict,
+        summary=result.score,
+        seconds=result.seconds,
+        counts={"mutants": len(result.mutants), "as_expected": len(judged) - len(wrong)},
+    )
+    return Run(
+        stage,
+        {row.name: (Fault(row.name, f"{row.outcome}: {row.summary}"),) for row in wrong},
+        scope=repr((result.workloads, [row.name for row in result.mutants])),
+        complete=len(judged) == len(result.mutants),
+    )
+
+
+def _bench(raw: dict[str, Any], where: Path) -> Run:
+    result = decode_result(raw, BenchResult, where)
+    view, settings = bench_view.read(result), result.settings
+    ratios = tuple(
+        RatioPoint(
+            where=result.where(each.lab),
+            suite=each.suite,
+            workload=each.workload,
+            metric=each.metric,
+            name=each.name,
+            backend=each.backend,
+            ratio=each.ratio,
+            min=each.min,
+            max=each.max,
+        )
+        for each in result.ratios
+    )
+    words = [f"{count(len(result.rows), 'row')} in {result.where(result.lab.name)}", view.method]
+    words += [f"{count(len(result.failed), 'cell')} failed"] if result.failed else []
+    words += filter(None, [result.stopped, view.busy and "the machine was busy"])
+    stage = Stage(
+        name="bench",
+        status=result.verdict,
+        summary="; ".join(words),
+        seconds=result.seconds,
+        counts={"rows": len(result.rows)},
+        absent=tuple(f"{each.name}: {each.reason}" for each in result.skipped),
+        ratios=ratios,
+    )
+    failed = {f"{f.suite}/{f.workload}/{f.target}": f.message for f in result.failed}
+    return Run(
+        stage,
+        {cell: (Fault(cell, message, "not-measured"),) for cell, message in failed.items()},
+        scope=repr((result.workloads, [each.target for each in result.targets], result.skipped)),
+        complete=not result.stopped,
+        conditions={
+            "lab": result.where(result.lab.name),
+            "size": format_size(settings.size),
+            "sync": settings.sync,
+            "keys": settings.keys,
+        },
+    )
+
+
+_READERS: dict[str, Callable[[dict[str, Any], Path], Run]] = {
+    "crash": _crash,
+    "mutants": _mutants,
+    "bench": _bench,
+}

@@ -1,0 +1,120 @@
+"""Runs one stage's command within its limit, and says what came of it."""
+
+import os
+import shlex
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from xml.etree import ElementTree
+
+from ctfs_harness import processes
+from ctfs_harness.errors import Exit, InputError
+from ctfs_harness.nightly.result import StageRecord, Status
+from ctfs_harness.nightly.stages import GUEST_TARGETS, HOST_TARGETS
+from ctfs_harness.options import as_operand
+from ctfs_harness.reports.bench_result import BenchResult
+from ctfs_harness.reports.units import format_duration
+from ctfs_harness.results import RESULT, ResultsFolder, decode_result, load_result
+from ctfs_harness.text import count
+
+HARNESS = (sys.executable, "-m", "ctfs_harness")
+PYTEST = (sys.executable, "-m", "pytest", "--timeout=0", "-p", "no:cacheprovider")
+
+# A command that is told to stop writes what it has found so far.
+GRACE_SECONDS = 15.0
+_NOTE_LENGTH = 300
+_ALWAYS_THERE = ("ctfs-sync", "ctfs-strict", "floor", *HOST_TARGETS, *GUEST_TARGETS)
+
+
+def run_harness(night: ResultsFolder, name: str, words: Sequence[str], limit: float) -> StageRecord:
+    """It is a pass only if the exit code and the result.json both say so."""
+    out = night.path / name
+    words = [*words, "--out", as_operand(str(out))]
+    record = _execute(night, name, [*HARNESS, *words], limit)
+    record = replace(record, command=shlex.join(["ctfs-harness", *words]))
+    record = replace(record, has_result=(out / RESULT).exists())
+    try:
+        raw = load_result(out)
+        only_absences = raw["kind"] == "bench" and _lacks_only_extras(
+            decode_result(raw, BenchResult, out)
+        )
+    except InputError:
+        return replace(record, note=record.note or _last_words(night, record))
+    status: Status = record.status
+    if raw.get("verdict") == "fail":
+        status = "fail"
+    elif status == "incomplete":
+        passed = raw.get("verdict") == "pass" and record.exit_code == Exit.OK
+        if passed or (only_absences and record.exit_code == Exit.CANNOT_RUN):
+            status = "pass"
+        elif raw.get("verdict") == "pass":
+            record = replace(record, note=_last_words(night, record))
+    return replace(record, status=status)
+
+
+def _lacks_only_extras(result: BenchResult) -> bool:
+    """A peer or a suite's program may be absent. A file system that we set up ourselves may not."""
+    broken = any(each.target in _ALWAYS_THERE and not each.suite for each in result.skipped)
+    return bool(result.rows and result.skipped) and not (broken or result.stopped or result.failed)
+
+
+def run_tests(night: ResultsFolder, name: str, words: Sequence[str], limit: float) -> StageRecord:
+    """A test that was skipped did not pass."""
+    junit = night.claim(f"{name}.xml")
+    argv = [*PYTEST, *words, f"--junitxml={junit.absolute()}"]
+    record = replace(_execute(night, name, argv, limit), command=shlex.join(argv[2:]))
+    try:
+        cases = [case for case in ElementTree.parse(junit).iter("testcase") if case.get("name")]
+    except (OSError, ElementTree.ParseError):
+        return replace(record, note=record.note or _last_words(night, record))
+    failed = sum(
+        case.find("failure") is not None or case.find("error") is not None for case in cases
+    )
+    skipped = sum(case.find("skipped") is not None for case in cases)
+    note = f"{count(len(cases), 'test')}, {failed} failed, {skipped} skipped"
+    passed = cases and not skipped and record.exit_code == 0 and record.status == "incomplete"
+    status: Status = "fail" if failed else "pass" if passed else record.status
+    return replace(record, status=status, note="; ".join(filter(None, (record.note, note))))
+
+
+def _execute(night: ResultsFolder, name: str, argv: Sequence[str], limit: float) -> StageRecord:
+    """The status is `timed out`, or else `incomplete` until the caller finds better."""
+    record = StageRecord(name=name, status="incomplete", limit=round(limit, 1))
+    began = time.monotonic()
+    with night.claim(f"{name}.log").open("wb") as log:
+        process = subprocess.Popen(
+            argv, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
+        )
+    grace = min(GRACE_SECONDS, limit / 4)
+    try:
+        process.wait(limit - grace)
+    except subprocess.TimeoutExpired:
+        note = f"stopped at its share of the time, {format_duration(limit)}"
+        record = replace(record, status="timed out", note=note)
+    finally:
+        _interrupt(process, grace)
+    return replace(record, exit_code=process.returncode, seconds=round(time.monotonic() - began, 1))
+
+
+def _interrupt(process: "subprocess.Popen[bytes]", grace: float) -> None:
+    """SIGINT comes first, because pytest ends its guests only then."""
+    if process.poll() is None:
+        os.kill(process.pid, signal.SIGINT)
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(grace)
+    processes.stop(process)
+
+
+def _last_words(night: ResultsFolder, record: StageRecord) -> str:
+    path: Path = night.path / f"{record.name}.log"
+    with path.open("rb") as log:
+        log.seek(max(path.stat().st_size - (8 << 10), 0))
+        lines = log.read().decode(errors="replace").strip().splitlines()
+    errors = [line for line in lines if line.startswith(("ctfs-harness: ", "Error: "))]
+    said = (errors or lines or ["no output"])[-1].removeprefix("ctfs-harness: ")
+    return f"exit code {record.exit_code}: {said[:_NOTE_LENGTH]}"

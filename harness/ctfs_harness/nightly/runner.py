@@ -1,0 +1,99 @@
+"""Runs a night's stages in turn, and shares its time among them."""
+
+import shutil
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, replace
+
+from ctfs_harness import interrupts, machine, processes, sources
+from ctfs_harness.nightly import execution
+from ctfs_harness.nightly.result import NightResult, StageRecord, overall
+from ctfs_harness.nightly.stages import STAGES, Plan, record_name
+from ctfs_harness.results import ResultsFolder
+
+# Kept back for writing the site.
+_RESERVE_SHARE, _MAX_RESERVE_SECONDS = 0.04, 60
+_LEAST_SECONDS = 1
+
+
+class Night:
+    """A night's result.json. It is written after each stage, so a killed night still shows."""
+
+    def __init__(self, folder: ResultsFolder, plan: Plan) -> None:
+        self.folder, self._began = folder, time.monotonic()
+        self.result = NightResult(
+            **vars(machine.origin(0)),
+            schema=machine.SCHEMA,
+            kind="night",
+            verdict="incomplete",
+            date=plan.day.isoformat(),
+            budget=plan.budget,
+            seconds=0,
+            commit=_commit(),
+            shard=plan.shard,
+            shards=plan.shards,
+            stages=(),
+        )
+
+    @property
+    def elapsed(self) -> float:
+        return time.monotonic() - self._began
+
+    def record(self, records: Sequence[StageRecord]) -> None:
+        """Adds these stages, or replaces those of the same names."""
+        stages = {each.name: each for each in (*self.result.stages, *records)}
+        self.result = replace(
+            self.result,
+            stages=tuple(stages.values()),
+            verdict=overall(each.status for each in stages.values()),
+            seconds=max(self.result.seconds, round(self.elapsed, 1)),
+        )
+        with interrupts.deferred():
+            self.folder.write_result(asdict(self.result))
+
+
+def run_night(folder: ResultsFolder, plan: Plan, announce: Callable[[StageRecord], None]) -> None:
+    night = Night(folder, plan)
+    mine = [name for name in plan.stages if STAGES[name].sharded or plan.shard == 1]
+    names = {name: record_name(name, plan.shard, plan.shards) for name in mine}
+    unreached = "the night ended before this stage did"
+    night.record([StageRecord(name=names[name], status="not run", note=unreached) for name in mine])
+
+    waiting = []
+    for name in mine:
+        if absence := STAGES[name].absence():
+            # What was asked for by name has to run.
+            absent = StageRecord(
+                name=name, status="not run" if plan.named else "absent", note=absence
+            )
+            night.record([absent])
+            announce(absent)
+        else:
+            waiting.append(name)
+
+    usable = plan.budget - min(plan.budget * _RESERVE_SHARE, _MAX_RESERVE_SECONDS)
+    for index, name in enumerate(waiting):
+        share = STAGES[name].weight / sum(STAGES[later].weight for later in waiting[index:])
+        record = _run_stage(folder, plan, name, names[name], (usable - night.elapsed) * share)
+        night.record([record])
+        announce(record)
+
+
+def _run_stage(
+    folder: ResultsFolder, plan: Plan, stage: str, name: str, limit: float
+) -> StageRecord:
+    if limit < _LEAST_SECONDS:
+        return StageRecord(name=name, status="not run", note="the budget left it no time")
+    run = execution.run_tests if STAGES[stage].tests else execution.run_harness
+    record = run(folder, name, STAGES[stage].arguments(plan), limit)
+    if stage != "bench-guest":
+        return record
+    return replace(record, absent=tuple(f"{p}: {why}" for p, why in plan.peers.items() if why))
+
+
+def _commit() -> str | None:
+    root = sources.source_root()
+    if not (root / ".git").exists() or not shutil.which("git"):
+        return None
+    describe = ["describe", "--always", "--dirty", "--abbrev=12", "--exclude=*"]
+    return processes.run(["git", "-C", root, *describe], timeout=60).stdout.strip() or None

@@ -1,0 +1,92 @@
+"""The static site: an index, and a folder for each night under nights/."""
+
+import itertools
+import re
+from contextlib import suppress
+from dataclasses import asdict
+from datetime import date
+from pathlib import Path
+
+from ctfs_harness import interrupts
+from ctfs_harness.errors import InputError
+from ctfs_harness.history import entries
+from ctfs_harness.history.result import Entry, HistoryResult
+from ctfs_harness.nightly.result import NightResult
+from ctfs_harness.reports import history as report
+from ctfs_harness.results import INDEX, REPORT, RESULT, ResultsFolder, decode_result, load_result
+
+NIGHTS = "nights"
+
+# A second night on one date is DATE.2.
+_NIGHT = re.compile(r"([0-9]{4}-[0-9]{2}-[0-9]{2})(?:\.([0-9]{1,6}))?")
+
+
+def is_site(path: Path) -> bool:
+    return bool(nights_in(path / NIGHTS))
+
+
+def nights_in(folder: Path) -> list[Path]:
+    """Oldest first."""
+    found = [
+        (match[1], int(match[2] or 1), path)
+        for path in (folder.iterdir() if folder.is_dir() else ())
+        if (match := _NIGHT.fullmatch(path.name)) and path.is_dir()
+    ]
+    return [path for _, _, path in sorted(found)]
+
+
+def open_site(site: Path) -> ResultsFolder:
+    """Refuses a folder with another's index, or with the results of a run."""
+    folder = ResultsFolder(site, (RESULT, INDEX))
+    kind = "history"
+    with suppress(InputError):  # An index that is cut short is made again.
+        kind = load_result(site)["kind"]
+    if kind != "history":
+        raise InputError(f"{site} holds a result of `{kind}`; choose another folder for the site")
+    return folder
+
+
+def new_night(site: Path, day: date) -> ResultsFolder:
+    (site / NIGHTS).mkdir(exist_ok=True)
+    earlier = [path for path in nights_in(site / NIGHTS) if path.name.startswith(f"{day}")]
+    first = int(earlier[-1].name.partition(".")[2] or 1) + 1 if earlier else 1
+    for number in itertools.count(first):
+        path = site / NIGHTS / (f"{day}" if number == 1 else f"{day}.{number}")
+        with suppress(FileExistsError):
+            path.mkdir()
+            break
+    return ResultsFolder(path)
+
+
+def write_night_page(night: Path) -> Entry:
+    """What is new in it comes from the nights before it, if they lie beside it."""
+    result = decode_result(load_result(night), NightResult, night)
+    siblings = nights_in(night.resolve().parent)
+    earlier = siblings[: siblings.index(night.resolve())] if night.resolve() in siblings else []
+    entry = entries.read_entries([*earlier, night], night)[-1]
+    ResultsFolder(night).write(REPORT, report.render_night(result, entry))
+    return entry
+
+
+def write_index(site: Path) -> HistoryResult:
+    folder = open_site(site)
+    result = entries.history(nights_in(site / NIGHTS), site)
+    html = report.render_html(result)
+    with interrupts.deferred():
+        folder.write_result(asdict(result))
+        folder.write(INDEX, html)
+    return result
+
+
+def prune(site: Path, keep: int, spared: Path) -> None:
+    """Removes the oldest nights, but only the files that the harness wrote there."""
+    for night in nights_in(site / NIGHTS)[:-keep]:
+        if night != spared and not night.is_symlink():
+            _remove(night)
+
+
+def _remove(folder: Path) -> None:
+    for inner in folder.iterdir():
+        if inner.is_dir() and not inner.is_symlink():
+            _remove(inner)
+    ResultsFolder(folder, ()).remove()

@@ -1,0 +1,179 @@
+"""The nightly's budget, exit code and site, on stages that do as they are told."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+from datetime import date, timedelta
+
+import psutil
+import pytest
+from click.testing import CliRunner
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ctfs_harness.commands.nightly import command
+from ctfs_harness.errors import InputError
+from ctfs_harness.nightly import execution
+from ctfs_harness.nightly.stages import STAGES, Plan, Stage, seq3_slice
+
+# Copies a result to --out, and then exits or hangs. `report` is the real one.
+ACTOR = """
+import os, shutil, sys, time
+if sys.argv[1] == "report":
+    os.execv(sys.executable, [sys.executable, "-m", "ctfs_harness", *sys.argv[1:]])
+_, source, ending, _, out = sys.argv
+if source:
+    shutil.copytree(source, out)
+print(f"ctfs-harness: pid {os.getpid()} says <i>", flush=True)
+time.sleep(1000) if ending == "hang" else sys.exit(int(ending))
+"""
+
+
+@pytest.fixture
+def night(fake, tmp_path, monkeypatch):
+    """Runs a night in this process. Each stage is given as (a results folder, an ending)."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(execution, "HARNESS", (sys.executable, "-c", ACTOR))
+    fake("good", count=1)
+    fake("bad", count=4)
+
+    def run(*options, expect, site="site", day="2027-01-01", **stages):
+        for name, stage in stages.items():
+            if not isinstance(stage, Stage):
+                words = [str(word) for word in stage]
+                stage = replace(STAGES[name], arguments=lambda _, w=words: w, absence=lambda: None)
+            monkeypatch.setitem(STAGES, name, stage)
+        others = [word for name in STAGES if name not in stages for word in ("--skip", name)]
+        words = ["--site", site, "--date", day, *others, *options]
+        done = CliRunner().invoke(command, words, catch_exceptions=False)
+        assert done.exit_code == expect, done.output
+        entries = json.loads((tmp_path / site / "result.json").read_text())["entries"]
+        return {stage["name"]: stage for stage in entries[-1]["stages"]}
+
+    return run
+
+
+def statuses(stages):
+    return {name: stage["status"] for name, stage in stages.items()}
+
+
+def test_a_stage_that_fails_or_hangs_is_shown_and_the_others_still_run(night, tmp_path):
+    hangs = replace(STAGES["seq2"], weight=1, arguments=lambda _: ["", "hang"])
+    last = replace(STAGES["mutants"], weight=200, arguments=lambda _: ["good", "0"])
+    stages = night("--time", "10m", random=("bad", 1), seq2=hangs, mutants=last, expect=1)
+    assert statuses(stages) == {"random": "fail", "seq2": "timed out", "mutants": "pass"}
+    assert stages["random"]["new_failures"] == 2
+    for word in (tmp_path / "site/nights/2027-01-01/seq2.log").read_text().split()[2:3]:
+        assert not psutil.pid_exists(int(word))
+
+
+@pytest.mark.parametrize(
+    ("source", "code", "status", "expect"),
+    [
+        ("good", 0, "pass", 0),
+        ("", 0, "incomplete", 3),
+        ("", 1, "incomplete", 3),
+        ("good", 3, "incomplete", 3),
+        ("bad", 0, "fail", 1),
+    ],
+)
+def test_a_pass_needs_both_the_exit_code_and_the_result(night, source, code, status, expect):
+    stage = night(seq2=(source, code), expect=expect)["seq2"]
+    assert stage["status"] == status
+    assert (f"exit code {code}: pid" in stage["summary"]) == (status == "incomplete")
+
+
+def test_an_absent_recorder_is_listed_and_spoils_only_a_night_that_needs_it(night, monkeypatch):
+    monkeypatch.delenv("PIN_ROOT", raising=False)
+    both = {"seq2": ("good", 0), "pin": STAGES["pin"]}
+    assert night(**both, expect=0)["pin"]["summary"] == "PIN_ROOT is not set"
+    night("--stage", "pin", "--stage", "seq2", **both, expect=3)
+    night(pin=STAGES["pin"], expect=3)
+
+
+@pytest.mark.parametrize(
+    ("body", "status", "expect"),
+    [("pass", "pass", 0), ("assert 0", "fail", 1), ("pytest.skip('x')", "incomplete", 3)],
+)
+def test_the_modules_tests_must_all_run(night, tmp_path, body, status, expect):
+    (tmp_path / "test_it.py").write_text(f"import pytest\ndef test_it(): {body}\n")
+    assert statuses(night(module=["test_it.py"], expect=expect)) == {"module": status}
+
+
+def test_nights_add_up_and_a_damaged_one_is_flagged(night, cli, result, tmp_path):
+    nights = tmp_path / "site/nights"
+    assert night(seq2=("bad", 1), expect=1)["seq2"]["new_failures"] == 2
+    assert night(seq2=("bad", 1), expect=1)["seq2"]["new_failures"] == 0
+    assert night(seq2=("good", 0), day="2027-01-02", expect=0)["seq2"]["gone_failures"] == 2
+
+    (nights / "2027-01-01.2/result.json").write_text('{"schema": 1,')
+    (nights / "2027-01-02/seq2/result.json").write_text('{"schema": 2, "kind": "crash"}')
+    assert "2027-01-01.2/result.json" in cli("report", "site", expect=3).stdout
+    first, second, third = result("site")["entries"]
+    assert (first["verdict"], second["stages"]) == ("fail", [])
+    assert third["stages"][0]["status"] == "unreadable"
+    assert "its schema is 2" in (tmp_path / "site/index.html").read_text()
+
+    (nights / "2027-01-01/notes.txt").write_text("mine")
+    night("--keep", "2", seq2=("good", 0), day="2027-01-03", expect=0)
+    assert [path.name for path in (nights / "2027-01-01").iterdir()] == ["notes.txt"]
+    assert not (nights / "2027-01-01.2").exists()
+    assert (nights / "2027-01-02/report.html").exists()
+
+
+def test_anothers_index_is_never_replaced(night, tmp_path):
+    (tmp_path / "www").mkdir()
+    (tmp_path / "www/index.html").write_text("mine")
+    for site, cause in (("www", "not written by ctfs-harness"), ("good", "a result of `crash`")):
+        with pytest.raises(InputError, match=cause):
+            night(seq2=("good", 0), site=site, expect=2)
+    assert [path.name for path in (tmp_path / "www").iterdir()] == ["index.html"]
+
+
+def test_jobs_are_joined_and_a_lost_one_is_no_pass(night, fake, result, tmp_path):
+    for shard in (1, 2):
+        fake(f"s{shard}", count=2, shard=(shard, 2))
+        stages = {"seq2": (f"s{shard}", 0), "seq3": ("good", 0), "mutants": ("good", 0)}
+        night("--shard", f"{shard}/2", **stages, site=f"parts/{shard}", expect=0)
+    joined = night("--collect", "parts", **stages, expect=0)
+    assert list(joined) == ["seq2", "seq3-1", "seq3-2", "mutants"]
+    assert joined["seq2"]["counts"]["workloads"] == 2
+    assert result("site/nights/2027-01-01/seq3-2")["folder"] == "site/nights/2027-01-01/seq3-2"
+
+    shutil.rmtree(tmp_path / "parts/1")
+    joined = night("--collect", "parts", **stages, expect=3)
+    assert list(statuses(joined).values()) == ["incomplete", "not run", "pass", "not run"]
+    assert "shard 1 of 2 is missing" in joined["seq2"]["summary"]
+
+
+@given(st.dates(max_value=date(9000, 1, 1)), st.integers(1, 40), st.integers(1, 6))
+def test_the_slices_of_seq3_take_turns_until_all_have_run(day, slices, shards):
+    plan = Plan(day=day, budget=60, jobs=1, stages=("seq3",), slices=slices, shards=shards)
+    total = max(slices, shards)
+    seen = {
+        seq3_slice(replace(plan, day=day + timedelta(days), shard=shard))
+        for days in range(-(-total // shards))
+        for shard in range(1, shards + 1)
+    }
+    assert seen == {(number, total) for number in range(1, total + 1)}
+
+
+@pytest.mark.parametrize("time", ["", "90", "0s", "1d", "-5m", "1e9s", "999h", "1h30"])
+def test_a_wrong_budget_is_refused(time):
+    done = CliRunner().invoke(command, ["--time", time])
+    assert (done.exit_code, "such as 90m" in done.output) == (2, True)
+
+
+def test_the_script_runs_a_real_stage(root, result, tmp_path):
+    harness = tmp_path / "harness"
+    harness.write_text(f'#!/bin/sh\nexec "{sys.executable}" -m ctfs_harness "$@"\n')
+    harness.chmod(0o755)
+    words = ["--stage", "seq3", "--slices", "10000", "--date", "2027-01-01", "--site", "my site"]
+    env = {**os.environ, "CTFS_HARNESS": str(harness)}
+    subprocess.run([root / "ci/nightly", *words], cwd=tmp_path, env=env, check=True)
+    (stage,) = result("my site")["entries"][0]["stages"]
+    assert stage["counts"]["states_checked"] > 0
+    assert (tmp_path / "my site" / stage["page"]).is_file()
