@@ -8,12 +8,13 @@ from ctfs_harness.text import count, printable
 
 _BRIEF_ITEMS = 4
 _BRIEF_CALLS = 8
+_BRIEF_LINES = 8
 
 
 def headline(failure: Failure) -> str:
     """Such as `append/strict, call 3: append /log 4096, crash before the fence at file.c:88`."""
     finding = failure.finding
-    parts = [f"{failure.workload}/{failure.mode}"]
+    parts = [f"{failure.workload}/{failure.mode}" if failure.workload_text else failure.workload]
     if len(finding.running) > 1:
         parts.append(" beside ".join(f"call {c.call}: {c.text}" for c in finding.running))
     elif finding.call is not None:
@@ -60,7 +61,10 @@ def bug_report(result: CrashResult, failure: Failure, *, full: bool = False) -> 
             shown = stores if full else stores[:_BRIEF_ITEMS]
             rows += _store_rows(failure, label, shown, width, full)
             rows += [(label, f"and {total - len(shown):,} more")] if len(shown) < total else []
-    rows += _workload_rows(failure, full)
+    if program := result.campaign.program:
+        rows += _checker_rows(failure, program.check, full)
+    else:
+        rows += _workload_rows(failure, full)
     if not finding.confirmed:
         rows.append(("note", "a fresh process did not find this failure again"))
     if not full:
@@ -86,6 +90,16 @@ def _store_rows(
         rows.append((label, f"{store.what:<{width}}  {place}"))
         rows += _quoted(failure, store.site) if full else []
     return rows
+
+
+def _checker_rows(failure: Failure, check: str, full: bool) -> list[tuple[str, str]]:
+    finding, rows = failure.finding, []
+    if markers := finding.markers if full else finding.markers[-_BRIEF_ITEMS:]:
+        earlier = ["..."] if len(markers) < finding.marker_count else []
+        rows.append(("markers", ", ".join([*earlier, *markers])))
+    rows.append(("check", check))
+    lines = finding.output.splitlines()[0 if full else -_BRIEF_LINES :]
+    return rows + [("" if index else "output", line) for index, line in enumerate(lines)]
 
 
 def _workload_rows(failure: Failure, full: bool) -> list[tuple[str, str]]:

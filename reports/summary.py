@@ -8,6 +8,7 @@ from ctfs_harness.reports.failure import bug_report
 from ctfs_harness.text import count, listed, printable
 
 SHOWN_FAILURES = 3
+SHOWN_WARNINGS = 5
 
 
 def render_text(result: CrashResult) -> str:
@@ -15,6 +16,8 @@ def render_text(result: CrashResult) -> str:
     blocks = [bug_report(result, failure) for failure in result.failures[:SHOWN_FAILURES]]
     if hidden := len(result.failures) - len(blocks):
         blocks.append(f"... and {hidden:,} more in the report.")
+    if result.warnings:
+        blocks.append(_warning_lines(result))
     if result.coverage:
         blocks.append(_coverage_table(result))
     if result.fence_audit:
@@ -30,7 +33,10 @@ def subject(result: CrashResult) -> str:
 
 def conditions(result: CrashResult) -> str:
     campaign, settings = result.campaign, result.campaign.settings
-    facts = [" and ".join(settings.modes), "eADR" if settings.model == "eadr" else "ADR"]
+    model = "eADR" if settings.model == "eadr" else "ADR"
+    if campaign.program:
+        return f"{model}, recorded by {result.recording.recorder}" if result.recording else model
+    facts = [" and ".join(settings.modes), model]
     facts.append(f"depth {settings.depth}")
     if campaign.mutant:
         facts.append(f"mutant {campaign.mutant}")
@@ -45,9 +51,10 @@ def conditions(result: CrashResult) -> str:
 def outcome(result: CrashResult) -> str:
     totals = result.totals
     found = count(totals.failures, "failure") if totals.failures else "no failure"
+    scope = "" if result.campaign.program else f" of {count(totals.workloads, 'workload')}"
     return (
         f"{found} in {count(totals.states_checked, 'state')} at "
-        f"{count(totals.crash_points, 'crash point')} of {count(totals.workloads, 'workload')}, "
+        f"{count(totals.crash_points, 'crash point')}{scope}, "
         f"in {result.seconds:,.1f} s"
     )
 
@@ -55,7 +62,7 @@ def outcome(result: CrashResult) -> str:
 def caveats(result: CrashResult) -> list[str]:
     """What a reader should know beside the verdict."""
     totals, settings = result.totals, result.campaign.settings
-    notes = [*result.campaign.edits.notes]
+    notes = [*result.campaign.edits.notes, *(result.recording.limits if result.recording else ())]
     if result.changed_nothing:
         notes.append(
             f"the crashed calls of {listed(result.changed_nothing)} changed nothing: "
@@ -81,6 +88,16 @@ def table(rows: Sequence[Sequence[str]], left: int) -> str:
         ).rstrip()
         for row in rows
     )
+
+
+def _warning_lines(result: CrashResult) -> str:
+    own = [warning for warning in result.warnings if not warning.internal]
+    lines = [f"warning: {warning.site}: {warning.message}" for warning in own[:SHOWN_WARNINGS]]
+    if hidden := len(own) - len(lines):
+        lines.append(f"... and {count(hidden, 'more warning')} in the report.")
+    if internal := len(result.warnings) - len(own):
+        lines.append(f"The report has {count(internal, 'warning')} from inside PMDK's libraries.")
+    return "\n".join(line.replace("\n", "\\n") for line in lines)
 
 
 def _coverage_table(result: CrashResult) -> str:

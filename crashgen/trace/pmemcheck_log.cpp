@@ -83,7 +83,7 @@ public:
 	LogReader(std::istream &in, const LogOptions &options) : records_(in), options_(options)
 	{
 		recording_.recorder = "pmemcheck";
-		recording_.phases = {"program"};
+		recording_.phases = {"program", "libpmemobj"};
 		recording_.sites = {{"?", 0, ""}};
 	}
 
@@ -195,6 +195,7 @@ private:
 			records_.refuse(
 				"a store is not of 1 to 8 bytes, so its value is not known");
 		last_site_ = site_number(frames);
+		last_phase_ = frames.find("/libpmemobj.so") != std::string_view::npos;
 		space_.for_each_part(
 			address, std::min(address, max_address) + size,
 			[&](uint64_t from, uint64_t length, uint64_t offset, uint32_t file) {
@@ -321,8 +322,9 @@ private:
 		add({Kind::marker, 0, 0, 0, 0, text.size(), 0}, no_file, text.data());
 	}
 
-	void add(const Event &event, uint32_t file, const void *payload = nullptr)
+	void add(Event event, uint32_t file, const void *payload = nullptr)
 	{
+		event.phase = last_phase_;
 		recording_.trace.add(event, payload);
 		file_of_event_.push_back(file);
 		in_copy_ = false;
@@ -436,6 +438,7 @@ private:
 	std::unordered_map<uint64_t, uint32_t> site_of_stack_; /* by a hash of its text */
 	std::unordered_map<uint32_t, uint32_t> site_after_;
 	uint32_t last_site_ = 0;
+	uint8_t last_phase_ = 0; /* also taken for that of the events up to the next store */
 
 	uint64_t streaming_ = 0; /* how many such markers are open */
 	bool in_copy_ = false;   /* the last event is a streaming store that may go on */

@@ -19,13 +19,14 @@ REPORT = "report.html"
 INDEX = "index.html"
 JUNIT = "junit.xml"
 SOURCES = "ref-impl.zip"
+PROGRAM = "program.zip"
 
 MAX_RESULT_BYTES = 256 << 20
 
 _MANIFEST = ".ctfs-harness"
 
 _BESIDE_RESULT = {
-    "crash": (REPORT, JUNIT, SOURCES),
+    "crash": (REPORT, JUNIT, SOURCES, PROGRAM),
     "history": (REPORT, INDEX),
     **dict.fromkeys(("mutants", "bench", "night", "comparison"), (REPORT,)),
 }
@@ -36,6 +37,7 @@ _OPENINGS = {
     INDEX: _PAGE,
     JUNIT: re.compile(rb'<\?xml .*<testcase classname="crash\.', re.DOTALL),
     SOURCES: re.compile(rb"PK\x03\x04.{6}\x00\x00\x21\x00.{16}ref-impl/", re.DOTALL),
+    PROGRAM: re.compile(rb"PK\x03\x04.{6}\x00\x00\x21\x00.{16}program/", re.DOTALL),
 }
 _OPENING_BYTES = 64 << 10
 

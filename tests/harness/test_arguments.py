@@ -24,7 +24,7 @@ APPEND = ("crash", "--workload", "append")
         ((*APPEND, "--budget", "0"), 2, "--budget"),
         ((*APPEND, "--timeout", "nan"), 2, "--timeout"),
         ((*APPEND, "--recorder", "Pin"), 3, "no pin recorder"),
-        (("crash", "--image", "pool", "--check", "true", "--", "true"), 3, "ctFS only"),
+        (("crash", "--image", "pool", "--check", "true", "--", "true"), 2, "pool: No such file"),
         (("exec", "--image", "img", "--", "true"), 3, "this version has no exec"),
         (("EXEC",), 3, "this version has no exec"),
         (("replay", "nowhere", "abc"), 2, "nowhere"),

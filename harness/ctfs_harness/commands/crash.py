@@ -3,17 +3,22 @@
 import importlib.util
 import re
 import sys
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
+from typing import NoReturn
 
 import click
+from click.core import ParameterSource
 
 from ctfs_harness import progress, sources
 from ctfs_harness.crash import options, storage
 from ctfs_harness.crash.campaign import Campaign
 from ctfs_harness.crash.edits import edits_of
 from ctfs_harness.crash.pool import Pool, local_pool
-from ctfs_harness.crash.result import MODELS, Settings
+from ctfs_harness.crash.pool_file import check_pool
+from ctfs_harness.crash.program import MODE, TIMEOUT, ProgramRunner, ProgramTest
+from ctfs_harness.crash.result import MODELS, CrashResult, Program, Settings
 from ctfs_harness.crash.runner import Runner
 from ctfs_harness.errors import CannotRunError, InputError
 from ctfs_harness.mutants.catalogue import find_mutant, mutate
@@ -23,8 +28,13 @@ from ctfs_harness.reports.summary import render_text
 from ctfs_harness.terminal import show_outcome
 from ctfs_harness.verdicts import EXIT_CODES
 
+_FOR_CTFS_ONLY = (
+    *("workloads", "suites", "sample", "count", "mode", "mutant", "source", "schedules"),
+    *("fence_audit", "pruning_audit", "shard", "scheduler", "resume"),
+)
 
-@click.command("crash", short_help="Crash ctFS at every point of some workloads.")
+
+@click.command("crash", short_help="Crash ctFS, or your own program, at every point.")
 @options.workload
 @options.suite
 @click.option(
@@ -48,7 +58,17 @@ from ctfs_harness.verdicts import EXIT_CODES
     help="With eADR, the processor's caches are persistent.",
 )
 @click.option(
-    "--recorder", type=Name("recorder", RECORDERS), default=Settings.recorder, show_default=True
+    "--recorder",
+    type=Name("recorder", RECORDERS),
+    default=Settings.recorder,
+    show_default="builtin for ctFS, valgrind for a program",
+)
+@click.option(
+    "--recorder-path",
+    "tool",
+    type=click.Path(exists=True, path_type=Path),
+    metavar="PATH",
+    help="The valgrind that has the recorder, or the root of a Pin kit.",
 )
 @click.option("--mutant", metavar="NAME", help="Plant this bug or control first.")
 @options.source
@@ -70,9 +90,9 @@ from ctfs_harness.verdicts import EXIT_CODES
     type=float,
     metavar="SECONDS",
     default=Settings.timeout,
-    show_default=True,
+    show_default=f"{Settings.timeout:g} for ctFS, {TIMEOUT:g} for a program",
     callback=options.parse_timeout,
-    help="For one recovery and its checks.",
+    help="For one recovery and its checks, or one run of --check.",
 )
 @click.option(
     "--fence-audit",
@@ -101,10 +121,14 @@ from ctfs_harness.verdicts import EXIT_CODES
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
 @click.option("--resume", is_flag=True, help="Continue the same command's interrupted campaign.")
 @out_option("results/NAME")
-@click.option("--image", hidden=True)
-@click.option("--check", hidden=True)
-@click.option("--trace", hidden=True)
-@click.argument("program", nargs=-1, metavar="")
+@click.option("--image", metavar="POOL", help="Your program's pool, as it is before the run.")
+@click.option(
+    "--check",
+    metavar="'CMD {}'",
+    help="A shell command that exits with 0 if {}, a copy of a crash image, is consistent.",
+)
+@click.option("--trace", metavar="FILE", help="A trace or a pmemcheck log, in place of a program.")
+@click.argument("program", nargs=-1, metavar="[-- PROGRAM ARGS...]")
 def command(
     *,
     workloads: tuple[str, ...],
@@ -114,6 +138,7 @@ def command(
     mode: str,
     model: str,
     recorder: str,
+    tool: Path | None,
     mutant: str | None,
     source: Path | None,
     depth: int,
@@ -137,17 +162,49 @@ def command(
 ) -> None:
     """Crash ctFS at every point of some workloads, and recover and check each state.
 
+    With --image and --check, do the same to any program that keeps its data in a mapped file.
+
     \b
     Examples:
       ctfs-harness crash --workload append
       ctfs-harness crash --workload append --mutant no-fence-data-size
       ctfs-harness crash --suite seq1 --source ~/my-ref-impl
       ctfs-harness crash --suite seq3 --sample 5% --seed 7 --shard 2/4
+      ctfs-harness crash --image pool --check './app check {}' -- ./app run pool
+      ctfs-harness crash --image pool.before --check './app check {}' --trace stores.log
     """
+    tool = tool and tool.absolute()
     if (image, check, trace) != (None, None, None):
-        raise CannotRunError("this version tests ctFS only: it has no --image, --check or --trace")
+        _refuse_ctfs_options(depth)
+        settings = Settings(
+            modes=(MODE,),
+            model=model,
+            recorder=recorder if _given("recorder") else "valgrind",
+            depth=1,
+            budget=budget,
+            seed=seed,
+            schedules=1,
+            timeout=timeout if _given("timeout") else TIMEOUT,
+            require_exhaustive=require_exhaustive,
+        )
+        test = ProgramTest(
+            program=_program(image, check, trace, program),
+            settings=settings,
+            choose_budget=not _given("budget"),
+            jobs=jobs,
+            fail_fast=fail_fast,
+            tool=tool,
+        )
+        out = out or Path("results", _folder_name(test.program.name))
+        runner = ProgramRunner(test, storage.open_folder(out))
+        _finish(runner.run, runner, out, "Interrupted.")
     if program:
-        raise InputError(f"unexpected argument {program[0]!r}; name a workload with --workload")
+        raise InputError(
+            f"unexpected argument {program[0]!r}; name a workload with --workload, "
+            "or give a program its --image and --check"
+        )
+    if tool and not RECORDERS[recorder].binary:
+        raise InputError("--recorder-path goes with --recorder valgrind, pmemcheck or pin")
     if not workloads and not suites:
         raise InputError("nothing to run: give --workload or --suite (see `ctfs-harness list`)")
 
@@ -181,18 +238,56 @@ def command(
         shard=shard[0],
         shards=shard[1],
     )
-    _run(campaign, out or _default_folder(campaign), jobs, scheduler, resume, fail_fast)
+    _run(campaign, out or _default_folder(campaign), jobs, tool, scheduler, resume, fail_fast)
+
+
+def _given(name: str) -> bool:
+    return click.get_current_context().get_parameter_source(name) != ParameterSource.DEFAULT
+
+
+def _refuse_ctfs_options(depth: int) -> None:
+    for option in click.get_current_context().command.params:
+        if option.name in _FOR_CTFS_ONLY and _given(option.name):
+            raise InputError(f"{option.opts[0]} is for ctFS, and does not go with --image")
+    if _given("depth") and depth > 1:
+        raise InputError("--depth is 1 with --image: a checker's own recovery is not crashed")
+
+
+def _program(
+    image: str | None, check: str | None, trace: str | None, argv: tuple[str, ...]
+) -> Program:
+    if image is None:
+        raise InputError("--image is missing: it names the pool as it is before the run")
+    if not check or not check.strip():
+        raise InputError("--check is missing: give a command such as './app check {}'")
+    if bool(argv) == (trace is not None):
+        raise InputError("give either a program, after --, or --trace FILE")
+    check_pool(Path(image))
+    return Program(
+        image=image,
+        pool=str(Path(image).resolve()),
+        check=check,
+        directory=str(Path.cwd()),
+        argv=argv,
+        trace=trace,
+    )
 
 
 def _run(
-    campaign: Campaign, out: Path, jobs: int, scheduler: str | None, resume: bool, fail_fast: bool
+    campaign: Campaign,
+    out: Path,
+    jobs: int,
+    tool: Path | None,
+    scheduler: str | None,
+    resume: bool,
+    fail_fast: bool,
 ) -> None:
     def open_pool() -> AbstractContextManager[Pool]:
         if scheduler is None:
-            return local_pool(campaign.ref_impl, jobs, campaign.settings.recorder)
+            return local_pool(campaign.ref_impl, jobs, campaign.settings.recorder, tool)
         from ctfs_harness.crash.cluster import dask_pool
 
-        return dask_pool(campaign.ref_impl, scheduler, campaign.settings.recorder, None)
+        return dask_pool(campaign.ref_impl, scheduler, campaign.settings.recorder, tool)
 
     folder = storage.open_folder(out)
     earlier = storage.load_to_resume(out, campaign) if resume else None
@@ -202,13 +297,20 @@ def _run(
         progress.note(f"There is nothing to resume in {out}; starting from the beginning.")
 
     runner = Runner(campaign, folder, earlier)
+    advice = "Interrupted. Add --resume to the same command to continue."
+    _finish(lambda: runner.run(open_pool, fail_fast=fail_fast), runner, out, advice)
+
+
+def _finish(
+    run: Callable[[], CrashResult], runner: Runner | ProgramRunner, out: Path, if_interrupted: str
+) -> NoReturn:
     try:
-        result = runner.run(open_pool, fail_fast=fail_fast)
+        result = run()
     except KeyboardInterrupt:
         if not runner.final:
             raise
         result = runner.final
-        progress.note("Interrupted. Add --resume to the same command to continue.")
+        progress.note(if_interrupted)
     show_outcome(render_text(result), out)
     sys.exit(EXIT_CODES[result.verdict])
 
@@ -218,7 +320,11 @@ def _default_folder(campaign: Campaign) -> Path:
     parts = ["+".join(names) if len(names) <= 3 else f"{names[0]}+{len(names) - 1}"]
     if campaign.mutant:
         parts.append(campaign.mutant)
-    name = re.sub(r"[^\w+-]", "_", "-".join(parts), flags=re.ASCII)[:100]
+    name = _folder_name("-".join(parts))
     if campaign.shards > 1:
         name += f"-{campaign.shard}of{campaign.shards}"
     return Path("results", name)
+
+
+def _folder_name(text: str) -> str:
+    return re.sub(r"[^\w+-]", "_", text, flags=re.ASCII)[:100] or "program"

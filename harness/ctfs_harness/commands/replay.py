@@ -2,6 +2,7 @@
 
 import os
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -9,10 +10,13 @@ import click
 from ctfs_harness import __version__, progress
 from ctfs_harness.crash import storage
 from ctfs_harness.crash.build import sources_digest
+from ctfs_harness.crash.program import replay_program
 from ctfs_harness.crash.replay import dropped_site, find_failure, replay
+from ctfs_harness.crash.result import CrashResult
 from ctfs_harness.errors import CannotRunError, Exit, InputError
 from ctfs_harness.reports.failure import bug_report
 from ctfs_harness.results import write_atomically
+from ctfs_harness.sources import Tree
 from ctfs_harness.terminal import show
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
@@ -24,13 +28,19 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @click.option("--save-image", type=_FILE, help="Write the crash image, before recovery.")
 @click.option("--save-workload", type=_FILE, help="Write the shrunk workload.")
 @click.option("--force", is_flag=True, help="Let those two replace a file.")
+@click.option("--check", metavar="'CMD {}'", help="For a program: use this checker instead.")
 def command(
-    folder: Path, identifier: str, save_image: Path | None, save_workload: Path | None, force: bool
+    folder: Path,
+    identifier: str,
+    save_image: Path | None,
+    save_workload: Path | None,
+    force: bool,
+    check: str | None,
 ) -> None:
     """Reproduce one failure from its results folder, and explain it by source line.
 
-    This builds and runs the copy of ctFS that the folder holds, so replay only results that you
-    trust. It exits with 1 when the failure is reproduced.
+    This builds and runs the copy of ctFS that the folder holds, or runs the --check command that it
+    names, so replay only results that you trust. It exits with 1 when the failure is reproduced.
 
     \b
     Example:
@@ -38,25 +48,36 @@ def command(
     """
     result = storage.load(folder)
     failure = find_failure(result, identifier)
-    ref_impl = storage.load_sources(folder)
+    program = result.campaign.program
+    if program and save_workload:
+        raise InputError("--save-workload is for ctFS; this result is of a program")
+    if check is not None and not (program and check.strip()):
+        raise InputError("--check takes a command, and a result of `crash --image`")
     for path in filter(None, (save_image, save_workload)):
         _check_destination(path, force)
-    if (sources_digest(ref_impl), __version__) != (
-        result.campaign.sources,
-        result.campaign.version,
-    ):
-        progress.note("This result was made by another ctfs-harness, or from other sources.")
 
     partial = save_image and save_image.with_name(f".ctfs-harness-{os.getpid()}.partial")
+
+    def keep_image() -> None:
+        if partial and save_image:
+            partial.replace(save_image)
+            show(f"Saved the crash image, before recovery, as {save_image}")
+
     try:
-        again = replay(result, failure, ref_impl, partial)
+        if program:
+            if check:
+                program = replace(program, check=check, directory=str(Path.cwd()))
+                result = replace(result, campaign=replace(result.campaign, program=program))
+            archive = storage.program_archive(folder)
+            again = replay_program(result, failure, program, archive, partial, keep_image)
+        else:
+            again = replay(result, failure, _sources(result, folder), partial)
         if again:
             if site := dropped_site(result, failure):
                 show(f"Without the {site}:")
             show(bug_report(result, again, full=True))
-        if partial and save_image:
-            partial.replace(save_image)
-            show(f"Saved the crash image, before recovery, as {save_image}")
+        if not program:
+            keep_image()
     finally:
         if partial:
             partial.unlink(missing_ok=True)
@@ -69,6 +90,14 @@ def command(
     if again.finding.rule != failure.finding.rule:
         progress.note(f"The campaign saw another rule broken in this state: {failure.message}")
     sys.exit(Exit.FAILURE)
+
+
+def _sources(result: CrashResult, folder: Path) -> Tree:
+    ref_impl = storage.load_sources(folder)
+    campaign = result.campaign
+    if (sources_digest(ref_impl), __version__) != (campaign.sources, campaign.version):
+        progress.note("This result was made by another ctfs-harness, or from other sources.")
+    return ref_impl
 
 
 def _check_destination(path: Path, force: bool) -> None:

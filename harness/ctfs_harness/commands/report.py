@@ -169,6 +169,7 @@ def _report_crash(folders: Sequence[Path], failures: Sequence[str], out: Path | 
     with interrupts.deferred():
         if not in_place:
             folder.clear()
+            storage.copy_program(folders[0], folder)
         storage.save(folder, result, ref_impl)
         if failures:
             folder.write(REPORT, crash_report.render_html(result, first=failures))

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Callable
 from dataclasses import replace
 
 from ctfs_harness.crash.build import source_line
@@ -36,6 +37,28 @@ def new_failure(identifier: str, run: Run, finding: Finding, ref_impl: Tree) -> 
     )
 
 
+def program_failure(
+    name: str, mode: str, finding: Finding, line_at: Callable[[str], str]
+) -> Failure:
+    """A failure of someone else's program, which has no calls."""
+    return Failure(
+        id=failure_id(finding.cause),
+        workload=name,
+        call="",
+        message=_message(finding),
+        mode=mode,
+        finding=finding,
+        workload_text="",
+        calls=0,
+        shrunk=True,
+        original_call=None,
+        original_calls=0,
+        run=0,
+        hits=(Hit(name, mode, 1),),
+        source_lines={site: line for site in _sites(finding) if (line := line_at(site))},
+    )
+
+
 def with_finding(failure: Failure, workload: Workload, finding: Finding, ref_impl: Tree) -> Failure:
     """The same failure, as found in another workload or another process."""
     return replace(
@@ -58,8 +81,12 @@ def _message(finding: Finding) -> str:
     return f"{finding.rule}: {crashes}: expected {finding.expected}; found {finding.found}"
 
 
-def _source_lines(finding: Finding, ref_impl: Tree) -> dict[str, str]:
+def _sites(finding: Finding) -> list[str]:
     sites = {crash.site for crash in finding.crashes}
     for crash in finding.crashes:
         sites.update(store.site for store in (*crash.durable, *crash.lost, *crash.timeline))
-    return {site: line for site in sorted(sites) if (line := source_line(ref_impl, site))}
+    return sorted(sites)
+
+
+def _source_lines(finding: Finding, ref_impl: Tree) -> dict[str, str]:
+    return {site: line for site in _sites(finding) if (line := source_line(ref_impl, site))}

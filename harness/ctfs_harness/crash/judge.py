@@ -45,6 +45,8 @@ def conclude(
         source=source,
         folder=str(folder),
         changed_nothing=_changed_nothing(tally),
+        recording=tally.recording,
+        warnings=tally.sorted_warnings(),
         command=origin.command,
         seed=origin.seed,
         started=origin.started,
@@ -83,7 +85,7 @@ def _missing_shards(campaign: CampaignInfo, shares: Sequence[Share]) -> list[str
 def _gaps(campaign: CampaignInfo, shares: Sequence[Share], totals: Totals) -> list[str]:
     gaps = [f"{error.run}: {error.message}" for share in shares for error in share.errors]
     planned = sum(runs_of_shard(campaign, share.shard) for share in shares)
-    if totals.runs != planned:
+    if totals.runs != planned and not campaign.program:
         gaps.append(f"{totals.runs:,} of {count(planned, 'run')} finished")
     if not totals.states_checked and not totals.failures:
         gaps.append("no state was checked" + ("" if planned else ": this shard has no workload"))

@@ -1,6 +1,7 @@
 """Joins the shards of one campaign."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from ctfs_harness.crash import storage
@@ -39,6 +40,9 @@ def merge(folders: Sequence[Path], out: Path) -> tuple[CrashResult, Tree | None]
         if ref_impl is None and result.replayable and storage.has_sources(folder):
             ref_impl = storage.load_sources(folder)
 
+    # A program's run has no shards whose progress would show again that it was cut short.
+    if first.campaign.program:
+        return replace(first, folder=str(out)), None
     merged = conclude(
         tally, shares, origin=first, seconds=seconds, folder=out, source=first.source, merged=True
     )

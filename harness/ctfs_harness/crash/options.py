@@ -60,7 +60,8 @@ budget = click.option(
     metavar="N",
     default=Settings.budget,
     show_default=True,
-    help="States a crash point. A point that needs more is reported as bounded.",
+    help="States a crash point. A point that needs more is reported as bounded. For a program, "
+    "the default is lowered as far as 32 to keep the run near 1,000 checks.",
 )
 seed = click.option(
     "--seed",

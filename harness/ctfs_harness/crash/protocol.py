@@ -88,6 +88,9 @@ class Finding:
     call_text: str | None = None
     running: tuple[RunningCall, ...] = ()
     crashes: tuple[Crash, ...] = ()
+    output: str = ""
+    markers: tuple[str, ...] = ()
+    marker_count: Count = 0
 
 
 @dataclass(frozen=True)

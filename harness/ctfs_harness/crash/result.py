@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from pathlib import PurePath
 from typing import Any, Literal
 
 from ctfs_harness.crash.edits import Edits
@@ -41,6 +42,59 @@ class GroupInfo:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Program:
+    """Someone else's program, as `argv` or as a `trace`. `pool` is the real path of `image`."""
+
+    image: str
+    pool: str
+    check: str
+    directory: str
+    argv: tuple[str, ...] = ()
+    trace: str | None = None
+
+    def __post_init__(self) -> None:
+        if bool(self.argv) == (self.trace is not None):
+            raise ValueError("a program has either its arguments or a trace")
+
+    @property
+    def name(self) -> str:
+        return PurePath(self.argv[0] if self.trace is None else self.trace).name
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recording:
+    """`missed` has the offset and length of the first ranges that the trace does not rebuild."""
+
+    recorder: str
+    verified: bool
+    stores: Count
+    markers: Count
+    limits: tuple[str, ...]
+    missed: tuple[tuple[Count, Count], ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class TraceWarning:
+    """`count` of the `executions` of a store, flush or fence at `site` deserve it."""
+
+    kind: str
+    site: str
+    function: str
+    phase: str
+    count: Count
+    executions: Count
+    bytes: Count
+    offset: Count
+    message: str
+    source_line: str
+
+    @property
+    def internal(self) -> bool:
+        """Whether it arose in libpmemobj or its kin. libpmem only does as it is told."""
+        return self.phase.startswith("libpmem") and self.phase not in ("libpmem", "libpmem2")
+
+
+@dataclass(frozen=True, kw_only=True)
 class CampaignInfo:
     """All that decides the outcome. Only results that agree on it are resumed or merged."""
 
@@ -51,6 +105,7 @@ class CampaignInfo:
     version: str
     shards: Count
     edits: Edits = field(default_factory=Edits)
+    program: Program | None = None
 
 
 @dataclass(frozen=True)
@@ -156,6 +211,8 @@ class CrashResult(Origin):
     source: str | None
     folder: str
     changed_nothing: tuple[str, ...] = ()
+    recording: Recording | None = None
+    warnings: tuple[TraceWarning, ...] = ()
 
     @property
     def title(self) -> str:

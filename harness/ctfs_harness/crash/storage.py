@@ -1,5 +1,6 @@
 """The files of a crash campaign's results folder."""
 
+import shutil
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from ctfs_harness.reports import crash as crash_report
 from ctfs_harness.reports import junit
 from ctfs_harness.results import (
     JUNIT,
+    PROGRAM,
     REPORT,
     RESULT,
     SOURCES,
@@ -26,7 +28,7 @@ MAX_SHARDS = 10_000
 
 
 def open_folder(path: Path) -> ResultsFolder:
-    return ResultsFolder(path, (RESULT, REPORT, JUNIT, SOURCES))
+    return ResultsFolder(path, (RESULT, REPORT, JUNIT, SOURCES, PROGRAM))
 
 
 def save_checkpoint(folder: ResultsFolder, result: CrashResult, ref_impl: Tree | None) -> None:
@@ -68,6 +70,16 @@ def load_sources(where: Path) -> Tree:
         return build.unpack(path.read_bytes(), str(path))
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}; it has the sources that failed") from error
+
+
+def program_archive(where: Path) -> Path:
+    """The first image and the trace that the failures of someone else's program were found in."""
+    return result_path(where).with_name(PROGRAM)
+
+
+def copy_program(where: Path, folder: ResultsFolder) -> None:
+    if program_archive(where).is_file():
+        shutil.copyfile(program_archive(where), folder.claim(PROGRAM))
 
 
 def load_to_resume(where: Path, campaign: Campaign) -> CrashResult | None:

@@ -5,12 +5,13 @@ number of groups, causes and sites, and not on the number of workloads.
 """
 
 from collections import Counter, defaultdict
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import asdict, replace
 
 from ctfs_harness.crash.build import source_line
 from ctfs_harness.crash.campaign import Run
 from ctfs_harness.crash.failures import failure_id, new_failure
-from ctfs_harness.crash.protocol import COUNTS, Outcome, PhaseCounts
+from ctfs_harness.crash.protocol import COUNTS, Counts, Outcome, PhaseCounts
 from ctfs_harness.crash.result import (
     CampaignInfo,
     CoverageRow,
@@ -19,7 +20,9 @@ from ctfs_harness.crash.result import (
     FenceSite,
     GroupRow,
     Hit,
+    Recording,
     Totals,
+    TraceWarning,
     phase_order,
     summed,
 )
@@ -31,6 +34,8 @@ class Tally:
         self.campaign = campaign
         self.failures: dict[str, Failure] = {}
         self.sites: dict[str, FenceSite] = {}
+        self.recording: Recording | None = None
+        self.warnings: list[TraceWarning] = []
         self.states_checked = 0
         self._states_audited = 0
         self._runs: Counter[tuple[str, str]] = Counter()
@@ -52,6 +57,16 @@ class Tally:
                 witness = new_failure(failure_id("drop", trial.site), run, trial.failure, ref_impl)
                 site = replace(site, needed=True, trials=0, witness=witness)
             self._add_site(site)
+
+    def add_program(
+        self, group: str, mode: str, counts: Counts, failures: Sequence[Failure]
+    ) -> None:
+        """The one run of someone else's program. Its points have one phase, named as its mode."""
+        self._runs[group, mode] += 1
+        self._failed[group, mode] += bool(failures)
+        self._add_counts(group, mode, PhaseCounts(phase=mode, depth=1, **asdict(counts)))
+        for failure in failures:
+            self._add_failure(failure)
 
     def add_result(self, result: CrashResult) -> None:
         self._states_audited += result.totals.states_audited
@@ -86,6 +101,9 @@ class Tally:
         return tuple(
             sorted(self.failures.values(), key=lambda f: (f.finding.depth, f.calls, f.run, f.id))
         )
+
+    def sorted_warnings(self) -> tuple[TraceWarning, ...]:
+        return tuple(sorted(self.warnings, key=lambda warning: warning.internal))
 
     def sorted_sites(self) -> tuple[FenceSite, ...]:
         def place(site: FenceSite) -> tuple[str, str, str]:

@@ -81,7 +81,7 @@ class Worker:
         """A running count, for display."""
         self._engine = engine
         self._should_stop = should_stop
-        self._scratch_parent = scratch_parent or _quick_scratch()
+        self._scratch_parent = scratch_parent or quick_scratch()
         self._scratch: Path | None = None
         self._process: subprocess.Popen[bytes] | None = None
         self._unread = b""
@@ -115,7 +115,7 @@ class Worker:
             with suppress(BrokenPipeError), process:
                 pass
         if self._scratch:
-            _remove_tree(self._scratch)
+            remove_tree(self._scratch)
             self._scratch = None
 
     def _start(self) -> None:
@@ -222,12 +222,12 @@ class Worker:
         return f": {words}" if words else ""
 
 
-def _quick_scratch() -> str | None:
+def quick_scratch() -> str | None:
     """The oracle makes and removes a tree for every job, which is quickest in memory."""
     return None if os.environ.get("TMPDIR") or not os.access(_SHM, os.W_OK | os.X_OK) else _SHM
 
 
-def _remove_tree(folder: Path) -> None:
+def remove_tree(folder: Path) -> None:
     try:
         shutil.rmtree(folder)
     except (OSError, RecursionError):

@@ -1,0 +1,63 @@
+"""In words: what a recording cannot show, and what a trace alone warns of."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ctfs_harness.crash.result import Program, Recording, TraceWarning
+from ctfs_harness.errors import CannotRunError
+from ctfs_harness.text import count, listed
+
+# By the trait of docs/crashgen.md that a trace lacks.
+_BLIND_SPOTS = {
+    1: "streaming stores count as cached unless they are marked",
+    2: "every flush needs a fence",
+    4: "all threads count as one",
+    8: "locked instructions are not seen",
+    16: "the kernel's stores are not seen",
+}
+
+
+def describe_recording(program: Program, answer: Mapping[str, Any]) -> Recording:
+    """From crashgen-external's `recording` answer."""
+    recorder, missed = answer["recorder"], answer["missed_bytes"]
+    limits = []
+    if spots := [text for trait, text in _BLIND_SPOTS.items() if not answer["traits"] & trait]:
+        limits.append(f"the {recorder} recorder is lossy: {', '.join(spots)}")
+    if program.trace is not None:
+        limits.append("the trace is unverified: it was not compared with the pool that it left")
+    if missed:
+        ranges = listed([f"{at:#x}..{at + length - 1:#x}" for at, length in answer["missed"]])
+        gap = f"the trace does not rebuild {count(missed, 'byte')} of the pool: {ranges}"
+        if recorder != "pmemcheck":
+            raise CannotRunError(gap)
+        limits.append(gap)
+    if not answer["markers_fit"]:
+        limits.append("CTFS_MARKERS holds only the newest markers; CTFS_MARKERS_FILE has them all")
+    if "{}" not in program.check and "CTFS_IMAGE" not in program.check:
+        limits.append("--check has no {}: unless it reads CTFS_IMAGE, it saw no crash image")
+    return Recording(
+        recorder=recorder,
+        verified=program.trace is None and not missed,
+        stores=answer["stores"],
+        markers=answer["markers"],
+        limits=tuple(limits),
+        missed=tuple((at, length) for at, length in answer["missed"]),
+    )
+
+
+def describe_warning(answer: Mapping[str, Any], source_line: str) -> TraceWarning:
+    """From a `warning` answer."""
+    share = f"{answer['count']:,} of {answer['executions']:,}"
+    first = f"the first at {answer['offset']:#x}"
+    size = count(answer["bytes"], "byte")
+    message = {
+        "not-durable": f"{share} stores never made durable: {size}, {first}",
+        "redundant-flush": f"{share} flushes had nothing to write back, {first}",
+        "redundant-fence": f"{share} fences had no flush or streaming store to wait for",
+    }[answer["kind"]]
+    if answer["phase"].startswith("lib"):
+        message += f" (inside {answer['phase']})"
+    facts = ("kind", "site", "function", "phase", "count", "executions", "bytes", "offset")
+    return TraceWarning(
+        **{name: answer[name] for name in facts}, message=message, source_line=source_line
+    )
