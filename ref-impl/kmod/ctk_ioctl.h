@@ -7,6 +7,10 @@
  *
  *   [0, virtual_size)                         ctFS's virtual range
  *   [virtual_size, virtual_size + its pages)  the image as it lies, read-only, for reading the PPT
+ *   [2 * virtual_size, 3 * virtual_size)      the virtual range again, for mappings that follow
+ *
+ * When a pswap moves the page at which such a mapping began, the whole mapping moves as far. So it
+ * stays on a file that goes to another partition.
  *
  * In the virtual range a hole reads as zeros and takes no space. A store to one backs it with a
  * zeroed page, or raises SIGBUS if the device is full.

@@ -148,6 +148,7 @@ static struct ctk_device *device_find_or_attach(dev_t dev, const char **why)
 		return ERR_PTR(-ENOMEM);
 	device->dev = dev;
 	mutex_init(&device->lock);
+	INIT_LIST_HEAD(&device->followers);
 	err = device_setup(device);
 	if (err) {
 		*why = device->ctk.why;
@@ -180,6 +181,7 @@ static const struct file_operations device_operations = {
 	.release = device_release,
 	.unlocked_ioctl = ctk_device_ioctl,
 	.mmap = ctk_mmap,
+	.fsync = noop_fsync, /* msync asks for it. */
 	.get_unmapped_area = thp_get_unmapped_area,
 };
 

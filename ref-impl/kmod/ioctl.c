@@ -141,6 +141,8 @@ static int ioctl_pswap(struct ctk_device *device, struct ctk_ioc_pswap __user *u
 	ctk_unmap(device, swap.a, swap.pages);
 	ctk_unmap(device, swap.b, swap.pages);
 	pairs = ctk_pswap(&device->ctk, swap.a, swap.b, swap.pages, swap.flag, swap.flags);
+	if (pairs >= 0)
+		ctk_follow(device, swap.a, swap.b, swap.pages);
 	ctk_device_unlock(device);
 	return pairs < 0 ? pairs : put_user(pairs, &user->pairs);
 }

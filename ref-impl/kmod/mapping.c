@@ -3,15 +3,57 @@
  * A process's page table as a cache of the PPT. Faults fill it, and an entry is taken out of every
  * process before the PPT changes under it. Both happen under the device's lock.
  */
+#include <linux/refcount.h>
 #include <linux/sched/signal.h>
+#include <linux/slab.h>
 
 #include "module.h"
 
-void ctk_unmap(struct ctk_device *device, u64 addr, u64 pages)
+/* A mapping that follows its pages. The parts that it is split into, and their copies, share it. */
+struct follower {
+	struct list_head link; /* this and the address are under the device's lock */
+	u64 addr;
+	u64 offset; /* in the file, for good */
+	u64 len;
+	refcount_t users;
+};
+
+static void unmap_offsets(struct ctk_device *device, u64 offset, u64 len)
 {
 	/* A length of 0 would mean all the rest. */
-	if (pages)
-		unmap_mapping_range(device->inode->i_mapping, addr, pages * CTK_PAGE, 1);
+	if (len)
+		unmap_mapping_range(device->inode->i_mapping, offset, len, 1);
+}
+
+void ctk_unmap(struct ctk_device *device, u64 addr, u64 pages)
+{
+	const struct follower *follower;
+
+	unmap_offsets(device, addr, pages * CTK_PAGE);
+	list_for_each_entry(follower, &device->followers, link) {
+		u64 start = max64(addr, follower->addr);
+		u64 end = min64(addr + pages * CTK_PAGE, follower->addr + follower->len);
+
+		if (start < end)
+			unmap_offsets(device, follower->offset + (start - follower->addr),
+				      end - start);
+	}
+}
+
+void ctk_follow(struct ctk_device *device, u64 a, u64 b, u64 pages)
+{
+	struct follower *follower;
+
+	list_for_each_entry(follower, &device->followers, link) {
+		if (follower->addr - a < pages * CTK_PAGE)
+			follower->addr += b - a;
+		else if (follower->addr - b < pages * CTK_PAGE)
+			follower->addr += a - b;
+		else
+			continue;
+		/* It may reach past what was swapped. */
+		unmap_offsets(device, follower->offset, follower->len);
+	}
 }
 
 int ctk_back_visibly(struct ctk_device *device, u64 addr, u64 pages, unsigned int flags)
@@ -132,14 +174,20 @@ static vm_fault_t fault_small(struct ctk_device *device, struct vm_fault *fault,
 static vm_fault_t ctk_huge_fault(struct vm_fault *fault, fault_size_t size)
 {
 	struct ctk_device *device = fault->vma->vm_file->private_data;
+	const struct follower *follower = fault->vma->vm_private_data;
 	u64 offset = (u64)fault->pgoff << PAGE_SHIFT;
-	vm_fault_t result;
+	vm_fault_t result = VM_FAULT_SIGBUS;
 
 	if (size != FAULT_SIZE_SMALL && size != FAULT_SIZE_HUGE)
 		return VM_FAULT_FALLBACK;
 	if (ctk_device_lock(device))
 		return VM_FAULT_SIGBUS;
-	result = (size == FAULT_SIZE_HUGE ? fault_huge : fault_small)(device, fault, offset);
+	if (follower)
+		offset += follower->addr - follower->offset;
+	/* One that has moved to the very end must not run on into the image. */
+	if (!follower || !is_image_view(device, offset))
+		result =
+			(size == FAULT_SIZE_HUGE ? fault_huge : fault_small)(device, fault, offset);
 	ctk_device_unlock(device);
 	return result;
 }
@@ -155,7 +203,8 @@ static vm_fault_t ctk_fault(struct vm_fault *fault)
  */
 static vm_fault_t ctk_write_fault(struct vm_fault *fault)
 {
-	ctk_unmap(fault->vma->vm_file->private_data, (u64)fault->pgoff << PAGE_SHIFT, 1);
+	unmap_offsets(fault->vma->vm_file->private_data, (u64)fault->pgoff << PAGE_SHIFT,
+		      PAGE_SIZE);
 	return VM_FAULT_NOPAGE;
 }
 
@@ -165,12 +214,62 @@ static const struct vm_operations_struct mapping_operations = {
 	.pfn_mkwrite = ctk_write_fault,
 };
 
+static void follower_open(struct vm_area_struct *vma)
+{
+	struct follower *follower = vma->vm_private_data;
+
+	refcount_inc(&follower->users);
+}
+
+static void follower_close(struct vm_area_struct *vma)
+{
+	struct ctk_device *device = vma->vm_file->private_data;
+	struct follower *follower = vma->vm_private_data;
+
+	if (!refcount_dec_and_test(&follower->users))
+		return;
+	mutex_lock(&device->lock);
+	list_del(&follower->link);
+	mutex_unlock(&device->lock);
+	kfree(follower);
+}
+
+static const struct vm_operations_struct follower_operations = {
+	.open = follower_open,
+	.close = follower_close,
+	.fault = ctk_fault,
+	.huge_fault = ctk_huge_fault,
+	.pfn_mkwrite = ctk_write_fault,
+};
+
+static int follower_start(struct ctk_device *device, struct vm_area_struct *vma)
+{
+	struct follower *follower = kzalloc(sizeof(*follower), GFP_KERNEL_ACCOUNT);
+
+	if (!follower)
+		return -ENOMEM;
+	follower->offset = (u64)vma->vm_pgoff << PAGE_SHIFT;
+	follower->addr = follower->offset - 2 * device->ctk.virtual_size;
+	follower->len = vma->vm_end - vma->vm_start;
+	refcount_set(&follower->users, 1);
+	vma->vm_private_data = follower;
+	vma->vm_ops = &follower_operations;
+
+	mutex_lock(&device->lock);
+	list_add(&follower->link, &device->followers);
+	mutex_unlock(&device->lock);
+	return 0;
+}
+
 int ctk_mmap(struct file *file, struct vm_area_struct *vma)
 {
-	const struct ctk_device *device = file->private_data;
+	struct ctk_device *device = file->private_data;
 	u64 limit = device->ctk.virtual_size / CTK_PAGE;
-	bool view = vma->vm_pgoff >= limit;
+	bool follows = vma->vm_pgoff >= 2 * limit;
+	bool view = !follows && vma->vm_pgoff >= limit;
 
+	if (follows)
+		limit *= 3;
 	if (view)
 		limit += device->ctk.pages;
 	if (!(vma->vm_flags & VM_SHARED) || vma->vm_pgoff > limit ||
@@ -182,7 +281,7 @@ int ctk_mmap(struct file *file, struct vm_area_struct *vma)
 	vm_flags_mod(vma, VM_PFNMAP | VM_IO | VM_HUGEPAGE | VM_DONTEXPAND | VM_DONTDUMP,
 		     view ? VM_MAYWRITE : 0);
 	vma->vm_ops = &mapping_operations;
-	return 0;
+	return follows ? follower_start(device, vma) : 0;
 }
 
 /* The bytes from @addr on that one fault maps. */

@@ -32,6 +32,7 @@ struct ctk_device {
 	struct mutex lock;
 	int dax_read_id;
 	struct ctk ctk;
+	struct list_head followers;
 	u64 small_mappings, huge_mappings;
 };
 
@@ -48,10 +49,12 @@ void ctk_device_unlock(struct ctk_device *device);
 long ctk_control_ioctl(struct file *file, unsigned int command, unsigned long argument);
 long ctk_device_ioctl(struct file *file, unsigned int command, unsigned long argument);
 
-/* mapping.c. The first two need the device's lock. */
+/* mapping.c. The first three need the device's lock. */
 
 /* Takes a valid range out of every process's page table. */
 void ctk_unmap(struct ctk_device *device, u64 addr, u64 pages);
+/* After a pswap: moves the mappings that follow. */
+void ctk_follow(struct ctk_device *device, u64 a, u64 b, u64 pages);
 /* ctk_back(), after which no process still sees zeros in place of a new page. */
 int ctk_back_visibly(struct ctk_device *device, u64 addr, u64 pages, unsigned int flags);
 /* Maps a backed range in this process, which has it at @mapped_at. Best effort; takes the lock. */
