@@ -205,8 +205,8 @@ static int token_fill(struct ctu_fs *fs, enum ctu_token_kind kind, int fd, const
 	return err ? err : holder;
 }
 
-int ctu_token(struct ctu_fs *fs, enum ctu_token_kind kind, const int *fds, size_t count,
-	      struct ctu_token *out)
+int ctu_make_token(struct ctu_fs *fs, enum ctu_token_kind kind, const int *fds, size_t count,
+		   struct ctu_token *out)
 {
 	const struct image *image = fs->file;
 	int fd, holder;

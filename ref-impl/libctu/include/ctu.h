@@ -116,7 +116,7 @@ enum ctu_mode {
 #define CTU_MOUNT_NO_HUGE_PAGES 2U /* give files 4 KiB pages only */
 #define CTU_MOUNT_REQUIRE_DAX 4U   /* -EOPNOTSUPP unless the image can be mapped with MAP_SYNC */
 #define CTU_MOUNT_KEYS 8U          /* guard the image with a protection key, if there is one */
-#define CTU_MOUNT_HERITABLE 16U    /* it may be handed on over fork and exec: see ctu_token() */
+#define CTU_MOUNT_HERITABLE 16U /* it may be handed on over fork and exec: see ctu_make_token() */
 
 struct ctu_token;
 

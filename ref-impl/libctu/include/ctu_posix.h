@@ -140,9 +140,9 @@ int ctu_mremap(struct ctu_fs *fs, void *addr, size_t len, size_t new_len, int fl
  * Open files on their way to another process or program. They stay open as long as the kernel
  * descriptor does, in any process, so nothing is lost or leaked whoever dies on the way.
  *
- *   fork         ctu_token(FORK); fork; the child: ctu_forked(); the parent: close(token.fd)
- *   vfork, exec  ctu_token(SPAWN) in the child; clear FD_CLOEXEC; exec; ctu_mount() with the token
- *   exec         the same with ctu_token(EXEC); if exec fails, close(token.fd)
+ *   fork         ctu_make_token(FORK); fork; the child: ctu_forked(); the parent: close(token.fd)
+ *   vfork, exec  ctu_make_token(SPAWN) in the child; clear FD_CLOEXEC; exec; ctu_mount() with the
+ * token exec         the same with ctu_make_token(EXEC); if exec fails, close(token.fd)
  *
  * Descriptors keep their numbers. A token is taken over once, which uses up its kernel descriptor;
  * a second time gives -ESTALE. A process need not unmount: others reclaim what it held.
@@ -159,8 +159,8 @@ enum ctu_token_kind {
 	CTU_TOKEN_EXEC,  /* the listed descriptors, and the process's locks on their files */
 };
 
-int ctu_token(struct ctu_fs *fs, enum ctu_token_kind kind, const int *fds, size_t count,
-	      struct ctu_token *out);
+int ctu_make_token(struct ctu_fs *fs, enum ctu_token_kind kind, const int *fds, size_t count,
+		   struct ctu_token *out);
 
 /* Makes the child's copy of @fs a mount of its own. Other threads may have been inside calls. */
 int ctu_forked(struct ctu_fs *fs, const struct ctu_token *token);
