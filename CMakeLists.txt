@@ -1,6 +1,6 @@
 # One build for all user-space native code. setup.py and the harness drive it.
 cmake_minimum_required(VERSION 3.18)
-project(ctfs-harness LANGUAGES C CXX)
+project(ctfs-harness VERSION 0.1.0 LANGUAGES C CXX)
 
 if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux" OR NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   message(FATAL_ERROR "ctfs-harness runs on x86-64 Linux only; this is "

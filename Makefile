@@ -8,6 +8,7 @@ export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
 # What the tests need from Debian.
 PACKAGES := g++ clang binutils libgtest-dev qemu-system-x86 cpio e2fsprogs
+PACKAGES += chromium git pkg-config
 
 FEW_MUTANTS := no-fence-data-size pswap-not-recovered rename-drops-old-first
 NATIVE := ref-impl crashgen workloads tests

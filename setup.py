@@ -8,10 +8,30 @@ import sys
 from pathlib import Path
 
 from setuptools import Extension, setup
+from setuptools.command.bdist_wheel import bdist_wheel
+from setuptools.command.build import build
 from setuptools.command.build_ext import build_ext
 
 ROOT = Path(__file__).resolve().parent
-SHIPPED = ("ref-impl", "crashgen", "workloads", "mutants")
+# Every file in these is shipped, and so is all that the default build puts in bin/ and lib/.
+SHIPPED = ("ref-impl", "crashgen", "workloads", "mutants", "examples")
+
+
+def left_out(folder: str, names: list[str]) -> list[str]:
+    """Hidden files, and what a build or a run has left among the sources."""
+    return [
+        name
+        for name in names
+        if name.startswith((".", "__pycache__")) or Path(folder, name, "CMakeCache.txt").exists()
+    ]
+
+
+class CleanBuild(build):
+    """Setuptools would ship what an earlier build copied, even a file that has since gone."""
+
+    def run(self) -> None:
+        shutil.rmtree(Path(self.build_lib, "ctfs_harness"), ignore_errors=True)
+        super().run()
 
 
 class BuildNative(build_ext):
@@ -22,22 +42,34 @@ class BuildNative(build_ext):
         if self.editable_mode or self.inplace:
             return
         package = Path(self.build_lib).resolve() / "ctfs_harness"
-        build = Path(self.build_temp).resolve() / "cmake"
+        made = Path(self.build_temp).resolve() / "cmake"
         sources, native = package / "_sources", package / "_native"
-        for folder in (sources, native, build):
+        for folder in (sources, native, made):
             shutil.rmtree(folder, ignore_errors=True)
 
         for name in SHIPPED:
-            shutil.copytree(ROOT / name, sources / name, ignore=shutil.ignore_patterns(".*"))
+            if (ROOT / name).is_dir():
+                shutil.copytree(ROOT / name, sources / name, ignore=left_out)
         shutil.copy(ROOT / "CMakeLists.txt", sources)
 
-        flags = f'"-ffile-prefix-map={sources}/="'
-        options = [f"-DCMAKE_C_FLAGS={flags}", f"-DCMAKE_CXX_FLAGS={flags}"]
+        prefix_map = f'"-ffile-prefix-map={sources}/="'
+        options = [
+            f"-DCMAKE_C_FLAGS={os.environ.get('CFLAGS', '')} {prefix_map}",
+            f"-DCMAKE_CXX_FLAGS={os.environ.get('CXXFLAGS', '')} {prefix_map}",
+            "-DCMAKE_BUILD_RPATH_USE_ORIGIN=ON",
+        ]
         jobs = str(len(os.sched_getaffinity(0)))
-        subprocess.run(["cmake", "-GNinja", "-S", sources, "-B", build, *options], check=True)
-        subprocess.run(["cmake", "--build", build, "--parallel", jobs], check=True)
+        subprocess.run(["cmake", "-GNinja", "-S", sources, "-B", made, *options], check=True)
+        subprocess.run(["cmake", "--build", made, "--parallel", jobs], check=True)
         for folder in ("bin", "lib"):
-            shutil.copytree(build / folder, native / folder)
+            shutil.copytree(made / folder, native / folder)
+
+
+class AnyPython(bdist_wheel):
+    """The native code is programs, and none of it is loaded into Python."""
+
+    def get_tag(self) -> tuple[str, str, str]:
+        return "py3", "none", super().get_tag()[2]
 
 
 if sys.platform != "linux" or platform.machine() != "x86_64":
@@ -47,5 +79,5 @@ if sys.platform != "linux" or platform.machine() != "x86_64":
 
 setup(
     ext_modules=[Extension("ctfs_harness._native", sources=[])],
-    cmdclass={"build_ext": BuildNative},
+    cmdclass={"build": CleanBuild, "build_ext": BuildNative, "bdist_wheel": AnyPython},
 )

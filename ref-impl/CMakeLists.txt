@@ -20,3 +20,5 @@ foreach(tool mkfs fsck)
   add_executable(${tool}.ctfs tools/${tool}.c)
   target_link_libraries(${tool}.ctfs PRIVATE ctu)
 endforeach()
+
+include(install/install.cmake)

@@ -33,7 +33,7 @@ _SPEEDUPS = {
     ),
 }
 _SWAPS = (
-    ("pswap of 4 GiB, as an ioctl", "pswap-unmapped", "62 µs"),
+    ("pswap of 4 GiB, in the kernel", "pswap-unmapped", "62 µs"),
     ("The same swap by memcpy", "memcpy", "2.2 s"),
 )
 _RESOURCE_TARGETS = ("ctfs-sync", "ext4-dax", "splitfs", "splitfs-strict")
@@ -63,7 +63,7 @@ def beside(section: Section) -> list[Beside]:
         return []
     found = []
     for words, workloads, peer, ctfs, theirs in _SPEEDUPS.get(section.suite, ()):
-        quantity = f"{ctfs} over {peer}: {words}" + (", mean" if len(workloads) > 1 else "")
+        quantity = f"{ctfs}'s speed-up over {peer}: {words}" + (", mean" if len(workloads) > 1 else "")
         slow, fast = _rows(section, workloads, peer), _rows(section, workloads, ctfs)
         found.append(Beside(quantity, theirs, *_speedup(slow, fast)))
     if section.suite == "micro":

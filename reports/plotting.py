@@ -52,6 +52,7 @@ def figure(width: float, height: float) -> Iterator["Figure"]:
         matplotlib.rc("ytick", color=INK)
         matplotlib.rc("grid", color=INK, alpha=0.15)
         matplotlib.rc("legend", frameon=False)
+        matplotlib.rc("figure.constrained_layout", h_pad=0.08)
         matplotlib.rc("svg", fonttype="none", hashsalt="ctfs-harness")
         yield Figure(figsize=(width, height), layout="constrained")
 

@@ -12,6 +12,7 @@ from ctfs_harness.names import resolve_name
 from ctfs_harness.sizes import parse_size
 
 _Command = TypeVar("_Command", bound=Callable[..., None])
+_Completer = Callable[[click.Context, click.Parameter, str], list[CompletionItem]]
 
 
 class _Size(click.ParamType[int]):
@@ -51,6 +52,17 @@ class Name(click.ParamType[str]):
         self, ctx: click.Context, param: click.Parameter, incomplete: str
     ) -> list[CompletionItem]:
         return [CompletionItem(name) for name in self.known if name.startswith(incomplete)]
+
+
+def completing(names: Callable[[], Iterable[str]], *, files: bool = False) -> _Completer:
+    """`shell_complete` for names that commas may join. With `files`, anything else is a path."""
+
+    def complete(_ctx: click.Context, _param: click.Parameter, typed: str) -> list[CompletionItem]:
+        head, comma, last = typed.rpartition(",")
+        found = [CompletionItem(head + comma + name) for name in names() if name.startswith(last)]
+        return found or ([CompletionItem(typed, type="file")] if files else [])
+
+    return complete
 
 
 def out_option(default: str) -> Callable[[_Command], _Command]:

@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from ctfs_harness import sources
+from ctfs_harness import machine, sources
 from ctfs_harness.crash import storage
 from ctfs_harness.crash.build import Engine
 from ctfs_harness.crash.campaign import Campaign, Group
@@ -119,3 +119,57 @@ def fake(tmp_path):
 
     run.workload = _made_up_workload
     return run
+
+
+_BENCH_WORKLOADS = {
+    "micro": ["append", "swe", "rr", "rw", "sr", "sw"],
+    "pswap": ["swap-1", "swap-512", "swap-1048576"],
+    "ycsb": ["load-a", *(f"run-{letter}" for letter in "abcdef"), "load-e"],
+    "fxmark": [f"{name}-{threads}" for name in ("mwcl", "mrpl") for threads in (1, 2, 4)],
+    "unheard-of": ["one"],
+}
+_BENCH_TARGETS = {"ctfs-sync": 1, "ctfs-strict": 2, "ext4-dax": 4, "nova": 3, "nova-strict": 5}
+
+
+@pytest.fixture
+def made_up_bench():
+    """A benchmark's result.json with invented figures. ext4-dax takes `gap` times ctFS's time."""
+
+    def make(suites=tuple(_BENCH_WORKLOADS), gap=4):
+        workloads, rows, ratios = [], [], []
+        for suite in suites:
+            swaps = suite == "pswap"
+            factors = {"pswap-unmapped": 1, "memcpy": 9} if swaps else _BENCH_TARGETS
+            for place, name in enumerate(_BENCH_WORKLOADS[suite], 1):
+                number = int(name.rpartition("-")[2]) if name[-1].isdigit() else 1
+                workloads.append({"suite": suite, "workload": name, "threads": number})
+                for target, factor in factors.items():
+                    factor = gap if target == "ext4-dax" else factor
+                    cell = {"lab": "vm-tcg", "suite": suite, "workload": name, "target": target}
+                    cell["metric"] = "wobbles_per_s" if suite == "unheard-of" else "ns_per_op"
+                    low, middle, high = samples = [n * place * factor for n in (950, 1000, 1100)]
+                    row = {**cell, "median": middle, "min": low, "max": high, "samples": samples}
+                    row["bytes_per_op"] = 4096 * number if suite in ("micro", "pswap") else 0
+                    rows.append({**row, "copy": 800 * place if suite == "micro" else None})
+                    if factor != 1:
+                        figures = {"ratio": factor, "min": factor - 0.1, "max": factor + 0.1}
+                        ratios.append({**cell, "baseline": next(iter(factors)), **figures})
+        failed = rows.pop()
+        return {
+            **json.loads(json.dumps(machine.result_header("bench", 0))),
+            "verdict": "fail",
+            "settings": {"size": 1 << 20, "repeat": 3},
+            "lab": {"name": "vm-tcg"},
+            "workloads": workloads,
+            "targets": [
+                {"target": name, "guarantee": "strict" if "strict" in name else "sync"}
+                for name in _BENCH_TARGETS
+            ],
+            "rows": rows,
+            "ratios": ratios[:-1],
+            "measures": [{**rows[0], "workload": "resources", "metric": "startup_ns"}],
+            "failed": [{**failed, "message": "wrong data at byte 7"}],
+            "skipped": [{"target": "splitfs", "reason": "its kernel is absent"}],
+        }
+
+    return make

@@ -4,12 +4,18 @@ import os
 import shutil
 import subprocess
 import sys
+import tarfile
 import tempfile
 from pathlib import Path
 
 import pytest
 
+from ctfs_harness import __version__
+
 NOBODY = {"user": 65534, "group": 65534, "extra_groups": []} if os.geteuid() == 0 else {}
+PATH = "/usr/local/bin:/usr/bin:/bin"
+# What is not installed. Any other folder must be, so a new one has to be shipped or named here.
+FOR_DEVELOPERS = ("ci", "docs", "scripts", "tests", "LICENSES")
 
 
 def python_for_all():
@@ -24,41 +30,118 @@ def python_for_all():
     pytest.skip("there is no Python 3.10 that an ordinary user can run")
 
 
-@pytest.mark.slow
-def test_pip_install(root):
+def call(*argv, **options):
+    env = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
+    done = subprocess.run(argv, capture_output=True, text=True, **{"env": env, **options})
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def commit_a_copy(root, checkout):
+    """The checkout as it is now, less what git ignores. Returns the names of its files."""
+    made = (".git", ".venv", ".*_cache", ".hypothesis", "__pycache__", "*.egg-info")
+
+    def ignore(folder, names):
+        outputs = {"build", "dist", "results"} if Path(folder) == root else set()
+        return outputs | shutil.ignore_patterns(*made)(folder, names)
+
+    shutil.copytree(root, checkout, symlinks=True, ignore=ignore)
+    git = ["git", "-C", checkout, "-c", "user.name=test", "-c", "user.email=test@invalid"]
+    for step in (["init"], ["add", "--all"], ["commit", "--no-gpg-sign", "-m", "A copy"]):
+        call(*git, *step)
+    return call(*git, "ls-files", "-z").split("\0")[:-1]
+
+
+def installed_name(name):
+    """Where a file of the checkout is in the package, or None."""
+    top, _, rest = name.partition("/")
+    hidden = any(part.startswith(".") for part in name.split("/"))
+    if hidden or top in FOR_DEVELOPERS or (not rest and name != "CMakeLists.txt"):
+        return None
+    if top == "harness":
+        return rest.removeprefix("ctfs_harness/")
+    return name if top == "reports" else f"_sources/{name}"
+
+
+def package(form, checkout, names):
+    """What to give pip."""
+    if form == "git":
+        return f"git+{checkout.as_uri()}"
+    call(sys.executable, "-m", "build", f"--{form}", "--outdir", checkout.parent / "dist", checkout)
+    (made,) = (checkout.parent / "dist").iterdir()
+    if form == "sdist":
+        with tarfile.open(made) as archive:
+            held = {name.partition("/")[2] for name in archive.getnames()}
+        assert {name for name in names if name.startswith(FOR_DEVELOPERS)} <= held
+    else:
+        assert made.name == f"ctfs_harness-{__version__}-py3-none-linux_x86_64.whl"
+    return made
+
+
+@pytest.fixture(
+    scope="module",
+    params=["sdist", *(pytest.param(form, marks=pytest.mark.slow) for form in ("wheel", "git"))],
+)
+def installed(request, root):
+    """Runs the installed ctfs-harness. The sources that it came from are gone by then."""
     python = python_for_all()
     with tempfile.TemporaryDirectory() as name:
         base = Path(name)
         base.chmod(0o755)
-        made = shutil.ignore_patterns(".*", "build", "dist", "results", "*.egg-info", "__pycache__")
-        shutil.copytree(root, base / "checkout", symlinks=True, ignore=made)
-        subprocess.run([python, "-m", "venv", "--without-pip", base / "venv"], check=True)
-        pip = [sys.executable, "-m", "pip", "--python", base / "venv"]
-        subprocess.run([*pip, "install", "--quiet", base / "checkout"], check=True)
+        names = commit_a_copy(root, base / "checkout")
+        call(python, "-m", "venv", "--without-pip", base / "venv")
+        pip = [sys.executable, "-m", "pip", "--python", base / "venv", "install", "--no-compile"]
+        call(*pip, "--quiet", package(request.param, base / "checkout", names), umask=0o022)
         shutil.rmtree(base / "checkout")
-
-        (site,) = base.glob("venv/lib/*/site-packages")
-        (record,) = site.glob("ctfs_harness-*/top_level.txt")
-        assert record.read_text().split() == ["ctfs_harness"]
-
-        home = base / "home"
+        home = base / "a home"
         home.mkdir()
         home.chmod(0o777)
 
-        def harness(*args):
-            return subprocess.run(
+        def harness(*args, expect=0):
+            done = subprocess.run(
                 [base / "venv/bin/ctfs-harness", *args],
                 cwd=home,
-                env={"HOME": str(home), "PATH": "/usr/local/bin:/usr/bin:/bin"},
+                env={"HOME": str(home), "PATH": PATH},
                 capture_output=True,
                 text=True,
                 **NOBODY,
             )
+            assert done.returncode == expect, done.stdout + done.stderr
+            return done
 
-        done = harness("crash", "--workload", "append")
-        assert (done.returncode, "Building" in done.stderr) == (0, False), done.stderr
-        done = harness("crash", "--workload", "append", "--mutant", "no-fence-data-size")
-        assert done.returncode == 1, done.stderr
-        assert "libctu/" in done.stdout
-        for args in (("mkfs", "img", "--size", "4M"), ("fsck", "img"), ("list",)):
-            assert harness(*args).returncode == 0
+        (harness.site,) = base.glob("venv/lib/*/site-packages")
+        harness.names = names
+        yield harness
+
+
+def test_every_file_that_a_user_needs_is_installed(installed):
+    wanted = filter(None, map(installed_name, installed.names))
+    assert [name for name in wanted if not (installed.site / "ctfs_harness" / name).exists()] == []
+    (record,) = installed.site.glob("ctfs_harness-*/top_level.txt")
+    assert record.read_text().split() == ["ctfs_harness"]
+
+
+def test_ctfs_passes_with_nothing_to_build_and_a_mutant_fails(installed):
+    assert "Building" not in installed("crash", "--workload", "append").stderr
+    done = installed("crash", "--workload", "append", "--mutant", "no-fence-data-size", expect=1)
+    assert "libctu/" in done.stdout
+
+
+def test_a_program_runs_on_an_image(installed):
+    installed("mkfs", "img", "--size", "8M")
+    installed("exec", "--image", "img", "--", "sh", "-c", "echo kept > /ctfs/file")
+    assert installed("exec", "--image", "img", "--", "cat", "/ctfs/file").stdout == "kept\n"
+    installed("fsck", "img")
+
+
+@pytest.mark.slow
+def test_the_valgrind_tool_is_built_on_first_use(installed):
+    installed("crash", "--workload", "append", "--mode", "sync", "--recorder", "valgrind")
+
+
+@pytest.mark.slow
+def test_the_guest_benchmark_runs(installed):
+    small = ("--workload", "append", "--size", "1M", "--repeat", "1", "--no-instructions")
+    said = installed("bench", "--compare", "ext4-dax", "--accel", "tcg", *small).stdout
+    assert "ext4-dax/ctfs-sync" in said
+    assert "kmod back end" in said

@@ -14,14 +14,21 @@ from ctfs_harness.mutants.catalogue import load_catalogue
 from ctfs_harness.mutants.result import MutantRow
 from ctfs_harness.mutants.runner import general_groups, run_mutants
 from ctfs_harness.names import resolve_name
-from ctfs_harness.options import out_option
+from ctfs_harness.options import completing, out_option
 from ctfs_harness.results import ResultsFolder
 from ctfs_harness.terminal import show, show_outcome
 from ctfs_harness.verdicts import EXIT_CODES
 
 
 @click.command("mutants", short_help="Show that the search catches planted bugs.")
-@click.option("--mutant", "names", metavar="NAME", multiple=True, help="Only this one. Repeatable.")
+@click.option(
+    "--mutant",
+    "names",
+    metavar="NAME",
+    multiple=True,
+    shell_complete=completing(load_catalogue),
+    help="Only this one. Repeatable.",
+)
 @options.workload
 @options.suite
 @options.mode

@@ -12,8 +12,8 @@ from ctfs_harness.crash.campaign import Group, distinct, suite_group, workload_g
 from ctfs_harness.crash.result import MODES, Settings
 from ctfs_harness.crash.storage import MAX_SHARDS
 from ctfs_harness.errors import InputError
-from ctfs_harness.options import Name
-from ctfs_harness.workloads import SUITES, load
+from ctfs_harness.options import Name, completing
+from ctfs_harness.workloads import SUITES, builtin_names, load
 
 MAX_JOBS = 1024
 MAX_BUDGET = 100_000_000
@@ -24,6 +24,7 @@ workload = click.option(
     "workloads",
     metavar="NAME|FILE",
     multiple=True,
+    shell_complete=completing(builtin_names, files=True),
     help="A built-in workload, a suite's member such as seq2-17, or a file. Repeatable.",
 )
 suite = click.option(
