@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 
 from ctfs_harness.crash.result import CrashResult, Failure
 from ctfs_harness.reports.failure import bug_report
-from ctfs_harness.reports.summary import subject
+from ctfs_harness.reports.summary import caveats, subject
 from ctfs_harness.text import printable
 
 _REPORTS_A_CASE = 20
@@ -29,6 +29,10 @@ def render_xml(result: CrashResult) -> bytes:
     if result.incomplete:
         case = _add(suite, "testcase", classname="crash", name="the campaign is complete")
         _add(case, "error", message="; ".join(result.incomplete))
+
+    notes = [*caveats(result), *(f"warning: {w.site}: {w.message}" for w in result.warnings)]
+    if notes:
+        _add(suite, "system-out").text = printable("\n".join(notes))
 
     tags = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
     for element in (root, suite):

@@ -1,6 +1,7 @@
 """Renders the templates. Whatever a result holds stays text."""
 
 import functools
+import shlex
 from urllib.parse import quote
 
 import jinja2
@@ -48,6 +49,6 @@ def _environment() -> jinja2.Environment:
         keep_trailing_newline=True,
     )
     environment.filters.update(number="{:,}".format, size=format_size, counted=count)
-    environment.filters.update(sentence=_sentence, segment=_segment, path=_path)
+    environment.filters.update(sentence=_sentence, segment=_segment, path=_path, shell=shlex.join)
     environment.filters.update(time=format_time, ratio=format_ratio, duration=format_duration)
     return environment

@@ -63,7 +63,9 @@ def beside(section: Section) -> list[Beside]:
         return []
     found = []
     for words, workloads, peer, ctfs, theirs in _SPEEDUPS.get(section.suite, ()):
-        quantity = f"{ctfs}'s speed-up over {peer}: {words}" + (", mean" if len(workloads) > 1 else "")
+        quantity = f"{ctfs}'s speed-up over {peer}: {words}" + (
+            ", mean" if len(workloads) > 1 else ""
+        )
         slow, fast = _rows(section, workloads, peer), _rows(section, workloads, ctfs)
         found.append(Beside(quantity, theirs, *_speedup(slow, fast)))
     if section.suite == "micro":

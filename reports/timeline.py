@@ -56,13 +56,19 @@ def lay_out(crash: Crash) -> Timeline:
     )
 
 
+def short_site(site: str) -> str:
+    """The end of a long path, which leaves room for the source line beside it."""
+    parts = site.split("/")
+    return "/".join(["…", *parts[-2:]]) if len(parts) > 3 else site
+
+
 def _trimmed(crash: Crash) -> tuple[Event, ...]:
     """From a little before the first event that has a part in the failure."""
     needed = {(store.site, store.offset) for store in crash.durable}
     parts = (
         index
         for index, event in enumerate(crash.timeline)
-        if event.fate not in ("", "durable")
+        if event.fate in ("lost", "torn", "dropped")
         or (event.fate and (event.site, event.offset) in needed)
     )
     return crash.timeline[max(next(parts, 0) - _CONTEXT, 0) :]

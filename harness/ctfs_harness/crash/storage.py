@@ -109,4 +109,6 @@ def _adds_up(result: CrashResult) -> bool:
         and sum(share.done for share in shares) == sum(row.runs for row in result.groups)
         and result.totals.failures == len(result.failures)
         and any(row.failed for row in result.groups) == bool(result.failures)
+        and result.verdict
+        == ("fail" if result.failures else "incomplete" if result.incomplete else "pass")
     )

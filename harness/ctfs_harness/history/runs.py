@@ -64,7 +64,7 @@ def _crash(raw: dict[str, Any], where: Path) -> Run:
     return Run(
         stage,
         faults,
-        scope=repr((settings, campaign.groups, share)),
+        scope=repr((settings, campaign.groups, share, campaign.program)),
         complete=not result.incomplete,
         conditions={
             "workloads": result.title,
