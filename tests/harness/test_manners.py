@@ -45,6 +45,7 @@ def test_the_version(cli):
         ("rep", {"replay", "report"}),
         ("crash --suite s", {"seq1", "seq2", "seq3"}),
         ("crash --workload app", {"append"}),
+        ("crash --mutant no-fence-d", {"no-fence-data-size"}),
         ("mutants --mutant no-fence-d", {"no-fence-data-size"}),
         ("nightly --skip bench-h", {"bench-host"}),
     ],

@@ -21,8 +21,8 @@ from ctfs_harness.crash.program import MODE, TIMEOUT, ProgramRunner, ProgramTest
 from ctfs_harness.crash.result import MODELS, CrashResult, Program, Settings
 from ctfs_harness.crash.runner import Runner
 from ctfs_harness.errors import CannotRunError, InputError
-from ctfs_harness.mutants.catalogue import find_mutant, mutate
-from ctfs_harness.options import Name, out_option
+from ctfs_harness.mutants.catalogue import find_mutant, load_catalogue, mutate
+from ctfs_harness.options import Name, completing, out_option
 from ctfs_harness.recorders import RECORDERS
 from ctfs_harness.reports.summary import render_text
 from ctfs_harness.terminal import show_outcome
@@ -70,7 +70,12 @@ _FOR_CTFS_ONLY = (
     metavar="PATH",
     help="The valgrind that has the recorder, or the root of a Pin kit.",
 )
-@click.option("--mutant", metavar="NAME", help="Plant this bug or control first.")
+@click.option(
+    "--mutant",
+    metavar="NAME",
+    shell_complete=completing(load_catalogue),
+    help="Plant this bug or control first.",
+)
 @options.source
 @options.depth
 @options.budget
