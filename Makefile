@@ -7,14 +7,15 @@ HARNESS := $(VENV)/bin/ctfs-harness
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
 # What the tests need from Debian.
-PACKAGES := g++ clang binutils libgtest-dev qemu-system-x86 cpio e2fsprogs
+PACKAGES := g++ libpmem-dev valgrind clang binutils libgtest-dev qemu-system-x86 cpio e2fsprogs
 PACKAGES += chromium git pkg-config
 
 FEW_MUTANTS := no-fence-data-size pswap-not-recovered rename-drops-old-first
 NATIVE := ref-impl crashgen workloads tests
 NATIVE_UNITS = $(shell find $(NATIVE) -name '*.c' -o -name '*.cpp')
 NATIVE_HEADERS = $(shell find $(NATIVE) -name '*.h')
-USER_SPACE_UNITS = $(filter-out ref-impl/kmod/%,$(NATIVE_UNITS))
+# The module and the pintool need headers of their own.
+USER_SPACE_UNITS = $(filter-out ref-impl/kmod/% crashgen/recorders/pin/%,$(NATIVE_UNITS))
 
 CTEST := ctest --output-on-failure --no-tests=error --parallel $(JOBS)
 SANITIZE_plain :=

@@ -76,8 +76,11 @@ void parse(const std::string &output, std::map<uint32_t, std::vector<Site>> &lin
 		std::getline(in, place);
 
 		size_t colon = place.rfind(':');
-		if (colon == std::string::npos || place[0] == '?')
+		if (colon == std::string::npos || place[0] == '?') {
+			if (function != "??" && lines[address].empty())
+				lines[address].push_back({hex(address), 0, function});
 			continue;
+		}
 		auto line = static_cast<uint32_t>(std::strtoul(&place[colon + 1], nullptr, 10));
 		lines[address].push_back({place.substr(0, colon), line, function});
 	}

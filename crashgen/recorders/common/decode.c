@@ -153,6 +153,11 @@ struct rec_insn rec_decode(const uint8_t *code)
 	case 0x1f7:
 		insn.masked = insn.streaming = true;
 		break;
+	case 0x22e: /* vmaskmovps, vmaskmovpd and vpmaskmov */
+	case 0x22f:
+	case 0x28e:
+		insn.masked = true;
+		break;
 	case 0x12b: /* movntps, movntpd, movntss and movntsd */
 	case 0x1c3: /* movnti */
 	case 0x1e7: /* movntq and movntdq */

@@ -29,7 +29,7 @@ struct rec_insn {
 	bool compares; /* cmpxchg and its kin, which store only if they set ZF */
 	bool repeated; /* rep movs and rep stos */
 	bool streaming;
-	bool masked; /* maskmovq and maskmovdqu, whose mask is in a vector register */
+	bool masked; /* by a vector register; AVX-512's mask registers are the host's to find */
 
 	bool flush; /* The rest is set for a flush only. */
 	enum rec_kind flush_kind;

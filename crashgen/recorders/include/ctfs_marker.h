@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: MIT
+/* SPDX-License-Identifier: MIT */
 /*
  * ctfs_marker("text") puts a marker in the trace under the valgrind, pmemcheck and pin recorders,
  * and does nothing when the program runs by itself. Copy this file into your project: it needs no

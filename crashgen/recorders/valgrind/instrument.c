@@ -240,6 +240,7 @@ static void add_statement(struct block *block, IRStmt *statement)
 		break;
 	case Ist_StoreG:
 		guarded = statement->Ist.StoreG.details;
+		block->insn.masked = false; /* Valgrind has applied the mask already. */
 		add_store(block, statement, guarded->addr, size_of(block, guarded->data),
 			  guarded->guard);
 		break;

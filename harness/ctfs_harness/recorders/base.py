@@ -6,10 +6,13 @@ import shutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from ctfs_harness import processes, sources
 from ctfs_harness.errors import BuildError, CannotRunError
 from ctfs_harness.recorders.trace import Event
+
+_Found = TypeVar("_Found")
 
 _BUILD_SECONDS = 600
 
@@ -75,12 +78,24 @@ def valgrind_environment(env: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in env.items() if name != "DEBUGINFOD_URLS"}
 
 
-def find_launcher(chosen: Path | None, variable: str, advice: str) -> Path:
-    """The `valgrind` that the user chose, by argument or in `variable`, or else the one on PATH."""
+def find_valgrind(
+    chosen: Path | None, variable: str, advice: str, examine: Callable[[Path], _Found]
+) -> _Found:
+    """Examines the `valgrind` that the user chose, by argument or in `variable`.
+
+    With no choice, it takes the first on PATH that `examine` accepts: there may well be both the
+    distribution's and pmemcheck's.
+    """
     name = str(chosen or os.environ.get(variable, ""))
     if name and Path(name).is_dir():
         name = str(Path(name, "bin", "valgrind"))
-    if found := shutil.which(name or "valgrind"):
-        return Path(found).absolute()
-    problem = f"{name} is not a program" if name else "valgrind is not on PATH"
-    raise CannotRunError(f"{problem}; {advice}")
+    paths = [None] if name else os.get_exec_path()
+    launchers = (shutil.which(name or "valgrind", path=path) for path in paths)
+    problems = []
+    for launcher in dict.fromkeys(filter(None, launchers)):
+        try:
+            return examine(Path(launcher).absolute())
+        except CannotRunError as error:
+            problems.append(str(error))
+    problems.append(f"{name} is not a program" if name else "valgrind is not on PATH")
+    raise CannotRunError(f"{problems[0]}; {advice}")

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from ctfs_harness import native, processes
 from ctfs_harness.errors import CannotRunError
-from ctfs_harness.recorders.base import Run, native_folder
+from ctfs_harness.recorders import base
+from ctfs_harness.recorders.base import Run
 from ctfs_harness.recorders.trace import Event, read_trace
 
 TRACE = "trace.pmtrace"
@@ -24,7 +25,7 @@ _ASSEMBLY_SECONDS = 3600
 
 
 def common_sources() -> list[Path]:
-    return sorted((native_folder() / "common").glob("*.c"))
+    return sorted((base.native_folder() / "common").glob("*.c"))
 
 
 def find_assembler() -> Path:
@@ -44,8 +45,8 @@ def journalled(recorder: str, assembler: Path, run: Run) -> Iterator[Path]:
     try:
         journal.write_bytes(bytes(_HEADER_BYTES))
         yield journal
-        argv = [assembler, recorder, journal, run.before, run.pool, trace]
-        done = processes.run([str(word) for word in argv], timeout=_ASSEMBLY_SECONDS)
+        argv: list[str | Path] = [assembler, recorder, journal, run.before, run.pool, trace]
+        done = processes.run(argv, timeout=_ASSEMBLY_SECONDS)
     finally:
         journal.unlink(missing_ok=True)
     if done.returncode:

@@ -25,29 +25,29 @@ _OPTIONS = (
         "--log-stores-stacktraces=yes",
         "--log-stores-stacktraces-depth=16",
         "--read-inline-info=yes",
+        "--fullpath-after=",
     ),
 )
 _LINE = 64
 
 
 def find(chosen: Path | None) -> str:
-    launcher, version = _installation(chosen)
+    launcher, version = base.find_valgrind(chosen, VARIABLE, _ADVICE, _examine)
     return f"{version} at {launcher}"
 
 
 def build(chosen: Path | None) -> Tool:
-    launcher, version = _installation(chosen)
+    launcher, version = base.find_valgrind(chosen, VARIABLE, _ADVICE, _examine)
     tools = sorted(launcher.resolve().parents[1].glob("lib*/valgrind/pmemcheck-amd64-linux"))
     identity = base.key(version, *map(base.file_identity, (launcher, *tools)), *_OPTIONS)
     record = functools.partial(_record, launcher)
     return Tool("pmemcheck", identity, ("requests",), record, _read_events)
 
 
-def _installation(chosen: Path | None) -> tuple[Path, str]:
-    launcher = base.find_launcher(chosen, VARIABLE, _ADVICE)
+def _examine(launcher: Path) -> tuple[Path, str]:
     done = processes.run([launcher, "--tool=pmemcheck", "--version"], timeout=120)
     if done.returncode:
-        raise CannotRunError(f"{launcher} has no pmemcheck; {_ADVICE}")
+        raise CannotRunError(f"{launcher} has no pmemcheck")
     return launcher, done.stdout.strip()
 
 

@@ -3,6 +3,9 @@
 import functools
 import re
 import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -32,12 +35,12 @@ class Installation:
 
 
 def find(chosen: Path | None) -> str:
-    found = _installation(chosen)
+    found = base.find_valgrind(chosen, VARIABLE, _ADVICE, _examine)
     return f"Valgrind {found.version} at {found.launcher}"
 
 
 def build(chosen: Path | None) -> Tool:
-    found = _installation(chosen)
+    found = base.find_valgrind(chosen, VARIABLE, _ADVICE, _examine)
     identity = base.key(
         found.version,
         *map(base.file_identity, (found.launcher, found.preload, *found.archives)),
@@ -55,9 +58,8 @@ def build(chosen: Path | None) -> Tool:
     return Tool("valgrind", identity, tests, record, journal.read_events)
 
 
-def _installation(chosen: Path | None) -> Installation:
+def _examine(launcher: Path) -> Installation:
     """The files come from beside the launcher, so that they and it are of one version."""
-    launcher = base.find_launcher(chosen, VARIABLE, _ADVICE)
     prefix = launcher.resolve().parents[1]
     libraries = [prefix / "lib" / "x86_64-linux-gnu", prefix / "lib64", prefix / "lib"]
 
@@ -65,7 +67,7 @@ def _installation(chosen: Path | None) -> Installation:
         for folder in folders:
             if (folder / name).exists():
                 return folder / name
-        raise CannotRunError(f"{launcher} has no {name} under {prefix}; {_ADVICE}")
+        raise CannotRunError(f"{launcher} has no {name} under {prefix}")
 
     archives = [
         locate(f"valgrind/lib{name}-{_PLATFORM}.a", libraries) for name in ("coregrind", "vex")
@@ -75,7 +77,7 @@ def _installation(chosen: Path | None) -> Installation:
     address = re.search(r"^valt_load_address=(\w+)", settings.read_text(), re.MULTILINE)
     version = processes.run([launcher, "--version"], timeout=120).stdout.strip()
     if not address or not version.startswith("valgrind-"):
-        raise CannotRunError(f"{launcher} is not a Valgrind that tools can be built for; {_ADVICE}")
+        raise CannotRunError(f"{launcher} is not a Valgrind that tools can be built for")
     return Installation(
         launcher,
         version.removeprefix("valgrind-"),
@@ -106,9 +108,20 @@ def _compile(found: Installation, tool: Path) -> None:
     partial.replace(tool)
 
 
+@contextmanager
+def _plain_name(folder: Path) -> Iterator[Path]:
+    """Valgrind puts the folder in LD_PRELOAD, which is split at spaces and colons."""
+    if not re.search("[ :]", str(folder)):
+        yield folder
+        return
+    with tempfile.TemporaryDirectory(prefix="ctfs-harness-") as scratch:
+        Path(scratch, "tool").symlink_to(folder)
+        yield Path(scratch, "tool")
+
+
 def _record(launcher: Path, folder: Path, assembler: Path, run: Run) -> Path:
-    env = {**base.valgrind_environment(run.env), "VALGRIND_LIB": str(folder)}
-    with journal.journalled("valgrind", assembler, run) as path:
+    with _plain_name(folder) as name, journal.journalled("valgrind", assembler, run) as path:
+        env = {**base.valgrind_environment(run.env), "VALGRIND_LIB": str(name)}
         options = ["--tool=pmtrace", f"--journal={path}", f"--pool={run.pool}"]
         run_program(run, [launcher, *base.VALGRIND_OPTIONS, *options, "--"], env)
     return run.out / journal.TRACE
