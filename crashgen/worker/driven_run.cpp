@@ -5,6 +5,7 @@
 #include <fstream>
 
 #include "driver/markers.h"
+#include "trace/open.h"
 
 namespace crashgen {
 namespace {
@@ -15,12 +16,10 @@ constexpr uint32_t driven_site = 1U << 31;
 } // namespace
 
 DrivenRun::DrivenRun(const Job &job, const Run &twin, const Subject &subject, Legend &builtin)
-	: job_(job), builtin_(builtin)
+	: job_(job), builtin_(builtin),
+	  recording_(open_recording(job.trace,
+				    {subject.image_size(), job.pool, {"pm.h", "pm.c", "pm_x86.c"}}))
 {
-	std::ifstream in(job.trace, std::ios::binary);
-	recording_ = read_trace(in);
-	if (recording_.image_size != subject.image_size())
-		throw std::runtime_error("the trace is of an image of another size");
 	split(twin.calls, driver::end_marker(subject.answers(), true));
 }
 
