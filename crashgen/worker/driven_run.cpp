@@ -16,10 +16,13 @@ constexpr uint32_t driven_site = 1U << 31;
 } // namespace
 
 DrivenRun::DrivenRun(const Job &job, const Run &twin, const Subject &subject, Legend &builtin)
-	: job_(job), builtin_(builtin),
-	  recording_(open_recording(job.trace,
-				    {subject.image_size(), job.pool, {"pm.h", "pm.c", "pm_x86.c"}}))
+	: job_(job), builtin_(builtin)
 {
+	LogOptions options;
+
+	options.image_size = subject.image_size();
+	options.skipped_files = {"pm.h", "pm.c", "pm_x86.c"};
+	recording_ = open_recording(job.trace, options);
 	split(twin.calls, driver::end_marker(subject.answers(), true));
 }
 
