@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ctfs_harness.crash.protocol import Counts
-from ctfs_harness.crash.result import CrashResult, by_phase, exhaustive_share
+from ctfs_harness.crash.result import CrashResult, Settings, by_phase, exhaustive_share
 from ctfs_harness.reports.failure import bug_report
 from ctfs_harness.text import count, listed, printable
 
@@ -38,6 +38,8 @@ def conditions(result: CrashResult) -> str:
         return f"{model}, recorded by {result.recording.recorder}" if result.recording else model
     facts = [" and ".join(settings.modes), model]
     facts.append(f"depth {settings.depth}")
+    if settings.recorder != Settings.recorder:
+        facts.append(f"recorded by {settings.recorder}")
     if campaign.mutant:
         facts.append(f"mutant {campaign.mutant}")
     if result.source:

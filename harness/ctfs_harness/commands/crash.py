@@ -63,13 +63,7 @@ _FOR_CTFS_ONLY = (
     default=Settings.recorder,
     show_default="builtin for ctFS, valgrind for a program",
 )
-@click.option(
-    "--recorder-path",
-    "tool",
-    type=click.Path(exists=True, path_type=Path),
-    metavar="PATH",
-    help="The valgrind that has the recorder, or the root of a Pin kit.",
-)
+@options.recorder_path
 @click.option(
     "--mutant",
     metavar="NAME",

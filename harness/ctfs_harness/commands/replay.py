@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from ctfs_harness import __version__, progress
-from ctfs_harness.crash import storage
+from ctfs_harness.crash import options, storage
 from ctfs_harness.crash.build import sources_digest
 from ctfs_harness.crash.program import replay_program
 from ctfs_harness.crash.replay import dropped_site, find_failure, replay
@@ -29,6 +29,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @click.option("--save-workload", type=_FILE, help="Write the shrunk workload.")
 @click.option("--force", is_flag=True, help="Let those two replace a file.")
 @click.option("--check", metavar="'CMD {}'", help="For a program: use this checker instead.")
+@options.recorder_path
 def command(
     folder: Path,
     identifier: str,
@@ -36,6 +37,7 @@ def command(
     save_workload: Path | None,
     force: bool,
     check: str | None,
+    tool: Path | None,
 ) -> None:
     """Reproduce one failure from its results folder, and explain it by source line.
 
@@ -71,7 +73,7 @@ def command(
             archive = storage.program_archive(folder)
             again = replay_program(result, failure, program, archive, partial, keep_image)
         else:
-            again = replay(result, failure, _sources(result, folder), partial)
+            again = replay(result, failure, _sources(result, folder), partial, tool)
         if again:
             if site := dropped_site(result, failure):
                 show(f"Without the {site}:")

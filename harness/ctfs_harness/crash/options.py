@@ -41,6 +41,13 @@ mode = click.option(
     show_default=True,
     help="How ctFS overwrites.",
 )
+recorder_path = click.option(
+    "--recorder-path",
+    "tool",
+    type=click.Path(exists=True, path_type=Path),
+    metavar="PATH",
+    help="The valgrind that has the recorder, or the root of a Pin kit.",
+)
 source = click.option(
     "--source",
     type=click.Path(exists=True, file_okay=False, path_type=Path),

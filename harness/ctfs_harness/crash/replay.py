@@ -29,7 +29,7 @@ def dropped_site(result: CrashResult, failure: Failure) -> str | None:
 
 
 def replay(
-    result: CrashResult, failure: Failure, ref_impl: Tree, image: Path | None
+    result: CrashResult, failure: Failure, ref_impl: Tree, image: Path | None, tool: Path | None
 ) -> Failure | None:
     """The failure as a fresh worker sees it, or None if the state breaks no rule."""
     workload = workload_of(failure)
@@ -39,7 +39,7 @@ def replay(
         job["drop"] = site
     if image:
         job["save_image"] = str(image.absolute())
-    engine = build_engine(ref_impl, result.campaign.settings.recorder)
+    engine = build_engine(ref_impl, result.campaign.settings.recorder, tool)
     with closing(Worker(engine)) as worker:
         findings = worker.run(job).findings
     return with_finding(failure, workload, findings[0], ref_impl) if findings else None
