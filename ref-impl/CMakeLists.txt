@@ -22,3 +22,8 @@ foreach(tool mkfs fsck)
 endforeach()
 
 include(install/install.cmake)
+
+# A sanitizer's runtime must come first in a process, so it cannot be brought in by a preload.
+if(NOT CTFS_SANITIZE)
+  add_subdirectory(preload)
+endif()

@@ -24,8 +24,6 @@ class _Commands(click.Group):
         known = self.list_commands(ctx)
         if ctx.resilient_parsing and cmd_name not in known:
             return None
-        if cmd_name.lower() == "exec":
-            raise CannotRunError("this version has no exec: it cannot run other programs on ctFS")
         name = resolve_name("command", cmd_name, known)
         command: click.Command = importlib.import_module(f"{commands.__name__}.{name}").command
         return command

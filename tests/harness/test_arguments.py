@@ -25,8 +25,8 @@ APPEND = ("crash", "--workload", "append")
         ((*APPEND, "--timeout", "nan"), 2, "--timeout"),
         ((*APPEND, "--recorder", "Pin"), 3, "no pin recorder"),
         (("crash", "--image", "pool", "--check", "true", "--", "true"), 2, "pool: No such file"),
-        (("exec", "--image", "img", "--", "true"), 3, "this version has no exec"),
-        (("EXEC",), 3, "this version has no exec"),
+        (("exec", "--image", "img", "--", "true"), 2, "img: No such file"),
+        (("EXEC",), 2, "Missing"),
         (("replay", "nowhere", "abc"), 2, "nowhere"),
         (("report", "."), 2, "result.json"),
         (("mkfs", "img", "--size", "lots"), 2, "not a size"),
@@ -49,12 +49,6 @@ def test_a_users_file_is_never_replaced(cli, tmp_path, name):
     (tmp_path / name).write_text("mine")
     assert name in cli(*APPEND, "--out", ".", expect=2).stderr
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [(name, "mine")]
-
-
-def test_exec_is_not_offered(cli):
-    commands = cli("--help", expect=0).stdout.partition("Commands:")[2].split()
-    assert "crash" in commands
-    assert "exec" not in commands
 
 
 def test_list_names_everything(cli):

@@ -1,0 +1,322 @@
+// SPDX-License-Identifier: MIT
+/* Calls on an open file. */
+#include <limits.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include "calls.h"
+#include "descriptors.h"
+
+#define SMALL_READ (64U << 10)
+#define OWN_OFFSET (-1)
+
+/* <linux/fs.h> does not mix with libc's headers. */
+#define IOCTL_CLONE 0x40049409U
+#define IOCTL_CLONE_RANGE 0x4020940dU
+#define IOCTL_DEDUPE_RANGE 0xc0189436U
+#define IOCTL_FIEMAP 0xc020660bU
+
+static size_t io_length(size_t len)
+{
+	return len < CTU_IO_MAX ? len : CTU_IO_MAX;
+}
+
+/*
+ * The kernel touches no more of a buffer than it fills. So a large one, or a bad one, is checked
+ * only as far as the file goes, and the read is cut to that.
+ */
+static long read_check(int handle, void *buf, size_t *len, off_t offset)
+{
+	struct stat status;
+
+	if (*len <= SMALL_READ && !user_writable(buf, *len))
+		return 0;
+	if (offset == OWN_OFFSET)
+		offset = ctu_lseek(fs, handle, 0, SEEK_CUR);
+	if (offset < 0 || ctu_fstat(fs, handle, &status) || !S_ISREG(status.st_mode))
+		return 0; /* The read fails before it copies. */
+	if (offset >= status.st_size)
+		*len = 0;
+	else if (*len > (size_t)(status.st_size - offset))
+		*len = status.st_size - offset;
+	return user_writable(buf, io_length(*len));
+}
+
+long do_read(struct request *request)
+{
+	void *buf = (void *)request->arg[1];
+	size_t len = request->arg[2];
+	long err = read_check(request->handle, buf, &len, OWN_OFFSET);
+
+	return err ? err : ctu_read(fs, request->handle, buf, len);
+}
+
+long do_pread(struct request *request)
+{
+	void *buf = (void *)request->arg[1];
+	size_t len = request->arg[2];
+	off_t offset = request->arg[3];
+	long err = offset < 0 ? -EINVAL : read_check(request->handle, buf, &len, offset);
+
+	return err ? err : ctu_pread(fs, request->handle, buf, len, offset);
+}
+
+long do_write(struct request *request)
+{
+	const void *buf = (const void *)request->arg[1];
+	long err = user_readable(buf, io_length(request->arg[2]));
+
+	return err ? err : ctu_write(fs, request->handle, buf, request->arg[2]);
+}
+
+long do_pwrite(struct request *request)
+{
+	const void *buf = (const void *)request->arg[1];
+	long err = user_readable(buf, io_length(request->arg[2]));
+
+	return err ? err : ctu_pwrite(fs, request->handle, buf, request->arg[2], request->arg[3]);
+}
+
+static long vector_io(struct request *request, bool writing)
+{
+	const struct iovec *iov = (const struct iovec *)request->arg[1];
+	bool plain = request->number == SYS_readv || request->number == SYS_writev;
+	bool has_flags = request->number == SYS_preadv2 || request->number == SYS_pwritev2;
+	off_t offset = plain ? OWN_OFFSET : request->arg[3];
+	int count = (int)request->arg[2];
+	long err;
+
+	if (count < 0 || count > IOV_MAX || (offset < 0 && !plain && !has_flags))
+		return -EINVAL;
+	err = user_readable(iov, count * sizeof(*iov));
+	for (int i = 0; i < count && !err; i++) {
+		if (iov[i].iov_len > SSIZE_MAX)
+			err = -EINVAL;
+		else if (writing)
+			err = user_readable(iov[i].iov_base, io_length(iov[i].iov_len));
+		else
+			err = user_writable(iov[i].iov_base, io_length(iov[i].iov_len));
+	}
+	return err ? err
+		   : (writing ? ctu_pwritev : ctu_preadv)(fs, request->handle, iov, count, offset,
+							  has_flags ? (int)request->arg[5] : 0);
+}
+
+long do_readv(struct request *request)
+{
+	return vector_io(request, false);
+}
+
+long do_writev(struct request *request)
+{
+	return vector_io(request, true);
+}
+
+long do_lseek(struct request *request)
+{
+	return ctu_lseek(fs, request->handle, request->arg[1], (int)request->arg[2]);
+}
+
+long stat_put(long err, struct stat *status, void *to)
+{
+	status->st_dev = makedev(0, DEVICE_MINOR);
+	return err ? err : user_put(to, status, sizeof(*status));
+}
+
+long do_fstat(struct request *request)
+{
+	struct stat status;
+
+	return stat_put(ctu_fstat(fs, request->handle, &status), &status, (void *)request->arg[1]);
+}
+
+long do_fstatfs(struct request *request)
+{
+	struct statfs status;
+	long err = ctu_statfs(fs, &status);
+
+	return err ? err : user_put((void *)request->arg[1], &status, sizeof(status));
+}
+
+long do_ftruncate(struct request *request)
+{
+	return ctu_ftruncate(fs, request->handle, request->arg[1]);
+}
+
+long do_fallocate(struct request *request)
+{
+	return ctu_fallocate(fs, request->handle, (int)request->arg[1], request->arg[2],
+			     request->arg[3]);
+}
+
+long do_fsync(struct request *request)
+{
+	return ctu_fsync(fs, request->handle);
+}
+
+/* For advice, which is not needed, and for the list of attributes, which is empty. */
+long do_nothing(struct request *request)
+{
+	int flags = ctu_getfl(fs, request->handle);
+
+	return flags < 0 || (flags & O_PATH) ? -EBADF : 0;
+}
+
+long do_getdents(struct request *request)
+{
+	void *buf = (void *)request->arg[1];
+	size_t len = (unsigned int)request->arg[2];
+	long err = user_writable(buf, len);
+
+	return err ? err : ctu_getdents(fs, request->handle, buf, len);
+}
+
+long do_fchmod(struct request *request)
+{
+	const struct ctu_at itself = {.dir = request->handle};
+
+	return ctu_fchmodat(fs, &itself, request->arg[1], 0);
+}
+
+long do_fchown(struct request *request)
+{
+	const struct ctu_at itself = {.dir = request->handle};
+
+	return ctu_fchownat(fs, &itself, request->arg[1], request->arg[2], 0);
+}
+
+static long wait_result(long result)
+{
+	return result == -EINTR && !self.interrupted ? RESULT_RETRY : result;
+}
+
+long do_flock(struct request *request)
+{
+	return wait_result(ctu_flock(fs, request->handle, (int)request->arg[1]));
+}
+
+static long lock_range(int handle, int command, struct flock *given)
+{
+	struct flock lock;
+	long err = user_get(&lock, given, sizeof(lock));
+
+	if (err)
+		return err;
+	err = wait_result(ctu_lock_range(fs, handle, command, &lock));
+	if (!err && (command == F_GETLK || command == F_OFD_GETLK))
+		err = user_put(given, &lock, sizeof(lock));
+	return err;
+}
+
+long do_fcntl(struct request *request)
+{
+	int command = (int)request->arg[1];
+
+	switch (command) {
+	case F_GETFD:
+	case F_SETFD:
+		return RESULT_PASS;
+	case F_DUPFD:
+	case F_DUPFD_CLOEXEC:
+		return fd_duplicate(request->handle, request->arg[2], command == F_DUPFD_CLOEXEC);
+	case F_GETFL:
+		return ctu_getfl(fs, request->handle);
+	case F_SETFL:
+		return ctu_setfl(fs, request->handle, (int)request->arg[2]);
+	case F_GETLK:
+	case F_SETLK:
+	case F_SETLKW:
+	case F_OFD_GETLK:
+	case F_OFD_SETLK:
+	case F_OFD_SETLKW:
+		return lock_range(request->handle, command, (struct flock *)request->arg[2]);
+	case F_GETLEASE:
+		return F_UNLCK;
+	case F_GETPIPE_SZ:
+	case F_SETPIPE_SZ:
+		return -EBADF;
+	default:
+		return -EINVAL;
+	}
+}
+
+static long bytes_left(int handle, int *out)
+{
+	off_t offset = ctu_lseek(fs, handle, 0, SEEK_CUR);
+	struct stat status;
+	int left;
+
+	if (offset < 0 || ctu_fstat(fs, handle, &status) || !S_ISREG(status.st_mode))
+		return -ENOTTY;
+	left = (int)(status.st_size - offset);
+	return user_put(out, &left, sizeof(left));
+}
+
+static long set_nonblocking(int handle, const int *given)
+{
+	int flags = ctu_getfl(fs, handle), on;
+	long err = user_get(&on, given, sizeof(on));
+
+	return err ? err : ctu_setfl(fs, handle, on ? flags | O_NONBLOCK : flags & ~O_NONBLOCK);
+}
+
+long do_ioctl(struct request *request)
+{
+	int handle = handle_of((int)request->arg[0]);
+	unsigned int command = request->arg[1];
+
+	if (handle == ON_HOST)
+		return command == IOCTL_CLONE && handle_of((int)request->arg[2]) >= 0 ? -EXDEV
+										      : RESULT_PASS;
+	request->handle = handle;
+	if (do_nothing(request))
+		return -EBADF;
+
+	switch (command) {
+	case FIOCLEX:
+	case FIONCLEX:
+		return kernel(SYS_fcntl, request->arg[0], F_SETFD,
+			      command == FIOCLEX ? FD_CLOEXEC : 0);
+	case FIONBIO:
+		return set_nonblocking(handle, (const int *)request->arg[2]);
+	case FIONREAD:
+		return bytes_left(handle, (int *)request->arg[2]);
+	case IOCTL_CLONE:
+	case IOCTL_CLONE_RANGE:
+	case IOCTL_DEDUPE_RANGE:
+	case IOCTL_FIEMAP:
+		return -EOPNOTSUPP;
+	default:
+		return -ENOTTY;
+	}
+}
+
+long do_copy_file_range(struct request *request)
+{
+	return request->handle >= 0 && handle_of((int)request->arg[2]) >= 0 ? -EOPNOTSUPP : -EXDEV;
+}
+
+/* The receiver would get only the placeholder. */
+long do_sendmsg(struct request *request)
+{
+	struct msghdr message;
+
+	if (user_get(&message, (const void *)request->arg[1], sizeof(message)) ||
+	    user_readable(message.msg_control, io_length(message.msg_controllen)))
+		return RESULT_PASS;
+	for (struct cmsghdr *part = CMSG_FIRSTHDR(&message); part;
+	     part = CMSG_NXTHDR(&message, part)) {
+		size_t room = (char *)message.msg_control + message.msg_controllen - (char *)part;
+
+		if (part->cmsg_level != SOL_SOCKET || part->cmsg_type != SCM_RIGHTS ||
+		    part->cmsg_len > room)
+			continue;
+		for (size_t i = 0; CMSG_LEN((i + 1) * sizeof(int)) <= part->cmsg_len; i++)
+			if (handle_of(((const int *)CMSG_DATA(part))[i]) != ON_HOST)
+				return -EOPNOTSUPP;
+	}
+	return RESULT_PASS;
+}

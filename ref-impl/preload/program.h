@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: MIT */
+/* A file that exec is to run, on either side of the mount point. */
+#ifndef PRELOAD_PROGRAM_H
+#define PRELOAD_PROGRAM_H
+
+#include "route.h"
+
+#define PROGRAM_HEAD_SIZE 256 /* as much of a "#!" line as Linux reads */
+
+struct program {
+	const char *name;
+	bool on_ctfs;
+	int fd; /* a handle on ctFS */
+	struct stat status;
+	char head[PROGRAM_HEAD_SIZE + 1];
+	const char *interpreter, *argument; /* of a script, in the head; or NULL */
+};
+
+/*
+ * Gives exec's errors. A binary that would run without us gives -EPERM, and a message. Only a
+ * program that was opened needs closing; its head stays valid.
+ */
+long program_open(struct program *program, const struct route *route, const char *name);
+void program_close(struct program *program);
+
+/* A kernel descriptor on a copy in memory, or minus the errno. */
+long program_copy(const struct program *program);
+
+#endif

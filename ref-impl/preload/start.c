@@ -1,0 +1,201 @@
+// SPDX-License-Identifier: MIT
+/* A program's start: mount the image, take over what the last program left, and patch libc. */
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "calls.h"
+#include "ctu_env.h"
+#include "descriptors.h"
+#include "launch.h"
+#include "legacy.h"
+#include "patch.h"
+#include "tools/tool.h"
+
+#define SETTING_SIZE (CTU_PATH_MAX + 64)
+#define LONGEST_WAIT_NS 20000000 /* the death of a lock's owner wakes nobody */
+
+struct ctu_fs *fs;
+struct process *own_process;
+char mount_setting[SETTING_SIZE], library_setting[SETTING_SIZE];
+
+static void say_list(const char *format, va_list args)
+{
+	char line[2 * CTU_PATH_MAX] = "ctfs: ";
+	size_t len = strlen(line);
+
+	(void)vsnprintf(line + len, sizeof(line) - len - 1, format, args);
+	len = strlen(line);
+	line[len++] = '\n';
+	if (fs && handle_of(STDERR_FILENO) >= 0)
+		ctu_write(fs, handle_of(STDERR_FILENO), line, len);
+	else
+		kernel(SYS_write, STDERR_FILENO, line, len);
+}
+
+void say(const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	say_list(format, args);
+	va_end(args);
+}
+
+void die(const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	say_list(format, args);
+	va_end(args);
+	for (;;)
+		kernel(SYS_exit_group, TOOL_COULD_NOT_RUN);
+}
+
+static void *env_alloc(void *context, size_t size)
+{
+	(void)context;
+	return memory_alloc(size);
+}
+
+static void env_free(void *context, void *memory)
+{
+	(void)context;
+	memory_free(memory);
+}
+
+/* Unlike libctu's own, this also ends for a signal that came just before it. */
+static int env_wait(void *context, uint32_t *word, uint32_t value)
+{
+	const struct timespec limit = {.tv_nsec = LONGEST_WAIT_NS};
+	long err = call_blocking(SYS_futex, KERNEL_ARGS(word, FUTEX_WAIT, value, &limit, 0, 0));
+
+	(void)context;
+	return err == -EINTR || err == RESULT_RETRY ? -EINTR : 0;
+}
+
+/* Copied, as a program may overwrite its environment. Returns the value. */
+static const char *setting_keep(char setting[SETTING_SIZE], const char *name)
+{
+	const char *value = getenv(name);
+
+	if (!value || strlen(name) + 1 + strlen(value) >= SETTING_SIZE)
+		die("%s is not set: start programs with ctfs-run or `ctfs-harness exec`", name);
+	stpcpy(stpcpy(stpcpy(setting, name), "="), value);
+	return value;
+}
+
+/* Closes the descriptor by which we were loaded, if any, and takes it out of LD_PRELOAD. */
+static void library_close(void)
+{
+	char *list = getenv("LD_PRELOAD"), *rest;
+
+	if (!list || !strpbrk(library_setting, PRELOAD_SEPARATORS) ||
+	    strncmp(list, OWN_FD_DIRECTORY, strlen(OWN_FD_DIRECTORY)) != 0)
+		return;
+	kernel(SYS_close, strtol(list + strlen(OWN_FD_DIRECTORY), &rest, 10));
+	rest += *rest == ':';
+	memmove(list, rest, strlen(rest) + 1);
+}
+
+/* NULL if the last program left nothing. */
+static struct legacy *legacy_read(void)
+{
+	const char *value = getenv(LEGACY_VARIABLE);
+	long fd = value ? strtol(value, NULL, 10) : -1;
+	struct legacy *legacy;
+	long size;
+
+	if (value)
+		unsetenv(LEGACY_VARIABLE);
+	if (fd < 0)
+		return NULL;
+	size = kernel(SYS_lseek, fd, 0, SEEK_END);
+	legacy = size >= (long)sizeof(*legacy) ? memory_alloc(size) : NULL;
+	if (!legacy || kernel(SYS_pread64, fd, legacy, size, 0) != size ||
+	    (size_t)size != sizeof(*legacy) + legacy->count * sizeof(*legacy->open))
+		die("cannot read the list of inherited files that " LEGACY_VARIABLE " names");
+	kernel(SYS_close, fd);
+	return legacy;
+}
+
+/* A child of vfork gives several descriptors one handle. */
+static void legacy_take(const struct legacy *legacy)
+{
+	uint64_t taken[CTU_OPEN_MAX / 64] = {0};
+
+	own_process->cwd = legacy->cwd;
+	for (int i = 0; i < legacy->count; i++) {
+		int handle = legacy->open[i].handle;
+		bool again = taken[handle / 64] >> handle % 64 & 1;
+
+		taken[handle / 64] |= 1ULL << handle % 64;
+		if (again && (handle = ctu_dup(fs, handle)) < 0)
+			die("cannot take over descriptor %d (errno %d)", legacy->open[i].fd,
+			    -handle);
+		fd_assign(legacy->open[i].fd, handle);
+	}
+}
+
+static void image_mount(const char *setting, const struct legacy *legacy, bool launching)
+{
+	struct ctu_env env = *ctu_env_host();
+	struct ctu_mount_options options = {
+		.env = &env,
+		.token = legacy ? &legacy->token : NULL,
+		.lowest_host_fd = fds_lowest_own(),
+	};
+	struct ctu_error error;
+	char *rest;
+
+	env.alloc = env_alloc;
+	env.free = env_free;
+	env.wait = env_wait;
+	options.mode = strtoul(setting, &rest, 10);
+	options.flags = *rest == ',' ? strtoul(rest + 1, &rest, 10) : 0;
+	if (*rest++ != ',')
+		die(MOUNT_VARIABLE " is not MODE,FLAGS,IMAGE");
+	if (launching)
+		options.flags &= ~CTU_MOUNT_PREFAULT;
+	if (ctu_mount(rest, &options, &fs, &error))
+		die("%s: %s", rest, error.message);
+}
+
+/* We are linked to be initialised first, even before libc has set `environ`. */
+__attribute__((constructor(101))) static void find_environment(int argc, char **argv, char **envp)
+{
+	(void)argc;
+	(void)argv;
+	if (!environ)
+		environ = envp;
+}
+
+__attribute__((constructor)) static void start(int argc, char **argv)
+{
+	bool launching = !getenv(LEGACY_VARIABLE);
+	int kept_errno = errno;
+	struct legacy *legacy;
+
+	own_process = pages_map(sizeof(*own_process));
+	if (!own_process)
+		die("out of memory");
+	own_process->cwd = own_process->last_cwd = ON_HOST;
+	own_process->umask = kernel(SYS_umask, 0);
+	kernel(SYS_umask, own_process->umask);
+
+	setting_keep(library_setting, LIBRARY_VARIABLE);
+	library_close();
+	legacy = legacy_read();
+	image_mount(setting_keep(mount_setting, MOUNT_VARIABLE), legacy, launching);
+	fds_start();
+	if (legacy)
+		legacy_take(legacy);
+	memory_free(legacy);
+
+	signals_start();
+	patch_process(argc ? argv[0] : "the program");
+	errno = kept_errno;
+}

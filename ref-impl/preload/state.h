@@ -1,0 +1,98 @@
+/* SPDX-License-Identifier: MIT */
+/* What the kernel would keep for a process and a thread, if ctFS were in the kernel. */
+#ifndef PRELOAD_STATE_H
+#define PRELOAD_STATE_H
+
+#include <signal.h>
+
+#include "ctu_posix.h"
+#include "entry.h"
+#include "kernel.h"
+
+#define FD_LIMIT (1 << 20)
+#define SIGNAL_LIMIT 65
+
+/* A "handle" is a descriptor of libctu. These stand where a kernel descriptor has none. */
+#define ON_HOST (-1)
+#define OUR_OWN (-2) /* the program must not see it */
+
+/* What the program has asked for a signal. */
+struct handler {
+	void (*function)(int, siginfo_t *, void *);
+	unsigned long flags;
+};
+
+struct process {
+	/*
+	 * A child of vfork shares its parent's memory, and so its mount. It works on a copy of this
+	 * structure, in which it only borrows the handles.
+	 */
+	struct process *lender;
+	uintptr_t spawn_resume; /* where the thread goes on that is in fork or vfork */
+	uint64_t spawn_mask;
+	void *exec_memory; /* what a borrower's exec has left for the lender to free */
+
+	struct lock
+		lock; /* for changes to descriptors and mappings, and held over fork and vfork */
+	int cwd;      /* a handle, or ON_HOST */
+	int last_cwd; /* still open, since another thread may be walking from it */
+	mode_t umask;
+	struct handler handlers[SIGNAL_LIMIT];
+
+	int open_count;
+	int fd_end;                            /* no descriptor from here on has a handle */
+	int slots[FD_LIMIT];                   /* each descriptor's handle, plus one */
+	uint64_t to_return[CTU_OPEN_MAX / 64]; /* handles that a borrower has opened itself */
+};
+
+struct thread {
+	struct process *borrower; /* while this is a child of vfork */
+	char *stack;
+	uintptr_t signal_stack, signal_stack_size;
+
+	volatile bool inside;      /* signals must wait, and libc's system calls are libctu's own */
+	bool child_died_inside;    /* `inside` as a child of vfork left it */
+	volatile bool interrupted; /* a signal that waits has no SA_RESTART */
+	volatile uint64_t deferred; /* the signals that wait, pending and blocked */
+	volatile uint64_t to_block; /* those of them that only ppoll or pselect had let in */
+};
+
+extern struct ctu_fs *fs;
+extern struct process *own_process;
+extern _Thread_local struct thread self;
+extern bool has_mapped; /* a file of ctFS, ever */
+
+static inline struct process *current(void)
+{
+	return self.borrower ? self.borrower : own_process;
+}
+
+static inline int handle_of(int fd)
+{
+	if (fd < 0 || fd >= FD_LIMIT)
+		return ON_HOST;
+	return __atomic_load_n(&current()->slots[fd], __ATOMIC_ACQUIRE) - 1;
+}
+
+static inline uint64_t signal_bit(int number)
+{
+	return 1ULL << (number - 1);
+}
+
+static inline uint64_t signals_mask(int how, uint64_t mask)
+{
+	uint64_t old = 0;
+
+	kernel(SYS_rt_sigprocmask, how, &mask, &old, sizeof(mask));
+	return old;
+}
+
+/* Writes a line on the program's standard error, wherever that leads. */
+__attribute__((format(printf, 1, 2))) void say(const char *format, ...);
+__attribute__((format(printf, 1, 2), noreturn)) void die(const char *format, ...);
+
+/* Zeroed and aligned to 64 bytes. Unlike malloc, it may interrupt malloc, and outlives fork. */
+void *memory_alloc(size_t size);
+void memory_free(void *memory);
+
+#endif
