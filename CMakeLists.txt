@@ -29,7 +29,7 @@ find_package(Threads REQUIRED)
 
 add_subdirectory("${CTFS_REF_IMPL_DIR}" ref-impl)
 add_subdirectory(crashgen)
-add_subdirectory(workloads/micro)
+add_subdirectory(workloads)
 
 if(CTFS_TESTS)
   enable_testing()

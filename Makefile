@@ -9,6 +9,7 @@ export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 # What the tests need from Debian.
 PACKAGES := g++ libpmem-dev valgrind clang binutils libgtest-dev qemu-system-x86 cpio e2fsprogs
 PACKAGES += chromium git pkg-config
+PACKAGES += fio libleveldb-dev sqlite3 maven
 
 FEW_MUTANTS := no-fence-data-size pswap-not-recovered rename-drops-old-first
 NATIVE := ref-impl crashgen workloads tests

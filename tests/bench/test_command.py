@@ -5,13 +5,17 @@ import shutil
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
-from ctfs_harness.bench import planning
+from ctfs_harness.bench import catalogue, micro, planning
+from ctfs_harness.bench.model import Job
+from ctfs_harness.bench.request import Request
 from ctfs_harness.errors import CannotRunError
 from ctfs_harness.lab import host
 
+RR = (Job(micro.SUITE, "rr"),)
 ALWAYS = {"ctfs-sync", "ctfs-strict", "floor"}
 PSWAP = ("--suite", "pswap", "--lab", "host")
 SMALL = ("--size", "1M", "--repeat", "1", "--workload", "append")
@@ -92,15 +96,16 @@ def test_without_a_guest_the_reason_says_how_to_get_one(bench, tmp_path, monkeyp
     monkeypatch.setenv("CTFS_HARNESS_CACHE", str(tmp_path / "cache"))
     monkeypatch.delenv("CTFS_HARNESS_KERNEL", raising=False)
     monkeypatch.setattr("ctfs_harness.lab.debian.has_apt", lambda: False)
-    monkeypatch.setattr(planning, "_programs", lambda request: {})
-    request = {"workloads": (("micro", "rr"),), "size": 1 << 20, "tmpfs": shm}
-    with planning.open_session(planning.Request(compare=("ext4-dax",), **request)) as session:
+    monkeypatch.setattr("ctfs_harness.native.program", Path)
+    request = {"jobs": RR, "size": 1 << 20, "tmpfs": shm}
+    compare = (catalogue.load()["ext4-dax"],)
+    with planning.open_session(Request(compare=compare, **request)) as session:
         assert session.lab.name == "host"
-        assert {target.name for target in session.targets["micro"]} == ALWAYS
-        assert "CTFS_HARNESS_KERNEL" in session.skipped["ext4-dax"]
+        assert {target.name for target in session.tasks[0].targets} == ALWAYS
+        assert "CTFS_HARNESS_KERNEL" in session.skipped[0].reason
     with (
         pytest.raises(CannotRunError, match="no apt"),
-        planning.open_session(planning.Request(lab="vm", **request)),
+        planning.open_session(Request(lab="vm", **request)),
     ):
         pass
 
@@ -118,11 +123,24 @@ def test_without_a_guest_the_reason_says_how_to_get_one(bench, tmp_path, monkeyp
         (("--size", "1T", "--compare", "ext4-dax"), 2, "does not fit"),
         (("--repeat", "0"), 2, "--repeat"),
         (("--tmpfs", "/proc"), 3, "--tmpfs"),
-        (("--suite", "micro,fio"), 3, "cannot run the suite fio"),
+        (("--suite", "ycsb", "--workload", "load-b"), 2, "did you mean 'load-"),
+        (("--suite", "fxmark", "--size", "1T"), 2, "does not fit"),
+        (("--suite", "scale", "--size", "512k"), 2, "overwrite-1M needs --size 1 MiB"),
+        (("--threads", "1,0"), 2, "from 1 to 1024"),
+        (("--threads", "two"), 2, "from 1 to 1024"),
+        (("--targets", "none.toml"), 2, "none.toml: No such file"),
+        (("--fio-job", "none.fio"), 2, "none.fio: No such file"),
+        (("--kernel", "6.2"), 2, "not a kernel image"),
+        (("--kernel", "/bin/sh"), 2, "not an x86 Linux kernel image"),
+        (("--kernel", "6.1", "--lab", "host"), 2, "for a guest"),
+        (("--no-times", "--lab", "host"), 2, "in a guest"),
+        (("--device", "pm"), 2, "confirm with --erase-device"),
+        (("--erase-device",), 2, "--device, which is missing"),
+        (("--device", "pm", "--erase-device"), 2, "No such file"),
+        (("--device", ".", "--erase-device"), 2, "not a block device"),
         (("--backend", "kmod", "--lab", "host"), 3, "only in a guest"),
         (("--suite", "pswap", "--compare", "tmpfs"), 2, "does not apply"),
         ((*PSWAP, "--workload", "swap-512", "--size", "1M"), 2, "needs --size 2 MiB"),
-        (("--keys", "ON"), 3, "no protection keys"),
     ],
 )
 def test_a_wrong_request_is_refused_before_the_run(bench, args, code, said):
@@ -131,9 +149,17 @@ def test_a_wrong_request_is_refused_before_the_run(bench, args, code, said):
     assert result is None
 
 
+def test_no_row_claims_protection_keys_that_the_processor_lacks(bench):
+    has_keys = "ospke" in Path("/proc/cpuinfo").read_text()
+    done, result = bench("--keys", "ON", *SMALL, expect=0 if has_keys else 3)
+    assert result["settings"]["keys"] == "on" if has_keys else "no protection keys" in done.stderr
+    _, result = bench("--compare", "ctfs-sync-keys", *SMALL, expect=0 if has_keys else 3)
+    assert ("ctfs-sync-keys" in targets(result)) == has_keys
+
+
 def test_the_default_size_shrinks_to_what_fits(driver, shm, monkeypatch):
     usage = shutil.disk_usage(shm)
-    request = planning.Request((("micro", "rr"),), tmpfs=shm)
+    request = Request(RR, tmpfs=shm)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=64 << 20))
     with planning.open_session(request) as session:
         assert session.settings.size == 32 << 20

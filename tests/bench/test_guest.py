@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from ctfs_harness.lab import debian, guest
-from ctfs_harness.lab.base import EXT4_DAX, Finished, LabLostError
+from ctfs_harness.lab.base import EXT4_DAX, Finished, LabLostError, mounting
 
 pytestmark = pytest.mark.skipif(
     not debian.has_apt() and "CTFS_HARNESS_KERNEL" not in os.environ,
@@ -101,7 +101,7 @@ def lab(driver):
 @pytest.mark.parametrize("target", ["ctfs-sync", "floor", "posix"])
 def test_ext4_without_dax_is_refused(lab, driver, target):
     for options, code in (("dax=never", 3), ("dax=always", 0)):
-        folder = lab.directory(dataclasses.replace(EXT4_DAX, options=options))
+        folder = lab.directory(dataclasses.replace(EXT4_DAX, mount=mounting("ext4", options)))
         args = ["--target", target, "--workload", "append", "--size", "4096", "--dir", folder]
         done = lab.run(driver, [*args, "--require-dax"], 120)
         assert (done.code, "DAX" in done.stderr) == (code, bool(code))

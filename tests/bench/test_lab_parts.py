@@ -78,10 +78,9 @@ def test_gnu_cpio_reads_the_initramfs(tmp_path):
     argv = ["cpio", "-i", "--nonmatching", "dev/console"]
     subprocess.run(argv, input=initramfs.archive(), cwd=tmp_path, check=True)
     assert {name: (tmp_path / name).read_bytes() for name in files} == files
-    home = tmp_path / "programs" / "echo"
-    assert (home / "libc.so.6").is_file()
-    argv = [home / "ld-linux-x86-64.so.2", "--library-path", home, home / "echo", "hello"]
-    assert subprocess.check_output(argv) == b"hello\n"
+    assert (tmp_path / "bin/echo").read_bytes() == Path("/bin/echo").read_bytes()
+    libc = Program(Path("/bin/echo")).libraries()["libc.so.6"]
+    assert (tmp_path / libc.relative_to("/")).read_bytes() == libc.read_bytes()
 
 
 @given(st.integers(0, 1 << 40), st.integers(1, 1 << 40))

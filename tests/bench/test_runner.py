@@ -9,13 +9,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ctfs_harness.bench import micro, result, runner
-from ctfs_harness.bench.model import Settings
-from ctfs_harness.bench.targets import TARGETS, Target
+from ctfs_harness.bench import catalogue, micro, result, runner
+from ctfs_harness.bench.model import Job, Settings
+from ctfs_harness.bench.targets import Target
 from ctfs_harness.lab.base import EXT4_DAX, Finished, LabLostError
 from ctfs_harness.reports import bench as report
 from ctfs_harness.reports.units import format_time
 
+TARGETS = catalogue.load()
 CHOSEN = [
     replace(TARGETS[name], backend=TARGETS[name].backend or "embedded")
     for name in ("ctfs-sync", "ctfs-strict", "floor", "ext4-dax")
@@ -37,12 +38,20 @@ HEADER = {
 
 
 class ScriptedLab:
+    medium, pm_device, pm_size, restarts = "emulated", None, 0, False
+
     def __init__(self, name="vm-tcg", faults=None, cpu_shares=None):
         self.cpu_shares = cpu_shares or {}
         self.name, self.facts, self.faults, self.calls = name, {}, faults or {}, []
 
     def directory(self, filesystem):
         return "/pm"
+
+    def release(self):
+        pass
+
+    def restart(self):
+        return self.restarts
 
     def run(self, program, arguments, timeout):
         target, workload, seed = (
@@ -67,11 +76,9 @@ class ScriptedLab:
 
 
 def session(lab, repeat=3, targets=CHOSEN):
-    workloads = [("micro", "append"), ("micro", "rr")]
-    settings = Settings(1 << 20, repeat, 0)
-    return runner.Session(
-        lab, EXT4_DAX, {"micro": Path("x")}, workloads, {"micro": targets}, settings, {}
-    )
+    tools = {"ctfs-micro": Path("x")}
+    tasks = [runner.Task(Job(micro.SUITE, name), tools, targets) for name in ("append", "rr")]
+    return runner.Session(lab, EXT4_DAX, tasks, Settings(1 << 20, repeat, 0))
 
 
 def measure(lab):
@@ -87,7 +94,7 @@ def by_cell(entries):
 def test_each_round_runs_every_cell_and_targets_take_turns_to_go_first(repeat, count):
     targets = [f"t{number}" for number in range(count)]
     ready = session(None, repeat, [Target(name, "", "") for name in targets])
-    plan = [(number, cell) for number, cell, _ in runner.schedule(ready)]
+    plan = [(number, cell) for number, cell, _, _ in runner.schedule(ready)]
     assert len(set(plan)) == len(plan) == repeat * 2 * count
     assert [number for number, _ in plan] == sorted(number for number, _ in plan)
     for start in range(0, len(plan), count):
@@ -135,10 +142,40 @@ def test_a_failure_costs_one_cell_all_its_samples(ending, message):
 
 
 def test_a_target_that_cannot_be_set_up_is_skipped_with_the_reason():
-    document = measure(ScriptedLab(faults={("posix", "append", 0): Finished(3, "", "not DAX")}))
+    faults = {("posix", name, 0): Finished(3, "", "not DAX") for name in ("append", "rr")}
+    document = measure(ScriptedLab(faults=faults))
     assert document["verdict"] == "incomplete"
-    assert document["skipped"] == [{"target": "ext4-dax", "reason": "not DAX"}]
+    assert document["skipped"] == [
+        {"target": "ext4-dax", "reason": "not DAX", "suite": None, "workloads": []}
+    ]
     assert len(document["rows"]) == 6
+
+
+def test_a_cell_that_cannot_be_set_up_costs_its_target_nothing_else():
+    document = measure(ScriptedLab(faults={("posix", "rr", 0): Finished(3, "", "no room")}))
+    assert [(one["suite"], one["workloads"]) for one in document["skipped"]] == [("micro", ["rr"])]
+    assert len(by_cell(document["rows"])["append", "ext4-dax"]["samples"]) == 3
+
+
+def test_a_target_that_takes_the_guest_down_fails_and_the_others_go_on():
+    lab = ScriptedLab(faults={("posix", "rr", 1): LabLostError("the guest stopped\n  Oops")})
+    lab.restarts = True
+    document = measure(lab)
+    assert (document["verdict"], document["stopped"]) == ("fail", None)
+    assert set(by_cell(document["failed"])) == {("append", "ext4-dax"), ("rr", "ext4-dax")}
+    assert [len(row["samples"]) for row in document["rows"]] == [3] * 6
+    assert ("posix", "append", 2) not in lab.calls
+
+
+def test_the_floor_is_the_copying_and_the_rest_is_the_targets_own():
+    rows = by_cell(measure(ScriptedLab())["rows"])
+    parts = {target: (row["copy"], row["other"]) for (_, target), row in rows.items()}
+    assert parts == {
+        "floor": (100, 0),
+        "ctfs-sync": (100, 120),
+        "ctfs-strict": (100, 300),
+        "ext4-dax": (100, 2300),
+    }
 
 
 def test_a_lost_guest_fails_its_cell_and_keeps_what_was_measured():
@@ -186,7 +223,7 @@ def test_a_busy_machine_is_noticed_and_a_wait_for_the_journal_is_not(driver, war
 
 def test_counts_are_compared_only_with_counts():
     timed = session(ScriptedLab("vm-kvm"))
-    counted = replace(session(ScriptedLab("vm-tcg"), repeat=1), counts_instructions=True)
+    counted = replace(session(ScriptedLab()), settings=Settings(1, 1, 0, counts_instructions=True))
     document = {**HEADER, **result.describe([(one, runner.run(one)) for one in (timed, counted)])}
     assert [
         (one["lab"], one["metric"], one["ratio"])

@@ -38,7 +38,17 @@ void clock_stop(struct sample *sample);
 /* Leaves the JSON object open, for the fields of one driver. */
 void print_sample(const struct sample *sample, bool dax);
 bool parse_number(const char *text, uint64_t *out);
+/* Closes that object with measures, given as pairs of a name and a uint64_t, and then NULL. */
+enum status print_measures(const char *name, ...);
 void complain(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* Says that @what failed on @path, with errno, and exits with STATUS_FAILED. */
+_Noreturn void fail(const char *what, const char *path);
+/* Formats a path, or exits if it is too long. Returns @path. */
+char *make_path(char path[PATH_MAX], const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* pattern.c */
+uint64_t pattern_mix(uint64_t value);
 
 /* scratch.c. These say why when they fail. */
 

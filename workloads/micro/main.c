@@ -14,7 +14,8 @@ static const char usage[] =
 	"usage: ctfs-micro --target ctfs-sync|ctfs-strict|floor|posix\n"
 	"                  --workload append|swe|rr|rw|sr|sw --dir DIR --size BYTES\n"
 	"                  [--call-size BYTES] [--image-size BYTES] [--seed N]\n"
-	"                  [--require-dax] [--sync-each] [--small-pages]\n"
+	"                  [--require-dax] [--sync-each] [--small-pages] [--keys]\n"
+	"                  [--phase fill|filled]\n"
 	"For ctFS on the ctk module, --erase-device DEVICE takes the place of --dir.\n";
 
 static const struct target_ops *const targets[] = {&ctfs_sync_ops, &ctfs_strict_ops, &floor_ops,
@@ -54,6 +55,12 @@ static bool parse_option(struct config *config, int option, const char *value)
 	case 'p':
 		config->small_pages = true;
 		return true;
+	case 'k':
+		config->keys = true;
+		return true;
+	case 'f':
+		config->phase = strcmp(value, "fill") == 0 ? PHASE_FILL : PHASE_FILLED;
+		return config->phase == PHASE_FILL || strcmp(value, "filled") == 0;
 	case 'x':
 		config->require_dax = true;
 		return true;
@@ -89,6 +96,8 @@ static bool parse_arguments(struct config *config, int argc, char **argv)
 		{"sync-each", no_argument, NULL, 'e'},
 		{"small-pages", no_argument, NULL, 'p'},
 		{"erase-device", required_argument, NULL, 'D'},
+		{"keys", no_argument, NULL, 'k'},
+		{"phase", required_argument, NULL, 'f'},
 		{0},
 	};
 	const char *problem;
@@ -107,6 +116,10 @@ static bool parse_arguments(struct config *config, int argc, char **argv)
 	}
 	if (!config->dir == !config->device || (config->device && !config->target->takes_device)) {
 		complain("give --dir, or for ctFS either that or --erase-device");
+		return false;
+	}
+	if (config->phase && (config->target != &posix_ops || !config->workload->populated)) {
+		complain("--phase is for the posix target, and a workload on a written file");
 		return false;
 	}
 	problem = optind < argc ? "unexpected argument" : size_problem(config);

@@ -12,6 +12,13 @@
 
 #include "driver.h"
 
+/* A file can be populated by one process, and measured by a second that starts differently. */
+enum phase {
+	PHASE_ALL,
+	PHASE_FILL,
+	PHASE_FILLED,
+};
+
 struct config {
 	const struct target_ops *target;
 	const struct workload *workload;
@@ -21,7 +28,9 @@ struct config {
 	uint64_t call_size;  /* a whole number of blocks */
 	uint64_t image_size; /* ctFS only */
 	uint64_t seed;
+	enum phase phase; /* POSIX only */
 	bool require_dax;
+	bool keys;        /* ctFS only: protection keys */
 	bool small_pages; /* ctFS and the floor only */
 	bool sync_each;   /* POSIX only: O_DSYNC, instead of one fsync after the last write */
 };
@@ -64,7 +73,6 @@ enum status workload_run(const struct config *config, struct target *target, str
  * pattern.c. A block is an 8-byte stamp, which names the write and the place that it is for, and
  * one of two bodies. Version 0 is what populates a file; version n is the nth timed call.
  */
-uint64_t pattern_mix(uint64_t value);
 uint64_t pattern_stamp(uint64_t seed, uint64_t block, uint64_t version);
 void pattern_body(void *block, uint64_t seed, unsigned int which);
 

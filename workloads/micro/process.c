@@ -6,8 +6,10 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "ctu_env.h"
 #include "driver.h"
@@ -48,6 +50,27 @@ void complain(const char *format, ...)
 	vfprintf(stderr, format, args);
 	va_end(args);
 	fputc('\n', stderr);
+}
+
+/* Other threads may be running, so nothing is torn down. */
+void fail(const char *what, const char *path)
+{
+	complain("%s %s: %s", what, path, errno ? strerror(errno) : "wrong result");
+	_exit(STATUS_FAILED);
+}
+
+char *make_path(char path[PATH_MAX], const char *format, ...)
+{
+	va_list args;
+	int len;
+
+	va_start(args, format);
+	len = vsnprintf(path, PATH_MAX, format, args);
+	va_end(args);
+	if (len < PATH_MAX)
+		return path;
+	complain("a path is longer than %d bytes", PATH_MAX);
+	_exit(STATUS_USAGE);
 }
 
 bool parse_number(const char *text, uint64_t *out)
@@ -99,4 +122,18 @@ void print_sample(const struct sample *sample, bool dax)
 	printf(", \"page_faults\": %" PRIu64, sample->page_faults);
 	printf(", \"dax\": %s", dax ? "true" : "false");
 	printf(", \"flush\": \"%s\", \"copy\": \"%s\"", ctu_flush_name(), ctu_copy_name());
+}
+
+enum status print_measures(const char *name, ...)
+{
+	const char *comma = "";
+	va_list args;
+
+	printf(", \"measures\": {");
+	va_start(args, name);
+	for (; name; name = va_arg(args, const char *), comma = ", ")
+		printf("%s\"%s\": %" PRIu64, comma, name, va_arg(args, uint64_t));
+	va_end(args);
+	printf("}}\n");
+	return fflush(stdout) ? STATUS_UNAVAILABLE : STATUS_OK;
 }

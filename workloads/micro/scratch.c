@@ -2,6 +2,7 @@
 /* Files and memory for one sample. */
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,13 +12,15 @@
 
 #include "driver.h"
 
+/* Not by mkstemp: its open is inside libc, where a library that wraps open would not see it. */
 int scratch_file(char path[PATH_MAX], const char *dir, int flags)
 {
 	int fd = -1;
 
 	errno = ENAMETOOLONG;
-	if (snprintf(path, PATH_MAX, "%s/ctfs-micro-XXXXXX", dir) < PATH_MAX)
-		fd = mkostemp(path, flags);
+	if (snprintf(path, PATH_MAX, "%s/ctfs-micro-%d-%" PRIx64, dir, getpid(), now_ns()) <
+	    PATH_MAX)
+		fd = open(path, O_RDWR | O_CREAT | O_EXCL | flags, 0600);
 	if (fd < 0)
 		complain("cannot create a file in %s: %s", dir, strerror(errno));
 	return fd;

@@ -26,6 +26,8 @@ static int ctfs_mount_at(struct ctfs_target *ctfs, const struct config *config, 
 		options.flags |= CTU_MOUNT_REQUIRE_DAX;
 	if (config->small_pages)
 		options.flags |= CTU_MOUNT_NO_HUGE_PAGES;
+	if (config->keys)
+		options.flags |= CTU_MOUNT_KEYS;
 	if (!err) {
 		uint64_t start = now_ns();
 

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
 #include <unistd.h>
@@ -13,7 +14,7 @@
 struct posix_target {
 	struct target base;
 	int fd;
-	char path[PATH_MAX]; /* empty once the file has no name */
+	char path[PATH_MAX]; /* empty if it is not to be removed */
 };
 
 static int posix_fd(const struct target *target)
@@ -52,18 +53,36 @@ static enum status posix_close(struct target *target)
 	return STATUS_OK;
 }
 
+static int posix_open_file(struct posix_target *posix, const struct config *config)
+{
+	int flags = config->sync_each ? O_DSYNC : 0, fd;
+
+	if (config->phase == PHASE_ALL)
+		return scratch_file(posix->path, config->dir, flags);
+	if (config->phase == PHASE_FILL)
+		flags = O_CREAT | O_EXCL;
+	fd = open(make_path(posix->path, "%s/ctfs-micro-filled", config->dir), O_RDWR | flags,
+		  0600);
+	if (fd < 0)
+		complain("cannot open %s: %s", posix->path, strerror(errno));
+	if (config->phase == PHASE_FILL)
+		posix->path[0] = '\0';
+	return fd;
+}
+
 static struct target *posix_open(const struct config *config)
 {
 	struct posix_target *posix = calloc(1, sizeof(*posix));
 
 	if (!posix)
 		return NULL;
-	posix->fd = scratch_file(posix->path, config->dir, config->sync_each ? O_DSYNC : 0);
+	posix->fd = posix_open_file(posix, config);
 	if (posix->fd < 0) {
 		free(posix);
 		return NULL;
 	}
-	posix_drop_name_on_tmpfs(posix);
+	if (config->phase == PHASE_ALL)
+		posix_drop_name_on_tmpfs(posix);
 	posix->base.dax = posix_is_dax(posix->fd);
 	return &posix->base;
 }

@@ -255,12 +255,13 @@ static enum status run_phases(struct run *run)
 	enum status status = STATUS_OK;
 
 	run_plan(run);
-	if (run->config->workload->populated)
+	if (run->config->workload->populated && run->config->phase != PHASE_FILLED)
 		status = run_sweep(run, true);
 	if (!status)
 		status = run_fsync(run); /* Set-up must not be paid for by the timed fsync. */
-	if (!status)
-		status = run_timed(run);
+	if (status || run->config->phase == PHASE_FILL)
+		return status;
+	status = run_timed(run);
 	return status ? status : run_verify(run);
 }
 

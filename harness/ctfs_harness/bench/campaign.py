@@ -1,22 +1,30 @@
 """A whole run: the times, and then for a guest the instruction counts."""
 
 from ctfs_harness.bench import planning, runner
+from ctfs_harness.bench.request import Request
 from ctfs_harness.bench.result import Measured
-from ctfs_harness.errors import HarnessError
+from ctfs_harness.errors import HarnessError, InputError
 
 
-def measure(request: planning.Request, count_instructions: bool) -> list[Measured]:
-    with planning.open_session(request) as session:
-        timed = runner.run(session)
-    runs = [(session, timed)]
-    counting = planning.counting_request(request, session)
-    if counting and count_instructions and not timed.stopped:
-        # Whatever becomes of the second guest, the times are kept.
-        try:
-            with planning.open_session(counting) as second:
-                runs.append((second, runner.run(second)))
-        except KeyboardInterrupt:
-            timed.stopped = "interrupted"
-        except HarnessError as error:
-            timed.stopped = f"no instructions were counted: {error}"
+def measure(request: Request, times: bool = True, instructions: bool = True) -> list[Measured]:
+    first = request if times else planning.counting_request(request)
+    if not first:
+        raise InputError("none of these workloads has an instruction count; leave out --no-times")
+    runs: list[Measured] = []
+    try:
+        _run(first, runs)
+        session, outcome = runs[0]
+        again = times and instructions and not outcome.stopped
+        if again and (counting := planning.counting_request(request, session)):
+            _run(counting, runs)
+    except (KeyboardInterrupt, HarnessError) as error:
+        # Whatever becomes of the clean-up or of the second guest, what was measured is kept.
+        if not runs:
+            raise
+        runs[0][1].stopped = runs[0][1].stopped or str(error) or "interrupted"
     return runs
+
+
+def _run(request: Request, runs: list[Measured]) -> None:
+    with planning.open_session(request) as session:
+        runs.append((session, runner.run(session)))

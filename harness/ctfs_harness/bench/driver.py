@@ -1,22 +1,80 @@
-"""Runs a native driver for one sample, and judges how it ended."""
+"""Runs the commands of one sample, and judges how they ended."""
 
 import json
+import math
 import signal
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-from ctfs_harness.bench.model import Run, Sample, TargetFailedError, TargetUnavailableError
+from ctfs_harness.bench.model import Sample, TargetFailedError, TargetUnavailableError, Trial
 from ctfs_harness.errors import Exit
 from ctfs_harness.lab.base import Finished
 
+TIMER = "ctfs-timer"
+
+_SAMPLE_START = '{"calls":'
+_TIMED_OUT = 124
+_NOT_STARTED = (126, 127)
+_NOT_SET_UP = (Exit.BAD_INPUT, Exit.CANNOT_RUN, *_NOT_STARTED)
+_GRACE_SECONDS = 30
+# ld.so only warns, and the program would then measure whatever lies beneath the library.
+_NOT_PRELOADED = "cannot be preloaded"
+
+
+@dataclass(frozen=True)
+class Ran:
+    stdout: str
+    stderr: str
+    whole: Sample  # the command from start to end, as one call
+
 
 def sample(
-    run: Run, program: Path, arguments: list[str], timeout: float, call_size: int, dax: bool
+    trial: Trial, tool: str, arguments: Sequence[str], timeout: float, call_size: int = 0
 ) -> Sample:
-    done = run(program, arguments, timeout)
-    _judge(done, timeout)
+    """Runs one of our drivers on the target. It times itself, and prints a sample."""
+    argv = [*trial.place.wrap, str(trial.tools[tool]), *arguments]
+    timeout = trial.timeout(timeout)
+    if TIMER not in trial.tools:
+        done = trial.lab.run(Path(argv[0]), argv[1:], timeout)
+        _judge(done, timeout, _NOT_SET_UP)
+        return _parse(done.stdout, call_size)
+    return _parse(_supervised(trial, [], argv, timeout, _NOT_SET_UP).stdout, call_size)
+
+
+def program(
+    trial: Trial,
+    tool: str,
+    arguments: Sequence[str],
+    timeout: float,
+    env: Mapping[str, str | None] | None = None,
+    options: Sequence[str] = (),
+) -> Ran:
+    """Runs any program on the target, and times it from outside. None unsets a variable."""
+    settings = [
+        f"--set={name}={text}" if text else f"--set={name}" for name, text in (env or {}).items()
+    ]
+    argv = [*trial.place.wrap, str(trial.tools[tool]), *arguments]
     try:
-        reply = json.loads(done.stdout)
-        taken = Sample(
+        return _supervised(trial, [*settings, *options], argv, trial.timeout(timeout), _NOT_STARTED)
+    except TargetFailedError as error:
+        raise TargetFailedError(f"{tool}: {error}") from error
+
+
+def _supervised(
+    trial: Trial, options: list[str], argv: list[str], timeout: float, not_set_up: Sequence[int]
+) -> Ran:
+    arguments = [f"--timeout={math.ceil(timeout)}", *options, "--", *argv]
+    done = trial.lab.run(trial.tools[TIMER], arguments, timeout + _GRACE_SECONDS)
+    _judge(done, timeout, not_set_up)
+    return Ran(done.stdout.rpartition(_SAMPLE_START)[0], done.stderr, _parse(done.stdout, 0))
+
+
+def _parse(output: str, call_size: int) -> Sample:
+    """The last sample in `output`. A wrapped library may print before it and after."""
+    try:
+        reply, _ = json.JSONDecoder().raw_decode(output, output.rindex(_SAMPLE_START))
+        return Sample(
             calls=reply["calls"],
             call_size=call_size,
             ns=reply["ns"],
@@ -27,22 +85,22 @@ def sample(
             dax=reply["dax"],
             instructions=f"{reply['flush']}, {reply['copy']}",
             pairs=reply.get("pairs"),
+            measures=reply.get("measures", {}),
         )
     except (ValueError, KeyError, TypeError):
-        raise TargetFailedError(f"the driver printed no sample: {done.stdout[:200]!r}") from None
-    if dax and not taken.dax:
-        raise TargetUnavailableError("the kernel reports no DAX for its file")
-    return taken
+        raise TargetFailedError(f"the driver printed no sample: {output[-200:]!r}") from None
 
 
-def _judge(done: Finished, timeout: float) -> None:
-    said = "; ".join(done.stderr.splitlines()[:5])[:1000]
-    if done.timed_out:
+def _judge(done: Finished, timeout: float, not_set_up: Sequence[int]) -> None:
+    lines = [line.strip() for line in done.stderr.splitlines() if line.strip()]
+    said = "; ".join(lines[-5:])[-1000:]
+    if ignored := next((line for line in lines if _NOT_PRELOADED in line), None):
+        raise TargetUnavailableError(ignored)
+    if done.timed_out or done.code == _TIMED_OUT:
         raise TargetFailedError(f"did not finish in {timeout:.0f} s")
     if done.code < 0:
         cause = f"ended by signal {-done.code} ({signal.strsignal(-done.code)})"
         raise TargetFailedError(f"{cause}: {said}" if said else cause)
-    if done.code == Exit.FAILURE:
-        raise TargetFailedError(said)
     if done.code:
-        raise TargetUnavailableError(said or f"the driver exited with {done.code}")
+        kind = TargetUnavailableError if done.code in not_set_up else TargetFailedError
+        raise kind(said or f"exited with {done.code}")

@@ -1,32 +1,28 @@
 """The six microbenchmarks of the ctFS paper's Table 1, through the native driver."""
 
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Callable
+from dataclasses import replace
 
-from ctfs_harness.bench import driver
-from ctfs_harness.bench.model import Footprint, Run, Sample, Suite, Trial
+from ctfs_harness.bench import driver, resources, tools
+from ctfs_harness.bench.model import Footprint, Reach, Sample, Suite, Tools, Trial, Workload
+from ctfs_harness.sizes import format_size, parse_size
 
 BLOCK = 4096
 
+_DRIVER = "ctfs-micro"
 _MAX_CALL_SIZE = 1 << 30
 _HUGE_PAGE = 2 << 20
 _IMAGE_SLACK = 16 << 20
 
-
-@dataclass(frozen=True)
-class _Workload:
-    summary: str
-    bulk: bool
-
-
-_WORKLOADS = {
-    "append": _Workload("append to an empty file, 4 KiB a call", bulk=False),
-    "swe": _Workload("write an empty file from start to end, in large calls", bulk=True),
-    "rr": _Workload("read 4 KiB at random aligned offsets", bulk=False),
-    "rw": _Workload("overwrite 4 KiB at random aligned offsets", bulk=False),
-    "sr": _Workload("read a file from start to end, in large calls", bulk=True),
-    "sw": _Workload("overwrite a file from start to end, in large calls", bulk=True),
+_PATTERNS = {
+    "append": "append to an empty file, 4 KiB a call",
+    "swe": "write an empty file from start to end, in large calls",
+    "rr": "read 4 KiB at random aligned offsets",
+    "rw": "overwrite 4 KiB at random aligned offsets",
+    "sr": "read a file from start to end, in large calls",
+    "sw": "overwrite a file from start to end, in large calls",
 }
+_BULK = ("swe", "sr", "sw")
 
 
 def bulk_size(size: int) -> int:
@@ -45,28 +41,81 @@ def _footprint(size: int) -> Footprint:
     return Footprint(storage=image_size(size), memory=bulk_size(size) + size // 128 + (32 << 20))
 
 
-def _measure(run: Run, program: Path, trial: Trial) -> Sample:
-    size = trial.settings.size
-    call_size = bulk_size(size) if _WORKLOADS[trial.workload].bulk else BLOCK
+def _tools(size: int) -> Tools:
+    return tools.drivers(_DRIVER)
+
+
+def _measure(trial: Trial, pattern: str, size: int, call_size: int) -> Sample:
+    place, target = trial.place, trial.target
     arguments = [
-        *("--target", trial.target.driver, "--workload", trial.workload),
-        *("--erase-device" if trial.on_device else "--dir", trial.place, "--seed", str(trial.seed)),
+        *("--target", target.driver, "--workload", pattern, "--seed", str(trial.seed)),
+        *("--erase-device" if place.on_device else "--dir", place.path),
         *("--size", str(size - size % call_size), "--call-size", str(call_size)),
         *("--image-size", str(image_size(size))),
-        *(["--require-dax"] if trial.dax else []),
-        *(["--small-pages"] if trial.target.small_pages else []),
+        *(["--require-dax"] if place.dax else []),
+        *(["--small-pages"] if target.small_pages else []),
+        *(["--keys"] if target.keys else []),
         *(["--sync-each"] if trial.settings.sync_each else []),
     ]
     # Only a hang comes near 20 ms a block, even with a journal commit for each under emulation.
     timeout = 120 + size // BLOCK / 50
-    return driver.sample(run, program, arguments, timeout, call_size, trial.dax)
+    if (
+        target.kernel
+    ):  # It cannot append without its patched kernel, so the file is made beneath it.
+        bare = replace(trial, place=replace(place, wrap=()))
+        driver.sample(bare, _DRIVER, [*arguments, "--phase", "fill"], timeout)
+        arguments += ["--phase", "filled"]
+    return driver.sample(trial, _DRIVER, arguments, timeout, call_size)
+
+
+def _workload(
+    summary: str, pattern: str, call_size: Callable[[int], int], fixed: int = 0
+) -> Workload:
+    """Its file has the size `fixed`, or else --size."""
+
+    def measure(trial: Trial) -> Sample:
+        size = fixed or trial.settings.size
+        return _measure(trial, pattern, size, call_size(size))
+
+    return Workload(
+        summary, lambda size: _footprint(fixed or size), measure, _tools, Reach.DRIVER, fixed
+    )
+
+
+def _block(size: int) -> int:
+    return BLOCK
 
 
 SUITE = Suite(
     name="micro",
-    summary="the six microbenchmarks of the ctFS paper",
-    program="ctfs-micro",
-    workloads={name: workload.summary for name, workload in _WORKLOADS.items()},
-    footprint=_footprint,
-    measure=_measure,
+    summary="the six microbenchmarks of the ctFS paper, resources, and recovery time",
+    workloads={
+        **{
+            name: _workload(summary, name, bulk_size if name in _BULK else _block)
+            for name, summary in _PATTERNS.items()
+        },
+        **{name: each for name, each in resources.WORKLOADS.items() if name != "resources"},
+    },
+)
+
+SCALE = Suite(
+    name="scale",
+    summary="the cost of a call on files of 100 MiB to 10 GiB, and of 1 MiB overwrites",
+    workloads={
+        **{
+            f"{name}-{label}": _workload(
+                f"{_PATTERNS[name]}; the file has {format_size(parse_size(label))}",
+                name,
+                _block,
+                parse_size(label),
+            )
+            for name in ("append", "rr", "rw")
+            for label in ("100M", "1G", "10G")
+        },
+        "overwrite-1M": replace(
+            _workload("overwrite 1 MiB at random aligned offsets", "rw", lambda _: 1 << 20),
+            min_size=1 << 20,
+        ),
+    },
+    default_size=1 << 30,
 )

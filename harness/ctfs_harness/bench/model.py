@@ -1,11 +1,15 @@
 """The data that passes between the suites, the runner and the result."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from pathlib import Path
 
 from ctfs_harness.bench.targets import Target
-from ctfs_harness.lab.base import Finished
+from ctfs_harness.lab.base import Command, Lab
+
+Tools = Mapping[str, Path]
+"""The programs and files of this machine that a suite needs in its lab, by a name of its own."""
 
 
 @dataclass(frozen=True)
@@ -14,6 +18,9 @@ class Settings:
     repeat: int
     seed: int
     sync_each: bool = False
+    keys: bool = False
+    timeout: float | None = None  # of one command, in place of the suite's own
+    counts_instructions: bool = False  # the lab's clock does, one a nanosecond
 
 
 @dataclass(frozen=True)
@@ -25,16 +32,31 @@ class Footprint:
 
 
 @dataclass(frozen=True)
+class Place:
+    """Where one sample keeps its files."""
+
+    path: str  # a directory as a wrapped command sees it, or the PM device
+    wrap: Command = ()
+    on_device: bool = False
+    dax: bool = False  # it must prove to be DAX
+    backing: str = ""  # the directory or the device that really holds the data
+    capacity: int | None = None  # of the device or the image that was formatted
+
+
+@dataclass(frozen=True)
 class Trial:
     """One sample that is to be taken."""
 
+    lab: Lab
+    tools: Tools
     workload: str
     target: Target
-    place: str  # a directory, or the PM device
-    on_device: bool
-    dax: bool  # the place must prove to be DAX
+    place: Place
     seed: int
     settings: Settings
+
+    def timeout(self, usual: float) -> float:
+        return self.settings.timeout or usual
 
 
 @dataclass(frozen=True)
@@ -42,13 +64,14 @@ class Sample:
     calls: int
     call_size: int
     ns: int
-    cpu_ns: int
-    page_faults: int
-    prefault_ns: int
-    prefault_faults: int
-    dax: bool
-    instructions: str  # the flush and the streaming copy that ctFS chose there
+    cpu_ns: int = 0
+    page_faults: int = 0
+    prefault_ns: int = 0
+    prefault_faults: int = 0
+    dax: bool = False
+    instructions: str | None = None  # the flush and the streaming copy that ctFS chose there
     pairs: int | None = None  # of entries that one pswap exchanged
+    measures: Mapping[str, float] = field(default_factory=dict)  # named *_ns or *_bytes
 
     @property
     def ns_per_op(self) -> float:
@@ -68,21 +91,47 @@ class TargetUnavailableError(Exception):
     """The target could not be set up, so nothing is known of it."""
 
 
-Run = Callable[[Path, list[str], float], Finished]
+class Reach(Enum):
+    """How a workload gets at its target, which settles the targets that it has."""
+
+    DRIVER = auto()  # a driver that has ctFS and the floor linked in
+    PROGRAM = auto()  # unmodified programs, which reach ctFS through its launcher; no floor
+    CTFS = auto()  # a driver for ctFS alone
+
+
+@dataclass(frozen=True)
+class Workload:
+    summary: str
+    footprint: Callable[[int], Footprint]  # by --size
+    measure: Callable[[Trial], Sample]
+    tools: Callable[[int], Tools]  # by --size. Raises CannotRunError if one cannot be had
+    reach: Reach = Reach.PROGRAM
+    min_size: int = 0  # the --size that it needs
+    threads: int = 1
+    files: int | None = None
+    prefault: bool = True  # ctFS maps all of its image first, as the clock starts later
+    timed: bool = True  # or else it has measures, and no time a call
 
 
 @dataclass(frozen=True)
 class Suite:
     name: str
     summary: str
-    program: str  # the CMake target that drives it
-    workloads: Mapping[str, str]  # each with a summary
-    footprint: Callable[[int], Footprint]  # by --size
-    measure: Callable[[Run, Path, Trial], Sample]
-    # What it measures, if that is not file systems.
-    own_targets: tuple[Target, ...] = ()
-    min_sizes: Mapping[str, int] = field(default_factory=dict)  # the --size that a workload needs
+    workloads: Mapping[str, Workload]
+    own_targets: Sequence[Target] = ()  # what it measures, if that is not file systems
     default_size: int | None = None  # in place of the lab's
+
+
+@dataclass(frozen=True)
+class Job:
+    """A workload that was asked for."""
+
+    suite: Suite
+    name: str
+
+    @property
+    def workload(self) -> Workload:
+        return self.suite.workloads[self.name]
 
 
 @dataclass(frozen=True)
@@ -92,3 +141,13 @@ class Cell:
     suite: str
     workload: str
     target: str
+
+
+@dataclass(frozen=True)
+class Skip:
+    """What did not run, and why. Without a suite it is all of the target."""
+
+    target: str
+    reason: str
+    suite: str | None = None
+    workload: str | None = None

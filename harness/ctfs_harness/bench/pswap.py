@@ -1,9 +1,7 @@
 """pswap against a swap by copying, by the length of the ranges: the ctFS paper's Figure 6."""
 
-from pathlib import Path
-
-from ctfs_harness.bench import driver
-from ctfs_harness.bench.model import Footprint, Run, Sample, Suite, Trial
+from ctfs_harness.bench import driver, tools
+from ctfs_harness.bench.model import Footprint, Reach, Sample, Suite, Tools, Trial, Workload
 from ctfs_harness.bench.targets import EMBEDDED, KMOD, Target
 from ctfs_harness.text import count
 
@@ -11,7 +9,6 @@ _PAGE = 4096
 _HUGE_PAGE = 2 << 20
 # One page short of a PMD's or a PUD's span is the most entries, and one more is a single pair.
 _PAGES = (1, 2, 4, 16, 64, 256, 511, 512, 4096, 32768, 131072, 262143, 262144, 524288, 1048576)
-_WORKLOADS = {f"swap-{pages}": pages for pages in _PAGES}
 
 _TARGETS = tuple(
     Target(name, summary, method, backend, baseline="pswap")
@@ -28,28 +25,31 @@ def _image_size(size: int) -> int:
     return (2 * size + size // 32 + (16 << 20)) // _HUGE_PAGE * _HUGE_PAGE
 
 
-def _footprint(size: int) -> Footprint:
-    size = min(size, _PAGES[-1] * _PAGE)
-    return Footprint(storage=_image_size(size), memory=size // 64 + (32 << 20))
+def _tools(size: int) -> Tools:
+    return tools.drivers("ctfs-pswap")
 
 
-def _measure(run: Run, program: Path, trial: Trial) -> Sample:
-    pages = _WORKLOADS[trial.workload]
-    arguments = [trial.target.driver, str(pages), str(_image_size(pages * _PAGE)), trial.place]
-    return driver.sample(run, program, arguments, 300 + pages / 200, pages * _PAGE, trial.dax)
+def _workload(pages: int) -> Workload:
+    size = pages * _PAGE
+
+    def measure(trial: Trial) -> Sample:
+        arguments = [trial.target.driver, str(pages), str(_image_size(size)), trial.place.path]
+        return driver.sample(trial, "ctfs-pswap", arguments, 300 + pages / 200, size)
+
+    return Workload(
+        f"exchange two backed ranges of {count(pages, 'page')}",
+        lambda _: Footprint(storage=_image_size(size), memory=size // 64 + (32 << 20)),
+        measure,
+        _tools,
+        Reach.DRIVER,
+        min_size=size,
+    )
 
 
 SUITE = Suite(
     name="pswap",
     summary="pswap against a swap by memcpy, from 1 page to 4 GiB",
-    program="ctfs-pswap",
-    workloads={
-        name: f"exchange two backed ranges of {count(pages, 'page')}"
-        for name, pages in _WORKLOADS.items()
-    },
-    footprint=_footprint,
-    measure=_measure,
+    workloads={f"swap-{pages}": _workload(pages) for pages in _PAGES},
     own_targets=_TARGETS,
-    min_sizes={name: pages * _PAGE for name, pages in _WORKLOADS.items()},
     default_size=1 << 30,
 )

@@ -1,22 +1,34 @@
 """Takes the samples, interleaved, and keeps what it has whatever goes wrong."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
 from ctfs_harness import progress
+from ctfs_harness.bench import places
 from ctfs_harness.bench.model import (
     Cell,
+    Job,
+    Reach,
     Sample,
     Settings,
+    Skip,
     TargetFailedError,
     TargetUnavailableError,
+    Tools,
     Trial,
 )
-from ctfs_harness.bench.suites import SUITES
-from ctfs_harness.bench.targets import KMOD, Target
+from ctfs_harness.bench.targets import Target
 from ctfs_harness.errors import CannotRunError
 from ctfs_harness.lab.base import FileSystem, Lab, LabLostError
+
+
+@dataclass(frozen=True)
+class Task:
+    """A workload, ready to run on its targets."""
+
+    job: Job
+    tools: Tools
+    targets: Sequence[Target]  # each names its back end
 
 
 @dataclass(frozen=True)
@@ -25,20 +37,16 @@ class Session:
 
     lab: Lab
     medium: FileSystem  # holds the files of the targets that have no file system of their own
-    programs: Mapping[str, Path]  # by suite
-    workloads: Sequence[tuple[str, str]]  # suite and name
-    targets: Mapping[str, Sequence[Target]]  # by suite; each names its back end
+    tasks: Sequence[Task]
     settings: Settings
-    skipped: Mapping[str, str]
-    counts_instructions: bool = False  # the lab's clock does, one a nanosecond
+    skipped: Sequence[Skip] = ()
 
-    def cells(self, turn: int = 0) -> Iterator[tuple[Cell, Target]]:
+    def cells(self, turn: int = 0) -> Iterator[tuple[Cell, Task, Target]]:
         """Every cell once. A workload's targets start with the one whose `turn` it is."""
-        for suite, workload in self.workloads:
-            targets = self.targets[suite]
-            first = turn % len(targets)
-            for target in (*targets[first:], *targets[:first]):
-                yield Cell(suite, workload, target.name), target
+        for task in self.tasks:
+            first = turn % len(task.targets)
+            for target in (*task.targets[first:], *task.targets[:first]):
+                yield Cell(task.job.suite.name, task.job.name, target.name), task, target
 
 
 @dataclass
@@ -46,56 +54,73 @@ class Outcome:
     # In the order of the rounds, so the nth samples of two cells were taken side by side.
     samples: dict[Cell, list[Sample]] = field(default_factory=dict)
     failed: dict[Cell, str] = field(default_factory=dict)
-    skipped: dict[str, str] = field(default_factory=dict)
+    skipped: dict[Cell, str] = field(default_factory=dict)
     stopped: str | None = None  # why the run ended early
 
+    def fail(self, cell: Cell, message: str) -> None:
+        # The times of a target that has failed this workload are not to be trusted.
+        self.samples.pop(cell, None)
+        self.failed.setdefault(cell, message)
 
-def schedule(session: Session) -> Iterator[tuple[int, Cell, Target]]:
+
+def schedule(session: Session) -> Iterator[tuple[int, Cell, Task, Target]]:
     """Each round runs every cell once, and starts each workload with the next target.
 
     So a drift of the machine meets all targets alike, and none always follows the same other.
     """
     for number in range(session.settings.repeat):
-        for cell, target in session.cells(number):
-            yield number, cell, target
+        for cell, task, target in session.cells(number):
+            yield number, cell, task, target
 
 
 def run(session: Session) -> Outcome:
-    outcome = Outcome(skipped=dict(session.skipped))
+    outcome = Outcome()
     total = session.settings.repeat * len(list(session.cells()))
-    doing = "Counting instructions" if session.counts_instructions else "Measuring"
+    doing = "Counting instructions" if session.settings.counts_instructions else "Measuring"
     try:
         with progress.bar(f"{doing} in {session.lab.name}", total, "samples") as bar:
-            for number, cell, target in schedule(session):
-                if cell not in outcome.failed and cell.target not in outcome.skipped:
+            for number, cell, task, target in schedule(session):
+                if cell not in outcome.failed and cell not in outcome.skipped:
                     bar.advance(0, f"{cell.workload} on {cell.target}")
-                    _take(session, number, cell, target, outcome)
+                    _take(session, number, cell, task, target, outcome)
                 bar.advance()
     except KeyboardInterrupt:
         outcome.stopped = "interrupted"
-    except LabLostError as error:
-        # Samples from a second guest could not be compared with these.
+    except CannotRunError as error:
         outcome.stopped = str(error)
     return outcome
 
 
-def _take(session: Session, number: int, cell: Cell, target: Target, outcome: Outcome) -> None:
-    on_device = target.backend == KMOD
-    filesystem = target.filesystem or session.medium
-    seed = (session.settings.seed + number) % 2**64
+def _take(
+    session: Session, number: int, cell: Cell, task: Task, target: Target, outcome: Outcome
+) -> None:
     try:
-        place = session.lab.device() if on_device else session.lab.directory(filesystem)
-        trial = Trial(
-            cell.workload, target, place, on_device, filesystem.dax, seed, session.settings
-        )
-        sample = SUITES[cell.suite].measure(session.lab.run, session.programs[cell.suite], trial)
-    except (TargetFailedError, LabLostError) as error:
-        # The times of a target that has failed this workload are not to be trusted.
-        outcome.samples.pop(cell, None)
-        outcome.failed[cell] = str(error).partition("\n")[0]
-        if isinstance(error, LabLostError):
+        sample = _sample(session, number, task, target)
+    except TargetFailedError as error:
+        outcome.fail(cell, str(error))
+    except LabLostError as error:
+        outcome.fail(cell, str(error))
+        if not session.lab.restart():
             raise
+        # Each of its cells could cost another boot, or a time-out first.
+        for other, _, _ in session.cells():
+            if other.target == cell.target and other not in outcome.skipped:
+                outcome.fail(other, f"the guest was lost while it ran {cell.workload}")
     except (TargetUnavailableError, CannotRunError) as error:
-        outcome.skipped[cell.target] = str(error)
+        outcome.skipped[cell] = str(error)
     else:
         outcome.samples.setdefault(cell, []).append(sample)
+
+
+def _sample(session: Session, number: int, task: Task, target: Target) -> Sample:
+    lab, settings, workload = session.lab, session.settings, task.job.workload
+    seed = (settings.seed + number) % 2**64
+    with places.prepared(lab, session.medium, task.tools, target, workload, settings.size) as place:
+        taken = workload.measure(
+            Trial(lab, task.tools, task.job.name, target, place, seed, settings)
+        )
+    if workload.reach == Reach.PROGRAM:
+        return replace(taken, dax=place.dax)  # The place has proved it.
+    if place.dax and not taken.dax:
+        raise TargetUnavailableError("the kernel reports no DAX for its file")
+    return taken

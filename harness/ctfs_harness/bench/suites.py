@@ -1,8 +1,27 @@
 """What can be run."""
 
-from ctfs_harness.bench import micro, pswap
+from collections.abc import Sequence
+from pathlib import Path
 
-SUITES = {suite.name: suite for suite in (micro.SUITE, pswap.SUITE)}
+from ctfs_harness.bench import apps, filebench, fio, fxmark, micro, pswap, ycsb
+from ctfs_harness.bench.model import Suite
 
-# Names that the command line reserves, and that this version cannot run.
-RESERVED = ("fio", "filebench", "ycsb", "fxmark", "apps")
+THREADS = (1, 2)
+SECONDS = 3
+
+
+def configured(
+    threads: Sequence[int] = THREADS, seconds: int = SECONDS, fio_jobs: Sequence[Path] = ()
+) -> dict[str, Suite]:
+    every = (
+        *(micro.SUITE, micro.SCALE, pswap.SUITE),
+        fio.suite(threads, fio_jobs),
+        filebench.suite(max(threads), seconds),
+        ycsb.SUITE,
+        fxmark.suite(threads),
+        apps.SUITE,
+    )
+    return {suite.name: suite for suite in every}
+
+
+SUITES = configured()

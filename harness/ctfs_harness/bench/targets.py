@@ -1,11 +1,23 @@
-"""What can be measured."""
+"""What can be measured. ctFS and its floor are here; every other target is data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from pathlib import Path
 
-from ctfs_harness.lab.base import EXT4_DAX, TMPFS, XFS_DAX, FileSystem
+from ctfs_harness.lab.base import Command, FileSystem
 
-FLOOR = "floor"
+FLOOR, SYNC, STRICT = "floor", "ctfs-sync", "ctfs-strict"
 EMBEDDED, KMOD = "embedded", "kmod"
+
+# What a write promises, and the mode of ctFS that is like for like.
+GUARANTEES = {"none": SYNC, "fsync": SYNC, "sync": SYNC, "atomic": STRICT, "strict": STRICT}
+
+
+@dataclass(frozen=True)
+class PatchedKernel:
+    symbol: str  # in /proc/kallsyms
+    reason: str
+    spared: tuple[str, ...]  # patterns of the cells that do without, on a file written beforehand
 
 
 @dataclass(frozen=True)
@@ -18,39 +30,55 @@ class Target:
     # on the kmod back end, takes the PM device.
     filesystem: FileSystem | None = None
     baseline: str = FLOOR  # what its time is divided by, like for like
+    guarantee: str = "sync"
     small_pages: bool = False
+    keys: bool = False
+    version: str | None = None
+    wrap: Command = ()  # the words before a command that is to run on it
+    paths: tuple[Path, ...] = ()  # the user's files and folders that it is made of
+    extra_space: int = 0
+    extra_memory: int = 0
+    unavailable: str | None = None  # why it can run nothing
+    skips: tuple[tuple[str, str], ...] = ()  # patterns of cells, and why it cannot run them
+    kernel: PatchedKernel | None = None
 
     @property
-    def needs_guest(self) -> bool:
-        return self.backend == KMOD or bool(self.filesystem and self.filesystem.mkfs)
+    def is_ctfs(self) -> bool:
+        return self.driver in (SYNC, STRICT)
+
+    @property
+    def needs_pm(self) -> bool:
+        return self.backend == KMOD or bool(self.filesystem and self.filesystem.needs_pm)
 
 
-def _kernel(name: str, summary: str, filesystem: FileSystem) -> Target:
-    return Target(name, summary, "posix", "kernel", filesystem, baseline="ctfs-sync")
+def matches(pattern: str, suite: str, workload: str) -> bool:
+    """A pattern is SUITE or SUITE/WORKLOAD, with a shell's wildcards."""
+    return any(fnmatchcase(name.lower(), pattern) for name in (suite, f"{suite}/{workload}"))
 
 
-# File systems, and what stands beside them. `--compare` takes these.
-TARGETS = {
+_SYNC = Target(SYNC, "ctFS; overwrites go in place", SYNC)
+_STRICT = Target(STRICT, "ctFS; every write is atomic", STRICT, guarantee="strict")
+_FLOOR = Target(FLOOR, "the same copies on a prefaulted mapping; no file system", FLOOR, "none")
+
+
+def _variant(of: Target, suffix: str, change: str) -> Target:
+    return replace(
+        of,
+        name=f"{of.name}-{suffix}",
+        summary=f"{of.name} with {change}",
+        baseline=of.name,
+        small_pages=suffix == "4k",
+        keys=suffix == "keys",
+    )
+
+
+OWN = {
     target.name: target
     for target in (
-        Target("ctfs-sync", "ctFS; overwrites go in place", "ctfs-sync"),
-        Target("ctfs-strict", "ctFS; every write is atomic", "ctfs-strict"),
-        Target(FLOOR, "the same copies on a prefaulted mapping; no file system", "floor", "none"),
-        Target(
-            "ctfs-sync-4k",
-            "ctfs-sync with huge pages off",
-            "ctfs-sync",
-            baseline="ctfs-sync",
-            small_pages=True,
-        ),
-        Target("floor-4k", "the floor with huge pages off", "floor", "none", small_pages=True),
-        _kernel("tmpfs", "Linux's tmpfs; nothing is durable", TMPFS),
-        _kernel("ext4-dax", "ext4 with DAX, in a guest", EXT4_DAX),
-        _kernel("xfs-dax", "XFS with DAX, in a guest", XFS_DAX),
+        *(_SYNC, _STRICT, _FLOOR),
+        *(_variant(each, "4k", "huge pages off") for each in (_SYNC, _FLOOR)),
+        *(_variant(each, "keys", "protection keys on") for each in (_SYNC, _STRICT)),
     )
 }
 
-ALWAYS = ("ctfs-sync", "ctfs-strict", FLOOR)
-
-# Names that the command line reserves, and that this version cannot run.
-RESERVED = ("nova", "nova-strict", "splitfs", "splitfs-posix", "splitfs-strict")
+ALWAYS = (SYNC, STRICT, FLOOR)

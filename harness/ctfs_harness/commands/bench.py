@@ -2,14 +2,17 @@
 
 import sys
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 import click
 
 from ctfs_harness import machine, options
-from ctfs_harness.bench import campaign, planning, result, suites, targets
-from ctfs_harness.errors import CannotRunError, Exit, InputError
+from ctfs_harness.bench import campaign, catalogue, result, sizing, suites
+from ctfs_harness.bench.model import Job, Suite
+from ctfs_harness.bench.request import Request
+from ctfs_harness.errors import Exit, InputError
 from ctfs_harness.lab.host import DEFAULT_TMPFS
 from ctfs_harness.lab.parts import KERNELS
 from ctfs_harness.names import resolve_name
@@ -19,6 +22,8 @@ from ctfs_harness.sizes import format_size
 from ctfs_harness.text import printable
 
 _EXITS = {"pass": Exit.OK, "fail": Exit.FAILURE, "incomplete": Exit.CANNOT_RUN}
+_MAX_THREADS = 1024
+_FILE = click.Path(dir_okay=False, path_type=Path)
 
 
 @click.command("bench")
@@ -26,18 +31,58 @@ _EXITS = {"pass": Exit.OK, "fail": Exit.FAILURE, "incomplete": Exit.CANNOT_RUN}
     "--compare",
     multiple=True,
     metavar="TARGET,...",
-    help="Targets to run beside ctfs-sync, ctfs-strict and floor: "
-    + ", ".join(name for name in targets.TARGETS if name not in targets.ALWAYS)
-    + ".",
+    help="Targets to run beside ctfs-sync, ctfs-strict and floor, such as tmpfs, ext4-dax, "
+    "xfs-dax, nova or madfs. `ctfs-harness list targets` shows them all.",
 )
-@click.option("--suite", multiple=True, metavar="SUITE,...", help="What to run.  [default: micro]")
+@click.option(
+    "--targets",
+    multiple=True,
+    type=_FILE,
+    metavar="FILE",
+    help=f"Your builds of the peers, or new targets, in TOML.  [default: ${catalogue.VARIABLE}]",
+)
+@click.option(
+    "--suite",
+    multiple=True,
+    metavar="SUITE,...",
+    help=f"What to run: {', '.join(suites.SUITES)} or all.  [default: micro]",
+)
 @click.option("--workload", multiple=True, metavar="NAME,...", help="Only these workloads.")
+@click.option(
+    "--fio-job",
+    multiple=True,
+    type=_FILE,
+    metavar="FILE",
+    help="Your own job file, in place of the fio suite's.",
+)
+@click.option(
+    "--threads",
+    default=",".join(map(str, suites.THREADS)),
+    show_default=True,
+    metavar="N,...",
+    help="Thread counts for fxmark and fio. filebench takes the largest.",
+)
+@click.option(
+    "--seconds",
+    type=click.IntRange(1, 3600),
+    default=suites.SECONDS,
+    show_default=True,
+    metavar="N",
+    help="How long each run of filebench lasts.",
+)
 @click.option(
     "--lab",
     type=options.Name("lab", ("auto", "host", "vm")),
     default="auto",
     help="Where to run. auto boots a guest if a target needs persistent memory.",
 )
+@click.option(
+    "--device",
+    type=click.Path(path_type=Path),
+    metavar="DEVICE",
+    help="Real PM on this machine, such as /dev/pmem0. It is ERASED, so give --erase-device too.",
+)
+@click.option("--erase-device", is_flag=True, help="Confirm that all on --device may be destroyed.")
 @click.option(
     "--backend",
     type=options.Name("back end", ("auto", "embedded", "kmod")),
@@ -48,12 +93,12 @@ _EXITS = {"pass": Exit.OK, "fail": Exit.FAILURE, "incomplete": Exit.CANNOT_RUN}
     "--keys",
     type=options.Name("setting", ("on", "off")),
     default="off",
-    help="Protection keys. This version has off only.",
+    help="Protection keys for ctFS. To see both in one run, compare ctfs-sync-keys.",
 )
 @click.option(
     "--size",
     type=options.SIZE,
-    help="The file's size; the paper's is 10G.  [default: 256M, or 32M under TCG; pswap 1G]",
+    help="The size of the data; the paper's is 10G.  [default: 256M, or 32M under TCG]",
 )
 @click.option(
     "--repeat",
@@ -82,13 +127,24 @@ _EXITS = {"pass": Exit.OK, "fail": Exit.FAILURE, "incomplete": Exit.CANNOT_RUN}
 )
 @click.option(
     "--kernel",
-    type=options.Name("kernel", KERNELS),
-    help="Which of Debian's kernels a guest boots.  [default: the distribution's own]",
+    metavar="|".join([*KERNELS, "IMAGE"]),
+    help="One of Debian's kernels for the guest, or your own.  [default: Debian's usual one]",
+)
+@click.option(
+    "--times/--no-times",
+    default=True,
+    help="--no-times only counts instructions, which other load does not disturb.",
 )
 @click.option(
     "--instructions/--no-instructions",
     default=True,
     help="After a run in a guest, count instructions in a second one.  [default: on]",
+)
+@click.option(
+    "--timeout",
+    type=click.IntRange(1, 10**6),
+    metavar="SECONDS",
+    help="When one command counts as hung.  [default: minutes, by the size]",
 )
 @click.option(
     "--tmpfs",
@@ -104,23 +160,7 @@ _EXITS = {"pass": Exit.OK, "fail": Exit.FAILURE, "incomplete": Exit.CANNOT_RUN}
     metavar="DIR",
     help="The folder for result.json and report.html.",
 )
-def command(
-    compare: tuple[str, ...],
-    suite: tuple[str, ...],
-    workload: tuple[str, ...],
-    lab: str,
-    backend: str,
-    keys: str,
-    size: int | None,
-    repeat: int | None,
-    seed: int,
-    sync: str,
-    accel: str,
-    kernel: str | None,
-    instructions: bool,
-    tmpfs: Path | None,
-    out: Path,
-) -> None:
+def command(out: Path, times: bool, instructions: bool, **given: Any) -> None:
     """Time ctFS against the bare copy and against other file systems.
 
     \b
@@ -128,33 +168,16 @@ def command(
       ctfs-harness bench --compare tmpfs
       ctfs-harness bench --compare ext4-dax
       ctfs-harness bench --workload append --size 10G
-      ctfs-harness bench --suite pswap
+      ctfs-harness bench --suite ycsb,fxmark --compare tmpfs
+      ctfs-harness bench --suite all --targets peers.toml --compare nova,madfs
     """
-    if size is not None and not planning.MIN_SIZE <= size <= planning.MAX_SIZE:
-        limits = f"{format_size(planning.MIN_SIZE)} to {format_size(planning.MAX_SIZE)}"
-        raise InputError(f"--size must be from {limits}, not {format_size(size)}")
-    request = planning.Request(
-        compare=_names("target", compare, [*targets.TARGETS, *targets.RESERVED]),
-        workloads=_workloads(suite, workload),
-        workloads_named=bool(workload),
-        backend=backend,
-        kernel=kernel,
-        lab=lab,
-        size=size,
-        repeat=repeat,
-        seed=seed,
-        sync_each=sync == "each",
-        accelerator=accel,
-        tmpfs=tmpfs or DEFAULT_TMPFS,
-    )
-    if compare and all(suites.SUITES[name].own_targets for name, _ in request.workloads):
-        raise InputError("--compare does not apply to the pswap suite, which has its own targets")
-    if keys == "on":
-        raise CannotRunError("this version has no protection keys; use --keys off")
+    request = _request(**given)
+    if not times and (not instructions or request.lab == "host" or request.device):
+        raise InputError("--no-times leaves the instruction counts, which are taken in a guest")
 
     folder = ResultsFolder(out)
-    header, started = machine.result_header("bench", seed), time.monotonic()
-    fields = result.describe(campaign.measure(request, instructions))
+    header, started = machine.result_header("bench", request.seed), time.monotonic()
+    fields = result.describe(campaign.measure(request, times, instructions))
     document = {**header, "seconds": round(time.monotonic() - started, 3), **fields}
 
     folder.clear()
@@ -165,20 +188,100 @@ def command(
     sys.exit(_EXITS[document["verdict"]])
 
 
-def _names(kind: str, given: Iterable[str], known: list[str]) -> tuple[str, ...]:
-    """The names in an option that may be repeated, and may hold commas."""
-    words = [word for value in given for word in value.strip().removesuffix(",").split(",")]
-    return tuple(dict.fromkeys(resolve_name(kind, word, known) for word in words))
+def _request(
+    *,
+    compare: tuple[str, ...],
+    targets: tuple[Path, ...],
+    suite: tuple[str, ...],
+    workload: tuple[str, ...],
+    fio_job: tuple[Path, ...],
+    threads: str,
+    seconds: int,
+    lab: str,
+    device: Path | None,
+    erase_device: bool,
+    backend: str,
+    keys: str,
+    size: int | None,
+    repeat: int | None,
+    seed: int,
+    sync: str,
+    accel: str,
+    kernel: str | None,
+    timeout: int | None,
+    tmpfs: Path | None,
+) -> Request:
+    if size is not None and not sizing.MIN_SIZE <= size <= sizing.MAX_SIZE:
+        limits = f"{format_size(sizing.MIN_SIZE)} to {format_size(sizing.MAX_SIZE)}"
+        raise InputError(f"--size must be from {limits}, not {format_size(size)}")
+    if device and not erase_device:
+        raise InputError(f"--device destroys all that is on {device}; confirm with --erase-device")
+    if erase_device and not device:
+        raise InputError("--erase-device confirms --device, which is missing")
+    if device and lab == "vm":
+        raise InputError("--device runs on this machine; leave out --lab vm")
+    if kernel and (device or lab == "host"):
+        raise InputError("--kernel is for a guest; this machine runs the kernel that it has")
+
+    known = catalogue.load(targets)
+    offered = suites.configured(_threads(threads), seconds, fio_job)
+    jobs = _jobs(offered, suite or (("fio",) if fio_job else ()), workload)
+    if fio_job and all(job.suite.name != "fio" for job in jobs):
+        raise InputError("--fio-job belongs to the fio suite; add it to --suite")
+    if compare and all(job.suite.own_targets for job in jobs):
+        raise InputError("--compare does not apply to the pswap suite, which has its own targets")
+    return Request(
+        jobs=jobs,
+        jobs_named=bool(workload),
+        compare=tuple(known[name] for name in _names("target", compare, known)),
+        backend=backend,
+        kernel=_kernel(kernel) if kernel else None,
+        lab=lab,
+        device=device,
+        size=size,
+        repeat=repeat,
+        seed=seed,
+        sync_each=sync == "each",
+        keys=keys == "on",
+        timeout=timeout,
+        accelerator=accel,
+        tmpfs=tmpfs or DEFAULT_TMPFS,
+    )
 
 
-def _workloads(
-    suite_names: Iterable[str], workload_names: Iterable[str]
-) -> tuple[tuple[str, str], ...]:
-    chosen = _names("suite", suite_names, [*suites.SUITES, *suites.RESERVED]) or ("micro",)
-    for name in chosen:
-        if name not in suites.SUITES:
-            offered = ", ".join(suites.SUITES)
-            raise CannotRunError(f"this version cannot run the suite {name}; it has {offered}")
-    every = [(suite, name) for suite in chosen for name in suites.SUITES[suite].workloads]
-    wanted = _names("workload", workload_names, [name for _, name in every])
-    return tuple(pair for pair in every if not wanted or pair[1] in wanted)
+def _words(given: Iterable[str]) -> list[str]:
+    """Those of an option that may be repeated, and may hold commas."""
+    return [word.strip() for value in given for word in value.strip().removesuffix(",").split(",")]
+
+
+def _names(kind: str, given: Iterable[str], known: Iterable[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(resolve_name(kind, word, known) for word in _words(given)))
+
+
+def _threads(text: str) -> list[int]:
+    counts = [int(word) if word.isdecimal() and len(word) < 9 else 0 for word in _words([text])]
+    if not all(1 <= count <= _MAX_THREADS for count in counts):
+        raise InputError(f"--threads takes numbers from 1 to {_MAX_THREADS}, such as 1,2,4")
+    return sorted(set(counts))
+
+
+def _kernel(text: str) -> str | Path:
+    if text in KERNELS:
+        return text
+    if not Path(text).is_file():
+        raise InputError(f"--kernel {text} is not a kernel image, nor one of {', '.join(KERNELS)}")
+    return Path(text).absolute()
+
+
+def _jobs(
+    offered: Mapping[str, Suite], suite_names: Iterable[str], workload_names: Iterable[str]
+) -> tuple[Job, ...]:
+    """Without a suite, a workload is looked for in all of them."""
+    chosen = _names("suite", suite_names, [*offered, "all"])
+    if "all" in chosen or (workload_names and not chosen):
+        chosen = tuple(offered)
+    every = [
+        Job(offered[name], each) for name in chosen or ["micro"] for each in offered[name].workloads
+    ]
+    wanted = _names("workload", workload_names, [job.name for job in every])
+    return tuple(job for job in every if not wanted or job.name in wanted)

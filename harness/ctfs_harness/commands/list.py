@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import click
 
+from ctfs_harness.bench import catalogue as bench_targets
 from ctfs_harness.bench import suites as bench_suites
-from ctfs_harness.bench.targets import TARGETS
 from ctfs_harness.mutants.catalogue import load_catalogue
 from ctfs_harness.options import Name
 from ctfs_harness.recorders import RECORDERS
@@ -39,7 +39,7 @@ def _benchmarks() -> _Rows:
 
 
 def _targets() -> _Rows:
-    return {name: target.summary for name, target in TARGETS.items()}
+    return {name: target.summary for name, target in bench_targets.load().items()}
 
 
 _SECTIONS: dict[str, tuple[str, Callable[[], _Rows]]] = {

@@ -2,55 +2,73 @@
 
 import ctypes
 import os
+import re
+import shlex
 import signal
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Protocol
 
 from ctfs_harness.errors import CannotRunError
+
+Command = tuple[str, ...]
+
+PLACEHOLDER = re.compile(r"(?<!\$)\{([\w-]+)\}")
+SETUP_SECONDS = 600
 
 _PR_SET_PDEATHSIG = 1
 
 
 @dataclass(frozen=True)
 class FileSystem:
-    """A kernel file system. One that has `mkfs` lives on PM, and so only in a guest."""
+    """How to get an empty file system. Commands may hold `{device}` and `{dir}`."""
 
-    type: str
-    options: str
-    mkfs: tuple[str, ...] = ()
-    modules: tuple[str, ...] = ()
+    format: tuple[Command, ...] = ()
+    mount: tuple[Command, ...] = ()
+    cleanup: tuple[Command, ...] = ()
+    folder: str | None = None  # where it must be mounted, or already is
+    modules: tuple[str, ...] = ()  # the kernel's own by name, and others by their absolute path
     dax: bool = False
     min_size: int = 0  # of the device
 
+    @property
+    def commands(self) -> tuple[Command, ...]:
+        return (*self.format, *self.mount, *self.cleanup)
 
-# As a real machine loads them. In software, metadata checksums are over half of an ext4 append.
-_CHECKSUMS = ("crc32c_intel", "crc32c_generic")
+    @property
+    def needs_pm(self) -> bool:
+        return any("{device}" in word for command in self.commands for word in command)
 
-TMPFS = FileSystem("tmpfs", "size=100%")
+
+def fill(command: Command, values: Mapping[str, str]) -> Command:
+    """`command` with the placeholders that `values` names. A value never splits a word."""
+    return tuple(PLACEHOLDER.sub(lambda m: values.get(m[1], m[0]), word) for word in command)
+
+
+def mounting(type: str, options: str, source: str = "{device}") -> tuple[Command, ...]:
+    return (("mount", "-t", type, "-o", options, source, "{dir}"),)
+
+
+_UNMOUNT = (("umount", "{dir}"),)
+
+TMPFS = FileSystem(mount=mounting("tmpfs", "size=100%", "tmpfs"), cleanup=_UNMOUNT)
 EXT4_DAX = FileSystem(
-    "ext4",
-    "dax=always",
-    # Tables are written now, and not by a kernel thread during the run.
-    mkfs=(
-        *("mke2fs", "-q", "-F", "-t", "ext4", "-b", "4096", "-m", "0"),
-        *("-E", "lazy_itable_init=0,lazy_journal_init=0,nodiscard"),
+    format=(
+        (
+            *("mke2fs", "-q", "-F", "-t", "ext4", "-b", "4096", "-m", "0"),
+            *("-E", "lazy_itable_init=0,lazy_journal_init=0,nodiscard", "{device}"),
+        ),
     ),
-    modules=(*_CHECKSUMS, "ext4"),
+    mount=mounting("ext4", "dax"),
+    cleanup=_UNMOUNT,
+    modules=("crc32c_intel", "crc32c_generic", "ext4"),
     dax=True,
 )
 # For files that are mapped. The stripe aligns their extents for 2 MiB pages, which otherwise
 # depends on the file's size. It slows appends, so ext4 itself is measured without it.
-EXT4_DAX_ALIGNED = replace(EXT4_DAX, options=f"{EXT4_DAX.options},stripe=512")
-XFS_DAX = FileSystem(
-    "xfs",
-    "dax=always",
-    mkfs=("mkfs.xfs", "-q", "-f", "-K", "-m", "reflink=0"),
-    modules=(*_CHECKSUMS, "xfs"),
-    dax=True,
-    min_size=320 << 20,
-)
+EXT4_DAX_ALIGNED = replace(EXT4_DAX, mount=mounting("ext4", "dax,stripe=512"))
 
 
 @dataclass(frozen=True)
@@ -64,26 +82,90 @@ class Finished:
 
 
 class LabLostError(CannotRunError):
-    """The lab can run nothing more: its guest has crashed or hangs."""
+    """The lab can run nothing more: its guest has crashed or hangs, or its PM is stuck in use."""
 
 
-class Lab(Protocol):
+class Lab(ABC):
+    """A place to run programs, with at most one file system of its own mounted at a time."""
+
+    name: str  # `host`, `vm-kvm` or `vm-tcg`
+    medium: str  # `dram`, `pm` or `emulated`
+    temporary: str  # a directory for small files
+    pm_device: str | None = None
+    pm_size = 0
+
+    _mounted: tuple[FileSystem, str] | None = None
+
     @property
-    def name(self) -> str:
-        """`host`, `vm-kvm` or `vm-tcg`."""
-
-    @property
+    @abstractmethod
     def facts(self) -> Mapping[str, str]:
         """What a result records of this lab."""
 
+    @abstractmethod
+    def run(self, program: Path, arguments: Sequence[str], timeout: float) -> Finished:
+        """Runs a program of this machine to its end, or until it has taken `timeout` seconds."""
+
+    @abstractmethod
+    def folder(self, parent: str) -> AbstractContextManager[str]:
+        """A new directory in `parent`, which goes with all that it holds when the block ends."""
+
+    @abstractmethod
+    def _mount_point(self) -> str: ...
+
+    @abstractmethod
+    def _load(self, module: str) -> None: ...
+
+    def restart(self) -> bool:
+        """Makes a lab that was lost as good as new, if it can."""
+        return False
+
+    def check(self, *argv: str) -> str:
+        """The output of a command that must succeed."""
+        done = self.run(Path(argv[0]), argv[1:], SETUP_SECONDS)
+        if done.timed_out:
+            raise LabLostError(f"`{shlex.join(argv)}` did not finish in {SETUP_SECONDS} s")
+        if done.code:
+            said = done.stderr.strip()[-500:] or f"exit code {done.code}"
+            raise CannotRunError(f"`{shlex.join(argv)}` failed: {said}")
+        return done.stdout
+
+    def mentions(self, file: str, text: str) -> bool:
+        return not self.run(Path("grep"), ["-qF", "--", text, file], SETUP_SECONDS).code
+
     def directory(self, filesystem: FileSystem) -> str:
-        """A directory on `filesystem`. It is good until the next call of this method."""
+        """Formats and mounts. The directory is good until `release`, which this also calls."""
+        self.release()
+        if filesystem.needs_pm:
+            self.device()
+        for module in filesystem.modules:
+            self._load(module)
+        folder = filesystem.folder or self._mount_point()
+        if filesystem.mount:
+            self.check("mkdir", "-p", folder)
+        self._run_all(filesystem.format, folder)
+        self._run_all(filesystem.mount[:1], folder)
+        self._mounted = filesystem, folder  # From here on there is something to clean up.
+        self._run_all(filesystem.mount[1:], folder)
+        return folder
 
     def device(self) -> str:
         """The PM as a bare block device. It is good until the next call of `directory`."""
+        self.release()
+        if not self.pm_device:
+            raise CannotRunError("it needs persistent memory: a guest, or --device")
+        return self.pm_device
 
-    def run(self, program: Path, arguments: Sequence[str], timeout: float) -> Finished:
-        """Runs a program of this machine to its end, or until it has taken `timeout` seconds."""
+    def release(self) -> None:
+        mounted, self._mounted = self._mounted, None
+        try:
+            if mounted:
+                self._run_all(mounted[0].cleanup, mounted[1])
+        except CannotRunError as error:
+            raise LabLostError(str(error)) from error
+
+    def _run_all(self, commands: Sequence[Command], folder: str) -> None:
+        for command in commands:
+            self.check(*fill(command, {"device": self.pm_device or "", "dir": folder}))
 
 
 def dies_with_us(by: signal.Signals) -> Callable[[], None]:

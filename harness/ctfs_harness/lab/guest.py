@@ -3,7 +3,7 @@
 import re
 import shlex
 import syslog
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,10 +11,10 @@ from pathlib import Path
 from ctfs_harness import processes, progress
 from ctfs_harness.errors import CannotRunError
 from ctfs_harness.lab import kvm, module, parts, qemu
-from ctfs_harness.lab.base import FileSystem, Finished
+from ctfs_harness.lab.base import SETUP_SECONDS, Command, FileSystem, Finished, Lab
 from ctfs_harness.lab.initramfs import Initramfs
-from ctfs_harness.lab.kernel import Kernel
-from ctfs_harness.lab.programs import Program
+from ctfs_harness.lab.kernel import Kernel, ModuleInfo
+from ctfs_harness.lab.programs import Program, which
 from ctfs_harness.sizes import format_size
 from ctfs_harness.sources import Tree
 
@@ -23,7 +23,8 @@ PM_DEVICE = "/dev/pmem0"
 _PM_MODULES = ("nd_pmem", "nd_e820")
 _PM_DIRECTORY = "/mnt/pm"
 _BOOT_SECONDS = 300
-_SETUP_SECONDS = 600
+# This machine's own would need its helpers and settings.
+_FROM_BUSYBOX = ("env", "mount", "sh", "umount")
 
 
 @dataclass(frozen=True)
@@ -46,45 +47,53 @@ class Kit:
         return replace(self, modules={**self.modules, "ctk": module.build(self.kernel, ref_impl)})
 
 
-class Guest:
-    def __init__(self, name: str, machine: qemu.Machine, shell: qemu.Shell) -> None:
+class Guest(Lab):
+    medium = "emulated"
+    temporary = "/tmp"
+    pm_device = PM_DEVICE
+
+    def __init__(self, name: str, machine: qemu.Machine, archive: bytes, life: ExitStack) -> None:
         self.name = name
-        self.shell = shell
-        self._machine = machine
-        self._mounted: dict[str, FileSystem] = {}
+        self.pm_size = qemu.whole_sections(machine.pm)
+        self._machine, self._archive, self._life = machine, archive, life
+        self._loaded: set[str] = set()
+        self.restart()
+
+    def restart(self) -> bool:
+        self._life.close()
+        self._mounted, self._loaded = None, set()
+        kernel = self._machine.kernel
+        with progress.status(f"Booting Linux {kernel.release} ({self.name})"):
+            booting = qemu.start(self._machine, self._archive, _BOOT_SECONDS)
+            self.shell = self._life.enter_context(booting)
+            _await_pm(self.shell, kernel)
+            self.shell.run("dmesg -c >/tmp/boot.log", SETUP_SECONDS)
+        return True
 
     @property
     def facts(self) -> Mapping[str, str]:
         machine = self._machine
         version = processes.run([*machine.qemu.argv(), "--version"], timeout=60).stdout
         return {
-            "medium": f"{format_size(qemu.whole_sections(machine.pm))} of emulated PM",
+            "medium": f"{format_size(self.pm_size)} of emulated PM",
             "kernel": machine.kernel.release,
             "qemu": version.partition("\n")[0].removeprefix("QEMU emulator version "),
             "processors": str(machine.cpus),
             "ram": format_size(qemu.whole_sections(machine.ram)),
         }
 
-    def directory(self, filesystem: FileSystem) -> str:
-        """File systems on PM take turns. One that differs only in options is not made again."""
-        folder = _PM_DIRECTORY if filesystem.mkfs else f"/mnt/{filesystem.type}"
-        if self._mounted.get(folder) == filesystem:
-            return folder
-        if previous := self._mounted.pop(folder, None):
-            self.check("umount", folder)
-        if filesystem.mkfs and not (previous and previous.mkfs == filesystem.mkfs):
-            # By its path: BusyBox's shell would pick its own, lesser command of that name.
-            self.check(f"/bin/{filesystem.mkfs[0]}", *filesystem.mkfs[1:], PM_DEVICE)
-        source = PM_DEVICE if filesystem.mkfs else filesystem.type
-        self.check("mkdir", "-p", folder)
-        self.check("mount", "-t", filesystem.type, "-o", filesystem.options, source, folder)
-        self._mounted[folder] = filesystem
-        return folder
-
-    def device(self) -> str:
-        if self._mounted.pop(_PM_DIRECTORY, None):
-            self.check("umount", _PM_DIRECTORY)
-        return PM_DEVICE
+    @contextmanager
+    def folder(self, parent: str) -> Iterator[str]:
+        self.check("mkdir", "-p", parent)
+        made = self.check("mktemp", "-d", "-p", parent, "ctfs-bench-XXXXXX").strip()
+        try:
+            yield made
+        except KeyboardInterrupt:
+            made = ""  # A command may still be running, and the guest is about to end.
+            raise
+        finally:
+            if made:
+                self.check("rm", "-rf", made)
 
     def kernel_complaints(self) -> list[str]:
         """The warnings and worse that the kernel has logged since it was ready."""
@@ -92,30 +101,50 @@ class Guest:
         return [text for priority, text in lines if int(priority) % 8 <= syslog.LOG_WARNING]
 
     def run(self, program: Path, arguments: Sequence[str], timeout: float) -> Finished:
-        return self.shell.run(shlex.join(["exec", f"/bin/{program.name}", *arguments]), timeout)
+        # By its path: BusyBox's shell would pick its own, lesser command of that name.
+        return self.shell.run(shlex.join(["exec", str("/bin" / program), *arguments]), timeout)
 
-    def check(self, *argv: str) -> str:
-        """The output of a command that must succeed."""
-        done = self.shell.run(shlex.join(argv), _SETUP_SECONDS)
-        if done.code:
-            raise CannotRunError(f"`{shlex.join(argv)}` failed in the guest: {done.stderr.strip()}")
-        return done.stdout
+    def _mount_point(self) -> str:
+        return _PM_DIRECTORY
+
+    def _load(self, module: str) -> None:
+        """The kernel's own modules were loaded at boot. A stranger must not be able to stop it."""
+        if module.startswith("/") and module not in self._loaded:
+            built_for, running = ModuleInfo.read(Path(module)).release, self._machine.kernel.release
+            if built_for != running:
+                raise CannotRunError(
+                    f"{module} is not a module for the guest's Linux {running}"
+                    + (f", but for {built_for}; see --kernel" if built_for else "")
+                )
+            self.check("insmod", module)
+            self._loaded.add(module)
+
+
+def programs_in(commands: Iterable[Command]) -> list[Path]:
+    """This machine's programs that the commands start. The rest are parts, or BusyBox's."""
+    names = {command[0] for command in commands if command} - {*parts.PARTS, *_FROM_BUSYBOX}
+    return [path for name in sorted(names) if (path := which(name))]
 
 
 def prepare(
-    filesystems: Sequence[FileSystem], accelerator: str = "auto", series: str | None = None
+    filesystems: Sequence[FileSystem], accelerator: str = "auto", series: str | Path | None = None
 ) -> Kit:
     """Fetches what a guest with these file systems lacks, and chooses between KVM and TCG.
 
-    `series` is one of parts.KERNELS. Without it, the kernel is the user's or Debian's usual one.
+    `series` is one of parts.KERNELS, or a kernel image. Without it, the kernel is the one that
+    the environment names, or else Debian's usual one.
     """
     if accelerator == "kvm" and not kvm.is_accessible():
         raise CannotRunError("KVM was asked for, but /dev/kvm is missing or not yours to use")
-    tools = sorted({filesystem.mkfs[0] for filesystem in filesystems if filesystem.mkfs})
-    found = parts.gather([parts.KERNEL, parts.QEMU, parts.BUSYBOX, *tools], series)
+    tools = sorted({run[0] for each in filesystems for run in each.commands} & {*parts.PARTS})
+    if isinstance(series, Path):
+        kernel = Kernel.open(series)
+        found = parts.gather([parts.QEMU, parts.BUSYBOX, *tools])
+    else:
+        found = parts.gather([parts.KERNEL, parts.QEMU, parts.BUSYBOX, *tools], series)
+        kernel = Kernel.open(found[parts.KERNEL].path)
     emulator, busybox = found[parts.QEMU], found[parts.BUSYBOX]
-    kernel = Kernel.open(found[parts.KERNEL].path)
-    if series and not kernel.release.startswith(f"{series}."):
+    if isinstance(series, str) and not kernel.release.startswith(f"{series}."):
         raise CannotRunError(
             f"Linux {series} was asked for, but {kernel.image} is {kernel.release}"
         )
@@ -124,7 +153,12 @@ def prepare(
         if accelerator == "kvm" and not works:
             raise CannotRunError("KVM was asked for, but no guest boots under it here")
         accelerator = "kvm" if works else "tcg"
-    wanted = [name for filesystem in filesystems for name in filesystem.modules]
+    wanted = [
+        name
+        for filesystem in filesystems
+        for each in filesystem.modules
+        for name in (ModuleInfo.read(Path(each)).depends if each.startswith("/") else [each])
+    ]
     modules = kernel.modules([*_PM_MODULES, *wanted])
     return Kit(emulator, kernel, busybox, accelerator, modules, {n: found[n] for n in tools})
 
@@ -136,12 +170,14 @@ def boot(
     ram: int = qemu.LOW_MEMORY,
     pm: int,
     programs: Sequence[Path] = (),
+    files: Sequence[Path] = (),
     cpus: int = 1,
     pm_file: Path | None = None,
     counts_instructions: bool = False,
 ) -> Iterator[Guest]:
-    """A guest that lives until the block ends. This machine's `programs` are in its /bin.
+    """A guest that lives until the block ends.
 
+    This machine's `programs` and `files` are at their own paths there, and the programs in /bin.
     `pm` is rounded up to a multiple of 128 MiB. `pm_file` is made, or lengthened, to that size.
     """
     if counts_instructions:
@@ -156,13 +192,10 @@ def boot(
     initramfs.add_modules(kit.modules)
     for name, program in {**kit.tools, **{path.name: Program(path) for path in programs}}.items():
         initramfs.add_program(name, program)
-
-    with ExitStack() as stack:
-        with progress.status(f"Booting Linux {kit.kernel.release} ({kit.lab_name})"):
-            shell = stack.enter_context(qemu.start(machine, initramfs.archive(), _BOOT_SECONDS))
-            _await_pm(shell, kit.kernel)
-            shell.run("dmesg -c >/tmp/boot.log", _SETUP_SECONDS)
-        yield Guest(kit.lab_name, machine, shell)
+    for path in files:
+        initramfs.mirror(path)
+    with ExitStack() as life:
+        yield Guest(kit.lab_name, machine, initramfs.archive(), life)
 
 
 def _await_pm(shell: qemu.Shell, kernel: Kernel) -> None:

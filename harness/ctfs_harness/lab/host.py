@@ -1,48 +1,107 @@
-"""This machine as a lab. DRAM, in a tmpfs directory, stands in for persistent memory."""
+"""This machine as a lab. Without a PM device, DRAM in a tmpfs directory stands in for one."""
 
 import os
 import re
 import shutil
 import signal
 import subprocess
-from collections.abc import Mapping, Sequence
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from ctfs_harness import processes
 from ctfs_harness.errors import CannotRunError
-from ctfs_harness.lab.base import TMPFS, FileSystem, Finished, dies_with_us
+from ctfs_harness.lab import device
+from ctfs_harness.lab.base import SETUP_SECONDS, TMPFS, FileSystem, Finished, Lab, dies_with_us
+from ctfs_harness.lab.kernel import ModuleInfo
+from ctfs_harness.lab.programs import which
+from ctfs_harness.sizes import format_size
 
 DEFAULT_TMPFS = Path("/dev/shm")
 
 _CGROUPS = Path("/sys/fs/cgroup")
+_NOT_FOUND = 127
+# Waits for the end of its input, which comes with the harness's own end too, even by SIGKILL.
+_JANITOR = 'read _; for try in 1 2 3; do rm -rf --one-file-system -- "$1" && exit; sleep 1; done'
 
 
-class Host:
+class Host(Lab):
+    """Close it, so that nothing stays mounted or loaded."""
+
     name = "host"
 
-    def __init__(self, tmpfs: Path) -> None:
+    def __init__(self, tmpfs: Path, pm: Path | None = None) -> None:
         if problem := tmpfs_problem(tmpfs):
             raise CannotRunError(f"{problem}; name a directory on tmpfs with --tmpfs")
-        self._tmpfs = tmpfs.resolve()
+        self.temporary = str(tmpfs.resolve())
+        self.medium = "pm" if pm else "dram"
+        self._undo = ExitStack()
+        self._point: str | None = None
+        if pm:
+            self.pm_size = device.admit(pm)
+            self.pm_device = str(pm.resolve())
+
+    def close(self) -> None:
+        with self._undo:
+            self.release()
 
     @property
     def facts(self) -> Mapping[str, str]:
-        return {"medium": f"DRAM, in {self._tmpfs} (tmpfs)"}
+        if self.pm_device:
+            return {"medium": f"{format_size(self.pm_size)} of PM, {self.pm_device}"}
+        return {"medium": f"DRAM, in {self.temporary} (tmpfs)"}
 
     def free_space(self) -> int:
-        return shutil.disk_usage(self._tmpfs).free
+        return shutil.disk_usage(self.temporary).free
 
     def directory(self, filesystem: FileSystem) -> str:
-        if filesystem != TMPFS:
-            raise CannotRunError(f"{filesystem.type} on persistent memory needs a guest")
-        return str(self._tmpfs)
+        if filesystem == TMPFS:
+            return self.temporary
+        if filesystem.mount and filesystem.folder and os.path.ismount(filesystem.folder):
+            raise CannotRunError(f"something is already mounted on {filesystem.folder}")
+        return super().directory(filesystem)
 
     def device(self) -> str:
-        raise CannotRunError("only a guest has a PM device")
+        path = super().device()
+        device.await_idle(Path(path))  # Someone may have mounted it since the last sample.
+        return path
+
+    @contextmanager
+    def folder(self, parent: str) -> Iterator[str]:
+        try:
+            made = tempfile.mkdtemp(prefix="ctfs-bench-", dir=parent)
+        except OSError as error:
+            raise CannotRunError(f"cannot make a folder in {parent}: {error.strerror}") from error
+        with subprocess.Popen(
+            ["/bin/sh", "-c", _JANITOR, "sh", made],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        ):
+            yield made
+
+    def _mount_point(self) -> str:
+        if not self._point:
+            self._point = tempfile.mkdtemp(prefix="ctfs-bench-", dir=self.temporary)
+            self._undo.callback(_remove_if_empty, Path(self._point))
+        return self._point
+
+    def _load(self, module: str) -> None:
+        info = ModuleInfo.read(Path(module)) if module.startswith("/") else None
+        for name in info.depends if info else [module]:
+            # It may be built in. If it is missing, the mount says so.
+            self.run(Path("modprobe"), ["-q", "--", name], SETUP_SECONDS)
+        if info and not (info.name and Path("/sys/module", info.name).exists()):
+            self.check("insmod", module)
+            self._undo.callback(self.run, Path("rmmod"), [info.name], SETUP_SECONDS)
 
     def run(self, program: Path, arguments: Sequence[str], timeout: float) -> Finished:
+        if not (found := which(str(program))):
+            return Finished(_NOT_FOUND, "", f"there is no program {program}")
         with subprocess.Popen(
-            [program, *arguments],
+            [found, *arguments],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -60,6 +119,11 @@ class Host:
                 processes.stop(process)
                 raise
         return Finished(process.returncode, stdout, stderr)
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
 
 
 def tmpfs_problem(folder: Path) -> str | None:

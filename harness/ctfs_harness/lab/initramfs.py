@@ -1,13 +1,15 @@
 """The guest's whole root file system, as a cpio archive in the kernel's "newc" format."""
 
+import os
 import stat
 from collections.abc import Mapping
 from importlib import resources
 from pathlib import Path, PurePosixPath
 
-from ctfs_harness.lab.programs import LOADER, Program
+from ctfs_harness.lab.programs import LOADER, Program, is_loadable
 
 _CONSOLE_DEVICE = (5, 1)
+_LOADER_CACHE = Path("/etc/ld.so.cache")
 
 
 class Initramfs:
@@ -25,12 +27,29 @@ class Initramfs:
         for number, (name, content) in enumerate(modules.items()):
             self.add_file(f"/modules/{number:03}-{name}.ko", content)
 
+    def mirror(self, path: Path) -> None:
+        """Puts a file of this machine at its own path, with the libraries that it needs.
+
+        So a command means the same in every lab, and a program can start itself again or be
+        started with a preloaded library.
+        """
+        libraries = Program(path).libraries() if is_loadable(path) else {}
+        for file in (path, *libraries.values(), *[_LOADER_CACHE] * _LOADER_CACHE.exists()):
+            if (name := os.path.normpath(file.absolute())) not in self._entries:
+                self.add_file(name, file.read_bytes())
+        for wanted, library in libraries.items():
+            self._link(f"/lib/{Path(wanted).name}", library)
+
     def add_program(self, name: str, program: Program) -> None:
         """Makes /bin/NAME start the program.
 
-        Each program keeps its own libraries and loader, since this machine's and Debian's need not
-        be of one version.
+        A fetched program keeps its own libraries and loader, since this machine's and Debian's
+        need not be of one version.
         """
+        if not program.tree and name != "busybox":
+            self.mirror(program.path)
+            self._link(f"/bin/{name}", program.path)
+            return
         libraries = program.libraries()
         if not libraries:
             self.add_file(f"/bin/{name}", program.path.read_bytes())
@@ -50,6 +69,10 @@ class Initramfs:
     def archive(self) -> bytes:
         return b"".join([*self._entries.values(), _entry(0, "TRAILER!!!", 0, b"", (0, 0))])
 
+    def _link(self, path: str, to: Path) -> None:
+        if path not in self._entries:
+            self._add(path, stat.S_IFLNK | 0o777, os.fsencode(os.path.normpath(to.absolute())))
+
     def _add(self, path: str, mode: int, content: bytes, device: tuple[int, int] = (0, 0)) -> None:
         parent = str(PurePosixPath(path).parent)
         if parent != "/" and parent not in self._entries:
@@ -62,7 +85,7 @@ def _loader(libraries: Mapping[str, Path]) -> Path:
 
 
 def _entry(inode: int, name: str, mode: int, content: bytes, device: tuple[int, int]) -> bytes:
-    encoded = name.encode() + b"\0"
+    encoded = os.fsencode(name) + b"\0"
     # Inode, mode, owner, group, links, time, size, two devices, the name's size and a checksum.
     fields = (inode, mode, 0, 0, 1, 0, len(content), 0, 0, *device, len(encoded), 0)
     header = b"070701" + b"".join(b"%08x" % field for field in fields) + encoded

@@ -17,6 +17,26 @@ _MAGIC_AT, _VERSION_POINTER_AT = 0x202, 0x20E
 
 
 @dataclass(frozen=True)
+class ModuleInfo:
+    name: str
+    release: str  # of the kernel that it was built for
+    depends: tuple[str, ...]
+
+    @staticmethod
+    def of(content: bytes) -> "ModuleInfo":
+        def field(key: bytes) -> str:
+            found = re.search(rb"\0%s=([\w,.+~-]*)[\0 ]" % key, content)
+            return found[1].decode() if found else ""
+
+        depends = tuple(filter(None, field(b"depends").split(",")))
+        return ModuleInfo(field(b"name"), field(b"vermagic"), depends)
+
+    @staticmethod
+    def read(path: Path) -> "ModuleInfo":
+        return ModuleInfo.of(_decompress(path))
+
+
+@dataclass(frozen=True)
 class Kernel:
     image: Path
     release: str
@@ -43,9 +63,8 @@ class Kernel:
         def visit(name: str) -> None:
             if path := files.pop(_canonical(name), None):
                 content = _decompress(path)
-                for needs in re.findall(rb"\0depends=([\w,-]+)\0", content)[:1]:
-                    for need in needs.decode().split(","):
-                        visit(need)
+                for need in ModuleInfo.of(content).depends:
+                    visit(need)
                 ordered[_canonical(name)] = content
 
         for name in names:

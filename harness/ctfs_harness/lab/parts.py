@@ -9,7 +9,7 @@ from pathlib import Path
 from ctfs_harness.errors import CannotRunError, InputError
 from ctfs_harness.lab import debian
 from ctfs_harness.lab.debian import Bundle
-from ctfs_harness.lab.programs import Program
+from ctfs_harness.lab.programs import Program, which
 
 
 @dataclass(frozen=True)
@@ -66,10 +66,9 @@ def locate(part: Part) -> Program | None:
         if not path.is_file():
             raise InputError(f"{part.variable} names {chosen}, which is not a file")
         return Program(path)
-    if not chosen and part.name != KERNEL and (part.prefer_installed or not debian.has_apt()):
-        search = os.pathsep.join([*os.get_exec_path(), "/usr/sbin", "/sbin"])
-        if found := shutil.which(part.name, path=search):
-            return Program(Path(found).absolute())
+    installed = part.name != KERNEL and (part.prefer_installed or not debian.has_apt())
+    if not chosen and installed and (found := which(part.name)):
+        return Program(found)
     if not part.bundle.is_cached():
         return None
     for path in part.bundle.tree.glob(part.pattern):

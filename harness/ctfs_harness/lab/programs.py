@@ -1,6 +1,8 @@
 """A program with the libraries that it needs: this machine's, or those unpacked beside it."""
 
+import os
 import re
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +12,19 @@ from ctfs_harness.errors import CannotRunError
 LOADER = "ld-linux-x86-64.so.2"
 
 _LIBRARY_FOLDERS = ("lib/x86_64-linux-gnu", "usr/lib/x86_64-linux-gnu")
+
+
+def which(name: str) -> Path | None:
+    """A program on PATH, or where a system keeps its administrators' programs."""
+    found = shutil.which(name, path=os.pathsep.join([*os.get_exec_path(), "/usr/sbin", "/sbin"]))
+    return Path(found).absolute() if found else None
+
+
+def is_loadable(path: Path) -> bool:
+    """Whether it is an ELF program or shared library."""
+    with path.open("rb") as file:
+        header = file.read(18)
+    return header[:4] == b"\x7fELF" and header[16:] in (b"\2\0", b"\3\0")
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 
 from ctfs_harness import processes, sources
-from ctfs_harness.bench.targets import RESERVED
+from ctfs_harness.bench import catalogue
 from ctfs_harness.crash.storage import MAX_SHARDS
 from ctfs_harness.workloads import SUITES
 
@@ -57,7 +57,7 @@ class Stage:
 
 
 def peers_of(files: Sequence[Path]) -> dict[str, str | None]:
-    return dict.fromkeys(RESERVED, "this version cannot run it")
+    return catalogue.peers(files)
 
 
 def seq3_slice(plan: Plan) -> tuple[int, int]:

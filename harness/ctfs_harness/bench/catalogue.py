@@ -1,0 +1,179 @@
+"""Every target by name: ctFS's own, the shipped peers, and those in the user's files."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ctfs_harness.bench import target_tables
+from ctfs_harness.bench.target_tables import Table
+from ctfs_harness.bench.targets import GUARANTEES, OWN, PatchedKernel, Target
+from ctfs_harness.errors import InputError
+from ctfs_harness.lab.base import PLACEHOLDER, TMPFS, Command, FileSystem, fill
+from ctfs_harness.names import resolve_name
+
+VARIABLE = "CTFS_HARNESS_TARGETS"
+
+_SHIPPED = Path(__file__).with_name("targets.toml")
+# All that a user may say of a shipped target, so that nothing else runs under a peer's name.
+_USERS_KEYS = ("paths", "version")
+_LAB_NAMES = ("device", "dir")
+
+
+def load(files: Sequence[Path] = ()) -> dict[str, Target]:
+    """Without `files`, those that the environment names."""
+    files = files or [Path(name) for name in os.environ.get(VARIABLE, "").split(":") if name]
+    tables = {table.name: table for table in target_tables.read(_SHIPPED)}
+    given: dict[str, Table] = {}
+    for table in (each for file in dict.fromkeys(files) for each in target_tables.read(file)):
+        if table.name in OWN:
+            raise table.error(table.name, "is ctFS's own, and cannot be changed")
+        if earlier := given.get(table.name):
+            raise table.error(table.name, f"is also in {earlier.file}")
+        given[table.name] = table
+        tables[table.name] = _over(tables.get(table.name), _with_absolute_paths(table))
+    return {**OWN, **{name: _target(table, tables) for name, table in tables.items()}}
+
+
+def peers(files: Sequence[Path] = ()) -> dict[str, str | None]:
+    """The targets that the user must build or define, and why each is absent, if it is."""
+    ready = {table.name for table in target_tables.read(_SHIPPED) if "needs" not in table.values}
+    return {
+        name: each.unavailable for name, each in load(files).items() if name not in {*OWN, *ready}
+    }
+
+
+def _with_absolute_paths(table: Table) -> Table:
+    paths = {}
+    for name, text in table.values.get("paths", {}).items():
+        beside = table.file.absolute().parent / os.path.expanduser(text)  # noqa: PTH111
+        paths[name] = os.path.normpath(beside)
+        if name in _LAB_NAMES or PLACEHOLDER.search(paths[name]):
+            raise table.error("paths", f"paths.{name}: the lab alone sets {{device}} and {{dir}}")
+    return replace(table, values={**table.values, "paths": paths})
+
+
+def _over(shipped: Table | None, table: Table) -> Table:
+    if not shipped:
+        return table
+    for key in table.values:
+        if key not in _USERS_KEYS:
+            raise table.error(
+                key,
+                f"is a shipped target, which takes only paths and version. To change its {key}, "
+                f'choose a new name and say like = "{table.name}"',
+            )
+    return replace(table, values={**shipped.values, **table.values})
+
+
+def _inherited(table: Table, tables: Mapping[str, Table], seen: tuple[str, ...]) -> dict[str, Any]:
+    if "like" not in table.values:
+        return dict(table.values)
+    try:
+        name = resolve_name("target", table.values["like"], tables)
+    except InputError as error:
+        raise table.error("like", f"like: {error}") from error
+    if name in (*seen, table.name):
+        raise table.error("like", "like: it goes round in a circle")
+    base = _inherited(tables[name], tables, (*seen, table.name))
+    # One that states its own needs is another build, such as another mode of a library.
+    for key in ("summary", "not_run", *(_USERS_KEYS if "needs" in table.values else ())):
+        base.pop(key, None)
+    merged = {key: {**base.get(key, {}), **table.values.get(key, {})} for key in ("paths", "env")}
+    return {**base, **table.values, **merged}
+
+
+def _target(table: Table, tables: Mapping[str, Table]) -> Target:
+    values = _inherited(table, tables, ())
+    _check(table, values, tables)
+    paths: dict[str, str] = values.get("paths", {})
+    settings = [f"{name}={text}" for name, text in values.get("env", {}).items()]
+    wrap = fill((*(["env", *settings] if settings else []), *values.get("wrap", ())), paths)
+    filesystem = _filesystem(values, paths)
+    if "{device}" in " ".join(wrap) and not filesystem.needs_pm:
+        raise table.error("wrap", "uses {device}, so a format or mount command must too")
+    if filesystem.mount and not filesystem.cleanup:
+        raise table.error("mount", "needs a cleanup command that undoes its mount")
+    kernel = None
+    if symbol := values.get("kernel_symbol"):
+        reason = values.get("kernel_reason", f"it needs a kernel that has {symbol}; see --kernel")
+        kernel = PatchedKernel(symbol, reason, tuple(map(str.lower, values.get("any_kernel", ()))))
+    return Target(
+        name=table.name,
+        summary=values.get("summary", f"from {table.file.name}"),
+        driver="posix",
+        backend="library" if wrap else "kernel",
+        filesystem=filesystem,
+        baseline=GUARANTEES[values["guarantee"]],
+        guarantee=values["guarantee"],
+        version=values.get("version"),
+        wrap=wrap,
+        paths=tuple(map(Path, paths.values())),
+        extra_space=values.get("extra_space", 0),
+        extra_memory=values.get("extra_memory", 0),
+        unavailable=values.get("not_run") or _missing(table.name, values, filesystem),
+        skips=tuple((pattern.lower(), why) for pattern, why in values.get("skip", {}).items()),
+        kernel=kernel,
+    )
+
+
+def _check(table: Table, values: Mapping[str, Any], tables: Mapping[str, Table]) -> None:
+    if "guarantee" not in values:
+        try:
+            resolve_name("target", table.name, set(tables) - {table.name})
+            near = ""
+        except InputError as error:
+            near = "".join(str(error).partition("; did you mean")[1:])
+        raise table.error(table.name, f"is new, and needs `guarantee` or `like`{near}")
+    needs, paths = values.get("needs", {}), values.get("paths", {})
+    used = {
+        name: key
+        for key in ("modules", "format", "mount", "cleanup", "env", "wrap")
+        for name in PLACEHOLDER.findall(repr(values.get(key, "")))
+    }
+    for name, key in used.items():
+        if name not in (*_LAB_NAMES, *needs, *paths):
+            known = ", ".join(
+                f"{{{each}}}" for each in dict.fromkeys((*_LAB_NAMES, *needs, *paths))
+            )
+            raise table.error(key, f"{key}: there is no {{{name}}}; there are {known}")
+    for name in paths:
+        if needs and name not in (*needs, *used):
+            raise table.error("paths", f"has no use for paths.{name}; it needs {', '.join(needs)}")
+    for module in values.get("modules", ()):
+        if ("/" in module or module.endswith(".ko")) and not module.startswith(("/", "{")):
+            raise table.error("modules", f"modules: name the file {module} in `paths`")
+
+
+def _filesystem(values: Mapping[str, Any], paths: Mapping[str, str]) -> FileSystem:
+    def commands(key: str) -> tuple[Command, ...]:
+        return tuple(fill(command, paths) for command in values.get(key, ()))
+
+    mount = commands("mount")
+    plain = any(Path(command[0]).name == "mount" for command in mount)
+    filesystem = FileSystem(
+        format=commands("format"),
+        mount=mount,
+        cleanup=commands("cleanup") or (TMPFS.cleanup if plain else ()),
+        folder=values.get("dir"),
+        modules=fill(values.get("modules", ()), paths),
+        min_size=values.get("min_device", 0),
+    )
+    if filesystem == FileSystem():
+        return TMPFS
+    return replace(filesystem, dax=values.get("dax", filesystem.needs_pm and bool(mount)))
+
+
+def _missing(name: str, values: Mapping[str, Any], filesystem: FileSystem) -> str | None:
+    paths = values.get("paths", {})
+    for key, what in values.get("needs", {}).items():
+        if key not in paths:
+            return (
+                f'it needs {what}. Name that as paths.{key} = "..." under [{name}] in a file for '
+                "--targets (see docs/targets.md)"
+            )
+    for path in (*paths.values(), *(each for each in filesystem.modules if each.startswith("/"))):
+        if not os.access(path, os.R_OK):
+            return f"{path} is missing, or cannot be read"
+    return None

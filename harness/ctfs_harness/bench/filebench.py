@@ -1,0 +1,97 @@
+"""The real filebench, on our own four personalities."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from ctfs_harness.bench import driver, tools
+from ctfs_harness.bench.model import (
+    Footprint,
+    Sample,
+    Suite,
+    TargetFailedError,
+    TargetUnavailableError,
+    Tools,
+    Trial,
+    Workload,
+)
+
+_SUMMARY = re.compile(r"^[\d.]+: IO Summary: +(\d+) ops,? +([\d.]+) ops/s", re.MULTILINE)
+# A build that was not installed finds no plug-ins (cvars). Our workloads use none.
+_TROUBLE = re.compile(
+    r"^[\d.]+: (?!.*cvar)(.*(?:stopped early|[Ff]ail|[Ee]rror|NO VALID).*(?:\n[ \t].*)*)", re.M
+)
+_SHARED_MEMORY = "/tmp/filebench-shm-"
+_MIN_FILES = 256
+
+
+@dataclass(frozen=True)
+class _Personality:
+    summary: str
+    bytes_per_file: int  # of --size
+
+
+_PERSONALITIES = {
+    "fileserver": _Personality(
+        "create, write, append, read and delete files of 128 KiB", 256 << 10
+    ),
+    "webserver": _Personality("read files of 16 KiB, and append to a log", 32 << 10),
+    "webproxy": _Personality("replace one file of 16 KiB for every five that are read", 32 << 10),
+    "varmail": _Personality("create, append, fsync, read and delete files of 16 KiB", 32 << 10),
+}
+
+
+def parse(output: str) -> Sample:
+    """filebench exits with 0 also when it has given up, so only its words can tell."""
+    summary, trouble = _SUMMARY.search(output), _TROUBLE.search(output)
+    if summary and not trouble and int(summary[1]) and float(summary[2]):
+        calls = int(summary[1])
+        return Sample(calls, 0, round(calls / float(summary[2]) * 1e9))
+    last = trouble[1] if trouble else (output.strip().splitlines() or ["nothing"])[-1]
+    what = "did no valid run" if summary else "printed no IO Summary"
+    raise TargetFailedError(f"filebench {what}; it said: {' '.join(last.split())[:300]}")
+
+
+def _script(name: str, values: Mapping[str, object], seconds: int) -> str:
+    settings = "".join(f"set ${key}={value}\n" for key, value in values.items())
+    return f"{settings}{tools.shipped('filebench', f'{name}.f').read_text()}\nrun {seconds}\n"
+
+
+def _tools(size: int) -> Tools:
+    return tools.for_programs("filebench", "ctfs-tree")
+
+
+def _workload(name: str, threads: int, seconds: int) -> Workload:
+    personality = _PERSONALITIES[name]
+
+    def files(size: int) -> int:
+        return max(size // personality.bytes_per_file, _MIN_FILES, 16 * threads)
+
+    def footprint(size: int) -> Footprint:
+        log = (64 << 20) * seconds * threads if name == "webserver" else 0
+        data = 2 * files(size) * personality.bytes_per_file
+        return Footprint(data + log + (48 << 20), (256 << 20) + (4 << 20) * threads)
+
+    def measure(trial: Trial) -> Sample:
+        top, lab = trial.place.path, trial.lab
+        if not re.fullmatch(r"[\w/.-]+", top, re.ASCII):
+            raise TargetUnavailableError(f"filebench gives {top} to `rm -rf` unquoted; rename it")
+        values = {"dir": top, "files": files(trial.settings.size), "threads": threads}
+        # A second of a clock that counts instructions takes many of ours.
+        script = _script(name, values, 1 if trial.settings.counts_instructions else seconds)
+        timeout = 300 + seconds + files(trial.settings.size) / 10
+        with lab.folder(lab.temporary) as folder:
+            lab.check("sh", "-c", 'printf %s "$1" >"$2"', "sh", script, f"{folder}/{name}.f")
+            options = ["--contain", f"--remove-mapped={_SHARED_MEMORY}"]
+            arguments = ["-f", f"{folder}/{name}.f"]
+            ran = driver.program(trial, "filebench", arguments, timeout, {}, options)
+        taken = parse(ran.stdout + ran.stderr)
+        driver.program(trial, "ctfs-tree", ["read", f"{top}/data"], timeout)
+        return taken
+
+    return Workload(personality.summary, footprint, measure, _tools, threads=threads)
+
+
+def suite(threads: int, seconds: int) -> Suite:
+    workloads = {name: _workload(name, threads, seconds) for name in _PERSONALITIES}
+    return Suite("filebench", "fileserver, webserver, webproxy and varmail", workloads)

@@ -1,0 +1,162 @@
+"""The real fio, read through its JSON output."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ctfs_harness.bench import driver, tools
+from ctfs_harness.bench.model import (
+    Footprint,
+    Sample,
+    Suite,
+    TargetFailedError,
+    TargetUnavailableError,
+    Tools,
+    Trial,
+    Workload,
+)
+from ctfs_harness.errors import InputError
+from ctfs_harness.sizes import format_size
+from ctfs_harness.text import count
+
+MAX_JOB_BYTES = 64 << 10
+
+_PATTERNS = {
+    "read": "sequential reads",
+    "write": "sequential overwrites",
+    "randread": "random reads",
+    "randwrite": "random overwrites",
+}
+_BLOCKS = {"4k": 4096, "2m": 2 << 20}
+_PASSES = 4  # fio's clock has whole milliseconds.
+_UNTIMED = ("fill", "check")
+_DIRECTIONS = ("read", "write", "trim")
+_PERCENTILES = {"p50": "50.000000", "p99": "99.000000", "p999": "99.900000"}
+# What would take a job's I/O somewhere other than the target.
+_ELSEWHERE = re.compile(
+    r"(directory|opendir|read_iolog|replay_redirect)\s*=|include\s"
+    r"|(filename|filename_format|name)\s*=\s*(/|\$|.*(:/|:\$|\.\.))|\[(/|\$|.*\.\.)",
+    re.IGNORECASE,
+)
+
+
+def parse(output: str) -> Sample:
+    """Groups that follow each other add up. The latencies are those of the busiest direction."""
+    try:
+        document, _ = json.JSONDecoder().raw_decode(output, output.index('{\n  "fio version"'))
+        for job in document["jobs"]:
+            if job["error"]:
+                raise TargetFailedError(f"fio's job {job['jobname']} had error {job['error']}")
+        return _sample([job for job in document["jobs"] if job["jobname"] not in _UNTIMED])
+    except (ValueError, KeyError, TypeError):
+        raise TargetFailedError(f"fio printed no result: {output[-200:]!r}") from None
+
+
+def _sample(jobs: Sequence[Mapping[str, Any]]) -> Sample:
+    parts = [(job["groupid"], job[way]) for job in jobs for way in _DIRECTIONS]
+    calls = sum(part["total_ios"] for _, part in parts)
+    if not calls:
+        raise TargetFailedError("fio did no I/O")
+    if any(part["short_ios"] for _, part in parts):
+        raise TargetFailedError("fio had reads or writes that came back short")
+    groups = {group for group, _ in parts}
+    ms = sum(max(part["runtime"] for of, part in parts if of == group) for group in groups)
+    busiest = max((part for _, part in parts), key=lambda part: part["total_ios"])
+    found = busiest["clat_ns"].get("percentile") or busiest["lat_ns"].get("percentile", {})
+    measures = {
+        f"latency_{name}_ns": found[key] for name, key in _PERCENTILES.items() if key in found
+    }
+    moved = sum(part["io_bytes"] for _, part in parts)
+    return Sample(calls, moved // calls, max(ms, 1) * 1_000_000, measures=measures)
+
+
+def read_job(path: Path) -> bytes:
+    """A user's job file, which must keep to the directory that it is given."""
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_JOB_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+    if len(content) > MAX_JOB_BYTES:
+        raise InputError(f"{path}: a job file may hold {MAX_JOB_BYTES} bytes")
+    try:
+        lines = [line.strip() for line in content.decode("utf-8-sig").splitlines()]
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: a job file must be saved as UTF-8") from error
+    for number, line in enumerate(lines, 1):
+        if _ELSEWHERE.match(line):
+            raise InputError(
+                f"{path}:{number}: {line[:60]!r} could lead off the target; leave it out, as "
+                "each target's directory is given to fio"
+            )
+    if not any(line.startswith("[") and not line.startswith("[global]") for line in lines):
+        raise InputError(f"{path}: it has no job, such as [my-job]")
+    return "".join(f"{line}\n" for line in lines).encode()
+
+
+def _footprint(size: int) -> Footprint:
+    return Footprint(storage=size + size // 2 + (48 << 20), memory=size // 64 + (256 << 20))
+
+
+def _run(trial: Trial, block: int, jobs: int) -> Sample:
+    if ":" in trial.place.path:
+        raise TargetUnavailableError(f"fio would take {trial.place.path} for two directories")
+    each = trial.settings.size // jobs // block * block
+    env = {
+        "BLOCK": block,
+        "JOBS": jobs,
+        "SIZE": each,
+        "IO_SIZE": _PASSES * each,
+        "SEED": trial.seed % 2**31,
+        "PATTERN": f"0x{0x5A17C3E9 ^ trial.seed % 2**24:08x}",
+        "SYNC": "dsync" if trial.settings.sync_each else "none",
+    }
+    arguments = [
+        *("--output-format=json", "--eta=never", f"--directory={trial.place.path}"),
+        *(f"--aux-path={trial.place.path}", "--group_reporting", str(trial.tools["job"])),
+    ]
+    timeout = 600 + trial.settings.size // 4096 / 10
+    settings = {name: str(value) for name, value in env.items()}
+    return parse(driver.program(trial, "fio", arguments, timeout, settings).stdout)
+
+
+def _shipped(pattern: str, block: int, jobs: int) -> Workload:
+    def needs(size: int) -> Tools:
+        return {**tools.for_programs("fio"), "job": tools.shipped("fio", f"{pattern}.fio")}
+
+    def measure(trial: Trial) -> Sample:
+        taken = _run(trial, block, jobs)
+        if taken.calls != (asked := _PASSES * jobs * (trial.settings.size // jobs // block)):
+            raise TargetFailedError(f"fio made {taken.calls} of its {asked} calls")
+        return taken
+
+    summary = f"{_PATTERNS[pattern]} of {format_size(block)} ({count(jobs, 'job')})"
+    return Workload(summary, _footprint, measure, needs, min_size=block * jobs, threads=jobs)
+
+
+def _users(path: Path, jobs: int) -> Workload:
+    content = read_job(path)
+
+    def needs(size: int) -> Tools:
+        return {**tools.for_programs("fio"), "job": tools.generated("job.fio", content)}
+
+    def measure(trial: Trial) -> Sample:
+        return _run(trial, 4096, 1)
+
+    return Workload(f"the job file {path}", _footprint, measure, needs, threads=jobs)
+
+
+def suite(threads: Sequence[int], job_files: Sequence[Path]) -> Suite:
+    """The user's job files take the place of ours."""
+    workloads = {path.stem.lower(): _users(path, max(threads)) for path in job_files}
+    if len(workloads) < len(set(job_files)):
+        raise InputError("two job files have the same name; rename one")
+    workloads = workloads or {
+        f"{pattern}-{label}-{jobs}": _shipped(pattern, block, jobs)
+        for pattern in _PATTERNS
+        for label, block in _BLOCKS.items()
+        for jobs in threads
+    }
+    return Suite("fio", "sequential and random reads and writes, with latencies", workloads)

@@ -1,0 +1,96 @@
+"""Sets a target up for one sample, and checks and clears it afterwards."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+
+from ctfs_harness import native
+from ctfs_harness.bench import tools
+from ctfs_harness.bench.model import Place, Reach, TargetFailedError, Tools, Workload
+from ctfs_harness.bench.targets import KMOD, Target
+from ctfs_harness.errors import CannotRunError
+from ctfs_harness.lab.base import FileSystem, Lab, LabLostError, fill
+
+_CTFS_ROOT = "/ctfs"
+_HUGE_PAGE = 2 << 20
+
+
+def launcher_tools() -> Tools:
+    """What unmodified programs need to run on ctFS."""
+    programs = tools.drivers("ctfs-run", "mkfs.ctfs", "fsck.ctfs")
+    return {**programs, "ctfs-preload": native.library("ctfs-preload")}
+
+
+@contextmanager
+def prepared(
+    lab: Lab, medium: FileSystem, kit: Tools, target: Target, workload: Workload, size: int
+) -> Iterator[Place]:
+    """A new, empty place. `medium` holds the file of a target that has no file system."""
+    filesystem, reach = target.filesystem or medium, workload.reach
+    with ExitStack() as stack:
+        stack.enter_context(_released(lab))
+        if target.backend == KMOD:
+            device = lab.device()
+            place = Place(device, on_device=True, dax=True, backing=device, capacity=lab.pm_size)
+        else:
+            folder = lab.directory(filesystem)
+            wrap = fill(target.wrap, {"dir": folder, "device": lab.pm_device or ""})
+            capacity = lab.pm_size if filesystem.needs_pm else None
+            if reach == Reach.PROGRAM and filesystem.dax:
+                _prove_dax(lab, kit, folder)
+            # Our drivers leave nothing behind, and a device is formatted for each sample.
+            if reach == Reach.PROGRAM and not filesystem.needs_pm and _is_real(target):
+                folder = stack.enter_context(lab.folder(folder))
+            place = Place(folder, wrap, dax=filesystem.dax, backing=folder, capacity=capacity)
+        if reach == Reach.PROGRAM and target.is_ctfs:
+            place = stack.enter_context(_launched(lab, kit, target, place, workload, size))
+        yield place
+
+
+def _is_real(target: Target) -> bool:
+    """A library that is formatted, but never mounted, has its directory to itself."""
+    return not (target.filesystem and target.filesystem.format and not target.filesystem.mount)
+
+
+@contextmanager
+def _released(lab: Lab) -> Iterator[None]:
+    """An interrupt leaves this to the lab's owner, as a guest may be in the middle of a command."""
+    try:
+        yield
+    except Exception:
+        lab.release()
+        raise
+    lab.release()
+
+
+def _prove_dax(lab: Lab, kit: Tools, folder: str) -> None:
+    probe = ("--target", "posix", "--workload", "append", "--size", "4096", "--require-dax")
+    try:
+        lab.check(str(kit["ctfs-micro"]), *probe, "--dir", folder)
+    except LabLostError:
+        raise
+    except CannotRunError as error:
+        raise CannotRunError(str(error).rpartition("failed: ")[2]) from error
+
+
+@contextmanager
+def _launched(
+    lab: Lab, kit: Tools, target: Target, place: Place, workload: Workload, size: int
+) -> Iterator[Place]:
+    """A new image at /ctfs. The sample counts only if fsck passes it afterwards."""
+    image = place.path if place.on_device else f"{place.path}/image"
+    storage = workload.footprint(size).storage
+    capacity = lab.pm_size if place.on_device else storage + -storage % _HUGE_PAGE
+    lab.check(str(kit["mkfs.ctfs"]), "--force", "--size", str(capacity), image)
+    wrap = (
+        *(str(kit["ctfs-run"]), "--preload", str(kit["ctfs-preload"]), "--image", image),
+        *("--mode", target.driver.removeprefix("ctfs-"), "--keys", "on" if target.keys else "off"),
+        *(["--prefault"] if workload.prefault and not place.on_device else []),
+    )
+    yield replace(place, path=_CTFS_ROOT, wrap=(*wrap, "--"), on_device=False, capacity=capacity)
+    try:
+        lab.check(str(kit["fsck.ctfs"]), image)
+    except LabLostError:
+        raise
+    except CannotRunError as error:
+        raise TargetFailedError(str(error)) from error

@@ -1,0 +1,89 @@
+"""Which cells a lab can run, and the reason for each that it cannot."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from ctfs_harness.bench import places
+from ctfs_harness.bench.model import Job, Reach, Skip, Tools
+from ctfs_harness.bench.request import Request
+from ctfs_harness.bench.runner import Task
+from ctfs_harness.bench.targets import Target, matches
+from ctfs_harness.errors import BuildError, CannotRunError
+from ctfs_harness.lab.base import Lab
+
+ALL_TARGETS = "all"
+
+_NO_KEYS = "there are no protection keys here; `--lab vm --accel tcg` emulates them"
+
+Obstacle = Callable[[Target], str | None]
+"""Why the lab cannot run a target. An empty reason leaves it out with no mention."""
+
+
+def equip(jobs: Sequence[Job], size: int) -> tuple[list[tuple[Job, Tools]], list[Skip]]:
+    """Gets each workload's tools. One that lacks a tool is skipped, unless all of them do."""
+    equipped: list[tuple[Job, Tools]] = []
+    skipped = []
+    launcher = functools.cache(places.launcher_tools)
+    made: dict[object, Tools | str] = {}
+    for job in jobs:
+        make = job.workload.tools
+        try:
+            made[make] = made.get(make) or make(size)
+        except BuildError:
+            raise
+        except CannotRunError as error:
+            made[make] = str(error)
+        if isinstance(tools := made[make], str):
+            skipped.append(Skip(ALL_TARGETS, tools, job.suite.name, job.name))
+        else:
+            more = launcher() if job.workload.reach == Reach.PROGRAM else {}
+            equipped.append((job, {**tools, **more}))
+    if not equipped:
+        raise CannotRunError(skipped[0].reason)
+    return equipped, skipped
+
+
+def select(
+    request: Request,
+    equipped: Sequence[tuple[Job, Tools]],
+    lab: Lab,
+    backend: str,
+    obstacle: Obstacle,
+) -> tuple[list[Task], list[Skip]]:
+    mentions = functools.cache(lab.mentions)
+    tasks, skipped = [], []
+    for job, tools in equipped:
+        targets = []
+        for target in request.targets_of(job):
+            why = target.unavailable or obstacle(target)
+            if why is None and target.keys and not mentions("/proc/cpuinfo", "ospke"):
+                why = _NO_KEYS  # ctFS would do without, and its row would claim them.
+                if request.keys:
+                    raise CannotRunError(why)
+            if why is not None:
+                skipped += [Skip(target.name, why)] if why else []
+                continue
+            # From here on, `kernel` is what the target lacks.
+            patched = target.kernel and mentions("/proc/kallsyms", target.kernel.symbol)
+            target = replace(target, backend=target.backend or backend)
+            target = replace(target, kernel=None) if patched else target
+            if why := _cell_obstacle(job, target, lab):
+                skipped.append(Skip(target.name, why, job.suite.name, job.name))
+            else:
+                targets.append(target)
+        tasks += [Task(job, tools, targets)] if targets else []
+    applied = {target.name for _, target in request.cells()}
+    why = "none of these workloads applies to it"
+    skipped += [Skip(each.name, why) for each in request.compare if each.name not in applied]
+    return tasks, list(dict.fromkeys(skipped))
+
+
+def _cell_obstacle(job: Job, target: Target, lab: Lab) -> str | None:
+    def listed(pattern: str) -> bool:
+        return matches(pattern, job.suite.name, job.name)
+
+    # On this machine's kernel, the number of a patched system call may mean something else.
+    if target.kernel and (lab.name == "host" or not any(map(listed, target.kernel.spared))):
+        return target.kernel.reason
+    return next((why for pattern, why in target.skips if listed(pattern)), None)

@@ -1,0 +1,184 @@
+"""Reads the tables of a targets file, and checks the type of each key."""
+
+import re
+import shlex
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ctfs_harness.bench.targets import GUARANTEES
+from ctfs_harness.errors import InputError
+from ctfs_harness.lab.base import Command
+from ctfs_harness.names import resolve_name
+from ctfs_harness.sizes import parse_size
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+MAX_BYTES = 256 << 10
+MAX_TARGETS = 200
+
+_NAME = re.compile(r"[a-z0-9][a-z0-9._+-]{0,39}")
+
+
+@dataclass(frozen=True)
+class Table:
+    """One target as one file gives it."""
+
+    name: str
+    values: Mapping[str, Any]
+    file: Path
+    text: str
+
+    def error(self, key: str, cause: str) -> InputError:
+        lines = self.text.split("\n")
+        first = _find(lines, rf"\[?\s*['\"]?{re.escape(self.name)}['\"]?\s*[\].=]", 0)
+        line = _find(lines, rf"(\[?[\w\"'+-]+\.)?['\"]?{re.escape(key)}['\"]?\s*[\].=]", first)
+        return InputError(f"{self.file}:{line + 1}: [{self.name[:40]}] {cause}")
+
+
+def _find(lines: list[str], pattern: str, start: int) -> int:
+    begins = re.compile(rf"\s*{pattern}", re.IGNORECASE)
+    return next((at for at in range(start, len(lines)) if begins.match(lines[at])), start)
+
+
+def read(file: Path) -> list[Table]:
+    try:
+        with file.open("rb") as stream:
+            content = stream.read(MAX_BYTES + 1)
+        if len(content) > MAX_BYTES:
+            raise InputError(f"{file}: a targets file may hold {MAX_BYTES} bytes")
+        text = content.decode("utf-8-sig")
+        document = tomllib.loads(text)
+    except OSError as error:
+        raise InputError(f"{file}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{file}:{line}: a TOML file must be saved as UTF-8") from error
+    except RecursionError:
+        raise InputError(f"{file}: its values nest too deeply") from None
+    except ValueError as error:
+        raise InputError(f"{file}: {error}") from error
+    if not 0 < len(document) <= MAX_TARGETS:
+        raise InputError(f"{file}: it must hold from 1 to {MAX_TARGETS} tables, such as [my-fs]")
+    return [_table(Table(name, {}, file, text), values) for name, values in document.items()]
+
+
+def _table(blank: Table, raw: object) -> Table:
+    if not isinstance(raw, dict):
+        raise blank.error(blank.name, "is not a table; begin each target with a line like [my-fs]")
+    if not _NAME.fullmatch(blank.name.lower()) or blank.name.lower() == "all":
+        raise blank.error(blank.name, "is not a name: use up to 40 letters, digits and ._+-")
+    values = {}
+    for given, value in raw.items():
+        try:
+            key = resolve_name("key", given, _KEYS)
+            if key in values:
+                raise InputError("it is given twice")
+            values[key] = _KEYS[key](value)
+        except InputError as error:
+            known = given.lower() in _KEYS
+            cause = f"{given}: {error}" if known else _unknown(given, error)
+            raise blank.error(given, cause) from error
+    return Table(blank.name.lower(), values, blank.file, blank.text)
+
+
+def _unknown(key: str, error: InputError) -> str:
+    if key.lower() in ("module", "library", "build"):
+        return f"unknown key {key!r}; write paths.{key.lower()}"
+    if "did you mean" in str(error):
+        return str(error)
+    return f"unknown key {key[:40]!r}; the keys are {', '.join(_KEYS)}"
+
+
+def _text(value: object) -> str:
+    if not isinstance(value, str) or not value.strip() or "\0" in value:
+        raise InputError("expected some text, in quotes")
+    return value.strip()
+
+
+def _texts(value: object) -> tuple[str, ...]:
+    return tuple(map(_text, value)) if isinstance(value, list) else (_text(value),)
+
+
+def _command(value: object) -> Command:
+    text = _text(value)
+    try:
+        words = tuple(shlex.split(text))
+    except ValueError as error:
+        raise InputError(f"{str(error).lower()} in {text[:60]!r}") from error
+    if not words[0]:
+        raise InputError("a command starts with a program")
+    for word in words:
+        if word in ("&&", "||", "|", ";", "<", ">") or re.fullmatch(r"\w+=.*", words[0]):
+            raise InputError("no shell runs this; use a list of commands, `env`, or sh -c '...'")
+    return words
+
+
+def _commands(value: object) -> tuple[Command, ...]:
+    commands = tuple(map(_command, _texts(value)))
+    if any(command[0].startswith("-") for command in commands):
+        raise InputError("each string is a whole command, not one word of it")
+    return commands
+
+
+def _strings(value: object) -> dict[str, str]:
+    if not isinstance(value, dict):
+        raise InputError('expected a table, such as {name = "text"}')
+    return {key: _text(text) for key, text in value.items()}
+
+
+def _environment(value: object) -> dict[str, str]:
+    if isinstance(value, dict):
+        value = {name: str(each) if type(each) is int else each for name, each in value.items()}
+    variables = _strings(value)
+    for name in variables:
+        if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+            raise InputError(f"{name[:40]!r} is not the name of a variable")
+    return variables
+
+
+def _size(value: object) -> int:
+    return parse_size(str(value) if type(value) is int else _text(value))
+
+
+def _flag(value: object) -> bool:
+    if not isinstance(value, bool):
+        raise InputError("expected true or false, without quotes")
+    return value
+
+
+def _folder(value: object) -> str:
+    if not (text := _text(value)).startswith("/"):
+        raise InputError("expected an absolute path")
+    return text
+
+
+_KEYS: dict[str, Callable[[object], object]] = {
+    "like": _text,
+    "summary": _text,
+    "version": _text,
+    "guarantee": lambda value: resolve_name("guarantee", _text(value), GUARANTEES),
+    "needs": _strings,
+    "paths": _strings,
+    "modules": _texts,
+    "format": _commands,
+    "mount": _commands,
+    "cleanup": _commands,
+    "dir": _folder,
+    "env": _environment,
+    "wrap": _command,
+    "dax": _flag,
+    "min_device": _size,
+    "extra_space": _size,
+    "extra_memory": _size,
+    "skip": _strings,
+    "not_run": _text,
+    "kernel_symbol": _text,
+    "kernel_reason": _text,
+    "any_kernel": _texts,
+}

@@ -1,0 +1,57 @@
+"""Finds what a suite runs: our drivers, this machine's programs, and the shipped workloads."""
+
+import os
+from pathlib import Path
+
+from ctfs_harness import native, sources
+from ctfs_harness.bench.driver import TIMER
+from ctfs_harness.cache import cache_dir
+from ctfs_harness.errors import CannotRunError, InputError
+from ctfs_harness.lab.programs import which
+from ctfs_harness.results import write_atomically
+
+# This machine's programs, and how to get each.
+INSTALLED = {
+    "fio": "on Debian: apt-get install fio",
+    "filebench": "build it from its authors' source",
+    "java": "on Debian: apt-get install default-jre-headless",
+    "mvn": "on Debian: apt-get install maven",
+    "tar": "on Debian: apt-get install tar",
+    "git": "on Debian: apt-get install git",
+    "sqlite3": "on Debian: apt-get install sqlite3",
+}
+
+
+def variable(name: str) -> str:
+    return f"CTFS_HARNESS_{name.upper()}"
+
+
+def installed(name: str) -> Path:
+    chosen = os.environ.get(variable(name))
+    if found := which(chosen or name):
+        return found
+    if chosen:
+        raise InputError(f"{variable(name)} names {chosen}, which is not a program")
+    raise CannotRunError(f"{name} is not on PATH; {INSTALLED[name]}, or set {variable(name)}")
+
+
+def drivers(*names: str) -> dict[str, Path]:
+    return {name: native.program(name) for name in names}
+
+
+def for_programs(*names: str) -> dict[str, Path]:
+    """Programs that run unmodified, with what times them and what proves that DAX is on."""
+    theirs = {name: installed(name) for name in names if name in INSTALLED}
+    return {**theirs, **drivers(TIMER, "ctfs-micro", *(n for n in names if n not in theirs))}
+
+
+def shipped(*parts: str) -> Path:
+    return sources.source_root().joinpath("workloads", *parts)
+
+
+def generated(name: str, content: bytes) -> Path:
+    """A file in the cache, named by its content."""
+    path = cache_dir("bench", sources.tree_digest({name: content})) / name
+    if not path.exists():
+        write_atomically(path, content)
+    return path

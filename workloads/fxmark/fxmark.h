@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * ctfs-fxmark: the metadata patterns of FxMark (Min et al., ATC '16), on any directory.
+ *
+ * Every target does the same number of calls, split evenly among the threads. Files are named by
+ * number, and each thread has a range of its own. A call that fails ends the process.
+ */
+#ifndef FXMARK_H
+#define FXMARK_H
+
+#include <pthread.h>
+
+#include "driver.h"
+
+struct worker {
+	const struct pattern *pattern;
+	pthread_t thread;
+	uint64_t index;
+	uint64_t first, end; /* its files */
+	uint64_t total;      /* of all threads */
+	uint64_t seed;
+	uint64_t calls; /* that were timed */
+	uint64_t started_ns, ended_ns;
+	char own[PATH_MAX];
+	char shared[PATH_MAX];
+};
+
+/* Each runs once for each worker. Only @run is concurrent, and timed; it returns its calls. */
+struct pattern {
+	const char *name;
+	bool shared; /* the files lie in the shared directory */
+	void (*prepare)(const struct worker *worker);
+	uint64_t (*run)(const struct worker *worker);
+	void (*verify)(const struct worker *worker);
+};
+
+const struct pattern *pattern_find(const char *name);
+
+#endif
