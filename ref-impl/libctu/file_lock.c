@@ -58,8 +58,8 @@ void file_locks_drop(struct ctu_fs *fs, const struct item *hold, bool last)
 		struct item *lock = item_at(fs, *link);
 
 		if (lock->file ? last && lock->file == hold->file
-			       : closes && lock->owner == hold->owner)
-			lock_remove(fs, link, hold->owner);
+			       : closes && item_load(&lock->owner) == item_load(&hold->owner))
+			lock_remove(fs, link, item_load(&hold->owner));
 		else
 			link = &lock->next;
 	}
@@ -82,7 +82,8 @@ void file_lock_sweep(struct ctu_fs *fs, uint32_t holder, uint32_t number, bool h
 
 static bool lock_is_own(const struct item *lock, const struct request *request)
 {
-	return lock->file == request->file && (lock->file || lock->owner == request->holder);
+	return lock->file == request->file &&
+	       (lock->file || item_load(&lock->owner) == request->holder);
 }
 
 /* Whether the two are of one sort, and overlap or lie at most @gap bytes apart. */
@@ -108,14 +109,14 @@ static bool locks_find_blocker(const struct ctu_fs *fs, struct request *request)
 	if (!found)
 		return false;
 
-	request->blocking_holder = found->file ? 0 : found->owner;
+	request->blocking_holder = found->file ? 0 : item_load(&found->owner);
 	request->blocker.l_type = found->lock.exclusive ? F_WRLCK : F_RDLCK;
 	request->blocker.l_start = (off_t)found->lock.first;
 	request->blocker.l_len = found->lock.last == LAST_BYTE
 					 ? 0
 					 : (off_t)(found->lock.last - found->lock.first + 1);
 	request->blocker.l_pid =
-		found->file ? -1 : (pid_t)item_load(&fs->holders[found->owner].pid);
+		found->file ? -1 : (pid_t)item_load(&fs->holders[item_load(&found->owner)].pid);
 	return true;
 }
 

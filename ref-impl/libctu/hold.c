@@ -74,7 +74,7 @@ int hold_drop(struct call *call, uint32_t hold, const struct node *node)
 	if (item_load(&fs->uses[node->ino].locks))
 		file_locks_drop(fs, item, last);
 	if (last)
-		item_store(&item_at(fs, file)->owner, item->owner);
+		item_store(&item_at(fs, file)->owner, item_load(&item->owner));
 	item_store(hold_link(fs, item), item->next);
 	if (item->next)
 		item_at(fs, item->next)->prev = item->prev;

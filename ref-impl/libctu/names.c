@@ -108,6 +108,8 @@ static int names_link(struct call *call, const struct ctu_at *from, const struct
 		return err;
 	if (node_is_dir(&old.node))
 		return -EPERM;
+	if (!old.node.inode->nlink)
+		return -ENOENT;
 	if (old.node.inode->nlink == CTU_LINK_MAX)
 		return -EMLINK;
 	err = dir_make_room(call, &new.dir, &new.name, &new.place);

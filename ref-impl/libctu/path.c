@@ -104,7 +104,9 @@ static void walk_find_child(const struct ctu_fs *fs, const struct node *dir, str
 		out->child = out->parent;
 	} else if (name->len == 2 && name->text[0] == '.' && name->text[1] == '.') {
 		out->last = LAST_DOTDOT;
-		out->child = path_ref(fs, dir->inode->parent, DT_DIR);
+		/* The parent of a directory that was removed while open may be gone too. */
+		if (dir->inode->nlink)
+			out->child = path_ref(fs, dir->inode->parent, DT_DIR);
 	} else if (name->len > CTU_NAME_MAX) {
 		out->missing = -ENAMETOOLONG;
 	} else {
@@ -119,7 +121,6 @@ static void walk_find_child(const struct ctu_fs *fs, const struct node *dir, str
 static int walk_step(struct walk *walk)
 {
 	struct ctu_fs *fs = walk->call.fs;
-	const struct name *name = &walk->out->name;
 	struct node dir;
 	int err;
 
@@ -129,9 +130,6 @@ static int walk_step(struct walk *walk)
 	err = path_lock_ref(&walk->call, &walk->out->parent, &dir);
 	if (!err)
 		err = permission_check(walk->call.who, dir.inode, MAY_SEARCH);
-	/* A directory that was removed while open has only ".": its parent may be gone too. */
-	if (!err && !dir.inode->nlink && (name->len != 1 || name->text[0] != '.'))
-		err = -ENOENT;
 	if (!err)
 		walk_find_child(fs, &dir, walk->out);
 	call_unlock(&walk->call);
@@ -320,10 +318,10 @@ static int path_confirm(const struct ctu_fs *fs, struct lookup *lookup)
 
 	lookup->dir = node_of(fs, lookup->parent.ino);
 	lookup->node = lookup->child.ino ? node_of(fs, lookup->child.ino) : (struct node){0};
-	if (!lookup->dir.inode->nlink)
-		return -ENOENT;
 	if (lookup->last != LAST_NAME || lookup->name.len > CTU_NAME_MAX)
 		return 0;
+	if (!lookup->dir.inode->nlink)
+		return -ENOENT;
 
 	entry = dir_find(fs, &lookup->dir, &lookup->name, &lookup->place);
 	return (entry ? entry->ino : 0) == lookup->child.ino ? 0 : -ESTALE;
@@ -342,7 +340,7 @@ int path_lock(struct call *call, struct lookup *first, struct lookup *second)
 
 int path_second_failed(struct call *call, struct lookup *first, int err)
 {
-	return path_lock(call, first, NULL) ? -ESTALE : err;
+	return path_lock(call, first, NULL) == -ESTALE ? -ESTALE : err;
 }
 
 void path_changed(struct ctu_fs *fs, uint64_t ino, uint8_t type)

@@ -1,6 +1,9 @@
 add_executable(ctfs-tests
-  ctk_test.cpp damage_test.cpp directory_test.cpp file_test.cpp image_test.cpp pm_test.cpp
-  sharing_test.cpp)
+  at_test.cpp ctk_test.cpp damage_test.cpp death_test.cpp directory_test.cpp file_test.cpp
+  image_test.cpp mapping_test.cpp open_file_test.cpp pm_test.cpp power_test.cpp sharing_test.cpp)
+# power_test.cpp follows what is durable.
+target_link_options(ctfs-tests PRIVATE
+  LINKER:--wrap=pm_flush,--wrap=pm_drain,--wrap=pm_stream_copy,--wrap=pm_stream_zero)
 target_link_libraries(ctfs-tests PRIVATE ctu GTest::gtest_main)
 target_compile_options(ctfs-tests PRIVATE -O0 -g1) # GoogleTest's macros are slow to optimise.
 
@@ -15,3 +18,22 @@ foreach(choice "clflush;sse2" "clflushopt;avx2")
   set_tests_properties(Pm.${flush}.${copy} PROPERTIES
     ENVIRONMENT "CTU_FLUSH=${flush};CTU_COPY=${copy}")
 endforeach()
+
+# ThreadSanitizer goes with no other sanitizer, and needs a libctu of its own.
+if(NOT CTFS_SANITIZE)
+  get_target_property(ctu_sources ctu SOURCES)
+  list(FILTER ctu_sources EXCLUDE REGEX "pm_x86")
+  add_executable(ctfs-races races.c ${ctu_sources})
+  target_include_directories(ctfs-races PRIVATE ${CTFS_INCLUDE_DIRS})
+  target_compile_options(ctfs-races PRIVATE -O1 -g1 -fno-strict-aliasing -fsanitize=thread
+    $<$<C_COMPILER_ID:GNU>:-Wno-tsan>)
+  target_link_options(ctfs-races PRIVATE -fsanitize=thread)
+  target_link_libraries(ctfs-races PRIVATE Threads::Threads)
+  # Older runtimes cannot cope with the address randomisation of newer kernels.
+  add_test(NAME Threads.RaceOnNothing COMMAND setarch -R $<TARGET_FILE:ctfs-races>)
+  add_test(NAME Threads.RaceWithoutLocks COMMAND setarch -R $<TARGET_FILE:ctfs-races> --hide-locks)
+  set_tests_properties(Threads.RaceOnNothing Threads.RaceWithoutLocks PROPERTIES
+    ENVIRONMENT TSAN_OPTIONS=halt_on_error=1)
+  set_tests_properties(Threads.RaceWithoutLocks PROPERTIES
+    PASS_REGULAR_EXPRESSION "ThreadSanitizer: data race")
+endif()

@@ -17,6 +17,7 @@
 #include <gtest/gtest.h>
 
 #include "ctu_env.h"
+#include "ctu_posix.h"
 
 constexpr uint64_t KiB = 1024, MiB = 1024 * KiB, GiB = 1024 * MiB, page = 4 * KiB;
 
@@ -211,12 +212,13 @@ public:
 /* A mount of an image file or device. */
 class FileFs : public Calls {
 public:
-	explicit FileFs(const std::string &path, uint32_t mode = CTU_SYNC)
+	explicit FileFs(const std::string &path, uint32_t mode = CTU_SYNC, uint32_t flags = 0)
 	{
 		ctu_mount_options options = {};
 		ctu_error error = {};
 
 		options.mode = mode;
+		options.flags = flags;
 		if (ctu_mount(path.c_str(), &options, &fs, &error))
 			throw std::runtime_error(error.message);
 	}

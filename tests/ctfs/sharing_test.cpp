@@ -8,7 +8,7 @@
 #include <functional>
 #include <thread>
 
-#include "rig.h"
+#include "child.h"
 
 namespace {
 
@@ -126,14 +126,6 @@ TEST(Processes, ShareFilesAndKeepAnOpenOneAlive)
 
 constexpr size_t versioned_size = 50 * KiB;
 
-std::atomic<uint64_t> *shared_counter()
-{
-	void *memory =
-		mmap(nullptr, page, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-
-	return new (memory) std::atomic<uint64_t>(0);
-}
-
 /* Writes version after version of /versioned, among other calls, and says which have returned. */
 [[noreturn]] void write_until_killed(const std::string &path, uint64_t seed,
 				     std::atomic<uint64_t> *acknowledged)
@@ -158,7 +150,7 @@ std::atomic<uint64_t> *shared_counter()
 
 TEST(Processes, GoOnWhenOneIsKilledInsideACall)
 {
-	std::atomic<uint64_t> *acknowledged = shared_counter();
+	auto *acknowledged = shared_with_children<std::atomic<uint64_t>>();
 	std::mt19937_64 random = seeded(5);
 	ImageFile image(test_device());
 
@@ -195,7 +187,7 @@ TEST(Processes, GoOnWhenOneIsKilledInsideACall)
 
 TEST(Processes, AReaderNeverSeesAMixedOrStaleOverwrite)
 {
-	std::atomic<uint64_t> *acknowledged = shared_counter();
+	auto *acknowledged = shared_with_children<std::atomic<uint64_t>>();
 	ImageFile image(test_device());
 	int status = 0;
 

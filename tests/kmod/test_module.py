@@ -32,7 +32,14 @@ LIBCTU_SUITES = [
     "Path",
     "Threads",
     "Processes",
+    "At",
+    "OpenFiles",
+    "Locks",
+    "Mappings",
+    "Keys",
+    "Deaths",
 ]
+SHORT = ["FullImage.*", "File.Strict*", "File.ALarge*", "Mappings.Grow*", "Keys.*"]
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +59,9 @@ def boot(programs, series="6.1", pm_file=None):
 
 
 def run(machine, command, expect=0):
-    done = machine.shell.run(f"CTFS_TEST_DEVICE={DEVICE} {command}", 3000)
+    # An emulated processor has protection keys, so there their test must not pass without.
+    keys = "CTFS_TEST_KEYS=1" if machine.name == "vm-tcg" else ""
+    done = machine.shell.run(f"{keys} CTFS_TEST_DEVICE={DEVICE} {command}", 3000)
     assert done.code == expect, f"{command}\n{done.stdout}{done.stderr}"
     return done.stdout + done.stderr
 
@@ -101,7 +110,7 @@ def check_refusals(machine):
 @pytest.mark.parametrize(
     ("series", "patterns", "calls"),
     [
-        pytest.param("6.1", ["FullImage.*", "File.Strict*", "File.ALarge*"], 1000, id="short"),
+        pytest.param("6.1", SHORT, 1000, id="short"),
         *(
             pytest.param(
                 series,
@@ -124,6 +133,7 @@ def test_ctfs_works_on_the_module(programs, tmp_path, series, patterns, calls):
         check_one_format(programs, machine, pm_file)
         run_tests(machine, "kmod-tests", ["Module.*", "KmodBackEnd.*"])
         run_tests(machine, "ctfs-tests", patterns)
+        run_tests(machine, "env -u CTFS_TEST_DEVICE ctfs-tests", ["Keys.*"])
         for mode in ("sync", "strict"):
             run(machine, f"ctfs-compare --image {DEVICE} --force --mode {mode} --calls {calls}")
         check_refusals(machine)
