@@ -27,7 +27,7 @@ def survivors(rig):
     [
         ("nothing", "mapped the pool, but never stored to it"),
         ("fail", r"scenes exited with 7\n  out of \\x1b\[1mcheese"),
-        ("crash", r"killed by signal 6 \(Aborted\)"),
+        ("crash", r"killed by signal 15 \(Terminated\)"),
         ("shrink_and_regrow", r"scenes\.c:\d+ the program changed the pool's size"),
         ("reopen_empty", r"scenes\.c:\d+ the program changed the pool's size"),
         ("append", "changed the pool's size from 16384 to 16385"),

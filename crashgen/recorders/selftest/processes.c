@@ -20,6 +20,7 @@ static void *in_thread(void *unused)
 static void in_child(char **argv)
 {
 	PUT8(pool, 3); /* => T2 store 0 03 */
+	/* NOLINTNEXTLINE(clang-analyzer-optin.taint.GenericTaint): it runs itself. */
 	execl(argv[0], argv[0], argv[1], "again", NULL);
 	_exit(1);
 }

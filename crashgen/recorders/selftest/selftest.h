@@ -29,12 +29,14 @@
 #define PUT8(address, value) PUT(uint8_t, address, value)
 
 /* In @code, %0 is @address. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): asm takes a bare string. */
 #define RUN(code, address)                                                                         \
 	__asm__ volatile(code                                                                      \
 			 :                                                                         \
 			 : "r"(address)                                                            \
 			 : "memory", "cc", "rax", "rbx", "rcx", "rdx", "rsi", "rdi", "r12", "r13", \
 			   "xmm0", "xmm1")
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 #define NEED(condition) need(condition, #condition)
 

@@ -31,7 +31,7 @@ static void fail(void)
 static void crash(void)
 {
 	store();
-	abort();
+	raise(SIGTERM);
 }
 
 static void hang(void)
@@ -168,8 +168,9 @@ static void kill_children(void)
 
 		PUT8(pool, 0);
 		child = fork();
-		while (!child)
-			PUT8(pool, 1);
+		if (!child)
+			for (;;)
+				PUT8(pool, 1);
 		while (!*(volatile char *)pool)
 			usleep(1000);
 		NEED(!kill(child, SIGKILL));
