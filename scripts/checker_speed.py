@@ -1,0 +1,133 @@
+"""Measures `crash --image` against its checker run alone, and against pmreorder. Run it when idle.
+
+It builds examples/stack.c. Each round measures everything once; ratios are taken within a round.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from ctfs_harness import machine, native, recorders
+from ctfs_harness.crash.worker import quick_scratch
+from ctfs_harness.errors import HarnessError
+from ctfs_harness.reports.summary import table
+
+EXAMPLE = Path(__file__).resolve().parents[1] / "examples" / "stack.c"
+PUSH = ["./stack", "push", "pool", "1"]
+RUNS_ALONE = 200
+PMREORDER_SECONDS = 8
+
+
+def run(*argv: str | Path) -> None:
+    subprocess.run(argv, check=True, stdout=subprocess.DEVNULL)
+
+
+def alone() -> float:
+    """With no shell and no copy, on the pool that a finished run leaves."""
+    shutil.copyfile("before", "pool")
+    run(*PUSH)
+    began = time.monotonic()
+    for _ in range(RUNS_ALONE):
+        _, status = os.waitpid(os.posix_spawn("./stack", ["stack", "check", "pool"], os.environ), 0)
+        if status:
+            raise SystemExit("the checker fails on a sound pool")
+    return RUNS_ALONE / (time.monotonic() - began)
+
+
+def harness(jobs: int) -> tuple[int, float]:
+    """States and seconds. The time includes the snapshot and the recording."""
+    shutil.copyfile("before", "pool")
+    run(
+        *(sys.executable, "-m", "ctfs_harness", "crash", "--image", "pool", "--out", "out"),
+        *("--check", "./stack check {}", "--jobs", str(jobs), "--", *PUSH),
+    )
+    result = json.loads(Path("out/result.json").read_text())
+    return result["totals"]["states_checked"], result["seconds"]
+
+
+def pmreorder(program: str, log: Path) -> float:
+    """Its default engine, until it ends or its time is up. A script counts the checks."""
+    shutil.copyfile("before", "pool")
+    counter = Path("count")
+    counter.write_text("")
+    Path("counted").write_text('#!/bin/sh\necho >>count\nexec ./stack check "$1"\n')
+    Path("counted").chmod(0o755)
+    began = time.monotonic()
+    subprocess.run(
+        [
+            *("timeout", str(PMREORDER_SECONDS), program, "-l", log, "-r", "ReorderFull"),
+            *("-c", "prog", "-p", "./counted", "-o", "pmreorder.out"),
+        ],
+        stdout=subprocess.DEVNULL,
+        check=False,
+    )
+    if not counter.stat().st_size:
+        raise SystemExit("pmreorder checked no state")
+    return counter.stat().st_size / (time.monotonic() - began)
+
+
+def pmemcheck_log() -> Path | None:
+    shutil.copyfile("before", "pool")
+    try:
+        return recorders.record(
+            "pmemcheck", PUSH, Path("pool"), before=Path("before"), out=Path("log")
+        )
+    except HarnessError as error:
+        print(f"pmreorder is left out, as it needs a log: {error}", file=sys.stderr)
+        return None
+
+
+def measure(rounds: int, rival: str | None) -> dict[str, list[float]]:
+    include = f"-I{recorders.MARKER_HEADER.parent}"
+    run(*native.compiler("CC"), "-O2", "-g", include, EXAMPLE, "-o", "stack", "-lpmemobj")
+    run("./stack", "create", "before")
+    log = pmemcheck_log() if rival else None
+    figures: dict[str, list[float]] = {}
+    for _ in range(rounds):
+        base = alone()
+        states, seconds = harness(1)
+        round_figures = {
+            "the checker alone, runs/s": base,
+            f"one worker, {states} states, seconds": seconds,
+            "  states/s": states / seconds,
+            "  over the checker alone": states / seconds / base,
+            "two workers over one": seconds / harness(2)[1],
+        }
+        if rival and log:
+            rate = pmreorder(rival, log)
+            round_figures["pmreorder, states/s"] = rate
+            round_figures["  over the checker alone "] = rate / base
+        for name, value in round_figures.items():
+            figures.setdefault(name, []).append(value)
+    return figures
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--pmreorder", default="pmreorder", help="the program (default: on PATH)")
+    args = parser.parse_args()
+    if not (rival := shutil.which(args.pmreorder)):
+        print(f"{args.pmreorder} is missing, and is left out", file=sys.stderr)
+
+    # All three have the pool on one file system, and the same environment.
+    os.environ["PMEM_IS_PMEM_FORCE"] = "1"
+    with tempfile.TemporaryDirectory(prefix="ctfs-harness-", dir=quick_scratch()) as folder:
+        rival = rival and str(Path(rival).absolute())
+        os.chdir(folder)
+        figures = measure(args.rounds, rival)
+    rows = [[machine.describe_machine().cpu, "median", "least", "most"]]
+    for name, values in figures.items():
+        rows.append([name, *(f"{pick(values):,.2f}" for pick in (statistics.median, min, max))])
+    print(table(rows, left=1))
+
+
+if __name__ == "__main__":
+    main()
