@@ -7,7 +7,7 @@ HARNESS := $(VENV)/bin/ctfs-harness
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
 # What the tests need from Debian.
-PACKAGES := g++ libpmem-dev valgrind clang binutils libgtest-dev qemu-system-x86 cpio e2fsprogs
+PACKAGES := g++ libpmem-dev libpmemobj-dev valgrind clang binutils libgtest-dev qemu-system-x86 cpio e2fsprogs
 PACKAGES += chromium git pkg-config
 PACKAGES += fio libleveldb-dev sqlite3 maven
 

@@ -55,6 +55,7 @@ def harness(jobs: int) -> tuple[int, float]:
 def pmreorder(program: str, log: Path) -> float:
     """Its default engine, until it ends or its time is up. A script counts the checks."""
     shutil.copyfile("before", "pool")
+    launcher = [sys.executable] if program.endswith(".py") else []
     counter = Path("count")
     counter.write_text("")
     Path("counted").write_text('#!/bin/sh\necho >>count\nexec ./stack check "$1"\n')
@@ -62,7 +63,16 @@ def pmreorder(program: str, log: Path) -> float:
     began = time.monotonic()
     subprocess.run(
         [
-            *("timeout", str(PMREORDER_SECONDS), program, "-l", log, "-r", "ReorderFull"),
+            *(
+                "timeout",
+                str(PMREORDER_SECONDS),
+                *launcher,
+                program,
+                "-l",
+                log,
+                "-r",
+                "ReorderFull",
+            ),
             *("-c", "prog", "-p", "./counted", "-o", "pmreorder.out"),
         ],
         stdout=subprocess.DEVNULL,
@@ -76,12 +86,15 @@ def pmreorder(program: str, log: Path) -> float:
 def pmemcheck_log() -> Path | None:
     shutil.copyfile("before", "pool")
     try:
-        return recorders.record(
+        log = recorders.record(
             "pmemcheck", PUSH, Path("pool"), before=Path("before"), out=Path("log")
         )
     except HarnessError as error:
         print(f"pmreorder is left out, as it needs a log: {error}", file=sys.stderr)
         return None
+    # pmreorder refuses a marker that ends in neither .BEGIN nor .END.
+    log.write_bytes(log.read_bytes().replace(b"|pushed", b""))
+    return log
 
 
 def measure(rounds: int, rival: str | None) -> dict[str, list[float]]:
@@ -112,7 +125,9 @@ def measure(rounds: int, rival: str | None) -> dict[str, list[float]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--pmreorder", default="pmreorder", help="the program (default: on PATH)")
+    parser.add_argument(
+        "--pmreorder", default="pmreorder", help="or PMDK's pmreorder.py (default: on PATH)"
+    )
     args = parser.parse_args()
     if not (rival := shutil.which(args.pmreorder)):
         print(f"{args.pmreorder} is missing, and is left out", file=sys.stderr)

@@ -265,5 +265,21 @@ TEST(Image, ItsDigestDependsOnItsBytesAlone)
 	EXPECT_EQ(distinct.size(), 81U);
 }
 
+/* If each store were to follow the order along the whole line, this would not end. */
+TEST(Search, SamplesALineWithManyStoresInFlight)
+{
+	Program program;
+	Bench bench(64);
+
+	for (uint64_t value = 1; value <= 200000; value++)
+		program.store(value % 8 * 8, value);
+	bench.checker.look = [](Session &) { return ""; };
+	bench.checker.accesses_known = false;
+	bench.options.budget = 4;
+	bench.run(program);
+	EXPECT_EQ(bench.total(&Counts::bounded_points), 1U);
+	EXPECT_EQ(bench.checker.checks, 4U);
+}
+
 } // namespace
 } // namespace crashgen::test

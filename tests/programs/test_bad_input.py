@@ -21,7 +21,6 @@ def test_bad_logs(cli, saved, result, tmp_path, edit, code, cause):
     (tmp_path / "log").write_text(edit((tmp_path / "log").read_text()))
     assert cause in cli(*command, expect=code).stderr
     assert result()["verdict"] == "incomplete" and cause in result()["incomplete"][0]
-    cli("report", "out", expect=3)
 
 
 @pytest.mark.parametrize(
@@ -53,7 +52,6 @@ def test_bad_programs(cli, program, result, tmp_path, argv, code, cause):
 )
 def test_a_checker_that_fails_on_the_untouched_image(cli, written, result, check, cause):
     command = written("0=1")
-    cli(*command, "--check", "true {}", expect=0)
     done = cli(*command, "--check", check, "--timeout", 0.5 if "yes" in check else 60, expect=2)
     assert f"fails on the untouched image, before any crash: {cause}" in done.stderr
     assert result()["verdict"] == "incomplete"
@@ -63,6 +61,12 @@ def test_a_checker_that_writes_to_the_pool_itself(cli, written, tmp_path):
     done = cli(*written("0=1"), "--check", "echo oops >>pool", expect=0)
     assert "--check has no {}" in done.stdout
     assert (tmp_path / "pool").read_bytes() == bytes(4096)
+
+
+def test_an_earlier_pass_does_not_outlive_a_run_that_stops(cli, written):
+    cli(*written("0=1"), "--check", "true {}", expect=0)
+    cli(*written("0=1"), "--check", "false {}", expect=2)
+    assert "INCOMPLETE" in cli("report", "out", expect=3).stdout
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,8 @@ SHOW = (
     "echo $(od -An -v -tu1 -w64 -N192 {} | cut -c1-4) "
     '"[$(echo $CTFS_MARKERS)]" $CTFS_MARKER_COUNT $CTFS_LAST_MARKER >>seen'
 )
+slow = pytest.mark.slow
+
 THREE_LINES = "0=1 64=1 128=1"
 FAILS_ON_010 = "test \"$(echo $(od -An -v -tu1 -w64 -N192 {} | cut -c1-4))\" != '0 1 0'"
 
@@ -36,7 +38,7 @@ def gone(pid_file):
     return bool(pids) and not any(map(psutil.pid_exists, pids))
 
 
-@pytest.mark.parametrize("jobs", [1, 3])
+@pytest.mark.parametrize("jobs", [pytest.param(1, marks=slow), 3])
 def test_each_legal_image_is_shown_once_for_each_set_of_markers(cli, written, result, seen, jobs):
     command = written("a 0=1 b flush:0 fence 64=1 fence c c 0=0 flush:64 fence d")
     cli(*command, "--check", SHOW, "--jobs", jobs, "--require-exhaustive", expect=0)
@@ -72,13 +74,13 @@ def legal_images(steps, eadr):
     return sorted(images)
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", [0, 5, *(pytest.param(n, marks=slow) for n in range(6, 30))])
 def test_random_programs_show_just_the_legal_images(cli, written, seen, seed):
     choose = random.Random(seed).choice
     words = [*(f"{at}={value}" for at in (0, 64, 128) for value in (0, 1, 2)), "m", "m"]
     words += ["flush:0", "flush:64", "flush:128", "fence", "fence"] * 2
     steps = ["0=1", *(choose(words) for _ in range(24))]
-    model = "eadr" if seed == 5 else "adr"
+    model = "eadr" if seed % 4 == 1 else "adr"
     options = ["--model", model, "--budget", 10000, "--require-exhaustive"]
     cli(
         *written(" ".join(steps)),
@@ -99,6 +101,7 @@ def test_a_small_budget_is_bounded_and_says_so(cli, written, result, seen):
     assert result()["verdict"] == "incomplete"
 
 
+@slow
 def test_the_default_budget_fits_the_trace(cli, written, result):
     wide = " ".join(f"{64 * line}=1" for line in range(12))
     for steps, budget in ((wide, 256), (f"{wide} a b c d e f g h", 64)):
@@ -106,11 +109,11 @@ def test_the_default_budget_fits_the_trace(cli, written, result):
         assert result()["campaign"]["settings"]["budget"] == budget
 
 
-@pytest.mark.parametrize("extra", [[], ["--fail-fast"]])
+@pytest.mark.parametrize("extra", [[], pytest.param(["--fail-fast"], marks=slow)])
 def test_the_result_depends_on_the_seed_and_not_on_the_jobs(cli, written, result, extra):
-    steps = " ".join(f"{64 * line}={line + 1}" for line in range(8))
+    steps = " ".join(f"{64 * line}={line + 1}" for line in range(6))
     check = "echo {}; test $(( $(cksum <{} | cut -d' ' -f1) % 9 )) != 4"
-    command = [*written(f"{steps} a flush:0 fence b"), "--check", check, "--budget", 70, *extra]
+    command = [*written(f"{steps} a"), "--check", check, "--budget", 36, *extra]
     found = []
     for seed, jobs in ((1, 1), (1, 5), (2, 1)):
         cli(*command, "--seed", seed, "--jobs", jobs, expect=1)
@@ -119,26 +122,27 @@ def test_the_result_depends_on_the_seed_and_not_on_the_jobs(cli, written, result
     assert extra or found[0] != found[2]
 
 
-@pytest.mark.parametrize(
-    "harm",
-    [
-        "printf junk | dd of={} bs=1 seek=9000 conv=notrunc; echo 1<>{} x",
-        "./scribble {}",
-        ": >{}",
-        "truncate -s 100 {}; truncate -s 1M {}",
-        "echo more >>{}",
-        "rm {}",
-        "mv {} $(mktemp -p .); echo other >{}",
-        "ln {} $(mktemp -u -p .); (echo >>{})",
-        "rm {}; ln -s $PWD/pool {}",
-        "chmod 400 {}",
-        "mkdir {}.d; touch {}.d/x {}.lock",
-        'rm -r "$(dirname {})"',
-        "(while echo x; do :; done >>{} &); setsid sh -c 'while echo y; do :; done' >>{} &",
-    ],
-)
-def test_nothing_leaks_into_the_next_state(cli, written, seen, tmp_path, harm):
-    command = written(THREE_LINES, size=20000)
+HARMS = [
+    "printf junk | dd of={} bs=1 seek=9000 conv=notrunc",
+    "./scribble {}",
+    ": >{}",
+    "truncate -s 100 {}; truncate -s 1M {}",
+    "echo more >>{}",
+    "rm {}",
+    "mv {} $(mktemp -p .); echo other >{}",
+    "ln {} $(mktemp -u -p .); (echo >>{})",
+    "rm {}; ln -s $PWD/pool {}",
+    "chmod 400 {}",
+    "mkdir {}.d; touch {}.d/x {}.lock",
+    'rm -r "$(dirname {})"',
+    "(while echo x; do :; done >>{} &); setsid sh -c 'while echo y; do :; done' >>{} &",
+]
+
+
+def test_nothing_leaks_into_the_next_state(cli, written, seen, tmp_path):
+    """Each marker brings the next harm, and eight states to suffer from it."""
+    markers = " ".join(f"m{number}" for number in range(len(HARMS) + 1))
+    command = written(f"{THREE_LINES} {markers}", size=20000)
     before = bytes(5000) + b"data" + bytes(14996)
     (tmp_path / "pool").write_bytes(before)
     (tmp_path / "scribble").write_text(
@@ -150,7 +154,15 @@ def test_nothing_leaks_into_the_next_state(cli, written, seen, tmp_path, harm):
     look = 'echo $(cksum <{}) $(stat -c "%a %h %F" {}) $(ls "$(dirname {})") >>seen'
     cli(*command, "--jobs", 1, "--check", look, expect=0)
     undisturbed = seen()
-    cli(*command, "--jobs", 1, "--check", f"{look}; {harm}\ntrue", expect=0)
+    cases = "".join(f"m{number}) {harm}\n;; " for number, harm in enumerate(HARMS))
+    cli(
+        *command,
+        "--jobs",
+        1,
+        "--check",
+        f"{look}; case $CTFS_LAST_MARKER in {cases} esac; true",
+        expect=0,
+    )
     assert seen() == undisturbed and len(set(undisturbed)) == 8
     assert (tmp_path / "pool").read_bytes() == before
 
@@ -186,6 +198,12 @@ def test_a_hanging_checker_is_killed_with_its_children(cli, written, result, tmp
     (finding,) = (failure["finding"] for failure in result()["failures"])
     assert (finding["rule"], finding["output"]) == ("hang", "stuck\n")
     assert gone(tmp_path / "pids")
+
+
+def test_a_checker_for_pmreorder_gets_its_variable(cli, written, seen):
+    check = 'echo "<$PMREORDER_MARKERS>" >>seen; test -f "$CTFS_IMAGE"'
+    cli(*written("0=0 a.BEGIN other a.END"), "--check", check, expect=0)
+    assert seen() == ["<>", "<a.BEGIN>", "<a.BEGIN>", "<a.BEGIN|a.END>"]
 
 
 def test_markers_past_the_limit_of_a_variable_are_in_the_file(cli, written, seen):

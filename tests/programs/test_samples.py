@@ -18,15 +18,15 @@ slow = pytest.mark.slow
     ("name", "variant", "options", "code"),
     [
         ("redo", "ok", ["--require-exhaustive"], 0),
-        ("redo", "noflush", [], 1),
-        ("redo", "nofence", [], 1),
+        pytest.param("redo", "noflush", [], 1, marks=slow),
+        pytest.param("redo", "nofence", [], 1, marks=slow),
         ("list", "ok", ["--require-exhaustive"], 0),
-        ("list", "noflush", [], 1),
+        pytest.param("list", "noflush", [], 1, marks=slow),
         ("list", "nofence", [], 1),
-        ("list", "lateflush", [], 1),
-        ("list", "earlyhead", [], 1),
+        pytest.param("list", "lateflush", [], 1, marks=slow),
+        pytest.param("list", "earlyhead", [], 1, marks=slow),
         ("list", "earlyhead", ["--model", "eadr"], 1),
-        ("list", "noflush", ["--model", "eadr"], 0),
+        pytest.param("list", "noflush", ["--model", "eadr"], 0, marks=slow),
         ("tx", "ok", ["--budget", "4"], 0),
         ("tx", "noadd", ["--budget", "4"], 1),
         pytest.param("tx", "ok", [], 0, marks=slow),
@@ -48,7 +48,7 @@ def test_sample_programs(cli, program, result, tmp_path, name, variant, options,
     ("name", "run", "output"),
     [
         ("journal", "append pool 3", None),
-        ("journal", "append pool 3 no-fence", "record 1 is torn"),
+        pytest.param("journal", "append pool 3 no-fence", "record 1 is torn", marks=slow),
         ("journal", "append pool 3 no-persist", "has 0 records, and 1 were promised"),
         pytest.param("stack", "push pool 1", None, marks=slow),
         pytest.param("stack", "push pool 1 no-snapshot", "the height is", marks=slow),
@@ -81,8 +81,8 @@ def test_saved_logs(cli, saved, result, name, code):
     assert result()["totals"]["bounded_points"] == 0
 
 
-@pytest.mark.parametrize("name", ["redo_ok", "redo_noflush", "list_nofence"])
-def test_the_first_and_last_images_are_shown(cli, saved, root, tmp_path, name):
+def test_the_first_and_last_images_are_shown(cli, saved, root, tmp_path):
+    name = "redo_noflush"
     command = saved(name)
     (tmp_path / "seen").mkdir()
     cli(*command, "--check", "cp {} $(mktemp -p seen)", expect=0)

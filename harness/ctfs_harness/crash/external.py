@@ -53,7 +53,6 @@ def run_job(
             cwd=directory,
             # As for the program. It also spares the checker an msync for each flush.
             env={"PMEM_IS_PMEM_FORCE": "1", **os.environ},
-            start_new_session=True,
         ) as process,
     ):
         assert process.stdin and process.stdout
