@@ -38,7 +38,7 @@ def _run(trial: Trial, tool: str, *arguments: str) -> driver.Ran:
     env: dict[str, str | None] = {n: None for n in os.environ if n.startswith(("GIT_", "TAR_"))}
     env |= {"GIT_CONFIG_NOSYSTEM": "1", "HOME": "/nonexistent", "XDG_CONFIG_HOME": None}
     items = _items(trial.settings.size)
-    return driver.program(trial, tool, arguments, 300 + items / 2, {**env, "LC_ALL": "C"})
+    return driver.timed_program(trial, tool, arguments, 300 + items / 2, {**env, "LC_ALL": "C"})
 
 
 def _tree(trial: Trial, verb: str, folder: str) -> None:

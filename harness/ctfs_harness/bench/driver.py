@@ -4,7 +4,7 @@ import json
 import math
 import signal
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ctfs_harness.bench.model import Sample, TargetFailedError, TargetUnavailableError, Trial
@@ -59,6 +59,21 @@ def program(
         return _supervised(trial, [*settings, *options], argv, trial.timeout(timeout), _NOT_STARTED)
     except TargetFailedError as error:
         raise TargetFailedError(f"{tool}: {error}") from error
+
+
+def timed_program(
+    trial: Trial, tool: str, arguments: Sequence[str], timeout: float, env: Mapping[str, str | None]
+) -> Ran:
+    """The same, without the time that ctFS's launcher takes to mount and unmount.
+
+    A kernel file system is not mounted on the clock either.
+    """
+    if not trial.target.is_ctfs:
+        return program(trial, tool, arguments, timeout, env)
+    wrap = (*trial.place.wrap, str(trial.tools[TIMER]), "--")
+    inner = replace(trial, place=replace(trial.place, wrap=wrap))
+    ran = program(inner, tool, arguments, timeout, env)
+    return Ran(ran.stdout.rpartition(_SAMPLE_START)[0], ran.stderr, _parse(ran.stdout, 0))
 
 
 def _supervised(

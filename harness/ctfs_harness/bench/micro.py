@@ -94,7 +94,7 @@ SUITE = Suite(
             name: _workload(summary, name, bulk_size if name in _BULK else _block)
             for name, summary in _PATTERNS.items()
         },
-        **{name: each for name, each in resources.WORKLOADS.items() if name != "resources"},
+        **resources.WORKLOADS,
     },
 )
 

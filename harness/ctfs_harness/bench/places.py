@@ -4,14 +4,13 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
-from ctfs_harness import native
+from ctfs_harness import launcher, native
 from ctfs_harness.bench import tools
 from ctfs_harness.bench.model import Place, Reach, TargetFailedError, Tools, Workload
 from ctfs_harness.bench.targets import KMOD, Target
 from ctfs_harness.errors import CannotRunError
 from ctfs_harness.lab.base import FileSystem, Lab, LabLostError, fill
 
-_CTFS_ROOT = "/ctfs"
 _HUGE_PAGE = 2 << 20
 
 
@@ -82,12 +81,15 @@ def _launched(
     storage = workload.footprint(size).storage
     capacity = lab.pm_size if place.on_device else storage + -storage % _HUGE_PAGE
     lab.check(str(kit["mkfs.ctfs"]), "--force", "--size", str(capacity), image)
-    wrap = (
-        *(str(kit["ctfs-run"]), "--preload", str(kit["ctfs-preload"]), "--image", image),
-        *("--mode", target.driver.removeprefix("ctfs-"), "--keys", "on" if target.keys else "off"),
-        *(["--prefault"] if workload.prefault and not place.on_device else []),
+    wrap = launcher.prefix(
+        image,
+        mode=target.driver.removeprefix("ctfs-"),
+        keys=target.keys,
+        prefault=workload.prefault and not place.on_device,
     )
-    yield replace(place, path=_CTFS_ROOT, wrap=(*wrap, "--"), on_device=False, capacity=capacity)
+    yield replace(
+        place, path=launcher.MOUNT_POINT, wrap=tuple(wrap), on_device=False, capacity=capacity
+    )
     try:
         lab.check(str(kit["fsck.ctfs"]), image)
     except LabLostError:

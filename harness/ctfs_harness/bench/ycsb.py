@@ -4,6 +4,8 @@ from ctfs_harness.bench import driver, tools, ycsb_trace
 from ctfs_harness.bench.model import Footprint, Sample, Suite, Tools, Trial, Workload
 from ctfs_harness.errors import BuildError, CannotRunError
 
+HEADER, ADVICE = "leveldb/c.h", "on Debian: apt-get install libleveldb-dev"
+
 _DRIVER = "ctfs-ycsb"
 _RECORD = 1000
 _BYTES_PER_RECORD = 4096  # of --size; compaction holds old tables beside new ones
@@ -33,11 +35,9 @@ def driver_tools() -> Tools:
     try:
         return tools.for_programs(_DRIVER)
     except BuildError as error:
-        if "leveldb/c.h" not in str(error):
+        if HEADER not in str(error):
             raise
-        raise CannotRunError(
-            "LevelDB is missing; on Debian: apt-get install libleveldb-dev"
-        ) from None
+        raise CannotRunError(f"LevelDB is missing; {ADVICE}") from None
 
 
 def _workload(name: str) -> Workload:

@@ -31,6 +31,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
     "--compare",
     multiple=True,
     metavar="TARGET,...",
+    shell_complete=options.completing(catalogue.load),
     help="Targets to run beside ctfs-sync, ctfs-strict and floor, such as tmpfs, ext4-dax, "
     "xfs-dax, nova or madfs. `ctfs-harness list targets` shows them all.",
 )
@@ -45,9 +46,18 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
     "--suite",
     multiple=True,
     metavar="SUITE,...",
+    shell_complete=options.completing(lambda: [*suites.SUITES, "all"]),
     help=f"What to run: {', '.join(suites.SUITES)} or all.  [default: micro]",
 )
-@click.option("--workload", multiple=True, metavar="NAME,...", help="Only these workloads.")
+@click.option(
+    "--workload",
+    multiple=True,
+    metavar="NAME,...",
+    shell_complete=options.completing(
+        lambda: [name for each in suites.SUITES.values() for name in each.workloads]
+    ),
+    help="Only these workloads.",
+)
 @click.option(
     "--fio-job",
     multiple=True,

@@ -4,6 +4,7 @@ import sys
 
 import click
 
+from ctfs_harness.bench import doctor as bench_doctor
 from ctfs_harness.doctor import optional_checks, required_checks
 from ctfs_harness.errors import Exit
 from ctfs_harness.lab import doctor as lab_doctor
@@ -24,7 +25,7 @@ def command() -> None:
     sections = {
         "Needed": required,
         "Crash testing": optional_checks(),
-        "Benchmarks": lab_doctor.checks(),
+        "Benchmarks": [*lab_doctor.checks(), *bench_doctor.checks()],
     }
     width = max(len(check.name) for checks in sections.values() for check in checks)
     blocks = []

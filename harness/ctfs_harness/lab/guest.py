@@ -95,6 +95,13 @@ class Guest(Lab):
             if made:
                 self.check("rm", "-rf", made)
 
+    def release(self) -> None:
+        """A library may leave state in shared memory, which would starve the next target."""
+        was_mounted = self._mounted
+        super().release()
+        if was_mounted:
+            self.check("sh", "-c", "rm -rf /dev/shm/*")
+
     def kernel_complaints(self) -> list[str]:
         """The warnings and worse that the kernel has logged since it was ready."""
         lines = re.findall(r"^<(\d+)>(.*)", self.check("dmesg", "-r"), re.MULTILINE)

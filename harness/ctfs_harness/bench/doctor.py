@@ -1,0 +1,44 @@
+"""What `doctor` says of the suites' programs and of the peers. Nothing is fetched or built."""
+
+from ctfs_harness import native, processes
+from ctfs_harness.bench import catalogue, tools, ycsb
+from ctfs_harness.doctor import Check
+from ctfs_harness.errors import HarnessError
+
+
+def checks() -> list[Check]:
+    return [*map(_program, tools.INSTALLED), _leveldb(), *_peers()]
+
+
+def _program(name: str) -> Check:
+    try:
+        return Check(name, True, str(tools.installed(name)))
+    except HarnessError as error:
+        detail, _, fix = str(error).partition("; ")
+        return Check(name, False, detail, fix)
+
+
+def _leveldb() -> Check:
+    try:
+        probe = [
+            *native.compiler("CC"),
+            "-fsyntax-only",
+            "-include",
+            ycsb.HEADER,
+            "-xc",
+            "/dev/null",
+        ]
+        found = not processes.run(probe, timeout=120).returncode
+    except HarnessError:
+        found = False
+    return Check("LevelDB", found, ycsb.HEADER if found else "ycsb needs it", ycsb.ADVICE)
+
+
+def _peers() -> list[Check]:
+    try:
+        peers = catalogue.peers()
+    except HarnessError as error:
+        return [Check("peers", False, str(error), f"correct it, or unset {catalogue.VARIABLE}")]
+    present = [name for name, why in peers.items() if not why]
+    fix = f"name your builds in a file for --targets or {catalogue.VARIABLE} (docs/targets.md)"
+    return [Check("peers", bool(present), ", ".join(present) or "NOVA, SplitFS, MadFS", fix)]
