@@ -4,13 +4,13 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ctfs_harness.history.result import Entry, HistoryResult, RatioPoint, Stage
+from ctfs_harness.history.result import TREND_ENTRIES, Entry, HistoryResult, RatioPoint, Stage
 from ctfs_harness.nightly.result import NightResult
 from ctfs_harness.reports import trends
 from ctfs_harness.reports.downloads import csv_file
 from ctfs_harness.reports.page import render_page
 from ctfs_harness.reports.summary import table
-from ctfs_harness.reports.units import format_duration, format_ratio
+from ctfs_harness.reports.units import format_duration, format_ratio, metric_name
 from ctfs_harness.text import count, printable
 
 _SHOWN = 5
@@ -35,7 +35,7 @@ def render_html(result: HistoryResult) -> str:
     entries = result.entries
     records = [
         {"run": entry.label, "started": entry.started, "stage": stage.name, **vars(point)}
-        for entry in entries
+        for entry in entries[-TREND_ENTRIES:]
         for stage in entry.stages
         for point in stage.ratios
     ]
@@ -43,7 +43,7 @@ def render_html(result: HistoryResult) -> str:
         f"{result.kind}.html",
         result,
         names=list(dict.fromkeys(s.name for entry in reversed(entries) for s in entry.stages)),
-        tables=_trend_tables(entries),
+        tables=_trend_tables(entries[-TREND_ENTRIES:]),
         search=trends.search_chart(entries) if result.kind == "history" else None,
         ratios_csv=csv_file("ratios.csv", records),
         sparkline=trends.sparkline,
@@ -76,7 +76,7 @@ def render_text(entries: Sequence[Entry]) -> str:
 
 def _changes(stage: Stage) -> list[str]:
     moved = [
-        f"{p.suite}/{p.workload} {p.name} ({p.metric}), "
+        f"{p.suite}/{p.workload} {p.name} ({metric_name(p.metric)}), "
         f"{format_ratio(p.before or math.nan)}x to {format_ratio(p.ratio)}x"
         for p in stage.moved
     ]

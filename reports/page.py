@@ -7,7 +7,7 @@ from urllib.parse import quote
 import jinja2
 from markupsafe import Markup
 
-from ctfs_harness.reports.units import format_duration, format_ratio, format_time
+from ctfs_harness.reports.units import format_duration, format_ratio, format_time, metric_name
 from ctfs_harness.sizes import format_size
 from ctfs_harness.text import count, printable
 
@@ -49,6 +49,6 @@ def _environment() -> jinja2.Environment:
         keep_trailing_newline=True,
     )
     environment.filters.update(number="{:,}".format, size=format_size, counted=count)
-    environment.filters.update(sentence=_sentence, segment=_segment, path=_path, shell=shlex.join)
+    environment.filters.update(sentence=_sentence, segment=_segment, path=_path, shell=shlex.join, metric=metric_name)
     environment.filters.update(time=format_time, ratio=format_ratio, duration=format_duration)
     return environment

@@ -74,7 +74,7 @@ def label(name: str) -> str:
 
 def finish(drawn: "Figure", name: str, title: str, caption: str) -> Chart:
     """Matplotlib escapes the text in the picture. The file to download is in black ink."""
-    drawn.suptitle(printable(title))
+    drawn.suptitle(printable(title), x=0.005, ha="left")
     buffer = io.StringIO()
     blank = dict.fromkeys(("Creator", "Date", "Format", "Type"))
     with warnings.catch_warnings():

@@ -39,7 +39,9 @@ def format_metric(metric: str, value: float) -> str:
 
 def metric_name(metric: str) -> str:
     """Without its unit: `latency_p99_ns` is `latency p99`."""
-    return metric.removesuffix("_ns").removesuffix("_bytes").replace("_", " ")
+    if metric == "ns_per_op":
+        return "time"
+    return metric.removesuffix("_per_op").removesuffix("_ns").removesuffix("_bytes").replace("_", " ")
 
 
 def _scaled(value: float, units: tuple[tuple[str, float], ...], least: str) -> str:

@@ -10,6 +10,7 @@ from xml.etree import ElementTree
 import pytest
 from playwright.sync_api import sync_playwright
 
+from ctfs_harness.crash import storage
 from ctfs_harness.crash.protocol import Event
 from ctfs_harness.history import entries
 from ctfs_harness.mutants.result import MutantsResult
@@ -102,12 +103,21 @@ def pages(fake, made_up_bench, root, tmp_path):
         where = root / "tests/fixtures/results/night/mutants"
         return mutants.render_html(decode_result(load_result(where), MutantsResult, where))
 
+    def of_program():
+        result = storage.load(root / "tests/fixtures/results/program")
+        (failure,) = result.failures
+        finding = replace(failure.finding, output=HOSTILE, markers=(HOSTILE,))
+        warnings = tuple(replace(warning, site=HOSTILE) for warning in result.warnings)
+        failures = (replace(failure, finding=finding),)
+        return crash.render_html(replace(result, failures=failures, warnings=warnings))
+
     def of_bench():
         text = json.dumps(made_up_bench()).replace('"nova"', json.dumps(HOSTILE))
         return bench.render_html(json.loads(text))
 
     return {
         "crash": lambda: crash.render_html(with_timeline(fake("out", fence_audit=True))),
+        "program": of_program,
         "mutants": of_mutants,
         "bench": of_bench,
         "comparison": lambda: history.render_html(entries.comparison(*benches(4, 5), tmp_path)),
@@ -116,7 +126,7 @@ def pages(fake, made_up_bench, root, tmp_path):
     }
 
 
-@pytest.mark.parametrize("kind", ["crash", "mutants", "bench", "comparison", "history", "night"])
+@pytest.mark.parametrize("kind", ["crash", "program", "mutants", "bench", "comparison", "history", "night"])
 def test_a_page_reads_on_a_phone_in_light_and_dark(visit, pages, kind):
     page = visit(pages[kind]())
     assert page.locator("main > :first-child.verdict h1").bounding_box()["y"] < 100

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
@@ -41,6 +42,7 @@ def test_a_failure_is_new_once_and_again_after_it_was_fixed():
 def test_only_the_same_work_done_to_its_end_shows_a_fix():
     assert not last_of(run("a"), run(complete=False)).gone
     assert not last_of(run("a"), run(complete=False), run("a")).new
+    assert not last_of(run("a"), replace(run("b"), may_hide=True)).retested
     other = last_of(run("a"), run(scope="another slice"))
     assert (ids(other.gone), other.retested) == (["a"], False)
 

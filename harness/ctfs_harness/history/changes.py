@@ -53,7 +53,7 @@ class Series:
             new_failures=len(new),
             gone=tuple(fault for fault, _ in gone[:MAX_LISTED]),
             gone_failures=len(gone),
-            retested=bool(gone) and all(scope == run.scope for _, scope in gone),
+            retested={scope for _, scope in gone} == {run.scope} and not run.may_hide,
             ratios=ratios,
             differences=differences,
         )

@@ -9,7 +9,7 @@ from pathlib import Path
 from ctfs_harness import machine
 from ctfs_harness.errors import InputError
 from ctfs_harness.history.changes import Series
-from ctfs_harness.history.result import Entry, HistoryResult, Stage
+from ctfs_harness.history.result import TREND_ENTRIES, Entry, HistoryResult, Stage
 from ctfs_harness.history.runs import Run, read_run
 from ctfs_harness.nightly.result import NightResult, StageRecord, overall
 from ctfs_harness.results import REPORT, decode_result, load_result, result_path
@@ -18,6 +18,9 @@ from ctfs_harness.results import REPORT, decode_result, load_result, result_path
 def history(folders: Sequence[Path], out: Path) -> HistoryResult:
     """A folder that cannot be read is flagged, and the others still show."""
     entries = read_entries(folders, out)
+    for index, entry in enumerate(entries[:-TREND_ENTRIES]):
+        stages = tuple(replace(stage, ratios=tuple(stage.moved)) for stage in entry.stages)
+        entries[index] = replace(entry, stages=stages)
     return HistoryResult(
         **vars(machine.origin(0)),
         schema=machine.SCHEMA,

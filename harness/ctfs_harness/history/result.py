@@ -10,6 +10,10 @@ from ctfs_harness.reports.bench_result import Figure
 from ctfs_harness.verdicts import Verdict
 
 
+TREND_ENTRIES = 30
+"""Only this many of the last entries keep the ratios that did not move."""
+
+
 @dataclass(frozen=True)
 class Fault:
     """A crash failure, a mutant with the wrong outcome, or a benchmark's failed cell."""

@@ -28,6 +28,7 @@ class Run:
     faults: Mapping[str, tuple[Fault, ...]] = field(default_factory=dict)  # by likeness
     scope: str = ""
     complete: bool = False
+    may_hide: bool = False  # A search stops early once it has found enough.
     conditions: Mapping[str, str] = field(default_factory=dict)
 
 
@@ -66,6 +67,7 @@ def _crash(raw: dict[str, Any], where: Path) -> Run:
         faults,
         scope=repr((settings, campaign.groups, share, campaign.program)),
         complete=not result.incomplete,
+        may_hide=bool(result.failures),
         conditions={
             "workloads": result.title,
             "mutant": campaign.mutant or "none",

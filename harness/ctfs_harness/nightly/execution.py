@@ -26,7 +26,7 @@ HARNESS = (sys.executable, "-m", "ctfs_harness")
 PYTEST = (sys.executable, "-m", "pytest", "--timeout=0", "-p", "no:cacheprovider")
 
 # A command that is told to stop writes what it has found so far.
-GRACE_SECONDS = 15.0
+_GRACE_SECONDS = 15.0
 _NOTE_LENGTH = 300
 _ALWAYS_THERE = ("ctfs-sync", "ctfs-strict", "floor", *HOST_TARGETS, *GUEST_TARGETS)
 
@@ -90,7 +90,7 @@ def _execute(night: ResultsFolder, name: str, argv: Sequence[str], limit: float)
         process = subprocess.Popen(
             argv, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
         )
-    grace = min(GRACE_SECONDS, limit / 4)
+    grace = min(_GRACE_SECONDS, 0.5 + limit / 10)
     try:
         process.wait(limit - grace)
     except subprocess.TimeoutExpired:

@@ -16,6 +16,7 @@ from ctfs_harness.reports import history as report
 from ctfs_harness.results import INDEX, REPORT, RESULT, ResultsFolder, decode_result, load_result
 
 NIGHTS = "nights"
+_INDEXED_NIGHTS = 120
 
 # A second night on one date is DATE.2.
 _NIGHT = re.compile(r"([0-9]{4}-[0-9]{2}-[0-9]{2})(?:\.([0-9]{1,6}))?")
@@ -63,14 +64,14 @@ def write_night_page(night: Path) -> Entry:
     result = decode_result(load_result(night), NightResult, night)
     siblings = nights_in(night.resolve().parent)
     earlier = siblings[: siblings.index(night.resolve())] if night.resolve() in siblings else []
-    entry = entries.read_entries([*earlier, night], night)[-1]
+    entry = entries.read_entries([*earlier, night][-_INDEXED_NIGHTS:], night)[-1]
     ResultsFolder(night).write(REPORT, report.render_night(result, entry))
     return entry
 
 
 def write_index(site: Path) -> HistoryResult:
     folder = open_site(site)
-    result = entries.history(nights_in(site / NIGHTS), site)
+    result = entries.history(nights_in(site / NIGHTS)[-_INDEXED_NIGHTS:], site)
     html = report.render_html(result)
     with interrupts.deferred():
         folder.write_result(asdict(result))

@@ -129,6 +129,8 @@ def _no_pin() -> str | None:
 
 # In the order in which they run. Time that one leaves over goes to those after it.
 STAGES = {
+    # It takes a second, but on a new commit it also pays for the build.
+    "builtin": Stage(8, partial(_recorded, "builtin")),
     "random": Stage(2, _random, sharded=True, merged=True),
     "valgrind": Stage(1, partial(_recorded, "valgrind"), _no_valgrind),
     "pmemcheck": Stage(1, partial(_recorded, "pmemcheck"), _no_pmemcheck),
