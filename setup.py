@@ -22,7 +22,7 @@ def left_out(folder: str, names: list[str]) -> list[str]:
     return [
         name
         for name in names
-        if name.startswith((".", "__pycache__")) or Path(folder, name, "CMakeCache.txt").exists()
+        if name.startswith(".") or name.endswith(("__pycache__", "results", ".pool")) or Path(folder, name, "CMakeCache.txt").exists()
     ]
 
 

@@ -21,9 +21,9 @@ foreach(tool mkfs fsck)
   target_link_libraries(${tool}.ctfs PRIVATE ctu)
 endforeach()
 
-include(install/install.cmake)
-
 # A sanitizer's runtime must come first in a process, so it cannot be brought in by a preload.
 if(NOT CTFS_SANITIZE)
   add_subdirectory(preload)
 endif()
+
+include(install/install.cmake)

@@ -19,6 +19,12 @@ install(DIRECTORY libctu/include/ TYPE INCLUDE)
 install(FILES "${CMAKE_CURRENT_BINARY_DIR}/ctu.pc" DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig")
 install(FILES examples/hello.c DESTINATION "${CMAKE_INSTALL_DOCDIR}/examples")
 
+if(TARGET ctfs-run)
+  # ctfs-run looks in ../lib, whatever the distribution calls its own folder of libraries.
+  install(TARGETS ctfs-run ctfs-preload LIBRARY DESTINATION lib)
+  list(APPEND installed ctfs-run ctfs-preload)
+endif()
+
 add_custom_target(ctfs)
 add_dependencies(ctfs ${installed})
 

@@ -48,6 +48,8 @@ def test_the_example_builds_and_runs(prefix, tmp_path, static):
     for times in (1, 2):
         said = call(tmp_path / "hello", tmp_path / "pm.img", LD_LIBRARY_PATH=libdir)
         assert said == "hello\n" * times
+    run = [prefix / "bin/ctfs-run", "--image", tmp_path / "pm.img", "--"]
+    assert call(*run, "cat", "/ctfs/greetings") == said
     call(prefix / "bin/fsck.ctfs", tmp_path / "pm.img")
 
 
