@@ -22,7 +22,9 @@ def left_out(folder: str, names: list[str]) -> list[str]:
     return [
         name
         for name in names
-        if name.startswith(".") or name.endswith(("__pycache__", "results", ".pool")) or Path(folder, name, "CMakeCache.txt").exists()
+        if name.startswith(".")
+        or name.endswith(("__pycache__", "results", ".pool"))
+        or Path(folder, name, "CMakeCache.txt").exists()
     ]
 
 

@@ -49,6 +49,8 @@ def _environment() -> jinja2.Environment:
         keep_trailing_newline=True,
     )
     environment.filters.update(number="{:,}".format, size=format_size, counted=count)
-    environment.filters.update(sentence=_sentence, segment=_segment, path=_path, shell=shlex.join, metric=metric_name)
+    environment.filters.update(
+        sentence=_sentence, segment=_segment, path=_path, shell=shlex.join, metric=metric_name
+    )
     environment.filters.update(time=format_time, ratio=format_ratio, duration=format_duration)
     return environment

@@ -41,7 +41,9 @@ def metric_name(metric: str) -> str:
     """Without its unit: `latency_p99_ns` is `latency p99`."""
     if metric == "ns_per_op":
         return "time"
-    return metric.removesuffix("_per_op").removesuffix("_ns").removesuffix("_bytes").replace("_", " ")
+    return (
+        metric.removesuffix("_per_op").removesuffix("_ns").removesuffix("_bytes").replace("_", " ")
+    )
 
 
 def _scaled(value: float, units: tuple[tuple[str, float], ...], least: str) -> str:

@@ -126,7 +126,9 @@ def pages(fake, made_up_bench, root, tmp_path):
     }
 
 
-@pytest.mark.parametrize("kind", ["crash", "program", "mutants", "bench", "comparison", "history", "night"])
+@pytest.mark.parametrize(
+    "kind", ["crash", "program", "mutants", "bench", "comparison", "history", "night"]
+)
 def test_a_page_reads_on_a_phone_in_light_and_dark(visit, pages, kind):
     page = visit(pages[kind]())
     assert page.locator("main > :first-child.verdict h1").bounding_box()["y"] < 100

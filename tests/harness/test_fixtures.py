@@ -65,7 +65,9 @@ def test_a_crashed_image_of_format_1_recovers(cli, tmp_path):
     unpack("format-1-crashed.img.xz", tmp_path / "img")
     assert "after recovery" in cli("fsck", "img", expect=0).stdout
     cli("exec", "--image", "img", "--", "cp", "/ctfs/log", "log", expect=0)
-    assert hashlib.sha256((tmp_path / "log").read_bytes()).hexdigest().startswith("685c41d95e9c8c2f")
+    assert (
+        hashlib.sha256((tmp_path / "log").read_bytes()).hexdigest().startswith("685c41d95e9c8c2f")
+    )
 
 
 def test_a_trace_of_version_1_shows_its_bug(cli, result, tmp_path):

@@ -47,6 +47,7 @@ def test_the_version(cli):
         ("crash --workload app", {"append"}),
         ("crash --mutant no-fence-d", {"no-fence-data-size"}),
         ("mutants --mutant no-fence-d", {"no-fence-data-size"}),
+        ("bench --compare tmpfs,ext", {"tmpfs,ext4-dax"}),
         ("nightly --skip bench-h", {"bench-host"}),
     ],
 )

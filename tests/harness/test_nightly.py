@@ -8,12 +8,14 @@ import sys
 from dataclasses import replace
 from datetime import date, timedelta
 
+import click
 import psutil
 import pytest
 from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ctfs_harness.cli import cli as harness
 from ctfs_harness.commands.nightly import command
 from ctfs_harness.errors import InputError
 from ctfs_harness.nightly import execution
@@ -89,9 +91,35 @@ def test_a_pass_needs_both_the_exit_code_and_the_result(night, source, code, sta
 def test_an_absent_recorder_is_listed_and_spoils_only_a_night_that_needs_it(night, monkeypatch):
     monkeypatch.delenv("PIN_ROOT", raising=False)
     both = {"seq2": ("good", 0), "pin": STAGES["pin"]}
-    assert night(**both, expect=0)["pin"]["summary"] == "PIN_ROOT is not set"
+    assert "PIN_ROOT" in night(**both, expect=0)["pin"]["summary"]
     night("--stage", "pin", "--stage", "seq2", **both, expect=3)
     night(pin=STAGES["pin"], expect=3)
+    monkeypatch.setenv("PIN_ROOT", "/nowhere")
+    assert STAGES["pin"].absence() is None
+
+
+@pytest.mark.parametrize(
+    ("target", "suite", "expect"),
+    [("nova", None, 0), ("all", "filebench", 0), ("ext4-dax", None, 3), ("ctfs-sync", "fio", 3)],
+)
+def test_a_benchmark_may_lack_a_peer_but_not_our_own_targets(
+    night, made_up_bench, tmp_path, target, suite, expect
+):
+    skipped = [{"target": target, "suite": suite, "reason": "not here"}]
+    document = {**made_up_bench(["micro"]), "verdict": "incomplete", "failed": []}
+    (tmp_path / "b").mkdir()
+    (tmp_path / "b/result.json").write_text(json.dumps({**document, "skipped": skipped}))
+    absent = night(**{"bench-guest": ("b", 3)}, expect=expect)["bench-guest"]["absent"]
+    assert absent[-1].endswith(": not here")
+    assert any(line.startswith("splitfs: ") for line in absent)
+
+
+@pytest.mark.parametrize("name", [name for name, stage in STAGES.items() if not stage.tests])
+def test_each_stage_is_a_command_that_the_harness_takes(name, tmp_path):
+    (tmp_path / "peers.toml").touch()
+    plan = Plan(day=date(2027, 1, 1), budget=1, jobs=1, stages=tuple(STAGES), shard=2, shards=3)
+    first, *words = STAGES[name].arguments(replace(plan, targets=(tmp_path / "peers.toml",)))
+    harness.get_command(click.Context(harness), first).make_context(first, words)
 
 
 @pytest.mark.parametrize(

@@ -9,13 +9,14 @@ from pathlib import Path
 import click
 
 from ctfs_harness import interrupts, progress
+from ctfs_harness.bench import catalogue
 from ctfs_harness.crash import options
 from ctfs_harness.crash.storage import MAX_SHARDS
 from ctfs_harness.errors import InputError
 from ctfs_harness.nightly import collect, site
 from ctfs_harness.nightly.result import StageRecord
 from ctfs_harness.nightly.runner import run_night
-from ctfs_harness.nightly.stages import STAGES, Plan, peers_of
+from ctfs_harness.nightly.stages import STAGES, Plan
 from ctfs_harness.options import Name
 from ctfs_harness.reports.history import render_text
 from ctfs_harness.reports.units import format_duration
@@ -162,7 +163,7 @@ def command(
         shards=shard[1],
         slices=slices,
         targets=targets,
-        peers=peers_of(targets),
+        peers=catalogue.peers(targets),
         bench_options=bench_options,
     )
     found = collect.read_parts(parts) if parts else []

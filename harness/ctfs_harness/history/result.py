@@ -9,7 +9,6 @@ from ctfs_harness.nightly.result import Seconds, Status
 from ctfs_harness.reports.bench_result import Figure
 from ctfs_harness.verdicts import Verdict
 
-
 TREND_ENTRIES = 30
 """Only this many of the last entries keep the ratios that did not move."""
 

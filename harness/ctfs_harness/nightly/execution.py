@@ -28,7 +28,8 @@ PYTEST = (sys.executable, "-m", "pytest", "--timeout=0", "-p", "no:cacheprovider
 # A command that is told to stop writes what it has found so far.
 _GRACE_SECONDS = 15.0
 _NOTE_LENGTH = 300
-_ALWAYS_THERE = ("ctfs-sync", "ctfs-strict", "floor", *HOST_TARGETS, *GUEST_TARGETS)
+_CTFS = ("ctfs-sync", "ctfs-strict")
+_STOCK = ("floor", *HOST_TARGETS, *GUEST_TARGETS)
 
 
 def run_harness(night: ResultsFolder, name: str, words: Sequence[str], limit: float) -> StageRecord:
@@ -59,7 +60,10 @@ def run_harness(night: ResultsFolder, name: str, words: Sequence[str], limit: fl
 
 def _lacks_only_extras(result: BenchResult) -> bool:
     """A peer or a suite's program may be absent. A file system that we set up ourselves may not."""
-    broken = any(each.target in _ALWAYS_THERE and not each.suite for each in result.skipped)
+    broken = any(
+        each.target in _CTFS or (each.target in _STOCK and not each.suite)
+        for each in result.skipped
+    )
     return bool(result.rows and result.skipped) and not (broken or result.stopped or result.failed)
 
 

@@ -3,17 +3,17 @@
 import importlib.util
 import math
 import os
-import shutil
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import date
 from functools import partial
 from pathlib import Path
 
-from ctfs_harness import processes, sources
-from ctfs_harness.bench import catalogue
+from ctfs_harness import sources
 from ctfs_harness.crash.storage import MAX_SHARDS
+from ctfs_harness.errors import CannotRunError
+from ctfs_harness.recorders import pin, pmemcheck, valgrind
 from ctfs_harness.workloads import SUITES
 
 # Processor seconds a workload, with room for a machine that is twice as slow as ours.
@@ -54,10 +54,6 @@ class Stage:
     tests: bool = False
     sharded: bool = False
     merged: bool = False  # whether its shards make one campaign
-
-
-def peers_of(files: Sequence[Path]) -> dict[str, str | None]:
-    return catalogue.peers(files)
 
 
 def seq3_slice(plan: Plan) -> tuple[int, int]:
@@ -109,22 +105,18 @@ def _no_module_tests() -> str | None:
     return None if importlib.util.find_spec("pytest") else f"{sys.executable} has no pytest"
 
 
-def _no_valgrind() -> str | None:
-    found = os.environ.get("CTFS_VALGRIND") or shutil.which("valgrind")
-    return None if found else "valgrind is not on PATH, and CTFS_VALGRIND is not set"
+def _no_recorder(variable: str, find: Callable[[Path | None], str]) -> str | None:
+    """One that the user has pointed at is not absent, however broken it is."""
+    try:
+        if not os.environ.get(variable):
+            find(None)
+    except CannotRunError as error:
+        return str(error)
+    return None
 
 
-def _no_pmemcheck() -> str | None:
-    if os.environ.get("CTFS_PMEMCHECK"):
-        return None
-    probe = ["valgrind", "--tool=pmemcheck", "--help"]
-    if shutil.which("valgrind") and processes.run(probe, timeout=60).returncode == 0:
-        return None
-    return "no valgrind on PATH has pmemcheck, and CTFS_PMEMCHECK is not set"
-
-
-def _no_pin() -> str | None:
-    return None if os.environ.get("PIN_ROOT") else "PIN_ROOT is not set"
+def _recorder_stage(name: str, variable: str, find: Callable[[Path | None], str]) -> Stage:
+    return Stage(1, partial(_recorded, name), partial(_no_recorder, variable, find))
 
 
 # In the order in which they run. Time that one leaves over goes to those after it.
@@ -132,9 +124,9 @@ STAGES = {
     # It takes a second, but on a new commit it also pays for the build.
     "builtin": Stage(8, partial(_recorded, "builtin")),
     "random": Stage(2, _random, sharded=True, merged=True),
-    "valgrind": Stage(1, partial(_recorded, "valgrind"), _no_valgrind),
-    "pmemcheck": Stage(1, partial(_recorded, "pmemcheck"), _no_pmemcheck),
-    "pin": Stage(1, partial(_recorded, "pin"), _no_pin),
+    "valgrind": _recorder_stage("valgrind", valgrind.VARIABLE, valgrind.find),
+    "pmemcheck": _recorder_stage("pmemcheck", pmemcheck.VARIABLE, pmemcheck.find),
+    "pin": _recorder_stage("pin", pin.VARIABLE, pin.find),
     "seq2": Stage(2, _seq2, sharded=True, merged=True),
     "seq3": Stage(4, _seq3, sharded=True),
     "mutants": Stage(2, lambda plan: ["mutants", "--jobs", str(plan.jobs)]),
