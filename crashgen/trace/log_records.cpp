@@ -144,7 +144,8 @@ bool LogRecords::find_records()
 				refuse(started_
 					       ? "records follow text that is not a record; is the "
 						 "program's output mixed in? Use --log-file"
-					       : "records come before START: the log is cut short");
+					       : "records come before START: the log has lost its "
+						 "start, or text was put before it");
 		}
 	}
 	return false;

@@ -110,16 +110,25 @@ def test_the_default_budget_fits_the_trace(cli, written, result):
 
 
 @pytest.mark.parametrize("extra", [[], pytest.param(["--fail-fast"], marks=slow)])
-def test_the_result_depends_on_the_seed_and_not_on_the_jobs(cli, written, result, extra):
+def test_the_result_does_not_depend_on_the_jobs(cli, written, result, extra):
     steps = " ".join(f"{64 * line}={line + 1}" for line in range(6))
     check = "echo {}; test $(( $(cksum <{} | cut -d' ' -f1) % 9 )) != 4"
-    command = [*written(f"{steps} a"), "--check", check, "--budget", 36, *extra]
+    command = [*written(f"{steps} a"), "--check", check, "--budget", 40, "--seed", 1, *extra]
     found = []
-    for seed, jobs in ((1, 1), (1, 5), (2, 1)):
-        cli(*command, "--seed", seed, "--jobs", jobs, expect=1)
+    for jobs in (1, 5):
+        cli(*command, "--jobs", jobs, expect=1)
         found.append([result()[key] for key in ("totals", "failures", "coverage", "incomplete")])
     assert found[0] == found[1]
-    assert extra or found[0] != found[2]
+
+
+def test_the_seed_chooses_the_states_of_a_bounded_point(cli, written, seen):
+    steps = " ".join(f"{64 * line}=1" for line in range(7))
+    samples = []
+    for seed, jobs in ((1, 1), (1, 4), (2, 4)):
+        options = ["--budget", 80, "--seed", seed, "--jobs", jobs]
+        cli(*written(steps), *options, "--check", "cksum <{} >>seen", expect=0)
+        samples.append(seen())
+    assert samples[0] == samples[1] != samples[2]
 
 
 HARMS = [
@@ -165,6 +174,11 @@ def test_nothing_leaks_into_the_next_state(cli, written, seen, tmp_path):
     )
     assert seen() == undisturbed and len(set(undisturbed)) == 8
     assert (tmp_path / "pool").read_bytes() == before
+
+
+def test_the_pool_is_put_back_before_the_first_check(cli, program):
+    check = "cmp -n 4096 pool /dev/zero && ./list check {}"
+    cli(*program("list"), "--check", check, "--", "./list", "ok", "pool", expect=0)
 
 
 def test_a_large_pool_is_not_copied_for_each_state(cli, written, seen):

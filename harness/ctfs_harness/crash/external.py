@@ -57,16 +57,19 @@ def run_job(
     ):
         assert process.stdin and process.stdout
         try:
-            with suppress(BrokenPipeError), process.stdin:
+            with suppress(BrokenPipeError):
                 process.stdin.write(json.dumps({**job, "scratch": str(scratch)}).encode() + b"\n")
+                process.stdin.flush()
             for line in process.stdout:
                 with interrupts.deferred():
                     answer = _accepted(json.loads(line))
                     on_answer(answer)
+                    process.stdin.close()  # The checks wait for this.
                 if answer["type"] == "done":
                     return
         except KeyboardInterrupt:
             process.terminate()
+            process.stdin.close()
             with suppress(ValueError, CannotRunError):
                 for line in process.stdout:
                     on_answer(_accepted(json.loads(line)))
