@@ -7,7 +7,9 @@ import sys
 from dataclasses import asdict, dataclass
 from datetime import datetime, timezone
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from msgspec import Meta
 
 from ctfs_harness import __version__, native, processes, sources
 from ctfs_harness.errors import CannotRunError
@@ -22,7 +24,7 @@ class Machine:
     cpu: str
     cpus: int
     cpu_features: tuple[str, ...]
-    memory_bytes: int
+    memory_bytes: Annotated[int, Meta(ge=0, le=2**63 - 1)]
     kernel: str
 
 

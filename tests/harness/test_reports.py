@@ -1,15 +1,22 @@
 """Pages, junit.xml and the terminal: hostile text stays text, and bad results are refused."""
 
+import csv
+import io
 import json
+import re
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
+import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from ctfs_harness.crash.protocol import Counts
 from ctfs_harness.crash.result import exhaustive_share
+from ctfs_harness.reports import bench, bench_view, paper
+from ctfs_harness.reports.bench_result import BenchResult
+from ctfs_harness.reports.downloads import csv_text
 from ctfs_harness.text import printable
 
 
@@ -57,6 +64,39 @@ def test_any_text_survives_xml(text):
     assert ElementTree.fromstring(xml).get("name") == printable(text)
 
 
+@given(st.text(st.characters()) | st.from_regex(r"\s*[-=+@].*", fullmatch=True))
+def test_any_text_is_one_cell_of_csv_and_no_formula(text):
+    _, (cell, number) = csv.reader(io.StringIO(csv_text([{"a": text, "b": -1}]), newline=""))
+    assert cell in (printable(text), f"'{printable(text)}")
+    assert not cell.lstrip().startswith(tuple("=+-@"))
+    assert number == "-1"
+
+
+def test_our_figure_stands_beside_the_papers_only_if_it_is_the_same_quantity(made_up_bench):
+    def ours(document):
+        (section,) = bench_view.read(msgspec.convert(document, BenchResult)).sections
+        return {row.theirs: row.ours for row in paper.beside(section)}
+
+    document = made_up_bench(["micro"], gap=6)
+    assert ours(document) == {
+        **{"7.7x": "6.00x", "2.17x": "6.00x", "3.1x": "", "1.97x": ""},
+        "97% or more": "80% to 80%",
+    }
+    document["rows"] = [row for row in document["rows"] if row["workload"] != "sr"]
+    assert (ours(document)["7.7x"], ours(document)["2.17x"]) == ("6.00x", "")
+
+
+def test_every_chart_names_its_lab_and_a_failed_cell_is_no_gap(made_up_bench):
+    page = bench.render_html(made_up_bench())
+    charts = re.findall(r'<svg role="img".*?</svg>', page, re.DOTALL)
+    assert len(charts) == 5
+    assert all("Lab: vm-tcg, emulated</text>" in chart for chart in charts)
+    assert "over ext4-dax</text>" in charts[2]
+    assert "over nova-strict</text>" in charts[2]
+    assert ">failed</text>" in charts[4]
+    assert "paper: 5 µs" in page
+
+
 def test_a_share_is_never_rounded_up_to_all():
     assert exhaustive_share(Counts(crash_points=100_000, exhaustive_points=99_999)) == "99.9%"
 
@@ -72,6 +112,9 @@ def test_a_share_is_never_rounded_up_to_all():
         (lambda good: json.dumps({**good, "kind": "soup"}), "unknown kind"),
         (lambda good: json.dumps({**good, "kind": "bench"}), "damaged"),
         (lambda good: json.dumps({**good, "kind": "mutants"}), "damaged"),
+        (lambda good: json.dumps({**good, "seconds": float("nan")}), "not a result"),
+        (lambda good: json.dumps({**good, "verdict": "pass"}), "do not add up"),
+        (lambda good: json.dumps(good).replace('y_bytes": ', 'y_bytes": ' + "9" * 400), "damaged"),
         (lambda good: json.dumps({**good, "totals": 7}), "damaged"),
         (lambda good: json.dumps({**good, "failures": []}), "do not add up"),
     ],
