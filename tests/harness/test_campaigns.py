@@ -176,6 +176,8 @@ def test_shards_that_do_not_belong_together_are_refused(fake, cli, tmp_path):
 def test_an_edited_verdict_is_not_believed(fake, cli, result, tmp_path):
     fake("out", count=CLEAN, faults="internal")
     (tmp_path / "out/result.json").write_text(json.dumps({**result("out"), "verdict": "pass"}))
+    cli("report", "out", expect=2)
+    (tmp_path / "out/result.json").write_text(json.dumps({**result("out"), "incomplete": []}))
     cli("report", "out", expect=3)
 
 

@@ -79,7 +79,10 @@ def test_our_figure_stands_beside_the_papers_only_if_it_is_the_same_quantity(mad
 
     document = made_up_bench(["micro"], gap=6)
     assert ours(document) == {
-        **{"7.7x": "6.00x", "2.17x": "6.00x", "3.1x": "", "1.97x": ""},
+        "7.7x": "6.00x",
+        "2.17x": "6.00x",
+        "3.1x": "",
+        "1.97x": "",
         "97% or more": "80% to 80%",
     }
     document["rows"] = [row for row in document["rows"] if row["workload"] != "sr"]
