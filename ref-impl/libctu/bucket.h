@@ -31,6 +31,12 @@ static inline uint8_t key_tag(uint64_t key)
 	return CTU_TAG_MORE + 1 + (key >> CTU_KEY_TIE_BITS) % 254;
 }
 
+/* Where the search for room starts, so that a lookup can guess where an entry lies. */
+static inline unsigned int key_home(uint64_t key)
+{
+	return 1 + (key >> CTU_KEY_TIE_BITS >> 8 & 0xffff) * (CTU_BUCKET_CELLS - 1) / 0x10000;
+}
+
 /* The key reversed. Its low d bits are the number of the key's bucket, if that has depth d. */
 static inline uint64_t key_reversed(uint64_t key)
 {

@@ -16,7 +16,8 @@ struct call {
 	struct ctu_fs *fs;
 	const struct ctu_identity *who;
 	unsigned int held;
-	uint32_t key; /* for key_close(): the image is open to a call while it holds a lock */
+	uint32_t key;  /* for key_close(): the image is open to a call while it holds a lock */
+	uint64_t note; /* what it found on the last lock that it took */
 
 	/* Of a call on paths. */
 	uint64_t routes; /* of struct shared, when this attempt began */
@@ -80,6 +81,8 @@ static inline void call_lock(struct call *call, struct shared_lock *lock)
 		call->key = key_open(call->fs);
 	lock_acquire(call->fs, lock);
 	call->locks[call->held++] = lock;
+	call->note = lock->note;
+	lock->note = 0;
 }
 
 /* Drops every lock. The call may then take others. */
@@ -91,24 +94,28 @@ static inline void call_unlock(struct call *call)
 	call->key = 0;
 }
 
-/* A lock's word for the pages that [addr, addr + len) touches: the first, and their number. */
-#define STORING_COUNT_BITS 24
-static_assert(CTU_IO_MAX / CTK_PAGE + 2 < 1U << STORING_COUNT_BITS, "any write fits");
+/*
+ * A lock's note is one of two. While its holder stores outside the log, it has the first of those
+ * pages and their number. After an append it names the descriptor, whose tail is then up to date.
+ */
+#define NOTE_COUNT_BITS 24
+#define NOTE_APPENDED (1ULL << 63)
+static_assert(CTU_IO_MAX / CTK_PAGE + 2 < 1U << NOTE_COUNT_BITS, "any write fits");
 
-static inline uint64_t storing_make(uint64_t addr, uint64_t len)
+static inline uint64_t note_storing(uint64_t addr, uint64_t len)
 {
-	return addr / CTK_PAGE << STORING_COUNT_BITS |
+	return addr / CTK_PAGE << NOTE_COUNT_BITS |
 	       (addr % CTK_PAGE + len + CTK_PAGE - 1) / CTK_PAGE;
 }
 
-static inline uint64_t storing_start(uint64_t word)
+static inline uint64_t note_start(uint64_t note)
 {
-	return (word >> STORING_COUNT_BITS) * CTK_PAGE;
+	return (note >> NOTE_COUNT_BITS) * CTK_PAGE;
 }
 
-static inline uint64_t storing_end(uint64_t word)
+static inline uint64_t note_end(uint64_t note)
 {
-	return storing_start(word) + word % (1U << STORING_COUNT_BITS) * CTK_PAGE;
+	return note_start(note) + note % (1U << NOTE_COUNT_BITS) * CTK_PAGE;
 }
 
 static inline uint64_t ticket_make(uint64_t use, unsigned int slot)

@@ -3,6 +3,7 @@
 #ifndef CTU_DESCRIPTOR_H
 #define CTU_DESCRIPTOR_H
 
+#include "file.h"
 #include "hold.h"
 
 struct descriptor {
@@ -13,6 +14,7 @@ struct descriptor {
 	uint32_t hold;
 	struct node node;
 	struct item *shared; /* the open file */
+	struct file_tail tail;
 };
 
 /* All that a new descriptor needs, so that an open cannot fail once it has changed the image. */

@@ -4,6 +4,8 @@
 #include "file.h"
 #include "space.h"
 
+#define LIKELY_CELLS 6U
+
 /* Finds the bucket that holds @key. False if the directory has none at all. */
 static bool dir_bucket(const struct ctu_fs *fs, const struct node *dir, uint64_t key,
 		       struct dir_place *place)
@@ -32,6 +34,12 @@ const struct ctu_entry *dir_find(const struct ctu_fs *fs, const struct node *dir
 
 	if (!dir_bucket(fs, dir, name->key, place))
 		return NULL;
+
+	/* In a large directory the tags and the entry both miss the cache, and can do so together.
+	 */
+	for (unsigned int i = 0; i < LIKELY_CELLS; i++)
+		__builtin_prefetch(
+			bucket_entry(place->bucket, (key_home(name->key) + i) % CTU_BUCKET_CELLS));
 
 	while ((cell = bucket_find_tag(place->bucket, cell, key_tag(name->key)))) {
 		const struct ctu_entry *entry = bucket_entry(place->bucket, cell);
@@ -66,18 +74,28 @@ const struct ctu_entry *dir_next(const struct ctu_fs *fs, const struct node *dir
 	return next;
 }
 
-/* The first of @count free cells in a row, or 0. */
-static unsigned int bucket_find_room(const struct ctu_bucket *bucket, unsigned int count)
+/* The first of @count free cells in a row, from the cell @from on; or 0. */
+static unsigned int bucket_find_run(const struct ctu_bucket *bucket, unsigned int from,
+				    unsigned int count)
 {
 	unsigned int run = 0;
 
-	for (unsigned int cell = bucket_find_tag(bucket, 0, CTU_TAG_FREE);
+	for (unsigned int cell = bucket_find_tag(bucket, from - 1, CTU_TAG_FREE);
 	     cell && cell < CTU_BUCKET_CELLS; cell++) {
 		run = bucket->tags[cell] == CTU_TAG_FREE ? run + 1 : 0;
 		if (run == count)
 			return cell + 1 - count;
 	}
 	return 0;
+}
+
+/* Long names are packed from the start, or the short ones would leave them no room. */
+static unsigned int bucket_find_room(const struct ctu_bucket *bucket, uint64_t key,
+				     unsigned int count)
+{
+	unsigned int cell = count == 1 ? bucket_find_run(bucket, key_home(key), 1) : 0;
+
+	return cell ? cell : bucket_find_run(bucket, 1, count);
 }
 
 static void bucket_set_tag(struct tx *tx, uint64_t bucket, unsigned int cell, uint8_t tag)
@@ -103,21 +121,19 @@ static void bucket_split(struct tx *tx, const struct dir_place *place, uint64_t 
 	unsigned int depth = bucket_depth(bucket);
 	uint8_t tags[CTU_BUCKET_CELLS] = {depth + 2};
 	uint64_t staged = tx_stage(tx, sibling, sibling + CTK_PAGE);
-	size_t next = 1;
 
 	if (tx->err)
 		return;
 
 	for (uint64_t starts = bucket_starts(bucket); starts; starts &= starts - 1) {
-		unsigned int cell = __builtin_ctzll(starts);
+		size_t cell = __builtin_ctzll(starts);
 		const struct ctu_entry *entry = bucket_entry(bucket, cell);
 		size_t count = entry_cells(entry->len);
 
 		if (!(key_reversed(entry->key) >> depth & 1))
 			continue;
-		space_write(tx->fs, staged + next * CTU_CELL_SIZE, entry, count * CTU_CELL_SIZE);
-		memcpy(&tags[next], &bucket->tags[cell], count);
-		next += count;
+		space_write(tx->fs, staged + cell * CTU_CELL_SIZE, entry, count * CTU_CELL_SIZE);
+		memcpy(&tags[cell], &bucket->tags[cell], count);
 		bucket_drop(tx, place, cell);
 	}
 	space_write(tx->fs, staged, tags, sizeof(tags));
@@ -154,7 +170,7 @@ int dir_make_room(struct call *call, const struct node *dir, const struct name *
 	while (dir_bucket(call->fs, dir, name->key, place)) {
 		int err;
 
-		place->cell = bucket_find_room(place->bucket, entry_cells(name->len));
+		place->cell = bucket_find_room(place->bucket, name->key, entry_cells(name->len));
 		if (place->cell)
 			return 0;
 		err = dir_split(call, dir, name->key, place);

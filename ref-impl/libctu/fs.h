@@ -20,8 +20,8 @@ struct shared_lock {
 	uint64_t ticket;
 	/* Of an inode lock: moves when an inode under it loses a name. Of a slot: its uses. */
 	uint64_t epoch;
-	/* Of an inode lock: the pages to which its holder is storing outside the log; or 0. */
-	uint64_t storing;
+	/* Of an inode lock: a word from its holder to the next one, as call.h says; or 0. */
+	uint64_t note;
 };
 static_assert(sizeof(struct shared_lock) == PM_LINE, "locks share no line");
 

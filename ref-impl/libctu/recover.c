@@ -87,9 +87,10 @@ static int recover_inodes_under(struct ctu_fs *fs, struct shared_lock *lock)
 	struct call call;
 	int err = 0;
 
-	if (lock->storing)
-		space_flush(fs, storing_start(lock->storing), storing_end(lock->storing));
-	lock->storing = 0;
+	if (!(lock->note & NOTE_APPENDED))
+		space_flush(fs, note_start(lock->note), note_end(lock->note));
+	pm_drain(); /* What we are about to see must be durable. */
+	lock->note = 0;
 
 	call_begin(&call, fs);
 	call.locks[call.held++] = lock;

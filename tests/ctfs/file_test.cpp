@@ -245,4 +245,21 @@ TEST(Times, KeepNanosecondsBefore1970AndAreClamped)
 	EXPECT_EQ(t.stat(fd).st_mtim.tv_sec, 9223372036);
 }
 
+TEST(File, AnAppendSeesWhatOthersDidSinceTheLastOne)
+{
+	NewFs t(4 * MiB);
+	const int fd = t.open("/f", O_RDWR | O_CREAT | O_APPEND), other = t.open("/f");
+
+	t.write(fd, 0, "a");
+	t.write(fd, 0, "b");
+	t.write(other, 2, "c");
+	t.write(fd, 0, "d");
+	t.write(fd, 0, "e");
+	EXPECT_EQ(ctu_ftruncate(t.fs, other, 4), 0);
+	t.write(fd, 0, "f");
+	t.write(fd, 0, std::string(page, 'g'));
+	t.write(fd, 0, "h");
+	EXPECT_EQ(t.get("/f"), "abcdf" + std::string(page, 'g') + "h");
+}
+
 } // namespace

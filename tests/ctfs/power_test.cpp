@@ -91,6 +91,7 @@ struct Scenario {
 	uint32_t mode;
 	bool atomic;
 	void (*call)(const Calls &t, int fd);
+	void (*prepare)(const Calls &t, int fd) = [](const Calls &, int) {};
 };
 
 void map_all(const Calls &t, int fd)
@@ -102,6 +103,9 @@ void map_all(const Calls &t, int fd)
 
 const Scenario scenarios[] = {
 	{"append", CTU_SYNC, true, [](const Calls &t, int fd) { t.write(fd, 20000, "more"); }},
+	{"second append", CTU_SYNC, true,
+	 [](const Calls &t, int fd) { t.write(fd, 20001, pattern(2, 300)); },
+	 [](const Calls &t, int fd) { t.write(fd, 20000, "1"); }},
 	{"grow", CTU_SYNC, true, [](const Calls &t, int fd) { t.write(fd, 36000, "more"); }},
 	{"overwrite", CTU_SYNC, false,
 	 [](const Calls &t, int fd) { t.write(fd, 9, pattern(2, 99)); }},
@@ -129,11 +133,12 @@ const Scenario scenarios[] = {
 
 struct Outcome {
 	bool died;
-	std::string before, seen;
+	std::string seen;
 };
 
-/* Runs the call in a process that dies at step @last, if the call has as many. */
-Outcome run(const Scenario &scenario, int last, const std::string &after)
+/* Runs the call in a process that dies at step @last, if it has as many; never, for -1. */
+Outcome run(const Scenario &scenario, int last, const std::string &before = "",
+	    const std::string &after = "")
 {
 	static auto *const shared = shared_with_children<Medium>();
 	const int memory = memfd_create("image", 0);
@@ -157,19 +162,22 @@ Outcome run(const Scenario &scenario, int last, const std::string &after)
 	EXPECT_EQ(ctu_mkdir(t.fs, "/d", 0755), 0);
 	t.put("/f", pattern(0, 20000));
 	t.put("/d/g", pattern(1, 9000));
-	outcome.before = describe(t);
 
 	medium = shared;
 	medium->image = t.fs->ctk.image;
 	memcpy(medium->durable, medium->image, image_size);
 	outcome.died = Child(t.fs, [&] {
-			       steps_to_live = last;
-			       scenario.call(t, t.open("/f"));
+			       const int fd = t.open("/f");
+
+			       scenario.prepare(t, fd);
+			       steps_to_live = std::max(last, 0);
+			       if (last)
+				       scenario.call(t, fd);
 		       }).wait() == -SIGKILL;
 	for (unsigned int share : {0, 1, 2, 2, 3}) {
 		const std::string found = after_power_failure(random, share);
 
-		if (last && scenario.atomic && found != outcome.before) {
+		if (last > 0 && scenario.atomic && found != before) {
 			EXPECT_EQ(found, after);
 		}
 	}
@@ -191,16 +199,15 @@ Outcome run(const Scenario &scenario, int last, const std::string &after)
 TEST(PowerFailure, KeepsWhatOthersSawOfADeadProcessesCall)
 {
 	for (const Scenario &scenario : scenarios) {
-		const Outcome whole = run(scenario, 0, "");
+		const std::string before = run(scenario, 0).seen, after = run(scenario, -1).seen;
 		int last = 1;
 
-		ASSERT_NE(whole.seen, whole.before) << scenario.name;
+		ASSERT_NE(after, before) << scenario.name;
 		for (bool died = true; died && !HasFailure(); last++) {
 			SCOPED_TRACE(scenario.name + (", step " + std::to_string(last)));
-			const Outcome cut = run(scenario, last, whole.seen);
+			const Outcome cut = run(scenario, last, before, after);
 
-			EXPECT_TRUE(!scenario.atomic || cut.seen == cut.before ||
-				    cut.seen == whole.seen);
+			EXPECT_TRUE(!scenario.atomic || cut.seen == before || cut.seen == after);
 			died = cut.died;
 		}
 		EXPECT_GT(last, 3) << scenario.name;
