@@ -1,3 +1,4 @@
+import json
 import subprocess
 import tempfile
 import time
@@ -21,13 +22,35 @@ def shm():
         assert not list(Path(name).iterdir())
 
 
+@pytest.fixture
+def bench(cli, driver, shm, tmp_path):
+    """The finished command, and its result if it wrote one."""
+
+    def run(*args, expect, env=None):
+        done = cli("bench", "--tmpfs", shm, "--out", "out", *args, expect=expect, env=env)
+        path = tmp_path / "out" / "result.json"
+        return done, json.loads(path.read_text()) if path.exists() else None
+
+    return run
+
+
 @pytest.fixture(scope="session")
-def fault(tmp_path_factory):
+def preloadable(tmp_path_factory):
+    """Compiles one of the C files here."""
+
+    def build(name):
+        library = tmp_path_factory.mktemp(name) / f"{name}.so"
+        flags = ["-shared", "-fPIC", "-D_GNU_SOURCE", Path(__file__).with_name(f"{name}.c")]
+        subprocess.run([*native.compiler("CC"), *flags, "-o", library], check=True)
+        return library
+
+    return build
+
+
+@pytest.fixture(scope="session")
+def fault(preloadable):
     """The environment in which the posix target commits one fault of faulty_io.c."""
-    library = tmp_path_factory.mktemp("fault") / "faulty_io.so"
-    source = Path(__file__).with_name("faulty_io.c")
-    flags = ["-shared", "-fPIC", "-D_GNU_SOURCE"]
-    subprocess.run([*native.compiler("CC"), *flags, source, "-o", library], check=True)
+    library = preloadable("faulty_io")
     return lambda name="", at=0: {"LD_PRELOAD": str(library), "FAULT": name, "FAULT_AT": str(at)}
 
 

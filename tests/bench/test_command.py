@@ -21,18 +21,6 @@ PSWAP = ("--suite", "pswap", "--lab", "host")
 SMALL = ("--size", "1M", "--repeat", "1", "--workload", "append")
 
 
-@pytest.fixture
-def bench(cli, driver, shm, tmp_path):
-    """The finished command, and its result if it wrote one."""
-
-    def run(*args, expect, env=None):
-        done = cli("bench", "--tmpfs", shm, "--out", "out", *args, expect=expect, env=env)
-        path = tmp_path / "out" / "result.json"
-        return done, json.loads(path.read_text()) if path.exists() else None
-
-    return run
-
-
 def targets(result):
     return {row["target"] for row in result["rows"]}
 
@@ -55,6 +43,12 @@ def test_the_host_lab_runs_everything_and_reports_it(bench, tmp_path):
         assert row["median"] == sum(row["samples"]) / 2 > 0
         bulk = row["workload"].startswith("s")
         assert (row["ops"], row["bytes_per_op"]) == ((9, 512 << 10) if bulk else (1250, 4096))
+    measures = {(one["target"], one["metric"]): one["median"] for one in result["measures"]}
+    assert all(value > 0 for value in measures.values())
+    assert 0.9 < measures["ctfs-sync", "free_bytes"] / measures["ctfs-sync", "capacity_bytes"] < 1
+    assert measures["tmpfs", "dram_bytes"] < measures["ctfs-sync", "dram_bytes"] < 8 << 20
+    assert {("ctfs-sync", "recovery_ns"), ("tmpfs", "startup_ns")} <= measures.keys()
+    assert ("tmpfs", "free_bytes") not in measures
     assert "tmpfs/ctfs-sync" in done.stdout
     assert "prefault" in done.stdout
     assert "<svg" in (tmp_path / "out" / "report.html").read_text()

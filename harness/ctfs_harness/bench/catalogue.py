@@ -23,7 +23,16 @@ _LAB_NAMES = ("device", "dir")
 
 def load(files: Sequence[Path] = ()) -> dict[str, Target]:
     """Without `files`, those that the environment names."""
-    files = files or [Path(name) for name in os.environ.get(VARIABLE, "").split(":") if name]
+    return _load(files or [Path(name) for name in os.environ.get(VARIABLE, "").split(":") if name])
+
+
+def peers(files: Sequence[Path] = ()) -> dict[str, str | None]:
+    """The targets that the user must build or define, and why each is absent, if it is."""
+    ready = {name for name, each in _load(()).items() if not each.unavailable}
+    return {name: each.unavailable for name, each in load(files).items() if name not in ready}
+
+
+def _load(files: Sequence[Path]) -> dict[str, Target]:
     tables = {table.name: table for table in target_tables.read(_SHIPPED)}
     given: dict[str, Table] = {}
     for table in (each for file in dict.fromkeys(files) for each in target_tables.read(file)):
@@ -34,14 +43,6 @@ def load(files: Sequence[Path] = ()) -> dict[str, Target]:
         given[table.name] = table
         tables[table.name] = _over(tables.get(table.name), _with_absolute_paths(table))
     return {**OWN, **{name: _target(table, tables) for name, table in tables.items()}}
-
-
-def peers(files: Sequence[Path] = ()) -> dict[str, str | None]:
-    """The targets that the user must build or define, and why each is absent, if it is."""
-    ready = {table.name for table in target_tables.read(_SHIPPED) if "needs" not in table.values}
-    return {
-        name: each.unavailable for name, each in load(files).items() if name not in {*OWN, *ready}
-    }
 
 
 def _with_absolute_paths(table: Table) -> Table:

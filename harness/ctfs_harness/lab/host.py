@@ -23,7 +23,7 @@ DEFAULT_TMPFS = Path("/dev/shm")
 _CGROUPS = Path("/sys/fs/cgroup")
 _NOT_FOUND = 127
 # Waits for the end of its input, which comes with the harness's own end too, even by SIGKILL.
-_JANITOR = 'read _; for try in 1 2 3; do rm -rf --one-file-system -- "$1" && exit; sleep 1; done'
+_JANITOR = 'read _; for try in 1 2 3; do rm -rf -- "$1" && exit; sleep 1; done'
 
 
 class Host(Lab):

@@ -1,0 +1,54 @@
+"""Runs in a guest, whose PM stands for a real device. See test_peers_and_devices.py."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from ctfs_harness import native
+from ctfs_harness.bench import campaign, catalogue, result, suites
+from ctfs_harness.bench.model import Job
+from ctfs_harness.bench.request import Request
+from ctfs_harness.errors import HarnessError
+
+PM = "/dev/pmem0"
+
+
+def bench(size=1 << 20, **more):
+    jobs = (Job(suites.SUITES["micro"], "append"), Job(suites.SUITES["fxmark"], "mwcl-1"))
+    compare = (catalogue.load()["ext4-dax"],)
+    request = Request(jobs, compare=compare, device=Path(PM), size=size, repeat=1, **more)
+    try:
+        return result.describe(campaign.measure(request))
+    except HarnessError as error:
+        return f"{int(error.exit_code)}: {error}"
+
+
+def shell(command):
+    return subprocess.check_output(command, shell=True, text=True)
+
+
+def main():
+    native.program = native.library = {k: Path(v) for k, v in json.loads(sys.argv[1]).items()}.get
+    shell(f"/bin/mke2fs -q -t ext4 {PM}; mkdir /own; mount {PM} /own; echo precious >/own/file")
+    found = {"mounted": bench()}
+    with Path("/own/file").open():
+        shell("umount -l /own")
+        found["claimed"] = bench()
+    descriptor = os.open(PM, os.O_RDONLY)
+    found["open"] = bench()
+    os.close(descriptor)
+    found["large"] = bench(size=200 << 20)
+    found["kept"] = shell(f"mount {PM} /own; cat /own/file; umount /own")
+    found["kmod"], found["embedded"] = bench(), bench(backend="embedded")
+    found["left"] = shell("grep pmem /proc/mounts; ls /dev/shm")
+    print(json.dumps(found))
+
+
+if sys.argv[1:]:
+    main()
+else:
+    import encodings.utf_8_sig  # noqa: F401
+
+    print(*filter(None, (getattr(m, "__file__", None) for m in [*sys.modules.values()])), sep="\n")

@@ -1,0 +1,87 @@
+"""What may only be tried in a guest: real peers, a target that panics the kernel, and --device."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from ctfs_harness.bench import catalogue, places, tools
+from ctfs_harness.lab import debian, guest
+from ctfs_harness.lab.base import EXT4_DAX
+
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(
+        not debian.has_apt() and "CTFS_HARNESS_KERNEL" not in os.environ,
+        reason="there is no apt to fetch a kernel with, and CTFS_HARNESS_KERNEL is not set",
+    ),
+]
+ONCE = ("--size", "2M", "--repeat", "1", "--no-instructions")
+
+
+def test_programs_run_on_the_module_and_on_ext4_dax(bench):
+    names = "resources,recover-1k,mwrm-2,write-4k-2,run-a,tar-unpack,git-add,sqlite-wal"
+    _, result = bench(*ONCE, "--compare", "ext4-dax", "--workload", names, expect=0)
+    assert len(result["rows"]) == 18
+    assert all(row["dax"] and row["emulated"] for row in result["rows"])
+    assert {row["backend"] for row in result["rows"]} == {"kmod", "kernel"}
+    assert result["lab"]["facts"]["processors"] == str(min(2, len(os.sched_getaffinity(0))))
+
+
+def test_a_panic_or_a_wrong_module_costs_only_its_target(bench, tmp_path):
+    (tmp_path / "wrong.ko").write_bytes(b"\0vermagic=4.13.0 SMP\0")
+    (tmp_path / "t.toml").write_text("""
+        [nova]
+        paths.module = "wrong.ko"
+        [panics]
+        like = "tmpfs"
+        wrap = "sh -c 'echo c >/proc/sysrq-trigger'"
+        [no-dax]
+        like = "ext4-dax"
+        mount = "mount -t ext4 {device} {dir}"
+    """)
+    kernel = guest.prepare([], "tcg").kernel.image
+    args = ("--targets", "t.toml", "--compare", "panics,nova,no-dax", "--kernel", kernel)
+    more = ("--accel", "tcg", "--keys", "on", "--workload", "append,mwcl-1")
+    _, result = bench(*ONCE, *args, *more, expect=1)
+    assert [one["target"] for one in result["failed"]] == ["panics"] * 2
+    assert "Kernel panic" in result["failed"][0]["message"]
+    reasons = {one["target"]: one["reason"] for one in result["skipped"]}
+    assert "but for 4.13.0" in reasons["nova"]
+    assert "no DAX" in reasons["no-dax"]
+    assert (len(result["rows"]), result["stopped"], result["settings"]["keys"]) == (5, None, "on")
+
+
+@pytest.mark.parametrize("peer", ["nova", "nova-strict", "madfs", "splitfs-posix"])
+def test_a_real_peer_runs(bench, peer):
+    if why := catalogue.peers()[peer]:
+        pytest.skip(f"no registry has {peer}, and {catalogue.VARIABLE} names no build: {why}")
+    _, result = bench(*ONCE, "--compare", peer, "--workload", "rr,rw", expect=0)
+    assert [row["dax"] for row in result["rows"] if row["target"] == peer] == [True, True]
+
+
+def test_a_device_is_erased_only_when_it_is_idle():
+    script = Path(__file__).with_name("in_guest_on_device.py")
+    modules = subprocess.check_output([sys.executable, script], text=True).splitlines()
+    kit = {**tools.for_programs("ctfs-fxmark"), **places.launcher_tools()}
+    python = Path(sys.executable).resolve()
+    shipped = Path(catalogue.__file__).with_name("targets.toml")
+    files = [python, shipped, *map(Path, modules), *kit.values()]
+    with guest.boot(guest.prepare([EXT4_DAX]).with_ctk(), pm=256 << 20, files=files) as lab:
+        paths = os.pathsep.join([str(shipped.parents[2]), *sys.path])
+        env = (f"PYTHONHOME={sys.base_prefix}", f"PYTHONPATH={paths}", "PYTHONUTF8=1")
+        argv = (str(python), "-S", str(script), json.dumps(kit, default=str))
+        found = json.loads(lab.check("env", *env, *argv))
+    assert found["mounted"].startswith("2: --device /dev/pmem0 is mounted on /own")
+    assert found["claimed"].startswith("2: --device /dev/pmem0 is in use")
+    assert found["open"].startswith("2: --device /dev/pmem0 is open in process")
+    assert "of PM on /dev/pmem0" in found["large"]
+    assert (found["kept"], found["left"]) == ("precious\n", "")
+    for backend in ("kmod", "embedded"):
+        result = found[backend]
+        assert (result["verdict"], result["lab"]["medium"]) == ("pass", "pm")
+        assert [row["dax"] for row in result["rows"]] == [True] * 7
+        assert result["rows"][0]["backend"] == backend

@@ -1,0 +1,203 @@
+"""Targets as data: the shipped ones, a user's file, and a target that misbehaves."""
+
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ctfs_harness.bench import catalogue, micro, selection
+from ctfs_harness.bench.model import Job
+from ctfs_harness.bench.request import Request
+from ctfs_harness.errors import InputError
+from ctfs_harness.lab.base import EXT4_DAX, fill
+
+SMALL = ("--size", "1M", "--repeat", "1", "--workload", "append")
+NEW = '[new]\nguarantee = "none"\n'
+
+
+@pytest.fixture(autouse=True)
+def no_peers(monkeypatch):
+    monkeypatch.delenv(catalogue.VARIABLE, raising=False)
+
+
+@pytest.fixture
+def load(tmp_path):
+    def run(text):
+        (tmp_path / "t.toml").write_bytes(text if isinstance(text, bytes) else text.encode())
+        return catalogue.load([tmp_path / "t.toml"])
+
+    return run
+
+
+def test_every_peer_is_compared_like_for_like_and_none_runs_without_its_build():
+    known = catalogue.load()
+    assert {name: known[name].baseline for name in catalogue.peers()} == {
+        **dict.fromkeys(["nova", "splitfs", "splitfs-posix", "arckfs", "simurgh"], "ctfs-sync"),
+        **dict.fromkeys(["nova-strict", "splitfs-strict", "madfs"], "ctfs-strict"),
+    }
+    assert all(catalogue.peers().values())
+    assert "has not run" in known["arckfs"].unavailable
+    assert known["ext4-dax"].filesystem == EXT4_DAX
+
+
+def test_one_module_serves_both_novas_but_each_splitfs_mode_needs_its_own_build(load, tmp_path):
+    (tmp_path / "nova.ko").touch()
+    known = load('[NOVA]\npaths.module = "nova.ko"\n[splitfs]\npaths.build = "."\nversion = "v"')
+    assert known["nova-strict"].unavailable is known["splitfs"].unavailable is None
+    assert known["nova-strict"].filesystem.modules[-1] == str(tmp_path / "nova.ko")
+    assert f"LD_PRELOAD={tmp_path}/libnvp.so" in known["splitfs"].wrap
+    assert "built in strict mode" in known["splitfs-strict"].unavailable
+    assert known["splitfs-strict"].version is None
+    assert "gone.so is missing" in load('[madfs]\npaths.library = "gone.so"')["madfs"].unavailable
+
+
+def test_a_file_from_windows_reads_the_same(load):
+    text = NEW + 'wrap = "nice -n 1"\n'
+    assert load("\ufeff" + text.replace("\n", "\r\n"))["new"] == load(text)["new"]
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("", "from 1 to 200 tables"),
+        ("[a\n", "line 1"),
+        (NEW.encode("utf-16"), ":1: a TOML file must be saved as UTF-8"),
+        ("a = " + "[" * 100_000, "nest too deeply"),
+        ("#" * 300_000, "may hold"),
+        ('mount = "x"', ":1: [mount] is not a table"),
+        ('["a,b"]', "is not a name"),
+        ("[floor]", "cannot be changed"),
+        ('\n[nvoa]\npaths.module = "x"', ":2: [nvoa] is new, and needs `guarantee` or `like`; did"),
+        ('[nova]\n\nmount = "mount -t ext4"', ":3: [nova] is a shipped target"),
+        ('[nova]\nmodule = "x"', ":2: [nova] unknown key 'module'; write paths.module"),
+        ('[nova]\npaths.modul = "x"', ":2: [nova] has no use for paths.modul; it needs module"),
+        (NEW + 'fromat = "x"', ":3: [new] unknown key 'fromat'; did you mean 'format'"),
+        ('[new]\nguarantee = "strcit"', "did you mean 'strict'"),
+        ('[new]\nlike = "ext4dax"', ":2: [new] like: unknown target 'ext4dax'; did you mean"),
+        ('[a]\nlike = "b"\n[b]\nlike = "a"', "circle"),
+        (NEW + 'format = "mkfs {devcie}"', ":3: [new] format: there is no {devcie}"),
+        (NEW + 'format = ["mkfs", "-f"]', "whole command"),
+        (NEW + 'format = "a && b"', "no shell"),
+        (NEW + 'wrap = "LD_PRELOAD=x"', "no shell"),
+        (NEW + 'wrap = "a \'b"', "no closing quotation"),
+        (NEW + "wrap = 3", "expected some text"),
+        (NEW + 'dax = "no"', "true or false"),
+        (NEW + 'dir = "here"', "absolute"),
+        (NEW + 'extra_space = "lots"', "is not a size"),
+        (NEW + 'env."A B" = "x"', "not the name of a variable"),
+        (NEW + 'modules = "x.ko"', "in `paths`"),
+        (NEW + 'mount = "fusefs {dir}"', "needs a cleanup command"),
+        (NEW + 'wrap = "run {device}"', "format or mount command must too"),
+        (NEW + 'paths.dir = "x"', "the lab alone"),
+    ],
+    ids=lambda value: repr(value)[:30],
+)
+def test_a_wrong_file_is_refused_with_its_line_and_the_cause(load, text, said):
+    with pytest.raises(InputError, match=r"t\.toml") as refusal:
+        load(text)
+    assert said in str(refusal.value)
+
+
+_VALUES = st.recursive(
+    st.one_of(st.booleans(), st.integers(-9, 9), st.text("a/{}'\" $=-", max_size=8)),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.just("a"), inner),
+    max_leaves=3,
+)
+
+
+def _toml(value):
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key} = {_toml(each)}" for key, each in value.items()) + "}"
+    return f"[{', '.join(map(_toml, value))}]" if isinstance(value, list) else json.dumps(value)
+
+
+@given(
+    st.dictionaries(
+        st.sampled_from(["like", "paths", "mount", "env", "wrap", "skip", "modules", "min_device"]),
+        _VALUES,
+        max_size=3,
+    )
+)
+def test_any_value_is_taken_or_refused_in_words(tmp_path_factory, values):
+    file = tmp_path_factory.getbasetemp() / "any.toml"
+    file.write_text(NEW + "".join(f"{key} = {_toml(value)}\n" for key, value in values.items()))
+    try:
+        assert "new" in catalogue.load([file])
+    except InputError as error:
+        assert str(error).startswith(f"{file}:")
+
+
+@given(st.text(min_size=1))
+def test_a_value_stays_one_word(value):
+    assert fill(("rm", "{dir}/x", "${dir}"), {"dir": value}) == ("rm", f"{value}/x", "${dir}")
+
+
+class KernelLab:
+    def __init__(self, name, patched):
+        self.name, self.mentions = name, lambda file, text: patched
+
+
+@pytest.mark.parametrize(
+    ("lab", "patched", "runs"),
+    [("vm-tcg", False, ["rr"]), ("host", False, []), ("host", True, ["append", "rr"])],
+)
+def test_splitfs_runs_only_what_its_kernel_allows(load, lab, patched, runs):
+    target = load('[splitfs-posix]\npaths.build = "."')["splitfs-posix"]
+    jobs = tuple(Job(micro.SUITE, name) for name in ("append", "rr"))
+    request, equipped = Request(jobs, compare=(target,)), [(job, {}) for job in jobs]
+    tasks, skipped = selection.select(
+        request, equipped, KernelLab(lab, patched), "kmod", lambda _: None
+    )
+    ours = {task.job.name: t for task in tasks for t in task.targets if t.name == target.name}
+    assert list(ours) == runs
+    assert all(bool(each.kernel) != patched for each in ours.values())
+    assert ["patched Linux" in skip.reason for skip in skipped] == [True] * (2 - len(runs))
+
+
+def test_a_users_target_is_formatted_mounted_wrapped_and_cleaned_up(bench, tmp_path):
+    log = tmp_path / "a log"
+    note = "sh -c 'echo $1 >>\"$0\"' {log}"
+    (tmp_path / "t.toml").write_text(f"""
+        [mine]
+        guarantee = "strict"
+        version = "1.0"
+        paths.log = "a log"
+        format = '''{note} format'''
+        mount = ['''{note} mount''', '''{note} again''']
+        cleanup = '''{note} cleanup'''
+        env.WORD = "wrap"
+        wrap = '''sh -c 'echo $WORD >>"$0"; echo noise; exec "$@"' {{log}}'''
+        skip."micro/r?" = "it cannot seek"
+    """)
+    log.touch()
+    args = ("--targets", "t.toml", "--compare", "Mine", *SMALL, "--workload", "rr")
+    _, result = bench(*args, expect=3)
+    assert log.read_text().split() == ["format", "mount", "again", "wrap", "cleanup"]
+    (ratio,) = (one for one in result["ratios"] if one["target"] == "mine")
+    assert (ratio["workload"], ratio["baseline"]) == ("append", "ctfs-strict")
+    assert result["targets"][-1]["version"] == "1.0"
+    assert result["skipped"] == [
+        {"target": "mine", "reason": "it cannot seek", "suite": "micro", "workloads": ["rr"]}
+    ]
+
+
+def test_each_way_to_go_wrong_costs_only_that_target(bench, tmp_path):
+    ways = {
+        "hangs": "wrap = \"sh -c 'sleep 600'\"",
+        "crashes": "wrap = \"sh -c 'kill -SEGV $$'\"",
+        "idles": 'wrap = "true"',
+        "unloaded": f'env.LD_PRELOAD = "{tmp_path}/t.toml"',
+        "unformatted": 'format = "false"',
+        "absent": 'wrap = "no-such-wrapper"',
+    }
+    text = "".join(f'[{name}]\nlike = "tmpfs"\n{line}\n' for name, line in ways.items())
+    (tmp_path / "t.toml").write_text(text)
+    args = ("--targets", "t.toml", "--compare", ",".join(ways), "--timeout", "5")
+    _, result = bench(*args, *SMALL, expect=1)
+    said = {one["target"]: one["message"] for one in result["failed"]}
+    assert said.keys() == {"hangs", "crashes", "idles"}
+    said |= {one["target"]: one["reason"] for one in result["skipped"]}
+    causes = ("not finish in 5 s", "signal 11", "no sample", "preloaded", "`false`", "no program")
+    assert all(cause in said[name] for name, cause in zip(ways, causes, strict=True)), said
+    assert {row["target"] for row in result["rows"]} == {"ctfs-sync", "ctfs-strict", "floor"}
