@@ -15,7 +15,8 @@ struct descriptor {
 	struct node node;
 	struct item *shared; /* the open file */
 	struct file_tail tail;
-};
+}
+__attribute__((aligned(PM_LINE))); /* Appends store to it, and threads must not slow each other. */
 
 /* All that a new descriptor needs, so that an open cannot fail once it has changed the image. */
 struct reservation {

@@ -81,7 +81,7 @@ struct identity {
 	gid_t groups[];
 };
 
-#define FD_CHUNK 256U
+#define FD_CHUNK 128U
 #define ITEM_CHUNKS 15U
 
 struct descriptor;
