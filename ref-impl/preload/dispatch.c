@@ -46,7 +46,6 @@ static enum follow follow_of(const struct call *call, const struct request *requ
 	}
 }
 
-/* With a path that is no path, the kernel gives the error. */
 static long path_start(const struct call *call, struct request *request, int index)
 {
 	const char *path = (const char *)request->arg[call->path[index] - 1];
@@ -57,10 +56,12 @@ static long path_start(const struct call *call, struct request *request, int ind
 	if (!path && gets_status && (request->flags & AT_EMPTY_PATH)) {
 		path = "";
 	} else if (path || !sets_times || dir == AT_FDCWD) {
-		long len = entry_probe_length(path, CTU_PATH_MAX);
+		long len = path ? entry_probe_length(path, CTU_PATH_MAX) : -EFAULT;
 
+		if (!path && !call->run)
+			return RESULT_PASS; /* To acct and fanotify_mark, it has a meaning. */
 		if (len < 0 || len == CTU_PATH_MAX)
-			return RESULT_PASS;
+			return len < 0 ? len : -ENAMETOOLONG;
 	}
 	return route_start(&request->route[index], dir, path,
 			   index ? FOLLOW_NEVER : follow_of(call, request));

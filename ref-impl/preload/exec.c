@@ -111,6 +111,7 @@ static long legacy_write(struct exec *exec, struct legacy *legacy, int *handles)
 	size_t count = 0, size;
 	long err;
 
+	legacy->plan = own_plan;
 	legacy->cwd = process->cwd;
 	for (int fd = 0; fd < process->fd_end; fd++) {
 		int handle = handle_of(fd);
@@ -125,15 +126,15 @@ static long legacy_write(struct exec *exec, struct legacy *legacy, int *handles)
 	}
 	if (legacy->cwd >= 0)
 		handles[count++] = legacy->cwd;
-	if (!count)
-		return 0;
 
-	err = ctu_make_token(fs, self.borrower ? CTU_TOKEN_SPAWN : CTU_TOKEN_EXEC, handles, count,
-			     &legacy->token);
-	if (err)
-		return err;
-	exec->token_fd = legacy->token.fd;
-	kernel(SYS_fcntl, exec->token_fd, F_SETFD, 0);
+	if (count) {
+		err = ctu_make_token(fs, self.borrower ? CTU_TOKEN_SPAWN : CTU_TOKEN_EXEC, handles,
+				     count, &legacy->token);
+		if (err)
+			return err;
+		exec->token_fd = legacy->token.fd;
+		kernel(SYS_fcntl, exec->token_fd, F_SETFD, 0);
+	}
 	exec->legacy_fd = kernel(SYS_memfd_create, LEGACY_VARIABLE, 0);
 	if (exec->legacy_fd < 0)
 		return exec->legacy_fd;
@@ -158,19 +159,20 @@ static const char *library_path(void)
 	return library_setting + sizeof(LIBRARY_VARIABLE);
 }
 
-/* A library that the dynamic linker cannot read earns only a warning, and the program runs. */
+/*
+ * A library that the dynamic linker cannot read earns only a warning, and the program runs. Unlike
+ * open, access does not count the capabilities that exec is about to drop.
+ */
 static long library_open(struct exec *exec)
 {
-	long fd = kernel(SYS_open, library_path(), O_RDONLY);
-
-	if (fd < 0 && fd != -EMFILE) {
+	if (kernel(SYS_access, library_path(), R_OK)) {
 		say("%s cannot run on ctFS: this user cannot read %s", exec->name, library_path());
 		return -EPERM;
 	}
-	if (fd < 0 || !strpbrk(library_path(), PRELOAD_SEPARATORS))
-		return fd < 0 ? fd : kernel(SYS_close, fd);
-	exec->library_fd = fd;
-	return 0;
+	if (!strpbrk(library_path(), PRELOAD_SEPARATORS))
+		return 0;
+	exec->library_fd = kernel(SYS_open, library_path(), O_RDONLY);
+	return exec->library_fd < 0 ? exec->library_fd : 0;
 }
 
 /* What follows "@name=" in @setting, or NULL. */

@@ -13,6 +13,10 @@
 #define PAGE 4096UL
 
 /* Calls that are newer than the oldest headers that we build with. */
+#define NR_io_uring_setup 425
+#define NR_open_tree 428
+#define NR_move_mount 429
+#define NR_clone3 435
 #define NR_close_range 436
 #define NR_openat2 437
 #define NR_faccessat2 439

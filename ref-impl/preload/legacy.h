@@ -1,17 +1,19 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * What one program leaves to the next over exec. It lies in a file in memory, which the variable
- * names by its descriptor. A program that inherits nothing of ctFS finds -1 there.
+ * names by its descriptor.
  */
 #ifndef PRELOAD_LEGACY_H
 #define PRELOAD_LEGACY_H
 
 #include "ctu_posix.h"
+#include "patch.h"
 
 #define LEGACY_VARIABLE "CTFS_LEGACY"
 
 struct legacy {
-	struct ctu_token token;
+	struct plan plan;
+	struct ctu_token token; /* only if there is a descriptor or a working directory */
 	int cwd;
 	int count;
 	struct {

@@ -5,7 +5,7 @@
 #include "calls.h"
 
 #define ALIGNMENT 64U
-#define BLOCK_SIZE (PAGE + ALIGNMENT)
+#define BLOCK_SIZE (2 * PAGE)
 #define BLOCK_COUNT 64
 
 /* Small requests, such as for a link's target, cost no system call while these last. */

@@ -7,9 +7,12 @@
 #include "calls.h"
 #include "patch.h"
 #include "sites.h"
+#include "x86.h"
 
 #define STUB_PASS (STUB_ORIGIN - 1) /* where a stub keeps the offset of its `syscall` */
 #define BREAKPOINT 0xcc
+#define NOTE_NAME_SIZE 4
+#define GO_BUILD_ID 4
 
 #define XCR0_AVX 0x06U
 #define XCR0_AVX512 0xe0U
@@ -17,8 +20,11 @@
 
 extern const char __ehdr_start[], __etext[];
 
+struct plan own_plan;
+
 struct coverage {
 	const char *program;
+	const struct plan *known;
 	int objects;
 	int stubs;
 	bool libc, linker;
@@ -60,23 +66,53 @@ static uint8_t *emit(uint8_t *at, const void *bytes, size_t len)
 	return at + len;
 }
 
+/* As the last four bytes of an instruction give it. */
+static uint8_t *emit_address(uint8_t *at, const void *address)
+{
+	int32_t distance = (int32_t)((intptr_t)address - (intptr_t)(at + sizeof(distance)));
+
+	return emit(at, &distance, sizeof(distance));
+}
+
 static uint8_t *emit_jump(uint8_t *at, const void *to)
 {
-	int32_t distance = (int32_t)((intptr_t)to - (intptr_t)(at + JUMP_SIZE));
+	return emit_address(emit(at, "\xe9", 1), to);
+}
 
-	return emit(emit(at, "\xe9", 1), &distance, sizeof(distance));
+/* Instructions that do at @at what they did at @from. */
+static uint8_t *emit_moved(uint8_t *at, const uint8_t *from, const uint8_t *end)
+{
+	for (struct insn insn; from < end && x86_decode(from, end, &insn); from += insn.len) {
+		const uint8_t *target = from + insn.len + insn.distance;
+		const uint8_t long_jump_if[] = {0x0f, 0x80 | (insn.condition & 0x0f)};
+
+		if (insn.condition == JUMP_ALWAYS) {
+			at = emit_jump(at, target);
+		} else if (insn.condition != NOT_A_JUMP) {
+			at = emit_address(emit(at, long_jump_if, sizeof(long_jump_if)), target);
+		} else {
+			int32_t distance = (int32_t)((intptr_t)target - (intptr_t)(at + insn.len));
+
+			emit(at, from, insn.len);
+			if (insn.rip_part)
+				emit(at + insn.rip_part, &distance, sizeof(distance));
+			at += insn.len;
+		}
+	}
+	return at;
 }
 
 static void stub_write(uint8_t *stub, const struct site *site)
 {
 	static const uint8_t load_resume[] = {0x48, 0x8d, 0x0d, JUMP_SIZE + SYSCALL_SIZE, 0, 0, 0};
 	const uint8_t *origin = site->syscall + SYSCALL_SIZE;
-	uint8_t *at = emit(stub, site->start, site->syscall - site->start);
+	uint8_t *at = emit_moved(stub, site->start, site->syscall);
 
 	_Static_assert(sizeof(load_resume) + JUMP_SIZE + SYSCALL_SIZE == RESUME_TO_RETRY, "layout");
+	_Static_assert(MAX_SITE_SIZE + RESUME_TO_RETRY + 2 * JUMP_SIZE - 1 <= STUB_PASS, "room");
 	at = emit_jump(emit(at, load_resume, sizeof(load_resume)), entry_from_stub);
 	stub[STUB_PASS] = at - stub;
-	emit_jump(emit(at, site->syscall, site->end - site->syscall), site->end);
+	emit_jump(emit_moved(at, site->syscall, site->end), site->end);
 	emit(stub + STUB_ORIGIN, (const void *)&origin, sizeof(origin));
 }
 
@@ -101,9 +137,83 @@ static __attribute__((noreturn)) void refuse_library(const char *name, const cha
 	die("cannot intercept the calls of %s (glibc %s): %s", name, gnu_get_libc_version(), why);
 }
 
+/* The note with that four-byte name and that type, or NULL. */
+static const Elf64_Nhdr *note_find(const struct dl_phdr_info *object, const char *name,
+				   uint32_t type)
+{
+	for (int i = 0; i < object->dlpi_phnum; i++) {
+		const Elf64_Phdr *segment = &object->dlpi_phdr[i];
+		size_t step = segment->p_align == 8 ? 8 : 4;
+
+		for (size_t at = 0;
+		     segment->p_type == PT_NOTE &&
+		     at + sizeof(Elf64_Nhdr) + NOTE_NAME_SIZE <= segment->p_filesz;) {
+			const Elf64_Nhdr *note =
+				(const Elf64_Nhdr *)(object->dlpi_addr + segment->p_vaddr + at);
+
+			if (note->n_type == type && note->n_namesz == NOTE_NAME_SIZE &&
+			    memcmp(note + 1, name, NOTE_NAME_SIZE) == 0)
+				return note;
+			at = (at + sizeof(*note) + note->n_namesz + step - 1) & -step;
+			at = (at + note->n_descsz + step - 1) & -step;
+		}
+	}
+	return NULL;
+}
+
+static const uint8_t *build_id_of(const struct dl_phdr_info *object)
+{
+	const Elf64_Nhdr *note = note_find(object, "GNU", NT_GNU_BUILD_ID);
+
+	return note && note->n_descsz >= BUILD_ID_SIZE
+		       ? (const uint8_t *)(note + 1) + NOTE_NAME_SIZE
+		       : NULL;
+}
+
+/* The count of the library's sites, or -1 if the plan does not have them. */
+static int plan_recall(const struct plan *plan, const uint8_t *build_id, const struct code *code,
+		       struct site *sites, int room)
+{
+	for (int i = 0; plan && build_id && i < plan->library_count; i++) {
+		const struct planned_library *library = &plan->libraries[i];
+
+		if (memcmp(library->build_id, build_id, BUILD_ID_SIZE) != 0 ||
+		    library->site_count > room)
+			continue;
+		for (int n = 0; n < library->site_count; n++) {
+			const struct planned_site *site = &plan->sites[library->first_site + n];
+			const uint8_t *syscall = code->start + site->syscall;
+
+			sites[n] = (struct site){syscall - site->before, syscall,
+						 syscall + site->after};
+		}
+		return library->site_count;
+	}
+	return -1;
+}
+
+static void plan_note(const uint8_t *build_id, const struct code *code, const struct site *sites,
+		      int first, int count)
+{
+	struct planned_library *library;
+
+	if (!build_id || own_plan.library_count == PLAN_LIBRARIES)
+		return;
+	library = &own_plan.libraries[own_plan.library_count++];
+	memcpy(library->build_id, build_id, BUILD_ID_SIZE);
+	library->first_site = first;
+	library->site_count = count;
+	for (int n = 0; n < count; n++)
+		own_plan.sites[first + n] = (struct planned_site){sites[n].syscall - code->start,
+								  sites[n].syscall - sites[n].start,
+								  sites[n].end - sites[n].syscall};
+}
+
 static void cover_library(struct coverage *coverage, const struct dl_phdr_info *object)
 {
-	static struct site sites[STUB_COUNT];
+	const uint8_t *build_id = build_id_of(object);
+	int room = STUB_COUNT - coverage->stubs;
+	struct site sites[STUB_COUNT];
 	const uint8_t *stuck = NULL;
 	struct code code;
 	int count;
@@ -112,13 +222,16 @@ static void cover_library(struct coverage *coverage, const struct dl_phdr_info *
 		refuse_library(object->dlpi_name, "it has no table of its functions");
 	if (!within_reach(code.start))
 		refuse_library(object->dlpi_name, "it is loaded too far away for a jump");
-	count = sites_find(&code, call_is_ours, sites, STUB_COUNT - coverage->stubs, &stuck);
+	count = plan_recall(coverage->known, build_id, &code, sites, room);
+	if (count < 0)
+		count = sites_find(&code, call_is_ours, sites, room, &stuck);
 	if (count < 0)
 		die("cannot intercept the calls of %s (glibc %s): the system call at %#lx cannot "
 		    "be "
 		    "patched",
 		    object->dlpi_name, gnu_get_libc_version(),
 		    (uintptr_t)stuck - object->dlpi_addr);
+	plan_note(build_id, &code, sites, coverage->stubs, count);
 	if (!count)
 		return;
 
@@ -133,32 +246,13 @@ static void cover_library(struct coverage *coverage, const struct dl_phdr_info *
 	protect(code.start, code.end, PROT_READ | PROT_EXEC);
 }
 
-static bool has_go_note(const struct dl_phdr_info *object, const Elf64_Phdr *segment)
-{
-	const char *notes = (const char *)(object->dlpi_addr + segment->p_vaddr);
-	size_t step = segment->p_align == 8 ? 8 : 4;
-
-	for (size_t at = 0; at + sizeof(Elf64_Nhdr) + 4 <= segment->p_filesz;) {
-		const Elf64_Nhdr *note = (const Elf64_Nhdr *)(notes + at);
-
-		if (note->n_namesz == 4 && memcmp(note + 1, "Go\0", 4) == 0)
-			return true;
-		at = (at + sizeof(*note) + note->n_namesz + step - 1) & -step;
-		at = (at + note->n_descsz + step - 1) & -step;
-	}
-	return false;
-}
-
 static void check_program(const char *name, const struct dl_phdr_info *object)
 {
 	const uint8_t *call;
 	struct code code;
 
-	for (int i = 0; i < object->dlpi_phnum; i++)
-		if (object->dlpi_phdr[i].p_type == PT_NOTE &&
-		    has_go_note(object, &object->dlpi_phdr[i]))
-			die("%s cannot run on ctFS: it is a Go program, whose calls go round libc",
-			    name);
+	if (note_find(object, "Go\0", GO_BUILD_ID))
+		die("%s cannot run on ctFS: it is a Go program, whose calls go round libc", name);
 	call = code_of_object(object, &code) ? sites_find_numbered(&code, call_takes_path) : NULL;
 	if (call)
 		die("%s cannot run on ctFS: its system call at %#lx goes round libc", name,
@@ -190,9 +284,9 @@ static int cover_object(struct dl_phdr_info *object, size_t size, void *context)
 	return 0;
 }
 
-void patch_process(const char *program)
+void patch_process(const char *program, const struct plan *known)
 {
-	struct coverage coverage = {.program = program};
+	struct coverage coverage = {.program = program, .known = known};
 
 	entry_vectors = vectors_choose();
 	dl_iterate_phdr(cover_object, &coverage);

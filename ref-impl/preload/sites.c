@@ -1,15 +1,14 @@
 // SPDX-License-Identifier: MIT
 /*
- * The bytes of `syscall` also occur inside other instructions, so each function that has them is
- * decoded from its start. That also shows where its branches lead.
+ * The bytes of `syscall` also occur inside other instructions, so every function is decoded from
+ * its start. That also shows where branches lead.
  */
 #include <string.h>
-#include <sys/syscall.h>
 
+#include "kernel.h"
 #include "sites.h"
 #include "x86.h"
 
-#define MAX_FUNCTION (256 << 10)
 #define NUMBER_REACH 48 /* bytes from loading a call's number to the call */
 
 /* A row of .eh_frame_hdr, relative to the start of that section. */
@@ -27,9 +26,13 @@ enum mark {
 	STARTS_INSN = 1,
 	BRANCHED_TO = 2,
 	REPLACED = 4,
+	UNDECODED = 8, /* in a function with an instruction that we do not know */
 };
 
-static uint8_t marks[MAX_FUNCTION + 1]; /* for each byte of the function in hand */
+struct survey {
+	const struct code *code;
+	uint8_t *marks; /* for each byte of the code, and one more */
+};
 
 bool code_of_object(const struct dl_phdr_info *object, struct code *out)
 {
@@ -98,59 +101,61 @@ static const uint8_t *code_next_candidate(const struct code *code, const uint8_t
 				      end < code->end ? end : code->end);
 }
 
-/* Fills in the marks, and returns how far it could decode. */
-static const uint8_t *function_mark(const struct code *code, const struct function *function)
+static uint8_t *mark_of(const struct survey *survey, const uint8_t *at)
 {
-	ptrdiff_t size = function->end - function->start, at = 0;
-	struct insn insn;
-
-	if (size > MAX_FUNCTION)
-		return function->start;
-	memset(marks, 0, size + 1);
-	while (at < size && x86_decode(function->start + at, code->end, &insn)) {
-		marks[at] |= STARTS_INSN;
-		at += insn.len;
-		if (insn.branches && at + insn.distance >= 0 && at + insn.distance < size)
-			marks[at + insn.distance] |= BRANCHED_TO;
-	}
-	return function->start + at;
+	return &survey->marks[at - survey->code->start];
 }
 
-static uint8_t *mark_of(const struct function *function, const uint8_t *at)
+static void survey_function(const struct survey *survey, struct function function)
 {
-	return &marks[at - function->start];
+	const struct code *code = survey->code;
+	const uint8_t *at = function.start;
+	struct insn insn;
+
+	if (function.start < code->start || function.end > code->end)
+		return;
+	*mark_of(survey, at) |= BRANCHED_TO;
+	while (at < function.end && x86_decode(at, code->end, &insn)) {
+		*mark_of(survey, at) |= STARTS_INSN;
+		at += insn.len;
+		if (insn.branches && insn.distance >= code->start - at &&
+		    insn.distance < code->end - at)
+			*mark_of(survey, at + insn.distance) |= BRANCHED_TO;
+	}
+	for (at = at < function.described_end ? function.start : at; at < function.end; at++)
+		*mark_of(survey, at) |= UNDECODED;
 }
 
 /* The instruction that is the only way to reach @at, or NULL. */
-static const uint8_t *only_way_to(const struct function *function, const uint8_t *at)
+static const uint8_t *only_way_to(const struct survey *survey, const uint8_t *at)
 {
-	if (at == function->start || (*mark_of(function, at) & BRANCHED_TO))
+	if (*mark_of(survey, at) & BRANCHED_TO)
 		return NULL;
 	do
 		at--;
-	while (!(*mark_of(function, at) & STARTS_INSN));
+	while (!(*mark_of(survey, at) & STARTS_INSN));
 	return at;
 }
 
-static bool site_grow_back(const struct function *function, struct site *site)
+static bool site_grow_back(const struct survey *survey, struct site *site)
 {
-	const uint8_t *before = only_way_to(function, site->start);
+	const uint8_t *before = only_way_to(survey, site->start);
 	struct insn insn;
 
-	if (!before || (*mark_of(function, before) & REPLACED) ||
-	    !x86_decode(before, function->end, &insn) || !insn.movable)
+	if (!before || (*mark_of(survey, before) & REPLACED) ||
+	    !x86_decode(before, survey->code->end, &insn) || !insn.movable)
 		return false;
 	site->start = before;
 	return true;
 }
 
-static bool site_grow_on(const struct function *function, struct site *site, bool last)
+static bool site_grow_on(const struct survey *survey, struct site *site, bool last)
 {
 	struct insn insn;
 
-	if (*mark_of(function, site->end) != STARTS_INSN ||
-	    !x86_decode(site->end, function->end, &insn) ||
-	    !(insn.movable || (last && insn.returns)))
+	if (*mark_of(survey, site->end) != STARTS_INSN ||
+	    !x86_decode(site->end, survey->code->end, &insn) ||
+	    !(insn.movable || (last && (insn.returns || insn.condition != NOT_A_JUMP))))
 		return false;
 	site->end += insn.len;
 	return true;
@@ -163,10 +168,10 @@ static bool tests_result(const uint8_t *at)
 }
 
 /*
- * A jump table, or a function's cold part, could lead to a place that has no mark. So the fewest
+ * A jump table could lead to a place that has no mark. So the fewest
  * instructions are taken, and by choice the test of the call's result, which nothing else needs.
  */
-static bool site_choose(const struct function *function, const uint8_t *syscall, struct site *site)
+static bool site_choose(const struct survey *survey, const uint8_t *syscall, struct site *site)
 {
 	static const struct {
 		uint8_t before, after;
@@ -178,22 +183,23 @@ static bool site_choose(const struct function *function, const uint8_t *syscall,
 
 		*site = (struct site){syscall, syscall, syscall + SYSCALL_SIZE};
 		for (int n = 0; n < shapes[i].before; n++)
-			fits = fits && site_grow_back(function, site);
+			fits = fits && site_grow_back(survey, site);
 		for (int n = 1; n <= shapes[i].after; n++)
-			fits = fits && site_grow_on(function, site, n == shapes[i].after);
-		if (!fits || site->end - site->start < JUMP_SIZE)
+			fits = fits && site_grow_on(survey, site, n == shapes[i].after);
+		if (!fits || site->end - site->start < JUMP_SIZE ||
+		    site->end - site->start > MAX_SITE_SIZE)
 			continue;
 		for (const uint8_t *at = site->start; at < site->end; at++)
-			*mark_of(function, at) |= REPLACED;
+			*mark_of(survey, at) |= REPLACED;
 		return true;
 	}
 	return false;
 }
 
-static bool site_is_wanted(const struct function *function, const uint8_t *syscall,
+static bool site_is_wanted(const struct survey *survey, const uint8_t *syscall,
 			   number_filter *wanted)
 {
-	const uint8_t *before = only_way_to(function, syscall);
+	const uint8_t *before = only_way_to(survey, syscall);
 	long number = before ? x86_loaded_number(before) : -1;
 
 	return number < 0 || wanted(number);
@@ -206,29 +212,40 @@ static bool is_signal_return(const struct code *code, const uint8_t *syscall)
 	       x86_loaded_number(syscall - 7) == SYS_rt_sigreturn;
 }
 
-int sites_find(const struct code *code, number_filter *wanted, struct site *sites, int room,
-	       const uint8_t **stuck)
+static int survey_sites(const struct survey *survey, number_filter *wanted, struct site *sites,
+			int room, const uint8_t **stuck)
 {
-	struct function function = {0};
-	const uint8_t *decoded = NULL;
+	const struct code *code = survey->code;
 	int count = 0;
 
 	for (const uint8_t *at = code->start; (at = code_next_candidate(code, at)); at++) {
 		if (is_signal_return(code, at))
 			continue;
-		if (!decoded || at >= function.end) {
-			function = function_around(code, at);
-			decoded = function_mark(code, &function);
-		}
 		*stuck = at;
-		if (decoded <= at || decoded < function.described_end)
+		if (*mark_of(survey, at) & UNDECODED)
 			return -1;
-		if (!(*mark_of(&function, at) & STARTS_INSN) ||
-		    !site_is_wanted(&function, at, wanted))
+		if (!(*mark_of(survey, at) & STARTS_INSN) || !site_is_wanted(survey, at, wanted))
 			continue;
-		if (count == room || !site_choose(&function, at, &sites[count++]))
+		if (count == room || !site_choose(survey, at, &sites[count++]))
 			return -1;
 	}
+	return count;
+}
+
+int sites_find(const struct code *code, number_filter *wanted, struct site *sites, int room,
+	       const uint8_t **stuck)
+{
+	size_t size = code->end - code->start + 1;
+	const struct survey survey = {code, pages_map(size)};
+	int count;
+
+	*stuck = code->start;
+	if (!survey.marks)
+		return -1;
+	for (uint32_t i = 0; i < code->function_count; i++)
+		survey_function(&survey, function_numbered(code, i));
+	count = survey_sites(&survey, wanted, sites, room, stuck);
+	kernel(SYS_munmap, survey.marks, size);
 	return count;
 }
 

@@ -9,6 +9,7 @@
 
 #define JUMP_SIZE 5
 #define SYSCALL_SIZE 2
+#define MAX_SITE_SIZE 32
 
 /* An object's code, and the sorted table of its functions that is there for unwinding. */
 struct code {
@@ -18,7 +19,7 @@ struct code {
 	uint32_t function_count;
 };
 
-/* Whole instructions around a `syscall`. No branch of their function leads into their middle. */
+/* Whole instructions around a `syscall`. No branch leads into their middle. */
 struct site {
 	const uint8_t *start, *syscall, *end;
 };
@@ -30,7 +31,7 @@ bool code_of_object(const struct dl_phdr_info *object, struct code *out);
 
 /*
  * Lists every site but those that can only make a call that is not @wanted. Returns their count,
- * or -1 with *@stuck at what may be a `syscall` that cannot be replaced. Not for two threads.
+ * or -1 with *@stuck at what may be a `syscall` that cannot be replaced.
  */
 int sites_find(const struct code *code, number_filter *wanted, struct site *sites, int room,
 	       const uint8_t **stuck);

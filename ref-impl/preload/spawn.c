@@ -19,7 +19,7 @@ static _Thread_local struct {
 
 static long spawn_flags(const struct request *request, uint64_t *flags)
 {
-	if (request->number == SYS_clone3)
+	if (request->number == NR_clone3)
 		return user_get(flags, (const void *)request->arg[0], sizeof(*flags));
 	if (request->number == SYS_clone)
 		*flags = (uint32_t)request->arg[0];

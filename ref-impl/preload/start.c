@@ -101,7 +101,7 @@ static void library_close(void)
 	memmove(list, rest, strlen(rest) + 1);
 }
 
-/* NULL if the last program left nothing. */
+/* NULL in the launcher, which is the first to have this library. */
 static struct legacy *legacy_read(void)
 {
 	const char *value = getenv(LEGACY_VARIABLE);
@@ -140,12 +140,12 @@ static void legacy_take(const struct legacy *legacy)
 	}
 }
 
-static void image_mount(const char *setting, const struct legacy *legacy, bool launching)
+static void image_mount(const char *setting, const struct legacy *legacy)
 {
 	struct ctu_env env = *ctu_env_host();
 	struct ctu_mount_options options = {
 		.env = &env,
-		.token = legacy ? &legacy->token : NULL,
+		.token = legacy && (legacy->count || legacy->cwd >= 0) ? &legacy->token : NULL,
 		.lowest_host_fd = fds_lowest_own(),
 	};
 	struct ctu_error error;
@@ -158,7 +158,7 @@ static void image_mount(const char *setting, const struct legacy *legacy, bool l
 	options.flags = *rest == ',' ? strtoul(rest + 1, &rest, 10) : 0;
 	if (*rest++ != ',')
 		die(MOUNT_VARIABLE " is not MODE,FLAGS,IMAGE");
-	if (launching)
+	if (!legacy)
 		options.flags &= ~CTU_MOUNT_PREFAULT;
 	if (ctu_mount(rest, &options, &fs, &error))
 		die("%s: %s", rest, error.message);
@@ -175,7 +175,6 @@ __attribute__((constructor(101))) static void find_environment(int argc, char **
 
 __attribute__((constructor)) static void start(int argc, char **argv)
 {
-	bool launching = !getenv(LEGACY_VARIABLE);
 	int kept_errno = errno;
 	struct legacy *legacy;
 
@@ -189,13 +188,13 @@ __attribute__((constructor)) static void start(int argc, char **argv)
 	setting_keep(library_setting, LIBRARY_VARIABLE);
 	library_close();
 	legacy = legacy_read();
-	image_mount(setting_keep(mount_setting, MOUNT_VARIABLE), legacy, launching);
+	image_mount(setting_keep(mount_setting, MOUNT_VARIABLE), legacy);
 	fds_start();
 	if (legacy)
 		legacy_take(legacy);
-	memory_free(legacy);
 
 	signals_start();
-	patch_process(argc ? argv[0] : "the program");
+	patch_process(argc ? argv[0] : "the program", legacy ? &legacy->plan : NULL);
+	memory_free(legacy);
 	errno = kept_errno;
 }

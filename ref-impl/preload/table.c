@@ -69,7 +69,7 @@ const struct call calls[NR_LIMIT] = {
 	[SYS_sendto] = FD_REFUSED(ENOTSOCK, 1),
 	[SYS_recvfrom] = FD_REFUSED(ENOTSOCK, 1),
 	/* A ring's requests can name paths, and reach the kernel by no call. */
-	[SYS_io_uring_setup] = {.refusal = ENOSYS, .when = ALWAYS},
+	[NR_io_uring_setup] = {.refusal = ENOSYS, .when = ALWAYS},
 
 	/* Mappings */
 	[SYS_mmap] = {.run = do_mmap, .when = IF_MAPPED, .fd = {5}},
@@ -159,9 +159,9 @@ const struct call calls[NR_LIMIT] = {
 	[SYS_pivot_root] = PATH(.refusal = EPERM),
 	[SYS_mount] = {.refusal = EPERM, .when = ON_PATH, .path = {2}},
 	[SYS_umount2] = PATH(.refusal = EPERM),
-	[SYS_open_tree] = AT(.refusal = EPERM),
+	[NR_open_tree] = AT(.refusal = EPERM),
 	[NR_open_tree_attr] = AT(.refusal = EPERM),
-	[SYS_move_mount] = {.refusal = EPERM, .when = ON_PATH, .fd = {3}, .path = {4}},
+	[NR_move_mount] = {.refusal = EPERM, .when = ON_PATH, .fd = {3}, .path = {4}},
 	[NR_mount_setattr] = AT(.refusal = EPERM),
 	[SYS_swapon] = PATH(.refusal = EPERM),
 	[SYS_swapoff] = PATH(.refusal = EPERM),
@@ -171,7 +171,7 @@ const struct call calls[NR_LIMIT] = {
 	[SYS_fork] = WHEN(ALWAYS, do_spawn),
 	[SYS_vfork] = WHEN(ALWAYS, do_spawn),
 	[SYS_clone] = WHEN(ALWAYS, do_spawn),
-	[SYS_clone3] = WHEN(ALWAYS, do_spawn),
+	[NR_clone3] = WHEN(ALWAYS, do_spawn),
 	[SYS_rt_sigaction] = WHEN(ALWAYS, do_sigaction),
 	[SYS_sigaltstack] = WHEN(ALWAYS, do_sigaltstack),
 	[SYS_umask] = WHEN(ALWAYS, do_umask),

@@ -58,7 +58,8 @@ struct decoder {
 	unsigned int map; /* 0 for one-byte opcodes, 1 after 0f, and so on */
 	uint8_t rex, opcode;
 	bool short_operand, short_address;
-	bool uses_rip, uses_rsp;
+	const uint8_t *rip_part;
+	bool may_change_rsp;
 };
 
 static char decode_in_map(struct decoder *d, unsigned int map)
@@ -115,12 +116,13 @@ static char decode_opcode(struct decoder *d)
 static unsigned int decode_modrm(struct decoder *d)
 {
 	unsigned int mod = *d->at >> 6, reg = *d->at >> 3 & 7, base = *d->at & 7;
-	bool reg_is_opcode = d->map == 0 && d->opcode >= 0x80 && d->opcode <= 0x83;
+	bool keeps_reg = d->map == 0 && d->opcode >= 0x80 && d->opcode <= 0x89 &&
+			 d->opcode != 0x86 && d->opcode != 0x87;
 
 	d->at++;
-	d->uses_rip = mod == 0 && base == 5;
-	d->uses_rsp = (reg == RSP && !reg_is_opcode && !(d->rex & REX_R)) ||
-		      (mod == 3 && base == RSP && !(d->rex & REX_B));
+	d->rip_part = mod == 0 && base == 5 ? d->at : NULL;
+	d->may_change_rsp = (reg == RSP && !keeps_reg && !(d->rex & REX_R)) ||
+			    (mod == 3 && base == RSP && !(d->rex & REX_B));
 	if (mod != 3 && base == 4)
 		base = *d->at++ & 7;
 	if (mod == 1)
@@ -189,6 +191,15 @@ static bool is_simple(const struct decoder *d)
 	       op == 0xf7;
 }
 
+static int jump_condition(const struct decoder *d)
+{
+	if (d->map == 0 && (d->opcode == 0xe9 || d->opcode == 0xeb))
+		return JUMP_ALWAYS;
+	if (d->map <= 1 && (d->opcode & 0xf0) == (d->map ? 0x80 : 0x70))
+		return d->opcode & 0x0f;
+	return NOT_A_JUMP;
+}
+
 bool x86_decode(const uint8_t *code, const uint8_t *end, struct insn *out)
 {
 	struct decoder d = {.at = code};
@@ -211,14 +222,16 @@ bool x86_decode(const uint8_t *code, const uint8_t *end, struct insn *out)
 
 	*out = (struct insn){
 		.len = d.at + immediate - code,
-		.movable = simple && !d.uses_rip && !d.uses_rsp,
+		.movable = simple && !d.may_change_rsp && !(d.rip_part && d.short_address),
 		.returns = d.map == 0 && d.opcode == 0xc3,
 		.branches = form == 'j' || form == 'J',
+		.condition = jump_condition(&d),
+		.rip_part = d.rip_part ? d.rip_part - code : 0,
 	};
 	if (form == 'j')
 		out->distance = *d.at < 0x80 ? *d.at : *d.at - 0x100;
-	else if (form == 'J')
-		memcpy(&out->distance, d.at, sizeof(out->distance));
+	else if (form == 'J' || d.rip_part)
+		memcpy(&out->distance, d.rip_part ? d.rip_part : d.at, sizeof(out->distance));
 	return true;
 }
 

@@ -7,12 +7,17 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#define JUMP_ALWAYS 16
+#define NOT_A_JUMP (-1)
+
 struct insn {
 	unsigned int len;
-	bool movable; /* it does the same at any address, and leaves rsp alone */
+	bool movable; /* it goes on to the next, and leaves rsp alone */
 	bool returns;
 	bool branches;
-	int32_t distance; /* of a branch, from its end */
+	int condition;         /* of a jump: its four bits, or JUMP_ALWAYS; else NOT_A_JUMP */
+	int32_t distance;      /* of a branch or of an address relative to rip, from its end */
+	unsigned int rip_part; /* where such an address lies in it, or 0 */
 };
 
 /* False for an instruction that is unknown, or that does not end by @end. */

@@ -2,12 +2,20 @@
 /* mkfs.ctfs: makes an empty image. */
 #include <ctype.h>
 #include <getopt.h>
+#include <linux/magic.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "tool.h"
+
+#define HUGE_PAGE (2UL << 20)
+#ifndef MADV_COLLAPSE
+#define MADV_COLLAPSE 25 /* Linux 6.1 */
+#endif
 
 static const char usage[] =
 	"usage: mkfs.ctfs IMAGE --size SIZE [--force]\n"
@@ -38,6 +46,32 @@ static bool parse_size(const char *text, uint64_t *size)
 	/* What would overflow is left too large, for ctu_mkfs() to refuse. */
 	*size = *size > UINT64_MAX >> shift ? UINT64_MAX : *size << shift;
 	return !*rest || strcasecmp(rest, "b") == 0;
+}
+
+/*
+ * DAX maps an image by 2 MiB. In tmpfs, each process would take a fault for each 4 KiB instead,
+ * unless we ask for huge pages. A kernel that has none to give is no error.
+ */
+static void ask_for_huge_pages(const char *path)
+{
+	int fd = open(path, O_RDWR);
+	struct statfs place;
+	struct stat file;
+
+	if (fd < 0)
+		return;
+	if (!fstat(fd, &file) && S_ISREG(file.st_mode) && !fstatfs(fd, &place) &&
+	    place.f_type == TMPFS_MAGIC) {
+		size_t size = file.st_size;
+		char *area =
+			mmap(NULL, size + HUGE_PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+		char *aligned = area + -(uintptr_t)area % HUGE_PAGE;
+
+		if (area != MAP_FAILED && mmap(aligned, size, PROT_READ | PROT_WRITE,
+					       MAP_SHARED | MAP_FIXED, fd, 0) != MAP_FAILED)
+			madvise(aligned, size, MADV_COLLAPSE);
+	}
+	close(fd);
 }
 
 int main(int argc, char **argv)
@@ -75,6 +109,7 @@ int main(int argc, char **argv)
 	err = ctu_mkfs(argv[optind], &options, &error);
 	if (err)
 		return tool_fail("mkfs.ctfs", argv[optind], err, &error);
+	ask_for_huge_pages(argv[optind]);
 	printf("%s: made an empty ctFS\n", argv[optind]);
 	return TOOL_OK;
 }
