@@ -1,0 +1,89 @@
+"""Times one POSIX program on /ctfs, through ctfs-run, and on tmpfs. Run it when idle.
+
+Each round measures everything once, on a fresh image, and ratios are taken within a round. It needs
+5 GiB in /dev/shm.
+"""
+
+import argparse
+import statistics
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+from ctfs_harness import launcher, machine, native, sources
+from ctfs_harness.reports.summary import table
+
+IMAGE_SIZES = {"data": "512M", "names": "512M", "threads": "512M", "lookups": "4G"}
+STARTS = 200
+
+# What is compared, and the times whose ratio says so.
+RATIOS = {
+    **{
+        f"{call}, tmpfs over ctFS": (("tmpfs", call), ("ctfs", call))
+        for call in ("append", "random-read", "random-write", "create", "stat", "unlink")
+    },
+    "lookup, million over thousand": (("ctfs", "lookup-million"), ("ctfs", "lookup-thousand")),
+    "a call, one thread over two": (("ctfs", "one-thread"), ("ctfs", "two-threads")),
+    "the same on tmpfs": (("tmpfs", "one-thread"), ("tmpfs", "two-threads")),
+    "fork and exec, ctFS over plain": (("ctfs", "start"), ("tmpfs", "start")),
+}
+
+Times = dict[tuple[str, str], float]
+
+
+def run(*argv: str | Path) -> str:
+    return subprocess.run(argv, check=True, stdout=subprocess.PIPE, text=True, timeout=600).stdout
+
+
+def start_time(prefix: list[str]) -> float:
+    began = time.monotonic_ns()
+    run(*prefix, "sh", "-c", f"for i in $(seq {STARTS}); do /bin/true; done")
+    return (time.monotonic_ns() - began) / STARTS
+
+
+def measure(program: Path, case: str, options: argparse.Namespace) -> Times:
+    times: Times = {}
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        image = Path(folder, "image")
+        run(native.program("mkfs.ctfs"), image, "--size", IMAGE_SIZES[case])
+        on_ctfs = launcher.prefix(image, mode=options.mode, prefault=options.prefault)
+        places = {"ctfs": (on_ctfs, launcher.MOUNT_POINT), "tmpfs": ([], folder)}
+        if case == "lookups":
+            del places["tmpfs"]
+        for target, (prefix, directory) in places.items():
+            for line in run(*prefix, program, case, directory).splitlines():
+                times[target, line.split()[0]] = float(line.split()[1])
+            if case == "names":
+                times[target, "start"] = start_time(prefix)
+    return times
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--case", action="append", choices=IMAGE_SIZES, help="default: all")
+    parser.add_argument("--mode", choices=("sync", "strict"), default="sync")
+    parser.add_argument("--prefault", action="store_true")
+    options = parser.parse_args()
+
+    rounds: list[Times] = [{} for _ in range(options.rounds)]
+    with tempfile.TemporaryDirectory() as folder:
+        program, source = Path(folder, "speed"), sources.source_root() / "tests/preload/speed.c"
+        run(*native.compiler("CC"), "-O2", "-D_GNU_SOURCE", "-pthread", source, "-o", program)
+        for times in rounds:
+            for case in options.case or IMAGE_SIZES:
+                times.update(measure(program, case, options))
+
+    rows = [[machine.describe_machine().cpu, "ns", "ns", "ratio (least to most)"]]
+    for name, pair in RATIOS.items():
+        if pair[0] in rounds[0]:
+            ratios = [times[pair[0]] / times[pair[1]] for times in rounds]
+            medians = (statistics.median(times[key] for times in rounds) for key in pair)
+            ratio = f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
+            rows.append([name, *(f"{median:,.0f}" for median in medians), ratio])
+    print(table(rows, left=1))
+
+
+if __name__ == "__main__":
+    main()
