@@ -81,6 +81,7 @@ def test_gnu_cpio_reads_the_initramfs(tmp_path):
     assert (tmp_path / "bin/echo").read_bytes() == Path("/bin/echo").read_bytes()
     libc = Program(Path("/bin/echo")).libraries()["libc.so.6"]
     assert (tmp_path / libc.relative_to("/")).read_bytes() == libc.read_bytes()
+    assert (tmp_path / "lib/libgcc_s.so.1").is_symlink()
 
 
 @given(st.integers(0, 1 << 40), st.integers(1, 1 << 40))

@@ -39,6 +39,7 @@ HEADER = {
 
 class ScriptedLab:
     medium, pm_device, pm_size, restarts = "emulated", None, 0, False
+    reports_dax = True
 
     def __init__(self, name="vm-tcg", faults=None, cpu_shares=None):
         self.cpu_shares = cpu_shares or {}

@@ -73,7 +73,7 @@ def _lie(workload, lie, program, at, said, slow=True):
         _lie("load-a", "flip", "ctfs-ycsb", 50, "LevelDB: Corruption", slow=False),
         _lie("randwrite-4k-2", "lose", "fio", 150, "bad pattern"),
         _lie("read-4k-2", "flip", "fio", 100, "bad pattern"),
-        _lie("tar-unpack", "flip", "tar", 3, "wrong data"),
+        _lie("tar-unpack", "flip", "tar", 3, "tar: |wrong data"),
         _lie("git-add", "flip", "git", 3, "git: "),
         _lie("sqlite", "flip", "sqlite3", 80, "(?i)sqlite"),
     ],
@@ -95,6 +95,15 @@ def test_fxmark_notices_one_call_that_did_nothing(tmp_path, liar, pattern, at, c
     argv = [native.program("ctfs-fxmark"), pattern, "2", "20", tmp_path]
     done = subprocess.run(argv, env=env, capture_output=True, text=True)
     assert (done.returncode, "wrong result" in done.stderr) == (code, bool(code))
+
+
+@pytest.mark.parametrize("harm", ["true", "printf x >>d0/d1/f20.c", "rm d0/d0/f3.c", "touch more"])
+def test_a_copy_of_the_tree_must_be_exact(tmp_path, harm):
+    tree = native.program("ctfs-tree")
+    subprocess.run([tree, "make", tmp_path, "21", "7"], check=True)
+    subprocess.run(["sh", "-c", harm], cwd=tmp_path, check=True)
+    assert subprocess.run([tree, "check", tmp_path, "21", "7"]).returncode == (harm != "true")
+    assert subprocess.run([tree, "check", tmp_path, "21", "8"]).returncode == 1
 
 
 def test_ycsb_scans_and_reads_agree_with_the_model(tmp_path):

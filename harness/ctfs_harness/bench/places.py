@@ -35,12 +35,13 @@ def prepared(
             folder = lab.directory(filesystem)
             wrap = fill(target.wrap, {"dir": folder, "device": lab.pm_device or ""})
             capacity = lab.pm_size if filesystem.needs_pm else None
-            if reach == Reach.PROGRAM and filesystem.dax:
+            dax = filesystem.dax and lab.reports_dax
+            if reach == Reach.PROGRAM and dax:
                 _prove_dax(lab, kit, folder)
             # Our drivers leave nothing behind, and a device is formatted for each sample.
             if reach == Reach.PROGRAM and not filesystem.needs_pm and _is_real(target):
                 folder = stack.enter_context(lab.folder(folder))
-            place = Place(folder, wrap, dax=filesystem.dax, backing=folder, capacity=capacity)
+            place = Place(folder, wrap, dax=dax, backing=folder, capacity=capacity)
         if reach == Reach.PROGRAM and target.is_ctfs:
             place = stack.enter_context(_launched(lab, kit, target, place, workload, size))
         yield place

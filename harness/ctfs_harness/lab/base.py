@@ -91,6 +91,7 @@ class Lab(ABC):
     name: str  # `host`, `vm-kvm` or `vm-tcg`
     medium: str  # `dram`, `pm` or `emulated`
     temporary: str  # a directory for small files
+    kernel_release: str
     pm_device: str | None = None
     pm_size = 0
 
@@ -114,6 +115,11 @@ class Lab(ABC):
 
     @abstractmethod
     def _load(self, module: str) -> None: ...
+
+    @property
+    def reports_dax(self) -> bool:
+        """Whether statx can say that a file is DAX."""
+        return tuple(map(int, re.findall(r"\d+", self.kernel_release)[:2])) >= (5, 8)
 
     def restart(self) -> bool:
         """Makes a lab that was lost as good as new, if it can."""

@@ -53,7 +53,7 @@ class Guest(Lab):
     pm_device = PM_DEVICE
 
     def __init__(self, name: str, machine: qemu.Machine, archive: bytes, life: ExitStack) -> None:
-        self.name = name
+        self.name, self.kernel_release = name, machine.kernel.release
         self.pm_size = qemu.whole_sections(machine.pm)
         self._machine, self._archive, self._life = machine, archive, life
         self._loaded: set[str] = set()
@@ -117,7 +117,7 @@ class Guest(Lab):
     def _load(self, module: str) -> None:
         """The kernel's own modules were loaded at boot. A stranger must not be able to stop it."""
         if module.startswith("/") and module not in self._loaded:
-            built_for, running = ModuleInfo.read(Path(module)).release, self._machine.kernel.release
+            built_for, running = ModuleInfo.read(Path(module)).release, self.kernel_release
             if built_for != running:
                 raise CannotRunError(
                     f"{module} is not a module for the guest's Linux {running}"

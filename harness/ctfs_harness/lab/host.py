@@ -30,6 +30,7 @@ class Host(Lab):
     """Close it, so that nothing stays mounted or loaded."""
 
     name = "host"
+    kernel_release = os.uname().release
 
     def __init__(self, tmpfs: Path, pm: Path | None = None) -> None:
         if problem := tmpfs_problem(tmpfs):

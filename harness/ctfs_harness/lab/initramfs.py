@@ -9,6 +9,7 @@ from pathlib import Path, PurePosixPath
 from ctfs_harness.lab.programs import LOADER, Program, is_loadable
 
 _CONSOLE_DEVICE = (5, 1)
+_UNWINDER = "libgcc_s.so.1"
 _LOADER_CACHE = Path("/etc/ld.so.cache")
 
 
@@ -34,6 +35,9 @@ class Initramfs:
         started with a preloaded library.
         """
         libraries = Program(path).libraries() if is_loadable(path) else {}
+        # glibc loads this one by name, when a thread exits or is cancelled.
+        if (libc := libraries.get("libc.so.6")) and libc.with_name(_UNWINDER).exists():
+            libraries[_UNWINDER] = libc.with_name(_UNWINDER)
         for file in (path, *libraries.values(), *[_LOADER_CACHE] * _LOADER_CACHE.exists()):
             if (name := os.path.normpath(file.absolute())) not in self._entries:
                 self.add_file(name, file.read_bytes())

@@ -1,0 +1,167 @@
+#!/usr/bin/env python3
+"""Measures the figures of docs/benchmarks.md again, and writes them into the page.
+
+    scripts/bench_figures.py [--keep] [BLOCK...]
+
+Results go to results/figures/BLOCK. With --keep, those that are there are not measured again.
+Peers come from $CTFS_HARNESS_TARGETS, and filebench from PATH or $CTFS_HARNESS_FILEBENCH.
+"""
+
+import argparse
+import json
+import re
+import subprocess
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ctfs_harness.reports.units import format_time
+from ctfs_harness.sizes import format_size
+from ctfs_harness.text import count
+
+ROOT = Path(__file__).resolve().parents[1]
+PAGE = ROOT / "docs" / "benchmarks.md"
+
+_SIX = "append,swe,rr,rw,sr,sw"
+_KERNELS = "ext4-dax,xfs-dax,nova,nova-strict"
+_PROGRAMS = (
+    "randread-4k-1,randwrite-4k-1,write-2m-1,load-a,run-a,run-c,run-e,mwcl-1,mwcl-2,mwcm-2,mwul-1,"
+    "mwrl-1,mrpl-1,mrdl-1,tar-unpack,git-add,sqlite,fileserver,webserver,webproxy,varmail"
+)
+
+
+@dataclass(frozen=True)
+class Goal:
+    comparison: str
+    workloads: str
+    bound: float
+    at_most: bool = True
+
+
+_AHEAD = ("ext4-dax / ctfs-sync", "xfs-dax / ctfs-sync", "nova / ctfs-sync")
+_AHEAD += ("nova-strict / ctfs-strict",)
+
+BLOCKS: Mapping[str, tuple[str, Sequence[Goal]]] = {
+    "host": (
+        f"--compare tmpfs --workload {_SIX},overwrite-1M,resources,recover-1k,recover-10k,"
+        "recover-100k --size 256M",
+        (
+            Goal("ctfs-sync / floor", "swe,rr,rw,sr,sw", 1.3),
+            Goal("ctfs-sync / floor", "append", 2.5),
+            Goal("tmpfs / ctfs-sync", "append", 5, at_most=False),
+            Goal("ctfs-strict / floor", "overwrite-1M", 1.3),
+        ),
+    ),
+    "scale": (
+        "--workload append-100M,append-10G,rr-100M,rr-10G,rw-100M,rw-10G --repeat 1",
+        (),
+    ),
+    "programs": (f"--compare tmpfs --workload {_PROGRAMS} --size 64M --repeat 3 --seconds 1", ()),
+    "counts": (
+        f"--no-times --compare {_KERNELS},madfs,splitfs-posix,ctfs-sync-keys,ctfs-sync-4k "
+        f"--workload {_SIX}",
+        [Goal(each, "append,swe,rr,rw", 1, at_most=False) for each in _AHEAD],
+    ),
+    "ycsb": (
+        f"--no-times --compare {_KERNELS},madfs --suite ycsb",
+        [Goal(each, "load-a,run-a", 1, at_most=False) for each in _AHEAD],
+    ),
+    "guest": (
+        "--no-instructions --compare ext4-dax,xfs-dax,nova "
+        "--workload append,swe,rr,rw,load-a,run-a,resources",
+        (),
+    ),
+}
+
+
+def _table(corner: str, cells: Mapping[tuple[str, str], str]) -> Iterator[str]:
+    rows, columns = (list(dict.fromkeys(key[side] for key in cells)) for side in (0, 1))
+    yield f"| {' | '.join([corner, *columns])} |"
+    yield f"|{' --- |' * (len(columns) + 1)}"
+    for row in rows:
+        yield f"| {' | '.join([row, *(cells.get((row, column), '') for column in columns)])} |"
+    yield ""
+
+
+def _ratio(one: Mapping[str, Any]) -> str:
+    spread = f" ({one['min']:.2f}\N{EN DASH}{one['max']:.2f})" if one["min"] != one["max"] else ""
+    return f"{one['ratio']:.2f}{spread}"
+
+
+def _figure(one: Mapping[str, Any]) -> str:
+    if one["metric"].endswith("_bytes"):
+        return format_size(int(one["median"]))
+    counted = one["metric"] == "instructions_per_op"
+    return f"{one['median']:,.0f}" if counted else format_time(one["median"])
+
+
+def _verdicts(goals: Sequence[Goal], ratios: Mapping[tuple[str, str], Any]) -> Iterator[str]:
+    for goal in goals:
+        names = goal.workloads.split(",")
+        found = {name: ratios.get((name, goal.comparison), {}).get("ratio") for name in names}
+        missed = [
+            f"{name} ({ratio:.2f})" if ratio else f"{name} (not run)"
+            for name, ratio in found.items()
+            if not ratio or (ratio > goal.bound if goal.at_most else ratio < goal.bound)
+        ]
+        bound = f"at {'most' if goal.at_most else 'least'} {goal.bound:g}"
+        verdict = f"**missed** on {', '.join(missed)}" if missed else "met"
+        yield f"- Goal: {goal.comparison} {bound} on {', '.join(names)}: {verdict}."
+
+
+def render(arguments: str, goals: Sequence[Goal], result: Mapping[str, Any]) -> str:
+    settings, lab = result["settings"], result["lab"]
+    ratios = {(r["workload"], f"{r['target']} / {r['baseline']}"): r for r in result["ratios"]}
+    counted = result["rows"][0]["metric"] == "instructions_per_op"
+    what = "Instructions" if counted else "Time"
+    emulated = ", emulated" * (lab["name"] != "host")
+    own = [row for row in result["rows"] if row["target"] == "ctfs-sync"]
+    cells = {(row["workload"], "ctfs-sync, a call"): _figure(row) for row in own}
+    cells |= {key: _ratio(one) for key, one in ratios.items()}
+    measures = {
+        (f"{one['workload']}: {one['metric'].rpartition('_')[0]}", one["target"]): _figure(one)
+        for one in result["measures"]
+        if one["suite"] != "fio" or "p99_" in one["metric"]
+    }
+    drivers = [row for row in own if row["suite"] in ("micro", "scale") and not emulated]
+    busy = " The machine was busy." * any(row["cpu_share"] < 0.9 for row in drivers)
+    lines = [
+        *("```", f"ctfs-harness bench {arguments}", "```", ""),
+        f"`{lab['name']}`, the {own[0]['backend']} back end, {format_size(settings['size'])}, "
+        f"{count(settings['repeat'], 'round')}.{busy}",
+        "",
+        *_table(f"{what}{emulated}", cells),
+        *(_table(f"Median{emulated}", measures) if measures else ()),
+        *_verdicts(goals, ratios),
+        *(f"- Failed: {one['workload']} on {one['target']}." for one in result["failed"]),
+        *(f"- Skipped: {one['target']}: {one['reason']}." for one in result["skipped"]),
+    ]
+    return "\n".join(lines).strip()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("--keep", action="store_true")
+    parser.add_argument("blocks", nargs="*", help=", ".join(BLOCKS))
+    options = parser.parse_args()
+    if unknown := set(options.blocks) - set(BLOCKS):
+        parser.error(f"no block {unknown.pop()}; there are {', '.join(BLOCKS)}")
+    for name in options.blocks or BLOCKS:
+        arguments, goals = BLOCKS[name]
+        path = ROOT / "results" / "figures" / name / "result.json"
+        if not (options.keep and path.exists()):
+            path.unlink(missing_ok=True)
+            argv = [sys.executable, "-m", "ctfs_harness", "bench", *arguments.split()]
+            subprocess.run([*argv, "--out", path.parent], check=False)
+        result = json.loads(path.read_text()) if path.exists() else {}
+        if not result.get("rows") or result["stopped"]:
+            sys.exit(f"{name} did not finish, so its figures stay as they were")
+        pattern = rf"(?s)(.*<!-- figures: {name} -->\n).*?(<!-- end -->.*)"
+        (before, after), *_ = re.findall(pattern, PAGE.read_text(encoding="utf-8"))
+        PAGE.write_text(f"{before}{render(arguments, goals, result)}\n{after}", encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main()
