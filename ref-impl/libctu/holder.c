@@ -225,7 +225,8 @@ int holder_take_over(struct ctu_fs *fs, uint32_t holder, uint16_t generation)
 	fs->inherited = true;
 	item_store(&record->waits_for, 0);
 	holder_sweep(fs, holder, true); /* exec ends the other threads wherever they are. */
-	for (uint32_t at = 0; !err && (at = item_next_of(fs, holder, at));) {
+	for (uint32_t at = item_next_of(fs, holder, 0); at && !err;
+	     at = item_next_of(fs, holder, at)) {
 		if (item_at(fs, at)->kind == ITEM_DESCRIPTOR)
 			err = descriptor_adopt(fs, at);
 	}
