@@ -1,12 +1,13 @@
 """Targets as data: the shipped ones, a user's file, and a target that misbehaves."""
 
 import json
+import shutil
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ctfs_harness.bench import catalogue, micro, selection
+from ctfs_harness.bench import catalogue, micro, planning, selection
 from ctfs_harness.bench.model import Job
 from ctfs_harness.bench.request import Request
 from ctfs_harness.errors import InputError
@@ -201,3 +202,25 @@ def test_each_way_to_go_wrong_costs_only_that_target(bench, tmp_path):
     causes = ("not finish in 5 s", "signal 11", "no sample", "preloaded", "`false`", "no program")
     assert all(cause in said[name] for name, cause in zip(ways, causes, strict=True)), said
     assert {row["target"] for row in result["rows"]} == {"ctfs-sync", "ctfs-strict", "floor"}
+
+
+def test_a_directory_of_this_machine_is_checked_for_room_and_never_faked_in_a_guest(
+    load, bench, tmp_path, monkeypatch
+):
+    (folder := tmp_path / "disk").mkdir()
+    target = load(f'{NEW}dir = "{folder}"')["new"]
+    args = ("--targets", "t.toml", "--compare", "new", *SMALL, "--workload", "mwcl-1")
+    _, result = bench(*args, expect=0)
+    assert [row["workload"] for row in result["rows"] if row["target"] == "new"] == [
+        "append",
+        "mwcl-1",
+    ]
+    assert not list(folder.iterdir())
+    assert "cannot see" in planning._guest_files([target])[0]["new"]
+    usage = shutil.disk_usage
+    monkeypatch.setattr(
+        shutil, "disk_usage", lambda at: usage("/proc" if at == str(folder) else at)
+    )
+    request = Request((Job(micro.SUITE, "rr"),), compare=(target,), size=1 << 20)
+    with pytest.raises(InputError, match=r"space in .*disk"), planning.open_session(request):
+        pass

@@ -50,7 +50,11 @@ static uint64_t list(const char *dir, uint64_t first, uint64_t end, uint64_t exp
 
 	if (!stream)
 		fail("opendir", dir);
-	while (errno = 0, (entry = readdir(stream))) {
+	for (;;) {
+		errno = 0;
+		entry = readdir(stream);
+		if (!entry)
+			break;
 		if (entry->d_name[0] == '.')
 			continue;
 		number = 0;

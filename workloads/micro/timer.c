@@ -90,7 +90,7 @@ static void remove_mapped(pid_t pid, const char *prefix)
 	while (maps && fgets(line, sizeof(line), maps)) {
 		char *name = strchr(line, '/');
 
-		line[strcspn(line, "\n")] = '\0';
+		*strchrnul(line, '\n') = '\0';
 		if (name && !strncmp(name, prefix, strlen(prefix)))
 			unlink(name);
 	}

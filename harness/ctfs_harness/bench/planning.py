@@ -1,5 +1,6 @@
 """From a request to a lab that is ready: which lab, which targets, and what size fits."""
 
+import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
@@ -112,6 +113,10 @@ def _host_shortage(
     need = sizing.footprint(request, targets, size)
     in_memory = need.storage * (not request.device or any(t.filesystem == TMPFS for t in targets))
     on_pm = sizing.pm_needed(need, targets) if request.device else 0
+    for folder in filter(None, (t.filesystem.existing for t in targets if t.filesystem)):
+        free = shutil.disk_usage(folder).free if Path(folder).is_dir() else need.storage
+        if problem := sizing.short_of(f"space in {folder}", need.storage, free):
+            return problem
     return (
         sizing.short_of(f"PM on {request.device}", on_pm, lab.pm_size)
         or sizing.short_of(f"space in {request.tmpfs}", in_memory, lab.free_space())
@@ -196,6 +201,8 @@ def _guest_files(targets: Sequence[Target]) -> tuple[dict[str, str], list[Path]]
 
 
 def _files_of(target: Target) -> list[Path]:
+    if target.filesystem and (folder := target.filesystem.existing):
+        raise CannotRunError(f"{folder} is a directory of this machine, which a guest cannot see")
     modules = target.filesystem.modules if target.filesystem else ()
     tops = [*target.paths, *(Path(each) for each in modules if each.startswith("/"))]
     every = (path for top in tops for path in (top.rglob("*") if top.is_dir() else [top]))

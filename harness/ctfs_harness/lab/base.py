@@ -41,6 +41,11 @@ class FileSystem:
     def needs_pm(self) -> bool:
         return any("{device}" in word for command in self.commands for word in command)
 
+    @property
+    def existing(self) -> str | None:
+        """A directory of this machine that is used as it is."""
+        return None if self.commands else self.folder
+
 
 def fill(command: Command, values: Mapping[str, str]) -> Command:
     """`command` with the placeholders that `values` names. A value never splits a word."""

@@ -84,7 +84,6 @@ class Guest(Lab):
 
     @contextmanager
     def folder(self, parent: str) -> Iterator[str]:
-        self.check("mkdir", "-p", parent)
         made = self.check("mktemp", "-d", "-p", parent, "ctfs-bench-XXXXXX").strip()
         try:
             yield made
