@@ -10,15 +10,18 @@
 #ifndef CRASHGEN_RECORDERS_BUILTIN_FILTER_H
 #define CRASHGEN_RECORDERS_BUILTIN_FILTER_H
 
-/* 16 and 24 are where struct crashgen_tap has the image and its size: hooks.c asserts so. */
-__asm__(".hidden tap\n"
+/*
+ * crashgen.tap is the `tap` of hooks.h, by a name that no C symbol in the file can hide. 16 and 24
+ * are where it has the image and its size: hooks.c asserts so.
+ */
+__asm__(".hidden crashgen.tap\n"
 	/* If @target is @hook: @otherwise is all that is left of the hook outside the image. */
 	".macro filter target, hook, otherwise:vararg\n"
 	"	.ifc \"\\target\", \"__tsan_\\hook@PLT\"\n"
 	"		.set .Lfiltered, 1\n"
 	"		movq %rdi, %rax\n"
-	"		subq tap+16(%rip), %rax\n"
-	"		cmpq tap+24(%rip), %rax\n"
+	"		subq crashgen.tap+16(%rip), %rax\n"
+	"		cmpq crashgen.tap+24(%rip), %rax\n"
 	"		jae .Loutside\\@\n"
 	"		callq \\target\n"
 	"		.ifnb \\otherwise\n"

@@ -7,7 +7,7 @@
 
 #define HOOK_EXPORT __attribute__((visibility("default")))
 
-extern struct crashgen_tap tap __attribute__((visibility("hidden")));
+extern struct crashgen_tap tap __asm__("crashgen.tap") __attribute__((visibility("hidden")));
 
 void hook_range_load(const volatile void *addr, size_t length);
 void hook_image_store(uint64_t offset, size_t length, int streamed);
