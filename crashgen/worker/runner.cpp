@@ -28,6 +28,12 @@ std::string site_name(const Event &event, Legend &legend)
 	return (is_flush(event.kind) ? "flush " : "fence ") + legend.site(event.site).label();
 }
 
+/* In a binary recorder's trace, a flush and a fence on one line share their site. */
+uint64_t site_key(const Event &event)
+{
+	return uint64_t{event.site} << 1 | is_flush(event.kind);
+}
+
 class JobRun {
 public:
 	JobRun(const Runner &runner, const Job &job,
@@ -86,9 +92,9 @@ private:
 		Rules rules{job_.domain, {}};
 
 		if (!site.empty())
-			rules.dropped = [this, site, known = std::map<uint32_t, bool>()](
+			rules.dropped = [this, site, known = std::map<uint64_t, bool>()](
 						const Event &event) mutable {
-				auto [entry, is_new] = known.try_emplace(event.site);
+				auto [entry, is_new] = known.try_emplace(site_key(event));
 
 				if (is_new)
 					entry->second = site_name(event, *legend_) == site;
@@ -226,7 +232,7 @@ private:
 	{
 		for (const Event &event : trace.events)
 			if (!has_payload(event.kind))
-				ordering_events_.try_emplace(event.site, event);
+				ordering_events_.try_emplace(site_key(event), event);
 	}
 
 	/* What a recovery observes does not depend on flushes, so all trials share one cache. */
@@ -234,10 +240,10 @@ private:
 	{
 		std::map<std::string, std::string> &open = result_.unneeded_sites;
 
-		for (const auto &[site, event] : std::exchange(ordering_events_, {}))
+		for (const auto &[key, event] : std::exchange(ordering_events_, {}))
 			if (!job_.skip.count(site_name(event, *legend_)))
 				open.emplace(site_name(event, *legend_),
-					     legend_->site(site).function);
+					     legend_->site(event.site).function);
 		for (auto site = open.begin(); site != open.end();) {
 			SearchOptions settings = options(site->first);
 			Coverage ignored;
@@ -295,7 +301,7 @@ private:
 	Observer observer_;
 
 	uint64_t schedule_ = 0;
-	std::map<uint32_t, Event> ordering_events_; /* one for each site that is to be audited */
+	std::map<uint64_t, Event> ordering_events_; /* one for each site that is to be audited */
 	JobResult result_;
 };
 

@@ -69,6 +69,19 @@ def test_a_bug_in_the_real_instructions_is_found(cli, ref_impl_copy, tmp_path):
     assert "not tested" not in cli(*args, "--recorder", "valgrind", expect=1).stdout
 
 
+@slow
+def test_the_audit_tells_a_flush_from_a_fence_on_its_line(cli, ref_impl_copy, result, tmp_path):
+    write = ref_impl_copy / "libctu/write.c"
+    text, edits = re.subn(r"(pm_store64\(.*;)\n\t+(pm_drain)", r"\1 \2", write.read_text())
+    assert edits
+    write.write_text(text)
+    (tmp_path / "one.txt").write_text("create /log\n---\nappend /log 100\n")
+    args = ("--workload", "one.txt", "--mode", "sync", "--source", ref_impl_copy, "--out", "out")
+    cli("crash", *args, "--recorder", "valgrind", "--fence-audit", "--depth", 1, expect=0)
+    places = [row["site"].split()[1] for row in result("out")["fence_audit"]]
+    assert len(places) > len(set(places))
+
+
 def test_threads_need_the_built_in_recorder(cli):
     done = cli("crash", "--workload", "threads", "--recorder", "valgrind", expect=2)
     assert "threads has threads, which need --recorder builtin" in done.stderr
