@@ -216,7 +216,7 @@ private:
 			if (line)
 				parse_job(*line, job);
 			return line && runner_->channel().send(*line);
-		} catch (const BadInput &) {
+		} catch (const std::exception &) {
 			return false; /* It is answered in its turn. */
 		}
 	}
