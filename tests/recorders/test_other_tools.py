@@ -55,6 +55,7 @@ def test_the_log_of_the_one_process_that_stored_is_returned(rig, stand_in):
         ([IDLE], "never touched the pool"),
         ([STORES, STORES], "more than one process"),
         ([IDLE, STORES.replace("START", "")], "after a fork"),
+        ([STORES, "==3== Process terminating with default action of signal 4 (SIGILL)"], "SIGILL"),
     ],
 )
 def test_logs_that_cannot_be_used(rig, stand_in, logs, cause):

@@ -38,6 +38,7 @@ def survivors(rig):
         ("bad_marker", "a marker whose text cannot be read"),
         ("long_marker", "a marker of more than 65536 bytes"),
         ("kill_children", "killed while an event of its was being recorded"),
+        ("child_uses_avx512", "a process of the program was killed by SIGILL"),
     ],
 )
 def test_a_bad_run(rig, scene, cause):
@@ -46,6 +47,11 @@ def test_a_bad_run(rig, scene, cause):
     with pytest.raises(CannotRunError, match=cause):
         rig.play(scene, 65537 if scene == "long_marker" else 0)
     assert [path.name for path in rig.out.iterdir()] == ["program.log"]
+
+
+def test_a_program_may_catch_sigill(rig):
+    rig.play("probe_avx512")
+    assert rig.pool.read_bytes()[0] == signal.SIGILL
 
 
 def test_a_program_that_never_touches_the_pool(rig):

@@ -37,6 +37,9 @@ void check_header(const rec_header &header)
 	require(header.fault != REC_TOO_MANY_MAPPINGS, "the pool had more than 65536 mappings");
 	require(header.fault != REC_HOLDER_DIED && !header.lock,
 		"a process of the program was killed while an event of its was being recorded");
+	require(header.fault != REC_UNKNOWN_INSTRUCTION,
+		"a process of the program was killed by SIGILL (note that Valgrind cannot run "
+		"AVX-512 code)");
 	require_intact(!header.fault);
 }
 

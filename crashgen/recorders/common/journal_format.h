@@ -25,6 +25,7 @@ enum rec_fault {
 	REC_TOO_MANY_THREADS,
 	REC_TOO_MANY_MAPPINGS,
 	REC_HOLDER_DIED,
+	REC_UNKNOWN_INSTRUCTION,
 };
 
 struct rec_header {

@@ -312,5 +312,7 @@ IRSB *instrument(VgCallbackClosure *closure, IRSB *in, const VexGuestLayout *lay
 		add_statement(&block, in->stmts[i]);
 	if (block.insn.flush && (in->jumpkind == Ijk_NoDecode || in->jumpkind == Ijk_InvalICache))
 		finish_with_flush(&block);
+	else if (in->jumpkind == Ijk_NoDecode)
+		call(&block, NULL, on_unknown_instruction, mkIRExprVec_0());
 	return block.out;
 }

@@ -22,6 +22,7 @@ extern SysRes VG_(am_shared_mmap_file_float_valgrind)(SizeT length, UInt prot, I
 static const HChar *journal_path;
 static const HChar *pool_path;
 static struct rec_thread *threads; /* by ThreadId */
+static bool sigill_uncaught;
 
 struct rec_thread *running_thread(void)
 {
@@ -132,7 +133,23 @@ static void start(void)
 	}
 }
 
-static void finish(Int code) {}
+void on_unknown_instruction(void)
+{
+	sigill_uncaught = true;
+}
+
+static void before_handler(ThreadId id, Int signal, Bool on_own_stack)
+{
+	if (signal == VKI_SIGILL)
+		sigill_uncaught = false;
+}
+
+/* On the processor it might have gone on, and its parent need not pass its death on. */
+static void finish(Int code)
+{
+	if (sigill_uncaught)
+		rec_fail(REC_UNKNOWN_INSTRUCTION);
+}
 
 static void describe(void)
 {
@@ -150,6 +167,7 @@ static void describe(void)
 	VG_(track_post_mem_write)(after_kernel_store);
 	VG_(track_stop_client_code)(on_stop);
 	VG_(track_pre_thread_ll_create)(on_thread_create);
+	VG_(track_pre_deliver_signal)(before_handler);
 	VG_(atfork)(NULL, NULL, reset_thread);
 
 	/* A program may map a page when a store faults, and go on. Its registers must be exact. */

@@ -9,6 +9,8 @@
 #include "common/recorder.h"
 
 struct rec_thread *running_thread(void);
+/* Valgrind is about to raise SIGILL. */
+void on_unknown_instruction(void);
 
 IRSB *instrument(VgCallbackClosure *closure, IRSB *in, const VexGuestLayout *layout,
 		 const VexGuestExtents *extents, const VexArchInfo *host, IRType guest_word,

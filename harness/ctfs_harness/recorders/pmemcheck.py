@@ -10,7 +10,7 @@ from ctfs_harness import processes
 from ctfs_harness.errors import CannotRunError
 from ctfs_harness.recorders import base
 from ctfs_harness.recorders.base import Run, Tool
-from ctfs_harness.recorders.program import run_program
+from ctfs_harness.recorders.program import KILLED_BY_SIGILL, run_program
 from ctfs_harness.recorders.trace import Event
 
 VARIABLE = "CTFS_PMEMCHECK"
@@ -29,6 +29,7 @@ _OPTIONS = (
     ),
 )
 _LINE = 64
+_SIGILL = b"Process terminating with default action of signal 4 "
 
 
 def find(chosen: Path | None) -> str:
@@ -59,6 +60,8 @@ def _record(launcher: Path, run: Run) -> Path:
         pattern = f"--log-file={folder.replace('%', '%%')}/%p.log"
         argv = [str(launcher), *base.VALGRIND_OPTIONS, *_OPTIONS, pattern, "--"]
         run_program(run, argv, base.valgrind_environment(run.env))
+        if any(_holds(path, _SIGILL) for path in Path(folder).iterdir()):
+            raise CannotRunError(f"a process of the program {KILLED_BY_SIGILL}")
         logs = [path for path in Path(folder).iterdir() if _holds(path, b"|STORE;")]
         if not logs:
             raise CannotRunError(

@@ -15,6 +15,7 @@ from ctfs_harness.text import printable
 
 OUTPUT = "program.log"
 LINGER_SECONDS = 10.0
+KILLED_BY_SIGILL = "was killed by SIGILL (note that Valgrind cannot run AVX-512 code)"
 
 # Without these, PMDK calls msync on an ordinary file, and flushes nothing on a machine with eADR.
 _AS_ON_PM = {
@@ -60,7 +61,7 @@ def _wait(process: "subprocess.Popen[bytes]", timeout: float) -> str | None:
     if code > 0:
         return f"exited with {code}"
     if code == -signal.SIGILL:
-        return "was killed by SIGILL (note that Valgrind cannot run AVX-512 code)"
+        return KILLED_BY_SIGILL
     if code < 0:
         return f"was killed by signal {-code} ({signal.strsignal(-code)})"
     deadline = time.monotonic() + LINGER_SECONDS

@@ -177,6 +177,34 @@ static void kill_children(void)
 	}
 }
 
+/* An AVX-512 instruction, after which it would have made a store. */
+static void use_avx512(void)
+{
+	__asm__ volatile(".byte 0x62, 0xf1, 0x7d, 0x48, 0xef, 0xc0");
+	PUT8(pool, 2);
+}
+
+static void child_uses_avx512(void)
+{
+	PUT8(pool, 1);
+	if (!fork())
+		use_avx512();
+	else
+		wait(NULL);
+}
+
+static void go_on(int signal_number)
+{
+	PUT8(pool, signal_number);
+	_exit(0);
+}
+
+static void probe_avx512(void)
+{
+	NEED(signal(SIGILL, go_on) != SIG_ERR);
+	use_avx512();
+}
+
 static long below(long bound)
 {
 	return random() % bound;
@@ -234,6 +262,8 @@ static const struct {
 	SCENE(copy_with_libc),
 	SCENE(race),
 	SCENE(kill_children),
+	SCENE(child_uses_avx512),
+	SCENE(probe_avx512),
 	SCENE(shuffle_mappings),
 };
 
