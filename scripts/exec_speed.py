@@ -15,13 +15,14 @@ from ctfs_harness import launcher, machine, native, sources
 from ctfs_harness.reports.summary import table
 
 IMAGE_SIZES = {"data": "512M", "names": "512M", "threads": "512M", "lookups": "4G"}
+CALLS = ("append", "random-write", "random-read", "cached-read", "create", "stat", "unlink")
 STARTS = 200
 
 # What is compared, and the times whose ratio says so.
 RATIOS = {
     **{
         f"{call}, tmpfs over ctFS": (("tmpfs", call), ("ctfs", call))
-        for call in ("append", "random-read", "random-write", "create", "stat", "unlink")
+        for call in CALLS
     },
     "lookup, million over thousand": (("ctfs", "lookup-million"), ("ctfs", "lookup-thousand")),
     "a call, one thread over two": (("ctfs", "one-thread"), ("ctfs", "two-threads")),

@@ -65,8 +65,11 @@ long user_get(void *to, const void *from, size_t len);
 /* file_calls.c */
 call_fn do_read, do_write, do_pread, do_pwrite, do_readv, do_writev, do_lseek, do_fstat, do_fstatfs,
 	do_ftruncate, do_fallocate, do_fsync, do_nothing, do_getdents, do_fchmod, do_fchown,
-	do_flock, do_fcntl, do_ioctl, do_copy_file_range, do_sendmsg;
+	do_flock, do_fcntl, do_ioctl, do_sendmsg;
 long stat_put(long err, struct stat *status, void *to);
+
+/* copy.c */
+call_fn do_copy_file_range;
 
 /* descriptors.c */
 call_fn do_close, do_close_range, do_dup, do_dup2;

@@ -15,8 +15,26 @@ bool call_takes_path(long number)
 	return number < NR_LIMIT && calls[number].when == ON_PATH;
 }
 
+/* See work_from_signal_stack(). Without that stack, signals can be let in; exec needs that too. */
+static long call_from_signal_stack(long number, const long arg[6])
+{
+	const stack_t none = {.ss_flags = SS_DISABLE};
+	const uint64_t mask = *self.programs_mask;
+	stack_t kept = none;
+	long result;
+
+	kernel(SYS_sigaltstack, &none, &kept);
+	signals_mask(SIG_SETMASK, mask | self.deferred);
+	result = entry_blocking_call(number, arg, &self.deferred);
+	signals_mask(SIG_BLOCK, ~0ULL);
+	kernel(SYS_sigaltstack, &kept, NULL);
+	return result;
+}
+
 long call_blocking(long number, const long arg[6])
 {
+	if (self.programs_mask)
+		return call_from_signal_stack(number, arg);
 	return entry_blocking_call(number, arg, &self.deferred);
 }
 

@@ -157,12 +157,17 @@ long do_fsync(struct request *request)
 	return ctu_fsync(fs, request->handle);
 }
 
+static long check_usable(int handle)
+{
+	int flags = ctu_getfl(fs, handle);
+
+	return flags < 0 || (flags & O_PATH) ? -EBADF : 0;
+}
+
 /* For advice, which is not needed, and for the list of attributes, which is empty. */
 long do_nothing(struct request *request)
 {
-	int flags = ctu_getfl(fs, request->handle);
-
-	return flags < 0 || (flags & O_PATH) ? -EBADF : 0;
+	return check_usable(request->handle);
 }
 
 long do_getdents(struct request *request)
@@ -271,8 +276,7 @@ long do_ioctl(struct request *request)
 	if (handle == ON_HOST)
 		return command == IOCTL_CLONE && handle_of((int)request->arg[2]) >= 0 ? -EXDEV
 										      : RESULT_PASS;
-	request->handle = handle;
-	if (do_nothing(request))
+	if (check_usable(handle))
 		return -EBADF;
 
 	switch (command) {
@@ -292,11 +296,6 @@ long do_ioctl(struct request *request)
 	default:
 		return -ENOTTY;
 	}
-}
-
-long do_copy_file_range(struct request *request)
-{
-	return request->handle >= 0 && handle_of((int)request->arg[2]) >= 0 ? -EOPNOTSUPP : -EXDEV;
 }
 
 /* The receiver would get only the placeholder. */

@@ -49,6 +49,7 @@ struct thread {
 	struct process *borrower; /* while this is a child of vfork */
 	char *stack;
 	uintptr_t signal_stack, signal_stack_size;
+	const uint64_t *programs_mask; /* while we block every signal in its place */
 
 	volatile bool inside;      /* signals must wait, and libc's system calls are libctu's own */
 	bool child_died_inside;    /* `inside` as a child of vfork left it */

@@ -69,6 +69,7 @@ static inline void work_inside(struct frame *frame, void (*work)(struct frame *)
 {
 	self.inside = true;
 	entry_on_stack(frame, work, self.stack + STACK_SIZE);
+	self.programs_mask = NULL;
 	self.inside = false;
 	if (self.deferred)
 		deliver_deferred();
@@ -79,6 +80,7 @@ static void work_from_signal_stack(struct frame *frame)
 {
 	uint64_t mask = signals_mask(SIG_BLOCK, ~0ULL);
 
+	self.programs_mask = &mask;
 	work_inside(frame, call_dispatch);
 	if (frame->resume == (uintptr_t)entry_spawn)
 		current()->spawn_mask = mask;

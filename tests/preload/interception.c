@@ -195,6 +195,21 @@ static void small_signal_stack(void)
 	alarm_every(0);
 }
 
+static void run_grep(int number)
+{
+	(void)number;
+	execl("/bin/grep", "grep", "-q", "^SigBlk:.0*$", "/proc/self/status", NULL);
+}
+
+static void exec_from_signal_stack(void)
+{
+	const stack_t stack = {.ss_sp = block, .ss_size = sizeof(block)};
+
+	EXPECT(sigaltstack(&stack, NULL) == 0);
+	on(SIGUSR1, run_grep, SA_ONSTACK | SA_NODEFER);
+	EXPECT_ERROR(raise(SIGUSR1), 0);
+}
+
 static sigjmp_buf escape;
 
 static void jump_out(int number)
@@ -313,6 +328,7 @@ int main(int argc, char **argv)
 		{"handlers-make-calls", handlers_make_calls},
 		{"one-shot-handlers", one_shot_handlers},
 		{"small-signal-stack", small_signal_stack},
+		{"exec-from-signal-stack", exec_from_signal_stack},
 		{"handlers-jump-out", handlers_jump_out},
 		{"signals-end-waits", signals_end_waits},
 		{"cancellation", cancellation},

@@ -14,6 +14,7 @@
 
 #define BLOCK 4096
 #define BLOCKS 65536 /* in a file: 256 MiB */
+#define CACHED_BLOCKS 2048
 #define NAMES 50000
 #define LOOKUPS 500000
 #define THREAD_BLOCKS 16384
@@ -84,6 +85,9 @@ static void time_data(void)
 	began = now();
 	file_read(fd, BLOCKS, 2 * BLOCKS);
 	report("random-read", began, 2 * BLOCKS);
+	began = now();
+	file_read(fd, CACHED_BLOCKS, 2 * BLOCKS);
+	report("cached-read", began, 2 * BLOCKS);
 	EXPECT(close(fd) == 0 && unlink("data") == 0);
 }
 

@@ -98,6 +98,11 @@ def test_attributes_and_at_calls(image):
         os.set_blocking(fd, False)
         print(os.get_inheritable(fd), os.get_blocking(fd))
         show(os.read, at, 1)
+        copy = os.open("copy", os.O_RDWR | os.O_CREAT)
+        print(os.copy_file_range(fd, copy, 99, 2), os.copy_file_range(copy, copy, 2, 0, 9))
+        print(os.lseek(copy, 0, os.SEEK_CUR), os.pread(copy, 99, 0))
+        show(os.copy_file_range, copy, copy, 4, 0, 2)
+        show(os.copy_file_range, copy, fd, 1, 0)
         os.mkdir("gone"); os.chdir("gone"); os.rmdir("../gone")
         show(os.getcwd)
         show(write, "file")
@@ -181,7 +186,6 @@ def test_what_is_not_supported_gives_its_errno(image):
         'os.setxattr("file", "user.a", b"")': errno.EOPNOTSUPP,
         'os.getxattr(fd, "user.a")': errno.EOPNOTSUPP,
         'os.getxattr("missing", "user.a")': errno.ENOENT,
-        "os.copy_file_range(fd, fd, 1, 0, 9)": errno.EOPNOTSUPP,
         'os.copy_file_range(fd, os.memfd_create("m"), 1)': errno.EXDEV,
         "os.sendfile(os.pipe()[1], fd, 0, 1)": errno.EINVAL,
         "os.splice(fd, os.pipe()[1], 1)": errno.EINVAL,
