@@ -20,10 +20,7 @@ STARTS = 200
 
 # What is compared, and the times whose ratio says so.
 RATIOS = {
-    **{
-        f"{call}, tmpfs over ctFS": (("tmpfs", call), ("ctfs", call))
-        for call in CALLS
-    },
+    **{f"{call}, tmpfs over ctFS": (("tmpfs", call), ("ctfs", call)) for call in CALLS},
     "lookup, million over thousand": (("ctfs", "lookup-million"), ("ctfs", "lookup-thousand")),
     "a call, one thread over two": (("ctfs", "one-thread"), ("ctfs", "two-threads")),
     "the same on tmpfs": (("tmpfs", "one-thread"), ("tmpfs", "two-threads")),

@@ -112,8 +112,11 @@ static void walk_find_child(const struct ctu_fs *fs, const struct node *dir, str
 	} else {
 		name->key = key_of_name(fs, name->text, name->len);
 		entry = dir_find(fs, dir, name, &out->place);
-		if (entry)
-			out->child = path_ref(fs, entry->ino, entry->type);
+		if (!entry)
+			return;
+		/* In a large directory, the inode and its lock both miss the cache. */
+		__builtin_prefetch(node_of(fs, entry->ino).inode);
+		out->child = path_ref(fs, entry->ino, entry->type);
 	}
 }
 

@@ -16,13 +16,15 @@ struct side {
 static long side_start(struct side *side, bool writing)
 {
 	int flags = ctu_getfl(fs, side->handle);
-	long err = flags < 0 || (flags & O_PATH) ? -EBADF : ctu_fstat(fs, side->handle, &side->status);
+	long err =
+		flags < 0 || (flags & O_PATH) ? -EBADF : ctu_fstat(fs, side->handle, &side->status);
 
 	if (err)
 		return err;
 	if (S_ISDIR(side->status.st_mode))
 		return -EISDIR;
-	if ((flags & O_ACCMODE) == (writing ? O_RDONLY : O_WRONLY) || (writing && (flags & O_APPEND)))
+	if ((flags & O_ACCMODE) == (writing ? O_RDONLY : O_WRONLY) ||
+	    (writing && (flags & O_APPEND)))
 		return -EBADF;
 	if (side->given)
 		err = user_get(&side->at, side->given, sizeof(side->at));
@@ -46,8 +48,8 @@ static long copy_bytes(const struct side *from, const struct side *to, long len)
 	long done = 0, step = 0;
 
 	while (done < len && !(done && self.deferred)) {
-		step = ctu_pread(fs, from->handle, buf, len - done < COPY_STEP ? len - done : COPY_STEP,
-				 from->at + done);
+		step = ctu_pread(fs, from->handle, buf,
+				 len - done < COPY_STEP ? len - done : COPY_STEP, from->at + done);
 		if (step > 0)
 			step = ctu_pwrite(fs, to->handle, buf, step, to->at + done);
 		if (step <= 0)
@@ -75,7 +77,8 @@ long do_copy_file_range(struct request *request)
 	len = from.status.st_size - from.at;
 	if ((size_t)request->arg[4] < (size_t)len)
 		len = request->arg[4];
-	if (from.status.st_ino == to.status.st_ino && to.at - from.at < len && from.at - to.at < len)
+	if (from.status.st_ino == to.status.st_ino && to.at - from.at < len &&
+	    from.at - to.at < len)
 		return -EINVAL;
 	len = copy_bytes(&from, &to, len < CTU_IO_MAX ? len : CTU_IO_MAX);
 	if (len > 0)
