@@ -17,9 +17,9 @@
 struct request {
 	long number;
 	long arg[6];
-	int handle;          /* of the first descriptor that the call's row names */
-	int flags;           /* of a call on paths: its AT_ or O_ flags */
-	struct route *route; /* and its one or two paths */
+	int handle;            /* of the first descriptor that the call's row names */
+	int flags;             /* of a call on paths: its AT_ or O_ flags */
+	struct route route[2]; /* and its one or two paths */
 	struct frame *frame;
 };
 

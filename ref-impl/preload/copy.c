@@ -62,8 +62,7 @@ static long copy_bytes(const struct side *from, const struct side *to, long len)
 long do_copy_file_range(struct request *request)
 {
 	struct side from = {.handle = request->handle, .given = (off_t *)request->arg[1]};
-	struct side to = {.handle = handle_of((int)request->arg[2]),
-			  .given = (off_t *)request->arg[3]};
+	struct side to = {.handle = handle_of(request->arg[2]), .given = (off_t *)request->arg[3]};
 	long len, err;
 
 	if (from.handle < 0 || to.handle < 0)

@@ -117,6 +117,8 @@ static int fd_exchange(int fd, int handle)
 	struct process *process = current();
 	int old;
 
+	if (fd < 0 || fd >= FD_LIMIT)
+		return ON_HOST;
 	lock_take(&process->lock);
 	old = process->slots[fd] - 1;
 	__atomic_store_n(&process->slots[fd], handle + 1, __ATOMIC_RELEASE);
@@ -166,8 +168,11 @@ long do_dup2(struct request *request)
 	result = handle_of(to) == OUR_OWN ? own_fd_move(to) : 0;
 	if (result)
 		return result;
-	if (handle >= 0 && (handle = handle_copy(handle)) < 0)
-		return handle;
+	if (handle >= 0) {
+		handle = handle_copy(handle);
+		if (handle < 0)
+			return handle;
+	}
 
 	result = kernel_call(request->number, request->arg);
 	if (result >= 0)
@@ -209,9 +214,9 @@ long do_close_range(struct request *request)
 
 	if (first > last || flags >= CLOSE_ON_EXEC_ONLY || (flags & 1))
 		return RESULT_PASS;
-	for (unsigned int fd = first; fd <= last && fd < (unsigned int)current()->fd_end; fd++)
-		if (handle_of((int)fd) >= 0)
-			fd_assign((int)fd, ON_HOST);
+	for (int fd = 0; fd < current()->fd_end; fd++)
+		if ((unsigned int)fd >= first && (unsigned int)fd <= last && handle_of(fd) >= 0)
+			fd_assign(fd, ON_HOST);
 
 	for (int i = 0; i < own_count && !err; i++) {
 		unsigned int own = own_fds[i];

@@ -40,7 +40,7 @@ long call_blocking(long number, const long arg[6])
 
 static long dispatch_plain(const struct call *call, struct request *request)
 {
-	request->handle = call->fd[0] ? handle_of((int)request->arg[call->fd[0] - 1]) : ON_HOST;
+	request->handle = call->fd[0] ? handle_of(request->arg[call->fd[0] - 1]) : ON_HOST;
 	if (request->handle == OUR_OWN && call->when == ON_FD)
 		return -EBADF;
 	return call->run ? call->run(request) : -call->refusal;
@@ -95,7 +95,7 @@ static long paths_on_host(const struct call *call, struct request *request, int 
 		request->arg[call->path[i] - 1] = (long)request->route[i].text;
 		changed = true;
 	}
-	if (call->on_host_too) {
+	if (call->on_host_too && call->run) {
 		long result = call->run(request);
 
 		if (result != RESULT_PASS)
@@ -125,10 +125,9 @@ static long paths_settle(struct route *route)
 static long dispatch_paths(const struct call *call, struct request *request)
 {
 	int count = call->path[1] ? 2 : 1;
-	struct route route[2];
+	struct route *route = request->route;
 	long result = 0;
 
-	request->route = route;
 	request->flags = call->flags ? (int)request->arg[call->flags - 1] : 0;
 	for (int i = 0; i < count && !result; i++)
 		result = path_start(call, request, i);
@@ -150,7 +149,6 @@ static long dispatch_paths(const struct call *call, struct request *request)
 			if (route[i].outside[0])
 				result = route_leave(&route[i]);
 	}
-	request->route = NULL;
 	return result;
 }
 

@@ -303,8 +303,10 @@ long do_exec(struct request *request)
 		return err;
 
 	binary = &exec.chain[exec.scripts];
-	if (binary->on_ctfs && (exec.copy_fd = program_copy(binary)) < 0)
-		err = exec.copy_fd;
+	if (binary->on_ctfs) {
+		exec.copy_fd = program_copy(binary);
+		err = exec.copy_fd < 0 ? exec.copy_fd : 0;
+	}
 	program_close(binary);
 	if (!err)
 		err = library_open(&exec);

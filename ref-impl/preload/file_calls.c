@@ -270,12 +270,12 @@ static long set_nonblocking(int handle, const int *given)
 
 long do_ioctl(struct request *request)
 {
-	int handle = handle_of((int)request->arg[0]);
+	int handle = handle_of(request->arg[0]);
 	unsigned int command = request->arg[1];
 
 	if (handle == ON_HOST)
-		return command == IOCTL_CLONE && handle_of((int)request->arg[2]) >= 0 ? -EXDEV
-										      : RESULT_PASS;
+		return command == IOCTL_CLONE && handle_of(request->arg[2]) >= 0 ? -EXDEV
+										 : RESULT_PASS;
 	if (check_usable(handle))
 		return -EBADF;
 

@@ -9,10 +9,12 @@
 #define SET_COUNT 3 /* reading, writing and exceptions */
 #define WORD_BITS 64
 
+/* Also a timeval. Linux does not write back a time-out that was zero. */
+static const struct timespec no_time;
+
 static long poll_others(struct request *request, struct pollfd *given, struct pollfd *others,
 			size_t count)
 {
-	struct timespec no_time = {0};
 	long ready = 0, result;
 
 	for (size_t i = 0; i < count; i++) {
@@ -73,7 +75,6 @@ static long select_others(struct request *request, uint64_t *given[SET_COUNT], u
 			  size_t words)
 {
 	int count = (int)request->arg[0];
-	struct timespec no_time = {0};
 	long ready = 0, result;
 
 	for (int set = 0; set < SET_COUNT; set++) {

@@ -100,7 +100,7 @@ static bool changes_identity(const struct program *program)
 
 static long binary_check(const struct program *program)
 {
-	Elf64_Phdr segments[MAX_SEGMENTS];
+	Elf64_Phdr segments[MAX_SEGMENTS] = {0};
 	char linker[CTU_PATH_MAX];
 	Elf64_Ehdr header;
 	long size;

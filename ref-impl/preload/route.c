@@ -97,7 +97,7 @@ static int walk_own_link(struct walk *walk)
 				       walk_parent_is(walk, "/proc/thread-self")
 			       ? current()->cwd
 			       : ON_HOST;
-	handle = *name >= '0' && *name <= '9' ? handle_of((int)strtol(name, NULL, 10)) : ON_HOST;
+	handle = *name >= '0' && *name <= '9' ? handle_of(strtol(name, NULL, 10)) : ON_HOST;
 	if (handle >= 0 &&
 	    (walk_parent_is(walk, "/proc/self/fd") || walk_parent_is(walk, "/proc/thread-self/fd")))
 		return handle;
@@ -159,7 +159,7 @@ static long walk_expand(struct walk *walk, const char *target, size_t len)
 static long route_walk_host(struct route *route)
 {
 	size_t size = strlen(route->host_path) + 1;
-	char target[CTU_PATH_MAX];
+	char target[CTU_PATH_MAX] = "";
 	struct walk walk;
 	long err = 0;
 

@@ -226,8 +226,9 @@ static int survey_sites(const struct survey *survey, number_filter *wanted, stru
 			return -1;
 		if (!(*mark_of(survey, at) & STARTS_INSN) || !site_is_wanted(survey, at, wanted))
 			continue;
-		if (count == room || !site_choose(survey, at, &sites[count++]))
+		if (count == room || !site_choose(survey, at, &sites[count]))
 			return -1;
+		count++;
 	}
 	return count;
 }

@@ -133,7 +133,9 @@ static void legacy_take(const struct legacy *legacy)
 		bool again = taken[handle / 64] >> handle % 64 & 1;
 
 		taken[handle / 64] |= 1ULL << handle % 64;
-		if (again && (handle = ctu_dup(fs, handle)) < 0)
+		if (again)
+			handle = ctu_dup(fs, handle);
+		if (handle < 0)
 			die("cannot take over descriptor %d (errno %d)", legacy->open[i].fd,
 			    -handle);
 		fd_assign(legacy->open[i].fd, handle);

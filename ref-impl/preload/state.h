@@ -68,9 +68,10 @@ static inline struct process *current(void)
 	return self.borrower ? self.borrower : own_process;
 }
 
-static inline int handle_of(int fd)
+/* As in the kernel, a descriptor is the low half of its register, without a sign. */
+static inline int handle_of(unsigned int fd)
 {
-	if (fd < 0 || fd >= FD_LIMIT)
+	if (fd >= FD_LIMIT)
 		return ON_HOST;
 	return __atomic_load_n(&current()->slots[fd], __ATOMIC_ACQUIRE) - 1;
 }

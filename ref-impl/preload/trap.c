@@ -11,8 +11,8 @@ _Thread_local struct thread self;
 
 static inline bool has_our_fd(const struct call *call, const struct frame *frame)
 {
-	return (call->fd[0] && handle_of((int)frame->arg[call->fd[0] - 1]) != ON_HOST) ||
-	       (call->fd[1] && handle_of((int)frame->arg[call->fd[1] - 1]) != ON_HOST);
+	return (call->fd[0] && handle_of(frame->arg[call->fd[0] - 1]) != ON_HOST) ||
+	       (call->fd[1] && handle_of(frame->arg[call->fd[1] - 1]) != ON_HOST);
 }
 
 static inline bool needs_a_look(const struct frame *frame)
@@ -103,14 +103,11 @@ void trap_enter(struct frame *frame)
 {
 	if (frame->resume == (uintptr_t)entry_spawned) {
 		trap_spawned(frame);
-	} else if (self.inside) {
-		frame->resume -= RESUME_TO_PASS; /* libctu's own */
-	} else if (frame->rax == SYS_exit) {
-		thread_exit();
-		frame->resume -= RESUME_TO_PASS;
 	} else if (frame->rax == SYS_close && (int)frame->arg[0] == SELF_TEST_FD) {
 		frame->rax = 0;
-	} else if (!needs_a_look(frame)) {
+	} else if (self.inside || !needs_a_look(frame)) {
+		if (frame->rax == SYS_exit)
+			thread_exit();
 		frame->resume -= RESUME_TO_PASS;
 	} else if (!self.stack && !stack_make()) {
 		frame->rax = -ENOMEM;

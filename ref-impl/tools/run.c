@@ -74,7 +74,7 @@ static int run_inside(char **argv)
 {
 	if (!is_inside())
 		fail(TOOL_COULD_NOT_RUN, argv[0], "not run, since " LIBRARY_NAME " did not load");
-	execvp(argv[0], argv);
+	execvp(argv[0], argv); // NOLINT(clang-analyzer-optin.taint.GenericTaint): as the user asks
 	if (errno == EPERM)
 		return TOOL_COULD_NOT_RUN; /* The library has said why. */
 	fail(TOOL_BAD_INPUT, argv[0], strerror(errno));

@@ -291,7 +291,7 @@ static void cancellation(void)
 	EXPECT(fcntl(open("file", O_RDWR), F_OFD_SETLK, &(struct flock){.l_type = F_WRLCK}) == 0);
 	for (intptr_t round = 0; round < 90; round++) {
 		pthread_t thread;
-		void *result;
+		void *result = NULL;
 
 		EXPECT(pthread_create(&thread, NULL, work_until_cancelled, (void *)(round % 3)) ==
 		       0);

@@ -53,13 +53,16 @@ static void offsets_are_shared(void)
 	pid_t child;
 
 	EXPECT(fd == 3 && copy == 20 && write(fd, "a", 1) == 1 && write(copy, "b", 1) == 1);
-	if (!(child = fork()))
+	child = fork();
+	if (!child)
 		_exit(write(copy, "c", 1) != 1);
 	expect_success(child);
-	if (!(child = fork()))
+	child = fork();
+	if (!child)
 		shell("printf d >&3; test ! -e /proc/self/fd/20");
 	expect_success(child);
-	if (!(child = (pid_t)syscall(SYS_fork)))
+	child = (pid_t)syscall(SYS_fork);
+	if (!child)
 		_exit(write(fd, "e", 1) != 1);
 	expect_success(child);
 	EXPECT(close(fd) == 0 && lseek(copy, 0, SEEK_CUR) == 5);
@@ -75,7 +78,8 @@ static void vfork_leaves_the_parent_alone(void)
 
 	EXPECT(mkdir("dir", 0755) == 0 && fcntl(fd, F_SETLK, &lock) == 0);
 	// NOLINTBEGIN(clang-analyzer-*,bugprone-unsafe-functions): as shells and Python use it
-	if (!(child = vfork())) {
+	child = vfork();
+	if (!child) {
 		umask(077);
 		if (dup2(fd, 1) == 1 && dup2(fd, 2) == 2 && !close(fd) && !chdir("dir"))
 			shell("printf a; exec >&-; printf b >&2; printf c > made");
@@ -84,7 +88,8 @@ static void vfork_leaves_the_parent_alone(void)
 	// NOLINTEND(clang-analyzer-*,bugprone-unsafe-functions)
 	expect_success(child);
 	EXPECT(write(fd, "p", 1) == 1 && umask(022) != 077);
-	if (!(child = fork()))
+	child = fork();
+	if (!child)
 		_exit(fcntl(fd, F_GETLK, &lock) || lock.l_pid != getppid());
 	expect_success(child);
 	expect_content("file", "abp");
@@ -136,7 +141,8 @@ static void any_number_is_the_programs(void)
 	EXPECT(write(1020, "a", 1) == 1);
 	EXPECT(syscall(NR_CLOSE_RANGE, 4, ~0U, 0) == 0);
 	EXPECT_ERROR(write(1020, "a", 1), EBADF);
-	if (!(child = fork()))
+	child = fork();
+	if (!child)
 		shell("printf b >&3");
 	expect_success(child);
 	expect_content("file", "ab");
@@ -174,7 +180,8 @@ static void mappings_are_shared(void)
 	private = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE, fd, 0);
 	EXPECT(shared != MAP_FAILED && private != MAP_FAILED && close(fd) == 0);
 	private[0] = 'p';
-	if (!(child = fork())) {
+	child = fork();
+	if (!child) {
 		shared[1] = 'c';
 		_exit(0);
 	}
@@ -215,7 +222,9 @@ static void *churn(void *name)
 		EXPECT(write(fd, "a", 1) == 1);
 		if (i % 4 == 0)
 			EXPECT(posix_spawn(&child, "/bin/true", NULL, NULL, argv, environ) == 0);
-		else if (!(child = fork()))
+		else
+			child = fork();
+		if (!child)
 			_exit(write(fd, "b", 1) != 1);
 		expect_success(child);
 		EXPECT(close(fd) == 0);

@@ -169,3 +169,10 @@ def test_the_launcher_works_from_an_awkward_folder(image, tmp_path):
     argv = [program, "--image", image.path, "sh", "-c", script]
     words = subprocess.run(argv, capture_output=True, text=True, check=True).stdout.split()
     assert [word for word in words if len(word) < 3 or word == "text"] == ["text", *"01234"]
+
+
+def test_the_mode_reaches_every_child(image):
+    """Only a strict overwrite needs room for a second copy."""
+    overwrite = "env -i dd if=/dev/zero of=/ctfs/file bs=80M count=1 conv=notrunc"
+    image.run("sh", "-c", f"{overwrite} && {overwrite}")
+    assert "No space left" in image.run("sh", "-c", overwrite, mode="strict", expect=1).stderr
