@@ -2,9 +2,13 @@
 #include "model/model.h"
 
 #include <algorithm>
+#include <set>
+#include <tuple>
 
 namespace crashgen {
 namespace {
+
+constexpr size_t few_flushes = 256;
 
 bool is_wide(const Event &store)
 {
@@ -127,12 +131,28 @@ void Model::write_back(uint32_t flush)
 			in_flight_.keep(i, whole_line);
 }
 
+/* A thread's last flush of a range does the work of its earlier ones. */
+void Model::drop_repeated_flushes()
+{
+	std::set<std::tuple<uint16_t, uint64_t, uint64_t>> later;
+	auto repeated = [&](uint32_t flush) {
+		const Event &event = trace_.events[flush];
+
+		return !later.emplace(event.thread, event.offset, event.length).second;
+	};
+
+	flushes_.erase(flushes_.begin(),
+		       std::remove_if(flushes_.rbegin(), flushes_.rend(), repeated).base());
+}
+
 void Model::drain(uint16_t thread)
 {
 	const std::vector<Fragment> &fragments = in_flight_.fragments();
 	size_t waiting = 0;
 
 	in_flight_.sort();
+	if (flushes_.size() > few_flushes)
+		drop_repeated_flushes();
 	for (uint32_t flush : flushes_) {
 		if (trace_.events[flush].thread == thread)
 			write_back(flush);

@@ -64,6 +64,7 @@ private:
 	bool stop_before(const Event &event);
 	void execute(const Event &event);
 	void write_back(uint32_t flush);
+	void drop_repeated_flushes();
 	void drain(uint16_t thread);
 	void retire();
 

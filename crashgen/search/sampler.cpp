@@ -142,12 +142,20 @@ private:
 } // namespace
 
 void sample(InFlight &in_flight, uint64_t budget, Random &random,
-	    const std::function<bool()> &visit)
+	    const std::function<bool()> &visit,
+	    const std::function<bool(uint32_t store)> &is_background)
 {
 	Sampler sampler(in_flight, budget, visit);
 	const std::vector<Group> nothing(1);
-	const std::vector<Group> stores = whole_stores(in_flight);
+	std::vector<Group> stores;
+	std::vector<Group> background;
 
+	for (Group &store : whole_stores(in_flight)) {
+		const Fragment &first = in_flight.fragments()[store[0].fragment];
+		bool late = is_background && !first.crash && is_background(first.store);
+
+		(late ? background : stores).push_back(std::move(store));
+	}
 	sampler.stage(1).alone(nothing);
 	sampler.stage(1).all_but(nothing);
 	sampler.stage(1).alone(stores);
@@ -162,6 +170,7 @@ void sample(InFlight &in_flight, uint64_t budget, Random &random,
 		sampler.stage(2).all_but(pieces);
 		sampler.stage(8).pairs(pieces);
 	}
+	sampler.stage(2).alone(background);
 	sampler.stage(1).at_random(random);
 }
 

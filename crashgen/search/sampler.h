@@ -16,9 +16,11 @@ namespace crashgen {
  * None and all come first. Then, taking whole stores as the units: each alone, all but each, and
  * pairs. Then the same with lines and with words, and last seeded random states. Small and recent
  * stores come first, so that a size word is never crowded out by the data beside it.
+ * Stores that @is_background picks, if it is set, are tried alone only before the random states.
  */
 void sample(InFlight &in_flight, uint64_t budget, Random &random,
-	    const std::function<bool()> &visit);
+	    const std::function<bool()> &visit,
+	    const std::function<bool(uint32_t store)> &is_background = {});
 
 } // namespace crashgen
 

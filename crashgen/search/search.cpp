@@ -161,7 +161,7 @@ private:
 		 */
 		bool first = true;
 
-		sample(level.in_flight, options_.budget - level.spent + 1, random, [&] {
+		auto check = [&] {
 			if (point_failed_ && observer_.checker().exhausted())
 				return true;
 
@@ -174,7 +174,9 @@ private:
 			    recoveries.insert(fingerprint(outcome->recovery)).second)
 				crash_recovery(level, *outcome, {}, std::nullopt);
 			return std::exchange(first, false) || fresh;
-		});
+		};
+		sample(level.in_flight, options_.budget - level.spent + 1, random, check,
+		       options_.is_background);
 	}
 
 	void deepen(Level &level, const std::vector<Branch> &branches, size_t index)

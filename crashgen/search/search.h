@@ -27,6 +27,8 @@ struct SearchOptions {
 	size_t max_findings = 8;
 	/* If set, it is shown each recovery that is crashed. */
 	std::function<void(const Trace &)> on_recovery;
+	/* If set, the stores of the run that it picks are sampled last. */
+	std::function<bool(uint32_t store)> is_background;
 	/* If set, it is told of each state, cached or not, while its image is in place. */
 	std::function<void(uint32_t point, const Moment &, const std::function<State()> &name)>
 		on_state;

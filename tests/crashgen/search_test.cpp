@@ -265,20 +265,43 @@ TEST(Image, ItsDigestDependsOnItsBytesAlone)
 	EXPECT_EQ(distinct.size(), 81U);
 }
 
-/* If each store were to follow the order along the whole line, this would not end. */
+/* If each store and each flush were to walk the whole line, this would not end. */
 TEST(Search, SamplesALineWithManyStoresInFlight)
 {
 	Program program;
 	Bench bench(64);
 
 	for (uint64_t value = 1; value <= 200000; value++)
-		program.store(value % 8 * 8, value);
+		program.store(value % 8 * 8, value).clwb(0);
+	program.fence();
 	bench.checker.look = [](Session &) { return ""; };
 	bench.checker.accesses_known = false;
 	bench.options.budget = 4;
 	bench.run(program);
 	EXPECT_EQ(bench.total(&Counts::bounded_points), 1U);
+	EXPECT_EQ(bench.total(&Counts::quiet_points), 1U);
 	EXPECT_EQ(bench.checker.checks, 4U);
+}
+
+TEST(Search, TriesBackgroundStoresLast)
+{
+	for (bool told : {false, true}) {
+		Program program;
+		Bench bench(8192);
+
+		program.store(0, 1).store(64, 1).store(128, 1);
+		for (uint64_t line = 3; line < 100; line++)
+			program.store(line * 64, 1);
+		bench.checker.look = [](Session &image) {
+			return !image.peek(0) && image.peek(64) && image.peek(128) ? "torn" : "";
+		};
+		bench.checker.rule = [](const std::string &seen, const Moment &) { return seen; };
+		bench.checker.accesses_known = false;
+		bench.options.budget = 8;
+		if (told)
+			bench.options.is_background = [](uint32_t store) { return store >= 3; };
+		EXPECT_EQ(bench.run(program).findings.size(), told ? 1U : 0U);
+	}
 }
 
 } // namespace

@@ -189,7 +189,7 @@ def command(
         test = ProgramTest(
             program=_program(image, check, trace, program),
             settings=settings,
-            choose_budget=not _given("budget"),
+            choose_budget=not (_given("budget") or require_exhaustive),
             jobs=jobs,
             fail_fast=fail_fast,
             tool=tool,
