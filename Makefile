@@ -13,7 +13,8 @@ PACKAGES += fio libleveldb-dev sqlite3 maven
 
 FEW_MUTANTS := no-fence-data-size pswap-not-recovered rename-drops-old-first
 NATIVE := ref-impl crashgen workloads tests
-NATIVE_UNITS = $(shell find $(NATIVE) -name '*.c' -o -name '*.cpp')
+# The saved logs name lines of the programs in tests/pmemcheck, so those stay as they are.
+NATIVE_UNITS = $(filter-out tests/pmemcheck/%,$(shell find $(NATIVE) -name '*.c' -o -name '*.cpp'))
 NATIVE_HEADERS = $(shell find $(NATIVE) -name '*.h')
 # The module and the pintool need headers of their own.
 USER_SPACE_UNITS = $(filter-out ref-impl/kmod/% crashgen/recorders/pin/%,$(NATIVE_UNITS))

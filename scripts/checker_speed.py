@@ -29,6 +29,12 @@ def run(*argv: str | Path) -> None:
     subprocess.run(argv, check=True, stdout=subprocess.DEVNULL)
 
 
+def processor_seconds() -> float:
+    """Of all children so far. Other work on the machine disturbs it less than the clock."""
+    times = os.times()
+    return times.children_user + times.children_system
+
+
 def alone() -> float:
     """With no shell and no copy, on the pool that a finished run leaves."""
     shutil.copyfile("before", "pool")
@@ -42,7 +48,7 @@ def alone() -> float:
 
 
 def harness(jobs: int) -> tuple[int, float]:
-    """States and seconds. The time includes the snapshot and the recording."""
+    """States and seconds. The time includes the recording."""
     shutil.copyfile("before", "pool")
     run(
         *(sys.executable, "-m", "ctfs_harness", "crash", "--image", "pool", "--out", "out"),
@@ -104,13 +110,17 @@ def measure(rounds: int, rival: str | None) -> dict[str, list[float]]:
     log = pmemcheck_log() if rival else None
     figures: dict[str, list[float]] = {}
     for _ in range(rounds):
+        start = processor_seconds()
         base = alone()
+        middle = processor_seconds()
         states, seconds = harness(1)
+        cost = (processor_seconds() - middle) / states
         round_figures = {
             "the checker alone, runs/s": base,
             f"one worker, {states} states, seconds": seconds,
             "  states/s": states / seconds,
             "  over the checker alone": states / seconds / base,
+            "  the same in processor time, with start-up": (middle - start) / RUNS_ALONE / cost,
             "two workers over one": seconds / harness(2)[1],
         }
         if rival and log:

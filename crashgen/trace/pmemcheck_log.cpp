@@ -61,8 +61,9 @@ private:
 	{
 		auto at = ranges_.lower_bound(address);
 
-		if (at == ranges_.begin() || (--at)->second.end <= address)
+		if (at == ranges_.begin() || std::prev(at)->second.end <= address)
 			return;
+		--at;
 
 		Range tail = at->second;
 		tail.offset += address - at->first;
