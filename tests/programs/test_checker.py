@@ -121,6 +121,7 @@ def test_the_result_does_not_depend_on_the_jobs(cli, written, result, extra):
     assert found[0] == found[1]
 
 
+@slow
 def test_the_seed_chooses_the_states_of_a_bounded_point(cli, written, seen):
     steps = " ".join(f"{64 * line}=1" for line in range(7))
     samples = []
