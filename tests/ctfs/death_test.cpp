@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Four writers that are killed again and again, at any instruction, while the others work. */
+#include <linux/futex.h>
+
 #include <array>
 
 #include "child.h"
@@ -170,6 +172,27 @@ TEST(Deaths, FourWritersAreKilled200TimesAndNothingIsLostOrLeaked)
 	});
 	EXPECT_EQ(last.wait(), 0);
 	t.expect_empty();
+}
+
+/* The state that a waiter leaves if it is woken and then killed: sleepers, and no mark of them. */
+TEST(Deaths, ALostWakeUpDelaysAWaiterButDoesNotHangIt)
+{
+	const ctu_env *env = ctu_env_host();
+	auto *lock = shared_with_children<ctu_lock>();
+	auto *word = reinterpret_cast<std::atomic<uint32_t> *>(lock);
+
+	env->lock_init(nullptr, lock);
+	ASSERT_EQ(env->lock(nullptr, lock), 0);
+	Child waiter([&] {
+		alarm(60);
+		EXPECT_EQ(env->lock(nullptr, lock), 0);
+	});
+	while (!(*word & FUTEX_WAITERS))
+		usleep(1000);
+	usleep(5000);
+	*word &= ~FUTEX_WAITERS;
+	env->unlock(nullptr, lock);
+	EXPECT_EQ(waiter.wait(), 0);
 }
 
 } // namespace

@@ -42,8 +42,10 @@ int steps_to_live;
 
 void step()
 {
-	if (steps_to_live && !--steps_to_live)
+	if (steps_to_live == 1)
 		(void)raise(SIGKILL);
+	if (steps_to_live)
+		steps_to_live--;
 }
 
 std::string describe(const Calls &t)
@@ -59,7 +61,7 @@ std::string describe(const Calls &t)
 				std::to_string(status.st_nlink));
 		if (S_ISREG(status.st_mode))
 			text += " " + std::to_string(std::hash<std::string>()(t.get(path)));
-		text += "\n";
+		text += '\n';
 	}
 	return text;
 }
@@ -91,7 +93,7 @@ struct Scenario {
 	uint32_t mode;
 	bool atomic;
 	void (*call)(const Calls &t, int fd);
-	void (*prepare)(const Calls &t, int fd) = [](const Calls &, int) {};
+	void (*prepare)(const Calls &t, int fd) = nullptr;
 };
 
 void map_all(const Calls &t, int fd)
@@ -101,7 +103,7 @@ void map_all(const Calls &t, int fd)
 	ASSERT_EQ(ctu_mmap(t.fs, nullptr, 48 * KiB, PROT_READ, MAP_SHARED, fd, 0, &memory), 0);
 }
 
-const Scenario scenarios[] = {
+constexpr Scenario scenarios[] = {
 	{"append", CTU_SYNC, true, [](const Calls &t, int fd) { t.write(fd, 20000, "more"); }},
 	{"second append", CTU_SYNC, true,
 	 [](const Calls &t, int fd) { t.write(fd, 20001, pattern(2, 300)); },
@@ -169,7 +171,8 @@ Outcome run(const Scenario &scenario, int last, const std::string &before = "",
 	outcome.died = Child(t.fs, [&] {
 			       const int fd = t.open("/f");
 
-			       scenario.prepare(t, fd);
+			       if (scenario.prepare)
+				       scenario.prepare(t, fd);
 			       steps_to_live = std::max(last, 0);
 			       if (last)
 				       scenario.call(t, fd);

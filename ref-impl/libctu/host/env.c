@@ -12,6 +12,7 @@
 #include "ctu_env.h"
 
 #define ALIGNMENT 64U
+#define NS_PER_SECOND 1000000000LL
 #define LONGEST_WAIT_NS 20000000
 
 _Static_assert(sizeof(pthread_mutex_t) <= sizeof(struct ctu_lock), "a mutex fits");
@@ -23,7 +24,7 @@ static int64_t host_now(void *context)
 
 	(void)context;
 	clock_gettime(CLOCK_REALTIME_COARSE, &now);
-	return now.tv_sec * 1000000000LL + now.tv_nsec;
+	return now.tv_sec * NS_PER_SECOND + now.tv_nsec;
 }
 
 /* An image's UUID and hash seed need not be secret, so the clock does where getrandom is barred. */
@@ -79,10 +80,22 @@ static int host_locked(struct ctu_lock *lock, int result)
 	return -result;
 }
 
+/*
+ * An unlock wakes one waiter, and leaves it to that one to say that there are more. If it is killed
+ * first, and a newcomer has taken the mutex, nobody wakes the rest. So they look again by
+ * themselves.
+ */
 static int host_lock(void *context, struct ctu_lock *lock)
 {
-	(void)context;
-	return host_locked(lock, pthread_mutex_lock((pthread_mutex_t *)lock));
+	int result = pthread_mutex_trylock((pthread_mutex_t *)lock);
+
+	while (result == EBUSY || result == ETIMEDOUT) {
+		int64_t until = host_now(context) + LONGEST_WAIT_NS;
+		const struct timespec deadline = {until / NS_PER_SECOND, until % NS_PER_SECOND};
+
+		result = pthread_mutex_timedlock((pthread_mutex_t *)lock, &deadline);
+	}
+	return host_locked(lock, result);
 }
 
 static int host_trylock(void *context, struct ctu_lock *lock)
