@@ -8,7 +8,6 @@ import argparse
 import statistics
 import subprocess
 import tempfile
-import time
 from pathlib import Path
 
 from ctfs_harness import launcher, machine, native, sources
@@ -16,7 +15,7 @@ from ctfs_harness.reports.summary import table
 
 IMAGE_SIZES = {"data": "512M", "names": "512M", "threads": "512M", "lookups": "4G"}
 CALLS = ("append", "random-write", "random-read", "cached-read", "create", "stat", "unlink")
-STARTS = 200
+STARTS = 500
 
 # What is compared, and the times whose ratio says so.
 RATIOS = {
@@ -35,9 +34,10 @@ def run(*argv: str | Path) -> str:
 
 
 def start_time(prefix: list[str]) -> float:
-    began = time.monotonic_ns()
-    run(*prefix, "sh", "-c", f"for i in $(seq {STARTS}); do /bin/true; done")
-    return (time.monotonic_ns() - began) / STARTS
+    """Processor time, which other work disturbs far less than it does the wait for a child."""
+    loop = f"for i in {{1..{STARTS}}}; do /bin/true; done"
+    output = run(*prefix, "bash", "-c", f"LC_ALL=C TIMEFORMAT='%3U %3S'; {{ time {loop}; }} 2>&1")
+    return sum(map(float, output.split())) * 1e9 / STARTS
 
 
 def measure(program: Path, case: str, options: argparse.Namespace) -> Times:
