@@ -15,6 +15,8 @@
 #include "pub_tool_threadstate.h"
 #include "pub_tool_vki.h"
 
+#include "common/journal.h"
+
 /* The core has this for vgdb, and leaves it out of the headers that it installs. */
 extern SysRes VG_(am_shared_mmap_file_float_valgrind)(SizeT length, UInt prot, Int fd,
 						      Off64T offset);
