@@ -5,21 +5,34 @@ A pool may be large and mostly holes, so it is never held in memory, and holes s
 
 import errno
 import os
+import shutil
 import stat
+import struct
 import zipfile
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
+from typing import IO
 
 from ctfs_harness.errors import CannotRunError, InputError
 
 MAX_POOL_BYTES = 1 << 40
 
-_CHUNK = 256 << 10
+_CHUNK = 256 << 10  # part of the format of program.zip
 _PAGE = 4096
-_IMAGE, _TRACE = "program/before.img", "program/trace"
+_IMAGE, _TRACE = "program/before.chunks", "program/trace"
+_NUMBER = struct.Struct("<Q")
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    struct.error,
+    EOFError,
+    KeyError,
+    RuntimeError,
+    ValueError,
+)
 
 
 def check_pool(path: Path) -> os.stat_result:
@@ -108,10 +121,12 @@ def pack(archive: Path, image: Path, trace: Path) -> None:
     partial = archive.with_name(f".{archive.name}.{os.getpid()}.partial")
     try:
         with zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as packed:
-            for name, path in ((_IMAGE, image), (_TRACE, trace)):
-                with path.open("rb") as file, packed.open(name, "w", force_zip64=True) as member:
-                    while chunk := file.read(_CHUNK):
-                        member.write(chunk)
+            with image.open("rb") as file, packed.open(_IMAGE, "w", force_zip64=True) as member:
+                member.write(_NUMBER.pack(image.stat().st_size))
+                for at in _data_chunks(file.fileno()):
+                    member.write(_NUMBER.pack(at) + os.pread(file.fileno(), _CHUNK, at))
+            with trace.open("rb") as file, packed.open(_TRACE, "w", force_zip64=True) as member:
+                shutil.copyfileobj(file, member)
         partial.replace(archive)
     finally:
         partial.unlink(missing_ok=True)
@@ -122,15 +137,25 @@ def unpack(archive: Path, image: Path, trace: Path) -> None:
         raise InputError(f"{archive} is missing; it has the image and the trace that failed")
     try:
         with zipfile.ZipFile(archive) as packed:
-            for name, path in ((_IMAGE, image), (_TRACE, trace)):
-                if not 0 < packed.getinfo(name).file_size <= MAX_POOL_BYTES:
-                    raise ValueError(f"{name} is empty, or larger than 1 TiB")
-                with packed.open(name) as member, path.open("wb") as file:
-                    while chunk := member.read(_CHUNK):
-                        if chunk == bytes(len(chunk)):
-                            file.seek(len(chunk), os.SEEK_CUR)
-                        else:
-                            file.write(chunk)
-                    file.truncate()
-    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, RuntimeError, ValueError) as error:
+            with packed.open(_IMAGE) as member:
+                _unpack_image(member, image)
+            with packed.open(_TRACE) as member, trace.open("wb") as file:
+                shutil.copyfileobj(member, file)
+    except _DAMAGE as error:
         raise InputError(f"{archive}: damaged: {error}") from error
+
+
+def _unpack_image(member: IO[bytes], image: Path) -> None:
+    """The image's size, and then the offset and the bytes of each chunk that is not a hole."""
+    (size,) = _NUMBER.unpack(member.read(_NUMBER.size))
+    if not 0 < size <= MAX_POOL_BYTES:
+        raise ValueError("the image is empty, or larger than 1 TiB")
+    with image.open("wb") as file:
+        while header := member.read(_NUMBER.size):
+            (at,) = _NUMBER.unpack(header)
+            chunk = member.read(_CHUNK)
+            if not file.tell() <= at < size or len(chunk) != min(_CHUNK, size - at):
+                raise ValueError(f"the image's chunk at {at} is out of place, or cut short")
+            file.seek(at)
+            file.write(chunk)
+        file.truncate(size)
