@@ -213,7 +213,10 @@ CrashNote note_place(const Scene &scene, Legend &legend)
 	const Event &next = events[scene.point.events];
 	note.thread = next.thread;
 	if (is_marker(next.kind)) {
-		note.where = "before " + std::string(scene.trace->text(next));
+		const std::string text(scene.trace->text(next));
+
+		note.where = next.kind == Kind::marker ? "before the marker \"" + text + "\""
+						       : "before " + text;
 		return note;
 	}
 	note.site = legend.site(next.site);
