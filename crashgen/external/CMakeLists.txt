@@ -1,5 +1,5 @@
 # The search of any recorded trace, with the user's command for a checker.
-set(sources checks.cpp copy.cpp main.cpp pool.cpp shell.cpp survey.cpp)
+set(sources checks.cpp copy.cpp main.cpp pool.cpp shell.cpp survey.cpp watch.cpp)
 
 add_executable(crashgen-external ${sources})
 target_link_libraries(crashgen-external PRIVATE crashgen)

@@ -1,8 +1,15 @@
 """Each stops the run with its cause, none is a pass, and the pool is as it was."""
 
+import gzip
 import shlex
+import shutil
+import struct
+import zipfile
 
 import pytest
+
+from ctfs_harness.crash import pool_file
+from ctfs_harness.errors import InputError
 
 
 @pytest.mark.parametrize(
@@ -57,10 +64,40 @@ def test_a_checker_that_fails_on_the_untouched_image(cli, written, result, check
     assert result()["verdict"] == "incomplete"
 
 
-def test_a_checker_that_writes_to_the_pool_itself(cli, written, tmp_path):
-    done = cli(*written("0=1"), "--check", "echo oops >>pool", expect=0)
-    assert "--check has no {}" in done.stdout
+@pytest.mark.parametrize("check", ["./list check pool", "./list check after {}"])
+def test_a_checker_that_reads_a_pool_in_place_of_its_copy(cli, saved, result, tmp_path, check):
+    command = saved("list_nofence")
+    shutil.copy(tmp_path / "pool", tmp_path / "after")
+    done = cli(*command, "--check", check, expect=2)
+    assert f"{tmp_path / check.split()[2]}, and never the crash image" in done.stderr
+    assert result()["verdict"] == "incomplete"
+
+
+def test_a_checker_may_read_the_pool_beside_its_copy(cli, written):
+    done = cli(*written("0=1"), "--check", "cmp -i 8 {} pool", expect=0)
+    assert "one at a time" not in done.stdout
+    assert "--check has no {}" in cli(*written("0=1"), "--check", "true", expect=0).stdout
+
+
+@pytest.mark.parametrize("put", ["cp", "mv", "ln -sf"])
+def test_checkers_that_write_to_the_pool_itself_take_turns(cli, written, tmp_path, put):
+    check = f"mkdir turn && {put} {{}} pool && sleep 0.05 && rmdir turn"
+    done = cli(*written("0=1 64=1"), "--check", check, "--jobs", 4, expect=0)
+    assert "the checks ran one at a time" in done.stdout
     assert (tmp_path / "pool").read_bytes() == bytes(4096)
+
+
+def test_the_pool_from_after_the_run_is_no_first_image(cli, saved, root, result, tmp_path):
+    command = saved("list_nofence")
+    after = root / "tests/pmemcheck/list_nofence.after.gz"
+    (tmp_path / "pool").write_bytes(gzip.decompress(after.read_bytes()))
+    assert "as it was before the run" in cli(*command, expect=3).stdout
+    assert result()["verdict"] == "incomplete"
+
+
+def test_a_trace_may_undo_what_it_did(cli, written):
+    done = cli(*written("0=1 64=0 0=0"), "--check", "true {}", expect=0)
+    assert "the trace ends with the image that it began with" in done.stdout
 
 
 def test_an_earlier_pass_does_not_outlive_a_run_that_stops(cli, written):
@@ -112,3 +149,16 @@ def test_paths_with_spaces_and_quotes(cli, program, result, tmp_path):
     cli(*command, "nofence", odd, env=env, expect=1)
     cli("replay", f"out {odd}", result(f"out {odd}")["failures"][0]["id"], env=env, expect=1)
     assert not (tmp_path / "x").exists()
+
+
+@pytest.mark.parametrize(
+    "image",
+    [b"", struct.pack("<Q", 0), struct.pack("<Q", 1 << 41)]
+    + [struct.pack("<QQ", 8, at) + data for at, data in ((0, b"cut"), (8, b""), (0, bytes(9)))],
+)
+def test_a_damaged_image_in_the_results(tmp_path, image):
+    with zipfile.ZipFile(tmp_path / "zip", "w") as archive:
+        archive.writestr("program/before.chunks", image)
+        archive.writestr("program/trace", "log")
+    with pytest.raises(InputError, match="damaged"):
+        pool_file.unpack(tmp_path / "zip", tmp_path / "image", tmp_path / "trace")

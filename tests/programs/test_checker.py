@@ -260,3 +260,21 @@ def test_an_interrupt_leaves_the_pool_and_no_process(program, result, tmp_path, 
     else:
         assert harness.returncode == 3 and not list(Path(tmp_path, "tmp").iterdir())
     assert gone(tmp_path / "pids")
+
+
+def test_a_failure_in_a_sparse_pool_keeps_only_its_data(cli, written, result, tmp_path):
+    size = (4 << 30) + 1
+    command = written("0=1 promised", size)
+    with (tmp_path / "pool").open("r+b") as pool:
+        pool.seek(size - 4)
+        pool.write(b"tail")
+    done = cli(*command, "--check", "cmp -n 8 {} /dev/zero", expect=1)
+    assert 'crash before the marker "promised"' in done.stdout
+    assert (tmp_path / "out/program.zip").stat().st_size < 100_000
+    cli("replay", "out", result()["failures"][0]["id"], "--save-image", "image", expect=1)
+    with (tmp_path / "image").open("rb") as image:
+        assert os.pread(image.fileno(), 9, size - 5) == b"\0tail"
+
+
+def test_libpmem2_maps_the_copy_as_it_did_the_pool(cli, written):
+    cli(*written("0=1"), "--check", 'test "$PMEM2_FORCE_GRANULARITY" = CACHE_LINE', expect=0)

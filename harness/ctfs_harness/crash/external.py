@@ -14,6 +14,7 @@ from ctfs_harness import interrupts, native
 from ctfs_harness.crash.result import Program, Settings
 from ctfs_harness.crash.worker import quick_scratch, remove_tree
 from ctfs_harness.errors import CannotRunError, InputError
+from ctfs_harness.recorders.program import AS_ON_PM
 
 Answer = dict[str, Any]
 
@@ -52,7 +53,7 @@ def run_job(
             stdout=subprocess.PIPE,
             cwd=directory,
             # As for the program. It also spares the checker an msync for each flush.
-            env={"PMEM_IS_PMEM_FORCE": "1", **os.environ},
+            env={**AS_ON_PM, **os.environ},
         ) as process,
     ):
         assert process.stdin and process.stdout
@@ -87,6 +88,11 @@ def _accepted(answer: Answer) -> Answer:
         output = "".join(f"\n  {line}" for line in answer["output"].splitlines()[-_SHOWN_LINES:])
         raise InputError(
             f"the checker fails on the untouched image, before any crash: {answer['found']}{output}"
+        )
+    if answer["type"] == "accepted" and answer["instead"]:
+        raise InputError(
+            f"the checker opened {answer['instead']}, and never the crash image; "
+            "it must read the file that takes the place of {} in --check"
         )
     return answer
 

@@ -17,7 +17,12 @@ from ctfs_harness.crash.failures import program_failure
 from ctfs_harness.crash.judge import conclude
 from ctfs_harness.crash.pool_file import Snapshot
 from ctfs_harness.crash.protocol import Counts, Finding
-from ctfs_harness.crash.remarks import describe_recording, describe_warning
+from ctfs_harness.crash.remarks import (
+    TAKE_TURNS,
+    describe_recording,
+    describe_warning,
+    doubt_first_image,
+)
 from ctfs_harness.crash.result import (
     CampaignInfo,
     CrashResult,
@@ -71,6 +76,7 @@ class ProgramRunner:
         self._failures: list[Failure] = []
         self._searched = False
         self._stopped: str | None = None
+        self._doubt: str | None = None
         self._began = time.monotonic()
 
     def run(self) -> CrashResult:
@@ -119,6 +125,7 @@ class ProgramRunner:
         test = self._test
         job = external.make_job(test.program, test.settings, snapshot.copy, trace)
         job.update(seed=test.settings.seed, jobs=test.jobs, fail_fast=int(test.fail_fast))
+        job["watched"] = str(snapshot.pool)
         if not test.choose_budget:
             job["budget"] = test.settings.budget
         if test.program.trace is None:
@@ -139,6 +146,9 @@ class ProgramRunner:
             )
             tally.campaign = replace(tally.campaign, settings=settings)
             tally.recording = describe_recording(program, answer)
+            self._doubt = doubt_first_image(program, answer)
+        elif answer["type"] == "accepted" and answer["writes_pool"] and tally.recording:
+            tally.recording = replace(tally.recording, limits=(*tally.recording.limits, TAKE_TURNS))
         elif answer["type"] == "warning":
             tally.warnings.append(describe_warning(answer, self._source_line(answer["site"])))
         elif answer["type"] == "failure":
@@ -148,7 +158,7 @@ class ProgramRunner:
             counts = msgspec.convert(answer["totals"], Counts)
             tally.add_program(program.name, MODE, counts, self._failures)
             self._searched = True
-            self._stopped = answer["stopped"] or None
+            self._stopped = answer["stopped"] or self._doubt
             if answer["failing_states"] and not self._failures:
                 self._stopped = "the checker failed, and the state could not be built again"
 

@@ -16,6 +16,8 @@ _BLIND_SPOTS = {
     16: "the kernel's stores are not seen",
 }
 
+TAKE_TURNS = "the checker writes to the pool itself, so the checks ran one at a time"
+
 
 def describe_recording(program: Program, answer: Mapping[str, Any]) -> Recording:
     """From crashgen-external's `recording` answer."""
@@ -25,6 +27,8 @@ def describe_recording(program: Program, answer: Mapping[str, Any]) -> Recording
         limits.append(f"the {recorder} recorder is lossy: {', '.join(spots)}")
     if program.trace is not None:
         limits.append("the trace is unverified: it was not compared with the pool that it left")
+    if answer["ends_as_it_began"]:
+        limits.append("the trace ends with the image that it began with")
     if missed:
         ranges = listed([f"{at:#x}..{at + length - 1:#x}" for at, length in answer["missed"]])
         gap = f"the trace does not rebuild {count(missed, 'byte')} of the pool: {ranges}"
@@ -42,6 +46,16 @@ def describe_recording(program: Program, answer: Mapping[str, Any]) -> Recording
         markers=answer["markers"],
         limits=tuple(limits),
         missed=tuple((at, length) for at, length in answer["missed"]),
+    )
+
+
+def doubt_first_image(program: Program, answer: Mapping[str, Any]) -> str | None:
+    """Over the pool that a run left, a lost store finds its value in place, and cannot show."""
+    if program.trace is None or not answer["already_written"]:
+        return None
+    return (
+        f"{program.image} already holds all that the trace stores; "
+        "--image must be the pool as it was before the run"
     )
 
 

@@ -18,7 +18,7 @@ LINGER_SECONDS = 10.0
 KILLED_BY_SIGILL = "was killed by SIGILL (note that Valgrind cannot run AVX-512 code)"
 
 # Without these, PMDK calls msync on an ordinary file, and flushes nothing on a machine with eADR.
-_AS_ON_PM = {
+AS_ON_PM = {
     "PMEM_IS_PMEM_FORCE": "1",
     "PMEM_NO_FLUSH": "0",
     "PMEM2_FORCE_GRANULARITY": "CACHE_LINE",
@@ -37,7 +37,7 @@ def run_program(run: Run, launcher: Sequence[str | Path], env: Mapping[str, str]
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
-                env={**env, **_AS_ON_PM},
+                env={**env, **AS_ON_PM},
                 start_new_session=True,
             )
         except OSError as error:
