@@ -35,13 +35,14 @@ static uint64_t dram_bytes(const char *backing)
 	if (!smaps)
 		fail("open", "/proc/self/smaps");
 	while (fgets(line, sizeof(line), smaps)) {
-		size_t word = strcspn(line, " ");
+		const char *value = strchr(line, ' ');
 
-		if (!word || line[word - 1] != ':')
+		/* A mapping's first line is the one whose first word is no "Field:". */
+		if (!value || value < strchrnul(line, ':'))
 			shared = strstr(line, " rw-s ") &&
 				 is_shared_state(strchr(line, '/'), backing);
 		else if (starts_with(line, shared ? "Rss:" : "Anonymous:"))
-			kib += strtoull(line + word, NULL, 10);
+			kib += strtoull(value, NULL, 10);
 	}
 	fclose(smaps);
 	return kib << 10;
