@@ -70,7 +70,7 @@ BLOCKS: Mapping[str, tuple[str, Sequence[Goal]]] = {
     ),
     "guest": (
         "--no-instructions --compare ext4-dax,xfs-dax,nova "
-        "--workload append,swe,rr,rw,load-a,run-a,resources",
+        "--workload append,swe,rr,rw,load-a,run-a,resources --size 16M",
         (),
     ),
 }

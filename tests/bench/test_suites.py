@@ -13,7 +13,7 @@ import pytest
 
 from ctfs_harness import native
 from ctfs_harness.bench import filebench, fio, suites, ycsb, ycsb_trace
-from ctfs_harness.bench.model import TargetFailedError
+from ctfs_harness.bench.model import TargetFailedError, TargetUnavailableError
 from ctfs_harness.errors import CannotRunError, InputError
 
 SAMPLES = Path(__file__).with_name("samples")
@@ -34,7 +34,7 @@ def test_one_workload_of_each_suite_runs_on_ctfs(bench):
     _, result = bench(*TINY, "--workload", ",".join(names), expect=0)
     rows = cells(result["rows"])
     assert rows.keys() == {(name, f"ctfs-{mode}") for name in names for mode in ("sync", "strict")}
-    assert [rows[name, "ctfs-sync"]["ops"] for name in names] == [50, 400, 100, 8, 8]
+    assert [rows[name, "ctfs-sync"]["ops"] for name in names] == [50, 262_100, 100, 8, 8]
     assert {one["baseline"] for one in result["ratios"]} == {"ctfs-sync"}
     found = {one["metric"]: one["median"] for one in result["measures"] if "sync" in one["target"]}
     assert 0 < found["latency_p50_ns"] <= found["latency_p99_ns"] <= found["latency_p999_ns"]
@@ -199,11 +199,12 @@ def test_a_suite_without_its_program_is_skipped_and_the_rest_runs(bench):
 
 
 def test_a_users_fio_job_runs_on_each_target(bench, tmp_path):
-    job = "\ufeff[global]\r\nsize=64k\r\nbs=8k\r\n[a]\r\nrw=write\r\n[b]\r\nstonewall\r\nrw=read"
+    job = "\ufeff[global]\r\nsize=64k\r\nbs=8k\r\nio_size=512m\r\n"
+    job += "[a]\r\nrw=write\r\n[b]\r\nstonewall\r\nrw=read"
     (tmp_path / "My Job.fio").write_text(job)
     _, result = bench(*TINY, "--fio-job", "My Job.fio", expect=0)
     rows = {(row["workload"], row["ops"], row["bytes_per_op"]) for row in result["rows"]}
-    assert rows == {("my job", 16, 8192)}
+    assert rows == {("my job", 131_072, 8192)}
 
 
 @pytest.mark.parametrize(
@@ -255,6 +256,8 @@ def test_fios_jobs_overlap_and_its_groups_add_up():
     ]:
         with pytest.raises(TargetFailedError, match=said):
             fio.parse(output)
+    with pytest.raises(TargetUnavailableError, match="too little for fio's clock"):
+        fio.parse(_fio_output(("a", 0, 9, 4)))
 
 
 def test_the_timer_ends_a_hung_command_with_its_orphans_and_its_mapped_file(tmp_path, has_ended):

@@ -224,3 +224,12 @@ def test_a_directory_of_this_machine_is_checked_for_room_and_never_faked_in_a_gu
     request = Request((Job(micro.SUITE, "rr"),), compare=(target,), size=1 << 20)
     with pytest.raises(InputError, match=r"space in .*disk"), planning.open_session(request):
         pass
+
+
+@pytest.mark.parametrize("more", ['format = "true"', 'format = "true"\nwrap = "nice"'])
+def test_what_a_users_directory_already_holds_is_left_alone(bench, tmp_path, more):
+    (folder := tmp_path / "disk" / "fxmark").mkdir(parents=True)
+    (tmp_path / "t.toml").write_text(f'{NEW}dir = "{folder.parent}"\n{more}')
+    args = ("--targets", "t.toml", "--compare", "new", "--size", "64k", "--repeat", "1")
+    bench(*args, "--workload", "mwcl-1", expect=0)
+    assert list(folder.parent.rglob("*")) == [folder]

@@ -6,6 +6,7 @@
 
 #include "ctu.h"
 #include "ctu_env.h"
+#include "ctu_posix.h"
 #include "micro.h"
 
 struct ctfs_target {
@@ -64,6 +65,11 @@ static struct target *ctfs_open(const struct config *config, enum ctu_mode mode)
 
 	if (!ctfs || ctfs_mount_new(ctfs, config, mode))
 		goto fail;
+	if (config->keys && !ctu_has_key(ctfs->fs)) {
+		complain("ctFS got no protection key");
+		ctu_unmount(ctfs->fs);
+		goto fail;
+	}
 	ctfs->base.dax = ctu_is_dax(ctfs->fs);
 	ctfs->fd = ctu_open(ctfs->fs, "/file", O_RDWR | O_CREAT | O_EXCL, 0600);
 	if (ctfs->fd >= 0)

@@ -30,7 +30,9 @@ _PATTERNS = {
     "randwrite": "random overwrites",
 }
 _BLOCKS = {"4k": 4096, "2m": 2 << 20}
-_PASSES = 4  # fio's clock has whole milliseconds.
+# fio's clock has whole milliseconds, so a small file gets more passes.
+_MIN_PASSES, _MIN_MS = 4, 5
+_MIN_MOVED, _MIN_MOVED_EMULATED = 1 << 30, 128 << 20
 _UNTIMED = ("fill", "check")
 _DIRECTIONS = ("read", "write", "trim")
 _PERCENTILES = {"p50": "50.000000", "p99": "99.000000", "p999": "99.900000"}
@@ -63,13 +65,17 @@ def _sample(jobs: Sequence[Mapping[str, Any]]) -> Sample:
         raise TargetFailedError("fio had reads or writes that came back short")
     groups = {group for group, _ in parts}
     ms = sum(max(part["runtime"] for of, part in parts if of == group) for group in groups)
+    if ms < _MIN_MS:
+        raise TargetUnavailableError(
+            f"it took {ms} ms, too little for fio's clock; give it more I/O"
+        )
     busiest = max((part for _, part in parts), key=lambda part: part["total_ios"])
     found = busiest["clat_ns"].get("percentile") or busiest["lat_ns"].get("percentile", {})
     measures = {
         f"latency_{name}_ns": found[key] for name, key in _PERCENTILES.items() if key in found
     }
     moved = sum(part["io_bytes"] for _, part in parts)
-    return Sample(calls, moved // calls, max(ms, 1) * 1_000_000, measures=measures)
+    return Sample(calls, moved // calls, ms * 1_000_000, measures=measures)
 
 
 def read_job(path: Path) -> bytes:
@@ -100,6 +106,11 @@ def _footprint(size: int) -> Footprint:
     return Footprint(storage=size + size // 2 + (48 << 20), memory=size // 64 + (256 << 20))
 
 
+def _passes(trial: Trial) -> int:
+    least = _MIN_MOVED_EMULATED if trial.lab.name == "vm-tcg" else _MIN_MOVED
+    return max(_MIN_PASSES, least // trial.settings.size)
+
+
 def _run(trial: Trial, block: int, jobs: int) -> Sample:
     if ":" in trial.place.path:
         raise TargetUnavailableError(f"fio would take {trial.place.path} for two directories")
@@ -108,7 +119,7 @@ def _run(trial: Trial, block: int, jobs: int) -> Sample:
         "BLOCK": block,
         "JOBS": jobs,
         "SIZE": each,
-        "IO_SIZE": _PASSES * each,
+        "IO_SIZE": _passes(trial) * each,
         "SEED": trial.seed % 2**31,
         "PATTERN": f"0x{0x5A17C3E9 ^ trial.seed % 2**24:08x}",
         "SYNC": "dsync" if trial.settings.sync_each else "none",
@@ -117,7 +128,7 @@ def _run(trial: Trial, block: int, jobs: int) -> Sample:
         *("--output-format=json", "--eta=never", f"--directory={trial.place.path}"),
         *(f"--aux-path={trial.place.path}", "--group_reporting", str(trial.tools["job"])),
     ]
-    timeout = 600 + trial.settings.size // 4096 / 10
+    timeout = 600 + _passes(trial) * trial.settings.size // 4096 / 200
     settings = {name: str(value) for name, value in env.items()}
     return parse(driver.program(trial, "fio", arguments, timeout, settings).stdout)
 
@@ -128,7 +139,7 @@ def _shipped(pattern: str, block: int, jobs: int) -> Workload:
 
     def measure(trial: Trial) -> Sample:
         taken = _run(trial, block, jobs)
-        if taken.calls != (asked := _PASSES * jobs * (trial.settings.size // jobs // block)):
+        if taken.calls != (asked := _passes(trial) * jobs * (trial.settings.size // jobs // block)):
             raise TargetFailedError(f"fio made {taken.calls} of its {asked} calls")
         return taken
 

@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from pathlib import Path
 
 from ctfs_harness import launcher, native
 from ctfs_harness.bench import tools
 from ctfs_harness.bench.model import Place, Reach, TargetFailedError, Tools, Workload
 from ctfs_harness.bench.targets import KMOD, Target
 from ctfs_harness.errors import CannotRunError
-from ctfs_harness.lab.base import FileSystem, Lab, LabLostError, fill
+from ctfs_harness.lab.base import SETUP_SECONDS, FileSystem, Lab, LabLostError, fill
 
 _HUGE_PAGE = 2 << 20
 
@@ -38,8 +39,8 @@ def prepared(
             dax = filesystem.dax and lab.reports_dax
             if reach == Reach.PROGRAM and dax:
                 _prove_dax(lab, kit, folder)
-            # Our drivers leave nothing behind, and a device is formatted for each sample.
-            if reach == Reach.PROGRAM and not filesystem.needs_pm and _is_real(target):
+            # Our drivers leave nothing behind, and touch nothing that was there.
+            if reach == Reach.PROGRAM and _may_hold_files(lab, target, filesystem, folder):
                 folder = stack.enter_context(lab.folder(folder))
             place = Place(folder, wrap, dax=dax, backing=folder, capacity=capacity)
         if reach == Reach.PROGRAM and target.is_ctfs:
@@ -47,9 +48,11 @@ def prepared(
         yield place
 
 
-def _is_real(target: Target) -> bool:
-    """A library that is formatted, but never mounted, has its directory to itself."""
-    return not (target.filesystem and target.filesystem.format and not target.filesystem.mount)
+def _may_hold_files(lab: Lab, target: Target, filesystem: FileSystem, folder: str) -> bool:
+    """Not if it is the device, just formatted, or a name that only a wrapping library knows."""
+    if filesystem.needs_pm and filesystem.mount:
+        return False
+    return not target.wrap or not lab.run(Path("test"), ["-d", folder], SETUP_SECONDS).code
 
 
 @contextmanager

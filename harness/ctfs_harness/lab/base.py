@@ -151,7 +151,7 @@ class Lab(ABC):
         for module in filesystem.modules:
             self._load(module)
         folder = filesystem.folder or self._mount_point()
-        if filesystem.mount:
+        if filesystem.mount or not filesystem.folder:
             self.check("mkdir", "-p", folder)
         self._run_all(filesystem.format, folder)
         self._run_all(filesystem.mount[:1], folder)
