@@ -7,7 +7,10 @@
 
 #include "ctu.h"
 #include "ctu_env.h"
+#include "ctu_posix.h"
+#include "libctu/pin.h"
 
+#include <cstdio>
 #include <optional>
 
 /* clang-format off */
@@ -15,7 +18,7 @@
 	X(mkfs_memory) X(mount_memory) X(check) X(set_identity) X(statfs) \
 	X(open) X(close) X(read) X(pread) X(write) X(pwrite) X(lseek) X(fstat) X(ftruncate) \
 	X(fallocate) X(fsync) X(readdir) X(stat) X(lstat) X(truncate) X(mkdir) X(rmdir) X(link) \
-	X(symlink) X(readlink) X(unlink) X(rename) X(chmod) X(chown) X(utimens)
+	X(symlink) X(readlink) X(unlink) X(rename) X(chmod) X(chown) X(utimens) X(renameat)
 /* clang-format on */
 
 namespace crashgen::subjects {
@@ -24,6 +27,7 @@ struct CtuFunctions {
 #define DECLARE(name) decltype(&ctu_##name) name; /* NOLINT(bugprone-macro-parentheses) */
 	CTU_FUNCTIONS(DECLARE)
 #undef DECLARE
+	decltype(&pin_as_if_mapped) pin;
 };
 
 /* From statfs. */
@@ -84,6 +88,7 @@ public:
 		return ctu_.fallocate(fs_, fd, 0, offset, len);
 	}
 	int fsync(int fd) override { return ctu_.fsync(fs_, fd); }
+	int mmap(int fd, size_t len) override { return ctu_.pin(fs_, fd, len); }
 	int list(int fd, std::vector<Name> &names) override;
 
 	int stat(Path path, struct stat *out) override { return ctu_.stat(fs_, path.c_str(), out); }
@@ -113,6 +118,13 @@ public:
 	int rename(Path old_path, Path new_path) override
 	{
 		return ctu_.rename(fs_, old_path.c_str(), new_path.c_str());
+	}
+	int exchange(Path one, Path other) override
+	{
+		const ctu_at from = {CTU_ROOT, one.c_str(), nullptr};
+		const ctu_at to = {CTU_ROOT, other.c_str(), nullptr};
+
+		return ctu_.renameat(fs_, &from, &to, RENAME_EXCHANGE);
 	}
 	int chmod(Path path, mode_t mode) override { return ctu_.chmod(fs_, path.c_str(), mode); }
 	int chown(Path path, uid_t uid, gid_t gid) override

@@ -56,6 +56,7 @@ FileSubject::FileSubject(const Library &library, Workload workload, ctu_mode mod
 #define LOAD(name) ctu_.name = library.function<decltype(ctu_##name)>("ctu_" #name);
 	CTU_FUNCTIONS(LOAD)
 #undef LOAD
+	ctu_.pin = library.function<decltype(pin_as_if_mapped)>("pin_as_if_mapped");
 }
 
 void FileSubject::mount(Machine &machine, const ctu_identity *identity)

@@ -48,6 +48,8 @@ public:
 	virtual int ftruncate(int fd, off_t size) = 0;
 	virtual int fallocate(int fd, off_t offset, off_t len) = 0;
 	virtual int fsync(int fd) = 0;
+	/* Shared and read-only, from the first byte. Nothing reads through it. */
+	virtual int mmap(int fd, size_t len) = 0;
 	/* Adds the rest of an open directory to @names, "." and ".." too, in any order. */
 	virtual int list(int fd, std::vector<Name> &names) = 0;
 
@@ -61,6 +63,7 @@ public:
 	virtual int64_t readlink(Path path, char *buf, size_t len) = 0;
 	virtual int unlink(Path path) = 0;
 	virtual int rename(Path old_path, Path new_path) = 0;
+	virtual int exchange(Path one, Path other) = 0;
 	virtual int chmod(Path path, mode_t mode) = 0;
 	virtual int chown(Path path, uid_t uid, gid_t gid) = 0;
 	virtual int utimens(Path path, const timespec times[2]) = 0;

@@ -4,6 +4,7 @@
 #include <cerrno>
 #include <dirent.h>
 #include <fstream>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <system_error>
 
@@ -207,6 +208,14 @@ int LinuxFs::fsync(int fd)
 	return open_.count(fd) ? 0 : -EBADF;
 }
 
+/* No later call can tell whether the mapping is still there. */
+int LinuxFs::mmap(int fd, size_t len)
+{
+	void *memory = ::mmap(nullptr, len, PROT_READ, MAP_SHARED, fd, 0);
+
+	return checked(memory == MAP_FAILED ? -1 : munmap(memory, len));
+}
+
 int LinuxFs::list(int fd, std::vector<Name> &names)
 {
 	alignas(dirent64) char buffer[8192];
@@ -356,6 +365,18 @@ int LinuxFs::rename(Path old_path, Path new_path)
 	    !S_ISDIR(status.st_mode))
 		return -ENOTDIR;
 	return result;
+}
+
+int LinuxFs::exchange(Path one, Path other)
+{
+	const Parent from = parent_of(one), to = parent_of(other);
+
+	if (!from.directory || !to.directory)
+		return from.directory ? to.directory.get() : from.directory.get();
+	if (from.last.empty() || to.last.empty())
+		return -EBUSY;
+	return checked(renameat2(from.directory.get(), from.last.c_str(), to.directory.get(),
+				 to.last.c_str(), RENAME_EXCHANGE));
 }
 
 int LinuxFs::chmod(Path path, mode_t mode)

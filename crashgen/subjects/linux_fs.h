@@ -40,6 +40,7 @@ public:
 	int ftruncate(int fd, off_t size) override;
 	int fallocate(int fd, off_t offset, off_t len) override;
 	int fsync(int fd) override;
+	int mmap(int fd, size_t len) override;
 	int list(int fd, std::vector<Name> &names) override;
 
 	int stat(Path path, struct stat *out) override;
@@ -52,6 +53,7 @@ public:
 	int64_t readlink(Path path, char *buf, size_t len) override;
 	int unlink(Path path) override;
 	int rename(Path old_path, Path new_path) override;
+	int exchange(Path one, Path other) override;
 	int chmod(Path path, mode_t mode) override;
 	int chown(Path path, uid_t uid, gid_t gid) override;
 	int utimens(Path path, const timespec times[2]) override;

@@ -18,7 +18,7 @@ const char *name_of(Op op)
 
 uint64_t Step::blocks() const
 {
-	if ((!writes() && op != Op::fallocate) || length <= 0)
+	if ((!writes() && op != Op::fallocate && op != Op::mmap) || length <= 0)
 		return 1;
 	return (length + 2 * page_size - 2) / page_size;
 }
@@ -82,6 +82,7 @@ Need Runner::need_of(const Step &step)
 	case Op::link:
 	case Op::symlink:
 	case Op::rename:
+	case Op::mmap:
 		return Need::space;
 	case Op::truncate:
 	case Op::ftruncate:
@@ -176,6 +177,8 @@ int64_t Runner::dispatch(const Step &step, Outcome &outcome)
 		return fs_.fallocate(fd(step.slot), step.offset, step.length);
 	case Op::fsync:
 		return fs_.fsync(fd(step.slot));
+	case Op::mmap:
+		return fs_.mmap(fd(step.slot), step.length);
 	case Op::list:
 		return list(step, outcome);
 	case Op::truncate:
@@ -197,6 +200,8 @@ int64_t Runner::dispatch(const Step &step, Outcome &outcome)
 		return fs_.unlink(step.path);
 	case Op::rename:
 		return fs_.rename(step.path, step.other);
+	case Op::exchange:
+		return fs_.exchange(step.path, step.other);
 	case Op::chmod:
 		return fs_.chmod(step.path, step.mode);
 	case Op::chown:

@@ -17,7 +17,7 @@ namespace crashgen::subjects {
 #define STEP_OPS(X) \
 	X(open) X(close) X(read) X(pread) X(write) X(pwrite) X(lseek) X(fstat) X(ftruncate) \
 	X(fallocate) X(fsync) X(list) X(stat) X(lstat) X(truncate) X(mkdir) X(rmdir) X(link) \
-	X(symlink) X(readlink) X(unlink) X(rename) X(chmod) X(chown) X(utimens)
+	X(symlink) X(readlink) X(unlink) X(rename) X(chmod) X(chown) X(utimens) X(exchange) X(mmap)
 
 enum class Op : uint8_t {
 #define DECLARE(name) name,

@@ -5,12 +5,14 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cstring>
 #include <map>
 #include <sstream>
 
 namespace crashgen::subjects {
 namespace {
 
+constexpr int64_t max_repeats = 16;
 constexpr int64_t max_offset = 4LL << 30, max_length = 64LL << 20;
 constexpr int64_t time_now = -1, time_omit = -2;
 
@@ -70,8 +72,8 @@ Call parse_call(const std::string &line)
 
 /*
  * `arguments` has a letter for each: Path, other Name, Descriptor, Offset, Signed offset, Length,
- * Flags or whence, Mode, User, Group, Atime and mTime. A call with `opens` opens its path so, and
- * makes its step on that descriptor.
+ * Repeats, Flags or whence, Mode, User, Group, Atime and mTime. A call with `opens` opens its path
+ * so, and makes its step on that descriptor.
  */
 struct Form {
 	Op op;
@@ -89,6 +91,7 @@ const std::map<std::string, Form> &forms()
 		{"link", {Op::link, "PN"}},
 		{"symlink", {Op::symlink, "NP"}},
 		{"rename", {Op::rename, "PN"}},
+		{"exchange", {Op::exchange, "PN"}},
 		{"chmod", {Op::chmod, "PM"}},
 		{"chown", {Op::chown, "PUG"}},
 		{"utimens", {Op::utimens, "PAT"}},
@@ -102,12 +105,14 @@ const std::map<std::string, Form> &forms()
 		{"close", {Op::close, "D"}},
 		{"fwrite", {Op::write, "DL"}},
 		{"pwrite", {Op::pwrite, "DOL"}},
+		{"pwrites", {Op::pwrite, "DROL"}},
 		{"fread", {Op::read, "DL"}},
 		{"pread", {Op::pread, "DOL"}},
 		{"lseek", {Op::lseek, "DSF"}},
 		{"ftruncate", {Op::ftruncate, "DO"}},
 		{"ffallocate", {Op::fallocate, "DOL"}},
 		{"fsync", {Op::fsync, "D"}},
+		{"mmap", {Op::mmap, "DL"}},
 	};
 
 	return table;
@@ -166,6 +171,8 @@ void StepMaker::take(const Call &call, size_t index, char kind, Step &step)
 	case 'L':
 		step.length = number(0, max_length);
 		break;
+	case 'R':
+		break;
 	case 'F':
 		step.flags = static_cast<int>(number(0, O_PATH - 1));
 		break;
@@ -204,6 +211,14 @@ std::vector<Step> StepMaker::steps_of(const Call &call)
 	step.mode = 0644;
 	for (size_t i = 0; form.arguments[i]; i++)
 		take(call, i, form.arguments[i], step);
+	if (const char *repeats = std::strchr(form.arguments, 'R')) {
+		std::vector<Step> steps(call.number_at(repeats - form.arguments, 1, max_repeats),
+					step);
+
+		for (size_t i = 1; i < steps.size(); i++)
+			steps[i].offset = steps[i - 1].offset + step.length;
+		return steps;
+	}
 	if (form.opens < 0)
 		return {step};
 

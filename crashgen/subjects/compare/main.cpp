@@ -131,7 +131,7 @@ public:
 
 private:
 #define ADDRESS(name) ctu_##name,
-	static constexpr CtuFunctions linked = {CTU_FUNCTIONS(ADDRESS)};
+	static constexpr CtuFunctions linked = {CTU_FUNCTIONS(ADDRESS) pin_as_if_mapped};
 #undef ADDRESS
 
 	std::string image_;

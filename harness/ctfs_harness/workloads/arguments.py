@@ -18,6 +18,7 @@ GIB = 1 << 30
 
 MAX_OFFSET = 4 * GIB
 MAX_LENGTH = 64 * MIB
+MAX_TIMES = 16
 MAX_PATH = 8192  # twice PATH_MAX, so that ENAMETOOLONG can be tested
 MAX_PAGE = 1 << 24
 MAX_ID = (1 << 31) - 1
@@ -156,6 +157,7 @@ OFFSET = _size(0, MAX_OFFSET)
 DISTANCE = _size(-MAX_OFFSET, MAX_OFFSET)
 LENGTH = _size(0, MAX_LENGTH)
 PAGES = Kind(lambda word: read_size(word, 0, MAX_PAGE))
+TIMES = Kind(lambda word: read_size(word, 1, MAX_TIMES))
 MODE = Kind(_read_mode, lambda mode: f"{int(mode):03o}")
 ID = Kind(_read_id)
 TIME = Kind(_read_time, _show_time)

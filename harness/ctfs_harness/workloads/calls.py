@@ -46,6 +46,7 @@ CALLS: dict[str, Signature] = {
     "link": Signature((_PATH, _NEW)),
     "symlink": Signature((Parameter("TARGET", kind.PATH), _PATH)),
     "rename": Signature((_PATH, _NEW)),
+    "exchange": Signature((_PATH, Parameter("OTHER", kind.PATH))),
     "chmod": Signature((_PATH, Parameter("MODE", kind.MODE))),
     "chown": Signature((_PATH, Parameter("UID", kind.ID), Parameter("GID", kind.ID, -1))),
     "utimens": Signature((_PATH, Parameter("ATIME", kind.TIME), Parameter("MTIME", kind.TIME))),
@@ -59,6 +60,7 @@ CALLS: dict[str, Signature] = {
     "close": Signature((_FD,)),
     "fwrite": Signature((_FD, _LENGTH)),
     "pwrite": Signature((_FD, _OFFSET, _LENGTH)),
+    "pwrites": Signature((_FD, Parameter("TIMES", kind.TIMES), _OFFSET, _LENGTH)),
     "fread": Signature((_FD, _LENGTH)),
     "pread": Signature((_FD, _OFFSET, _LENGTH)),
     "lseek": Signature(
@@ -67,6 +69,7 @@ CALLS: dict[str, Signature] = {
     "ftruncate": Signature((_FD, _SIZE)),
     "ffallocate": Signature((_FD, _OFFSET, _LENGTH)),
     "fsync": Signature((_FD,)),
+    "mmap": Signature((_FD, _LENGTH)),
     "tick": Signature(()),
     "back": Signature(
         (_PAGE, _COUNT, Parameter("huge|small", kind.PAGE_SIZE, 1)), raw=True, setup_only=True

@@ -77,6 +77,8 @@ _MOVES: tuple[tuple[int, Callable[[_Author], str]], ...] = (
     (3, lambda a: f"link {a.file()} {a.new(a.files)}"),
     (2, lambda a: f"symlink {a.file()} {a.new(a.files)}"),
     (5, lambda a: f"rename {a.taken()} {a.new(a.files)}"),
+    (1, lambda a: f"exchange {a.file()} {a.file()}"),
+    (1, lambda a: f"mmap {a.descriptor()} {a.length()}"),
     (1, lambda a: f"chmod {a.file()} {a.rng.choice(('600', '664', '755'))}"),
     (1, lambda a: f"chown {a.file()} {a.rng.randint(-1, 2)} {a.rng.randint(-1, 2)}"),
     (2, lambda a: f"utimens {a.file()} {a.rng.randrange(10**6)} {a.rng.randrange(10**6)}.5"),
@@ -88,6 +90,7 @@ _MOVES: tuple[tuple[int, Callable[[_Author], str]], ...] = (
     (1, lambda a: f"close {a.descriptor()}"),
     (3, lambda a: f"fwrite {a.descriptor()} {a.length()}"),
     (3, lambda a: f"pwrite {a.descriptor()} {a.offset()} {a.length()}"),
+    (1, lambda a: f"pwrites {a.descriptor()} 3 {a.offset()} {a.rng.randint(1, 3000)}"),
     (1, lambda a: f"pread {a.descriptor()} {a.offset()} {a.length()}"),
     (1, lambda a: f"ftruncate {a.descriptor()} {a.offset()}"),
 )

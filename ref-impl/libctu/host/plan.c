@@ -3,29 +3,10 @@
 #include <unistd.h>
 
 #include "../file.h"
+#include "../pin.h"
 #include "plan.h"
 
 #define PAST_ANY_IMAGE ((off_t)1 << 50)
-
-/* Gives the plan's range its pages, and says how far they go. */
-static int plan_pin(struct call *call, const struct node *node, const struct plan *plan,
-		    uint64_t *pinned)
-{
-	struct ctu_fs *fs = call->fs;
-	uint64_t within = align_up(node->inode->size, CTK_PAGE);
-	uint64_t ahead = min64(min64(plan->end, within + CTU_MAP_AHEAD), fs_max_file_size(fs));
-
-	/* Pages for growth are a convenience, and must not take the last of the space. */
-	if (plan->shared && ahead > max64(within, plan->start) &&
-	    (ahead <= hold_pinned(fs, node->ino) ||
-	     (ahead - within) / CTK_PAGE < fs->backend->free_pages(fs) / 2) &&
-	    !file_expose(call, node, plan->start, ahead)) {
-		*pinned = ahead;
-		return 0;
-	}
-	*pinned = plan->start < within ? min64(plan->end, within) : 0;
-	return *pinned ? file_expose(call, node, plan->start, *pinned) : 0;
-}
 
 static int plan_map_part(const struct plan *plan, uint64_t from, uint64_t len, int flags, int fd,
 			 off_t offset)
@@ -87,7 +68,7 @@ static int plan_map(struct call *call, const struct node *node, uint32_t other, 
 
 	if (!hold)
 		return -ENOMEM;
-	err = plan_pin(call, node, plan, &pinned);
+	err = pin_range(call, node, plan->start, plan->end, plan->shared, &pinned);
 	if (!err && pinned && fs->window)
 		err = plan_map_part(plan, plan->start, pinned - plan->start, MAP_SHARED,
 				    image->module_fd,
