@@ -1,4 +1,4 @@
-# The library that ctfs-run preloads. It exports nothing: it patches system calls, not symbols.
+# The library that ctfs-run preloads. It patches system calls, and stands in for no symbol.
 enable_language(ASM)
 file(GLOB preload_sources CONFIGURE_DEPENDS *.c)
 add_library(ctfs-preload SHARED ${preload_sources} entry.S)

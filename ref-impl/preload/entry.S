@@ -201,9 +201,7 @@ function entry_probe_length
 	ret
 end entry_probe_length
 
-function entry_blocking_call
-	cmpq $0, (%rdx)
-	jne entry_called_off
+.macro load_call
 	mov %rdi, %rax
 	mov 40(%rsi), %r9
 	mov 32(%rsi), %r8
@@ -211,6 +209,21 @@ function entry_blocking_call
 	mov 16(%rsi), %rdx
 	mov (%rsi), %rdi
 	mov 8(%rsi), %rsi
+.endm
+
+function entry_as_program
+	load_call
+	lea 1f(%rip), %rcx
+	.byte 0xe9 /* jmp, as long as a stub's */
+	.long entry_from_stub - . - 4
+	syscall
+1:	ret
+end entry_as_program
+
+function entry_blocking_call
+	cmpq $0, (%rdx)
+	jne entry_called_off
+	load_call
 	syscall
 	label entry_blocking_made
 	ret

@@ -61,6 +61,9 @@ extern const char entry_probes[], entry_faulted[];
 long entry_blocking_call(long number, const long arg[6], const volatile uint64_t *unless);
 extern const char entry_blocking_made[], entry_called_off[];
 
+/* Makes a call as if from a patched site, so that it can lead to ctFS. */
+long entry_as_program(long number, const long arg[6]);
+
 /* Returns from a signal handler. */
 extern const char entry_sigreturn[];
 

@@ -6,6 +6,7 @@
 
 #include "calls.h"
 #include "descriptors.h"
+#include "environment.h"
 #include "launch.h"
 #include "legacy.h"
 #include "program.h"
@@ -13,13 +14,13 @@
 #define MAX_SCRIPTS 5 /* one the interpreter of the next, as in Linux */
 #define MAX_WORDS (1 << 20)
 #define MAX_WORD (128 << 10)
-#define OUR_VARIABLES 4
 #define SHORT_TEXT 64
 
 struct exec {
 	struct request *request;
-	const char *const *argv, *const *envp;
-	long argc, envc;
+	const char *const *argv;
+	long argc;
+	struct environment environment;
 	char name[CTU_PATH_MAX + SHORT_TEXT]; /* the path that a script is given */
 
 	struct program chain[MAX_SCRIPTS + 1]; /* scripts, and then a binary */
@@ -27,7 +28,7 @@ struct exec {
 	bool through_ctfs;  /* so the kernel cannot follow the chain itself */
 	struct route route; /* to the last of them */
 
-	long copy_fd, library_fd, legacy_fd, token_fd;
+	long copy_fd, token_fd;
 };
 
 static long words_count(const char *const *words)
@@ -104,15 +105,40 @@ static bool stays_open(int fd)
 	return handle_of(fd) >= 0 && kernel(SYS_fcntl, fd, F_GETFD) == 0;
 }
 
+/* A pipe, since RLIMIT_FSIZE would apply to a file. */
+static long legacy_send(struct exec *exec, const struct legacy *legacy)
+{
+	size_t size = sizeof(*legacy) + legacy->count * sizeof(*legacy->open);
+	int ends[2] = {-1, -1};
+	long result = kernel(SYS_pipe2, ends, O_NONBLOCK | O_CLOEXEC);
+
+	if (result)
+		return result;
+	exec->environment.legacy_fd = ends[0];
+	kernel(SYS_fcntl, ends[0], F_SETFD, 0);
+	if (size > 2 * PAGE)
+		kernel(SYS_fcntl, ends[1], F_SETPIPE_SZ, size);
+	result = kernel(SYS_write, ends[1], legacy, size);
+	kernel(SYS_close, ends[1]);
+	return result == (long)size ? 0 : -ENOMEM;
+}
+
 static long legacy_write(struct exec *exec, struct legacy *legacy, int *handles)
 {
+	const struct program *binary = &exec->chain[exec->scripts];
+	const char *slash = strrchr(exec->name, '/');
 	const struct process *process = current();
 	uint64_t listed[CTU_OPEN_MAX / 64] = {0};
-	size_t count = 0, size;
+	size_t count = 0;
 	long err;
 
 	legacy->plan = own_plan;
+	legacy->early = exec->environment.early;
 	legacy->cwd = process->cwd;
+	legacy->binary = binary->on_ctfs ? binary->fd : ON_HOST;
+	if (exec->through_ctfs)
+		snprintf(legacy->name, sizeof(legacy->name), "%.15s",
+			 slash ? slash + 1 : exec->name);
 	for (int fd = 0; fd < process->fd_end; fd++) {
 		int handle = handle_of(fd);
 
@@ -126,7 +152,10 @@ static long legacy_write(struct exec *exec, struct legacy *legacy, int *handles)
 	}
 	if (legacy->cwd >= 0)
 		handles[count++] = legacy->cwd;
+	if (legacy->binary >= 0)
+		handles[count++] = legacy->binary;
 
+	legacy->token.fd = -1;
 	if (count) {
 		err = ctu_make_token(fs, self.borrower ? CTU_TOKEN_SPAWN : CTU_TOKEN_EXEC, handles,
 				     count, &legacy->token);
@@ -135,16 +164,12 @@ static long legacy_write(struct exec *exec, struct legacy *legacy, int *handles)
 		exec->token_fd = legacy->token.fd;
 		kernel(SYS_fcntl, exec->token_fd, F_SETFD, 0);
 	}
-	exec->legacy_fd = kernel(SYS_memfd_create, LEGACY_VARIABLE, 0);
-	if (exec->legacy_fd < 0)
-		return exec->legacy_fd;
-	size = sizeof(*legacy) + legacy->count * sizeof(*legacy->open);
-	return kernel(SYS_write, exec->legacy_fd, legacy, size) == (long)size ? 0 : -ENOMEM;
+	return legacy_send(exec, legacy);
 }
 
 static long legacy_make(struct exec *exec)
 {
-	size_t most = current()->open_count + 1;
+	size_t most = current()->open_count + 2;
 	struct legacy *legacy = memory_alloc(sizeof(*legacy) + most * sizeof(*legacy->open));
 	int *handles = memory_alloc(most * sizeof(*handles));
 	long err = legacy && handles ? legacy_write(exec, legacy, handles) : -ENOMEM;
@@ -152,77 +177,6 @@ static long legacy_make(struct exec *exec)
 	memory_free(legacy);
 	memory_free(handles);
 	return err;
-}
-
-static const char *library_path(void)
-{
-	return library_setting + sizeof(LIBRARY_VARIABLE);
-}
-
-/*
- * A library that the dynamic linker cannot read earns only a warning, and the program runs. Unlike
- * open, access does not count the capabilities that exec is about to drop.
- */
-static long library_open(struct exec *exec)
-{
-	if (kernel(SYS_access, library_path(), R_OK)) {
-		say("%s cannot run on ctFS: this user cannot read %s", exec->name, library_path());
-		return -EPERM;
-	}
-	if (!strpbrk(library_path(), PRELOAD_SEPARATORS))
-		return 0;
-	exec->library_fd = kernel(SYS_open, library_path(), O_RDONLY);
-	return exec->library_fd < 0 ? exec->library_fd : 0;
-}
-
-/* What follows "@name=" in @setting, or NULL. */
-static const char *setting_value(const char *setting, const char *name)
-{
-	size_t len = strlen(name);
-
-	return strncmp(setting, name, len) == 0 && setting[len] == '=' ? setting + len + 1 : NULL;
-}
-
-/* The libraries that the program itself wants preloaded. */
-static const char *other_libraries(const struct exec *exec)
-{
-	size_t len = strlen(library_path());
-	const char *list = "";
-
-	for (long i = 0; i < exec->envc; i++)
-		if (setting_value(exec->envp[i], "LD_PRELOAD"))
-			list = setting_value(exec->envp[i], "LD_PRELOAD");
-	if (strncmp(list, library_path(), len) == 0 && (!list[len] || list[len] == ':'))
-		return list + len + (list[len] == ':');
-	return list;
-}
-
-/* @text has room for the two settings that differ from one exec to the next. */
-static void environment_make(const struct exec *exec, const char **envp, char *text)
-{
-	const char *others = other_libraries(exec);
-
-	for (long i = 0; i < exec->envc; i++) {
-		const char *setting = exec->envp[i];
-
-		if (!setting_value(setting, "LD_PRELOAD") &&
-		    !setting_value(setting, MOUNT_VARIABLE) &&
-		    !setting_value(setting, LIBRARY_VARIABLE) &&
-		    !setting_value(setting, LEGACY_VARIABLE))
-			*envp++ = setting;
-	}
-	*envp++ = mount_setting;
-	*envp++ = library_setting;
-	*envp++ = text;
-	text += sprintf(text, LEGACY_VARIABLE "=%ld", exec->legacy_fd) + 1;
-	*envp = text;
-	text = stpcpy(text, "LD_PRELOAD=");
-	if (exec->library_fd >= 0)
-		text += sprintf(text, OWN_FD_DIRECTORY "%ld", exec->library_fd);
-	else
-		text = stpcpy(text, library_path());
-	if (*others)
-		stpcpy(stpcpy(text, ":"), others);
 }
 
 static void script_arguments_make(const struct exec *exec, const char **argv)
@@ -262,20 +216,19 @@ static long exec_call(const struct exec *exec, const char **argv, const char **e
 /* The memory is noted in the process, so that the parent of a vfork can free it. */
 static long exec_run(struct exec *exec)
 {
-	size_t env_size = exec->envc + OUR_VARIABLES + 1;
-	size_t words = env_size + exec->argc + 2 * MAX_SCRIPTS + 2;
-	size_t text = strlen(library_path()) + strlen(other_libraries(exec)) + 2 * SHORT_TEXT;
+	size_t words = exec->argc + 2 * MAX_SCRIPTS + 2;
 	struct process *process = current();
-	const char **envp = (const char **)memory_alloc(words * sizeof(*envp) + text);
+	const char **argv = (const char **)memory_alloc(words * sizeof(*argv) +
+							environment_size(&exec->environment));
 	long err;
 
-	if (!envp)
+	if (!argv)
 		return -ENOMEM;
-	environment_make(exec, envp, (char *)(envp + words));
-	process->exec_memory = (void *)envp;
-	err = exec_call(exec, envp + env_size, envp);
+	environment_make(&exec->environment, argv + words);
+	process->exec_memory = (void *)argv;
+	err = exec_call(exec, argv, argv + words);
 	process->exec_memory = NULL;
-	memory_free((void *)envp);
+	memory_free((void *)argv);
 	return err;
 }
 
@@ -285,31 +238,31 @@ long do_exec(struct request *request)
 	struct exec exec = {
 		.request = request,
 		.argv = (const char *const *)arg[0],
-		.envp = (const char *const *)arg[1],
+		.environment = {.given = (const char *const *)arg[1],
+				.library_fd = -1,
+				.legacy_fd = -1},
 		.copy_fd = -1,
-		.library_fd = -1,
-		.legacy_fd = -1,
 		.token_fd = -1,
 	};
 	struct program *binary;
 	long err;
 
 	exec.argc = words_count(exec.argv);
-	exec.envc = words_count(exec.envp);
-	if (exec.argc < 0 || exec.envc < 0)
-		return exec.argc < 0 ? exec.argc : exec.envc;
+	exec.environment.count = words_count(exec.environment.given);
+	if (exec.argc < 0 || exec.environment.count < 0)
+		return exec.argc < 0 ? exec.argc : exec.environment.count;
 	err = chain_start(&exec);
 	if (err)
 		return err;
 
 	binary = &exec.chain[exec.scripts];
 	if (binary->on_ctfs) {
+		handle_keep(binary->fd);
 		exec.copy_fd = program_copy(binary);
 		err = exec.copy_fd < 0 ? exec.copy_fd : 0;
 	}
-	program_close(binary);
 	if (!err)
-		err = library_open(&exec);
+		err = environment_prepare(&exec.environment, binary);
 	if (!err) {
 		lock_take(&current()->lock);
 		err = legacy_make(&exec);
@@ -318,9 +271,13 @@ long do_exec(struct request *request)
 		lock_release(&current()->lock);
 	}
 
+	if (binary->on_ctfs)
+		handle_drop(binary->fd);
+	else
+		program_close(binary);
 	kernel(SYS_close, exec.copy_fd);
-	kernel(SYS_close, exec.library_fd);
-	kernel(SYS_close, exec.legacy_fd);
+	kernel(SYS_close, exec.environment.library_fd);
+	kernel(SYS_close, exec.environment.legacy_fd);
 	kernel(SYS_close, exec.token_fd);
 	return err;
 }

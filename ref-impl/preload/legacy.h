@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * What one program leaves to the next over exec. It lies in a file in memory, which the variable
+ * What one program leaves to the next over exec. It waits in a pipe, which the variable
  * names by its descriptor.
  */
 #ifndef PRELOAD_LEGACY_H
@@ -13,15 +13,14 @@
 
 struct legacy {
 	struct plan plan;
-	struct ctu_token token; /* only if there is a descriptor or a working directory */
-	int cwd;
+	bool early;             /* we come by LD_AUDIT */
+	char name[16];          /* for the process, if the kernel cannot know it */
+	struct ctu_token token; /* its descriptor is -1 if no handle is passed on */
+	int cwd, binary;        /* handles, or ON_HOST */
 	int count;
 	struct {
 		int fd, handle;
 	} open[];
 };
-
-/* As the process found them at its start: "NAME=value". */
-extern char mount_setting[], library_setting[];
 
 #endif

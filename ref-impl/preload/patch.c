@@ -2,6 +2,7 @@
 #include <cpuid.h>
 #include <gnu/libc-version.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <unistd.h>
 
 #include "calls.h"
@@ -22,13 +23,11 @@ extern const char __ehdr_start[], __etext[];
 
 struct plan own_plan;
 
-struct coverage {
-	const char *program;
+static struct coverage {
 	const struct plan *known;
-	int objects;
 	int stubs;
-	bool libc, linker;
-};
+	bool early, libc, linker;
+} coverage;
 
 static uint8_t vectors_choose(void)
 {
@@ -209,10 +208,10 @@ static void plan_note(const uint8_t *build_id, const struct code *code, const st
 								  sites[n].end - sites[n].syscall};
 }
 
-static void cover_library(struct coverage *coverage, const struct dl_phdr_info *object)
+static void cover_library(const struct dl_phdr_info *object)
 {
 	const uint8_t *build_id = build_id_of(object);
-	int room = STUB_COUNT - coverage->stubs;
+	int room = STUB_COUNT - coverage.stubs;
 	struct site sites[STUB_COUNT];
 	const uint8_t *stuck = NULL;
 	struct code code;
@@ -222,27 +221,26 @@ static void cover_library(struct coverage *coverage, const struct dl_phdr_info *
 		refuse_library(object->dlpi_name, "it has no table of its functions");
 	if (!within_reach(code.start))
 		refuse_library(object->dlpi_name, "it is loaded too far away for a jump");
-	count = plan_recall(coverage->known, build_id, &code, sites, room);
+	count = plan_recall(coverage.known, build_id, &code, sites, room);
 	if (count < 0)
 		count = sites_find(&code, call_is_ours, sites, room, &stuck);
 	if (count < 0)
-		die("cannot intercept the calls of %s (glibc %s): the system call at %#lx cannot "
-		    "be "
-		    "patched",
+		die("cannot intercept the calls of %s (glibc %s): the system call at %#lx "
+		    "cannot be patched",
 		    object->dlpi_name, gnu_get_libc_version(),
 		    (uintptr_t)stuck - object->dlpi_addr);
-	plan_note(build_id, &code, sites, coverage->stubs, count);
+	plan_note(build_id, &code, sites, coverage.stubs, count);
 	if (!count)
 		return;
 
 	protect(entry_stubs, entry_stubs + STUB_COUNT, PROT_READ | PROT_WRITE);
 	for (int i = 0; i < count; i++)
-		stub_write(entry_stubs[coverage->stubs + i], &sites[i]);
+		stub_write(entry_stubs[coverage.stubs + i], &sites[i]);
 	protect(entry_stubs, entry_stubs + STUB_COUNT, PROT_READ | PROT_EXEC);
 
 	protect(code.start, code.end, PROT_READ | PROT_WRITE);
 	for (int i = 0; i < count; i++)
-		site_write(&sites[i], entry_stubs[coverage->stubs++]);
+		site_write(&sites[i], entry_stubs[coverage.stubs++]);
 	protect(code.start, code.end, PROT_READ | PROT_EXEC);
 }
 
@@ -266,34 +264,79 @@ static bool is_named(const struct dl_phdr_info *object, const char *start)
 	return strncmp(slash ? slash + 1 : object->dlpi_name, start, strlen(start)) == 0;
 }
 
+static bool is_libc(const struct dl_phdr_info *object)
+{
+	return is_named(object, "libc.so.") || is_named(object, "libc-2.");
+}
+
+static bool is_linker(const struct dl_phdr_info *object)
+{
+	return is_named(object, "ld-linux-x86-64.so.") || is_named(object, "ld-2.");
+}
+
+/* Before glibc 2.34, the last two make system calls of their own. */
+static bool is_of_libc(const struct dl_phdr_info *object)
+{
+	return is_libc(object) || is_named(object, "libpthread.so.") ||
+	       is_named(object, "librt.so.");
+}
+
 static int cover_object(struct dl_phdr_info *object, size_t size, void *context)
 {
-	struct coverage *coverage = context;
-	bool libc = is_named(object, "libc.so.") || is_named(object, "libc-2.");
-	bool linker = is_named(object, "ld-linux-x86-64.so.") || is_named(object, "ld-2.");
-
 	(void)size;
-	if (coverage->objects++ == 0)
-		check_program(coverage->program, object);
-	/* Before glibc 2.34, these two make system calls of their own. */
-	else if (libc || linker || is_named(object, "libpthread.so.") ||
-		 is_named(object, "librt.so."))
-		cover_library(coverage, object);
-	coverage->libc |= libc;
-	coverage->linker |= linker;
+	(void)context;
+	if (is_linker(object) || (!coverage.early && is_of_libc(object)))
+		cover_library(object);
+	coverage.libc |= is_libc(object);
+	coverage.linker |= is_linker(object);
 	return 0;
 }
 
-void patch_process(const char *program, const struct plan *known)
+static struct dl_phdr_info program_object(void)
 {
-	struct coverage coverage = {.program = program, .known = known};
+	struct dl_phdr_info object = {.dlpi_phdr = (const Elf64_Phdr *)getauxval(AT_PHDR),
+				      .dlpi_phnum = getauxval(AT_PHNUM)};
 
+	for (int i = 0; i < object.dlpi_phnum; i++)
+		if (object.dlpi_phdr[i].p_type == PT_PHDR)
+			object.dlpi_addr =
+				(uintptr_t)object.dlpi_phdr - object.dlpi_phdr[i].p_vaddr;
+	return object;
+}
+
+void patch_process(const char *program, const struct plan *known, bool early)
+{
+	const struct dl_phdr_info object = program_object();
+
+	coverage = (struct coverage){.known = known, .early = early};
 	entry_vectors = vectors_choose();
-	dl_iterate_phdr(cover_object, &coverage);
+	check_program(program, &object);
+	dl_iterate_phdr(cover_object, NULL);
 	if (!coverage.libc || !coverage.linker)
 		refuse_library(program, "it does not use libc.so.6 and ld-linux-x86-64.so.2");
-	if (syscall(SYS_close, SELF_TEST_FD) != 0)
+	if (!early && syscall(SYS_close, SELF_TEST_FD) != 0)
 		refuse_library(program, "a trial call was not caught");
+}
+
+/* The dynamic linker calls these two in a library that comes by LD_AUDIT. */
+__attribute__((visibility("default"))) unsigned int la_version(unsigned int version)
+{
+	return version < LAV_CURRENT ? version : LAV_CURRENT;
+}
+
+__attribute__((visibility("default"))) unsigned int la_objopen(struct link_map *map, Lmid_t space,
+							       uintptr_t *cookie)
+{
+	struct dl_phdr_info object = {.dlpi_addr = map->l_addr, .dlpi_name = map->l_name};
+	const Elf64_Ehdr *header = (const Elf64_Ehdr *)map->l_addr;
+
+	(void)cookie;
+	if (space != LM_ID_BASE || !is_of_libc(&object))
+		return 0;
+	object.dlpi_phdr = (const Elf64_Phdr *)(map->l_addr + header->e_phoff);
+	object.dlpi_phnum = header->e_phnum;
+	cover_library(&object);
+	return 0;
 }
 
 uintptr_t patch_site_of(uintptr_t rip, uintptr_t rcx)

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include <elf.h>
+#include <stdio.h>
 #include <string.h>
-#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "calls.h"
@@ -9,6 +9,7 @@
 
 #define LINKER "ld-linux-x86-64.so.2"
 #define MAX_SEGMENTS 128
+#define MAX_TAGS 256
 #define COPY_STEP (64 << 10)
 #define MEMFD_EXECUTABLE 0x10U /* Linux 6.3 */
 
@@ -98,7 +99,65 @@ static bool changes_identity(const struct program *program)
 	       kernel(SYS_fgetxattr, program->fd, "security.capability", NULL, 0) > 0;
 }
 
-static long binary_check(const struct program *program)
+bool paths_reach_ctfs(const char *list, const char *separators)
+{
+	char path[CTU_PATH_MAX];
+	struct route route;
+
+	for (bool more = *list; more; list++) {
+		size_t len = strcspn(list, separators);
+
+		snprintf(path, sizeof(path), "%.*s", len ? (int)len : 1, len ? list : ".");
+		if (!route_start(&route, AT_FDCWD, path, FOLLOW) && route.on_ctfs)
+			return true;
+		list += len;
+		more = *list;
+	}
+	return false;
+}
+
+static off_t offset_of_address(const Elf64_Phdr *segments, int count, uint64_t address)
+{
+	for (int i = 0; i < count; i++)
+		if (segments[i].p_type == PT_LOAD &&
+		    address - segments[i].p_vaddr < segments[i].p_filesz)
+			return (off_t)(segments[i].p_offset + address - segments[i].p_vaddr);
+	return -1;
+}
+
+/* It looks for libraries on ctFS, or has a sanitizer, which will not follow a preloaded library. */
+static bool needs_us_early(const struct program *program, const Elf64_Phdr *segments, int count)
+{
+	Elf64_Dyn tags[MAX_TAGS] = {0};
+	char text[CTU_PATH_MAX] = "";
+	off_t strings = -1;
+
+	for (int i = 0; i < count; i++)
+		if (segments[i].p_type == PT_DYNAMIC)
+			program_read(program, tags, sizeof(tags) - sizeof(*tags),
+				     (off_t)segments[i].p_offset);
+	for (const Elf64_Dyn *tag = tags; tag->d_tag; tag++)
+		if (tag->d_tag == DT_STRTAB)
+			strings = offset_of_address(segments, count, tag->d_un.d_ptr);
+
+	for (const Elf64_Dyn *tag = tags; tag->d_tag && strings >= 0; tag++) {
+		bool is_library = tag->d_tag == DT_NEEDED;
+		long len;
+
+		if (!is_library && tag->d_tag != DT_RPATH && tag->d_tag != DT_RUNPATH)
+			continue;
+		len = program_read(program, text, sizeof(text) - 1,
+				   strings + (off_t)tag->d_un.d_val);
+		text[len > 0 ? len : 0] = '\0';
+		if (is_library && strstr(text, "san.so."))
+			return true;
+		if ((!is_library || strchr(text, '/')) && paths_reach_ctfs(text, ":"))
+			return true;
+	}
+	return false;
+}
+
+static long binary_check(struct program *program)
 {
 	Elf64_Phdr segments[MAX_SEGMENTS] = {0};
 	char linker[CTU_PATH_MAX];
@@ -123,6 +182,7 @@ static long binary_check(const struct program *program)
 		size = program_read(program, linker, sizeof(linker) - 1,
 				    (off_t)segments[i].p_offset);
 		linker[size > 0 ? size : 0] = '\0';
+		program->needs_us_early = needs_us_early(program, segments, header.e_phnum);
 		return is_linker(linker) ? 0 : program_refuse(program, "it does not use glibc");
 	}
 	if (is_linker(program->name))

@@ -10,7 +10,8 @@
 struct program {
 	const char *name;
 	bool on_ctfs;
-	int fd; /* a handle on ctFS */
+	bool needs_us_early; /* by what it asks of the dynamic linker */
+	int fd;              /* a handle on ctFS */
 	struct stat status;
 	char head[PROGRAM_HEAD_SIZE + 1];
 	const char *interpreter, *argument; /* of a script, in the head; or NULL */
@@ -22,6 +23,9 @@ struct program {
  */
 long program_open(struct program *program, const struct route *route, const char *name);
 void program_close(struct program *program);
+
+/* Whether any in a list of the dynamic linker's leads to ctFS. An empty one is ".". */
+bool paths_reach_ctfs(const char *list, const char *separators);
 
 /* A kernel descriptor on a copy in memory, or minus the errno. */
 long program_copy(const struct program *program);

@@ -92,11 +92,12 @@ static int walk_own_link(struct walk *walk)
 	const char *name = walk->done + walk->parent_len;
 	int handle;
 
-	if (strcmp(name, "cwd") == 0)
-		return walk_parent_is(walk, "/proc/self") ||
-				       walk_parent_is(walk, "/proc/thread-self")
-			       ? current()->cwd
-			       : ON_HOST;
+	if (strcmp(name, "cwd") == 0 || strcmp(name, "exe") == 0) {
+		if (!walk_parent_is(walk, "/proc/self") &&
+		    !walk_parent_is(walk, "/proc/thread-self"))
+			return ON_HOST;
+		return *name == 'c' ? current()->cwd : current()->binary;
+	}
 	handle = *name >= '0' && *name <= '9' ? handle_of(strtol(name, NULL, 10)) : ON_HOST;
 	if (handle >= 0 &&
 	    (walk_parent_is(walk, "/proc/self/fd") || walk_parent_is(walk, "/proc/thread-self/fd")))

@@ -4,22 +4,27 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include "calls.h"
 #include "ctu_env.h"
 #include "descriptors.h"
+#include "environment.h"
 #include "launch.h"
 #include "legacy.h"
 #include "patch.h"
 #include "tools/tool.h"
 
 #define SETTING_SIZE (CTU_PATH_MAX + 64)
+#define LIBRARY_ROOM (768UL << 20)
 #define LONGEST_WAIT_NS 20000000 /* the death of a lock's owner wakes nobody */
 
 struct ctu_fs *fs;
 struct process *own_process;
 char mount_setting[SETTING_SIZE], library_setting[SETTING_SIZE];
+const char *first_library_path;
 
 static void say_list(const char *format, va_list args)
 {
@@ -88,10 +93,10 @@ static const char *setting_keep(char setting[SETTING_SIZE], const char *name)
 	return value;
 }
 
-/* Closes the descriptor by which we were loaded, if any, and takes it out of LD_PRELOAD. */
-static void library_close(void)
+/* Closes the descriptor by which we were loaded, if any, and takes it out of its list. */
+static void library_close(bool early)
 {
-	char *list = getenv("LD_PRELOAD"), *rest;
+	char *list = getenv(loading_variable(early)), *rest;
 
 	if (!list || !strpbrk(library_setting, PRELOAD_SEPARATORS) ||
 	    strncmp(list, OWN_FD_DIRECTORY, strlen(OWN_FD_DIRECTORY)) != 0)
@@ -107,15 +112,14 @@ static struct legacy *legacy_read(void)
 	const char *value = getenv(LEGACY_VARIABLE);
 	long fd = value ? strtol(value, NULL, 10) : -1;
 	struct legacy *legacy;
-	long size;
+	int size = 0;
 
-	if (value)
-		unsetenv(LEGACY_VARIABLE);
-	if (fd < 0)
+	if (!value)
 		return NULL;
-	size = kernel(SYS_lseek, fd, 0, SEEK_END);
-	legacy = size >= (long)sizeof(*legacy) ? memory_alloc(size) : NULL;
-	if (!legacy || kernel(SYS_pread64, fd, legacy, size, 0) != size ||
+	unsetenv(LEGACY_VARIABLE);
+	kernel(SYS_ioctl, fd, FIONREAD, &size);
+	legacy = size >= (int)sizeof(*legacy) ? memory_alloc(size) : NULL;
+	if (!legacy || kernel(SYS_read, fd, legacy, size) != size ||
 	    (size_t)size != sizeof(*legacy) + legacy->count * sizeof(*legacy->open))
 		die("cannot read the list of inherited files that " LEGACY_VARIABLE " names");
 	kernel(SYS_close, fd);
@@ -128,6 +132,9 @@ static void legacy_take(const struct legacy *legacy)
 	uint64_t taken[CTU_OPEN_MAX / 64] = {0};
 
 	own_process->cwd = legacy->cwd;
+	own_process->binary = legacy->binary;
+	if (legacy->name[0])
+		kernel(SYS_prctl, PR_SET_NAME, legacy->name);
 	for (int i = 0; i < legacy->count; i++) {
 		int handle = legacy->open[i].handle;
 		bool again = taken[handle / 64] >> handle % 64 & 1;
@@ -147,7 +154,7 @@ static void image_mount(const char *setting, const struct legacy *legacy)
 	struct ctu_env env = *ctu_env_host();
 	struct ctu_mount_options options = {
 		.env = &env,
-		.token = legacy && (legacy->count || legacy->cwd >= 0) ? &legacy->token : NULL,
+		.token = legacy && legacy->token.fd >= 0 ? &legacy->token : NULL,
 		.lowest_host_fd = fds_lowest_own(),
 	};
 	struct ctu_error error;
@@ -179,24 +186,33 @@ __attribute__((constructor)) static void start(int argc, char **argv)
 {
 	int kept_errno = errno;
 	struct legacy *legacy;
+	long room = -1;
+	bool early;
 
 	own_process = pages_map(sizeof(*own_process));
 	if (!own_process)
 		die("out of memory");
-	own_process->cwd = own_process->last_cwd = ON_HOST;
+	own_process->cwd = own_process->last_cwd = own_process->binary = ON_HOST;
 	own_process->umask = kernel(SYS_umask, 0);
 	kernel(SYS_umask, own_process->umask);
 
 	setting_keep(library_setting, LIBRARY_VARIABLE);
-	library_close();
 	legacy = legacy_read();
+	early = legacy && legacy->early;
+	library_close(early);
+	first_library_path = getenv("LD_LIBRARY_PATH");
+	/* The image must not come between us and the program's libc, which a jump has to reach. */
+	if (early)
+		room = kernel(SYS_mmap, 0, LIBRARY_ROOM, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS,
+			      -1);
 	image_mount(setting_keep(mount_setting, MOUNT_VARIABLE), legacy);
+	if (room >= 0)
+		kernel(SYS_munmap, room, LIBRARY_ROOM);
 	fds_start();
 	if (legacy)
 		legacy_take(legacy);
 
 	signals_start();
-	patch_process(argc ? argv[0] : "the program", legacy ? &legacy->plan : NULL);
-	memory_free(legacy);
+	patch_process(argc ? argv[0] : "the program", legacy ? &legacy->plan : NULL, early);
 	errno = kept_errno;
 }

@@ -36,6 +36,7 @@ struct process {
 		lock; /* for changes to descriptors and mappings, and held over fork and vfork */
 	int cwd;      /* a handle, or ON_HOST */
 	int last_cwd; /* still open, since another thread may be walking from it */
+	int binary;   /* what /proc/self/exe stands for: a handle, or ON_HOST */
 	mode_t umask;
 	struct handler handlers[SIGNAL_LIMIT];
 

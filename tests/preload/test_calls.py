@@ -33,11 +33,14 @@ def python(script):
     return sys.executable, "-S", "-c", PRELUDE + textwrap.dedent(script)
 
 
+@pytest.mark.parametrize("from_ctfs", [False, True], ids=["preloaded", "early"])
 @pytest.mark.parametrize("source", ["interception.c", "processes.c"])
-def test_c_cases(image, build, cases_of, source):
+def test_c_cases(image, build, cases_of, source, from_ctfs):
     cases = cases_of(source)
     assert len(cases) >= 8
-    script = f'for c in {" ".join(cases)}; do mkdir $c; "{build(source)}" $c $c; echo $c; done'
+    program = "./program" if from_ctfs else build(source)
+    script = f"""cp '{build(source)}' program
+        for case in {" ".join(cases)}; do mkdir $case; '{program}' $case $case; echo $case; done"""
     assert image.compare_script(script).split() == cases
 
 

@@ -83,6 +83,9 @@ def run_cases(image, run, build, cases_of, version, folder, *flags, library=None
             folder = f"{launcher.MOUNT_POINT}/{case}"
             run([*prefix, "mkdir", folder])
             run([*prefix, build(source, *flags), case, folder])
+    run([*prefix, "cp", build("processes.c", *flags), "/ctfs/early"])
+    for case in ("offsets", "threads"):
+        run([*prefix, "/ctfs/early", case, "/ctfs"])
     image.fsck()
 
 

@@ -170,6 +170,28 @@ def test_fio_verifies(image, engine, mode, jobs):
     assert [json.loads(line) for line in output.splitlines()] == [[[0, 4 << 20]] * 2] * 2
 
 
+def test_start_up_libraries_on_ctfs_come_before_the_hosts(image, build, tmp_path):
+    main = "#include <stdio.h>\nchar *zlibVersion(void); int main(void) { puts(zlibVersion()); }"
+    fake = 'char *zlibVersion(void) { return "own"; }'
+    library = build(fake, "-shared", "-fPIC", "-Wl,-soname,libz.so.1")
+    (tmp_path / "link").symlink_to("/ctfs")
+    beside, plain = build(main, library, "-Wl,-rpath,$ORIGIN/lib"), build(main, library)
+    by_rpath = build(main, library, f"-Wl,-rpath,{tmp_path}/link/lib")
+    output = image.compare_script(f"""
+        mkdir lib; cp '{library}' lib/libz.so.1; cp '{beside}' beside; ./beside
+        LD_LIBRARY_PATH=/nowhere:$PWD/lib '{plain}'; LD_PRELOAD=lib/libz.so.1 '{plain}'
+        cp /bin/readlink /bin/cat /bin/bash .; ./readlink /proc/self/exe; ./cat /proc/self/comm
+        ./bash -c 'ulimit -f 1; /bin/echo child > out; /bin/cat out'
+        """)
+    assert output.split() == ["own", "own", "own", "/ctfs/readlink", "cat", "child"]
+    assert image.run(by_rpath).stdout == "own\n"
+
+
+def test_a_program_with_address_sanitizer(image, build):
+    source = '#include <stdio.h>\nint main(void) { return fclose(fopen("made", "w")); }'
+    assert image.compare_script(f"'{build(source, '-fsanitize=address')}'; ls") == "made\n"
+
+
 def test_programs_scripts_and_libraries_on_ctfs_run(image, build):
     library = build("int answer(void) { return 42; }", "-shared", "-fPIC")
     output = image.compare_script(rf"""
