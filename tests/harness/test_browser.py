@@ -143,6 +143,13 @@ def test_a_page_reads_on_a_phone_in_light_and_dark(visit, pages, kind):
     assert len(papers) == 2
 
 
+def test_both_runs_of_a_comparison_fit_on_a_phone(visit, root, tmp_path):
+    night = root / "tests/fixtures/results/night"
+    page = visit(history.render_html(entries.comparison(night, night, tmp_path)))
+    box = page.locator("h2:text('Side by side') + div table").bounding_box()
+    assert box["x"] + box["width"] <= PHONE["width"]
+
+
 def test_a_timeline_runs_from_the_lost_store_to_the_crash(visit, fake):
     timeline = visit(crash.render_html(with_timeline(fake("out")))).locator(".timeline").first
 
