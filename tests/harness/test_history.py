@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ctfs_harness.history import entries
 from ctfs_harness.history.changes import Series
 from ctfs_harness.history.result import Fault, RatioPoint, Stage
 from ctfs_harness.history.runs import Run
@@ -147,3 +148,14 @@ def test_a_bad_result_stops_a_comparison_and_is_flagged_in_a_history(
     first, second, third = result("results/history")["entries"]
     assert cause in second["problem"]
     assert first["stages"][0]["counts"] == third["stages"][0]["counts"] != {}
+
+
+def test_a_failed_cell_is_fixed_only_by_a_run_with_its_settings(made_up_bench, tmp_path):
+    failing = made_up_bench(["micro"])
+    (tmp_path / "a.json").write_text(json.dumps(failing))
+    for settings, retested in (({}, True), ({"size": 4096}, False), ({"sync": "each"}, False)):
+        clean = {**failing, "failed": [], "settings": {**failing["settings"], **settings}}
+        (tmp_path / "b.json").write_text(json.dumps(clean))
+        compared = entries.comparison(tmp_path / "a.json", tmp_path / "b.json", tmp_path)
+        (stage,) = compared.entries[1].stages
+        assert (stage.gone_failures, stage.retested) == (1, retested)

@@ -100,6 +100,37 @@ def test_every_chart_names_its_lab_and_a_failed_cell_is_no_gap(made_up_bench):
     assert "paper: 5 µs" in page
 
 
+def test_a_peer_with_atomic_writes_is_drawn_beside_ctfs_strict(made_up_bench):
+    document = made_up_bench(["ycsb"])
+    document["targets"][3] = {"target": "nova", "guarantee": "atomic"}
+    (chart,) = re.findall(r'<svg role="img".*?</svg>', bench.render_html(document), re.DOTALL)
+    assert chart.index(">nova</text>") > chart.index("Sync and POSIX")
+    assert chart.index(">nova</text>") > chart.index(">ctfs-strict</text>")
+
+
+def test_a_page_says_what_favours_ctfs_and_whether_each_write_was_synced(made_up_bench):
+    document = made_up_bench(["ycsb"])
+    for row in document["rows"]:
+        row["backend"] = "embedded" if row["target"].startswith("ctfs") else "kernel"
+    assert "prefaulted before the clock starts" in bench.render_html(document)
+    assert "--sync each" not in bench.render_text(document)
+    document["settings"]["sync"] = "each"
+    assert "--sync each" in bench.render_text(document).partition("\n")[0]
+
+
+def test_a_copy_of_an_earlier_result_never_replaces_the_one_beside_it(fake, cli, result, tmp_path):
+    fake("out", count=1)
+    old = (tmp_path / "out/result.json").read_text()
+    fake("out", count=4)
+    (tmp_path / "out/old.json").write_text(old)
+    for out in ((), ("--out", "out")):
+        assert "out/result.json" in cli("report", "out/old.json", *out, expect=2).stderr
+    assert result("out")["verdict"] == "fail"
+    cli("report", "out/old.json", "--out", "old", expect=0)
+    cli("report", "out/old.json", "out", "--out", "both", expect=1)
+    assert [entry["page"] for entry in result("both")["entries"]] == [None, "../out/report.html"]
+
+
 def test_a_share_is_never_rounded_up_to_all():
     assert exhaustive_share(Counts(crash_points=100_000, exhaustive_points=99_999)) == "99.9%"
 

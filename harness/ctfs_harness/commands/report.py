@@ -93,12 +93,21 @@ def command(
     if len(folders) > 1:
         crash = not compare and any(map(_is_part_of_a_campaign, folders))
     else:
+        _spare_neighbour(result_path(folders[0]), out)
         crash = not site.is_site(folders[0]) and load_result(folders[0])["kind"] == "crash"
     if crash:
         sys.exit(_report_crash(folders, failures, out))
     if failures:
         raise InputError("--failure goes with the result of one crash campaign")
     sys.exit(_report_series(folders, out) if len(folders) > 1 else _report_one(folders[0], out))
+
+
+def _spare_neighbour(given: Path, out: Path | None) -> None:
+    """A copy under another name, rendered in place, would replace the result.json beside it."""
+    beside = given.parent / RESULT
+    in_place = (out or given.parent).resolve() == given.parent.resolve()
+    if in_place and given.is_file() and beside.exists() and not given.samefile(beside):
+        raise InputError(f"{given} would replace {beside}; choose another folder with --out")
 
 
 def _is_part_of_a_campaign(where: Path) -> bool:

@@ -25,7 +25,8 @@ def merge(folders: Sequence[Path], out: Path) -> tuple[CrashResult, Tree | None]
         result = storage.load(folder)
         if cause := difference(first.campaign, result.campaign):
             raise InputError(
-                f"{folders[0]} and {folder} are not shards of one campaign: they differ in {cause}"
+                f"{folders[0]} and {folder} are not shards of one campaign: they differ in "
+                f"{cause}. To compare them, add --compare"
             )
         for share in result.shares:
             if share.shard in owners:

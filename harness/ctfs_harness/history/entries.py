@@ -12,7 +12,7 @@ from ctfs_harness.history.changes import Series
 from ctfs_harness.history.result import TREND_ENTRIES, Entry, HistoryResult, Stage
 from ctfs_harness.history.runs import Run, read_run
 from ctfs_harness.nightly.result import NightResult, StageRecord, overall
-from ctfs_harness.results import REPORT, decode_result, load_result, result_path
+from ctfs_harness.results import REPORT, RESULT, decode_result, load_result, result_path
 
 
 def history(folders: Sequence[Path], out: Path) -> HistoryResult:
@@ -54,7 +54,9 @@ def read_entries(folders: Sequence[Path], out: Path) -> list[Entry]:
     labels = names if len(set(names)) == len(names) else list(map(str, folders))
     entries = []
     for where, home, label in zip(folders, homes, labels, strict=True):
-        entry = Entry(label=label, verdict="incomplete", page=_link(home / REPORT, out))
+        # The page beside a copy under another name is another run's.
+        page = _link(home / REPORT, out) if result_path(where).name == RESULT else None
+        entry = Entry(label=label, verdict="incomplete", page=page)
         try:
             entry, runs = _read(entry, where, out)
         except InputError as error:

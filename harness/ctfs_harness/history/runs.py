@@ -52,14 +52,15 @@ def _crash(raw: dict[str, Any], where: Path) -> Run:
         fault = Fault(failure.id, headline(failure), f"failure-{failure.id}")
         faults[_likeness(failure)] = (*faults.get(_likeness(failure), ()), fault)
     counts = ("workloads", "crash_points", "bounded_points", "states_checked")
+    shards = [share.shard for share in result.shares]
+    part = f"shard {shards[0]}/{campaign.shards}: " if len(shards) == 1 < campaign.shards else ""
     stage = Stage(
         name="crash",
         status=result.verdict,
-        summary="; ".join([summary.outcome(result), *result.incomplete]),
+        summary=part + "; ".join([summary.outcome(result), *result.incomplete]),
         seconds=result.seconds,
         counts={name: getattr(totals, name) for name in counts},
     )
-    shards = [share.shard for share in result.shares]
     share = "all" if len(shards) == campaign.shards else f"{shards} of {campaign.shards}"
     settings = campaign.settings
     return Run(
@@ -143,13 +144,15 @@ def _bench(raw: dict[str, Any], where: Path) -> Run:
         ratios=ratios,
     )
     failed = {f"{f.suite}/{f.workload}/{f.target}": f.message for f in result.failed}
+    targets = [(each.target, each.backend) for each in result.targets]
+    where_run = result.where(result.lab.name)
     return Run(
         stage,
         {cell: (Fault(cell, message, "not-measured"),) for cell, message in failed.items()},
-        scope=repr((result.workloads, [each.target for each in result.targets], result.skipped)),
+        scope=repr((where_run, settings, result.workloads, targets, result.skipped)),
         complete=not result.stopped,
         conditions={
-            "lab": result.where(result.lab.name),
+            "lab": where_run,
             "size": format_size(settings.size),
             "sync": settings.sync,
             "keys": settings.keys,
