@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from ctfs_harness.bench.targets import GUARANTEES, STRICT
 from ctfs_harness.reports.bench_result import BenchResult, Row
 from ctfs_harness.reports.bench_view import Group, Section, value
 from ctfs_harness.reports.plotting import INK, PALETTE, Chart, figure, finish, label, panels
@@ -33,8 +34,10 @@ def draw(result: BenchResult, section: Section) -> Chart:
         if section.suite == "pswap" and all(row.bytes_per_op >= _PAGE for row in section.rows):
             return _swap_curves(section, colours)
         if section.suite == "ycsb":
-            strict = {t.target for t in result.targets if t.guarantee == "strict"}
-            return _normalised(section, colours, strict | {"ctfs-strict"})
+            strict = {
+                t.target for t in result.targets if GUARANTEES.get(t.guarantee or "") == STRICT
+            }
+            return _normalised(section, colours, strict | {STRICT})
         if section.suite == "fxmark" and len({g.workload.threads for g in section.groups}) > 1:
             return _thread_curves(section, colours)
     return _bars(section, colours)

@@ -34,16 +34,22 @@ _METRICS = {
     INSTRUCTIONS: ("Instructions {}", "Ratio of counts"),
 }
 _COUNTED = (
-    "Instructions are those of a second guest under TCG, the kernel's included. A string "
-    "instruction counts once a round, which inflates the copies that use one."
+    "Instructions are those of a second guest under TCG, the kernel's included, at a size of at "
+    "most 32 MiB if times were taken too. A string instruction counts once a round, which "
+    "inflates the copies that use one."
 )
 # The suites whose driver makes one call at a time and never waits.
 _OWN_CALLS = ("micro", "scale", "pswap")
 _QUIET_SHARE = 0.9
 _SYNC = {
-    "end": "Kernel file systems are durable only after one fsync, which is timed.",
-    "each": "Kernel file systems run with O_DSYNC.",
+    "end": "Other file systems get one fsync after the last write, which is timed.",
+    "each": "Other file systems run with O_DSYNC.",
 }
+_LINKED = "In micro and scale, ctFS is linked into the driver, with no system call or wrapper."
+_PREFAULTED = (
+    "Except in apps and resources, ctFS's image is prefaulted before the clock starts. tmpfs "
+    "allocates and clears its pages, usually of 4 KiB, inside the timed calls."
+)
 
 
 @dataclass(frozen=True)
@@ -146,12 +152,15 @@ def read(result: BenchResult) -> View:
     method = [format_size(settings.size), count(settings.repeat, "round")]
     method += [f"ctFS's {backend} back end"] if backend else []
     method += ["protection keys on"] if settings.keys == "on" else []
+    method += ["--sync each"] if settings.sync == "each" else []
     medium = "on" if result.lab.medium == "pm" else "with DRAM in place of"
     kernel = any(row.backend == "kernel" and row.suite in _OWN_CALLS for row in rows)
     notes = [
         emulation or f"Native, {medium} persistent memory.",
         "ctFS and the floor flush and fence in every write." if backend else "",
         _SYNC.get(settings.sync, "") if kernel else "",
+        _LINKED if kernel else "",
+        _PREFAULTED if backend == "embedded" and any(r.backend == "kernel" for r in rows) else "",
         _COUNTED if any(row.metric == INSTRUCTIONS for row in rows) else "",
     ]
     return View(
