@@ -75,14 +75,29 @@ static inline void call_begin(struct call *call, struct ctu_fs *fs)
 	call->key = 0;
 }
 
+static inline void call_keep_lock(struct call *call, struct shared_lock *lock)
+{
+	call->locks[call->held++] = lock;
+	call->note = lock->note;
+	lock->note = 0;
+}
+
 static inline void call_lock(struct call *call, struct shared_lock *lock)
 {
 	if (!call->held)
 		call->key = key_open(call->fs);
 	lock_acquire(call->fs, lock);
-	call->locks[call->held++] = lock;
-	call->note = lock->note;
-	lock->note = 0;
+	call_keep_lock(call, lock);
+}
+
+/* For a call's first lock. It needs call_unlock() even if that is busy. */
+static inline bool call_try_lock(struct call *call, struct shared_lock *lock)
+{
+	call->key = key_open(call->fs);
+	if (!lock_try(call->fs, lock))
+		return false;
+	call_keep_lock(call, lock);
+	return true;
 }
 
 /* Drops every lock. The call may then take others. */

@@ -6,14 +6,26 @@
 /* Asking after every holder is put off until about as many new ones have come. */
 #define MIN_HOLDERS_BETWEEN_REAPS 8U
 
-/* Frees a hold or a lock of a process that has gone, unless it is one that an @heir keeps. */
-static void holder_sweep_item(struct ctu_fs *fs, uint32_t holder, uint32_t number, bool heir)
+enum sweep {
+	SWEEP_ALL,
+	SWEEP_FOR_HEIR,     /* who keeps what was bequeathed */
+	SWEEP_WITHOUT_WAIT, /* a stopped process may hold a file's lock for any time */
+};
+
+/* Frees a hold or a lock of a process that has gone. False if that would have meant a wait. */
+static bool holder_sweep_item(struct ctu_fs *fs, uint32_t holder, uint32_t number, enum sweep how)
 {
 	const struct item *item = item_at(fs, number);
+	bool heir = how == SWEEP_FOR_HEIR;
 	struct call call;
 
 	call_begin(&call, fs);
-	call_lock(&call, inode_lock(fs, item->ino));
+	if (how != SWEEP_WITHOUT_WAIT) {
+		call_lock(&call, inode_lock(fs, item->ino));
+	} else if (!call_try_lock(&call, inode_lock(fs, item->ino))) {
+		call_unlock(&call);
+		return false;
+	}
 	if (item->kind == ITEM_LOCK) {
 		file_lock_sweep(fs, holder, number, heir);
 	} else if (!hold_is_listed(fs, number)) {
@@ -24,6 +36,7 @@ static void holder_sweep_item(struct ctu_fs *fs, uint32_t holder, uint32_t numbe
 		hold_drop(&call, number, &node);
 	}
 	call_unlock(&call);
+	return true;
 }
 
 static bool item_is_hold(const struct item *item)
@@ -32,21 +45,24 @@ static bool item_is_hold(const struct item *item)
 }
 
 /* Holds go first: an open file that still has an owner goes with its hold, if that was listed. */
-static void holder_sweep(struct ctu_fs *fs, uint32_t holder, bool heir)
+static bool holder_sweep(struct ctu_fs *fs, uint32_t holder, enum sweep how)
 {
 	for (uint32_t at = 0; (at = item_next_of(fs, holder, at));) {
-		if (item_is_hold(item_at(fs, at)))
-			holder_sweep_item(fs, holder, at, heir);
+		if (item_is_hold(item_at(fs, at)) && !holder_sweep_item(fs, holder, at, how))
+			return false;
 	}
 	for (uint32_t at = 0; (at = item_next_of(fs, holder, at));) {
-		if (item_at(fs, at)->kind == ITEM_LOCK)
-			holder_sweep_item(fs, holder, at, heir);
-		else if (!item_is_hold(item_at(fs, at)))
+		const struct item *item = item_at(fs, at);
+
+		if (item->kind != ITEM_LOCK && !item_is_hold(item))
 			item_free(fs, at);
+		else if (item->kind == ITEM_LOCK && !holder_sweep_item(fs, holder, at, how))
+			return false;
 	}
+	return true;
 }
 
-static bool holders_reap_locked(struct ctu_fs *fs)
+static bool holders_reap_locked(struct ctu_fs *fs, enum sweep how)
 {
 	struct shared *shared = fs->shared;
 	uint32_t alive = 0;
@@ -60,8 +76,8 @@ static bool holders_reap_locked(struct ctu_fs *fs)
 			continue;
 		}
 		shared->unswept = any = true;
-		holder_sweep(fs, holder, false);
-		fs->holders[holder].state = HOLDER_FREE;
+		if (holder_sweep(fs, holder, how))
+			fs->holders[holder].state = HOLDER_FREE;
 	}
 	shared->holders_until_reap = max64(alive, MIN_HOLDERS_BETWEEN_REAPS);
 	return any;
@@ -80,7 +96,7 @@ bool holders_reap(struct ctu_fs *fs)
 	if (!fs->hooks)
 		return false;
 	holders_lock(fs);
-	any = holders_reap_locked(fs);
+	any = holders_reap_locked(fs, SWEEP_ALL);
 	lock_release(fs, &fs->shared->holders);
 	return any;
 }
@@ -102,7 +118,7 @@ bool holders_reclaim(struct ctu_fs *fs)
 	if (!fs->hooks)
 		return false;
 	holders_lock(fs);
-	holders_reap_locked(fs);
+	holders_reap_locked(fs, SWEEP_ALL);
 	any = shared->unswept;
 	if (any) {
 		uint32_t key = key_open(fs);
@@ -134,8 +150,10 @@ int holder_create(struct ctu_fs *fs, enum holder_state state, holder_announce_fn
 	int holder, err;
 
 	holders_lock(fs);
-	if (!shared->holders_until_reap || holder_find_free(fs) < 0)
-		holders_reap_locked(fs);
+	if (holder_find_free(fs) < 0)
+		holders_reap_locked(fs, SWEEP_ALL);
+	else if (!shared->holders_until_reap)
+		holders_reap_locked(fs, SWEEP_WITHOUT_WAIT);
 	shared->holders_until_reap--;
 
 	holder = holder_find_free(fs);
@@ -224,7 +242,8 @@ int holder_take_over(struct ctu_fs *fs, uint32_t holder, uint16_t generation)
 	fs->holder = holder;
 	fs->inherited = true;
 	item_store(&record->waits_for, 0);
-	holder_sweep(fs, holder, true); /* exec ends the other threads wherever they are. */
+	/* exec ends the other threads wherever they are. */
+	holder_sweep(fs, holder, SWEEP_FOR_HEIR);
 	for (uint32_t at = item_next_of(fs, holder, 0); at && !err;
 	     at = item_next_of(fs, holder, at)) {
 		if (item_at(fs, at)->kind == ITEM_DESCRIPTOR)

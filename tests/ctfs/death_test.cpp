@@ -174,6 +174,35 @@ TEST(Deaths, FourWritersAreKilled200TimesAndNothingIsLostOrLeaked)
 	t.expect_empty();
 }
 
+/* As after Ctrl-Z: the shell must still be able to fork. */
+TEST(Deaths, AProcessStoppedInsideACallHoldsUpNoFork)
+{
+	SharedFs t;
+	Child dead(t.fs, [&] {
+		t.open("/f");
+		Child::hold();
+	});
+	dead.await_hold();
+	Child stopped(t.fs, [&] {
+		void *bad = mmap(nullptr, page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+		(void)signal(SIGSEGV, [](int) { Child::hold(); });
+		ctu_write(t.fs, t.open("/f"), bad, 1);
+	});
+	stopped.await_hold();
+	dead.kill();
+
+	Child shell(t.fs, [&] {
+		alarm(20);
+		for (int i = 0; i < 30; i++)
+			EXPECT_EQ(Child(t.fs, [] {}).wait(), 0);
+	});
+	EXPECT_EQ(shell.wait(), 0);
+	stopped.kill();
+	EXPECT_EQ(ctu_unlink(t.fs, "/f"), 0);
+	t.expect_empty();
+}
+
 /* The state that a waiter leaves if it is woken and then killed: sleepers, and no mark of them. */
 TEST(Deaths, ALostWakeUpDelaysAWaiterButDoesNotHangIt)
 {
