@@ -50,6 +50,7 @@ struct item {
 			uint32_t sibling;    /* the mount's next mapping */
 			uint8_t prot;
 			bool shared;
+			bool written; /* it has been writable at some time */
 		} mapping;
 		struct {
 			uint64_t first, last;

@@ -11,6 +11,9 @@
 /* Closing this succeeds, and so shows that calls are being caught. */
 #define SELF_TEST_FD (-0x6374)
 
+/* msync with this flag is how a signal handler comes to mapping_follows(). */
+#define MS_FAULTED 0x63740000
+
 /* No real device has this number: it is among the last that Linux gives to virtual file systems. */
 #define DEVICE_MINOR 0xfc7f5
 
@@ -84,7 +87,11 @@ call_fn do_chdir, do_fchdir, do_getcwd;
 long name_of_handle(int handle, char name[CTU_PATH_MAX]);
 
 /* mappings.c */
-call_fn do_mmap, do_munmap, do_msync, do_mremap;
+call_fn do_mmap, do_munmap, do_msync, do_mremap, do_mprotect;
+
+/* Whether an access that raised SIGBUS at @addr should be made again. */
+bool mapping_follows(void *addr);
+extern _Thread_local void *volatile bus_error_inside; /* where a probe has met one */
 
 /* polling.c */
 call_fn do_poll, do_select;

@@ -163,6 +163,10 @@ void call_dispatch(struct frame *frame)
 	request.frame = frame;
 	memcpy(request.arg, frame->arg, sizeof(request.arg));
 	result = (call->when == ON_PATH ? dispatch_paths : dispatch_plain)(call, &request);
+	if (result == -EFAULT && bus_error_inside) {
+		result = mapping_follows(bus_error_inside) ? RESULT_RETRY : result;
+		bus_error_inside = NULL;
+	}
 	*errno_place = kept_errno;
 
 	if (frame->resume == (uintptr_t)entry_spawn)

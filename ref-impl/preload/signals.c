@@ -91,12 +91,28 @@ static __attribute__((noinline)) void signal_cancel(const struct handler *handle
 	handler->function(SIGNAL_CANCEL, info, &shown);
 }
 
+/* Whether the fault was for pages that a file has gained since it was mapped, and is now mended. */
+static bool fault_mend(int number, const siginfo_t *info)
+{
+	const long arg[6] = {(long)info->si_addr, 0, MS_FAULTED};
+
+	if (number != SIGBUS || !has_mapped)
+		return false;
+	if (self.inside) {
+		bus_error_inside = info->si_addr;
+		return false;
+	}
+	return entry_as_program(SYS_msync, arg) == 0;
+}
+
 static void on_signal(int number, siginfo_t *info, void *context)
 {
 	greg_t *rip = &((ucontext_t *)context)->uc_mcontext.gregs[REG_RIP];
 	struct handler handler = current()->handlers[number];
 	bool fault = is_fault(number, info);
 
+	if (fault && fault_mend(number, info))
+		return;
 	if (fault && *rip >= (greg_t)entry_probes && *rip < (greg_t)entry_faulted)
 		*rip = (greg_t)entry_faulted;
 	else if (!fault && (uintptr_t)handler.function == (uintptr_t)SIG_IGN)

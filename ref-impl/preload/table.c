@@ -75,6 +75,7 @@ const struct call calls[NR_LIMIT] = {
 	[SYS_mmap] = {.run = do_mmap, .when = IF_MAPPED, .fd = {5}},
 	[SYS_munmap] = WHEN(IF_MAPPED, do_munmap),
 	[SYS_msync] = WHEN(IF_MAPPED, do_msync),
+	[SYS_mprotect] = WHEN(IF_MAPPED, do_mprotect),
 	[SYS_mremap] = WHEN(IF_MAPPED, do_mremap),
 
 	/* Paths */

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* mmap, and the protection key. */
+#include <array>
 #include <thread>
 
 #include "child.h"
@@ -147,6 +148,61 @@ TEST(Mappings, GrowAndShrink)
 	EXPECT_EQ(t.stat(fd).st_blocks, 8);
 	memory[0] = 'S';
 	EXPECT_EQ(t.get("/f"), "Start");
+}
+
+TEST(Mappings, AFaultMapsWhatTheFileHasGained)
+{
+	for (int flags : {MAP_SHARED, MAP_PRIVATE}) {
+		SharedFs t;
+		const int fd = t.open("/f");
+
+		t.write(fd, 0, "start");
+		char *memory = map(t.fs, fd, 256 * MiB, flags);
+		if (!ctu_is_mapped(t.fs, memory, 1))
+			continue; /* a copy, under the module */
+		EXPECT_EQ(ctu_mapping_fault(t.fs, memory), -EEXIST);
+		EXPECT_EQ(ctu_mapping_fault(t.fs, memory + MiB), -EFAULT);
+		EXPECT_EQ(ctu_mapping_fault(t.fs, &fd), -EFAULT);
+		t.write(fd, MiB, "end");
+		ASSERT_EQ(ctu_mapping_fault(t.fs, memory + MiB), 0);
+		EXPECT_EQ(std::string(memory) + (memory + MiB), "startend");
+
+		ASSERT_EQ(ctu_ftruncate(t.fs, fd, 0), 0);
+		soil(t, 8 * MiB);
+		EXPECT_EQ(memory[MiB], 0);
+		EXPECT_EQ(ctu_close(t.fs, fd) | ctu_unlink(t.fs, "/f"), 0);
+		EXPECT_EQ(ctu_munmap(t.fs, memory, 256 * MiB), 0);
+		t.expect_empty();
+	}
+}
+
+TEST(Mappings, SeededProtectionsLeaveOneMappingThatCanGrow)
+{
+	constexpr size_t pages = 16;
+	std::mt19937_64 random = seeded(1);
+	SharedFs t;
+	const int fd = t.open("/f");
+	void *moved = nullptr;
+
+	t.write(fd, 0, std::string(pages / 2 * page, 'a'));
+	char *memory = map(t.fs, fd, pages * page, MAP_SHARED, 0, PROT_READ);
+	for (int step = 0; step < 200; step++) {
+		const size_t first = random() % pages, count = 1 + random() % (pages - first);
+		const int prot = std::array{PROT_NONE, PROT_READ, rw}[random() % 3];
+
+		ASSERT_EQ(ctu_mprotect(t.fs, memory + first * page, count * page, prot), 0);
+	}
+	ASSERT_EQ(ctu_mprotect(t.fs, memory, pages * page, rw), 0);
+	ASSERT_EQ(ctu_mremap(t.fs, memory, pages * page, MiB, MREMAP_MAYMOVE, &moved), 0);
+	*static_cast<char *>(moved) = 'b';
+	EXPECT_EQ(t.read(fd, 0, 2), "ba");
+
+	const int read_only = t.open("/f", O_RDONLY);
+	memory = map(t.fs, read_only, page, MAP_SHARED, 0, PROT_READ);
+	EXPECT_EQ(ctu_mprotect(t.fs, memory, page, rw), -EACCES);
+	EXPECT_EQ(ctu_munmap(t.fs, memory, page) | ctu_munmap(t.fs, moved, MiB), 0);
+	EXPECT_EQ(ctu_close(t.fs, fd) | ctu_close(t.fs, read_only) | ctu_unlink(t.fs, "/f"), 0);
+	t.expect_empty();
 }
 
 TEST(Mappings, RefuseWhatLinuxRefusesAndWhatDoesNotFit)

@@ -190,6 +190,55 @@ static void mappings_are_shared(void)
 	expect_content("file", ".c..");
 }
 
+/* As LMDB does: one large mapping at the start, and writes to grow the file. */
+static void mappings_follow_growth(void)
+{
+	const size_t step = 1 << 20;
+	int fd = file_make("file", 0), copy = file_make("copy", 0), status;
+	char *shared = mmap(NULL, 1 << 30, PROT_READ, MAP_SHARED, fd, 0);
+	char *private = mmap(NULL, 1 << 30, PROT_READ, MAP_PRIVATE, fd, 0);
+	pid_t child;
+
+	EXPECT(shared != MAP_FAILED && private != MAP_FAILED);
+	EXPECT(mprotect(shared + step, step, PROT_READ | PROT_WRITE) == 0);
+	EXPECT(pwrite(fd, "a", 1, step) == 1 && private[step] == 'a' && shared[step] == 'a');
+	shared[step] = 'b';
+	EXPECT(pwrite(fd, "c", 1, 70 * step) == 1);
+	EXPECT(write(copy, shared + step, 1) == 1 && write(copy, shared + 70 * step, 1) == 1);
+	expect_content("copy", "bc");
+
+	EXPECT_ERROR(write(copy, shared + 900 * step, 1), EFAULT);
+	child = fork();
+	if (!child) {
+		setrlimit(RLIMIT_CORE, &(struct rlimit){0});
+		_exit(shared[900 * step]);
+	}
+	EXPECT(waitpid(child, &status, 0) == child && WTERMSIG(status) == SIGBUS);
+	EXPECT(unlink("file") == 0);
+}
+
+static void mremap_keeps_protection_and_changes(void)
+{
+	int fd = file_make("file", 0);
+	char *shared, *private;
+
+	EXPECT(write(fd, "....", 4) == 4);
+	shared = mmap(NULL, 4096, PROT_READ, MAP_SHARED, fd, 0);
+	private = mmap(NULL, 4096, PROT_READ, MAP_PRIVATE, fd, 0);
+	EXPECT(mprotect(private, 4096, PROT_READ | PROT_WRITE) == 0);
+	private[0] = 'p';
+	EXPECT(mprotect(private, 4096, PROT_READ) == 0);
+	private = mremap(private, 4096, 8192, MREMAP_MAYMOVE);
+	EXPECT(private != MAP_FAILED && private[0] == 'p');
+	EXPECT_ERROR(pread(fd, private, 1, 0), EFAULT);
+
+	EXPECT(mprotect(shared, 4096, PROT_READ | PROT_WRITE) == 0);
+	shared = mremap(shared, 4096, 8192, MREMAP_MAYMOVE);
+	EXPECT(shared != MAP_FAILED);
+	shared[1] = 's';
+	expect_content("file", ".s..");
+}
+
 static void files_are_ready(void)
 {
 	int fd = file_make("file", 0), ends[2];
@@ -255,6 +304,8 @@ int main(int argc, char **argv)
 		{"no-number", no_number_makes_no_file},
 		{"exec", exec_keeps_and_drops},
 		{"mappings", mappings_are_shared},
+		{"growth", mappings_follow_growth},
+		{"mremap", mremap_keeps_protection_and_changes},
 		{"poll", files_are_ready},
 		{"threads", threads_fork_and_spawn},
 	};

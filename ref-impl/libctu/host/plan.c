@@ -56,11 +56,32 @@ static int plan_copy(const struct ctu_fs *fs, const struct node *node, const str
 	return mprotect(plan->address, len, plan->prot) ? -errno : 0;
 }
 
+bool plan_may_write(const struct ctu_fs *fs, uint32_t hold)
+{
+	return (item_at(fs, item_at(fs, hold)->file)->open.flags & O_ACCMODE) == O_RDWR;
+}
+
+static int plan_map_pinned(const struct ctu_fs *fs, const struct node *node, uint32_t other,
+			   const struct plan *plan, uint64_t pinned)
+{
+	const struct image *image = fs->file;
+
+	if (!fs->window)
+		return plan_map_runs(fs, node, plan, pinned, plan_may_write(fs, other));
+	return plan_map_part(plan, plan->start, pinned - plan->start, MAP_SHARED, image->module_fd,
+			     kmod_following_offset(image, node_address(node) + plan->start));
+}
+
+/* A child that does not inherit the mount would have the pages without the hold. */
+static void plan_keep_from_children(const struct ctu_fs *fs, const struct plan *plan)
+{
+	if (!((const struct image *)fs->file)->heritable)
+		madvise(plan->address, plan->end - plan->start, MADV_DONTFORK);
+}
+
 static int plan_map(struct call *call, const struct node *node, uint32_t other, struct plan *plan)
 {
 	struct ctu_fs *fs = call->fs;
-	const struct image *image = fs->file;
-	int access = item_at(fs, item_at(fs, other)->file)->open.flags & O_ACCMODE;
 	uint32_t hold = item_take(fs, fs->holder);
 	uint64_t pinned = 0;
 	struct item *item;
@@ -69,12 +90,8 @@ static int plan_map(struct call *call, const struct node *node, uint32_t other, 
 	if (!hold)
 		return -ENOMEM;
 	err = pin_range(call, node, plan->start, plan->end, plan->shared, &pinned);
-	if (!err && pinned && fs->window)
-		err = plan_map_part(plan, plan->start, pinned - plan->start, MAP_SHARED,
-				    image->module_fd,
-				    kmod_following_offset(image, node_address(node) + plan->start));
-	else if (!err && pinned)
-		err = plan_map_runs(fs, node, plan, pinned, access == O_RDWR);
+	if (!err && pinned)
+		err = plan_map_pinned(fs, node, other, plan, pinned);
 	if (!err && plan->shared && (plan->prot & PROT_WRITE))
 		err = file_stamp(call, node);
 	if (err) {
@@ -89,12 +106,34 @@ static int plan_map(struct call *call, const struct node *node, uint32_t other, 
 	item->mapping.pinned = pinned;
 	item->mapping.prot = plan->prot;
 	item->mapping.shared = plan->shared;
+	item->mapping.written = plan->prot & PROT_WRITE;
 	hold_share(fs, hold, ITEM_MAPPING, other);
 	plan->hold = hold;
-	/* A child that does not inherit the mount would have the pages without the hold. */
-	if (!image->heritable)
-		madvise(plan->address, plan->end - plan->start, MADV_DONTFORK);
+	plan_keep_from_children(fs, plan);
 	return 0;
+}
+
+int plan_extend(struct call *call, const struct node *node, uint32_t hold)
+{
+	struct item *item = item_at(call->fs, hold);
+	uint64_t start = max64(item->mapping.pinned, item->mapping.start);
+	const struct plan plan = {.address = mapping_address(item) + (start - item->mapping.start),
+				  .start = start,
+				  .end = item->mapping.end,
+				  .prot = item->mapping.prot,
+				  .shared = item->mapping.shared};
+	uint64_t pinned = 0;
+	int err = pin_range(call, node, plan.start, plan.end, plan.shared, &pinned);
+
+	if (err || !pinned) {
+		file_trim(call, node);
+		return err;
+	}
+	/* First, since a failure may leave some of the pages mapped. */
+	item->mapping.pinned = pinned;
+	err = plan_map_pinned(call->fs, node, hold, &plan, pinned);
+	plan_keep_from_children(call->fs, &plan);
+	return err;
 }
 
 int plan_reserve(const struct ctu_fs *fs, struct plan *plan)

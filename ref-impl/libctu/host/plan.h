@@ -16,10 +16,21 @@ struct plan {
 	uint32_t hold; /* the result; 0 for a private copy, which is plain memory */
 };
 
+static inline char *mapping_address(const struct item *item)
+{
+	return (char *)(uintptr_t)item->mapping.address; // NOLINT(performance-no-int-to-ptr)
+}
+
 /* Takes the addresses. Where nothing is mapped over it, this raises SIGBUS as Linux does. */
 int plan_reserve(const struct ctu_fs *fs, struct plan *plan);
 
 /* Fills a reserved range from the open file of the hold @other. After an error it is unmapped. */
 int plan_fill(struct call *call, const struct node *node, uint32_t other, struct plan *plan);
+
+/* Gives the mapping @hold the pages that its file has gained. */
+int plan_extend(struct call *call, const struct node *node, uint32_t hold);
+
+/* Whether the open file of @hold allows stores through a shared mapping. */
+bool plan_may_write(const struct ctu_fs *fs, uint32_t hold);
 
 #endif

@@ -114,7 +114,7 @@ int ctu_flock(struct ctu_fs *fs, int fd, int operation);
  * process. It gives pages to the holes that it covers, or fails with -ENOMEM.
  *
  * Past the end of the file it shows zeros where Linux raises SIGBUS, and follows the file's growth,
- * for CTU_MAP_AHEAD bytes if there is space. Beyond that it faults until it is made again.
+ * for CTU_MAP_AHEAD bytes if it is shared and there is space. Beyond that, see ctu_mapping_fault().
  *
  * ctu_unmount() unmaps it. A child of fork() has it only if the mount is CTU_MOUNT_HERITABLE.
  */
@@ -124,9 +124,17 @@ int ctu_mmap(struct ctu_fs *fs, void *addr, size_t len, int prot, int flags, int
 /* 1 if any of the range is such a mapping, and so needs the calls below; else 0. */
 int ctu_is_mapped(struct ctu_fs *fs, const void *addr, size_t len);
 
-/* These two take any range, with parts of mappings and other memory in it. */
+/* These three take any range, with parts of mappings and other memory in it. */
 int ctu_munmap(struct ctu_fs *fs, void *addr, size_t len);
 int ctu_msync(struct ctu_fs *fs, void *addr, size_t len, int flags);
+int ctu_mprotect(struct ctu_fs *fs, void *addr, size_t len, int prot);
+
+/*
+ * For a handler of SIGBUS that has not interrupted libctu. If the file has grown to @addr, this
+ * maps the new pages and gives 0. -EEXIST: the page is mapped already, perhaps by another thread
+ * since the fault. -EFAULT: @addr is past the end of the file, or in no mapping.
+ */
+int ctu_mapping_fault(struct ctu_fs *fs, const void *addr);
 
 /* Call this when something else has been mapped over the range, with MAP_FIXED. */
 void ctu_mapped_over(struct ctu_fs *fs, void *addr, size_t len);
