@@ -133,6 +133,7 @@ static long legacy_write(struct exec *exec, struct legacy *legacy, int *handles)
 	long err;
 
 	legacy->plan = own_plan;
+	legacy->image = own_image;
 	legacy->early = exec->environment.early;
 	legacy->cwd = process->cwd;
 	legacy->binary = binary->on_ctfs ? binary->fd : ON_HOST;

@@ -11,8 +11,17 @@
 
 #define LEGACY_VARIABLE "CTFS_LEGACY"
 
+/* Each program opens the image by its path, which may lead to another file by then. */
+struct image_identity {
+	dev_t device;
+	ino_t inode;
+};
+
+extern struct image_identity own_image;
+
 struct legacy {
 	struct plan plan;
+	struct image_identity image;
 	bool early;             /* we come by LD_AUDIT */
 	char name[16];          /* for the process, if the kernel cannot know it */
 	struct ctu_token token; /* its descriptor is -1 if no handle is passed on */

@@ -23,6 +23,7 @@
 
 struct ctu_fs *fs;
 struct process *own_process;
+struct image_identity own_image;
 char mount_setting[SETTING_SIZE], library_setting[SETTING_SIZE];
 const char *first_library_path;
 
@@ -149,6 +150,19 @@ static void legacy_take(const struct legacy *legacy)
 	}
 }
 
+static void image_identify(const char *path, const struct legacy *legacy)
+{
+	struct stat status = {0};
+	long err = kernel(SYS_stat, path, &status);
+
+	if (err && err != -ENOENT)
+		return; /* The mount says why. */
+	own_image = (struct image_identity){status.st_dev, status.st_ino};
+	if (legacy &&
+	    (legacy->image.device != own_image.device || legacy->image.inode != own_image.inode))
+		die("%s: the image was moved or replaced while in use", path);
+}
+
 static void image_mount(const char *setting, const struct legacy *legacy)
 {
 	struct ctu_env env = *ctu_env_host();
@@ -169,6 +183,7 @@ static void image_mount(const char *setting, const struct legacy *legacy)
 		die(MOUNT_VARIABLE " is not MODE,FLAGS,IMAGE");
 	if (!legacy)
 		options.flags &= ~CTU_MOUNT_PREFAULT;
+	image_identify(rest, legacy);
 	if (ctu_mount(rest, &options, &fs, &error))
 		die("%s: %s", rest, error.message);
 }

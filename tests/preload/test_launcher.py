@@ -176,3 +176,11 @@ def test_the_mode_reaches_every_child(image):
     overwrite = "env -i dd if=/dev/zero of=/ctfs/file bs=80M count=1 conv=notrunc"
     image.run("sh", "-c", f"{overwrite} && {overwrite}")
     assert "No space left" in image.run("sh", "-c", overwrite, mode="strict", expect=1).stderr
+
+
+def test_no_child_starts_on_an_image_that_has_replaced_its_parents(image, run):
+    other = image.path.with_name("other")
+    run([native.program("mkfs.ctfs"), other, "--size", "1M"])
+    done = image.run("sh", "-c", 'mv "$0" "$1" && touch /ctfs/file', other, image.path, expect=3)
+    assert "the image was moved or replaced while in use" in done.stderr
+    assert "Files: 0" in image.fsck()
