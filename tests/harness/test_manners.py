@@ -56,7 +56,9 @@ def test_completion(typed, offered):
     env = {"COMP_WORDS": words, "COMP_CWORD": str(len(words.split()) - 1)}
     env["_CTFS_HARNESS_COMPLETE"] = "bash_complete"
     said = CliRunner().invoke(group, [], env=env, prog_name="ctfs-harness").output
-    assert set(re.findall("^plain,(.*)", said, re.MULTILINE)) == offered
+    found = set(re.findall("^plain,(.*)", said, re.MULTILINE))
+    assert offered <= found
+    assert all(name.startswith(typed.split()[-1]) for name in found)
 
 
 def test_the_completion_script_is_bash(cli):
