@@ -25,6 +25,7 @@ GO_NOTE = r"""__asm__(".section .note.go.buildid, \"a\", @note\n.p2align 2\n"
 
 def test_exec_passes_on_words_streams_and_the_exit_code(cli, image):
     script = 'echo "$1" > /ctfs/file; cat /ctfs/file; echo complaint >&2; exit 42'
+    image.prefix()  # A first use builds the launcher, and says so on standard error.
     argv = ["exec", "--image", image.path, "--mode", "STRICT", "--keys", "off"]
     done = cli(*argv, "--", "sh", "-c", script, "sh", "--mode a  b", expect=42)
     assert (done.stdout, done.stderr) == ("--mode a  b\n", "complaint\n")
