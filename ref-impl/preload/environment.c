@@ -43,7 +43,7 @@ static const char *list_of(const struct environment *environment, const char *na
  */
 long environment_prepare(struct environment *environment, const struct program *binary)
 {
-	environment->early = binary->on_ctfs || binary->needs_us_early ||
+	environment->early = binary->needs_us_early ||
 			     paths_reach_ctfs(list_of(environment, "LD_LIBRARY_PATH"), ":;") ||
 			     paths_reach_ctfs(list_of(environment, "LD_PRELOAD"), ": ");
 	if (kernel(SYS_access, library_path(), R_OK)) {

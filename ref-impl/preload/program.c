@@ -125,7 +125,11 @@ static off_t offset_of_address(const Elf64_Phdr *segments, int count, uint64_t a
 	return -1;
 }
 
-/* It looks for libraries on ctFS, or has a sanitizer, which will not follow a preloaded library. */
+/*
+ * It looks for libraries on ctFS, or has AddressSanitizer, which will not follow a preloaded
+ * library. No other is taken early, since the linker then has little room for libraries'
+ * thread-local data.
+ */
 static bool needs_us_early(const struct program *program, const Elf64_Phdr *segments, int count)
 {
 	Elf64_Dyn tags[MAX_TAGS] = {0};
@@ -149,7 +153,9 @@ static bool needs_us_early(const struct program *program, const Elf64_Phdr *segm
 		len = program_read(program, text, sizeof(text) - 1,
 				   strings + (off_t)tag->d_un.d_val);
 		text[len > 0 ? len : 0] = '\0';
-		if (is_library && strstr(text, "san.so."))
+		if (is_library && strstr(text, "asan.so."))
+			return true;
+		if (program->on_ctfs && strchr(text, '$'))
 			return true;
 		if ((!is_library || strchr(text, '/')) && paths_reach_ctfs(text, ":"))
 			return true;

@@ -39,7 +39,7 @@ def test_c_cases(image, build, cases_of, source, from_ctfs):
     cases = cases_of(source)
     assert len(cases) >= 8
     program = "./program" if from_ctfs else build(source)
-    script = f"""cp '{build(source)}' program
+    script = f"""cp '{build(source)}' program; export LD_LIBRARY_PATH={"$PWD" * from_ctfs}
         for case in {" ".join(cases)}; do mkdir $case; '{program}' $case $case; echo $case; done"""
     assert image.compare_script(script).split() == cases
 

@@ -187,9 +187,19 @@ def test_start_up_libraries_on_ctfs_come_before_the_hosts(image, build, tmp_path
     assert image.run(by_rpath).stdout == "own\n"
 
 
-def test_a_program_with_address_sanitizer(image, build):
+def test_a_program_on_ctfs_whose_library_has_much_thread_local_data(image, build):
+    """As jemalloc has."""
+    source = "__thread char data[8000]; int get(void) { return data[9]; }"
+    library = build(source, "-shared", "-fPIC", "-ftls-model=initial-exec")
+    program = build("int get(void); int main(void) { return get(); }", library)
+    assert image.compare_script(f"cp '{program}' program; ./program; echo $?") == "0\n"
+
+
+@pytest.mark.parametrize("kind", ["address", "leak"])
+def test_a_program_with_a_sanitizer(image, build, kind):
     source = '#include <stdio.h>\nint main(void) { return fclose(fopen("made", "w")); }'
-    assert image.compare_script(f"'{build(source, '-fsanitize=address')}'; ls") == "made\n"
+    program = build(source, f"-fsanitize={kind}")
+    assert image.compare_script(f"'{program}'; ls") == "made\n"
 
 
 def test_programs_scripts_and_libraries_on_ctfs_run(image, build):
