@@ -27,8 +27,8 @@ PAGE = ROOT / "docs" / "benchmarks.md"
 _SIX = "append,swe,rr,rw,sr,sw"
 _KERNELS = "ext4-dax,xfs-dax,nova,nova-strict"
 _PROGRAMS = (
-    "randread-4k-1,randwrite-4k-1,write-2m-1,load-a,run-a,run-c,run-e,mwcl-1,mwcl-2,mwcm-2,mwul-1,"
-    "mwrl-1,mrpl-1,mrdl-1,tar-unpack,git-add,sqlite,fileserver,webserver,webproxy,varmail"
+    "randread-4k-1,randwrite-4k-1,load-a,run-a,mwcl-1,mwcl-2,mwul-1,mrpl-1,mrdl-1,tar-unpack,"
+    "git-add,sqlite,fileserver,varmail"
 )
 
 
@@ -58,7 +58,7 @@ BLOCKS: Mapping[str, tuple[str, Sequence[Goal]]] = {
         "--workload append-100M,append-10G,rr-100M,rr-10G,rw-100M,rw-10G --repeat 1",
         (),
     ),
-    "programs": (f"--compare tmpfs --workload {_PROGRAMS} --size 64M --repeat 3 --seconds 1", ()),
+    "programs": (f"--compare tmpfs --workload {_PROGRAMS} --size 32M --repeat 3 --seconds 1", ()),
     "counts": (
         f"--no-times --compare {_KERNELS},madfs,splitfs-posix,ctfs-sync-keys,ctfs-sync-4k "
         f"--workload {_SIX}",

@@ -215,8 +215,8 @@ int main(int argc, char **argv)
 	if (count > 1)
 		replay(&base, &traces[0], false);
 	sample = replay(&base, &traces[count - 1], strcmp(argv[3], "each") == 0);
-	after = space_used(argv[1]);
 	verify(&base, &model);
+	after = space_used(argv[1]); /* Opening again has dropped the logs that tables replaced. */
 	print_sample(&sample, false);
 	if (count > 1)
 		return print_measures(NULL);
