@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 from dataclasses import replace
@@ -15,6 +16,7 @@ from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ctfs_harness.bench import catalogue
 from ctfs_harness.cli import cli as harness
 from ctfs_harness.commands.nightly import command
 from ctfs_harness.errors import InputError
@@ -23,14 +25,17 @@ from ctfs_harness.nightly.stages import STAGES, Plan, Stage, seq3_slice
 
 # Copies a result to --out, and then exits or hangs. `report` is the real one.
 ACTOR = """
-import os, shutil, sys, time
+import os, shutil, signal, sys, time
 if sys.argv[1] == "report":
     os.execv(sys.executable, [sys.executable, "-m", "ctfs_harness", *sys.argv[1:]])
 _, source, ending, _, out = sys.argv
 if source:
     shutil.copytree(source, out)
 print(f"ctfs-harness: pid {os.getpid()} says <i>", flush=True)
-time.sleep(1000) if ending == "hang" else sys.exit(int(ending))
+if ending == "interrupt":
+    time.sleep(1)
+    os.kill(os.getppid(), signal.SIGINT)
+sys.exit(int(ending)) if ending.isdigit() else time.sleep(1000)
 """
 
 
@@ -88,6 +93,18 @@ def test_a_pass_needs_both_the_exit_code_and_the_result(night, source, code, sta
     assert (f"exit code {code}: pid" in stage["summary"]) == (status == "incomplete")
 
 
+@pytest.mark.parametrize(
+    ("source", "status", "expect"), [("bad", "fail", 1), ("", "incomplete", 3)]
+)
+def test_an_interrupted_stage_keeps_what_it_found(night, request, source, status, expect):
+    # A shell's background job starts with it ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
+    stages = night(seq2=(source, "interrupt"), mutants=("good", 0), expect=expect)
+    assert statuses(stages) == {"seq2": status, "mutants": "not run"}
+    assert stages["seq2"]["failures"] == 2 * bool(source)
+
+
 def test_an_absent_recorder_is_listed_and_spoils_only_a_night_that_needs_it(night, monkeypatch):
     monkeypatch.delenv("PIN_ROOT", raising=False)
     both = {"seq2": ("good", 0), "pin": STAGES["pin"]}
@@ -99,18 +116,27 @@ def test_an_absent_recorder_is_listed_and_spoils_only_a_night_that_needs_it(nigh
 
 
 @pytest.mark.parametrize(
-    ("target", "suite", "expect"),
-    [("nova", None, 0), ("all", "filebench", 0), ("ext4-dax", None, 3), ("ctfs-sync", "fio", 3)],
+    ("target", "suite", "reason", "expect"),
+    [
+        ("all", "filebench", "not here", 0),
+        ("madfs", "fio", dict(catalogue.load()["madfs"].skips)["fio"], 0),
+        ("splitfs", None, catalogue.load()["splitfs"].kernel.reason, 0),
+        ("nova", None, "mount failed", 3),
+        ("ext4-dax", None, "mount failed", 3),
+        ("ext4-dax", "ycsb", "no DAX", 3),
+        ("pswap-mapped", None, "the module did not build", 3),
+        ("ctfs-sync", "fio", "mkfs failed", 3),
+    ],
 )
-def test_a_benchmark_may_lack_a_peer_but_not_our_own_targets(
-    night, made_up_bench, tmp_path, target, suite, expect
+def test_a_benchmark_may_skip_only_what_was_known_not_to_run(
+    night, made_up_bench, tmp_path, target, suite, reason, expect
 ):
-    skipped = [{"target": target, "suite": suite, "reason": "not here"}]
+    skipped = [{"target": target, "suite": suite, "reason": reason}]
     document = {**made_up_bench(["micro"]), "verdict": "incomplete", "failed": []}
     (tmp_path / "b").mkdir()
     (tmp_path / "b/result.json").write_text(json.dumps({**document, "skipped": skipped}))
     absent = night(**{"bench-guest": ("b", 3)}, expect=expect)["bench-guest"]["absent"]
-    assert absent[-1].endswith(": not here")
+    assert absent[-1].endswith(f": {reason}")
     assert any(line.startswith("splitfs: ") for line in absent)
 
 
@@ -177,6 +203,35 @@ def test_jobs_are_joined_and_a_lost_one_is_no_pass(night, fake, result, tmp_path
     assert "shard 1 of 2 is missing" in joined["seq2"]["summary"]
 
 
+def test_what_a_job_left_on_another_night_is_no_pass(night):
+    stages = {"seq2": ("good", 0), "mutants": ("good", 0)}
+    night(seq2=("good", 0), site="parts/1", expect=0)
+    night(mutants=("good", 0), site="parts/2", day="2027-01-02", expect=0)
+    joined = night("--collect", "parts", **stages, day="2027-01-02", expect=3)
+    assert statuses(joined) == {"seq2": "not run", "mutants": "pass"}
+
+
+def test_a_joined_night_has_the_one_commit_that_its_jobs_tested(night, result, tmp_path):
+    def job(name, commit):
+        night(**{name: ("good", 0)}, site=f"parts/{name}", expect=0)
+        path = max((tmp_path / "parts" / name / "nights").iterdir()) / "result.json"
+        path.write_text(json.dumps({**json.loads(path.read_text()), "commit": commit}))
+
+    job("seq2", "abc")
+    night("--collect", "parts", seq2=("good", 0), expect=0)
+    assert result("site")["entries"][-1]["commit"] == "abc"
+    job("mutants", "def")
+    with pytest.raises(InputError, match="tested different code"):
+        night("--collect", "parts", seq2=("good", 0), mutants=("good", 0), expect=2)
+
+
+@pytest.mark.parametrize("words", ["--sise 4M", "--suite mikro", "--size 1", "--device x"])
+def test_wrong_benchmark_options_are_refused_before_any_stage_runs(cli, tmp_path, words):
+    done = cli("nightly", "--stage", "bench-host", "--bench-options", words, expect=2)
+    assert "--bench-options" in done.stderr
+    assert not (tmp_path / "results").exists()
+
+
 @given(st.dates(max_value=date(9000, 1, 1)), st.integers(1, 40), st.integers(1, 6))
 def test_the_slices_of_seq3_take_turns_until_all_have_run(day, slices, shards):
     plan = Plan(day=day, budget=60, jobs=1, stages=("seq3",), slices=slices, shards=shards)
@@ -204,4 +259,5 @@ def test_the_script_runs_a_real_stage(root, result, tmp_path):
     subprocess.run([root / "ci/nightly", *words], cwd=tmp_path, env=env, check=True)
     (stage,) = result("my site")["entries"][0]["stages"]
     assert stage["counts"]["states_checked"] > 0
+    assert "/10000: no failure" in stage["summary"]
     assert (tmp_path / "my site" / stage["page"]).is_file()

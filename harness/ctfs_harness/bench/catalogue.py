@@ -32,6 +32,18 @@ def peers(files: Sequence[Path] = ()) -> dict[str, str | None]:
     return {name: each.unavailable for name, each in load(files).items() if name not in ready}
 
 
+def foreseen_skips(files: Sequence[Path] = ()) -> frozenset[str]:
+    """The reasons that the targets' own tables give for not running, as opposed to mishaps."""
+    targets = load(files).values()
+    return frozenset(
+        [
+            *(each.unavailable for each in targets if each.unavailable),
+            *(each.kernel.reason for each in targets if each.kernel),
+            *(why for each in targets for _, why in each.skips),
+        ]
+    )
+
+
 def _load(files: Sequence[Path]) -> dict[str, Target]:
     tables = {table.name: table for table in target_tables.read(_SHIPPED)}
     given: dict[str, Table] = {}

@@ -198,6 +198,12 @@ def command(out: Path, times: bool, instructions: bool, **given: Any) -> None:
     sys.exit(_EXITS[document["verdict"]])
 
 
+def check_arguments(words: Iterable[str]) -> None:
+    """Raises what the command would for a mistake in them, and runs nothing."""
+    given = command.make_context("bench", list(words)).params
+    _request(**{k: v for k, v in given.items() if k not in ("out", "times", "instructions")})
+
+
 def _request(
     *,
     compare: tuple[str, ...],

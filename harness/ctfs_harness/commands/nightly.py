@@ -10,6 +10,7 @@ import click
 
 from ctfs_harness import interrupts, progress
 from ctfs_harness.bench import catalogue
+from ctfs_harness.commands import bench
 from ctfs_harness.crash import options
 from ctfs_harness.crash.storage import MAX_SHARDS
 from ctfs_harness.errors import InputError
@@ -164,9 +165,12 @@ def command(
         slices=slices,
         targets=targets,
         peers=catalogue.peers(targets),
+        foreseen=catalogue.foreseen_skips(targets),
         bench_options=bench_options,
     )
-    found = collect.read_parts(parts) if parts else []
+    if bench_options:
+        _check_benchmarks(plan)
+    found = collect.read_parts(parts, plan.day) if parts else []
     site.open_site(home)
     night = site.new_night(home, plan.day)
     try:
@@ -175,7 +179,7 @@ def command(
         else:
             run_night(night, plan, _announce)
     except KeyboardInterrupt:
-        progress.note("Interrupted. The stages that finished are kept.")
+        progress.note("Interrupted. What the stages found is kept.")
 
     with interrupts.deferred():
         entry = site.write_night_page(night.path)
@@ -184,6 +188,19 @@ def command(
         site.write_index(home)
     show(f"{render_text([entry])}\nReport: {home / INDEX}")
     sys.exit(EXIT_CODES[entry.verdict])
+
+
+def _check_benchmarks(plan: Plan) -> None:
+    """They run last, so a mistake would show only hours later."""
+    for name in plan.stages:
+        first, *words = STAGES[name].arguments(plan)
+        try:
+            if first == "bench":
+                bench.check_arguments(words)
+        except click.UsageError as error:
+            raise InputError(f"--bench-options, for {name}: {error.format_message()}") from error
+        except InputError as error:
+            raise InputError(f"--bench-options, for {name}: {error}") from error
 
 
 def _announce(record: StageRecord) -> None:

@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from datetime import date
 from pathlib import Path
 
 from ctfs_harness import progress
@@ -23,18 +24,27 @@ class Part:
     folder: Path
     result: NightResult
 
+    @property
+    def code(self) -> tuple[str | None, str | None]:
+        return self.result.commit, self.result.versions.get("sources")
 
-def read_parts(folder: Path) -> list[Part]:
-    """The last night of each site in `folder`. One that is unreadable counts as missing."""
+
+def read_parts(folder: Path, day: date) -> list[Part]:
+    """The last night of that date in each site in `folder`. An unreadable one counts as missing."""
     parts = []
     for each in sorted([folder, *folder.iterdir()]) if folder.is_dir() else ():
-        for night in site.nights_in(each / site.NIGHTS)[-1:]:
+        nights = site.nights_of(each, day)
+        if not nights and site.is_site(each):
+            progress.note(f"Left out: {each} has no night of {day}")
+        for night in nights[-1:]:
             try:
                 parts.append(Part(night, decode_result(load_result(night), NightResult, night)))
             except InputError as error:
                 progress.note(f"Left out: {error}")
     owners: dict[tuple[str, int], Part] = {}
     for part in parts:
+        if part.code != parts[0].code:
+            raise InputError(f"{parts[0].folder} and {part.folder} tested different code")
         for record in part.result.stages:
             merged = record.name in STAGES and STAGES[record.name].merged
             other = owners.setdefault((record.name, part.result.shard if merged else 0), part)
@@ -51,6 +61,8 @@ def collect(folder: ResultsFolder, plan: Plan, parts: Sequence[Part]) -> None:
         night.result = replace(
             night.result,
             started=first.started,
+            commit=first.commit,
+            versions=first.versions,
             budget=max(part.result.budget for part in parts),
             seconds=max(part.result.seconds for part in parts),
         )

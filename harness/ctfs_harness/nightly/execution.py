@@ -6,16 +6,16 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
 from ctfs_harness import processes
+from ctfs_harness.bench.selection import ALL_TARGETS
 from ctfs_harness.errors import Exit, InputError
 from ctfs_harness.nightly.result import StageRecord, Status
-from ctfs_harness.nightly.stages import GUEST_TARGETS, HOST_TARGETS
 from ctfs_harness.options import as_operand
 from ctfs_harness.reports.bench_result import BenchResult
 from ctfs_harness.reports.units import format_duration
@@ -28,11 +28,15 @@ PYTEST = (sys.executable, "-m", "pytest", "--timeout=0", "-p", "no:cacheprovider
 # A command that is told to stop writes what it has found so far.
 _GRACE_SECONDS = 15.0
 _NOTE_LENGTH = 300
-_CTFS = ("ctfs-sync", "ctfs-strict")
-_STOCK = ("floor", *HOST_TARGETS, *GUEST_TARGETS)
 
 
-def run_harness(night: ResultsFolder, name: str, words: Sequence[str], limit: float) -> StageRecord:
+def run_harness(
+    night: ResultsFolder,
+    name: str,
+    words: Sequence[str],
+    limit: float,
+    foreseen: Container[str] = (),
+) -> StageRecord:
     """It is a pass only if the exit code and the result.json both say so."""
     out = night.path / name
     words = [*words, "--out", as_operand(str(out))]
@@ -42,7 +46,7 @@ def run_harness(night: ResultsFolder, name: str, words: Sequence[str], limit: fl
     try:
         raw = load_result(out)
         only_absences = raw["kind"] == "bench" and _lacks_only_extras(
-            decode_result(raw, BenchResult, out)
+            decode_result(raw, BenchResult, out), foreseen
         )
     except InputError:
         return replace(record, note=record.note or _last_words(night, record))
@@ -58,11 +62,20 @@ def run_harness(night: ResultsFolder, name: str, words: Sequence[str], limit: fl
     return replace(record, status=status)
 
 
-def _lacks_only_extras(result: BenchResult) -> bool:
-    """A peer or a suite's program may be absent. A file system that we set up ourselves may not."""
+def interrupted(night: ResultsFolder, name: str) -> StageRecord:
+    """What a stage found before the night was stopped still counts."""
+    out = night.path / name
+    status: Status = "incomplete"
+    with suppress(InputError):
+        status = "fail" if load_result(out).get("verdict") == "fail" else status
+    note = "the night was interrupted"
+    return StageRecord(name=name, status=status, note=note, has_result=(out / RESULT).exists())
+
+
+def _lacks_only_extras(result: BenchResult, foreseen: Container[str]) -> bool:
+    """A suite's program may be absent, and a peer may have known limits. No set-up may fail."""
     broken = any(
-        each.target in _CTFS or (each.target in _STOCK and not each.suite)
-        for each in result.skipped
+        each.target != ALL_TARGETS and each.reason not in foreseen for each in result.skipped
     )
     return bool(result.rows and result.skipped) and not (broken or result.stopped or result.failed)
 

@@ -74,7 +74,11 @@ def run_night(folder: ResultsFolder, plan: Plan, announce: Callable[[StageRecord
     usable = plan.budget - min(plan.budget * _RESERVE_SHARE, _MAX_RESERVE_SECONDS)
     for index, name in enumerate(waiting):
         share = STAGES[name].weight / sum(STAGES[later].weight for later in waiting[index:])
-        record = _run_stage(folder, plan, name, names[name], (usable - night.elapsed) * share)
+        try:
+            record = _run_stage(folder, plan, name, names[name], (usable - night.elapsed) * share)
+        except KeyboardInterrupt:
+            night.record([execution.interrupted(folder, names[name])])
+            raise
         night.record([record])
         announce(record)
 
@@ -84,8 +88,10 @@ def _run_stage(
 ) -> StageRecord:
     if limit < _LEAST_SECONDS:
         return StageRecord(name=name, status="not run", note="the budget left it no time")
-    run = execution.run_tests if STAGES[stage].tests else execution.run_harness
-    record = run(folder, name, STAGES[stage].arguments(plan), limit)
+    words = STAGES[stage].arguments(plan)
+    if STAGES[stage].tests:
+        return execution.run_tests(folder, name, words, limit)
+    record = execution.run_harness(folder, name, words, limit, plan.foreseen)
     if stage != "bench-guest":
         return record
     return replace(record, absent=tuple(f"{p}: {why}" for p, why in plan.peers.items() if why))

@@ -36,6 +36,10 @@ def nights_in(folder: Path) -> list[Path]:
     return [path for _, _, path in sorted(found)]
 
 
+def nights_of(site: Path, day: date) -> list[Path]:
+    return [path for path in nights_in(site / NIGHTS) if path.name.startswith(f"{day}")]
+
+
 def open_site(site: Path) -> ResultsFolder:
     """Refuses a folder with another's index, or with the results of a run."""
     folder = ResultsFolder(site, (RESULT, INDEX))
@@ -49,7 +53,7 @@ def open_site(site: Path) -> ResultsFolder:
 
 def new_night(site: Path, day: date) -> ResultsFolder:
     (site / NIGHTS).mkdir(exist_ok=True)
-    earlier = [path for path in nights_in(site / NIGHTS) if path.name.startswith(f"{day}")]
+    earlier = nights_of(site, day)
     first = int(earlier[-1].name.partition(".")[2] or 1) + 1 if earlier else 1
     for number in itertools.count(first):
         path = site / NIGHTS / (f"{day}" if number == 1 else f"{day}.{number}")

@@ -36,6 +36,7 @@ class Plan:
     slices: int | None = None
     targets: tuple[Path, ...] = ()
     peers: Mapping[str, str | None] = field(default_factory=dict)
+    foreseen: frozenset[str] = frozenset()  # the reasons for which a peer may skip a cell
     bench_options: tuple[str, ...] = ()
 
     def processor_seconds(self, stage: str) -> float:
