@@ -108,6 +108,14 @@ def _target(table: Table, tables: Mapping[str, Table]) -> Target:
         raise table.error("wrap", "uses {device}, so a format or mount command must too")
     if filesystem.mount and not filesystem.cleanup:
         raise table.error("mount", "needs a cleanup command that undoes its mount")
+    own = filesystem.needs_pm or (filesystem.modules and not filesystem.folder)
+    if own and not (filesystem.mount or wrap):
+        key = "format" if filesystem.needs_pm else "modules"
+        raise table.error(
+            key,
+            f"{key}: nothing leads to it, so another file system would be measured; it needs "
+            "`mount`, or `env` or `wrap` for a library",
+        )
     kernel = None
     if symbol := values.get("kernel_symbol"):
         reason = values.get("kernel_reason", f"it needs a kernel that has {symbol}; see --kernel")
