@@ -8,13 +8,24 @@ from types import FrameType
 _received = False
 _held = False
 _deferring = 0
+_ignored: list[signal.Signals] = []
 
 
 def install() -> None:
-    signal.signal(signal.SIGINT, _handle)
-    signal.signal(signal.SIGTERM, _handle)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        if signal.signal(number, _handle) == signal.SIG_IGN:
+            _ignored.append(number)
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
         signal.signal(signal.SIGHUP, _handle)
+
+
+def restore() -> None:
+    """Before an exec: the next program gets the signals as a shell would have given them."""
+    for number in _ignored:
+        signal.signal(number, signal.SIG_IGN)
+    # Python ignores these two, and exec would pass that on.
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_DFL)
 
 
 @contextmanager

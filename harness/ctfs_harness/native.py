@@ -19,7 +19,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
-from ctfs_harness import processes, progress, sources
+from ctfs_harness import interrupts, processes, progress, sources
 from ctfs_harness.cache import cache_dir, locked
 from ctfs_harness.errors import BuildError, CannotRunError
 from ctfs_harness.sources import Tree
@@ -44,6 +44,7 @@ def library(target: str, ref_impl: Tree | None = None) -> Path:
 def hand_over(target: str, arguments: Sequence[str]) -> NoReturn:
     """Replaces this process with a native program, whose output and exit code are the user's."""
     path = program(target)
+    interrupts.restore()
     os.execv(path, [target, *arguments])
 
 

@@ -23,7 +23,7 @@ APPEND = ("crash", "--workload", "append")
         ((*APPEND, "--shard", "3/2"), 2, "I/N"),
         ((*APPEND, "--budget", "0"), 2, "--budget"),
         ((*APPEND, "--timeout", "nan"), 2, "--timeout"),
-        ((*APPEND, "--recorder", "Pin"), 3, "no pin recorder"),
+        ((*APPEND, "--recorder", "Pin"), 3, "PIN_ROOT is not set"),
         (("crash", "--image", "pool", "--check", "true", "--", "true"), 2, "pool: No such file"),
         (("exec", "--image", "img", "--", "true"), 2, "img: No such file"),
         (("EXEC",), 2, "Missing"),
@@ -33,7 +33,7 @@ APPEND = ("crash", "--workload", "append")
     ],
 )
 def test_a_wrong_command_says_why_and_writes_nothing(cli, tmp_path, args, code, cause):
-    assert cause in cli(*args, expect=code).stderr
+    assert cause in cli(*args, expect=code, env={"PIN_ROOT": ""}).stderr
     assert not list(tmp_path.iterdir())
 
 

@@ -114,8 +114,10 @@ def test_an_edited_copy_is_tested_as_it_is_and_replays_without_it(
     failure = result("moved")["failures"][0]
     saves = ("--save-image", "crash.img", "--save-workload", "shrunk.txt")
     output = cli("replay", "moved", failure["id"][:6], *saves, expect=1).stdout
-    assert failure["source_lines"]
-    assert all(f"| {line}" in output for line in failure["source_lines"].values())
+    (crash,) = failure["finding"]["crashes"]
+    assert crash["durable"] and crash["lost"]
+    for each in (crash, *crash["durable"], *crash["lost"]):
+        assert f"| {failure['source_lines'][each['site']]}" in output
 
     image = (tmp_path / "crash.img").read_bytes()
     assert "--force" in cli("replay", "moved", failure["id"], *saves, expect=2).stderr

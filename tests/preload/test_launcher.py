@@ -33,10 +33,15 @@ def test_exec_passes_on_words_streams_and_the_exit_code(cli, image):
     image.fsck()
 
 
-def test_exec_leaves_signals_as_a_shell_would(cli, image):
-    argv = ["grep", "-E", "^Sig(Ign|Blk)", "/proc/self/status"]
-    plain = subprocess.run(argv, capture_output=True, text=True, check=True).stdout
-    assert cli("exec", "--image", image.path, "--", *argv, expect=0).stdout == plain
+@pytest.mark.parametrize("ignored", ["USR1", "INT TERM HUP"])
+def test_exec_leaves_signals_as_a_shell_would(image, ignored):
+    def status(*prefix):
+        shell = ["sh", "-c", f'trap "" {ignored}; exec "$@"', "sh"]
+        argv = [*shell, *prefix, "grep", "-E", "^Sig(Ign|Blk)", "/proc/self/status"]
+        return subprocess.run(argv, capture_output=True, text=True, check=True).stdout
+
+    harness = (sys.executable, "-m", "ctfs_harness")
+    assert status(*harness, "exec", "--image", image.path, "--") == status()
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSEGV, signal.SIGPIPE])

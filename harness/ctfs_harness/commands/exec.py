@@ -1,12 +1,11 @@
 """`ctfs-harness exec`."""
 
 import os
-import signal
 from pathlib import Path
 
 import click
 
-from ctfs_harness import launcher
+from ctfs_harness import interrupts, launcher
 from ctfs_harness.options import Name
 
 
@@ -58,7 +57,5 @@ def command(image: str, mode: str, keys: str, prefault: bool, program: tuple[str
       ctfs-harness exec --image pool.img -- bash -c 'cp -a docs /ctfs && ls -lR /ctfs'
     """
     argv = [*launcher.prefix(image, mode=mode, keys=keys == "on", prefault=prefault), *program]
-    # Python ignores these two, and exec would pass that on.
-    for number in (signal.SIGPIPE, signal.SIGXFSZ):
-        signal.signal(number, signal.SIG_DFL)
+    interrupts.restore()
     os.execve(argv[0], argv, _users_environment())
