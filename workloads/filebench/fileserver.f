@@ -3,7 +3,7 @@
 
 define fileset name=data,path=$dir,entries=$files,size=128k,dirwidth=20,prealloc=80
 
-define process name=dataerver,instances=1
+define process name=fileserver,instances=1
 {
   thread name=worker,memsize=2m,instances=$threads
   {

@@ -1,5 +1,6 @@
 """The real filebench, on our own four personalities."""
 
+import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -29,15 +30,30 @@ _MIN_FILES = 256
 class _Personality:
     summary: str
     bytes_per_file: int  # of --size
+    deletes_a_second: int = 0  # more than any file system reaches
+
+    def files(self, size: int, threads: int, seconds: int) -> int:
+        """filebench skips a delete if another thread has the file open, but not the next create.
+
+        So the files that exist grow from n to sqrt(n^2 + 2 * deletes * other threads), and the run
+        stops once that is all of them. Four fifths exist at the start.
+        """
+        growth = 2 * self.deletes_a_second * seconds * (threads - 1)
+        lasting = math.ceil(math.sqrt(growth / (1 - 0.8**2)))
+        return max(size // self.bytes_per_file, _MIN_FILES, 16 * threads, lasting)
 
 
 _PERSONALITIES = {
     "fileserver": _Personality(
-        "create, write, append, read and delete files of 128 KiB", 256 << 10
+        "create, write, append, read and delete files of 128 KiB", 256 << 10, 50_000
     ),
     "webserver": _Personality("read files of 16 KiB, and append to a log", 32 << 10),
-    "webproxy": _Personality("replace one file of 16 KiB for every five that are read", 32 << 10),
-    "varmail": _Personality("create, append, fsync, read and delete files of 16 KiB", 32 << 10),
+    "webproxy": _Personality(
+        "replace one file of 16 KiB for every five that are read", 32 << 10, 300_000
+    ),
+    "varmail": _Personality(
+        "create, append, fsync, read and delete files of 16 KiB", 32 << 10, 300_000
+    ),
 }
 
 
@@ -65,7 +81,7 @@ def _workload(name: str, threads: int, seconds: int) -> Workload:
     personality = _PERSONALITIES[name]
 
     def files(size: int) -> int:
-        return max(size // personality.bytes_per_file, _MIN_FILES, 16 * threads)
+        return personality.files(size, threads, seconds)
 
     def footprint(size: int) -> Footprint:
         log = (64 << 20) * seconds * threads if name == "webserver" else 0
