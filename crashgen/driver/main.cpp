@@ -23,6 +23,7 @@ namespace {
 
 class OptimisedLibrary final : public Library {
 public:
+	/* NOLINTNEXTLINE(clang-analyzer-optin.taint.GenericTaint): running it is the job */
 	explicit OptimisedLibrary(const char *path) : handle_(dlopen(path, RTLD_NOW))
 	{
 		if (!handle_)
