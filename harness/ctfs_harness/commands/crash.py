@@ -23,7 +23,7 @@ from ctfs_harness.crash.runner import Runner
 from ctfs_harness.errors import CannotRunError, InputError
 from ctfs_harness.mutants.catalogue import find_mutant, load_catalogue, mutate
 from ctfs_harness.options import Name, completing, out_option
-from ctfs_harness.recorders import RECORDERS
+from ctfs_harness.recorders import RECORDERS, prepare
 from ctfs_harness.reports.summary import render_text
 from ctfs_harness.terminal import show_outcome
 from ctfs_harness.verdicts import EXIT_CODES
@@ -215,6 +215,8 @@ def command(
         progress.note(f"{planted.name} is meant for --model {planted.model}.")
 
     ref_impl = sources.read_ref_impl(source)
+    if RECORDERS[recorder].binary and scheduler is None:
+        prepare(recorder, tool)  # before an earlier result in the folder is cleared
     campaign = Campaign(
         groups=groups,
         settings=Settings(
