@@ -1,6 +1,7 @@
 """The per-user folder of things that can be made again: builds, guest kernels, probes."""
 
 import fcntl
+import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -25,6 +26,11 @@ def cache_dir(*parts: str) -> Path:
     if not os.access(folder, os.W_OK):
         raise CannotRunError(f"cannot write to {folder}; {advice}")
     return folder
+
+
+def cache_key(*parts: str) -> str:
+    """A name for what was made from these parts."""
+    return hashlib.sha256(os.fsencode("\0".join(parts))).hexdigest()[:20]
 
 
 @contextmanager

@@ -6,7 +6,6 @@ cache. Only files that differ are written there, so a mutant costs a file or two
 """
 
 import functools
-import hashlib
 import importlib.util
 import os
 import re
@@ -20,7 +19,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from ctfs_harness import interrupts, processes, progress, sources
-from ctfs_harness.cache import cache_dir, locked
+from ctfs_harness.cache import cache_dir, cache_key, locked
 from ctfs_harness.errors import BuildError, CannotRunError
 from ctfs_harness.sources import Tree
 
@@ -54,11 +53,11 @@ def _artifact(target: str, output: str, ref_impl: Tree | None) -> Path:
         return prebuilt
 
     tree = sources.project_tree(ref_impl)
-    key = _key(target, sources.tree_digest(tree), *_toolchain())
+    key = cache_key(target, sources.tree_digest(tree), *_toolchain())
     built = cache_dir("programs") / key / prebuilt.name
     if not built.exists():
         where = (str(sources.source_root()), build_tool("cmake"), build_tool("ninja"))
-        workshop = cache_dir("workshops", _key(*where, *_toolchain()))
+        workshop = cache_dir("workshops", cache_key(*where, *_toolchain()))
         with progress.status(f"Building {target}") as bar, locked(workshop):
             if not built.exists():
                 _outdate_build(_mirror(tree, workshop / "src"), workshop / "build")
@@ -104,10 +103,6 @@ def _toolchain() -> list[str]:
         *(f"{compiler(variable)} {compiler_version(variable)}" for variable in _COMPILERS),
         *(os.environ.get(flags, "") for flags in ("CFLAGS", "CXXFLAGS", "LDFLAGS")),
     ]
-
-
-def _key(*parts: str) -> str:
-    return hashlib.sha256(os.fsencode("\0".join(parts))).hexdigest()[:20]
 
 
 def _mirror(tree: Tree, folder: Path) -> list[Path]:

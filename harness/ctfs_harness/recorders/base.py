@@ -1,6 +1,5 @@
 """What the binary recorders have in common."""
 
-import hashlib
 import os
 import shutil
 from collections.abc import Callable, Mapping, Sequence
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from ctfs_harness import processes, sources
+from ctfs_harness.cache import cache_key
 from ctfs_harness.errors import BuildError, CannotRunError
 from ctfs_harness.recorders.trace import Event
 
@@ -53,7 +53,9 @@ def native_folder() -> Path:
 
 def source_digest(*parts: str) -> str:
     """Names the content of these folders of crashgen/recorders/."""
-    return key(*(sources.tree_digest(sources.read_tree(native_folder() / part)) for part in parts))
+    return cache_key(
+        *(sources.tree_digest(sources.read_tree(native_folder() / part)) for part in parts)
+    )
 
 
 def build_step(what: str, argv: Sequence[str | Path]) -> None:
@@ -61,10 +63,6 @@ def build_step(what: str, argv: Sequence[str | Path]) -> None:
     if done.returncode:
         lines = (done.stderr or done.stdout).splitlines()
         raise BuildError("\n".join([f"{what} failed to build", *lines[:30]]))
-
-
-def key(*parts: str) -> str:
-    return hashlib.sha256(os.fsencode("\0".join(parts))).hexdigest()[:20]
 
 
 def file_identity(path: Path) -> str:

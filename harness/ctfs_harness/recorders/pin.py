@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 from ctfs_harness import machine, native, progress
-from ctfs_harness.cache import cache_dir, locked
+from ctfs_harness.cache import cache_dir, cache_key, locked
 from ctfs_harness.errors import CannotRunError
 from ctfs_harness.recorders import base, journal
 from ctfs_harness.recorders.base import Run, Tool
@@ -26,7 +26,7 @@ def find(chosen: Path | None) -> str:
 
 def build(chosen: Path | None) -> Tool:
     kit = _kit(chosen)
-    identity = base.key(
+    identity = cache_key(
         *(base.file_identity(kit / name) for name in _NEEDED),
         base.source_digest("pin", *journal.SOURCE_FOLDERS),
         *map(native.compiler_version, ("CC", "CXX")),

@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 from ctfs_harness import processes
+from ctfs_harness.cache import cache_key
 from ctfs_harness.errors import CannotRunError
 from ctfs_harness.recorders import base
 from ctfs_harness.recorders.base import Run, Tool
@@ -40,7 +41,7 @@ def find(chosen: Path | None) -> str:
 def build(chosen: Path | None) -> Tool:
     launcher, version = base.find_valgrind(chosen, VARIABLE, _ADVICE, _examine)
     tools = sorted(launcher.resolve().parents[1].glob("lib*/valgrind/pmemcheck-amd64-linux"))
-    identity = base.key(version, *map(base.file_identity, (launcher, *tools)), *_OPTIONS)
+    identity = cache_key(version, *map(base.file_identity, (launcher, *tools)), *_OPTIONS)
     record = functools.partial(_record, launcher)
     return Tool("pmemcheck", identity, ("requests",), record, _read_events)
 

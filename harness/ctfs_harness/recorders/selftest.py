@@ -8,7 +8,7 @@ from itertools import zip_longest
 from pathlib import Path
 
 from ctfs_harness import native, progress
-from ctfs_harness.cache import cache_dir, locked
+from ctfs_harness.cache import cache_dir, cache_key, locked
 from ctfs_harness.errors import CannotRunError
 from ctfs_harness.recorders import base
 from ctfs_harness.recorders.base import Run, Tool
@@ -22,7 +22,7 @@ _SECONDS = 600
 def require_pass(tool: Tool) -> None:
     """A pass is remembered for as long as the tool and the tests stay the same."""
     tests = base.source_digest("selftest", "include")
-    name = base.key(tool.identity, tests, *tool.self_tests)
+    name = cache_key(tool.identity, tests, *tool.self_tests)
     folder = cache_dir("recorders", f"{tool.name}-tested-{name}")
     with locked(folder):
         if (folder / "passed").exists():

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ctfs_harness import native, processes, progress
-from ctfs_harness.cache import cache_dir, locked
+from ctfs_harness.cache import cache_dir, cache_key, locked
 from ctfs_harness.errors import CannotRunError
 from ctfs_harness.recorders import base, journal
 from ctfs_harness.recorders.base import Run, Tool
@@ -41,7 +41,7 @@ def find(chosen: Path | None) -> str:
 
 def build(chosen: Path | None) -> Tool:
     found = base.find_valgrind(chosen, VARIABLE, _ADVICE, _examine)
-    identity = base.key(
+    identity = cache_key(
         found.version,
         *map(base.file_identity, (found.launcher, found.preload, *found.archives)),
         base.source_digest("valgrind", *journal.SOURCE_FOLDERS),
