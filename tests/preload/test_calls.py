@@ -166,9 +166,9 @@ def test_nothing_is_made_at_the_hosts_ctfs(image, tmp_path):
     script = """
         host = sys.argv[1]
         write(host + "/file")
-        os.symlink("/", host + "/root"); os.symlink("/ctfs", host + "/dangling")
+        os.symlink("/", host + "/top"); os.symlink("/ctfs", host + "/dangling")
         os.chdir("/")
-        for path in "/ctfs", "ctfs", "//ctfs/", "/proc/../ctfs", host + "/root/ctfs":
+        for path in "/ctfs", "ctfs", "//ctfs/", "/proc/../ctfs", host + "/top/ctfs":
             for call in (os.mkdir, os.mkfifo, write, socket.socket(socket.AF_UNIX).bind,
                          lambda path: os.symlink("x", path),
                          lambda path: os.link(host + "/file", path),
