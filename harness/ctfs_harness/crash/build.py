@@ -13,7 +13,7 @@ from ctfs_harness.sources import Tree
 
 MAX_PACKED_BYTES = 256 << 20
 
-_PUBLIC_HEADERS = ("libctu/include/", "ctk/")
+_PUBLIC_HEADERS = ("libctu/include/", "ctk/", "libctu/pin.h")
 
 
 @dataclass(frozen=True)
