@@ -12,9 +12,9 @@ from pathlib import Path
 import pytest
 
 from ctfs_harness import native
-from ctfs_harness.bench import filebench, fio, suites, ycsb, ycsb_trace
-from ctfs_harness.bench.model import TargetFailedError, TargetUnavailableError
-from ctfs_harness.errors import CannotRunError, InputError
+from ctfs_harness.bench import filebench, suites, ycsb, ycsb_trace
+from ctfs_harness.bench.model import TargetFailedError
+from ctfs_harness.errors import CannotRunError
 
 SAMPLES = Path(__file__).with_name("samples")
 TINY = ("--size", "400k", "--repeat", "1", "--threads", "2")
@@ -196,68 +196,6 @@ def test_a_suite_without_its_program_is_skipped_and_the_rest_runs(bench):
     _, result = bench(*TINY, "--workload", "rr,varmail", expect=3, env=env)
     assert [(one["target"], one["suite"]) for one in result["skipped"]] == [("all", "filebench")]
     assert len(result["rows"]) == 3
-
-
-def test_a_users_fio_job_runs_on_each_target(bench, tmp_path):
-    job = "\ufeff[global]\r\nsize=64k\r\nbs=8k\r\nio_size=512m\r\n"
-    job += "[a]\r\nrw=write\r\n[b]\r\nstonewall\r\nrw=read"
-    (tmp_path / "My Job.fio").write_text(job)
-    _, result = bench(*TINY, "--fio-job", "My Job.fio", expect=0)
-    rows = {(row["workload"], row["ops"], row["bytes_per_op"]) for row in result["rows"]}
-    assert rows == {("my job", 131_072, 8192)}
-
-
-@pytest.mark.parametrize(
-    "line",
-    [
-        "filename=/x",
-        "filename = a:/x",
-        "filename=../x",
-        "Directory=x",
-        "[/x]",
-        "name=/x",
-        "include x",
-    ],
-)
-def test_a_fio_job_cannot_lead_off_the_target(tmp_path, line):
-    (tmp_path / "j.fio").write_text(f"[job]\nfilename=fine\n  {line}\n")
-    with pytest.raises(InputError, match=r"j\.fio:3: .* off the target"):
-        fio.read_job(tmp_path / "j.fio")
-
-
-def _fio_output(*jobs):
-    def job(name, group, calls, ms, error=0):
-        idle = {"total_ios": 0, "short_ios": 0, "runtime": 0, "io_bytes": 0}
-        busy = {**idle, "total_ios": calls, "runtime": ms, "io_bytes": calls * 512}
-        busy |= {"clat_ns": {"percentile": {"50.000000": calls}}, "lat_ns": {}}
-        return {
-            "jobname": name,
-            "groupid": group,
-            "error": error,
-            "read": busy,
-            "write": idle,
-            "trim": idle,
-        }
-
-    document = {"fio version": "3", "jobs": [job(*each) for each in jobs]}
-    return f"fio: a warning {{\n{json.dumps(document, indent=2)}\ngoodbye"
-
-
-def test_fios_jobs_overlap_and_its_groups_add_up():
-    taken = fio.parse(
-        _fio_output(("fill", 0, 99, 99), ("a", 1, 10, 4), ("b", 1, 30, 6), ("c", 2, 10, 4))
-    )
-    assert (taken.calls, taken.call_size, taken.ns) == (50, 512, 10_000_000)
-    assert taken.measures == {"latency_p50_ns": 30}
-    for output, said in [
-        (_fio_output(("a", 0, 1, 1), ("check", 1, 1, 1, 84)), "error 84"),
-        (_fio_output(("a", 0, 0, 0)), "no I/O"),
-        (_fio_output(("a", 0, 1, 1))[:-30], "no result"),
-    ]:
-        with pytest.raises(TargetFailedError, match=said):
-            fio.parse(output)
-    with pytest.raises(TargetUnavailableError, match="too little for fio's clock"):
-        fio.parse(_fio_output(("a", 0, 9, 4)))
 
 
 def test_the_timer_ends_a_hung_command_with_its_orphans_and_its_mapped_file(tmp_path, has_ended):

@@ -1,12 +1,13 @@
 """The real fio, read through its JSON output."""
 
 import json
-import re
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ctfs_harness.bench import driver, tools
+from ctfs_harness import processes
+from ctfs_harness.bench import driver, fio_job, tools
 from ctfs_harness.bench.model import (
     Footprint,
     Sample,
@@ -21,8 +22,6 @@ from ctfs_harness.errors import InputError
 from ctfs_harness.sizes import format_size
 from ctfs_harness.text import count
 
-MAX_JOB_BYTES = 64 << 10
-
 _PATTERNS = {
     "read": "sequential reads",
     "write": "sequential overwrites",
@@ -33,15 +32,8 @@ _BLOCKS = {"4k": 4096, "2m": 2 << 20}
 # fio's clock has whole milliseconds, so a small file gets more passes.
 _MIN_PASSES, _MIN_MS = 4, 5
 _MIN_MOVED, _MIN_MOVED_EMULATED = 1 << 30, 128 << 20
-_UNTIMED = ("fill", "check")
 _DIRECTIONS = ("read", "write", "trim")
 _PERCENTILES = {"p50": "50.000000", "p99": "99.000000", "p999": "99.900000"}
-# What would take a job's I/O somewhere other than the target.
-_ELSEWHERE = re.compile(
-    r"(directory|opendir|read_iolog|replay_redirect)\s*=|include\s"
-    r"|(filename|filename_format|name)\s*=\s*(/|\$|.*(:/|:\$|\.\.))|\[(/|\$|.*\.\.)",
-    re.IGNORECASE,
-)
 
 
 def parse(output: str) -> Sample:
@@ -51,7 +43,7 @@ def parse(output: str) -> Sample:
         for job in document["jobs"]:
             if job["error"]:
                 raise TargetFailedError(f"fio's job {job['jobname']} had error {job['error']}")
-        return _sample([job for job in document["jobs"] if job["jobname"] not in _UNTIMED])
+        return _sample([job for job in document["jobs"] if job["jobname"] not in fio_job.UNTIMED])
     except (ValueError, KeyError, TypeError):
         raise TargetFailedError(f"fio printed no result: {output[-200:]!r}") from None
 
@@ -78,30 +70,6 @@ def _sample(jobs: Sequence[Mapping[str, Any]]) -> Sample:
     return Sample(calls, moved // calls, ms * 1_000_000, measures=measures)
 
 
-def read_job(path: Path) -> bytes:
-    """A user's job file, which must keep to the directory that it is given."""
-    try:
-        with path.open("rb") as file:
-            content = file.read(MAX_JOB_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
-    if len(content) > MAX_JOB_BYTES:
-        raise InputError(f"{path}: a job file may hold {MAX_JOB_BYTES} bytes")
-    try:
-        lines = [line.strip() for line in content.decode("utf-8-sig").splitlines()]
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path}: a job file must be saved as UTF-8") from error
-    for number, line in enumerate(lines, 1):
-        if _ELSEWHERE.match(line):
-            raise InputError(
-                f"{path}:{number}: {line[:60]!r} could lead off the target; leave it out, as "
-                "each target's directory is given to fio"
-            )
-    if not any(line.startswith("[") and not line.startswith("[global]") for line in lines):
-        raise InputError(f"{path}: it has no job, such as [my-job]")
-    return "".join(f"{line}\n" for line in lines).encode()
-
-
 def _footprint(size: int) -> Footprint:
     return Footprint(storage=size + size // 2 + (48 << 20), memory=size // 64 + (256 << 20))
 
@@ -111,26 +79,32 @@ def _passes(trial: Trial) -> int:
     return max(_MIN_PASSES, least // trial.settings.size)
 
 
+def _variables(
+    size: int, block: int = 4096, jobs: int = 1, passes: int = 1, seed: int = 0, sync: bool = False
+) -> dict[str, str]:
+    each = size // jobs // block * block
+    return {
+        "BLOCK": str(block),
+        "JOBS": str(jobs),
+        "SIZE": str(each),
+        "IO_SIZE": str(passes * each),
+        "SEED": str(seed % 2**31),
+        "PATTERN": f"0x{0x5A17C3E9 ^ seed % 2**24:08x}",
+        "SYNC": "dsync" if sync else "none",
+    }
+
+
 def _run(trial: Trial, block: int, jobs: int) -> Sample:
     if ":" in trial.place.path:
         raise TargetUnavailableError(f"fio would take {trial.place.path} for two directories")
-    each = trial.settings.size // jobs // block * block
-    env = {
-        "BLOCK": block,
-        "JOBS": jobs,
-        "SIZE": each,
-        "IO_SIZE": _passes(trial) * each,
-        "SEED": trial.seed % 2**31,
-        "PATTERN": f"0x{0x5A17C3E9 ^ trial.seed % 2**24:08x}",
-        "SYNC": "dsync" if trial.settings.sync_each else "none",
-    }
+    size, passes = trial.settings.size, _passes(trial)
+    env = _variables(size, block, jobs, passes, trial.seed, trial.settings.sync_each)
     arguments = [
         *("--output-format=json", "--eta=never", f"--directory={trial.place.path}"),
         *(f"--aux-path={trial.place.path}", "--group_reporting", str(trial.tools["job"])),
     ]
-    timeout = 600 + _passes(trial) * trial.settings.size // 4096 / 200
-    settings = {name: str(value) for name, value in env.items()}
-    return parse(driver.program(trial, "fio", arguments, timeout, settings).stdout)
+    timeout = 600 + passes * size // 4096 / 200
+    return parse(driver.program(trial, "fio", arguments, timeout, env).stdout)
 
 
 def _shipped(pattern: str, block: int, jobs: int) -> Workload:
@@ -148,10 +122,16 @@ def _shipped(pattern: str, block: int, jobs: int) -> Workload:
 
 
 def _users(path: Path, jobs: int) -> Workload:
-    content = read_job(path)
+    job = fio_job.read(path)
 
     def needs(size: int) -> Tools:
-        return {**tools.for_programs("fio"), "job": tools.generated("job.fio", content)}
+        job.refuse_unless_within(size)
+        found = {**tools.for_programs("fio"), "job": tools.generated("job.fio", job.content)}
+        argv: list[str | Path] = [found["fio"], "--parse-only", found["job"]]
+        done = processes.run(argv, timeout=120, env={**os.environ, **_variables(size)})
+        if done.returncode:
+            raise InputError(f"{path}: {' '.join((done.stderr or done.stdout).split())[:300]}")
+        return found
 
     def measure(trial: Trial) -> Sample:
         return _run(trial, 4096, 1)
