@@ -45,7 +45,7 @@ class ScriptedLab:
         self.cpu_shares = cpu_shares or {}
         self.name, self.facts, self.faults, self.calls = name, {}, faults or {}, []
 
-    def directory(self, filesystem):
+    def directory(self, filesystem, timeout):
         return "/pm"
 
     def release(self):

@@ -2,6 +2,8 @@
 
 import json
 import shutil
+from contextlib import closing
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -10,8 +12,9 @@ from hypothesis import strategies as st
 from ctfs_harness.bench import catalogue, micro, planning, selection
 from ctfs_harness.bench.model import Job
 from ctfs_harness.bench.request import Request
-from ctfs_harness.errors import InputError
-from ctfs_harness.lab.base import EXT4_DAX, fill
+from ctfs_harness.errors import CannotRunError, InputError
+from ctfs_harness.lab import host
+from ctfs_harness.lab.base import EXT4_DAX, FileSystem, Finished, fill
 
 SMALL = ("--size", "1M", "--repeat", "1", "--workload", "append")
 NEW = '[new]\nguarantee = "none"\n'
@@ -51,6 +54,25 @@ def test_one_module_serves_both_novas_but_each_splitfs_mode_needs_its_own_build(
     assert "built in strict mode" in known["splitfs-strict"].unavailable
     assert known["splitfs-strict"].version is None
     assert "gone.so is missing" in load('[madfs]\npaths.library = "gone.so"')["madfs"].unavailable
+
+
+def test_a_variant_keeps_its_bases_skips_and_another_build_is_not_given_its_version(load):
+    known = load("""
+        [nova]
+        paths.module = "a.ko"
+        version = "a"
+        [nova-strict]
+        paths.module = "b.ko"
+        [same]
+        like = "nova"
+        [mine]
+        like = "madfs"
+        skip.ycsb = "slow"
+        skip.fio = false
+    """)
+    assert [known[name].version for name in ("nova", "nova-strict", "same")] == ["a", None, "a"]
+    skips = dict(known["mine"].skips).keys()
+    assert skips == dict(known["madfs"].skips).keys() - {"fio"} | {"ycsb"}
 
 
 def test_a_file_from_windows_reads_the_same(load):
@@ -94,6 +116,10 @@ def test_a_file_from_windows_reads_the_same(load):
         (NEW + 'format = "mkfs {device}"\ndir = "/mnt"', "needs `mount`"),
         (NEW + 'modules = "myfs"', ":3: [new] modules: nothing leads to it"),
         (NEW + 'paths.dir = "x"', "the lab alone"),
+        ('[new]\nguarantee = "sync"\npaths.library = "x.so"', ":2: [new] guarantee: nothing leads"),
+        ('[new]\nguarantee = "sync"\nformat = "mkfs /dev/sdz"', "tmpfs would be measured"),
+        (NEW + 'skip."tar-*" = "x"', ":3: [new] skip: 'tar-*' names no suite"),
+        (NEW + 'any_kernel = ["mikro/rr"]', ":3: [new] any_kernel: 'mikro/rr' names no suite"),
     ],
     ids=lambda value: repr(value)[:30],
 )
@@ -194,17 +220,55 @@ def test_each_way_to_go_wrong_costs_only_that_target(bench, tmp_path):
         "unloaded": f'env.LD_PRELOAD = "{tmp_path}/t.toml"',
         "unformatted": 'format = "false"',
         "absent": 'wrap = "no-such-wrapper"',
+        "stalls": 'format = "sleep 600"',
+        "sticks": 'format = "true"\ncleanup = "false"',
+        "unmounted": 'mount = "true"\ncleanup = "true"',
     }
     text = "".join(f'[{name}]\nlike = "tmpfs"\n{line}\n' for name, line in ways.items())
     (tmp_path / "t.toml").write_text(text)
     args = ("--targets", "t.toml", "--compare", ",".join(ways), "--timeout", "5")
     _, result = bench(*args, *SMALL, expect=1)
     said = {one["target"]: one["message"] for one in result["failed"]}
-    assert said.keys() == {"hangs", "crashes", "idles"}
+    assert said.keys() == {"hangs", "crashes", "idles", "stalls", "sticks"}
     said |= {one["target"]: one["reason"] for one in result["skipped"]}
     causes = ("not finish in 5 s", "signal 11", "no sample", "preloaded", "`false`", "no program")
+    causes += ("`sleep 600` did not finish in 5 s", "`false`", "mounted nothing on")
     assert all(cause in said[name] for name, cause in zip(ways, causes, strict=True)), said
     assert {row["target"] for row in result["rows"]} == {"ctfs-sync", "ctfs-strict", "floor"}
+    assert result["stopped"] is None
+
+
+class ModuleLab(host.Host):
+    """It only notes the commands that would load and remove modules."""
+
+    def __init__(self, folder):
+        super().__init__(folder)
+        self.loaded = []
+
+    def run(self, program, arguments, timeout):
+        if program.name in ("insmod", "rmmod"):
+            self.loaded.append(f"{program.name} {Path(arguments[0]).name}")
+            return Finished(0, "", "")
+        return super().run(program, arguments, timeout)
+
+
+def _module(path, name):
+    path.write_bytes(b"\0name=%s\0" % name.encode())
+    return FileSystem(modules=(str(path),))
+
+
+def test_two_builds_of_one_module_take_turns(tmp_path, shm):
+    old, new = (_module(tmp_path / name, "myfs") for name in ("old.ko", "new.ko"))
+    with closing(ModuleLab(shm)) as lab:
+        for filesystem in (old, old, new):
+            lab.directory(filesystem)
+    assert lab.loaded == ["insmod old.ko", "rmmod myfs", "insmod new.ko", "rmmod myfs"]
+
+
+def test_a_module_that_was_already_loaded_does_not_stand_in_for_the_named_build(tmp_path, shm):
+    with closing(ModuleLab(shm)) as lab, pytest.raises(CannotRunError, match="already has"):
+        lab.directory(_module(tmp_path / "mine.ko", "kernel"))
+    assert not lab.loaded
 
 
 def test_a_directory_of_this_machine_is_checked_for_room_and_never_faked_in_a_guest(

@@ -18,6 +18,7 @@ VARIABLE = "CTFS_HARNESS_TARGETS"
 _SHIPPED = Path(__file__).with_name("targets.toml")
 # All that a user may say of a shipped target, so that nothing else runs under a peer's name.
 _USERS_KEYS = ("paths", "version")
+_MERGED_KEYS = ("paths", "env", "skip")
 _LAB_NAMES = ("device", "dir")
 
 
@@ -93,7 +94,9 @@ def _inherited(table: Table, tables: Mapping[str, Table], seen: tuple[str, ...])
     # One that states its own needs is another build, such as another mode of a library.
     for key in ("summary", "not_run", *(_USERS_KEYS if "needs" in table.values else ())):
         base.pop(key, None)
-    merged = {key: {**base.get(key, {}), **table.values.get(key, {})} for key in ("paths", "env")}
+    if table.values.get("paths"):
+        base.pop("version", None)
+    merged = {key: {**base.get(key, {}), **table.values.get(key, {})} for key in _MERGED_KEYS}
     return {**base, **table.values, **merged}
 
 
@@ -103,23 +106,12 @@ def _target(table: Table, tables: Mapping[str, Table]) -> Target:
     paths: dict[str, str] = values.get("paths", {})
     settings = [f"{name}={text}" for name, text in values.get("env", {}).items()]
     wrap = fill((*(["env", *settings] if settings else []), *values.get("wrap", ())), paths)
-    filesystem = _filesystem(values, paths)
-    if "{device}" in " ".join(wrap) and not filesystem.needs_pm:
-        raise table.error("wrap", "uses {device}, so a format or mount command must too")
-    if filesystem.mount and not filesystem.cleanup:
-        raise table.error("mount", "needs a cleanup command that undoes its mount")
-    own = filesystem.needs_pm or (filesystem.modules and not filesystem.folder)
-    if own and not (filesystem.mount or wrap):
-        key = "format" if filesystem.needs_pm else "modules"
-        raise table.error(
-            key,
-            f"{key}: nothing leads to it, so another file system would be measured; it needs "
-            "`mount`, or `env` or `wrap` for a library",
-        )
+    filesystem = _filesystem(values, paths, bool(wrap))
+    _check_reach(table, values["guarantee"], filesystem, wrap)
     kernel = None
     if symbol := values.get("kernel_symbol"):
         reason = values.get("kernel_reason", f"it needs a kernel that has {symbol}; see --kernel")
-        kernel = PatchedKernel(symbol, reason, tuple(map(str.lower, values.get("any_kernel", ()))))
+        kernel = PatchedKernel(symbol, reason, values.get("any_kernel", ()))
     return Target(
         name=table.name,
         summary=values.get("summary", f"from {table.file.name}"),
@@ -134,7 +126,7 @@ def _target(table: Table, tables: Mapping[str, Table]) -> Target:
         extra_space=values.get("extra_space", 0),
         extra_memory=values.get("extra_memory", 0),
         unavailable=values.get("not_run") or _missing(table.name, values, filesystem),
-        skips=tuple((pattern.lower(), why) for pattern, why in values.get("skip", {}).items()),
+        skips=tuple((pattern, why) for pattern, why in values.get("skip", {}).items() if why),
         kernel=kernel,
     )
 
@@ -167,7 +159,30 @@ def _check(table: Table, values: Mapping[str, Any], tables: Mapping[str, Table])
             raise table.error("modules", f"modules: name the file {module} in `paths`")
 
 
-def _filesystem(values: Mapping[str, Any], paths: Mapping[str, str]) -> FileSystem:
+def _check_reach(table: Table, guarantee: str, filesystem: FileSystem, wrap: Command) -> None:
+    """A command that runs on the target must get to the file system that the table sets up."""
+    if "{device}" in " ".join(wrap) and not filesystem.needs_pm:
+        raise table.error("wrap", "uses {device}, so a format or mount command must too")
+    if filesystem.mount and not filesystem.cleanup:
+        raise table.error("mount", "needs a cleanup command that undoes its mount")
+    own = filesystem.needs_pm or (filesystem.modules and not filesystem.folder)
+    if own and not (filesystem.mount or wrap):
+        key = "format" if filesystem.needs_pm else "modules"
+        raise table.error(
+            key,
+            f"{key}: nothing leads to it, so another file system would be measured; it needs "
+            "`mount`, or `env` or `wrap` for a library",
+        )
+    mounts = filesystem.mount and filesystem != TMPFS
+    if guarantee != "none" and not (wrap or filesystem.folder or mounts):
+        raise table.error(
+            "guarantee",
+            "guarantee: nothing leads to a file system that gives it, so tmpfs would be measured; "
+            "it needs `mount` or `dir`, or `env` or `wrap` for a library",
+        )
+
+
+def _filesystem(values: Mapping[str, Any], paths: Mapping[str, str], wrapped: bool) -> FileSystem:
     def commands(key: str) -> tuple[Command, ...]:
         return tuple(fill(command, paths) for command in values.get(key, ()))
 
@@ -180,6 +195,7 @@ def _filesystem(values: Mapping[str, Any], paths: Mapping[str, str]) -> FileSyst
         folder=values.get("dir"),
         modules=fill(values.get("modules", ()), paths),
         min_size=values.get("min_device", 0),
+        in_library=bool(mount) and wrapped and not plain,
     )
     if filesystem == FileSystem():
         return TMPFS

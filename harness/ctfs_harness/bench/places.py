@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ctfs_harness import launcher, native
 from ctfs_harness.bench import tools
-from ctfs_harness.bench.model import Place, Reach, TargetFailedError, Tools, Workload
+from ctfs_harness.bench.model import Place, Reach, Settings, TargetFailedError, Tools, Workload
 from ctfs_harness.bench.targets import KMOD, Target
 from ctfs_harness.errors import CannotRunError
 from ctfs_harness.lab.base import SETUP_SECONDS, FileSystem, Lab, LabLostError, fill
@@ -23,7 +23,7 @@ def launcher_tools() -> Tools:
 
 @contextmanager
 def prepared(
-    lab: Lab, medium: FileSystem, kit: Tools, target: Target, workload: Workload, size: int
+    lab: Lab, medium: FileSystem, kit: Tools, target: Target, workload: Workload, settings: Settings
 ) -> Iterator[Place]:
     """A new, empty place. `medium` holds the file of a target that has no file system."""
     filesystem, reach = target.filesystem or medium, workload.reach
@@ -33,7 +33,7 @@ def prepared(
             device = lab.device()
             place = Place(device, on_device=True, dax=True, backing=device, capacity=lab.pm_size)
         else:
-            folder = lab.directory(filesystem)
+            folder = lab.directory(filesystem, settings.timeout or SETUP_SECONDS)
             wrap = fill(target.wrap, {"dir": folder, "device": lab.pm_device or ""})
             capacity = lab.pm_size if filesystem.needs_pm else None
             dax = filesystem.dax and lab.reports_dax
@@ -44,7 +44,7 @@ def prepared(
                 folder = stack.enter_context(lab.folder(folder))
             place = Place(folder, wrap, dax=dax, backing=folder, capacity=capacity)
         if reach == Reach.PROGRAM and target.is_ctfs:
-            place = stack.enter_context(_launched(lab, kit, target, place, workload, size))
+            place = stack.enter_context(_launched(lab, kit, target, place, workload, settings.size))
         yield place
 
 

@@ -105,7 +105,7 @@ def _take(
         # Each of its cells could cost another boot, or a time-out first.
         for other, _, _ in session.cells():
             if other.target == cell.target and other not in outcome.skipped:
-                outcome.fail(other, f"the guest was lost while it ran {cell.workload}")
+                outcome.fail(other, f"the lab was lost while it ran {cell.workload}")
     except (TargetUnavailableError, CannotRunError) as error:
         outcome.skipped[cell] = str(error)
     else:
@@ -115,7 +115,7 @@ def _take(
 def _sample(session: Session, number: int, task: Task, target: Target) -> Sample:
     lab, settings, workload = session.lab, session.settings, task.job.workload
     seed = (settings.seed + number) % 2**64
-    with places.prepared(lab, session.medium, task.tools, target, workload, settings.size) as place:
+    with places.prepared(lab, session.medium, task.tools, target, workload, settings) as place:
         taken = workload.measure(
             Trial(lab, task.tools, task.job.name, target, place, seed, settings)
         )

@@ -1,5 +1,6 @@
 """Reads the tables of a targets file, and checks the type of each key."""
 
+import fnmatch
 import re
 import shlex
 import sys
@@ -8,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ctfs_harness.bench.suites import SUITES
 from ctfs_harness.bench.targets import GUARANTEES
 from ctfs_harness.errors import InputError
 from ctfs_harness.lab.base import Command
@@ -132,6 +134,26 @@ def _strings(value: object) -> dict[str, str]:
     return {key: _text(text) for key, text in value.items()}
 
 
+def _skips(value: object) -> dict[str, str | None]:
+    """`false` lifts a skip that `like` brought."""
+    if not isinstance(value, dict):
+        raise InputError('expected a table, such as {fio = "the reason"}')
+    reasons = (None if why is False else _text(why) for why in value.values())
+    return dict(zip(_patterns(list(value)), reasons, strict=True))
+
+
+def _patterns(value: object) -> tuple[str, ...]:
+    """One that could never match would let a cell run that its author meant to leave out."""
+    patterns = tuple(map(str.lower, _texts(value)))
+    for pattern in patterns:
+        if not fnmatch.filter(SUITES, pattern.partition("/")[0]):
+            raise InputError(
+                f"{pattern[:40]!r} names no suite; write SUITE or SUITE/WORKLOAD, with one of "
+                f"{', '.join(SUITES)}"
+            )
+    return patterns
+
+
 def _environment(value: object) -> dict[str, str]:
     if isinstance(value, dict):
         value = {name: str(each) if type(each) is int else each for name, each in value.items()}
@@ -176,9 +198,9 @@ _KEYS: dict[str, Callable[[object], object]] = {
     "min_device": _size,
     "extra_space": _size,
     "extra_memory": _size,
-    "skip": _strings,
+    "skip": _skips,
     "not_run": _text,
     "kernel_symbol": _text,
     "kernel_reason": _text,
-    "any_kernel": _texts,
+    "any_kernel": _patterns,
 }

@@ -7,11 +7,12 @@ import shlex
 import signal
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ctfs_harness.errors import CannotRunError
+from ctfs_harness.lab.kernel import ModuleInfo
 
 Command = tuple[str, ...]
 
@@ -32,6 +33,7 @@ class FileSystem:
     modules: tuple[str, ...] = ()  # the kernel's own by name, and others by their absolute path
     dax: bool = False
     min_size: int = 0  # of the device
+    in_library: bool = False  # `mount` may only start it, and leave the kernel's mounts as they are
 
     @property
     def commands(self) -> tuple[Command, ...]:
@@ -87,7 +89,7 @@ class Finished:
 
 
 class LabLostError(CannotRunError):
-    """The lab can run nothing more: its guest has crashed or hangs, or its PM is stuck in use."""
+    """The lab must be restarted: its guest has crashed, or a set-up hangs or cannot be undone."""
 
 
 class Lab(ABC):
@@ -100,7 +102,8 @@ class Lab(ABC):
     pm_device: str | None = None
     pm_size = 0
 
-    _mounted: tuple[FileSystem, str] | None = None
+    _mounted: tuple[FileSystem, str, float] | None = None  # where, and its commands' time-out
+    _inserted: dict[str, str]  # the files of the modules that the lab has loaded, by name
 
     @property
     @abstractmethod
@@ -126,15 +129,15 @@ class Lab(ABC):
         """Whether statx can say that a file is DAX."""
         return tuple(map(int, re.findall(r"\d+", self.kernel_release)[:2])) >= (5, 8)
 
+    @abstractmethod
     def restart(self) -> bool:
-        """Makes a lab that was lost as good as new, if it can."""
-        return False
+        """Makes a lab that was lost fit for the other targets, if it can."""
 
-    def check(self, *argv: str) -> str:
+    def check(self, *argv: str, timeout: float = SETUP_SECONDS) -> str:
         """The output of a command that must succeed."""
-        done = self.run(Path(argv[0]), argv[1:], SETUP_SECONDS)
+        done = self.run(Path(argv[0]), argv[1:], timeout)
         if done.timed_out:
-            raise LabLostError(f"`{shlex.join(argv)}` did not finish in {SETUP_SECONDS} s")
+            raise LabLostError(f"`{shlex.join(argv)}` did not finish in {timeout:g} s")
         if done.code:
             said = done.stderr.strip()[-500:] or f"exit code {done.code}"
             raise CannotRunError(f"`{shlex.join(argv)}` failed: {said}")
@@ -143,7 +146,7 @@ class Lab(ABC):
     def mentions(self, file: str, text: str) -> bool:
         return not self.run(Path("grep"), ["-qF", "--", text, file], SETUP_SECONDS).code
 
-    def directory(self, filesystem: FileSystem) -> str:
+    def directory(self, filesystem: FileSystem, timeout: float = SETUP_SECONDS) -> str:
         """Formats and mounts. The directory is good until `release`, which this also calls."""
         self.release()
         if filesystem.needs_pm:
@@ -153,10 +156,16 @@ class Lab(ABC):
         folder = filesystem.folder or self._mount_point()
         if filesystem.mount or not filesystem.folder:
             self.check("mkdir", "-p", folder)
-        self._run_all(filesystem.format, folder)
-        self._run_all(filesystem.mount[:1], folder)
-        self._mounted = filesystem, folder  # From here on there is something to clean up.
-        self._run_all(filesystem.mount[1:], folder)
+        self._run_all(filesystem.format, folder, timeout)
+        must_change = filesystem.mount and not filesystem.in_library
+        beneath = self._device_number(folder) if must_change else None
+        self._run_all(filesystem.mount[:1], folder, timeout)
+        self._mounted = filesystem, folder, timeout  # From here on there is something to clean up.
+        self._run_all(filesystem.mount[1:], folder, timeout)
+        if must_change and self._device_number(folder) == beneath:
+            with suppress(LabLostError):  # Its `umount` fails, as there is nothing to undo.
+                self.release()
+            raise CannotRunError("its mount commands mounted nothing on {dir}")
         return folder
 
     def device(self) -> str:
@@ -170,13 +179,27 @@ class Lab(ABC):
         mounted, self._mounted = self._mounted, None
         try:
             if mounted:
-                self._run_all(mounted[0].cleanup, mounted[1])
+                self._run_all(mounted[0].cleanup, *mounted[1:])
         except CannotRunError as error:
             raise LabLostError(str(error)) from error
 
-    def _run_all(self, commands: Sequence[Command], folder: str) -> None:
+    def _run_all(self, commands: Sequence[Command], folder: str, timeout: float) -> None:
+        values = {"device": self.pm_device or "", "dir": folder}
         for command in commands:
-            self.check(*fill(command, {"device": self.pm_device or "", "dir": folder}))
+            self.check(*fill(command, values), timeout=timeout)
+
+    def _device_number(self, folder: str) -> str:
+        return self.check("stat", "-L", "-c", "%d", folder)
+
+    def _insert(self, file: str, info: ModuleInfo) -> None:
+        """Two builds of one module take turns, so that neither runs under the other's name."""
+        if self._inserted.get(info.name) == file:
+            return
+        if info.name in self._inserted:
+            self.check("rmmod", info.name)
+            del self._inserted[info.name]
+        self.check("insmod", file)
+        self._inserted[info.name] = file
 
 
 def dies_with_us(by: signal.Signals) -> Callable[[], None]:

@@ -56,12 +56,11 @@ class Guest(Lab):
         self.name, self.kernel_release = name, machine.kernel.release
         self.pm_size = qemu.whole_sections(machine.pm)
         self._machine, self._archive, self._life = machine, archive, life
-        self._loaded: set[str] = set()
         self.restart()
 
     def restart(self) -> bool:
         self._life.close()
-        self._mounted, self._loaded = None, set()
+        self._mounted, self._inserted = None, {}
         kernel = self._machine.kernel
         with progress.status(f"Booting Linux {kernel.release} ({self.name})"):
             booting = qemu.start(self._machine, self._archive, _BOOT_SECONDS)
@@ -115,15 +114,15 @@ class Guest(Lab):
 
     def _load(self, module: str) -> None:
         """The kernel's own modules were loaded at boot. A stranger must not be able to stop it."""
-        if module.startswith("/") and module not in self._loaded:
-            built_for, running = ModuleInfo.read(Path(module)).release, self.kernel_release
+        if module.startswith("/") and module not in self._inserted.values():
+            info = ModuleInfo.read(Path(module))
+            built_for, running = info.release, self.kernel_release
             if built_for != running:
                 raise CannotRunError(
                     f"{module} is not a module for the guest's Linux {running}"
                     + (f", but for {built_for}; see --kernel" if built_for else "")
                 )
-            self.check("insmod", module)
-            self._loaded.add(module)
+            self._insert(module, info)
 
 
 def programs_in(commands: Iterable[Command]) -> list[Path]:

@@ -39,6 +39,8 @@ class Host(Lab):
         self.medium = "pm" if pm else "dram"
         self._undo = ExitStack()
         self._point: str | None = None
+        self._inserted = {}
+        self._undo.callback(self._remove_modules)
         if pm:
             self.pm_size = device.admit(pm)
             self.pm_device = str(pm.resolve())
@@ -46,6 +48,16 @@ class Host(Lab):
     def close(self) -> None:
         with self._undo:
             self.release()
+
+    def restart(self) -> bool:
+        """What is stuck on the mount point stays there, so the next target gets another."""
+        self._point = None
+        try:
+            if self.pm_device:
+                self.device()
+        except CannotRunError:
+            return False
+        return True
 
     @property
     def facts(self) -> Mapping[str, str]:
@@ -56,12 +68,12 @@ class Host(Lab):
     def free_space(self) -> int:
         return shutil.disk_usage(self.temporary).free
 
-    def directory(self, filesystem: FileSystem) -> str:
+    def directory(self, filesystem: FileSystem, timeout: float = SETUP_SECONDS) -> str:
         if filesystem == TMPFS:
             return self.temporary
         if filesystem.mount and filesystem.folder and os.path.ismount(filesystem.folder):
             raise CannotRunError(f"something is already mounted on {filesystem.folder}")
-        return super().directory(filesystem)
+        return super().directory(filesystem, timeout)
 
     def device(self) -> str:
         path = super().device()
@@ -94,9 +106,18 @@ class Host(Lab):
         for name in info.depends if info else [module]:
             # It may be built in. If it is missing, the mount says so.
             self.run(Path("modprobe"), ["-q", "--", name], SETUP_SECONDS)
-        if info and not (info.name and Path("/sys/module", info.name).exists()):
-            self.check("insmod", module)
-            self._undo.callback(self.run, Path("rmmod"), [info.name], SETUP_SECONDS)
+        if not info:
+            return
+        if info.name not in ("", *self._inserted) and Path("/sys/module", info.name).exists():
+            raise CannotRunError(
+                f"the kernel already has a module {info.name}, which may be another build than "
+                f"{module}; remove it with rmmod"
+            )
+        self._insert(module, info)
+
+    def _remove_modules(self) -> None:
+        for name in reversed(self._inserted):
+            self.run(Path("rmmod"), [name], SETUP_SECONDS)
 
     def run(self, program: Path, arguments: Sequence[str], timeout: float) -> Finished:
         if not (found := which(str(program))):
