@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from ctfs_harness.reports import bench_chart, bench_view, paper
-from ctfs_harness.reports.bench_result import BenchResult
+from ctfs_harness.reports.bench_result import BenchResult, Ratio
 from ctfs_harness.reports.bench_view import Group, Section, read, spread, value
 from ctfs_harness.reports.downloads import Download, csv_file
 from ctfs_harness.reports.page import render_page
@@ -54,7 +54,7 @@ def render_text(document: Mapping[str, Any]) -> str:
             lines.append("Figures are medians, ± half the range.")
         notes = filter(None, [*view.notes, view.busy])
         lines += [text for note in notes for text in textwrap.wrap(note, _WIDTH)]
-    lines += [f"FAIL {one.workload}/{one.target}: {one.message}" for one in result.failed]
+    lines += [f"FAIL {one.workload}/{one.target}: {one.message}" for one in view.failed]
     lines += [f"SKIPPED {one.name}: {one.reason}" for one in result.skipped]
     if result.stopped:
         lines.append(f"INCOMPLETE: {result.stopped}")
@@ -76,9 +76,14 @@ def _cell(group: Group, target: str) -> str:
     return "FAILED" if target in group.failed else group.absence(target)
 
 
+def _ratio(one: Ratio) -> str:
+    half = f"±{(one.max - one.min) / 2 / one.ratio:.0%}" if one.max > one.min and one.ratio else ""
+    return f"{format_ratio(one.ratio)}x {half:>4}".rstrip()
+
+
 def _ratios(section: Section) -> list[str]:
     rows = [[section.ratio_title, *section.comparisons]]
     for group in section.groups:
         found = (group.ratios.get(name) for name in section.comparisons)
-        rows.append([group.name, *(f"{format_ratio(r.ratio)}x" if r else "-" for r in found)])
+        rows.append([group.name, *(_ratio(one) if one else "-" for one in found)])
     return ["", table(rows, left=1)] if section.comparisons else []

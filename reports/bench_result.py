@@ -88,6 +88,8 @@ class Workload:
     workload: str
     summary: str = ""
     threads: Whole = 1
+    files: Whole | None = None
+    versions: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,6 +99,9 @@ class Target:
     summary: str = ""
     guarantee: str | None = None
     version: str | None = None
+    setup: tuple[str, ...] = ()
+    dir: str | None = None
+    wrap: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,5 +1,6 @@
 """What the page, the charts and the terminal all show of a benchmark result."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from statistics import median
@@ -9,6 +10,7 @@ from ctfs_harness.reports.bench_result import (
     TIME,
     BenchResult,
     Cell,
+    Failed,
     Ratio,
     Row,
     Workload,
@@ -107,6 +109,7 @@ class View:
     sections: tuple[Section, ...]
     measures: tuple[Section, ...]
     notes: tuple[str, ...]
+    failed: tuple[Failed, ...]  # a cell once, though it may have failed in time and in counts
 
     @property
     def suites(self) -> list[str]:
@@ -170,7 +173,12 @@ def read(result: BenchResult) -> View:
         busy=_busy(rows),
         sections=tuple(_section(result, *kind) for kind in kinds),
         measures=tuple(_measures(result, *place) for place in places),
-        notes=tuple(filter(None, [" ".join(filter(None, notes)), _prefaults(rows)])),
+        notes=tuple(
+            filter(None, [" ".join(filter(None, notes)), _prefaults(rows), _crowded(result)])
+        ),
+        failed=tuple(
+            {(f.suite, f.workload, f.target, f.message): f for f in result.failed}.values()
+        ),
     )
 
 
@@ -268,6 +276,17 @@ def _busy(rows: Iterable[Row]) -> str | None:
     return (
         f"The machine was busy: other work took up to {1 - share:.0%} of a row's time. "
         "Run again on an idle one."
+    )
+
+
+def _crowded(result: BenchResult) -> str:
+    threads = max((each.threads for each in result.workloads), default=1)
+    processors = str(result.lab.facts.get("processors"))
+    if not re.fullmatch(r"[0-9]{1,9}", processors) or threads <= int(processors):
+        return ""
+    return (
+        f"Up to {threads} threads shared {count(int(processors), 'processor')}, so those rows do "
+        "not show how a target scales."
     )
 
 

@@ -51,6 +51,7 @@ def test_the_host_lab_runs_everything_and_reports_it(bench, tmp_path):
     assert ("tmpfs", "free_bytes") not in measures
     assert "tmpfs/ctfs-sync" in done.stdout
     assert "prefault" in done.stdout
+    assert "larger --size: recover-10k, recover-100k." in done.stderr
     assert "<svg" in (tmp_path / "out" / "report.html").read_text()
 
 

@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,8 +10,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ctfs_harness.bench import catalogue, micro, result, runner
+from ctfs_harness.bench import campaign, catalogue, micro, planning, result, runner
 from ctfs_harness.bench.model import Job, Settings
+from ctfs_harness.bench.request import Request
 from ctfs_harness.bench.targets import Target
 from ctfs_harness.lab.base import EXT4_DAX, Finished, LabLostError
 from ctfs_harness.reports import bench as report
@@ -158,6 +160,24 @@ def test_a_cell_that_cannot_be_set_up_costs_its_target_nothing_else():
     assert len(by_cell(document["rows"])["append", "ext4-dax"]["samples"]) == 3
 
 
+def test_a_cell_that_is_skipped_in_a_later_round_keeps_no_row():
+    document = measure(ScriptedLab(faults={("posix", "rr", 1): Finished(3, "", "too quick")}))
+    assert [one["workloads"] for one in document["skipped"]] == [["rr"]]
+    assert ("rr", "ext4-dax") not in by_cell(document["rows"] + document["ratios"])
+
+
+def test_a_cell_that_failed_gets_no_instruction_count(monkeypatch):
+    timed = session(ScriptedLab(faults={("posix", "rr", 2): Finished(1, "", "wrong data")}))
+    counted = replace(session(ScriptedLab()), settings=Settings(1, 1, 0, counts_instructions=True))
+    sessions = iter([timed, counted])
+    monkeypatch.setattr(planning, "open_session", lambda _: nullcontext(next(sessions)))
+    request = Request(tuple(task.job for task in timed.tasks))
+    document = {**HEADER, **result.describe(campaign.measure(request))}
+    assert len(document["rows"]) == 14
+    assert ("rr", "ext4-dax") not in by_cell(document["rows"])
+    assert report.render_text(document).count("FAIL rr/ext4-dax") == 1
+
+
 def test_a_target_that_takes_the_guest_down_fails_and_the_others_go_on():
     lab = ScriptedLab(faults={("posix", "rr", 1): LabLostError("the guest stopped\n  Oops")})
     lab.restarts = True
@@ -231,9 +251,32 @@ def test_counts_are_compared_only_with_counts():
         for one in document["ratios"]
         if (one["workload"], one["target"]) == ("rr", "ext4-dax")
     ] == [("vm-kvm", "ns_per_op", 10.9091), ("vm-tcg", "instructions_per_op", 10)]
+    assert {(row["lab"], row["size"]) for row in document["rows"]} == {
+        ("vm-kvm", 1 << 20),
+        ("vm-tcg", 1),
+    }
     for view in (report.render_html(document), report.render_text(document)):
         assert "Instructions a call, emulated" in view
         assert "2,000" in view
+
+
+def test_the_terminal_gives_each_ratios_spread():
+    assert "10.91x ±32%" in report.render_text(measure(ScriptedLab()))
+
+
+@pytest.mark.parametrize("processors", [2, 4])
+def test_threads_that_share_a_processor_are_pointed_out(processors):
+    document = measure(ScriptedLab())
+    document["workloads"][0]["threads"] = 4
+    document["lab"]["facts"]["processors"] = str(processors)
+    for view in (report.render_html(document), report.render_text(document)):
+        assert ("4 threads shared 2 processors" in " ".join(view.split())) == (processors == 2)
+
+
+def test_a_result_says_how_a_target_was_mounted():
+    document = measure(ScriptedLab())
+    assert document["targets"][-1]["setup"][-1] == "mount -t ext4 -o dax {device} {dir}"
+    assert "mount -t ext4 -o dax" in report.render_html(document)
 
 
 def test_a_targets_words_stay_text():

@@ -39,6 +39,22 @@ def test_one_workload_of_each_suite_runs_on_ctfs(bench):
     found = {one["metric"]: one["median"] for one in result["measures"] if "sync" in one["target"]}
     assert 0 < found["latency_p50_ns"] <= found["latency_p99_ns"] <= found["latency_p999_ns"]
     assert 100_000 < found["space_used_bytes"] < 3 << 20
+    unknown = {
+        name: {key for key in ("cpu_share", "page_faults", "prefault_faults") if row[key] is None}
+        for (name, _), row in rows.items()
+    }
+    assert unknown["randwrite-4k-2"] == {"cpu_share", "page_faults", "prefault_faults"}
+    assert unknown["mwcm-2"] == {"cpu_share", "prefault_faults"}
+    about = {one["workload"]: one for one in result["workloads"]}
+    assert [about[name]["files"] for name in names] == [50, 2, None, 8, None]
+    assert [sorted(about[name]["versions"]) for name in names] == [
+        [],
+        ["fio"],
+        ["leveldb", "trace", "ycsb"],
+        ["git"],
+        ["sqlite3"],
+    ]
+    assert about["git-commit"]["versions"]["git"] in subprocess.getoutput("git --version").split()
 
 
 @pytest.mark.slow
@@ -163,6 +179,7 @@ def test_a_jar_that_is_not_the_pinned_one_is_never_run(tmp_path, monkeypatch):
 def test_filebenchs_summary_is_read(name, calls, rate):
     taken = filebench.parse((SAMPLES / f"filebench-{name}.txt").read_text())
     assert (taken.calls, 1e9 / taken.ns_per_op) == (calls, pytest.approx(rate))
+    assert taken.versions == {"filebench": "1.5-alpha3"}
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@
 #include <ftw.h>
 #include <leveldb/c.h>
 #include <linux/magic.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
@@ -218,6 +219,8 @@ int main(int argc, char **argv)
 	verify(&base, &model);
 	after = space_used(argv[1]); /* Opening again has dropped the logs that tables replaced. */
 	print_sample(&sample, false);
+	printf(", \"versions\": {\"leveldb\": \"%d.%d\"}", leveldb_major_version(),
+	       leveldb_minor_version());
 	if (count > 1)
 		return print_measures(NULL);
 	return print_measures("space_used_bytes", after > before ? after - before : 0, NULL);

@@ -1,6 +1,7 @@
 """tar, git and SQLite, unmodified. Each is timed as a whole, and its work is then checked."""
 
 import os
+import re
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -45,8 +46,10 @@ def _tree(trial: Trial, verb: str, folder: str) -> None:
     _run(trial, _TREE, verb, folder, str(_items(trial.settings.size)), str(trial.seed))
 
 
-def _per_item(trial: Trial, ran: driver.Ran) -> Sample:
-    return replace(ran.whole, calls=_items(trial.settings.size))
+def _per_item(trial: Trial, tool: str, ran: driver.Ran) -> Sample:
+    found = re.search(r"\d+(\.\d+)+", trial.lab.check(str(trial.tools[tool]), "--version"))
+    versions = {tool: found[0]} if found else {}
+    return replace(ran.whole, calls=_items(trial.settings.size), versions=versions)
 
 
 def _tar(trial: Trial) -> Sample:
@@ -56,7 +59,7 @@ def _tar(trial: Trial) -> Sample:
     packed = _run(trial, "tar", "-c", *common, "tree")
     unpacked = _run(trial, "tar", "-x", *common, "--transform", "s/^tree/copy/")
     _tree(trial, "check", f"{top}/copy")
-    return _per_item(trial, packed if trial.workload == "tar-pack" else unpacked)
+    return _per_item(trial, "tar", packed if trial.workload == "tar-pack" else unpacked)
 
 
 def _git(trial: Trial) -> Sample:
@@ -74,7 +77,7 @@ def _git(trial: Trial) -> Sample:
     git("diff-index", "--cached", "--exit-code", "--name-only", "HEAD")
     git("checkout-index", "--all", f"--prefix={trial.place.path}/copy/")
     _tree(trial, "check", f"{trial.place.path}/copy")
-    return _per_item(trial, added if trial.workload == "git-add" else committed)
+    return _per_item(trial, "git", added if trial.workload == "git-add" else committed)
 
 
 def _sqlite_tools(size: int) -> Tools:
@@ -101,15 +104,16 @@ def _sqlite(trial: Trial) -> Sample:
         raise TargetFailedError(
             f"wrong data: after {items} transactions, SQLite has {found[:200]!r}"
         )
-    return _per_item(trial, ran)
+    return _per_item(trial, "sqlite3", ran)
 
 
 def _workloads(
     measure: Callable[[Trial], Sample], needs: Callable[[int], Tools], summaries: dict[str, str]
 ) -> dict[str, Workload]:
     # The clock runs from the program's start, so prefaulting a whole image would be timed.
+    files = None if measure is _sqlite else _items
     return {
-        name: Workload(summary, _footprint, measure, needs, prefault=False)
+        name: Workload(summary, _footprint, measure, needs, files=files, prefault=False)
         for name, summary in summaries.items()
     }
 

@@ -1,5 +1,6 @@
 """A whole run: the times, and then for a guest the instruction counts."""
 
+from ctfs_harness import progress
 from ctfs_harness.bench import planning, runner
 from ctfs_harness.bench.request import Request
 from ctfs_harness.bench.result import Measured
@@ -27,4 +28,7 @@ def measure(request: Request, times: bool = True, instructions: bool = True) -> 
 
 def _run(request: Request, runs: list[Measured]) -> None:
     with planning.open_session(request) as session:
-        runs.append((session, runner.run(session)))
+        size = session.settings.size
+        if not runs and (left := [j.name for j in request.jobs if j.workload.min_size > size]):
+            progress.note(f"Left out, as they need a larger --size: {', '.join(left)}.")
+        runs.append((session, runner.run(session, runs[0][1].failed if runs else None)))

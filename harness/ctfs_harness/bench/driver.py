@@ -93,14 +93,15 @@ def _parse(output: str, call_size: int) -> Sample:
             calls=reply["calls"],
             call_size=call_size,
             ns=reply["ns"],
-            cpu_ns=reply["cpu_ns"],
+            cpu_ns=reply["cpu_ns"] or None,
             page_faults=reply["page_faults"],
-            prefault_ns=reply.get("prefault_ns", 0),
-            prefault_faults=reply.get("prefault_faults", 0),
+            prefault_ns=reply.get("prefault_ns") or None,
+            prefault_faults=reply.get("prefault_faults"),
             dax=reply["dax"],
             instructions=f"{reply['flush']}, {reply['copy']}",
             pairs=reply.get("pairs"),
             measures=reply.get("measures", {}),
+            versions=reply.get("versions", {}),
         )
     except (ValueError, KeyError, TypeError):
         raise TargetFailedError(f"the driver printed no sample: {output[-200:]!r}") from None

@@ -16,8 +16,10 @@ from ctfs_harness.bench.model import (
     Trial,
     Workload,
 )
+from ctfs_harness.text import count
 
 _SUMMARY = re.compile(r"^[\d.]+: IO Summary: +(\d+) ops,? +([\d.]+) ops/s", re.MULTILINE)
+_VERSION = re.compile(r"Filebench Version (\S+)")
 # A build that was not installed finds no plug-ins (cvars). Our workloads use none.
 _TROUBLE = re.compile(
     r"^[\d.]+: (?!.*cvar)(.*(?:stopped early|[Ff]ail|[Ee]rror|NO VALID).*(?:\n[ \t].*)*)", re.M
@@ -62,7 +64,8 @@ def parse(output: str) -> Sample:
     summary, trouble = _SUMMARY.search(output), _TROUBLE.search(output)
     if summary and not trouble and int(summary[1]) and float(summary[2]):
         calls = int(summary[1])
-        return Sample(calls, 0, round(calls / float(summary[2]) * 1e9))
+        versions = {"filebench": found[1]} if (found := _VERSION.search(output)) else {}
+        return Sample(calls, 0, round(calls / float(summary[2]) * 1e9), versions=versions)
     last = trouble[1] if trouble else (output.strip().splitlines() or ["nothing"])[-1]
     what = "did no valid run" if summary else "printed no IO Summary"
     raise TargetFailedError(f"filebench {what}; it said: {' '.join(last.split())[:300]}")
@@ -105,7 +108,10 @@ def _workload(name: str, threads: int, seconds: int) -> Workload:
         driver.program(trial, "ctfs-tree", ["read", f"{top}/data"], timeout)
         return taken
 
-    return Workload(personality.summary, footprint, measure, _tools, threads=threads)
+    summary = f"{personality.summary} ({count(threads, 'thread')}, {seconds} s)"
+    return Workload(
+        summary, footprint, measure, _tools, threads=threads, files=files, seconds=seconds
+    )
 
 
 def suite(threads: int, seconds: int) -> Suite:

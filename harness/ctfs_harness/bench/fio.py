@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -43,7 +44,8 @@ def parse(output: str) -> Sample:
         for job in document["jobs"]:
             if job["error"]:
                 raise TargetFailedError(f"fio's job {job['jobname']} had error {job['error']}")
-        return _sample([job for job in document["jobs"] if job["jobname"] not in fio_job.UNTIMED])
+        taken = _sample([job for job in document["jobs"] if job["jobname"] not in fio_job.UNTIMED])
+        return replace(taken, versions={"fio": document["fio version"].removeprefix("fio-")})
     except (ValueError, KeyError, TypeError):
         raise TargetFailedError(f"fio printed no result: {output[-200:]!r}") from None
 
@@ -118,7 +120,15 @@ def _shipped(pattern: str, block: int, jobs: int) -> Workload:
         return taken
 
     summary = f"{_PATTERNS[pattern]} of {format_size(block)} ({count(jobs, 'job')})"
-    return Workload(summary, _footprint, measure, needs, min_size=block * jobs, threads=jobs)
+    return Workload(
+        summary,
+        _footprint,
+        measure,
+        needs,
+        min_size=block * jobs,
+        threads=jobs,
+        files=lambda size: jobs,
+    )
 
 
 def _users(path: Path, jobs: int) -> Workload:

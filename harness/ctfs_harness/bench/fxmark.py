@@ -25,6 +25,7 @@ _PATTERNS = {
     "dwtl": "shorten a private file by 4 KiB",
     "stat": "stat random files in a shared directory",
 }
+_FIXED_FILES = ("mwrl", "mrpl", "mrpm", "mrph", "dwtl")  # --size sets only their calls
 
 
 def _footprint(size: int) -> Footprint:
@@ -37,13 +38,17 @@ def _tools(size: int) -> Tools:
 
 
 def _workload(pattern: str, threads: int) -> Workload:
+    def count_files(size: int) -> int:
+        return max(min(size // _BYTES_PER_FILE, _MAX_FILES), threads)
+
     def measure(trial: Trial) -> Sample:
-        files = max(min(trial.settings.size // _BYTES_PER_FILE, _MAX_FILES), threads)
+        files = count_files(trial.settings.size)
         arguments = [pattern, str(threads), str(files), trial.place.path, str(trial.seed)]
         return driver.sample(trial, _DRIVER, arguments, 300 + files / 10)
 
     summary = f"{_PATTERNS[pattern]} ({count(threads, 'thread')})"
-    return Workload(summary, _footprint, measure, _tools, threads=threads)
+    files = None if pattern in _FIXED_FILES else count_files
+    return Workload(summary, _footprint, measure, _tools, threads=threads, files=files)
 
 
 def suite(threads: Sequence[int]) -> Suite:

@@ -64,23 +64,24 @@ class Sample:
     calls: int
     call_size: int
     ns: int
-    cpu_ns: int = 0
-    page_faults: int = 0
-    prefault_ns: int = 0
-    prefault_faults: int = 0
+    cpu_ns: int | None = None  # here and below, None is for what was not measured
+    page_faults: int | None = None
+    prefault_ns: int | None = None
+    prefault_faults: int | None = None
     dax: bool = False
     instructions: str | None = None  # the flush and the streaming copy that ctFS chose there
     pairs: int | None = None  # of entries that one pswap exchanged
     measures: Mapping[str, float] = field(default_factory=dict)  # named *_ns or *_bytes
+    versions: Mapping[str, str] = field(default_factory=dict)  # of the programs that did the work
 
     @property
     def ns_per_op(self) -> float:
         return self.ns / self.calls
 
     @property
-    def cpu_share(self) -> float:
+    def cpu_share(self) -> float | None:
         # The processor's clock is read around the other one, so it can be a little ahead.
-        return min(self.cpu_ns / max(self.ns, 1), 1)
+        return None if self.cpu_ns is None else min(self.cpu_ns / max(self.ns, 1), 1)
 
 
 class TargetFailedError(Exception):
@@ -108,7 +109,8 @@ class Workload:
     reach: Reach = Reach.PROGRAM
     min_size: int = 0  # the --size that it needs
     threads: int = 1
-    files: int | None = None
+    files: Callable[[int], int] | None = None  # by --size
+    seconds: int | None = None  # of a sample, if that is what ends it
     prefault: bool = True  # ctFS maps all of its image first, as the clock starts later
     timed: bool = True  # or else it has measures, and no time a call
 

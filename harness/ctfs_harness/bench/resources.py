@@ -38,7 +38,7 @@ def _recovery(files: int) -> Workload:
         _recovery_tools,
         Reach.CTFS,
         min_size=files * 2048,
-        files=files,
+        files=lambda size: files,
         timed=False,
     )
 

@@ -1,12 +1,14 @@
 """A run as result.json. Ratios are taken here and nowhere else, so never across labs or runs."""
 
-from collections.abc import Sequence
-from statistics import median
+import shlex
+from collections.abc import Iterable, Sequence
+from statistics import median, median_low
 from typing import Any
 
-from ctfs_harness.bench.model import Cell, Sample, Skip
+from ctfs_harness.bench.model import Cell, Job, Sample, Skip
 from ctfs_harness.bench.runner import Outcome, Session
 from ctfs_harness.bench.targets import FLOOR, Target
+from ctfs_harness.lab.base import PLACEHOLDER, TMPFS, Command, FileSystem
 
 Measured = tuple[Session, Outcome]
 
@@ -35,33 +37,51 @@ def describe(runs: Sequence[Measured]) -> dict[str, Any]:
             "keys": "on" if session.settings.keys else "off",
         },
         "lab": {"name": session.lab.name, "medium": session.lab.medium, "facts": facts},
-        "workloads": [
-            {
-                "suite": job.suite.name,
-                "workload": job.name,
-                "summary": job.workload.summary,
-                "threads": job.workload.threads,
-                "files": job.workload.files,
-                "timed": job.workload.timed,
-            }
-            for job in (task.job for task in session.tasks)
-        ],
-        "targets": [
-            {
-                "target": target.name,
-                "backend": target.backend,
-                "summary": target.summary,
-                "guarantee": target.guarantee,
-                "version": target.version,
-            }
-            for target in {target.name: target for _, _, target in session.cells()}.values()
-        ],
+        "workloads": [_workload(task.job, session, outcome) for task in session.tasks],
+        "targets": list(map(_target, {each.name: each for _, _, each in session.cells()}.values())),
         "rows": rows,
         "measures": measures,
         "ratios": ratios,
         "failed": failed,
         "skipped": skipped,
     }
+
+
+def _workload(job: Job, session: Session, outcome: Outcome) -> dict[str, Any]:
+    workload = job.workload
+    taken = (
+        samples[0]
+        for cell, samples in outcome.samples.items()
+        if (cell.suite, cell.workload) == (job.suite.name, job.name)
+    )
+    return {
+        "suite": job.suite.name,
+        "workload": job.name,
+        "summary": workload.summary,
+        "threads": workload.threads,
+        "files": workload.files(session.settings.size) if workload.files else None,
+        "seconds": workload.seconds,
+        "timed": workload.timed,
+        "versions": next((dict(sample.versions) for sample in taken), {}),
+    }
+
+
+def _target(target: Target) -> dict[str, Any]:
+    own = target.filesystem if target.filesystem and target.filesystem != TMPFS else FileSystem()
+    return {
+        "target": target.name,
+        "backend": target.backend,
+        "summary": target.summary,
+        "guarantee": target.guarantee,
+        "version": target.version,
+        "setup": [_words(command) for command in (*own.format, *own.mount)],
+        "dir": own.folder,
+        "wrap": _words(target.wrap) or None,
+    }
+
+
+def _words(command: Command) -> str:
+    return " ".join(word if PLACEHOLDER.fullmatch(word) else shlex.quote(word) for word in command)
 
 
 def _key(session: Session, cell: Cell, target: Target) -> dict[str, Any]:
@@ -73,6 +93,7 @@ def _key(session: Session, cell: Cell, target: Target) -> dict[str, Any]:
         "suite": cell.suite,
         "workload": cell.workload,
         "metric": "instructions_per_op" if session.settings.counts_instructions else "ns_per_op",
+        "size": session.settings.size,
     }
 
 
@@ -93,18 +114,24 @@ def _rows(session: Session, outcome: Outcome) -> list[dict[str, Any]]:
 
 
 def _figures(samples: list[Sample], session: Session) -> dict[str, Any]:
-    prefault_ns = median(sample.prefault_ns for sample in samples)
+    prefault_ns = _known(sample.prefault_ns for sample in samples)
     return {
         **_spread([sample.ns_per_op for sample in samples]),
-        "cpu_share": round(median(sample.cpu_share for sample in samples), 3),
-        "ops": samples[0].calls,
+        "cpu_share": _known(sample.cpu_share for sample in samples),
+        "ops": median_low(sample.calls for sample in samples),
         "bytes_per_op": samples[0].call_size,
         "dax": all(sample.dax for sample in samples),
-        "page_faults": median(sample.page_faults for sample in samples),
-        "prefault_ns": None if session.settings.counts_instructions else prefault_ns or None,
-        "prefault_faults": median(sample.prefault_faults for sample in samples),
+        "page_faults": _known(sample.page_faults for sample in samples),
+        "prefault_ns": None if session.settings.counts_instructions else prefault_ns,
+        "prefault_faults": _known(sample.prefault_faults for sample in samples),
         "pairs": samples[0].pairs or None,
     }
+
+
+def _known(values: Iterable[float | None]) -> float | None:
+    """The median, if it was measured."""
+    measured = [value for value in values if value is not None]
+    return round(median(measured), 3) if measured else None
 
 
 def _breakdown(total: float, floor: list[Sample] | None) -> dict[str, float | None]:

@@ -1,6 +1,6 @@
 """Takes the samples, interleaved, and keeps what it has whatever goes wrong."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from ctfs_harness import progress
@@ -62,6 +62,11 @@ class Outcome:
         self.samples.pop(cell, None)
         self.failed.setdefault(cell, message)
 
+    def skip(self, cell: Cell, reason: str) -> None:
+        # Its earlier rounds would be a biased few, such as those slow enough for fio's clock.
+        self.samples.pop(cell, None)
+        self.skipped[cell] = reason
+
 
 def schedule(session: Session) -> Iterator[tuple[int, Cell, Task, Target]]:
     """Each round runs every cell once, and starts each workload with the next target.
@@ -73,8 +78,9 @@ def schedule(session: Session) -> Iterator[tuple[int, Cell, Task, Target]]:
             yield number, cell, task, target
 
 
-def run(session: Session) -> Outcome:
-    outcome = Outcome()
+def run(session: Session, failed: Mapping[Cell, str] | None = None) -> Outcome:
+    """`failed` has the cells that an earlier session found wrong, which get no second chance."""
+    outcome = Outcome(failed=dict(failed or {}))
     total = session.settings.repeat * len(list(session.cells()))
     doing = "Counting instructions" if session.settings.counts_instructions else "Measuring"
     try:
@@ -107,7 +113,7 @@ def _take(
             if other.target == cell.target and other not in outcome.skipped:
                 outcome.fail(other, f"the lab was lost while it ran {cell.workload}")
     except (TargetUnavailableError, CannotRunError) as error:
-        outcome.skipped[cell] = str(error)
+        outcome.skip(cell, str(error))
     else:
         outcome.samples.setdefault(cell, []).append(sample)
 

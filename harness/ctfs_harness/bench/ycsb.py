@@ -1,5 +1,8 @@
 """YCSB on LevelDB, as in the ctFS paper's Figure 7."""
 
+from dataclasses import replace
+from pathlib import Path
+
 from ctfs_harness.bench import driver, tools, ycsb_trace
 from ctfs_harness.bench.model import Footprint, Sample, Suite, Tools, Trial, Workload
 from ctfs_harness.errors import BuildError, CannotRunError
@@ -54,7 +57,9 @@ def _workload(name: str) -> Workload:
         sync = "each" if trial.settings.sync_each else "end"
         arguments = [trial.place.path, str(trial.seed), sync, *traces]
         timeout = 300 + _records(trial.settings.size) / 10
-        return driver.sample(trial, _DRIVER, arguments, timeout, 0 if name == "run-e" else _RECORD)
+        taken = driver.sample(trial, _DRIVER, arguments, timeout, 0 if name == "run-e" else _RECORD)
+        trace = {"ycsb": ycsb_trace.VERSION, "trace": ycsb_trace.digest(Path(traces[-1]))}
+        return replace(taken, versions={**taken.versions, **trace})
 
     return Workload(_SUMMARIES[name], _footprint, measure, needs)
 

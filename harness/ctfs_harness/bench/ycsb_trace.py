@@ -18,10 +18,11 @@ from ctfs_harness.errors import CannotRunError
 from ctfs_harness.results import write_atomically
 
 VARIABLE = "CTFS_HARNESS_YCSB"
+VERSION = "0.17.0"
 
 # The core, and the two libraries that it loads, with the SHA-256 of each.
 JARS = {
-    "site.ycsb:core:0.17.0": "e1c64d09bfc642715428c2e53ec129b0a98a0e634ee32bf0ae77e5b4eebb3cda",
+    f"site.ycsb:core:{VERSION}": "e1c64d09bfc642715428c2e53ec129b0a98a0e634ee32bf0ae77e5b4eebb3cda",
     "org.apache.htrace:htrace-core4:4.1.0-incubating": (
         "5d45b7904857c3e4ad36b3bcc57be2d2c5f308c69b5f6a58bd86aa7d48a25ef6"
     ),
@@ -66,6 +67,11 @@ def trace(workload: str, phase: str, records: int) -> Path:
     return path
 
 
+def digest(path: Path) -> str:
+    """Tells whether two runs replayed the same operations."""
+    return hashlib.sha256(path.read_bytes()).hexdigest()[:16]
+
+
 def _generate(properties: Path, phase: str, records: int) -> str:
     # The driver makes the values, so YCSB need not print any.
     settings = (
@@ -89,12 +95,12 @@ def _generate(properties: Path, phase: str, records: int) -> str:
 def _jars() -> list[Path]:
     own = os.environ.get(VARIABLE)
     jars = []
-    for artifact, digest in JARS.items():
+    for artifact, pinned in JARS.items():
         jar = Path(own or cache_dir("ycsb"), "{1}-{2}.jar".format(*artifact.split(":")))
         if own and not jar.is_file():
             raise CannotRunError(f"{VARIABLE} names a folder that lacks {jar.name}")
         content = jar.read_bytes() if jar.exists() else _fetch(artifact, jar.name)
-        if hashlib.sha256(content).hexdigest() != digest:
+        if hashlib.sha256(content).hexdigest() != pinned:
             raise CannotRunError(f"{jar} is not the pinned {artifact}: its SHA-256 differs")
         if not jar.exists():
             write_atomically(jar, content)

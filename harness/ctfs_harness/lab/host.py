@@ -61,9 +61,10 @@ class Host(Lab):
 
     @property
     def facts(self) -> Mapping[str, str]:
+        medium = f"DRAM, in {self.temporary} (tmpfs)"
         if self.pm_device:
-            return {"medium": f"{format_size(self.pm_size)} of PM, {self.pm_device}"}
-        return {"medium": f"DRAM, in {self.temporary} (tmpfs)"}
+            medium = f"{format_size(self.pm_size)} of PM, {self.pm_device}"
+        return {"medium": medium, "processors": str(processes.usable_cpus())}
 
     def free_space(self) -> int:
         return shutil.disk_usage(self.temporary).free
