@@ -3,10 +3,12 @@
  * A file system that lies to one program, $LIE_TO, from its call number $LIE_AT on. $LIE is:
  *
  *   flip   a write to a file changes its last byte
+ *   drop   a write to a file under a directory "data" does nothing
  *   lose   a pwrite, an unlink, a rename or a truncate does nothing
  */
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -30,10 +32,21 @@ static ssize_t flipped(int fd, const char *buf, ssize_t done, off_t end)
 	return done;
 }
 
+static bool is_data(int fd)
+{
+	char link[32], path[PATH_MAX] = "";
+
+	snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
+	return readlink(link, path, sizeof(path) - 1) > 0 && strstr(path, "/data/");
+}
+
 ssize_t write(int fd, const void *buf, size_t len)
 {
-	ssize_t done = syscall(SYS_write, fd, buf, len);
+	ssize_t done;
 
+	if (is_data(fd) && lies("drop"))
+		return (ssize_t)len;
+	done = syscall(SYS_write, fd, buf, len);
 	return done < 0 ? done : flipped(fd, buf, done, lseek(fd, 0, SEEK_CUR));
 }
 

@@ -122,6 +122,23 @@ def test_a_copy_of_the_tree_must_be_exact(tmp_path, harm):
     assert subprocess.run([tree, "check", tmp_path, "21", "8"]).returncode == 1
 
 
+@pytest.mark.parametrize(("empty", "code"), [(4, 0), (6, 1)])
+def test_a_set_of_files_that_is_mostly_empty_has_lost_its_writes(tmp_path, empty, code):
+    for number in range(10):
+        (tmp_path / str(number)).write_text("x" * (number >= empty))
+    assert subprocess.run([native.program("ctfs-tree"), "read", tmp_path]).returncode == code
+
+
+@pytest.mark.slow
+@needs_filebench
+def test_filebench_fails_on_a_target_that_drops_its_writes(cli, tmp_path, liar):
+    env = f'env = {{LD_PRELOAD = "{liar}", LIE = "drop", LIE_TO = "filebench", LIE_AT = 1}}'
+    (tmp_path / "t.toml").write_text(f'[liar]\nlike = "tmpfs"\n{env}')
+    args = ("--targets", "t.toml", "--compare", "liar", "--workload", "webserver", "--seconds", "1")
+    done = cli("bench", *TINY, *args, expect=1)
+    assert re.findall(r"FAIL (\S+): .*are empty", done.stdout) == ["webserver/liar"]
+
+
 def test_ycsb_scans_and_reads_agree_with_the_model(tmp_path):
     (tmp_path / "load").write_text("I user2\nI user10\nI user3\n")
     (tmp_path / "run").write_text("R user9\nS user1 2\nI user11\nM user2\nS user1 99\nU user3\n")

@@ -19,7 +19,7 @@
 #define MAX_FILE (32 << 10)
 #define OPEN_DIRECTORIES 32
 
-static uint64_t files_seen;
+static uint64_t files_seen, files_empty;
 
 static size_t compose(char text[MAX_FILE], uint64_t seed, uint64_t number)
 {
@@ -84,6 +84,7 @@ static int read_in_full(const char *path, const struct stat *status, int kind, s
 	if (len || size != status->st_size)
 		fail("reading all of", path);
 	files_seen++;
+	files_empty += !size;
 	return close(fd);
 }
 
@@ -108,8 +109,10 @@ int main(int argc, char **argv)
 
 	if (nftw(argv[2], read_in_full, OPEN_DIRECTORIES, FTW_PHYS))
 		fail("walking", argv[2]);
-	if (checks ? files_seen == files : files_seen > 0)
+	/* Only a file that a thread was about to write when its run ended may be empty. */
+	if (checks ? files_seen == files : files_seen > 2 * files_empty)
 		return STATUS_OK;
-	complain("%s holds %" PRIu64 " files", argv[2], files_seen);
+	complain("%s holds %" PRIu64 " files, and %" PRIu64 " are empty", argv[2], files_seen,
+		 files_empty);
 	return STATUS_FAILED;
 }
