@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -242,6 +242,9 @@ def _request(
     known = catalogue.load(targets)
     offered = suites.configured(_threads(threads), seconds, fio_job)
     jobs = _jobs(offered, suite or (("fio",) if fio_job else ()), workload)
+    for job in jobs:
+        if timeout and job.workload.seconds and seconds >= timeout:
+            raise InputError(f"{job.name} runs for {seconds} s, so --timeout must be longer")
     if fio_job and all(job.suite.name != "fio" for job in jobs):
         raise InputError("--fio-job belongs to the fio suite; add it to --suite")
     if compare and all(job.suite.own_targets for job in jobs):
@@ -299,5 +302,20 @@ def _jobs(
     every = [
         Job(offered[name], each) for name in chosen or ["micro"] for each in offered[name].workloads
     ]
-    wanted = _names("workload", workload_names, [job.name for job in every])
+    wanted = {_workload(word, every) for word in _words(workload_names)}
     return tuple(job for job in every if not wanted or job.name in wanted)
+
+
+def _workload(word: str, jobs: Sequence[Job]) -> str:
+    try:
+        return resolve_name("workload", word, [job.name for job in jobs])
+    except InputError:
+        stem, _, number = word.lower().rpartition("-")
+        if word.lower() in suites.SUITES:
+            raise InputError(f"{word} is a suite; use --suite {word.lower()}") from None
+        if number.isdecimal() and any(
+            job.name == f"{stem}-{job.workload.threads}" and not job.suite.own_targets
+            for job in jobs
+        ):
+            raise InputError(f"{word[:100]} needs --threads {number[:20]}") from None
+        raise
