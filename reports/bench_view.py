@@ -44,14 +44,16 @@ _COUNTED = (
 _OWN_CALLS = ("micro", "scale", "pswap")
 _QUIET_SHARE = 0.9
 _SYNC = {
-    "end": "Other file systems get one fsync after the last write, which is timed.",
-    "each": "Other file systems run with O_DSYNC.",
+    "end": "In micro, scale and fio, other file systems get one timed fsync after the last write.",
+    "each": "In micro, scale and fio, other file systems run with O_DSYNC.",
 }
 _LINKED = "In micro and scale, ctFS is linked into the driver, with no system call or wrapper."
 _PREFAULTED = (
     "Except in apps and resources, ctFS's image is prefaulted before the clock starts. tmpfs "
     "allocates and clears its pages, usually of 4 KiB, inside the timed calls."
 )
+_HUGE = "For unmodified programs, the image asks for 2 MiB pages."
+_THREADS = "With several threads, a time is the wall time over the calls of all of them."
 
 
 @dataclass(frozen=True)
@@ -164,6 +166,8 @@ def read(result: BenchResult) -> View:
         _SYNC.get(settings.sync, "") if kernel else "",
         _LINKED if kernel else "",
         _PREFAULTED if backend == "embedded" and any(r.backend == "kernel" for r in rows) else "",
+        _HUGE if backend == "embedded" and any(r.suite not in _OWN_CALLS for r in rows) else "",
+        _THREADS if any(each.threads > 1 for each in result.workloads) else "",
         _COUNTED if any(row.metric == INSTRUCTIONS for row in rows) else "",
     ]
     return View(

@@ -273,6 +273,15 @@ def test_threads_that_share_a_processor_are_pointed_out(processors):
         assert ("4 threads shared 2 processors" in " ".join(view.split())) == (processors == 2)
 
 
+def test_the_notes_say_what_a_time_of_two_threads_is_and_which_pages_ctfs_had():
+    document = measure(ScriptedLab("host"))
+    wanted = ("wall time over the calls of all", "image asks for 2 MiB pages")
+    assert not any(words in " ".join(report.render_text(document).split()) for words in wanted)
+    document["workloads"][0] |= {"threads": 2, "suite": "fxmark"}
+    document["rows"][0]["suite"] = "fxmark"
+    assert all(words in " ".join(report.render_text(document).split()) for words in wanted)
+
+
 def test_a_result_says_how_a_target_was_mounted():
     document = measure(ScriptedLab())
     assert document["targets"][-1]["setup"][-1] == "mount -t ext4 -o dax {device} {dir}"
