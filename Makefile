@@ -61,7 +61,8 @@ lint: $(VENV)/.installed-lint configure-plain
 	@$(VENV)/bin/clang-format --dry-run --Werror $(NATIVE_UNITS) $(NATIVE_HEADERS)
 	@echo clang-tidy
 	@printf '%s\n' $(USER_SPACE_UNITS) | xargs -P $(JOBS) -n 1 $(VENV)/bin/clang-tidy -p build/plain \
-		--quiet --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics
+		--quiet --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics \
+		--extra-arg=-Wno-ignored-optimization-argument
 	$(VENV)/bin/python scripts/tidy_module.py
 
 format: $(VENV)/.installed-lint

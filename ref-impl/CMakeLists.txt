@@ -10,6 +10,8 @@ set(CTFS_INCLUDE_DIRS "${include_dirs}" PARENT_SCOPE)
 add_library(ctu STATIC ${core_sources} ${host_sources})
 target_include_directories(ctu PUBLIC ${include_dirs})
 target_compile_options(ctu PRIVATE -fno-strict-aliasing -fno-semantic-interposition)
+# GCC would save the same registers around each call in quick.h, which is short of stores.
+target_compile_options(ctu PRIVATE $<$<C_COMPILER_ID:GNU>:-fno-caller-saves>)
 target_link_libraries(ctu PUBLIC Threads::Threads)
 if(CTFS_SANITIZE)
   target_compile_options(ctu PUBLIC -fsanitize=${CTFS_SANITIZE} -fno-sanitize-recover=all)

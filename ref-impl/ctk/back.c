@@ -37,48 +37,58 @@ static uint64_t back_need(const struct ctk *ctk, const uint64_t *table, unsigned
 
 static bool back_wants_huge(uint64_t addr, uint64_t end, unsigned int flags)
 {
-	if ((flags & CTK_NO_HUGE) || addr % CTK_HUGE_PAGE)
-		return false;
-	return end - addr == CTK_HUGE_PAGE || (flags & CTK_AHEAD);
+	return !(flags & CTK_NO_HUGE) && end - addr == CTK_HUGE_PAGE;
 }
 
-/* An entry for a new data page, or 0 if there is no such page. */
-static uint64_t back_new_page(struct ctk *ctk, bool huge, unsigned int flags)
+/* The entry for new data pages, once they hold what the caller asked for. */
+static uint64_t back_ready(struct ctk *ctk, uint64_t page, uint64_t len, unsigned int flags)
 {
-	uint64_t page = ctk_page_alloc(ctk, huge);
-
-	if (!page)
-		return 0;
 	if (flags & CTK_ZERO) {
-		pm_zero(ctk->image + page, huge ? CTK_HUGE_PAGE : CTK_PAGE);
+		pm_zero(ctk->image + page, len);
 		ctk->state->change.prepared = true;
 	}
-	return page | PPT_PRESENT | (huge ? PPT_HUGE : 0);
+	return page | PPT_PRESENT;
 }
 
-/* An entry at @level that maps [addr, end), with all that lies under it. */
+/* Fills @count entries with new small pages. */
+static void back_new_pages(struct ctk *ctk, uint64_t *entries, uint64_t count, unsigned int flags)
+{
+	for (uint64_t run; count; count -= run, entries += run) {
+		uint64_t page, first;
+
+		run = count;
+		page = ctk_run_alloc(ctk, &run);
+		first = back_ready(ctk, page, run * CTK_PAGE, flags);
+		for (uint64_t i = 0; i < run; i++)
+			entries[i] = first + i * CTK_PAGE;
+	}
+}
+
+/* An entry at @level, above the last, that maps [addr, end), with all that lies under it. */
 static uint64_t back_new_entry(struct ctk *ctk, unsigned int level, uint64_t addr, uint64_t end,
 			       unsigned int flags)
 {
 	uint64_t *draft;
 	uint64_t page;
 
-	if (level == PPT_PTE)
-		return back_new_page(ctk, false, flags);
 	if (level == PPT_PMD && back_wants_huge(addr, end, flags)) {
-		uint64_t entry = back_new_page(ctk, true, flags);
-
-		if (entry)
-			return entry;
+		page = ctk_page_alloc(ctk, true);
+		if (page)
+			return back_ready(ctk, page, CTK_HUGE_PAGE, flags) | PPT_HUGE;
 	}
 
 	page = ctk_page_alloc(ctk, false);
 	draft = ctk->state->draft[level - 1];
 	memset(draft, 0, CTK_PAGE);
-	for (uint64_t next; addr < end; addr = next) {
-		next = ppt_entry_end(addr, end, level - 1);
-		draft[ppt_index(addr, level - 1)] =
-			back_new_entry(ctk, level - 1, addr, next, flags);
+	if (level == PPT_PMD) {
+		back_new_pages(ctk, &draft[ppt_index(addr, PPT_PTE)], (end - addr) / CTK_PAGE,
+			       flags);
+	} else {
+		for (uint64_t next; addr < end; addr = next) {
+			next = ppt_entry_end(addr, end, level - 1);
+			draft[ppt_index(addr, level - 1)] =
+				back_new_entry(ctk, level - 1, addr, next, flags);
+		}
 	}
 	pm_copy(ppt_table(ctk, page), draft, CTK_PAGE);
 	ctk->state->change.prepared = true;
@@ -97,7 +107,10 @@ static void back_fill(struct ctk *ctk, const uint64_t *table, unsigned int level
 			/* Backing need not be atomic, so it never borrows a page for the log. */
 			if (!ctk_log_has_room(ctk))
 				ctk_log_commit(ctk);
-			value = back_new_entry(ctk, level, addr, next, flags);
+			if (level == PPT_PTE)
+				back_new_pages(ctk, &value, 1, flags);
+			else
+				value = back_new_entry(ctk, level, addr, next, flags);
 			ctk_log_set(ctk, entry, &value, 1);
 		} else if (!ppt_is_leaf(value, level)) {
 			back_fill(ctk, ppt_table(ctk, value), level - 1, addr, next, flags);
@@ -118,10 +131,8 @@ int ctk_back(struct ctk *ctk, uint64_t addr, uint64_t pages, unsigned int flags)
 	need = back_need(ctk, ppt_root(ctk), PPT_PGD, addr, end);
 	if (!need)
 		return 0;
-	if (ctk_free_pages(ctk) < need + keep)
+	if (ctk_free_pages(ctk) < need + keep + (flags & CTK_AHEAD ? AHEAD_MIN_SPARE : 0))
 		return -ENOSPC;
-	if (ctk_free_pages(ctk) < need + keep + AHEAD_MIN_SPARE)
-		flags &= ~CTK_AHEAD;
 
 	pm_phase_enter(PM_PHASE_PPT);
 	ctk_log_begin(ctk, keep);

@@ -31,7 +31,7 @@ extern "C" {
 
 /* Flags of ctk_back() and ctk_pswap(). */
 #define CTK_ZERO 1U        /* new pages read as zeros, also after a crash */
-#define CTK_AHEAD 2U       /* the last page may be a huge one that runs past the range */
+#define CTK_AHEAD 2U       /* the pages are not needed yet, so 4 MiB more must stay free */
 #define CTK_NO_HUGE 4U     /* 4 KiB pages only */
 #define CTK_USE_RESERVE 8U /* may take most of the reserve */
 

@@ -62,7 +62,14 @@ void ctk_pool_init(struct ctk_pool *pool, uint64_t pages);
 bool ctk_pool_claim(struct ctk_pool *pool, uint64_t page, bool huge);
 bool ctk_pool_equal(const struct ctk_pool *a, const struct ctk_pool *b);
 uint64_t ctk_page_alloc(struct ctk *ctk, bool huge);
-void ctk_page_free(struct ctk *ctk, uint64_t page, bool huge);
+/* Takes from 1 to *@count small pages that follow each other, and sets *@count. */
+uint64_t ctk_run_alloc(struct ctk *ctk, uint64_t *count);
+void ctk_run_free(struct ctk *ctk, uint64_t page, uint64_t count);
+
+static inline void ctk_page_free(struct ctk *ctk, uint64_t page, bool huge)
+{
+	ctk_run_free(ctk, page, huge ? PPT_ENTRIES : 1);
+}
 
 /* log.c */
 

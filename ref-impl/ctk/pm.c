@@ -8,7 +8,7 @@ static size_t pm_head(const void *dst, size_t len)
 	return min64(len, -(uintptr_t)dst % PM_LINE);
 }
 
-void pm_copy(void *dst, const void *src, size_t len)
+__attribute__((__noinline__)) static void pm_copy_ragged(void *dst, const void *src, size_t len)
 {
 	size_t head = pm_head(dst, len);
 	size_t tail = (len - head) % PM_LINE;
@@ -26,6 +26,14 @@ void pm_copy(void *dst, const void *src, size_t len)
 		memcpy(to + head + body, from + head + body, tail);
 		pm_flush(to + head + body, tail);
 	}
+}
+
+void pm_copy(void *dst, const void *src, size_t len)
+{
+	if (((uintptr_t)dst | len) % PM_LINE)
+		pm_copy_ragged(dst, src, len);
+	else if (len)
+		pm_stream_copy(dst, src, len);
 }
 
 void pm_zero(void *dst, size_t len)

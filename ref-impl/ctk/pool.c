@@ -127,7 +127,7 @@ bool ctk_pool_equal(const struct ctk_pool *a, const struct ctk_pool *b)
 	       memcmp(a->words, b->words, array_words(a->blocks) * sizeof(uint64_t)) == 0;
 }
 
-/* Some page is free. */
+/* The index of a free page. There is one. */
 static uint64_t pool_find_small(struct ctk_pool *pool)
 {
 	uint64_t block = pool->recent;
@@ -142,41 +142,59 @@ static uint64_t pool_find_small(struct ctk_pool *pool)
 	}
 	for (word = block * BLOCK_WORDS; !~bits[word]; word++)
 		;
-	return (word * 64 + __builtin_ctzll(~bits[word])) * CTK_PAGE;
+	return word * 64 + __builtin_ctzll(~bits[word]);
+}
+
+/* @count bits, from bit @first of a word on. */
+static uint64_t bit_run(uint64_t first, uint64_t count)
+{
+	return ~0ULL >> (64 - count) << first;
+}
+
+uint64_t ctk_run_alloc(struct ctk *ctk, uint64_t *count)
+{
+	struct ctk_pool *pool = ctk_pool(ctk);
+	uint64_t index, taken, length;
+	uint64_t *word;
+
+	if (pool->free_pages <= ctk->state->keep)
+		return 0;
+
+	index = pool_find_small(pool);
+	word = &page_bits(pool)[index / 64];
+	taken = *word >> index % 64;
+	length = taken ? (uint64_t)__builtin_ctzll(taken) : 64 - index % 64;
+	*count = min64(min64(*count, length), pool->free_pages - ctk->state->keep);
+	*word |= bit_run(index % 64, *count);
+	block_account(pool, index / BLOCK_PAGES, (int)*count);
+	return index * CTK_PAGE;
 }
 
 uint64_t ctk_page_alloc(struct ctk *ctk, bool huge)
 {
 	struct ctk_pool *pool = ctk_pool(ctk);
-	uint64_t page;
+	uint64_t block, one = 1;
 
-	if (pool->free_pages < ctk->state->keep + (huge ? BLOCK_PAGES : 1))
+	if (!huge)
+		return ctk_run_alloc(ctk, &one);
+
+	block = summary_first(pool, whole_blocks(pool));
+	if (block == pool->blocks || pool->free_pages < ctk->state->keep + BLOCK_PAGES)
 		return 0;
-
-	if (huge) {
-		uint64_t block = summary_first(pool, whole_blocks(pool));
-
-		if (block == pool->blocks)
-			return 0;
-		page = block * CTK_HUGE_PAGE;
-	} else {
-		page = pool_find_small(pool);
-	}
-	ctk_pool_claim(pool, page, huge);
-	return page;
+	ctk_pool_claim(pool, block * CTK_HUGE_PAGE, true);
+	return block * CTK_HUGE_PAGE;
 }
 
-void ctk_page_free(struct ctk *ctk, uint64_t page, bool huge)
+void ctk_run_free(struct ctk *ctk, uint64_t page, uint64_t count)
 {
 	struct ctk_pool *pool = ctk_pool(ctk);
-	uint64_t index = page / CTK_PAGE;
-	uint64_t *word = &page_bits(pool)[index / 64];
+	uint64_t end = page / CTK_PAGE + count;
 
-	if (huge)
-		memset(word, 0, BLOCK_WORDS * sizeof(*word));
-	else
-		*word &= ~(1ULL << index % 64);
-	block_account(pool, index / BLOCK_PAGES, huge ? -(int)BLOCK_PAGES : -1);
+	for (uint64_t index = page / CTK_PAGE, length; index < end; index += length) {
+		length = min64(end - index, 64 - index % 64);
+		page_bits(pool)[index / 64] &= ~bit_run(index % 64, length);
+		block_account(pool, index / BLOCK_PAGES, -(int)length);
+	}
 }
 
 uint64_t ctk_free_pages(const struct ctk *ctk)

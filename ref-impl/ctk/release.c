@@ -26,15 +26,32 @@ static bool release_covers(const struct ctk *ctk, uint64_t entry, unsigned int l
 	       release_covers(ctk, table[last], level, align_down(end - 1, ppt_span(level)), end);
 }
 
+/* Frees the page of @entry and those of the next entries that follow it, and says how many. */
+static uint64_t release_free_run(struct ctk *ctk, const uint64_t *entry, uint64_t most)
+{
+	uint64_t first = *entry;
+	uint64_t count = 1;
+
+	while (count < most && entry[count] == first + count * CTK_PAGE)
+		count++;
+	ctk_run_free(ctk, ppt_page(first), count);
+	return count;
+}
+
 static void release_free_tree(struct ctk *ctk, uint64_t entry, unsigned int level)
 {
-	if (!ppt_is_leaf(entry, level)) {
-		const uint64_t *child;
+	const uint64_t *child;
+	uint64_t addr = 0;
 
-		for (uint64_t addr = 0;
-		     (child = ppt_next(ppt_table(ctk, entry), level - 1, &addr, ppt_span(level)));
-		     addr += ppt_span(level - 1))
+	while (!ppt_is_leaf(entry, level) &&
+	       (child = ppt_next(ppt_table(ctk, entry), level - 1, &addr, ppt_span(level)))) {
+		if (level == PPT_PMD) {
+			addr += CTK_PAGE *
+				release_free_run(ctk, child, PPT_ENTRIES - addr / CTK_PAGE);
+		} else {
 			release_free_tree(ctk, *child, level - 1);
+			addr += ppt_span(level - 1);
+		}
 	}
 	ctk_page_free(ctk, ppt_page(entry), entry & PPT_HUGE);
 }

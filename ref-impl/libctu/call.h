@@ -16,8 +16,7 @@ struct call {
 	struct ctu_fs *fs;
 	const struct ctu_identity *who;
 	unsigned int held;
-	uint32_t key;  /* for key_close(): the image is open to a call while it holds a lock */
-	uint64_t note; /* what it found on the last lock that it took */
+	uint32_t key; /* for key_close(): the image is open to a call while it holds a lock */
 
 	/* Of a call on paths. */
 	uint64_t routes; /* of struct shared, when this attempt began */
@@ -78,7 +77,6 @@ static inline void call_begin(struct call *call, struct ctu_fs *fs)
 static inline void call_keep_lock(struct call *call, struct shared_lock *lock)
 {
 	call->locks[call->held++] = lock;
-	call->note = lock->note;
 	lock->note = 0;
 }
 
@@ -117,10 +115,12 @@ static inline void call_unlock(struct call *call)
 #define NOTE_APPENDED (1ULL << 63)
 static_assert(CTU_IO_MAX / CTK_PAGE + 2 < 1U << NOTE_COUNT_BITS, "any write fits");
 
-static inline uint64_t note_storing(uint64_t addr, uint64_t len)
+/* Readers see bytes that are overwritten in place at once. If we die, they must flush them. */
+static inline void lock_note_storing(struct shared_lock *lock, uint64_t addr, uint64_t len)
 {
-	return addr / CTK_PAGE << NOTE_COUNT_BITS |
-	       (addr % CTK_PAGE + len + CTK_PAGE - 1) / CTK_PAGE;
+	lock->note = addr / CTK_PAGE << NOTE_COUNT_BITS |
+		     (addr % CTK_PAGE + len + CTK_PAGE - 1) / CTK_PAGE;
+	__atomic_signal_fence(__ATOMIC_SEQ_CST);
 }
 
 static inline uint64_t note_start(uint64_t note)

@@ -54,7 +54,10 @@ static void check_file_pages(struct check *check, const struct node *node)
 {
 	uint64_t start = node_address(node);
 	uint64_t pinned = hold_pinned(check->fs, node->ino);
-	uint64_t limit = start + max64(file_backing_limit(node->inode->size), pinned);
+	uint64_t size = node->inode->size;
+	uint64_t reach = inode_is_held(check->fs, node->ino) ? file_backing_limit(size)
+							     : align_up(size, CTK_PAGE);
+	uint64_t limit = start + max64(reach, pinned);
 	uint64_t beyond =
 		space_backed_pages(check->fs, limit, partition_end(node->inode->partition));
 
@@ -63,7 +66,7 @@ static void check_file_pages(struct check *check, const struct node *node)
 		check_problem(check,
 			      "inode %" PRIu64 ": %" PRIu64 " pages past its end have leaked",
 			      node->ino, beyond);
-	if (!node->inode->size && !pinned)
+	if (!size && !pinned)
 		check_problem(check, "inode %" PRIu64 ": it is empty, but has a partition",
 			      node->ino);
 }

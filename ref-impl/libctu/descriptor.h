@@ -6,6 +6,17 @@
 #include "file.h"
 #include "hold.h"
 
+/*
+ * Where the next append goes. Making the size durable takes the inode's line out of the cache, and
+ * with this an append need not read it. It holds while the note on the inode's lock says so.
+ */
+struct file_tail {
+	uint64_t size;
+	int64_t stamp; /* both times of the inode */
+	uint8_t *memory;
+	uint64_t room; /* the bytes at @memory */
+};
+
 struct descriptor {
 	uint64_t ino; /* 0 unless open. The one field that is read without a lock */
 	bool taken;   /* under the table's lock */
@@ -76,6 +87,21 @@ static inline struct descriptor *descriptor_lock(struct call *call, struct ctu_f
 		return file;
 	call_unlock(call);
 	return NULL;
+}
+
+/* In place of an offset: use the descriptor's own, and move it. */
+#define OWN_OFFSET (-1)
+
+static inline uint64_t descriptor_offset(const struct descriptor *file, off_t offset)
+{
+	return offset == OWN_OFFSET ? file->shared->open.offset : (uint64_t)offset;
+}
+
+/* As on Linux, O_APPEND overrides an offset that is given. */
+static inline uint64_t descriptor_write_offset(const struct descriptor *file, off_t offset,
+					       uint64_t size)
+{
+	return file->shared->open.flags & O_APPEND ? size : descriptor_offset(file, offset);
 }
 
 int descriptor_close_all(struct ctu_fs *fs);

@@ -11,7 +11,7 @@
 
 #include "inode.h"
 
-/* How far a file of @size may have pages: a large one may fill the huge page at its end. */
+/* How far an open file of @size may have pages: a large one may fill the huge page at its end. */
 static inline uint64_t file_backing_limit(uint64_t size)
 {
 	return align_up(size, size > CTK_HUGE_PAGE ? CTK_HUGE_PAGE : CTK_PAGE);
@@ -32,23 +32,6 @@ uint64_t file_first_page(struct tx *tx, const void *data, size_t len);
 
 int file_write(struct call *call, const struct node *node, uint64_t offset, const void *buf,
 	       uint64_t len);
-
-/*
- * Where the next append goes. A flush can evict the inode's line, and with this an append need not
- * wait for it before it starts to copy. It holds until another call takes the inode's lock.
- */
-struct file_tail {
-	uint64_t size;
-	int64_t stamp; /* both times of the inode */
-	uint8_t *memory;
-	uint64_t room; /* the bytes at @memory; 0 if nothing is known */
-};
-
-void file_find_tail(const struct ctu_fs *fs, const struct node *node, struct file_tail *tail);
-/* file_write() at the end, of what fits the tail's room while the clock shows its stamp. */
-int file_append(struct call *call, const struct node *node, struct file_tail *tail, const void *buf,
-		uint64_t len);
-
 int file_truncate(struct call *call, const struct node *node, uint64_t size);
 int file_allocate(struct call *call, const struct node *node, uint64_t offset, uint64_t end);
 

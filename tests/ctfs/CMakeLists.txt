@@ -3,7 +3,8 @@ add_executable(ctfs-tests
   image_test.cpp mapping_test.cpp open_file_test.cpp pm_test.cpp power_test.cpp sharing_test.cpp)
 # power_test.cpp follows what is durable.
 target_link_options(ctfs-tests PRIVATE
-  LINKER:--wrap=pm_flush,--wrap=pm_drain,--wrap=pm_stream_copy,--wrap=pm_stream_zero)
+  LINKER:--wrap=pm_flush,--wrap=pm_drain,--wrap=pm_stream_copy,--wrap=pm_stream_zero
+  LINKER:--wrap=pm_stream64)
 target_link_libraries(ctfs-tests PRIVATE ctu GTest::gtest_main)
 target_compile_options(ctfs-tests PRIVATE -O0 -g1) # GoogleTest's macros are slow to optimise.
 

@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "ctk/format.h"
-#include "libctu/format.h"
+#include "libctu/fs.h"
 #include "rig.h"
 
 namespace {
@@ -126,6 +126,20 @@ TEST(Fsck, NamesEachKindOfDamage)
 		const std::string verdict = anatomy.verdict();
 		EXPECT_NE(verdict.find(words), std::string::npos) << words << ", in: " << verdict;
 	}
+}
+
+TEST(Fsck, AllowsPagesTakenAheadOnlyWhileTheFileIsOpen)
+{
+	MemoryFs t(16 * MiB);
+	const int fd = t.open("/f");
+
+	t.write(fd, 0, pattern(1, 2 * MiB + 1));
+	EXPECT_EQ(t.problems(), "");
+	const uint64_t end = t.place(fd).address + 2 * MiB + page;
+	ASSERT_EQ(ctu_close(t.fs, fd), 0);
+	EXPECT_EQ(t.problems(), "");
+	ASSERT_EQ(ctk_back(&t.fs->ctk, end, 1, 0), 0);
+	EXPECT_EQ(t.problems(), "inode 2: 1 pages past its end have leaked\n");
 }
 
 /* Reads everything below @path, and deletes it. */

@@ -78,7 +78,7 @@ TEST(File, ALargeOneGetsHugePagesUnlessTheyAreOff)
 		t.write(fd, 0, pattern(1, 2 * MiB));
 		t.write(fd, 2 * MiB, "x");
 		EXPECT_EQ(t.place(fd, 2 * MiB).physical % (2 * MiB) == 0, !flags);
-		EXPECT_EQ(t.stat(fd).st_blocks * 512U, 2 * MiB + (flags ? page : 2 * MiB));
+		EXPECT_EQ(t.stat(fd).st_blocks * 512U, 4 * MiB);
 
 		/* The rest of that page was never zeroed. */
 		ASSERT_EQ(ctu_ftruncate(t.fs, fd, 5 * MiB), 0);
@@ -94,6 +94,16 @@ TEST(File, GivesBackPagesTakenAheadAtItsLastClose)
 		t.put(std::to_string(i), pattern(i, 2 * MiB + 1));
 	EXPECT_EQ(t.stat(t.open("0")).st_blocks * 512U, 2 * MiB + page);
 	EXPECT_TRUE(t.get("0") == pattern(0, 2 * MiB + 1));
+}
+
+TEST(File, TakesNoPagesAheadFromANearlyFullImage)
+{
+	NewFs t(8 * MiB);
+	int fd = t.open("/f");
+
+	t.write(fd, 0, pattern(1, 2 * MiB));
+	t.write(fd, 2 * MiB, "x");
+	EXPECT_EQ(t.stat(fd).st_blocks * 512U, 2 * MiB + page);
 }
 
 TEST(File, StrictModeSwapsLongOverwritesAndLogsShortOnes)
@@ -260,6 +270,77 @@ TEST(File, AnAppendSeesWhatOthersDidSinceTheLastOne)
 	t.write(fd, 0, std::string(page, 'g'));
 	t.write(fd, 0, "h");
 	EXPECT_EQ(t.get("/f"), "abcdf" + std::string(page, 'g') + "h");
+}
+
+/* Writes take the short way while the clock stands, and no caller may be able to tell. */
+TEST(File, WritesAgreeWithAModelWhetherTheClockStandsOrMoves)
+{
+	static const ctu_identity user = {1000, 1000, 0, nullptr};
+	static int64_t now;
+	struct Opened {
+		int fd;
+		uint64_t offset;
+	};
+
+	for (uint32_t mode : {CTU_SYNC, CTU_STRICT}) {
+		std::mt19937_64 random = seeded(mode);
+		ctu_env env = *seeded_env();
+		NewFs t(16 * MiB, mode);
+		std::string model;
+
+		env.now = [](void *) { return now; };
+		ASSERT_EQ(ctu_chmod(t.fs, "/", 0777), 0);
+		t.crash();
+		t.options.env = &env;
+		t.options.identity = &user;
+		ASSERT_EQ(t.mount(), 0);
+		Opened opened[] = {{t.open("/f"), 0}, {t.open("/f", O_RDWR | O_APPEND), 0}};
+
+		for (int step = 0; step < 4000; step++) {
+			const bool appends = random() % 4 == 0, own = random() % 2;
+			const std::string bytes =
+				pattern(step, 1 + random() % (step % 9 ? 90 : 9000));
+			auto &[fd, own_offset] = opened[appends];
+			uint64_t offset =
+				random() % 2 ? model.size() : random() % (model.size() + 50);
+			const timespec old[2] = {{1, 0}, {1, 0}};
+
+			now += random() % 8 == 0;
+			switch (random() % 24) {
+			case 0:
+				model.resize(random() % (model.size() + 1));
+				ASSERT_EQ(ctu_ftruncate(t.fs, opened[0].fd, model.size()), 0);
+				break;
+			case 1:
+				ASSERT_EQ(ctu_chmod(t.fs, "/f", 04644), 0);
+				break;
+			case 2:
+				ASSERT_EQ(ctu_utimens(t.fs, "/f", old), 0);
+				break;
+			default:
+				break;
+			}
+			ASSERT_EQ(own ? ctu_write(t.fs, fd, bytes.data(), bytes.size())
+				      : ctu_pwrite(t.fs, fd, bytes.data(), bytes.size(), offset),
+				  static_cast<ssize_t>(bytes.size()));
+			offset = appends ? model.size() : own ? own_offset : offset;
+			own_offset = own ? offset + bytes.size() : own_offset;
+			model.resize(std::max(model.size(), offset + bytes.size()));
+			model.replace(offset, bytes.size(), bytes);
+
+			/* Looking makes a descriptor forget its tail, so most steps do not. */
+			if (random() % 4)
+				continue;
+			const struct stat status = t.stat(fd);
+			ASSERT_EQ(status.st_mtim.tv_sec, 0) << step;
+			ASSERT_EQ(status.st_mtim.tv_nsec, now) << step;
+			ASSERT_EQ(status.st_ctim.tv_nsec, now) << step;
+			ASSERT_EQ(status.st_mode & 07777, 0644U) << step;
+			ASSERT_EQ(ctu_lseek(t.fs, fd, 0, SEEK_CUR), static_cast<off_t>(own_offset));
+			ASSERT_TRUE(t.get("/f") == model) << step;
+		}
+		EXPECT_EQ(t.problems(), "");
+	}
 }
 
 } // namespace

@@ -226,6 +226,7 @@ decltype(pm_flush) __real_pm_flush;
 decltype(pm_drain) __real_pm_drain;
 decltype(pm_stream_copy) __real_pm_stream_copy;
 decltype(pm_stream_zero) __real_pm_stream_zero;
+decltype(pm_stream64) __real_pm_stream64;
 
 void __wrap_pm_flush(const void *addr, size_t len)
 {
@@ -255,6 +256,13 @@ void __wrap_pm_stream_zero(void *dst, size_t len)
 	if (medium)
 		medium->start_write_back(dst, len);
 	__real_pm_stream_zero(dst, len);
+}
+
+void __wrap_pm_stream64(uint64_t *dst, uint64_t value)
+{
+	if (medium)
+		medium->start_write_back(dst, sizeof(*dst));
+	__real_pm_stream64(dst, value);
 }
 }
 // NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)

@@ -39,6 +39,11 @@ void pm_stream_zero(void *dst, size_t len)
 	memset(dst, 0, len);
 }
 
+void pm_stream64(uint64_t *dst, uint64_t value)
+{
+	*dst = value;
+}
+
 size_t pm_skip_zeros(const uint64_t *words, size_t count)
 {
 	size_t at = 0;

@@ -64,6 +64,12 @@ HOOK_EXPORT void pm_stream_zero(void *dst, size_t len)
 	tap.fill(dst, 0, len);
 }
 
+HOOK_EXPORT void pm_stream64(uint64_t *dst, uint64_t value)
+{
+	hook_store(dst, sizeof(*dst), 1);
+	*dst = value;
+}
+
 /* @count is even. */
 static inline int are_zeros(const uint64_t *words, size_t count)
 {

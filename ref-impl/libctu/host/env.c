@@ -85,17 +85,23 @@ static int host_locked(struct ctu_lock *lock, int result)
  * first, and a newcomer has taken the mutex, nobody wakes the rest. So they look again by
  * themselves.
  */
-static int host_lock(void *context, struct ctu_lock *lock)
+__attribute__((noinline)) static int host_lock_contended(struct ctu_lock *lock, int result)
 {
-	int result = pthread_mutex_trylock((pthread_mutex_t *)lock);
-
 	while (result == EBUSY || result == ETIMEDOUT) {
-		int64_t until = host_now(context) + LONGEST_WAIT_NS;
+		int64_t until = host_now(NULL) + LONGEST_WAIT_NS;
 		const struct timespec deadline = {until / NS_PER_SECOND, until % NS_PER_SECOND};
 
 		result = pthread_mutex_timedlock((pthread_mutex_t *)lock, &deadline);
 	}
 	return host_locked(lock, result);
+}
+
+static int host_lock(void *context, struct ctu_lock *lock)
+{
+	int result = pthread_mutex_trylock((pthread_mutex_t *)lock);
+
+	(void)context;
+	return result ? host_lock_contended(lock, result) : 0;
 }
 
 static int host_trylock(void *context, struct ctu_lock *lock)
