@@ -41,7 +41,7 @@ struct ctk_ioc_info {
 	__u64 pages;
 	__u64 free_pages;
 	__u64 virtual_size;
-	__u64 small_mappings; /* faults in the virtual range since attach, by the size mapped */
+	__u64 small_mappings; /* faults in the virtual range since attach, by their entry */
 	__u64 huge_mappings;
 	__u64 reserved[3];
 };

@@ -5,9 +5,12 @@
  */
 #include <linux/refcount.h>
 #include <linux/sched/signal.h>
+#include <linux/sizes.h>
 #include <linux/slab.h>
 
 #include "module.h"
+
+#define FAULT_AROUND SZ_256K
 
 /* A mapping that follows its pages. The parts that it is split into, and their copies, share it. */
 struct follower {
@@ -60,9 +63,7 @@ int ctk_back_visibly(struct ctk_device *device, u64 addr, u64 pages, unsigned in
 {
 	u64 end = addr + pages * CTK_PAGE;
 
-	if (flags & CTK_AHEAD)
-		end = align_up(end, CTK_HUGE_PAGE);
-	for (u64 at = addr, run; at < end; at += run) {
+	for (u64 at = addr, run; device->zeros_mapped && at < end; at += run) {
 		run = end - at;
 		if (!ctk_resolve(&device->ctk, at, &run))
 			ctk_unmap(device, at, run / CTK_PAGE);
@@ -126,23 +127,18 @@ static vm_fault_t fault_huge(struct ctk_device *device, struct vm_fault *fault, 
 }
 
 /*
- * A range that has had small mappings keeps its page table, and gets no huge one again. So that a
- * huge page there still takes one fault and not 512, this maps all of it.
+ * Maps the neighbours too. A range that has had small mappings keeps its page table, and gets no
+ * huge one again, so of a huge page that means all.
  */
-static void fault_around(struct ctk_device *device, const struct vm_fault *fault, u64 offset,
-			 unsigned long frame)
+static void fault_around(struct ctk_device *device, const struct vm_fault *fault, u64 offset)
 {
 	struct vm_area_struct *vma = fault->vma;
+	unsigned long span = ctk_is_huge(&device->ctk, offset) ? PMD_SIZE : FAULT_AROUND;
 	unsigned long here = fault->address & PAGE_MASK;
-	unsigned long start = max(vma->vm_start, here & PMD_MASK);
-	unsigned long end = min(vma->vm_end, (here & PMD_MASK) + PMD_SIZE);
+	unsigned long start = max(vma->vm_start, ALIGN_DOWN(here, span));
+	unsigned long end = min(vma->vm_end, ALIGN_DOWN(here, span) + span);
 
-	if (is_image_view(device, offset) || (here ^ offset) & ~PMD_MASK ||
-	    !ctk_is_huge(&device->ctk, offset))
-		return;
-	for (unsigned long at = start; at < end; at += PAGE_SIZE)
-		vmf_insert_pfn_prot(vma, at, frame + (at >> PAGE_SHIFT) - (here >> PAGE_SHIFT),
-				    vm_get_page_prot(vma->vm_flags));
+	ctk_populate(device, vma, start, offset - (here - start), end - start);
 }
 
 static vm_fault_t fault_small(struct ctk_device *device, struct vm_fault *fault, u64 offset)
@@ -156,6 +152,7 @@ static vm_fault_t fault_small(struct ctk_device *device, struct vm_fault *fault,
 
 	if (!frame && !is_image_view(device, offset)) {
 		if (!(fault->flags & FAULT_FLAG_WRITE)) {
+			device->zeros_mapped = true;
 			frame = page_to_pfn(device->zeros);
 			access &= ~VM_WRITE;
 		} else if (!ctk_back_visibly(device, offset, 1, CTK_ZERO)) {
@@ -165,7 +162,8 @@ static vm_fault_t fault_small(struct ctk_device *device, struct vm_fault *fault,
 	if (!frame)
 		return VM_FAULT_SIGBUS;
 
-	fault_around(device, fault, offset, frame);
+	if (!is_image_view(device, offset))
+		fault_around(device, fault, offset);
 	device->small_mappings += !is_image_view(device, offset);
 	return vmf_insert_pfn_prot(vma, fault->address & PAGE_MASK, frame,
 				   vm_get_page_prot(access));
@@ -284,16 +282,27 @@ int ctk_mmap(struct file *file, struct vm_area_struct *vma)
 	return follows ? follower_start(device, vma) : 0;
 }
 
-/* The bytes from @addr on that one fault maps. */
-static u64 prefault_step(struct ctk_device *device, u64 addr)
+/* @len bytes under one PMD entry. A huge page takes a fault, since only that can map it whole. */
+static int prefault_part(struct ctk_device *device, struct vm_area_struct *vma, unsigned long at,
+			 u64 addr, u64 len)
 {
-	bool huge = false;
+	int err = ctk_device_lock(device);
+	bool huge;
 
-	if (!ctk_device_lock(device)) {
-		huge = mapping_frame(device, align_down(addr, CTK_HUGE_PAGE), CTK_HUGE_PAGE);
-		ctk_device_unlock(device);
-	}
-	return huge ? CTK_HUGE_PAGE - addr % CTK_HUGE_PAGE : CTK_PAGE;
+	if (err)
+		return err;
+	huge = mapping_frame(device, align_down(addr, CTK_HUGE_PAGE), CTK_HUGE_PAGE);
+	if (!huge)
+		ctk_populate(device, vma, at, addr, len);
+	ctk_device_unlock(device);
+	return huge ? fixup_user_fault(vma->vm_mm, at, 0, NULL) : 0;
+}
+
+static bool mapping_shows(const struct vm_area_struct *vma, const struct ctk_device *device,
+			  unsigned long at, u64 addr)
+{
+	return vma->vm_ops == &mapping_operations && vma->vm_file->private_data == device &&
+	       ((u64)vma->vm_pgoff << PAGE_SHIFT) + (at - vma->vm_start) == addr;
 }
 
 void ctk_prefault(struct ctk_device *device, u64 addr, u64 pages, unsigned long mapped_at)
@@ -304,13 +313,13 @@ void ctk_prefault(struct ctk_device *device, u64 addr, u64 pages, unsigned long 
 
 	mmap_read_lock(mm);
 	vma = vma_lookup(mm, mapped_at);
-	if (vma && vma->vm_ops == &mapping_operations)
+	if (vma && mapping_shows(vma, device, mapped_at, addr))
 		len = min64(pages * CTK_PAGE, vma->vm_end - mapped_at);
 
-	for (u64 done = 0; done < len && !fatal_signal_pending(current);) {
-		if (fixup_user_fault(mm, mapped_at + done, 0, NULL))
+	for (u64 done = 0, part; done < len && !fatal_signal_pending(current); done += part) {
+		part = min64(len - done, CTK_HUGE_PAGE - (addr + done) % CTK_HUGE_PAGE);
+		if (prefault_part(device, vma, mapped_at + done, addr + done, part))
 			break;
-		done += prefault_step(device, addr + done);
 		cond_resched();
 	}
 	mmap_read_unlock(mm);

@@ -33,6 +33,7 @@ struct ctk_device {
 	int dax_read_id;
 	struct ctk ctk;
 	struct list_head followers;
+	bool zeros_mapped; /* ever */
 	u64 small_mappings, huge_mappings;
 };
 
@@ -60,5 +61,14 @@ int ctk_back_visibly(struct ctk_device *device, u64 addr, u64 pages, unsigned in
 /* Maps a backed range in this process, which has it at @mapped_at. Best effort; takes the lock. */
 void ctk_prefault(struct ctk_device *device, u64 addr, u64 pages, unsigned long mapped_at);
 int ctk_mmap(struct file *file, struct vm_area_struct *vma);
+
+/* populate.c */
+
+/*
+ * Maps at @at what is backed of @len bytes at @addr, with small entries. It needs the device's lock
+ * and a @vma that stays, and the process must have no huge mapping there. Best effort.
+ */
+void ctk_populate(struct ctk_device *device, struct vm_area_struct *vma, unsigned long at, u64 addr,
+		  u64 len);
 
 #endif

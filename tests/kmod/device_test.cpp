@@ -149,12 +149,12 @@ TEST_F(Module, AHoleReadsAsZerosAndAStoreBacksIt)
 	EXPECT_EQ(other.word(5 * GiB + 8) + other.word(range_size - page), 0U);
 }
 
-TEST_F(Module, BackingAheadReplacesZerosThatWereMapped)
+TEST_F(Module, BackingReplacesZerosThatWereMapped)
 {
 	Range range, other;
 
 	EXPECT_EQ(other.word(MiB), 0U);
-	ASSERT_EQ(range.back(0, page, CTK_ZERO | CTK_AHEAD), 0);
+	ASSERT_EQ(range.back(0, 2 * MiB, CTK_ZERO), 0);
 	range.word(MiB) = 7;
 	EXPECT_EQ(other.word(MiB), 7U);
 }
@@ -167,7 +167,7 @@ TEST_F(Module, HugePagesGetHugeMappingsAndPrefaultMakesThem)
 	ASSERT_EQ(range.back(GiB, 2 * MiB, CTK_ZERO | CTK_NO_HUGE, true), 0);
 	for (int pass = 0; pass < 2; pass++) {
 		EXPECT_EQ(range.info().huge_mappings, 2U);
-		EXPECT_EQ(range.info().small_mappings, 512U);
+		EXPECT_EQ(range.info().small_mappings, 0U);
 		memset(range.base, 1, 4 * MiB);
 		memset(range.base + GiB, 1, 2 * MiB);
 	}
@@ -185,6 +185,32 @@ TEST_F(Module, AHugePageOverSmallMappingsStillTakesOneFault)
 	EXPECT_LE(range.info().small_mappings - faults, 1U);
 	for (uint64_t at = 2 * MiB; at; at -= page)
 		ASSERT_EQ(other.word(at - page), at);
+}
+
+TEST_F(Module, AFaultMapsItsBackedNeighboursAndLeavesHolesAlone)
+{
+	constexpr uint64_t around = 256 * KiB;
+	Range range, other;
+
+	/* Backwards, so that no two of the pages follow each other on the device. */
+	for (uint64_t at = 2 * around; at; at -= page) {
+		if (at % (3 * page) == 0)
+			continue;
+		ASSERT_EQ(range.back(at - page, page, 0, true), 0);
+		range.word(at - page) = at;
+	}
+	EXPECT_EQ(range.info().small_mappings, 0U);
+
+	for (uint64_t at = page; at <= 2 * around; at += page) {
+		if (at % (3 * page)) {
+			ASSERT_EQ(other.word(at - page), at);
+		}
+	}
+	EXPECT_EQ(range.info().small_mappings, 2U);
+	EXPECT_EQ(other.word(2 * page), 0U);
+	other.word(5 * page) = 7;
+	EXPECT_EQ(range.word(5 * page), 7U);
+	EXPECT_EQ(range.word(2 * page), 0U);
 }
 
 TEST_F(Module, RefusesAReadOnlyDevice)
