@@ -91,7 +91,8 @@ static enum status run_compare(const struct run *run, const uint8_t *buf, uint64
 }
 
 /* A call that moved less than it was asked to is a failure too: it would skew the time a call. */
-static enum status call_failed(bool writes, ssize_t done, uint64_t len, uint64_t offset)
+__attribute__((cold, noinline)) static enum status call_failed(bool writes, ssize_t done,
+							       uint64_t len, uint64_t offset)
 {
 	const char *name = writes ? "write" : "read";
 
@@ -106,8 +107,9 @@ static enum status call_failed(bool writes, ssize_t done, uint64_t len, uint64_t
 	return STATUS_FAILED;
 }
 
-static enum status run_call(const struct run *run, bool writes, uint8_t *buf, uint64_t len,
-			    uint64_t offset)
+/* Inline, so that the timed loops add as little as they can to a call. */
+__attribute__((always_inline)) static inline enum status
+run_call(const struct run *run, bool writes, uint8_t *buf, uint64_t len, uint64_t offset)
 {
 	const struct target_ops *ops = run->config->target;
 	ssize_t done = writes ? ops->pwrite(run->target, buf, len, (off_t)offset)
