@@ -23,7 +23,8 @@ struct ctk_pool {
 	uint64_t recent; /* the block that the last small page came from */
 	/*
 	 * A bit for each block that is all free, a bit for each that is partly free, a bit for each
-	 * page in use, and a count of those for each block.
+	 * page in use, and a count of those for each block. Last, a bit for each block that is
+	 * partly free and may have a free word of pages.
 	 */
 	uint64_t words[];
 };

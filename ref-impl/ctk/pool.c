@@ -4,7 +4,8 @@
  * rebuilds all of this, and an allocation needs no log.
  *
  * Small pages come from blocks that are already broken into, which keeps the others whole for
- * huge pages.
+ * huge pages. Long runs are taken a whole word of the bitmap at a time: if they filled the gaps,
+ * each strict overwrite would leave its file in smaller pieces.
  */
 #include "internal.h"
 
@@ -16,8 +17,8 @@ static uint64_t summary_words(uint64_t blocks)
 	return (blocks + 63) / 64;
 }
 
-/* The words of the arrays behind a struct ctk_pool. */
-static uint64_t array_words(uint64_t blocks)
+/* The words of the arrays behind a struct ctk_pool that follow from the PPT alone. */
+static uint64_t exact_words(uint64_t blocks)
 {
 	return 2 * summary_words(blocks) + blocks * BLOCK_WORDS + (blocks + 3) / 4;
 }
@@ -40,6 +41,11 @@ static uint64_t *page_bits(struct ctk_pool *pool)
 static uint16_t *block_counts(struct ctk_pool *pool)
 {
 	return (uint16_t *)(page_bits(pool) + pool->blocks * BLOCK_WORDS);
+}
+
+static uint64_t *roomy_blocks(struct ctk_pool *pool)
+{
+	return pool->words + exact_words(pool->blocks);
 }
 
 static void bit_assign(uint64_t *bits, uint64_t index, bool value)
@@ -70,13 +76,15 @@ static void block_account(struct ctk_pool *pool, uint64_t block, int pages)
 		return;
 	bit_assign(whole_blocks(pool), block, after == 0);
 	bit_assign(partial_blocks(pool), block, after % BLOCK_PAGES);
+	bit_assign(roomy_blocks(pool), block, after % BLOCK_PAGES);
 }
 
 size_t ctk_pool_size(uint64_t pages)
 {
 	uint64_t blocks = (pages + BLOCK_PAGES - 1) / BLOCK_PAGES;
 
-	return sizeof(struct ctk_pool) + array_words(blocks) * sizeof(uint64_t);
+	return sizeof(struct ctk_pool) +
+	       (exact_words(blocks) + summary_words(blocks)) * sizeof(uint64_t);
 }
 
 void ctk_pool_init(struct ctk_pool *pool, uint64_t pages)
@@ -124,7 +132,7 @@ bool ctk_pool_claim(struct ctk_pool *pool, uint64_t page, bool huge)
 bool ctk_pool_equal(const struct ctk_pool *a, const struct ctk_pool *b)
 {
 	return a->blocks == b->blocks && a->free_pages == b->free_pages &&
-	       memcmp(a->words, b->words, array_words(a->blocks) * sizeof(uint64_t)) == 0;
+	       memcmp(a->words, b->words, exact_words(a->blocks) * sizeof(uint64_t)) == 0;
 }
 
 /* The index of a free page. There is one. */
@@ -145,6 +153,24 @@ static uint64_t pool_find_small(struct ctk_pool *pool)
 	return word * 64 + __builtin_ctzll(~bits[word]);
 }
 
+/* The index of a page that starts a free word of the bitmap; or of any free page. */
+static uint64_t pool_find_run(struct ctk_pool *pool)
+{
+	const uint64_t *bits = page_bits(pool);
+	uint64_t block;
+
+	while ((block = summary_first(pool, roomy_blocks(pool))) < pool->blocks) {
+		for (uint64_t word = block * BLOCK_WORDS; word < (block + 1) * BLOCK_WORDS;
+		     word++) {
+			if (!bits[word])
+				return word * 64;
+		}
+		bit_assign(roomy_blocks(pool), block, false);
+	}
+	block = summary_first(pool, whole_blocks(pool));
+	return block < pool->blocks ? block * BLOCK_PAGES : pool_find_small(pool);
+}
+
 /* @count bits, from bit @first of a word on. */
 static uint64_t bit_run(uint64_t first, uint64_t count)
 {
@@ -160,7 +186,7 @@ uint64_t ctk_run_alloc(struct ctk *ctk, uint64_t *count)
 	if (pool->free_pages <= ctk->state->keep)
 		return 0;
 
-	index = pool_find_small(pool);
+	index = *count < 64 ? pool_find_small(pool) : pool_find_run(pool);
 	word = &page_bits(pool)[index / 64];
 	taken = *word >> index % 64;
 	length = taken ? (uint64_t)__builtin_ctzll(taken) : 64 - index % 64;
@@ -191,8 +217,12 @@ void ctk_run_free(struct ctk *ctk, uint64_t page, uint64_t count)
 	uint64_t end = page / CTK_PAGE + count;
 
 	for (uint64_t index = page / CTK_PAGE, length; index < end; index += length) {
+		uint64_t *word = &page_bits(pool)[index / 64];
+
 		length = min64(end - index, 64 - index % 64);
-		page_bits(pool)[index / 64] &= ~bit_run(index % 64, length);
+		*word &= ~bit_run(index % 64, length);
+		if (!*word)
+			bit_assign(roomy_blocks(pool), index / BLOCK_PAGES, true);
 		block_account(pool, index / BLOCK_PAGES, -(int)length);
 	}
 }

@@ -127,6 +127,26 @@ TEST(File, StrictModeSwapsLongOverwritesAndLogsShortOnes)
 	EXPECT_EQ(t.space().f_bfree, free);
 }
 
+TEST(File, StaysInLongRunsUnderStrictOverwrites)
+{
+	constexpr uint64_t size = 8 * MiB, run = 256 * KiB;
+	NewFs t(24 * MiB, CTU_STRICT);
+	std::mt19937_64 random = seeded(1);
+	const std::string bytes = pattern(1, MiB);
+	int fd = t.open("/f");
+	uint64_t pieces = 1;
+
+	t.write(fd, 0, pattern(0, size));
+	for (int i = 0; i < 200; i++) {
+		t.write(fd, random() % (size / MiB) * MiB, bytes);
+		t.put("/" + std::to_string(i % 20), "small files come between");
+	}
+	for (uint64_t at = page; at < size; at += page)
+		pieces += t.place(fd, at).physical - t.place(fd, at - page).physical != page;
+	EXPECT_LE(pieces, size / run);
+	EXPECT_EQ(t.problems(), "");
+}
+
 TEST(File, StopsAtTheLargestPartition)
 {
 	NewFs t(4 * MiB);
