@@ -23,8 +23,9 @@ static inline uint64_t record_address(const struct ctu_record *record)
 /* Writes the records and commits them. After an error the slot is not committed. */
 int redo_commit(struct tx *tx);
 
-/* Carries out committed records, and retires their slot. */
-int redo_apply(struct ctu_fs *fs, unsigned int slot, const struct ctu_log *log);
+/* Carries out committed records, and retires their slot. @written is as in struct tx, or NULL. */
+int redo_apply(struct ctu_fs *fs, unsigned int slot, const struct ctu_log *log,
+	       const void *written);
 
 /* Redoes @slot's transaction if it is committed. -EUCLEAN if it is damaged. */
 int redo_replay(struct ctu_fs *fs, unsigned int slot);

@@ -167,7 +167,7 @@ int tx_commit(struct tx *tx)
 
 	if (tx_check(tx, shared_load(&shared->damaged) ? -EUCLEAN : 0) &&
 	    tx_check(tx, redo_commit(tx))) {
-		tx_check(tx, redo_apply(fs, tx->slot, &tx->log));
+		tx_check(tx, redo_apply(fs, tx->slot, &tx->log, tx->written));
 		if (tx->inodes_added)
 			shared->inodes_used += tx->inodes_added;
 	} else {

@@ -23,6 +23,9 @@ struct tx {
 	unsigned int flags; /* for ctk, when the transaction needs pages: 0 or CTK_USE_RESERVE */
 	bool allocating;    /* it holds the allocator's lock */
 	int inodes_added;
+	/* What tx_write() logged, if it is still at hand: streaming took the log out of the cache.
+	 */
+	const void *written;
 	uint64_t staged_end; /* the staging partition may have pages up to here; or 0 */
 
 	struct {

@@ -110,6 +110,19 @@ TEST(Mappings, KeepAnUnlinkedFileUntilTheLastPartHasGoneInEveryProcess)
 	t.expect_empty();
 }
 
+TEST(Mappings, AStrictWriteMayComeFromTheBytesThatItOverwrites)
+{
+	SharedFs t(16 * MiB, CTU_STRICT);
+	std::string expected = pattern(1, 4 * page);
+	const int fd = t.open("/f");
+
+	t.write(fd, 0, expected);
+	const char *memory = map(t.fs, fd, 4 * page);
+	ASSERT_EQ(ctu_pwrite(t.fs, fd, memory, 2 * page, 100), static_cast<ssize_t>(2 * page));
+	expected.replace(100, 2 * page, expected.substr(0, 2 * page));
+	EXPECT_TRUE(t.get("/f") == expected);
+}
+
 TEST(Mappings, APrivateOneKeepsItsStoresToItself)
 {
 	SharedFs t;
