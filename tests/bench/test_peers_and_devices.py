@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -63,6 +64,16 @@ def test_a_real_peer_runs(bench, peer):
     assert [row["dax"] for row in result["rows"] if row["target"] == peer] == [True, True]
 
 
+def test_madfs_is_spared_what_it_is_known_not_to_survive(bench):
+    if why := catalogue.peers()["madfs"]:
+        pytest.skip(f"no registry has madfs, and {catalogue.VARIABLE} names no build: {why}")
+    args = ("--size", "16M", "--repeat", "1", "--no-instructions", "--accel", "tcg")
+    names = "swe,sw,overwrite-1M,sqlite-wal"
+    _, result = bench(*args, "--compare", "madfs", "--workload", names, expect=3)
+    assert [row["workload"] for row in result["rows"] if row["target"] == "madfs"] == ["swe"]
+    assert {one["reason"] for one in result["skipped"]} <= catalogue.foreseen_skips()
+
+
 def test_a_device_is_erased_only_when_it_is_idle():
     script = Path(__file__).with_name("in_guest_on_device.py")
     modules = subprocess.check_output([sys.executable, script], text=True).splitlines()
@@ -85,3 +96,15 @@ def test_a_device_is_erased_only_when_it_is_idle():
         assert (result["verdict"], result["lab"]["medium"]) == ("pass", "pm")
         assert [row["dax"] for row in result["rows"]] == [True] * 7
         assert result["rows"][0]["backend"] == backend
+
+
+def test_two_builds_of_nova_take_turns_in_one_guest(bench, tmp_path):
+    if why := catalogue.peers()["nova"]:
+        pytest.skip(f"no registry has nova, and {catalogue.VARIABLE} names no build: {why}")
+    (module,) = catalogue.load()["nova"].paths
+    shutil.copy(module, tmp_path / "other.ko")
+    tables = f'[nova]\npaths.module = "{module}"\n[other]\nlike = "nova"\npaths.module = "other.ko"'
+    (tmp_path / "t.toml").write_text(tables)
+    args = ("--targets", "t.toml", "--compare", "nova,other", "--workload", "rr,rw")
+    _, result = bench(*ONCE, *args, "--accel", "tcg", expect=0)
+    assert [row["target"] for row in result["rows"]].count("other") == 2
