@@ -101,6 +101,7 @@ static void descriptor_publish(struct ctu_fs *fs, uint32_t hold, const struct no
 	file->readable = access == O_RDONLY || access == O_RDWR;
 	file->writable = access == O_WRONLY || access == O_RDWR;
 	file->path_only = access & O_PATH;
+	shared_store(&file->origin, 0);
 	file->hold = hold;
 	file->node = *node;
 	file->shared = shared;

@@ -18,8 +18,11 @@ struct file_tail {
 };
 
 struct descriptor {
-	uint64_t ino; /* 0 unless open. The one field that is read without a lock */
-	bool taken;   /* under the table's lock */
+	/* These two are read without a lock. */
+	uint64_t ino;    /* 0 unless open */
+	uint64_t origin; /* a guess: where byte 0 is, if all lies as the last overwrite did; or 0 */
+
+	bool taken; /* under the table's lock */
 	/* The rest is under the inode's lock. */
 	bool readable, writable, path_only;
 	uint32_t hold;

@@ -47,9 +47,11 @@ static inline bool quick_append(struct descriptor *file, const void *buf, uint64
 	return true;
 }
 
-static inline bool quick_overwrite(const struct ctu_fs *fs, struct shared_lock *lock, uint64_t addr,
-				   const void *buf, uint64_t len)
+static inline bool quick_overwrite(const struct ctu_fs *fs, struct descriptor *file,
+				   struct shared_lock *lock, uint64_t start, const void *buf,
+				   uint64_t len)
 {
+	uint64_t addr = node_address(&file->node) + start;
 	uint64_t run = len;
 	void *memory = fs->backend->resolve(fs, addr, &run);
 
@@ -57,6 +59,7 @@ static inline bool quick_overwrite(const struct ctu_fs *fs, struct shared_lock *
 		return false;
 	lock_note_storing(lock, addr, len);
 	pm_copy(memory, buf, len);
+	shared_store(&file->origin, (uintptr_t)memory - start);
 	pm_drain(); /* A call that has returned is durable. */
 	lock->note = 0;
 	return true;
@@ -86,12 +89,25 @@ static inline bool quick_write_locked(const struct ctu_fs *fs, struct descriptor
 		if (!quick_append(file, buf, len))
 			return false;
 	} else if (fs->strict || start > size || len > size - start ||
-		   !quick_overwrite(fs, lock, node_address(&file->node) + start, buf, len)) {
+		   !quick_overwrite(fs, file, lock, start, buf, len)) {
 		return false;
 	}
 	if (offset == OWN_OFFSET)
 		file->shared->open.offset = start + len;
 	return true;
+}
+
+/*
+ * Starts the walk of the page table for a write, in case the store queue fills up before the copy.
+ * The last line has the most time to arrive before it is overwritten.
+ */
+static inline void quick_warm_tlb(const struct descriptor *file, off_t offset, uint64_t len)
+{
+	uint64_t origin = shared_load(&file->origin);
+
+	if (origin && offset != OWN_OFFSET)
+		// NOLINTNEXTLINE(performance-no-int-to-ptr): a prefetch may aim anywhere
+		__builtin_prefetch((const void *)(origin + offset + len - 1), 0, 1);
 }
 
 /* Whether it wrote all of @buf. If not, it wrote nothing. */
@@ -107,6 +123,7 @@ static inline bool quick_write(struct ctu_fs *fs, int fd, const void *buf, uint6
 	if (!ino || !buf || !len || len > CTU_IO_MAX)
 		return false;
 	key = key_open(fs);
+	quick_warm_tlb(file, offset, len);
 	lock_acquire(fs, lock);
 	done = shared_load(&file->ino) == ino && file->writable &&
 	       quick_write_locked(fs, file, lock, buf, len, offset);
