@@ -18,7 +18,6 @@ struct backend {
 	int (*release)(struct ctu_fs *fs, uint64_t addr, uint64_t pages);
 	int (*pswap)(struct ctu_fs *fs, uint64_t a, uint64_t b, uint64_t pages, uint64_t flag,
 		     unsigned int flags);
-	uint64_t (*backed_pages)(struct ctu_fs *fs, uint64_t addr, uint64_t pages);
 	uint64_t (*free_pages)(struct ctu_fs *fs);
 	/* Returns once a call that a dead process began has been finished or discarded. */
 	void (*settle)(struct ctu_fs *fs);

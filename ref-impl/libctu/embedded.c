@@ -57,11 +57,6 @@ static int embedded_pswap(struct ctu_fs *fs, uint64_t a, uint64_t b, uint64_t pa
 	return pairs < 0 ? (int)pairs : 0;
 }
 
-static uint64_t embedded_backed_pages(struct ctu_fs *fs, uint64_t addr, uint64_t pages)
-{
-	return ctk_backed_pages(&fs->ctk, addr, pages);
-}
-
 static uint64_t embedded_free_pages(struct ctu_fs *fs)
 {
 	uint64_t pages;
@@ -110,7 +105,6 @@ static const struct backend embedded = {
 	.back = embedded_back,
 	.release = embedded_release,
 	.pswap = embedded_pswap,
-	.backed_pages = embedded_backed_pages,
 	.free_pages = embedded_free_pages,
 	.settle = embedded_settle,
 	.check = embedded_check,

@@ -3,6 +3,13 @@
 #include "descriptor.h"
 #include "file.h"
 
+int pin_check(const struct descriptor *file, bool stores)
+{
+	if (!file->readable || (stores && !file->writable))
+		return -EACCES;
+	return S_ISREG(file->node.inode->mode) ? 0 : -ENODEV;
+}
+
 int pin_range(struct call *call, const struct node *node, uint64_t start, uint64_t end, bool shared,
 	      uint64_t *pinned)
 {
@@ -25,15 +32,11 @@ int pin_range(struct call *call, const struct node *node, uint64_t start, uint64
 static int pin_descriptor(struct call *call, const struct descriptor *file, uint64_t end)
 {
 	struct ctu_fs *fs = call->fs;
+	int err = end ? pin_check(file, false) : -EINVAL;
 	uint32_t hold;
-	int err;
 
-	if (!end)
-		return -EINVAL;
-	if (!file->readable)
-		return -EACCES;
-	if (!S_ISREG(file->node.inode->mode))
-		return -ENODEV;
+	if (err)
+		return err;
 	hold = item_take(fs, fs->holder);
 	if (!hold)
 		return -ENOMEM;

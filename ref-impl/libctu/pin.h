@@ -12,7 +12,11 @@ extern "C" {
 #endif
 
 struct call;
+struct descriptor;
 struct node;
+
+/* Whether @file may be mapped, where the mapping @stores into the file or does not. */
+int pin_check(const struct descriptor *file, bool stores);
 
 /* Gives [start, end) of a locked file its pages for a mapping, and says how far they go. */
 int pin_range(struct call *call, const struct node *node, uint64_t start, uint64_t end, bool shared,

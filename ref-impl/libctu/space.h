@@ -53,6 +53,7 @@ int space_back(struct ctu_fs *fs, uint64_t addr, uint64_t end, unsigned int flag
 /* Releases the pages of [addr, end), which is aligned to pages and may be empty. */
 int space_release(struct ctu_fs *fs, uint64_t addr, uint64_t end);
 
-uint64_t space_backed_pages(struct ctu_fs *fs, uint64_t addr, uint64_t end);
+/* Both back ends can read the PPT. */
+uint64_t space_backed_pages(const struct ctu_fs *fs, uint64_t addr, uint64_t end);
 
 #endif

@@ -62,11 +62,6 @@ static int kmod_pswap(struct ctu_fs *fs, uint64_t a, uint64_t b, uint64_t pages,
 	return kmod_ioctl(fs, CTK_IOC_PSWAP, &swap);
 }
 
-static uint64_t kmod_backed_pages(struct ctu_fs *fs, uint64_t addr, uint64_t pages)
-{
-	return ctk_backed_pages(&fs->ctk, addr, pages);
-}
-
 static uint64_t kmod_free_pages(struct ctu_fs *fs)
 {
 	struct ctk_ioc_info info = {0};
@@ -95,7 +90,6 @@ static const struct backend kmod = {
 	.back = kmod_back,
 	.release = kmod_release,
 	.pswap = kmod_pswap,
-	.backed_pages = kmod_backed_pages,
 	.free_pages = kmod_free_pages,
 	.settle = kmod_settle,
 	.check = kmod_check,
