@@ -134,6 +134,7 @@ static inline uint64_t *ppt_walk(const struct ctk *ctk, uint64_t addr, unsigned 
 	uint64_t *entry = ppt_root(ctk) + ppt_index(addr, PPT_PGD);
 	unsigned int at = PPT_PGD;
 
+#pragma GCC unroll 3
 	for (; at > *level; at--) {
 		uint64_t value = *entry;
 

@@ -22,13 +22,13 @@ void *ctk_resolve(const struct ctk *ctk, uint64_t addr, uint64_t *len)
 	run = span - inside;
 
 	/* The run goes on through each neighbour in this table that continues it. */
-	for (unsigned int i = 1; run < wanted && i < PPT_ENTRIES - ppt_index(addr, level); i++) {
-		if (entry[i] != (value ? value + i * span : 0))
+	for (uint64_t next = value; run < wanted; run += span) {
+		next += value ? span : 0;
+		if (!ppt_index(addr + run, level) || *++entry != next) {
+			*len = run;
 			break;
-		run += span;
+		}
 	}
-	if (run < wanted)
-		*len = run;
 	return value ? ctk->image + ppt_page(value) + inside : NULL;
 }
 

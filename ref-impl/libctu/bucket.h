@@ -77,9 +77,13 @@ static inline uint64_t bucket_starts(const struct ctu_bucket *bucket)
 	const uint64_t *words = (const uint64_t *)bucket->tags;
 	uint64_t starts = 0;
 
+	static_assert(CTU_TAG_MORE == 1, "a tag starts an entry if any but its lowest bit is set");
 	for (unsigned int i = 0; i < CTU_BUCKET_CELLS / 8; i++) {
-		for (uint64_t tags = words[i], cell = 8ULL * i; tags; tags >>= 8, cell++)
-			starts |= (uint64_t)((tags & 0xff) > CTU_TAG_MORE) << cell;
+		uint64_t upper = words[i] >> 1 & 0x7f7f7f7f7f7f7f7fULL;
+		uint64_t flags = (upper + 0x7f7f7f7f7f7f7f7fULL) >> 7 & 0x0101010101010101ULL;
+
+		/* The product gathers the eight flags in its top byte. */
+		starts |= flags * 0x0102040810204080ULL >> 56 << 8 * i;
 	}
 	return starts & ~1ULL;
 }

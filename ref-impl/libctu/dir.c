@@ -35,9 +35,8 @@ const struct ctu_entry *dir_find(const struct ctu_fs *fs, const struct node *dir
 	if (!dir_bucket(fs, dir, name->key, place))
 		return NULL;
 
-	/* In a large directory the tags and the entry both miss the cache, and can do so together.
-	 */
-	for (unsigned int i = 0; i < LIKELY_CELLS; i++)
+	/* The tags and the entry can miss the cache together. */
+	for (unsigned int i = 0; i < LIKELY_CELLS && dir_is_large(dir); i++)
 		__builtin_prefetch(
 			bucket_entry(place->bucket, (key_home(name->key) + i) % CTU_BUCKET_CELLS));
 
@@ -52,26 +51,47 @@ const struct ctu_entry *dir_find(const struct ctu_fs *fs, const struct node *dir
 	return NULL;
 }
 
-const struct ctu_entry *dir_next(const struct ctu_fs *fs, const struct node *dir, uint64_t key)
+static bool dir_enter_bucket(const struct ctu_fs *fs, const struct node *dir,
+			     struct dir_cursor *cursor)
 {
-	const struct ctu_entry *next = NULL;
+	uint64_t key = cursor->key;
 	struct dir_place place;
 
-	while (!next && key < 1ULL << CTU_KEY_BITS && dir_bucket(fs, dir, key, &place)) {
-		uint64_t lowest = UINT64_MAX;
+	if (key >= 1ULL << CTU_KEY_BITS || !dir_bucket(fs, dir, key, &place))
+		return false;
 
-		for (uint64_t starts = bucket_starts(place.bucket); starts; starts &= starts - 1) {
-			const struct ctu_entry *entry =
-				bucket_entry(place.bucket, __builtin_ctzll(starts));
-
-			if (entry->key >= key && entry->key < lowest) {
-				lowest = entry->key;
-				next = entry;
-			}
-		}
-		key = align_up(key + 1, 1ULL << (CTU_KEY_BITS - bucket_depth(place.bucket)));
+	cursor->bucket = place.bucket;
+	cursor->key = align_up(key + 1, 1ULL << (CTU_KEY_BITS - bucket_depth(place.bucket)));
+	for (uint64_t starts = bucket_starts(place.bucket); starts; starts &= starts - 1) {
+		if (bucket_entry(place.bucket, __builtin_ctzll(starts))->key >= key)
+			cursor->left |= starts & -starts;
 	}
-	return next;
+	return true;
+}
+
+const struct ctu_entry *dir_next(const struct ctu_fs *fs, const struct node *dir,
+				 struct dir_cursor *cursor)
+{
+	uint64_t lowest = UINT64_MAX;
+	unsigned int next;
+
+	while (!cursor->left) {
+		if (!dir_enter_bucket(fs, dir, cursor))
+			return NULL;
+	}
+
+	next = __builtin_ctzll(cursor->left);
+	for (uint64_t left = cursor->left; left; left &= left - 1) {
+		unsigned int cell = __builtin_ctzll(left);
+		uint64_t key = bucket_entry(cursor->bucket, cell)->key;
+
+		if (key < lowest) {
+			lowest = key;
+			next = cell;
+		}
+	}
+	cursor->left &= ~(1ULL << next);
+	return bucket_entry(cursor->bucket, next);
 }
 
 /* The first of @count free cells in a row, from the cell @from on; or 0. */

@@ -23,8 +23,22 @@ struct dir_place {
 const struct ctu_entry *dir_find(const struct ctu_fs *fs, const struct node *dir,
 				 const struct name *name, struct dir_place *place);
 
-/* The entry with the lowest key from @key on, or NULL. */
-const struct ctu_entry *dir_next(const struct ctu_fs *fs, const struct node *dir, uint64_t key);
+/* A walk in the order of keys, while the directory does not change. Set only the first key. */
+struct dir_cursor {
+	uint64_t key; /* where the next bucket is entered */
+	const struct ctu_bucket *bucket;
+	uint64_t left; /* a bit for each cell of @bucket whose entry is still to come */
+};
+
+/* The next entry, or NULL. */
+const struct ctu_entry *dir_next(const struct ctu_fs *fs, const struct node *dir,
+				 struct dir_cursor *cursor);
+
+/* Whether a lookup is likely to miss the cache, so that fetching ahead pays. */
+static inline bool dir_is_large(const struct node *dir)
+{
+	return dir->inode->size > 8 * CTK_PAGE;
+}
 
 /*
  * Finds room for a new name, and splits buckets until there is some. Each split is a transaction

@@ -8,8 +8,14 @@
 /* A directory's offset is 0 before ".", 1 before "..", and otherwise a key plus this. */
 #define FIRST_COOKIE 2U
 
+static struct dir_cursor listing_cursor(const struct descriptor *file)
+{
+	return (struct dir_cursor){.key = max64(file->shared->open.offset, FIRST_COOKIE) -
+					  FIRST_COOKIE};
+}
+
 static int listing_next(const struct ctu_fs *fs, const struct descriptor *file,
-			struct ctu_dirent *out)
+			struct dir_cursor *cursor, struct ctu_dirent *out)
 {
 	const struct node *dir = &file->node;
 	const struct ctu_entry *entry;
@@ -28,7 +34,7 @@ static int listing_next(const struct ctu_fs *fs, const struct descriptor *file,
 		return 1;
 	}
 
-	entry = dir_next(fs, dir, file->shared->open.offset - FIRST_COOKIE);
+	entry = dir_next(fs, dir, cursor);
 	if (!entry)
 		return 0;
 	out->ino = entry->ino;
@@ -43,11 +49,13 @@ int ctu_readdir(struct ctu_fs *fs, int fd, struct ctu_dirent *out)
 {
 	struct call call;
 	struct descriptor *file = descriptor_lock(&call, fs, fd);
+	struct dir_cursor cursor;
 	int found;
 
 	if (!file)
 		return -EBADF;
-	found = listing_next(fs, file, out);
+	cursor = listing_cursor(file);
+	found = listing_next(fs, file, &cursor, out);
 	if (found > 0)
 		file->shared->open.offset = out->next;
 	call_unlock(&call);
@@ -78,13 +86,15 @@ ssize_t ctu_getdents(struct ctu_fs *fs, int fd, void *buf, size_t len)
 {
 	struct call call;
 	const struct descriptor *file = descriptor_lock(&call, fs, fd);
+	struct dir_cursor cursor;
 	struct ctu_dirent entry;
 	size_t done = 0;
 	int found;
 
 	if (!file)
 		return -EBADF;
-	while ((found = listing_next(fs, file, &entry)) > 0) {
+	cursor = listing_cursor(file);
+	while ((found = listing_next(fs, file, &cursor, &entry)) > 0) {
 		size_t size = buf ? listing_put((char *)buf + done, len - done, &entry) : 0;
 
 		if (!size) {
@@ -104,10 +114,11 @@ ssize_t ctu_getdents(struct ctu_fs *fs, int fd, void *buf, size_t len)
 static int listing_prepend_name(const struct ctu_fs *fs, const struct node *dir, uint64_t child,
 				char *buf, size_t *start)
 {
-	const struct ctu_entry *entry = dir_next(fs, dir, 0);
+	struct dir_cursor cursor = {0};
+	const struct ctu_entry *entry = dir_next(fs, dir, &cursor);
 
 	while (entry && entry->ino != child)
-		entry = dir_next(fs, dir, entry->key + 1);
+		entry = dir_next(fs, dir, &cursor);
 	/* It has moved since we left it, and its mover has said so by now. */
 	if (!entry)
 		return -ESTALE;

@@ -114,8 +114,9 @@ static void walk_find_child(const struct ctu_fs *fs, const struct node *dir, str
 		entry = dir_find(fs, dir, name, &out->place);
 		if (!entry)
 			return;
-		/* In a large directory, the inode and its lock both miss the cache. */
-		__builtin_prefetch(node_of(fs, entry->ino).inode);
+		/* The inode and its lock can miss the cache together. */
+		if (dir_is_large(dir))
+			__builtin_prefetch(node_of(fs, entry->ino).inode);
 		out->child = path_ref(fs, entry->ino, entry->type);
 	}
 }
