@@ -54,6 +54,7 @@ def test_a_users_file_is_never_replaced(cli, tmp_path, name):
 def test_list_names_everything(cli):
     words = cli("LIST", expect=0).stdout.split()
     assert {"append", "seq3", "ext4-dax", "builtin", "rename-drops-old-first"} <= set(words)
+    assert {"overwrite-1M", "load-a", "mwcl-2"} <= set(words)
     assert "seq3" not in cli("list", "mutants", expect=0).stdout
 
 

@@ -38,6 +38,10 @@ def _benchmarks() -> _Rows:
     return {name: suite.summary for name, suite in bench_suites.SUITES.items()}
 
 
+def _benchmark_workloads() -> _Rows:
+    return {name: " ".join(suite.workloads) for name, suite in bench_suites.SUITES.items()}
+
+
 def _targets() -> _Rows:
     return {name: target.summary for name, target in bench_targets.load().items()}
 
@@ -48,6 +52,7 @@ _SECTIONS: dict[str, tuple[str, Callable[[], _Rows]]] = {
     "recorders": ("crash --recorder", _recorders),
     "mutants": ("crash --mutant", _mutants),
     "benchmarks": ("bench --suite", _benchmarks),
+    "benchmark-workloads": ("bench --workload", _benchmark_workloads),
     "targets": ("bench --compare", _targets),
 }
 
@@ -67,5 +72,5 @@ def command(section: str | None) -> None:
         rows = make_rows()
         width = max(map(len, rows), default=0)
         lines = [f"  {key:<{width}}  {summary}".rstrip() for key, summary in rows.items()]
-        blocks.append("\n".join([f"{name.capitalize()} ({usage})", *lines]))
+        blocks.append("\n".join([f"{name.capitalize().replace('-', ' ')} ({usage})", *lines]))
     show("\n\n".join(blocks))
