@@ -24,6 +24,7 @@ RESULTS = {
     "program": (1, "no flush or streaming store to wait for"),
     "night/mutants": (0, "1 of 1 planted bugs caught"),
     "night/bench-host": (0, "tmpfs/ctfs-sync"),
+    "bench": (0, "mwcl-2"),
     "night": (0, "PIN_ROOT"),
     "comparison": (1, "1 new failure"),
     "history": (1, "ctfs-sync/floor"),
