@@ -120,7 +120,7 @@ static inline bool quick_write(struct ctu_fs *fs, int fd, const void *buf, uint6
 	uint32_t key;
 	bool done;
 
-	if (!ino || !buf || !len || len > CTU_IO_MAX)
+	if (!ino || !buf || !len || len > CTU_IO_MAX || offset > INT64_MAX - (off_t)len)
 		return false;
 	key = key_open(fs);
 	quick_warm_tlb(file, offset, len);

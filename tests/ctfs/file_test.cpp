@@ -292,6 +292,25 @@ TEST(File, AnAppendSeesWhatOthersDidSinceTheLastOne)
 	EXPECT_EQ(t.get("/f"), "abcdf" + std::string(page, 'g') + "h");
 }
 
+TEST(File, AnAppendIsRefusedAnOffsetThatOverflows)
+{
+	ctu_env env = *seeded_env();
+	NewFs t(4 * MiB);
+
+	env.now = [](void *) -> int64_t { return 1; };
+	t.crash();
+	t.options.env = &env;
+	ASSERT_EQ(t.mount(), 0);
+	const int fd = t.open("/f", O_RDWR | O_CREAT | O_APPEND);
+
+	/* Linux checks the offset that O_APPEND then overrides. The first write gets a page. */
+	for (int i = 0; i < 2; i++) {
+		EXPECT_EQ(ctu_pwrite(t.fs, fd, "no", 2, INT64_MAX - 1), -EINVAL);
+		EXPECT_EQ(ctu_pwrite(t.fs, fd, "ab", 2, INT64_MAX - 2), 2);
+	}
+	EXPECT_EQ(t.get("/f"), "abab");
+}
+
 /* Writes take the short way while the clock stands, and no caller may be able to tell. */
 TEST(File, WritesAgreeWithAModelWhetherTheClockStandsOrMoves)
 {
