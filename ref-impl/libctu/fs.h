@@ -51,7 +51,7 @@ struct shared {
 	/* The rest is under the holders' lock. */
 	uint32_t holder_end;
 	uint32_t holders_until_reap;
-	uint32_t unswept; /* a dead holder was found, and may have left locks of ours taken */
+	uint32_t unswept; /* a dead holder or an exec may have left locks of ours taken */
 	uint32_t last_padding[10];
 };
 static_assert(sizeof(struct shared) % PM_LINE == 0, "the inode locks are aligned");

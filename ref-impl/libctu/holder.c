@@ -235,6 +235,8 @@ int holder_take_over(struct ctu_fs *fs, uint32_t holder, uint16_t generation)
 		record->state = HOLDER_MOUNTED;
 	else
 		err = -ESTALE;
+	/* A thread that exec ended may have left locks taken, though its holder lives. */
+	fs->shared->unswept = true;
 	lock_release(fs, &fs->shared->holders);
 	if (err)
 		return err;

@@ -4,6 +4,8 @@
 #include <sys/shm.h>
 #include <sys/time.h>
 
+#include <thread>
+
 #include "child.h"
 
 namespace {
@@ -51,6 +53,8 @@ __attribute__((constructor)) void be_heir_if_asked()
 	options.token = &token;
 	if (ctu_mount(text + 1, &options, &fs, nullptr))
 		_exit(2);
+	if (getenv("CTFS_TEST_ONLY_UNMOUNT"))
+		_exit(ctu_unmount(fs) != 0);
 	if (ctu_write(fs, 0, "heir", 4) != 4 || ctu_getfl(fs, 1) != -EBADF)
 		_exit(3);
 	Child::hold();
@@ -123,6 +127,65 @@ TEST(OpenFiles, SurviveAnExecOfTheOnlyProcess)
 	EXPECT_EQ(image.fsck(), 0);
 	EXPECT_EQ(image.census.recovered, 0U);
 	EXPECT_EQ(image.census.files, 1U);
+}
+
+thread_local int locks_to_live;
+std::atomic<bool> thread_is_still;
+
+int lock_or_stay(void *context, ctu_lock *lock)
+{
+	if (locks_to_live && !--locks_to_live) {
+		thread_is_still = true;
+		for (;;)
+			pause();
+	}
+	return ctu_env_host()->lock(context, lock);
+}
+
+/* Calls exec while another thread is at its lock number @last. Exits with 9 if it has no such. */
+void exec_under_a_thread(const std::string &image, int last)
+{
+	ctu_env env = *ctu_env_host();
+	ctu_mount_options options = {};
+	ctu_token token = {};
+	Calls t;
+
+	env.lock = lock_or_stay;
+	options.env = &env;
+	options.flags = CTU_MOUNT_HERITABLE;
+	ASSERT_EQ(ctu_mount(image.c_str(), &options, &t.fs, nullptr), 0);
+	const int fd = t.open("/large");
+	t.write(fd, 0, std::string(2 * MiB + 1, 'x')); /* Its close has pages to give back. */
+	ASSERT_EQ(ctu_make_token(t.fs, CTU_TOKEN_EXEC, nullptr, 0, &token), 0);
+
+	std::thread([&] {
+		locks_to_live = last;
+		ctu_close(t.fs, fd);
+		ctu_symlink(t.fs, "large", "/link");
+		_exit(9);
+	}).detach();
+	while (!thread_is_still)
+		std::this_thread::yield();
+	setenv("CTFS_TEST_ONLY_UNMOUNT", "1", 1);
+	exec_heir(image, token);
+}
+
+TEST(OpenFiles, TheHeirRepairsACallThatExecCutShort)
+{
+	int last = 1;
+
+	for (; !HasFailure(); last++) {
+		ImageFile image(test_device());
+
+		ASSERT_EQ(image.mkfs(12 * MiB, CTU_MKFS_FORCE), 0);
+		const int code = Child([&] { exec_under_a_thread(image.path, last); }).wait();
+		if (code == 9)
+			break;
+		EXPECT_EQ(code, 0) << last;
+		EXPECT_EQ(image.fsck(), 0) << last << ": " << image.error.message;
+		EXPECT_EQ(image.census.recovered, 0U);
+	}
+	EXPECT_GT(last, 4);
 }
 
 TEST(OpenFiles, ExecKeepsTheLocksOnWhatStaysOpenAndSpawnNone)
