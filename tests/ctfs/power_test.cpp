@@ -111,6 +111,11 @@ constexpr Scenario scenarios[] = {
 	{"grow", CTU_SYNC, true, [](const Calls &t, int fd) { t.write(fd, 36000, "more"); }},
 	{"overwrite", CTU_SYNC, false,
 	 [](const Calls &t, int fd) { t.write(fd, 9, pattern(2, 99)); }},
+	/* Unlike the last, this cannot take the short way. */
+	{"overwrite past the end", CTU_SYNC, false,
+	 [](const Calls &t, int fd) { t.write(fd, 19950, pattern(2, 99)); }},
+	{"logged", CTU_STRICT, true,
+	 [](const Calls &t, int fd) { t.write(fd, 9, pattern(2, 5000)); }},
 	{"swap", CTU_STRICT, true,
 	 [](const Calls &t, int fd) { t.write(fd, 9, pattern(2, 15000)); }},
 	{"mapped_write", CTU_STRICT, true,
