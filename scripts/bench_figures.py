@@ -27,9 +27,10 @@ PAGE = ROOT / "docs" / "benchmarks.md"
 _SIX = "append,swe,rr,rw,sr,sw"
 _KERNELS = "ext4-dax,xfs-dax,nova,nova-strict"
 _PROGRAMS = (
-    "randread-4k-1,randwrite-4k-1,load-a,run-a,mwcl-1,mwcl-2,mwul-1,mrpl-1,mrdl-1,tar-unpack,"
-    "git-add,sqlite,fileserver,varmail"
+    "randread-4k-1,randwrite-4k-1,mwcl-1,mwul-1,mrpl-1,mrdl-1,dwtl-1,tar-unpack,git-add,sqlite,"
+    "fileserver,varmail"
 )
+_SWAPS = ",".join(f"swap-{pages}" for pages in (1, 64, 511, 512, 32768, 262143, 262144))
 
 
 @dataclass(frozen=True)
@@ -45,8 +46,8 @@ _AHEAD += ("nova-strict / ctfs-strict",)
 
 BLOCKS: Mapping[str, tuple[str, Sequence[Goal]]] = {
     "host": (
-        f"--compare tmpfs --workload {_SIX},overwrite-1M,resources,recover-1k,recover-10k,"
-        "recover-100k --size 256M",
+        f"--compare tmpfs,ctfs-sync-keys --workload {_SIX},overwrite-1M,resources,recover-1k,"
+        "recover-10k,recover-100k --size 256M --repeat 11",
         (
             Goal("ctfs-sync / floor", "swe,rr,rw,sr,sw", 1.3),
             Goal("ctfs-sync / floor", "append", 2.5),
@@ -55,10 +56,14 @@ BLOCKS: Mapping[str, tuple[str, Sequence[Goal]]] = {
         ),
     ),
     "scale": (
-        "--workload append-100M,append-10G,rr-100M,rr-10G,rw-100M,rw-10G --repeat 1",
+        "--workload append-100M,append-10G,rr-100M,rr-10G,rw-100M,rw-10G --repeat 3",
         (),
     ),
-    "programs": (f"--compare tmpfs --workload {_PROGRAMS} --size 32M --repeat 3 --seconds 1", ()),
+    "programs": (
+        f"--compare tmpfs --workload {_PROGRAMS},mwcl-2,load-a,run-a "
+        "--size 32M --repeat 3 --seconds 1",
+        (),
+    ),
     "counts": (
         f"--no-times --compare {_KERNELS},madfs,splitfs-posix,ctfs-sync-keys,ctfs-sync-4k "
         f"--workload {_SIX}",
@@ -69,10 +74,16 @@ BLOCKS: Mapping[str, tuple[str, Sequence[Goal]]] = {
         [Goal(each, "load-a,run-a", 1, at_most=False) for each in _AHEAD],
     ),
     "guest": (
-        "--no-instructions --compare ext4-dax,xfs-dax,nova "
-        "--workload append,swe,rr,rw,load-a,run-a,resources --size 16M",
+        f"--no-instructions --compare {_KERNELS} "
+        "--workload append,swe,rr,rw,load-a,run-a,resources --size 16M --repeat 9",
+        [Goal(each, "append,swe,rr,rw,load-a,run-a", 1, at_most=False) for each in _AHEAD],
+    ),
+    "guest-programs": (
+        f"--no-times --compare ext4-dax,nova --workload {_PROGRAMS} "
+        "--size 16M --threads 1 --seconds 1",
         (),
     ),
+    "pswap": (f"--workload {_SWAPS} --size 1536M", ()),
 }
 
 
@@ -111,7 +122,15 @@ def _verdicts(goals: Sequence[Goal], ratios: Mapping[tuple[str, str], Any]) -> I
         yield f"- Goal: {goal.comparison} {bound} on {', '.join(names)}: {verdict}."
 
 
-def render(arguments: str, goals: Sequence[Goal], result: Mapping[str, Any]) -> str:
+def _swaps(result: Mapping[str, Any]) -> Iterator[str]:
+    rows = result["rows"]
+    cells = {(r["workload"], "Pairs of entries"): f"{r['pairs']:,}" for r in rows if r["pairs"]}
+    yield f"`{result['lab']['name']}`, {count(result['settings']['repeat'], 'round')}."
+    yield ""
+    yield from _table("Median", cells | {(r["workload"], r["target"]): _figure(r) for r in rows})
+
+
+def _comparisons(goals: Sequence[Goal], result: Mapping[str, Any]) -> Iterator[str]:
     settings, lab = result["settings"], result["lab"]
     ratios = {(r["workload"], f"{r['target']} / {r['baseline']}"): r for r in result["ratios"]}
     counted = result["rows"][0]["metric"] == "instructions_per_op"
@@ -127,14 +146,21 @@ def render(arguments: str, goals: Sequence[Goal], result: Mapping[str, Any]) -> 
     }
     drivers = [row for row in own if row["suite"] in ("micro", "scale") and not emulated]
     busy = " The machine was busy." * any(row["cpu_share"] < 0.9 for row in drivers)
+    yield (
+        f"`{lab['name']}`, the {own[0]['backend']} back end, {format_size(settings['size'])}, "
+        f"{count(settings['repeat'], 'round')}.{busy}"
+    )
+    yield ""
+    yield from _table(f"{what}{emulated}", cells)
+    yield from _table(f"Median{emulated}", measures) if measures else ()
+    yield from _verdicts(goals, ratios)
+
+
+def render(arguments: str, goals: Sequence[Goal], result: Mapping[str, Any]) -> str:
+    swaps = result["rows"][0]["suite"] == "pswap"
     lines = [
         *("```", f"ctfs-harness bench {arguments}", "```", ""),
-        f"`{lab['name']}`, the {own[0]['backend']} back end, {format_size(settings['size'])}, "
-        f"{count(settings['repeat'], 'round')}.{busy}",
-        "",
-        *_table(f"{what}{emulated}", cells),
-        *(_table(f"Median{emulated}", measures) if measures else ()),
-        *_verdicts(goals, ratios),
+        *(_swaps(result) if swaps else _comparisons(goals, result)),
         *(f"- Failed: {one['workload']} on {one['target']}." for one in result["failed"]),
         *(f"- Skipped: {one['target']}: {one['reason']}." for one in result["skipped"]),
     ]
