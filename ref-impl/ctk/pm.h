@@ -28,7 +28,10 @@ void pm_drain(void);
 /* Non-temporal stores. @dst and @len are multiples of PM_LINE. */
 void pm_stream_copy(void *dst, const void *src, size_t len);
 void pm_stream_zero(void *dst, size_t len);
-/* One that a crash cannot tear. It is durable sooner than pm_store64(), but evicts its line. */
+/*
+ * One that a crash cannot tear. It is durable sooner than pm_store64(), but evicts its line. Only
+ * libctu uses it, so the module has none.
+ */
 void pm_stream64(uint64_t *dst, uint64_t value);
 /*
  * The index of the first word that is not zero, or @count. Page tables are mostly empty, and as a
