@@ -184,15 +184,29 @@ static int dir_split(struct call *call, const struct node *dir, uint64_t key,
 	return err;
 }
 
-int dir_make_room(struct call *call, const struct node *dir, const struct name *name,
-		  struct dir_place *place)
+/* A split is never undone, so it is made only if the rest of the call will fit too. */
+static bool dir_may_split(struct ctu_fs *fs, uint64_t inodes)
 {
-	while (dir_bucket(call->fs, dir, name->key, place)) {
+	uint64_t used;
+
+	lock_acquire(fs, &fs->shared->allocator);
+	used = fs->shared->inodes_used;
+	lock_release(fs, &fs->shared->allocator);
+	return used + inodes < fs->inodes &&
+	       fs->backend->free_pages(fs) >= CTK_RESERVE + CTU_ENOSPC_SLACK;
+}
+
+int dir_make_room(struct call *call, const struct node *dir, const struct name *name,
+		  struct dir_place *place, uint64_t inodes)
+{
+	for (bool first = true; dir_bucket(call->fs, dir, name->key, place); first = false) {
 		int err;
 
 		place->cell = bucket_find_room(place->bucket, name->key, entry_cells(name->len));
 		if (place->cell)
 			return 0;
+		if (first && !dir_may_split(call->fs, inodes))
+			return -ENOSPC;
 		err = dir_split(call, dir, name->key, place);
 		if (err)
 			return err;

@@ -42,10 +42,10 @@ static inline bool dir_is_large(const struct node *dir)
 
 /*
  * Finds room for a new name, and splits buckets until there is some. Each split is a transaction
- * of its own, and changes nothing that a reader sees.
+ * of its own, and changes nothing that a reader sees. The call will go on to take @inodes inodes.
  */
 int dir_make_room(struct call *call, const struct node *dir, const struct name *name,
-		  struct dir_place *place);
+		  struct dir_place *place, uint64_t inodes);
 
 void dir_insert(struct tx *tx, const struct node *dir, const struct name *name,
 		struct dir_place *place, uint64_t ino, uint8_t type);

@@ -9,7 +9,7 @@ static int names_make_room(struct call *call, struct lookup *at)
 {
 	int err = permission_check(call->who, at->dir.inode, MAY_WRITE | MAY_SEARCH);
 
-	return err ? err : dir_make_room(call, &at->dir, &at->name, &at->place);
+	return err ? err : dir_make_room(call, &at->dir, &at->name, &at->place, 1);
 }
 
 int names_create(struct call *call, struct lookup *at, mode_t mode, const char *target)
@@ -112,7 +112,7 @@ static int names_link(struct call *call, const struct ctu_at *from, const struct
 		return -ENOENT;
 	if (old.node.inode->nlink == CTU_LINK_MAX)
 		return -EMLINK;
-	err = dir_make_room(call, &new.dir, &new.name, &new.place);
+	err = dir_make_room(call, &new.dir, &new.name, &new.place, 0);
 	if (err)
 		return err;
 

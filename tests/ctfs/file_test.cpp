@@ -225,6 +225,35 @@ TEST(FullImage, RunsOutOfInodesCleanly)
 	EXPECT_EQ(ctu_mkdir(t.fs, "/more", 0755), 0);
 }
 
+/* Long names fill buckets fast, and a split takes a block that nothing gives back. */
+TEST(FullImage, ANameThatIsRefusedSplitsNoBucket)
+{
+	for (uint64_t blocks : {0, 1, 2, 3, 5, 8, 13, 21, 34, 100}) {
+		NewFs t(MiB);
+		const int filler = t.open("/filler");
+		int refused = 0;
+
+		/* With 100 blocks to spare, it is the inodes that run out. */
+		for (int i = 0; blocks == 100 && t.space().f_ffree > 5; i++)
+			t.put("/" + std::to_string(i));
+		while (t.space().f_bavail > blocks &&
+		       ctu_write(t.fs, filler, pattern(0, page).data(), page) > 0)
+			;
+		for (int i = 0; refused < 100; i++) {
+			const std::string name = "/" + std::to_string(i) + std::string(250, 'n');
+			const uint64_t free = t.space().f_bfree;
+			const int err = ctu_symlink(t.fs, "target", name.c_str());
+
+			if (!err)
+				continue;
+			ASSERT_EQ(err, -ENOSPC);
+			ASSERT_EQ(t.space().f_bfree, free) << blocks << " blocks, name " << i;
+			refused++;
+		}
+		EXPECT_EQ(t.problems(), "");
+	}
+}
+
 /* Enough files of mixed levels to fill several L3s of each kind, and to empty them again. */
 TEST(Partitions, SplitAndMergeUnderRandomResizing)
 {

@@ -3,9 +3,12 @@
 #include "../broken.h"
 #include "comparison.h"
 
+#include <algorithm>
 #include <charconv>
+#include <functional>
 #include <grp.h>
 #include <iostream>
+#include <random>
 #include <sys/prctl.h>
 #include <system_error>
 
@@ -143,7 +146,16 @@ void format(const Options &options)
 {
 	ctu_mkfs_options how{};
 	ctu_error error{};
+	ctu_env env = *ctu_env_host();
+	std::mt19937_64 random(options.seed);
 
+	/* The image's hash seed decides when buckets split, so a failure repeats only with it. */
+	env.context = &random;
+	env.random = [](void *context, void *buf, size_t len) {
+		std::generate_n(static_cast<uint8_t *>(buf), len,
+				std::ref(*static_cast<std::mt19937_64 *>(context)));
+	};
+	how.env = &env;
 	how.size = options.size << 20;
 	how.flags = options.force ? CTU_MKFS_FORCE : 0;
 	if (ctu_mkfs(options.image.c_str(), &how, &error))
