@@ -156,13 +156,18 @@ def _comparisons(goals: Sequence[Goal], result: Mapping[str, Any]) -> Iterator[s
     yield from _verdicts(goals, ratios)
 
 
+def _skipped(one: Mapping[str, Any]) -> str:
+    cells = f"{', '.join(one['workloads'])} on " if one["suite"] else ""
+    return f"- Skipped: {cells}{one['target']}: {one['reason']}."
+
+
 def render(arguments: str, goals: Sequence[Goal], result: Mapping[str, Any]) -> str:
     swaps = result["rows"][0]["suite"] == "pswap"
     lines = [
         *("```", f"ctfs-harness bench {arguments}", "```", ""),
         *(_swaps(result) if swaps else _comparisons(goals, result)),
         *(f"- Failed: {one['workload']} on {one['target']}." for one in result["failed"]),
-        *(f"- Skipped: {one['target']}: {one['reason']}." for one in result["skipped"]),
+        *map(_skipped, result["skipped"]),
     ]
     return "\n".join(lines).strip()
 
