@@ -40,11 +40,12 @@ static uint64_t release_free_run(struct ctk *ctk, const uint64_t *entry, uint64_
 
 static void release_free_tree(struct ctk *ctk, uint64_t entry, unsigned int level)
 {
-	const uint64_t *child;
-	uint64_t addr = 0;
+	for (uint64_t addr = 0; !ppt_is_leaf(entry, level);) {
+		const uint64_t *child =
+			ppt_next(ppt_table(ctk, entry), level - 1, &addr, ppt_span(level));
 
-	while (!ppt_is_leaf(entry, level) &&
-	       (child = ppt_next(ppt_table(ctk, entry), level - 1, &addr, ppt_span(level)))) {
+		if (!child)
+			break;
 		if (level == PPT_PMD) {
 			addr += CTK_PAGE *
 				release_free_run(ctk, child, PPT_ENTRIES - addr / CTK_PAGE);

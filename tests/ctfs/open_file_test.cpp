@@ -134,7 +134,7 @@ std::atomic<bool> thread_is_still;
 
 int lock_or_stay(void *context, ctu_lock *lock)
 {
-	if (locks_to_live && !--locks_to_live) {
+	if (locks_to_live-- == 1) {
 		thread_is_still = true;
 		for (;;)
 			pause();
