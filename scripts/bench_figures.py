@@ -41,6 +41,12 @@ class Goal:
     at_most: bool = True
 
 
+_ON_THE_HOST = (
+    Goal("ctfs-sync / floor", "swe,rr,rw,sr,sw", 1.3),
+    Goal("ctfs-sync / floor", "append", 2.5),
+    Goal("tmpfs / ctfs-sync", "append", 5, at_most=False),
+    Goal("ctfs-strict / floor", "overwrite-1M", 1.3),
+)
 _AHEAD = ("ext4-dax / ctfs-sync", "xfs-dax / ctfs-sync", "nova / ctfs-sync")
 _AHEAD += ("nova-strict / ctfs-strict",)
 
@@ -48,12 +54,11 @@ BLOCKS: Mapping[str, tuple[str, Sequence[Goal]]] = {
     "host": (
         f"--compare tmpfs,ctfs-sync-keys --workload {_SIX},overwrite-1M,resources,recover-1k,"
         "recover-10k,recover-100k --size 256M --repeat 11",
-        (
-            Goal("ctfs-sync / floor", "swe,rr,rw,sr,sw", 1.3),
-            Goal("ctfs-sync / floor", "append", 2.5),
-            Goal("tmpfs / ctfs-sync", "append", 5, at_most=False),
-            Goal("ctfs-strict / floor", "overwrite-1M", 1.3),
-        ),
+        _ON_THE_HOST,
+    ),
+    "keys": (
+        f"--compare tmpfs,ctfs-sync-keys --workload {_SIX},overwrite-1M --size 256M --repeat 11",
+        _ON_THE_HOST,
     ),
     "scale": (
         "--workload append-100M,append-10G,rr-100M,rr-10G,rw-100M,rw-10G --repeat 3",
