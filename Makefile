@@ -20,11 +20,13 @@ NATIVE_HEADERS = $(shell find $(NATIVE) -name '*.h')
 USER_SPACE_UNITS = $(filter-out ref-impl/kmod/% crashgen/recorders/pin/%,$(NATIVE_UNITS))
 
 CTEST := ctest --output-on-failure --no-tests=error --parallel $(JOBS)
+# A file's tests share builds and guests, so they stay together. Memory for guests caps the workers.
+PYTEST := $(VENV)/bin/pytest --numprocesses $(JOBS) --maxprocesses 2 --dist loadfile --no-loadscope-reorder
 SANITIZE_plain :=
 SANITIZE_sanitized := address,undefined
 
 .NOTPARALLEL:
-.PHONY: demo setup test test-full lint format clean packages
+.PHONY: demo setup test test-full lint format clean packages bytecode
 
 demo: $(VENV)/.installed
 	$(HARNESS) crash --workload append
@@ -33,17 +35,17 @@ setup: packages $(VENV)/.installed-test
 
 test test-full lint: export CTFS_HARNESS_CACHE ?= $(CURDIR)/build/cache
 
-test: build-plain build-sanitized
+test: build-plain build-sanitized bytecode
 	$(CTEST) --test-dir build/plain --label-exclude slow
 	$(CTEST) --test-dir build/sanitized --label-exclude slow
-	$(VENV)/bin/pytest -m 'not slow'
+	$(PYTEST) -m 'not slow'
 	$(HARNESS) crash --suite seq1 --out build/results/seq1
 	$(HARNESS) mutants $(FEW_MUTANTS:%=--mutant %) --out build/results/few-mutants
 
-test-full: build-plain build-sanitized
+test-full: build-plain build-sanitized bytecode
 	$(CTEST) --test-dir build/plain
 	$(CTEST) --test-dir build/sanitized
-	$(VENV)/bin/pytest --timeout 0
+	$(PYTEST) --timeout 0
 	for model in adr eadr; do \
 		$(HARNESS) crash --model $$model --suite seq1 --suite seq2 --suite threads \
 			--suite random --out build/results/$$model && \
@@ -74,6 +76,10 @@ clean:
 
 packages:
 	@scripts/need-packages $(PACKAGES)
+
+# Tests start the harness hundreds of times. Under PYTHONDONTWRITEBYTECODE each start would compile it.
+bytecode: $(VENV)/.installed-test
+	@$(VENV)/bin/python -m compileall -q harness
 
 configure-%: packages $(VENV)/.installed-test
 	$(VENV)/bin/cmake -GNinja -S . -B build/$* --log-level=WARNING -DCTFS_TESTS=ON \
