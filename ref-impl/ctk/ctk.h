@@ -42,7 +42,7 @@ struct ctk {
 	uint8_t *image;
 	uint64_t pages;          /* physical pages in the image */
 	uint64_t virtual_size;   /* two top-level partitions, in bytes */
-	unsigned int top_level;  /* 9, or more */
+	unsigned int top_level;  /* 9 to 11 */
 	struct ctk_state *state; /* volatile; holds no pointer, so processes can share it */
 	const char *why;         /* the cause of the last refusal of an image */
 };
@@ -117,6 +117,16 @@ int ctk_release(struct ctk *ctk, uint64_t addr, uint64_t pages);
  */
 int64_t ctk_pswap(struct ctk *ctk, uint64_t a, uint64_t b, uint64_t pages, uint64_t flag,
 		  unsigned int flags);
+
+struct ctk_swap {
+	uint64_t a, b, pages;
+};
+
+#define CTK_MAX_SWAPS 2U
+
+/* The same for @count pairs of ranges, all or none. No two of the ranges may overlap. */
+int64_t ctk_pswapv(struct ctk *ctk, const struct ctk_swap *swaps, unsigned int count, uint64_t flag,
+		   unsigned int flags);
 
 /* Free pages, the reserve included. */
 uint64_t ctk_free_pages(const struct ctk *ctk);

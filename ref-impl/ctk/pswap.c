@@ -84,46 +84,82 @@ static void pswap_prune(struct ctk *ctk, struct pswap_step step)
 		pm_drain(); /* No entry may lead to a table once its page is handed out again. */
 }
 
+static struct pswap_step pswap_first_step(const struct ctk_swap *swap)
+{
+	return (struct pswap_step){.a = swap->a, .b = swap->b, .left = swap->pages * CTK_PAGE};
+}
+
+/* How many of the swaps' ranges meet the @len bytes at @addr. */
+static unsigned int pswap_ranges_at(const struct ctk_swap *swaps, unsigned int count, uint64_t addr,
+				    uint64_t len)
+{
+	unsigned int ranges = 0;
+
+	for (const struct ctk_swap *swap = swaps; swap < swaps + count; swap++) {
+		uint64_t size = swap->pages * CTK_PAGE;
+
+		ranges += max64(addr, swap->a) < min64(addr + len, swap->a + size);
+		ranges += max64(addr, swap->b) < min64(addr + len, swap->b + size);
+	}
+	return ranges;
+}
+
+static bool pswap_ranges_valid(const struct ctk *ctk, const struct ctk_swap *swaps,
+			       unsigned int count)
+{
+	for (const struct ctk_swap *swap = swaps; swap < swaps + count; swap++) {
+		if (!ctk_range_valid(ctk, swap->a, swap->pages) ||
+		    !ctk_range_valid(ctk, swap->b, swap->pages) ||
+		    pswap_ranges_at(swaps, count, swap->a, swap->pages * CTK_PAGE) > 1 ||
+		    pswap_ranges_at(swaps, count, swap->b, swap->pages * CTK_PAGE) > 1)
+			return false;
+	}
+	return true;
+}
+
 /* The word at @flag, or NULL if it cannot serve as a flag for these ranges. */
-static uint64_t *pswap_find_flag(const struct ctk *ctk, uint64_t flag,
-				 const struct pswap_step *ranges)
+static uint64_t *pswap_find_flag(const struct ctk *ctk, uint64_t flag, const struct ctk_swap *swaps,
+				 unsigned int count)
 {
 	uint64_t len = sizeof(uint64_t);
 
-	if (flag % len || flag - ranges->a < ranges->left || flag - ranges->b < ranges->left)
+	if (flag % len || pswap_ranges_at(swaps, count, flag, len))
 		return NULL;
 	return ctk_resolve(ctk, flag, &len);
 }
 
-static int64_t pswap_log(struct ctk *ctk, struct pswap_step step, const uint64_t *flag)
+static int64_t pswap_log(struct ctk *ctk, const struct ctk_swap *swaps, unsigned int count,
+			 const uint64_t *flag)
 {
 	const uint64_t one = 1;
 	int64_t pairs = 0;
 
-	while (pswap_advance(&step)) {
-		int64_t more = pswap_log_step(ctk, &step);
+	for (unsigned int i = 0; i < count; i++) {
+		struct pswap_step step = pswap_first_step(&swaps[i]);
 
-		if (more < 0)
-			return more;
-		pairs += more;
+		while (pswap_advance(&step)) {
+			int64_t more = pswap_log_step(ctk, &step);
+
+			if (more < 0)
+				return more;
+			pairs += more;
+		}
 	}
 	if (flag && ctk_log_set(ctk, flag, &one, 1))
 		return -ENOSPC;
 	return pairs;
 }
 
-int64_t ctk_pswap(struct ctk *ctk, uint64_t a, uint64_t b, uint64_t pages, uint64_t flag,
-		  unsigned int flags)
+int64_t ctk_pswapv(struct ctk *ctk, const struct ctk_swap *swaps, unsigned int count, uint64_t flag,
+		   unsigned int flags)
 {
-	const struct pswap_step ranges = {.a = a, .b = b, .left = pages * CTK_PAGE};
 	uint64_t *word = NULL;
 	int64_t pairs;
 
-	if (!ctk_range_valid(ctk, a, pages) || !ctk_range_valid(ctk, b, pages) ||
-	    max64(a, b) - min64(a, b) < ranges.left)
+	if (count > CTK_MAX_SWAPS || !pswap_ranges_valid(ctk, swaps, count))
 		return -EINVAL;
 	if (flag != CTK_NO_FLAG) {
-		word = pswap_find_flag(ctk, flag, &ranges);
+		word = pswap_find_flag(ctk, flag, swaps, count);
 		if (!word)
 			return -EFAULT;
 	}
@@ -135,12 +171,21 @@ int64_t ctk_pswap(struct ctk *ctk, uint64_t a, uint64_t b, uint64_t pages, uint6
 		ctk->state->change.prepared = true;
 	}
 
-	pairs = pswap_log(ctk, ranges, word);
+	pairs = pswap_log(ctk, swaps, count, word);
 	if (pairs < 0)
 		ctk_log_abort(ctk);
 	else
 		ctk_log_commit(ctk);
-	pswap_prune(ctk, ranges);
+	for (unsigned int i = 0; i < count; i++)
+		pswap_prune(ctk, pswap_first_step(&swaps[i]));
 	pm_phase_leave();
 	return pairs;
+}
+
+int64_t ctk_pswap(struct ctk *ctk, uint64_t a, uint64_t b, uint64_t pages, uint64_t flag,
+		  unsigned int flags)
+{
+	const struct ctk_swap swap = {a, b, pages};
+
+	return ctk_pswapv(ctk, &swap, 1, flag, flags);
 }

@@ -3,25 +3,14 @@
 #include "hash.h"
 #include "internal.h"
 
-/* The lowest level that may be the top one, and is at least @times the capacity. */
-static unsigned int super_level_for(uint64_t pages, uint64_t times)
+/* The lowest level that may be the top one: it is at least twice the capacity. */
+static unsigned int super_lowest_top_level(uint64_t pages)
 {
 	unsigned int level = CTK_MIN_TOP_LEVEL;
 
-	while (ctk_level_size(level) < times * pages * CTK_PAGE)
+	while (ctk_level_size(level) < 2 * pages * CTK_PAGE)
 		level++;
 	return level;
-}
-
-/*
- * A file can take eight times its size in virtual space, so twice the capacity, which is enough
- * for the format, can run out with three quarters of the pages free. L11 would take half of a
- * process's address space, and is used only where it must be.
- */
-static unsigned int super_top_level(uint64_t pages)
-{
-	return max64(super_level_for(pages, 2),
-		     min64(super_level_for(pages, 16), CTK_MAX_TOP_LEVEL - 1));
 }
 
 static uint64_t super_checksum(const struct ctk_super *super)
@@ -36,7 +25,8 @@ int ctk_format(void *image, uint64_t size, const uint8_t uuid[CTK_UUID_SIZE])
 	if (size < CTK_MIN_SIZE || size > CTK_MAX_SIZE)
 		return -EINVAL;
 
-	super.top_level = super_top_level(super.pages);
+	/* Sparse files take addresses and no pages, so even a small image gets all there are. */
+	super.top_level = CTK_MAX_TOP_LEVEL;
 	memcpy(super.magic, CTK_MAGIC, sizeof(super.magic));
 	memcpy(super.uuid, uuid, sizeof(super.uuid));
 	super.checksum = super_checksum(&super);
@@ -65,7 +55,7 @@ int ctk_open(struct ctk *ctk, void *image, uint64_t size)
 	if (super.incompat_features)
 		return ctk_refuse(ctk, -EOPNOTSUPP, "it uses a feature that this version lacks");
 	if (super.pages < CTK_MIN_SIZE / CTK_PAGE || super.pages > CTK_MAX_SIZE / CTK_PAGE ||
-	    super.top_level < super_level_for(super.pages, 2) ||
+	    super.top_level < super_lowest_top_level(super.pages) ||
 	    super.top_level > CTK_MAX_TOP_LEVEL)
 		return ctk_refuse(ctk, -EUCLEAN, "the superblock gives an impossible size");
 	if (size / CTK_PAGE < super.pages)

@@ -65,6 +65,14 @@ struct ctk_ioc_pswap {
 	__u64 pairs; /* out: pairs of entries exchanged */
 };
 
+/* A second pair of ranges, to be exchanged together with the first. */
+struct ctk_ioc_pswap_two {
+	struct ctk_ioc_pswap first;
+	__u64 a;
+	__u64 b;
+	__u64 pages;
+};
+
 #define CTK_IOC_TYPE 0xc7
 
 /*
@@ -81,5 +89,6 @@ struct ctk_ioc_pswap {
 #define CTK_IOC_RELEASE _IOW(CTK_IOC_TYPE, 4, struct ctk_ioc_range)
 #define CTK_IOC_PSWAP _IOWR(CTK_IOC_TYPE, 5, struct ctk_ioc_pswap)
 #define CTK_IOC_CHECK _IOR(CTK_IOC_TYPE, 6, struct ctk_ioc_why)
+#define CTK_IOC_PSWAP_TWO _IOWR(CTK_IOC_TYPE, 7, struct ctk_ioc_pswap_two)
 
 #endif

@@ -120,29 +120,44 @@ static int ioctl_release(struct ctk_device *device, const void __user *user)
 	return err;
 }
 
-static int ioctl_pswap(struct ctk_device *device, struct ctk_ioc_pswap __user *user)
+static s64 pswap_visibly(struct ctk_device *device, const struct ctk_ioc_pswap_two *given)
 {
-	struct ctk_ioc_pswap swap;
+	const struct ctk_swap swaps[] = {{given->first.a, given->first.b, given->first.pages},
+					 {given->a, given->b, given->pages}};
+	s64 pairs;
+
+	for (unsigned int i = 0; i < ARRAY_SIZE(swaps); i++) {
+		if (!ctk_range_valid(&device->ctk, swaps[i].a, swaps[i].pages) ||
+		    !ctk_range_valid(&device->ctk, swaps[i].b, swaps[i].pages))
+			return -EINVAL;
+		/* A thread that touches either range now faults, and waits for the swap to end. */
+		ctk_unmap(device, swaps[i].a, swaps[i].pages);
+		ctk_unmap(device, swaps[i].b, swaps[i].pages);
+	}
+	pairs = ctk_pswapv(&device->ctk, swaps, given->pages ? 2 : 1, given->first.flag,
+			   given->first.flags);
+	for (unsigned int i = 0; pairs >= 0 && i < ARRAY_SIZE(swaps); i++)
+		ctk_follow(device, swaps[i].a, swaps[i].b, swaps[i].pages);
+	return pairs;
+}
+
+/* @size tells whether a second pair of ranges follows. */
+static int ioctl_pswap(struct ctk_device *device, struct ctk_ioc_pswap __user *user, size_t size)
+{
+	struct ctk_ioc_pswap_two given = {};
 	s64 pairs;
 	int err;
 
 	/* Storing now makes sure that EFAULT does not come after a swap that took effect. */
-	if (copy_from_user(&swap, user, sizeof(swap)) || put_user(0, &user->pairs))
+	if (copy_from_user(&given, user, size) || put_user(0, &user->pairs))
 		return -EFAULT;
-	if (swap.reserved || (swap.flags & ~CTK_USE_RESERVE) ||
-	    !ctk_range_valid(&device->ctk, swap.a, swap.pages) ||
-	    !ctk_range_valid(&device->ctk, swap.b, swap.pages))
+	if (given.first.reserved || (given.first.flags & ~CTK_USE_RESERVE))
 		return -EINVAL;
 
 	err = ctk_device_lock(device);
 	if (err)
 		return err;
-	/* A thread that touches either range now faults, and waits for the swap to end. */
-	ctk_unmap(device, swap.a, swap.pages);
-	ctk_unmap(device, swap.b, swap.pages);
-	pairs = ctk_pswap(&device->ctk, swap.a, swap.b, swap.pages, swap.flag, swap.flags);
-	if (pairs >= 0)
-		ctk_follow(device, swap.a, swap.b, swap.pages);
+	pairs = pswap_visibly(device, &given);
 	ctk_device_unlock(device);
 	return pairs < 0 ? pairs : put_user(pairs, &user->pairs);
 }
@@ -175,7 +190,9 @@ long ctk_device_ioctl(struct file *file, unsigned int command, unsigned long arg
 	case CTK_IOC_RELEASE:
 		return ioctl_release(device, user);
 	case CTK_IOC_PSWAP:
-		return ioctl_pswap(device, user);
+		return ioctl_pswap(device, user, sizeof(struct ctk_ioc_pswap));
+	case CTK_IOC_PSWAP_TWO:
+		return ioctl_pswap(device, user, sizeof(struct ctk_ioc_pswap_two));
 	case CTK_IOC_CHECK:
 		return ioctl_check(device, user);
 	default:

@@ -16,8 +16,8 @@ struct backend {
 	void *(*resolve)(const struct ctu_fs *fs, uint64_t addr, uint64_t *len);
 	int (*back)(struct ctu_fs *fs, uint64_t addr, uint64_t pages, unsigned int flags);
 	int (*release)(struct ctu_fs *fs, uint64_t addr, uint64_t pages);
-	int (*pswap)(struct ctu_fs *fs, uint64_t a, uint64_t b, uint64_t pages, uint64_t flag,
-		     unsigned int flags);
+	int (*pswap)(struct ctu_fs *fs, const struct ctk_swap *swaps, unsigned int count,
+		     uint64_t flag, unsigned int flags);
 	uint64_t (*free_pages)(struct ctu_fs *fs);
 	/* Returns once a call that a dead process began has been finished or discarded. */
 	void (*settle)(struct ctu_fs *fs);

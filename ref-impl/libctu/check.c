@@ -53,11 +53,11 @@ static void check_link_target(struct check *check, const struct node *node)
 static void check_file_pages(struct check *check, const struct node *node)
 {
 	uint64_t start = node_address(node);
-	uint64_t pinned = hold_pinned(check->fs, node->ino);
+	uint64_t kept = max64(node->inode->kept, hold_pinned(check->fs, node->ino));
 	uint64_t size = node->inode->size;
 	uint64_t reach = inode_is_held(check->fs, node->ino) ? file_backing_limit(size)
 							     : align_up(size, CTK_PAGE);
-	uint64_t limit = start + max64(reach, pinned);
+	uint64_t limit = start + max64(reach, align_up(kept, CTK_PAGE));
 	uint64_t beyond =
 		space_backed_pages(check->fs, limit, partition_end(node->inode->partition));
 
@@ -66,7 +66,7 @@ static void check_file_pages(struct check *check, const struct node *node)
 		check_problem(check,
 			      "inode %" PRIu64 ": %" PRIu64 " pages past its end have leaked",
 			      node->ino, beyond);
-	if (!size && !pinned)
+	if (!size && !kept)
 		check_problem(check, "inode %" PRIu64 ": it is empty, but has a partition",
 			      node->ino);
 }

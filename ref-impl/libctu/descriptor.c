@@ -5,7 +5,7 @@
 /* libc defines O_LARGEFILE as 0 where the kernel always sets it. */
 #define KERNEL_O_LARGEFILE 0100000
 #define SETTABLE_FLAGS (O_APPEND | O_NONBLOCK | O_DIRECT | O_NOATIME | O_ASYNC)
-#define KEPT_FLAGS (SETTABLE_FLAGS | O_ACCMODE | O_SYNC | O_DIRECTORY | O_NOFOLLOW | O_PATH)
+#define KEPT_FLAGS (SETTABLE_FLAGS | O_ACCMODE | O_SYNC | O_TMPFILE | O_NOFOLLOW | O_PATH)
 
 static void table_lock(struct ctu_fs *fs)
 {
@@ -153,6 +153,33 @@ void descriptor_forget_all(struct ctu_fs *fs)
 	}
 }
 
+/* Opens a reserved descriptor on the open file of @hold, and ends the call, which has it locked. */
+static int descriptor_share(struct call *call, const struct reservation *reserved, uint32_t hold,
+			    const struct node *node)
+{
+	hold_share(call->fs, reserved->hold, ITEM_DESCRIPTOR, hold);
+	descriptor_publish(call->fs, reserved->hold, node);
+	call_unlock(call);
+	item_free(call->fs, reserved->file);
+	return reserved->fd;
+}
+
+int descriptor_from_hold(struct ctu_fs *fs, uint32_t hold)
+{
+	uint32_t ino = item_at(fs, hold)->ino;
+	struct reservation reserved;
+	struct call call;
+	struct node node;
+	int err = descriptor_reserve(fs, &reserved);
+
+	if (err)
+		return err;
+	call_begin(&call, fs);
+	call_lock(&call, inode_lock(fs, ino));
+	node = node_of(fs, ino);
+	return descriptor_share(&call, &reserved, hold, &node);
+}
+
 int ctu_dup(struct ctu_fs *fs, int fd)
 {
 	const struct descriptor *file;
@@ -167,11 +194,7 @@ int ctu_dup(struct ctu_fs *fs, int fd)
 		descriptor_unreserve(fs, &reserved);
 		return -EBADF;
 	}
-	hold_share(fs, reserved.hold, ITEM_DESCRIPTOR, file->hold);
-	descriptor_publish(fs, reserved.hold, &file->node);
-	call_unlock(&call);
-	item_free(fs, reserved.file);
-	return reserved.fd;
+	return descriptor_share(&call, &reserved, file->hold, &file->node);
 }
 
 int ctu_getfl(struct ctu_fs *fs, int fd)

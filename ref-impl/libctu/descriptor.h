@@ -49,6 +49,9 @@ void descriptor_install(struct ctu_fs *fs, const struct reservation *reserved,
 /* Opens the descriptor of a @hold that this mount has inherited. */
 int descriptor_adopt(struct ctu_fs *fs, uint32_t hold);
 
+/* Opens a new descriptor on the open file of a live holder's @hold. */
+int descriptor_from_hold(struct ctu_fs *fs, uint32_t hold);
+
 /* Empties a forked child's copy of the table, whatever its parent's threads were doing to it. */
 void descriptor_forget_all(struct ctu_fs *fs);
 

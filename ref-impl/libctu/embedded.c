@@ -46,13 +46,13 @@ static int embedded_release(struct ctu_fs *fs, uint64_t addr, uint64_t pages)
 	return err;
 }
 
-static int embedded_pswap(struct ctu_fs *fs, uint64_t a, uint64_t b, uint64_t pages, uint64_t flag,
-			  unsigned int flags)
+static int embedded_pswap(struct ctu_fs *fs, const struct ctk_swap *swaps, unsigned int count,
+			  uint64_t flag, unsigned int flags)
 {
 	int64_t pairs;
 
 	embedded_lock(fs);
-	pairs = ctk_pswap(&fs->ctk, a, b, pages, flag, flags);
+	pairs = ctk_pswapv(&fs->ctk, swaps, count, flag, flags);
 	embedded_unlock(fs);
 	return pairs < 0 ? (int)pairs : 0;
 }
@@ -93,7 +93,7 @@ static int embedded_attach(struct ctu_fs *fs, void *state, bool first)
 	int err;
 
 	fs->ctk.state = state;
-	if (first && fs->dax)
+	if (first && fs->medium == MEDIUM_DAX)
 		ctk_write_back(&fs->ctk);
 	err = first ? ctk_recover(&fs->ctk) : 0;
 	return err ? fs_refuse(fs, err, fs->ctk.why) : 0;

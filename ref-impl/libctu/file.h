@@ -17,6 +17,19 @@ static inline uint64_t file_backing_limit(uint64_t size)
 	return align_up(size, size > CTK_HUGE_PAGE ? CTK_HUGE_PAGE : CTK_PAGE);
 }
 
+/* How far the file has pages for good: to its end, or as far as fallocate was told to keep. */
+static inline uint64_t file_reach(const struct node *node)
+{
+	return max64(node->inode->size, node->inode->kept);
+}
+
+/* Whether growing to @size is more than the format or RLIMIT_FSIZE allows. */
+static inline bool file_exceeds_limit(const struct ctu_fs *fs, const struct node *node,
+				      uint64_t size)
+{
+	return size > node->inode->size && size > shared_load(&fs->size_limit);
+}
+
 /* resize.c. Moving and trimming change nothing that a reader sees. */
 
 /* Moves the file to a partition that holds @size bytes, if its own is too small. */
@@ -33,7 +46,6 @@ uint64_t file_first_page(struct tx *tx, const void *data, size_t len);
 int file_write(struct call *call, const struct node *node, uint64_t offset, const void *buf,
 	       uint64_t len);
 int file_truncate(struct call *call, const struct node *node, uint64_t size);
-int file_allocate(struct call *call, const struct node *node, uint64_t offset, uint64_t end);
 
 /* Sets the modification and change times, for stores through a mapping. */
 int file_stamp(struct call *call, const struct node *node);
@@ -43,5 +55,29 @@ int file_stamp(struct call *call, const struct node *node);
  * that a reader sees changes. Those pages go with the next trim, unless a hold has pinned them.
  */
 int file_expose(struct call *call, const struct node *node, uint64_t offset, uint64_t end);
+
+/* write.c: the steps that allocate.c shares. */
+
+/* The inode as a call leaves it. */
+struct outcome {
+	uint64_t size;
+	uint64_t mode;
+	int64_t now;
+};
+
+struct outcome file_outcome(const struct call *call, const struct node *node, uint64_t size);
+void file_log_outcome(struct tx *tx, const struct node *node, const struct outcome *outcome);
+
+/* Makes all that the call has written durable, and then, atomically, the inode. */
+int file_publish(struct call *call, const struct node *node, const struct outcome *outcome);
+
+/* Backs [offset, end). Nothing that a reader sees changes, and after an error it takes no space. */
+int file_back(struct call *call, const struct node *node, uint64_t offset, uint64_t end);
+
+/* Makes the bytes from the end of the file up to @end read as zeros. */
+void file_zero_gap(struct call *call, const struct node *node, uint64_t end);
+
+/* Follows a commit that cut the file down from @old_size, or left its size as it was. */
+int file_cut(struct call *call, const struct node *node, uint64_t old_size);
 
 #endif

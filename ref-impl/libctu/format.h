@@ -12,6 +12,10 @@
 
 #define CTU_MAGIC "ctU\0\0\0\0\0"
 
+/* Incompatible features. One is set when it is first used, so other images stay as they were. */
+#define CTU_FEATURE_KEPT 1ULL /* an inode may keep pages past its end */
+#define CTU_FEATURES CTU_FEATURE_KEPT
+
 /* At address 0. */
 struct ctu_super {
 	uint8_t magic[8];
@@ -68,6 +72,7 @@ static_assert(sizeof(struct ctu_slot) == 2128, "format");
 /* Each slot has a staging partition for good. It has pages only during a call. */
 #define CTU_STAGING_AT (256ULL << 30)
 #define CTU_STAGING_SIZE (4ULL << 30)
+#define CTU_METADATA_END (CTU_STAGING_AT + CTU_MAX_SLOTS * CTU_STAGING_SIZE)
 
 /* ---- Inodes. The bitmap follows the slots, and the table follows the bitmap ---- */
 
@@ -87,7 +92,8 @@ struct ctu_inode {
 	int64_t atime;
 	uint64_t parent;  /* directories only */
 	uint64_t entries; /* directories only */
-	uint64_t reserved[5];
+	uint64_t kept;    /* pages up to here stay, though they lie past the end; or 0 */
+	uint64_t reserved[4];
 };
 static_assert(sizeof(struct ctu_inode) == 128, "format");
 static_assert(offsetof(struct ctu_inode, atime) == 64, "a write touches the first line only");

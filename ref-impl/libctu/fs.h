@@ -43,7 +43,8 @@ struct shared {
 	uint64_t starving; /* the turnstile is held */
 	uint64_t untidy;   /* a holder of a lock has died since the image was recovered */
 	uint64_t damaged;  /* no more transactions */
-	uint64_t more_padding[4];
+	uint64_t scratch;  /* the first mount asked for MEDIUM_SCRATCH, which binds the others */
+	uint64_t more_padding[3];
 
 	uint32_t item_hint;    /* where the search for a free item starts */
 	uint32_t item_end;     /* no item from here on has been used */
@@ -60,11 +61,24 @@ static_assert(sizeof(struct shared) % PM_LINE == 0, "the inode locks are aligned
 struct inode_uses {
 	uint32_t holds;
 	uint32_t locks;
+	/* Of a directory, under no lock: the key of the name that it was last seen under. */
+	uint64_t key;
+};
+
+/* In place of a key, which has fewer bits: a file from O_TMPFILE that may yet be given a name. */
+#define USES_LINKABLE UINT64_MAX
+
+/* What it takes to make a store to the image durable. */
+enum medium_kind {
+	MEDIUM_MEMORY,  /* nothing can, or it is a test rig's business */
+	MEDIUM_DAX,     /* a flush and a fence */
+	MEDIUM_DISK,    /* msync, which pm_drain() calls */
+	MEDIUM_SCRATCH, /* msync, which waits for an fsync */
 };
 
 /* What an image file adds to an image in memory. */
 struct image_hooks {
-	int (*sync)(void *file);
+	int (*sync)(struct ctu_fs *fs);
 	/* Whether some process still stands for @holder. */
 	bool (*is_alive)(void *file, uint32_t holder);
 	/* Ends this mount's mappings. */
@@ -90,15 +104,17 @@ struct item;
 
 struct ctu_fs {
 	const struct backend *backend;
-	/* Where the MMU shows the virtual range, so that a copy needs no resolve; or NULL. */
+	/* Where the MMU shows the data partition, so that a copy needs no resolve; or NULL. */
 	uint8_t *window;
+	uint8_t *metadata_window;
 	struct ctk ctk; /* the image as it lies; read-only, and with no state, under the module */
 	struct ctu_env env;
 	bool strict;
-	bool dax;
+	uint8_t medium;          /* enum medium_kind */
 	unsigned int page_flags; /* added whenever a file is given pages */
 	uint32_t key_bits;       /* those of the PKRU register that bar the image; or 0 */
 	const struct ctu_identity *identity;
+	uint64_t size_limit; /* no call makes a file larger */
 
 	/* Fixed by mkfs. */
 	uint64_t pages;
@@ -164,6 +180,20 @@ static inline int fs_mark_damaged(struct ctu_fs *fs)
 	return -EUCLEAN;
 }
 
+/* Makes all that any process has stored in the image durable, but on DAX, where it must flush. */
+static inline int fs_sync(struct ctu_fs *fs)
+{
+	return fs->hooks ? fs->hooks->sync(fs) : 0;
+}
+
+/* Ends a call that has written. On a disk, that may have failed, or may be still to come. */
+static inline int fs_sync_if(struct ctu_fs *fs, bool synchronous)
+{
+	if (fs->medium == MEDIUM_DISK && shared_load(&fs->shared->damaged))
+		return -EIO;
+	return fs->medium == MEDIUM_SCRATCH && synchronous ? fs_sync(fs) : 0;
+}
+
 static inline int fs_refuse(struct ctu_fs *fs, int err, const char *why)
 {
 	fs->why = why;
@@ -173,6 +203,12 @@ static inline int fs_refuse(struct ctu_fs *fs, int err, const char *why)
 static inline uint64_t fs_data_at(const struct ctu_fs *fs)
 {
 	return ctk_level_size(fs->top_level);
+}
+
+static inline uint8_t *fs_window_at(const struct ctu_fs *fs, uint64_t addr)
+{
+	return addr < CTU_METADATA_END ? fs->metadata_window + addr
+				       : fs->window + (addr - fs_data_at(fs));
 }
 
 /* The first child of the data partition holds its header, so a file gets one level less. */

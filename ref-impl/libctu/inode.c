@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* The inode table is sparse: a page of it is backed exactly while it holds an inode. */
 #include "inode.h"
+#include "mount.h"
 #include "space.h"
 
 static_assert(CTU_INODES_PER_PAGE == 32, "a page of inodes is half a word of the bitmap");
@@ -87,6 +88,9 @@ const char *inode_fault(const struct ctu_fs *fs, const struct ctu_inode *inode)
 		return "its address is not that of a partition";
 	if (inode->size > partition_size(inode->partition))
 		return "it is larger than its partition";
+	if (inode->kept && (!S_ISREG(mode) || inode->kept > partition_size(inode->partition) ||
+			    !super_has_feature(fs, CTU_FEATURE_KEPT)))
+		return "it keeps pages that it cannot have";
 	if (S_ISDIR(mode))
 		return inode_directory_fault(fs, inode);
 	if (inode->parent || inode->entries)
@@ -96,23 +100,45 @@ const char *inode_fault(const struct ctu_fs *fs, const struct ctu_inode *inode)
 	return NULL;
 }
 
+/* The lowest free inode, or fs->inodes. The caller holds the allocator's lock. */
+static uint64_t inode_first_free(struct ctu_fs *fs)
+{
+	uint64_t ino;
+
+	for (ino = fs->shared->inode_hint * 64; ino < fs->inodes; ino += 64) {
+		uint64_t free = ~*(const uint64_t *)space_at(fs, inode_word_at(fs, ino));
+
+		if (free) {
+			ino += __builtin_ctzll(free);
+			break;
+		}
+	}
+	fs->shared->inode_hint = ino / 64;
+	return ino;
+}
+
+uint64_t inode_lock_next_free(struct call *call)
+{
+	uint64_t ino;
+
+	call_lock(call, &call->fs->shared->allocator);
+	ino = inode_first_free(call->fs);
+	call_unlock(call);
+	call_lock(call, inode_lock(call->fs, ino));
+	return ino;
+}
+
 uint64_t inode_alloc(struct tx *tx, const struct ctu_inode *fields)
 {
 	struct ctu_fs *fs = tx->fs;
-	uint64_t word = ~0ULL;
-	uint64_t ino;
+	uint64_t ino, word;
 
 	tx_lock_allocator(tx);
-	for (ino = fs->shared->inode_hint * 64; ino < fs->inodes; ino += 64) {
-		word = tx_get(tx, inode_word_at(fs, ino));
-		if (~word)
-			break;
-	}
-	fs->shared->inode_hint = ino / 64;
-	if (!tx_check(tx, ~word ? 0 : -ENOSPC))
+	ino = inode_first_free(fs);
+	if (!tx_check(tx, ino < fs->inodes ? 0 : -ENOSPC))
 		return 0;
 
-	ino += __builtin_ctzll(~word);
+	word = tx_get(tx, inode_word_at(fs, ino));
 	if (!inode_page_bits(word, ino))
 		tx_back_fresh(tx, inode_page_at(fs, ino), 0);
 	if (tx->err)

@@ -53,8 +53,12 @@ void inode_recount(struct ctu_fs *fs);
 /* What is wrong with an inode's own fields, or NULL. */
 const char *inode_fault(const struct ctu_fs *fs, const struct ctu_inode *inode);
 
-/* A new inode with these fields. Fails the transaction with -ENOSPC if there is none. */
+/* A new inode with these fields, once a transaction. Fails the transaction with -ENOSPC if there is
+ * none. */
 uint64_t inode_alloc(struct tx *tx, const struct ctu_inode *fields);
+
+/* Locks the inode that the next inode_alloc() gives, unless another call comes first. */
+uint64_t inode_lock_next_free(struct call *call);
 
 /* Frees an inode and its partition. Nothing of it may be set afterwards. */
 void inode_free(struct tx *tx, const struct node *node);

@@ -39,6 +39,8 @@ struct item {
 		struct {
 			uint64_t offset;
 			int flags;
+			uint32_t parent; /* its name's directory, or 0 once that name is gone */
+			uint64_t key;    /* its name's key */
 		} open;
 		struct {
 			int fd;

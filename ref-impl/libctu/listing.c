@@ -3,7 +3,7 @@
 #include <dirent.h>
 
 #include "descriptor.h"
-#include "path.h"
+#include "dir.h"
 
 /* A directory's offset is 0 before ".", 1 before "..", and otherwise a key plus this. */
 #define FIRST_COOKIE 2U
@@ -108,64 +108,4 @@ ssize_t ctu_getdents(struct ctu_fs *fs, int fd, void *buf, size_t len)
 		found = -ENOENT;
 	call_unlock(&call);
 	return done ? (ssize_t)done : found;
-}
-
-/* Puts a slash and the name that @dir has for @child before buf[*start]. */
-static int listing_prepend_name(const struct ctu_fs *fs, const struct node *dir, uint64_t child,
-				char *buf, size_t *start)
-{
-	struct dir_cursor cursor = {0};
-	const struct ctu_entry *entry = dir_next(fs, dir, &cursor);
-
-	while (entry && entry->ino != child)
-		entry = dir_next(fs, dir, &cursor);
-	/* It has moved since we left it, and its mover has said so by now. */
-	if (!entry)
-		return -ESTALE;
-	if (entry->len >= *start)
-		return -ERANGE;
-	*start -= entry->len;
-	memcpy(buf + *start, entry->name, entry->len);
-	buf[--*start] = '/';
-	return 0;
-}
-
-/* Goes up one directory at a time. Any rename or removal of one meanwhile moves the routes. */
-static ssize_t listing_path(struct call *call, int fd, char *buf, size_t len)
-{
-	const struct ctu_at itself = {.dir = fd, .path = ""};
-	size_t start = len - 1;
-	struct node dir;
-	int err = path_lock_node(call, &itself, PATH_MAY_BE_EMPTY, &dir);
-
-	if (!err && (!node_is_dir(&dir) || !dir.inode->nlink))
-		err = node_is_dir(&dir) ? -ENOENT : -ENOTDIR;
-	if (!err && len < sizeof("/"))
-		err = -ERANGE;
-	while (!err && dir.ino != CTU_ROOT_INO) {
-		const struct ref parent = path_ref(call->fs, dir.inode->parent, DT_DIR);
-		uint64_t child = dir.ino;
-
-		call_unlock(call);
-		err = path_lock_ref(call, &parent, &dir);
-		if (!err)
-			err = listing_prepend_name(call->fs, &dir, child, buf, &start);
-	}
-	if (err)
-		return err;
-
-	if (start == len - 1)
-		buf[--start] = '/';
-	buf[len - 1] = '\0';
-	memmove(buf, buf + start, len - start);
-	return (ssize_t)(len - 1 - start);
-}
-
-ssize_t ctu_directory_path(struct ctu_fs *fs, int fd, char *buf, size_t len)
-{
-	struct call call;
-	ssize_t done;
-
-	PATH_RETRY(&call, fs, done, listing_path(&call, fd, buf, len));
-	return done;
 }

@@ -3,7 +3,7 @@
 #ifndef CTU_MOUNT_H
 #define CTU_MOUNT_H
 
-#include "fs.h"
+#include "tx.h"
 
 /* mount.c */
 
@@ -45,6 +45,9 @@ uint64_t super_max_inodes(uint64_t pages);
 int super_check_options(const struct ctu_mkfs_options *options, struct ctu_error *error);
 /* Checks the superblock, and that all that mkfs backed still is; takes the layout from it. */
 int super_load(struct ctu_fs *fs);
+bool super_has_feature(const struct ctu_fs *fs, uint64_t feature);
+/* Sets an incompatible feature's flag, which is durable before @tx commits. */
+void super_use_feature(struct tx *tx, uint64_t feature);
 
 /* recover.c. No other mount of the image is alive. */
 int recover_image(struct ctu_fs *fs);

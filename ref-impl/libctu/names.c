@@ -39,9 +39,11 @@ int names_create(struct call *call, struct lookup *at, mode_t mode, const char *
 	dir_insert(&tx, &at->dir, &at->name, &at->place, ino, inode_type(mode));
 	inode_touch(&tx, &at->dir, now);
 	err = tx_commit(&tx);
-	if (!err)
-		at->node = node_of(call->fs, ino);
-	return err;
+	if (err)
+		return err;
+	at->node = node_of(call->fs, ino);
+	shared_store(&call->fs->uses[ino].key, at->name.key);
+	return 0;
 }
 
 /* Walks to a name that is to be made. */
@@ -93,6 +95,7 @@ static int names_link(struct call *call, const struct ctu_at *from, const struct
 {
 	int64_t now = fs_now(call->fs);
 	struct lookup old, new;
+	uint64_t *linkable;
 	struct tx tx;
 	int err = path_walk(call, from, how, &old);
 
@@ -108,7 +111,8 @@ static int names_link(struct call *call, const struct ctu_at *from, const struct
 		return err;
 	if (node_is_dir(&old.node))
 		return -EPERM;
-	if (!old.node.inode->nlink)
+	linkable = &call->fs->uses[old.node.ino].key;
+	if (!old.node.inode->nlink && shared_load(linkable) != USES_LINKABLE)
 		return -ENOENT;
 	if (old.node.inode->nlink == CTU_LINK_MAX)
 		return -EMLINK;
@@ -121,7 +125,10 @@ static int names_link(struct call *call, const struct ctu_at *from, const struct
 	inode_touch(&tx, &new.dir, now);
 	INODE_ADD(&tx, &old.node, nlink, 1);
 	INODE_SET(&tx, &old.node, ctime, now);
-	return tx_commit(&tx);
+	err = tx_commit(&tx);
+	if (!err)
+		shared_store(linkable, 0);
+	return err;
 }
 
 int ctu_linkat(struct ctu_fs *fs, const struct ctu_at *from, const struct ctu_at *to, int flags)
@@ -202,7 +209,7 @@ static int names_remove(struct call *call, const struct ctu_at *path, bool direc
 	names_drop_link(&tx, &at, now);
 	err = tx_commit(&tx);
 	if (!err)
-		path_changed(call->fs, at.child.ino, at.child.type);
+		path_changed(call->fs, &at, NULL);
 	return err;
 }
 

@@ -1,9 +1,14 @@
 // SPDX-License-Identifier: MIT
 /* open. Checks come in Linux's order, to give its errnos. */
+#include <dirent.h>
+
 #include "descriptor.h"
 #include "file.h"
+#include "location.h"
 #include "names.h"
 #include "permission.h"
+
+#define UNNAMED (O_TMPFILE & ~O_DIRECTORY)
 
 static enum path_follow open_follow(int flags)
 {
@@ -52,6 +57,42 @@ static int open_new(struct call *call, struct lookup *at, mode_t mode)
 	return err ? err : names_create(call, at, S_IFREG | (mode & 07777), NULL);
 }
 
+/*
+ * O_TMPFILE: an inode with no link, which is thus freed by its last close or by recovery. If we die
+ * before it has a descriptor, whoever takes its lock frees it, so that lock is taken first.
+ */
+static int open_unnamed(struct call *call, struct lookup *at, int flags, mode_t mode)
+{
+	int64_t now = fs_now(call->fs);
+	struct ctu_inode fields = {
+		.mode = S_IFREG | (mode & 07777), .atime = now, .mtime = now, .ctime = now};
+	int err = path_missing(at);
+	struct node dir;
+	struct tx tx;
+	uint64_t ino;
+
+	if (!err)
+		err = at->child.type == DT_DIR ? path_lock_ref(call, &at->child, &dir) : -ENOTDIR;
+	if (!err)
+		err = permission_check(call->who, dir.inode, MAY_WRITE | MAY_SEARCH);
+	if (err)
+		return err;
+	permission_inherit(call->who, dir.inode, &fields);
+	call_unlock(call);
+
+	ino = inode_lock_next_free(call);
+	tx_begin(&tx, call);
+	if (inode_alloc(&tx, &fields) != ino)
+		tx_check(&tx, -ESTALE);
+	err = tx_commit(&tx);
+	if (err)
+		return err;
+	at->node = node_of(call->fs, ino);
+	at->last = LAST_ROOT;
+	shared_store(&call->fs->uses[ino].key, flags & O_EXCL ? 0 : USES_LINKABLE);
+	return 0;
+}
+
 static int open_once(struct call *call, const struct reservation *reserved,
 		     const struct ctu_at *path, int flags, mode_t mode)
 {
@@ -67,13 +108,17 @@ static int open_once(struct call *call, const struct reservation *reserved,
 	if ((flags & O_CREAT) && at.last == LAST_NAME && at.slash)
 		return -EISDIR;
 
-	if ((flags & O_CREAT) && !at.child.ino && at.missing == -ENOENT)
+	if (flags & UNNAMED)
+		err = open_unnamed(call, &at, flags, mode);
+	else if ((flags & O_CREAT) && !at.child.ino && at.missing == -ENOENT)
 		err = open_new(call, &at, mode);
 	else
 		err = open_existing(call, &at, flags);
-	if (!err)
-		descriptor_install(call->fs, reserved, &at.node, flags);
-	return err;
+	if (err)
+		return err;
+	location_opened(call->fs, reserved->file, &at, path->dir);
+	descriptor_install(call->fs, reserved, &at.node, flags);
+	return 0;
 }
 
 int ctu_openat(struct ctu_fs *fs, const struct ctu_at *at, int flags, mode_t mode)
@@ -84,8 +129,8 @@ int ctu_openat(struct ctu_fs *fs, const struct ctu_at *at, int flags, mode_t mod
 
 	if (flags & O_PATH)
 		flags &= O_PATH | O_DIRECTORY | O_NOFOLLOW;
-	if ((flags & O_TMPFILE) == O_TMPFILE)
-		return -EOPNOTSUPP;
+	if ((flags & UNNAMED) && (!(flags & O_DIRECTORY) || (flags & O_ACCMODE) == O_RDONLY))
+		return -EINVAL;
 	if ((flags & O_CREAT) && (flags & O_DIRECTORY))
 		return -EINVAL;
 

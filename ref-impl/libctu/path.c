@@ -4,7 +4,7 @@
 #include "bucket.h"
 #include "descriptor.h"
 #include "holder.h"
-#include "path.h"
+#include "location.h"
 #include "permission.h"
 #include "space.h"
 
@@ -117,6 +117,8 @@ static void walk_find_child(const struct ctu_fs *fs, const struct node *dir, str
 		/* The inode and its lock can miss the cache together. */
 		if (dir_is_large(dir))
 			__builtin_prefetch(node_of(fs, entry->ino).inode);
+		if (entry->type == DT_DIR)
+			location_note_directory(fs, entry->ino, name->key);
 		out->child = path_ref(fs, entry->ino, entry->type);
 	}
 }
@@ -347,11 +349,12 @@ int path_second_failed(struct call *call, struct lookup *first, int err)
 	return path_lock(call, first, NULL) == -ESTALE ? -ESTALE : err;
 }
 
-void path_changed(struct ctu_fs *fs, uint64_t ino, uint8_t type)
+void path_changed(struct ctu_fs *fs, const struct lookup *from, const struct lookup *to)
 {
-	lock_expire_refs(inode_lock(fs, ino));
+	location_moved(fs, from, to);
+	lock_expire_refs(inode_lock(fs, from->child.ino));
 	/* Walks go through directories and links, and keep no ref to those that they have passed.
 	 */
-	if (type != DT_REG)
+	if (from->child.type != DT_REG)
 		routes_expire(fs);
 }

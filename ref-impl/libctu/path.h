@@ -115,7 +115,8 @@ int path_lock(struct call *call, struct lookup *first, struct lookup *second);
 /* @err, about the second path of a call, if the @first still holds; else -ESTALE. */
 int path_second_failed(struct call *call, struct lookup *first, int err);
 
-/* Follows a commit that took a name from an inode, which is still locked. */
-void path_changed(struct ctu_fs *fs, uint64_t ino, uint8_t type);
+/* Follows a commit that took the name @from from its inode, which is still locked: for @to, if any.
+ */
+void path_changed(struct ctu_fs *fs, const struct lookup *from, const struct lookup *to);
 
 #endif

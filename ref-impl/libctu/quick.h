@@ -19,6 +19,12 @@ static inline bool quick_keeps_inode(const struct ctu_inode *inode, int64_t now)
 	return inode->mtime == now && inode->ctime == now && !(inode->mode & (S_ISUID | S_ISGID));
 }
 
+static inline bool quick_must_wait_for_disk(const struct ctu_fs *fs, const struct descriptor *file)
+{
+	return fs->medium >= MEDIUM_DISK &&
+	       (fs->medium == MEDIUM_DISK || (file->shared->open.flags & O_DSYNC));
+}
+
 static inline void quick_find_tail(const struct ctu_fs *fs, struct descriptor *file)
 {
 	struct file_tail *tail = &file->tail;
@@ -78,6 +84,8 @@ static inline bool quick_write_locked(const struct ctu_fs *fs, struct descriptor
 		return false;
 	size = remembered ? tail->size : file->node.inode->size;
 	start = descriptor_write_offset(file, offset, size);
+	if (start + len > shared_load(&fs->size_limit) || quick_must_wait_for_disk(fs, file))
+		return false;
 
 	if (start == size) {
 		if (!remembered) {

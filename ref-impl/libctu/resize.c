@@ -34,7 +34,7 @@ int file_upgrade(struct call *call, const struct node *node, uint64_t size, unsi
 int file_trim(struct call *call, const struct node *node)
 {
 	uint64_t partition = node->inode->partition;
-	uint64_t size = max64(node->inode->size, hold_pinned(call->fs, node->ino));
+	uint64_t size = max64(file_reach(node), hold_pinned(call->fs, node->ino));
 	int err;
 
 	if (!partition)

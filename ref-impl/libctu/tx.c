@@ -114,26 +114,49 @@ void tx_release(struct tx *tx, uint64_t addr, uint64_t end)
 	tx_add(tx, CTU_RECORD_RELEASE, addr, (end - addr) / CTK_PAGE);
 }
 
-void tx_write(struct tx *tx, uint64_t addr, const void *buf, uint64_t len)
+static void tx_copy(struct tx *tx, uint64_t addr, uint64_t source, uint64_t len)
 {
-	uint64_t source = slot_address(tx->slot) + CTK_PAGE;
-
-	if (len > CTU_SLOT_DATA) {
-		source = staging_address(tx->slot);
-		tx->staged_end = source + align_up(len, CTK_PAGE);
-		if (!tx_check(tx, space_back(tx->fs, source, tx->staged_end, 0)))
-			return;
-	}
-	space_write(tx->fs, source, buf, len);
 	tx_add(tx, CTU_RECORD_COPY, addr, len);
 	tx_add(tx, CTU_RECORD_SOURCE, source, 0);
 }
 
+uint64_t tx_stage_copy(struct tx *tx, uint64_t addr, uint64_t len)
+{
+	uint64_t source = staging_address(tx->slot);
+
+	tx->staged_end = source + align_up(len, CTK_PAGE);
+	tx_check(tx, space_back(tx->fs, source, tx->staged_end, 0));
+	tx_copy(tx, addr, source, len);
+	return source;
+}
+
+void tx_write(struct tx *tx, uint64_t addr, const void *buf, uint64_t len)
+{
+	uint64_t source = slot_address(tx->slot) + CTK_PAGE;
+
+	if (len > CTU_SLOT_DATA)
+		source = tx_stage_copy(tx, addr, len);
+	else
+		tx_copy(tx, addr, source, len);
+	if (!tx->err)
+		space_write(tx->fs, source, buf, len);
+}
+
+/* The slot's staging partition is one hole, and a copy from a hole is zeros. */
+void tx_zero(struct tx *tx, uint64_t addr, uint64_t end)
+{
+	while ((addr = space_seek(tx->fs, addr, end, true)) < end) {
+		uint64_t len = min64(end - addr, CTU_STAGING_SIZE);
+
+		tx_copy(tx, addr, staging_address(tx->slot), len);
+		addr += len;
+	}
+}
+
 void tx_swap(struct tx *tx, uint64_t a, uint64_t b, uint64_t pages)
 {
-	tx->swap.a = a;
-	tx->swap.b = b;
-	tx->swap.pages = pages;
+	if (pages)
+		tx->swaps[tx->swap_count++] = (struct ctk_swap){a, b, pages};
 }
 
 uint64_t tx_stage(struct tx *tx, uint64_t addr, uint64_t end)

@@ -28,9 +28,8 @@ struct tx {
 	const void *written;
 	uint64_t staged_end; /* the staging partition may have pages up to here; or 0 */
 
-	struct {
-		uint64_t a, b, pages;
-	} swap;
+	unsigned int swap_count;
+	struct ctk_swap swaps[CTK_MAX_SWAPS];
 
 	struct space_cursor cursor; /* a partition's headers mostly share a page */
 
@@ -59,7 +58,16 @@ void tx_release(struct tx *tx, uint64_t addr, uint64_t end);
 /* Overwrites bytes that are backed; over CTU_SLOT_DATA, by way of staging. Once a transaction. */
 void tx_write(struct tx *tx, uint64_t addr, const void *buf, uint64_t len);
 
-/* A pswap that takes effect together with the rest. Once a transaction. */
+/*
+ * The same in two steps. This backs @len bytes of staging, and returns their address. The commit
+ * copies what the caller has put there to @addr, which must be backed by then.
+ */
+uint64_t tx_stage_copy(struct tx *tx, uint64_t addr, uint64_t len);
+
+/* Zeroes what is backed of [addr, end), and needs no space. Not together with any staging. */
+void tx_zero(struct tx *tx, uint64_t addr, uint64_t end);
+
+/* A pswap that takes effect together with the rest. At most CTK_MAX_SWAPS times a transaction. */
 void tx_swap(struct tx *tx, uint64_t a, uint64_t b, uint64_t pages);
 
 /*

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
 /* The working directory, and the names of open files. */
-#include <dirent.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -10,7 +9,6 @@
 
 #define MOUNT_POINT_LEN (sizeof(MOUNT_POINT) - 1)
 #define DELETED " (deleted)"
-#define MAX_SEARCH_DEPTH 256
 
 /* The kernel's working directory while ours is on ctFS. No file can be made or read in it. */
 #define NOWHERE "/proc/self/ns"
@@ -78,10 +76,10 @@ long do_fchdir(struct request *request)
 	return cwd_enter(handle_keep(ctu_openat(fs, &itself, O_PATH | O_DIRECTORY, 0)));
 }
 
-static long name_of_directory(int handle, char name[CTU_PATH_MAX])
+static long name_of(int handle, char name[CTU_PATH_MAX])
 {
-	long len = ctu_directory_path(fs, handle, name + MOUNT_POINT_LEN,
-				      CTU_PATH_MAX - MOUNT_POINT_LEN);
+	long len =
+		ctu_file_path(fs, handle, name + MOUNT_POINT_LEN, CTU_PATH_MAX - MOUNT_POINT_LEN);
 
 	if (len < 0)
 		return len == -ERANGE ? -ENAMETOOLONG : len;
@@ -100,7 +98,7 @@ long do_getcwd(struct request *request)
 
 	if (cwd == ON_HOST)
 		return RESULT_PASS;
-	len = name_of_directory(cwd, name);
+	len = name_of(cwd, name);
 	if (len < 0)
 		return len;
 	if ((size_t)len >= (size_t)request->arg[1])
@@ -109,45 +107,10 @@ long do_getcwd(struct request *request)
 	return err ? err : len + 1;
 }
 
-/* Adds the path from the directory @at to @ino to the @len bytes of @name. The new length, or 0. */
-static size_t name_search(const struct ctu_at *at, uint64_t ino, char *name, size_t len, int depth)
-{
-	int dir = depth < MAX_SEARCH_DEPTH ? ctu_openat(fs, at, O_RDONLY | O_DIRECTORY, 0) : -1;
-	struct ctu_dirent entry;
-	size_t found = 0;
-
-	if (dir < 0)
-		return 0;
-	while (!found && ctu_readdir(fs, dir, &entry) == 1) {
-		const struct ctu_at child = {dir, entry.name, NULL};
-		size_t end = len + 1 + strlen(entry.name);
-
-		if (!strcmp(entry.name, ".") || !strcmp(entry.name, "..") || end >= CTU_PATH_MAX)
-			continue;
-		name[len] = '/';
-		memcpy(name + len + 1, entry.name, end - len);
-		if (entry.ino == ino)
-			found = end;
-		else if (entry.type == DT_DIR)
-			found = name_search(&child, ino, name, end, depth + 1);
-	}
-	ctu_close(fs, dir);
-	return found;
-}
-
-/* An open file does not know its name, and few programs ask. So it is searched for. */
+/* A name that has been removed is not kept anywhere. */
 long name_of_handle(int handle, char name[CTU_PATH_MAX])
 {
-	const struct ctu_at root = {CTU_ROOT, "/", NULL};
-	struct stat status;
-	long len = ctu_fstat(fs, handle, &status);
+	long len = name_of(handle, name);
 
-	if (len)
-		return len;
-	if (S_ISDIR(status.st_mode) && status.st_nlink)
-		return name_of_directory(handle, name);
-	memcpy(name, MOUNT_POINT, sizeof(MOUNT_POINT));
-	len = status.st_nlink ? (long)name_search(&root, status.st_ino, name, MOUNT_POINT_LEN, 0)
-			      : 0;
-	return len ? len : stpcpy(name, MOUNT_POINT "/#" DELETED) - name;
+	return len == -ENOENT ? stpcpy(name, MOUNT_POINT "/#" DELETED) - name : len;
 }

@@ -116,6 +116,23 @@ TEST(Pswap, RefusesBadArguments)
 	EXPECT_EQ(space.swap(0, 4, 4), 4);
 }
 
+TEST(Pswap, ExchangesTwoPairsThatDoNotOverlap)
+{
+	Space space(4 * MiB);
+	ctk_swap swaps[] = {{0, 10 * page, 2}, {2 * page, 11 * page, 2}};
+
+	ASSERT_EQ(space.back(0, 4), 0);
+	const uint64_t *first = space.at(0), *third = space.at(2);
+	EXPECT_EQ(ctk_pswapv(&space.k, swaps, 2, flag_at, 0), -EINVAL);
+	swaps[1].b = 13 * page;
+	EXPECT_EQ(ctk_pswapv(&space.k, swaps, 2, 3 * page, 0), -EFAULT);
+	EXPECT_EQ(ctk_pswapv(&space.k, swaps, 2, flag_at, 0), 4);
+	EXPECT_EQ(space.at(10), first);
+	EXPECT_EQ(space.at(13), third);
+	EXPECT_EQ(space.flag(), 1U);
+	EXPECT_EQ(space.fault(), "");
+}
+
 TEST(Pswap, WithoutSpaceSwapsNothingAndClearsTheFlag)
 {
 	Space space(4 * MiB);
@@ -166,19 +183,16 @@ TEST(Ppt, ResolvesWholeRunsAndHoles)
 	EXPECT_EQ(len, 4 * MiB - 5);
 }
 
-TEST(Ppt, TheTopLevelIsAtLeastTwiceTheCapacity)
+TEST(Ppt, AnImageOfAnySizeHasAllTheAddresses)
 {
-	const std::pair<uint64_t, unsigned int> cases[] = {
-		{MiB, 9},         {32 * GiB, 9},           {32 * GiB + page, 10},
-		{2048 * GiB, 10}, {2048 * GiB + page, 11}, {CTK_MAX_SIZE, 11}};
 	const uint8_t uuid[CTK_UUID_SIZE] = {};
 	Memory start(MiB);
 	ctk k = {};
 
-	for (auto [size, level] : cases) {
+	for (uint64_t size : {MiB, 32 * GiB, 16 * TiB}) {
 		ASSERT_EQ(ctk_format(start.data, size, uuid), 0);
 		ASSERT_EQ(ctk_open(&k, start.data, size), 0);
-		EXPECT_EQ(k.top_level, level);
+		EXPECT_EQ(k.virtual_size, 64 * TiB);
 	}
 }
 

@@ -23,6 +23,9 @@ void populate(const Calls &t)
 	}
 }
 
+/* The entry of the root table that leads to the start of the data partition. */
+constexpr size_t data_entry = 64;
+
 /* A populated image that was unmounted, and a way to its structures. */
 class Anatomy : public MemoryFs {
 public:
@@ -48,14 +51,14 @@ public:
 	ctu_bucket &bucket(uint64_t ino) { return at<ctu_bucket>(inode(ino).partition); }
 	/* The only entry of /d. */
 	ctu_entry &entry() { return at<ctu_entry>(inode(2).partition + CTU_CELL_SIZE); }
-	ctu_header_page &header() { return at<ctu_header_page>(512 * GiB); }
+	ctu_header_page &header() { return at<ctu_header_page>(ctk_level_size(CTK_MAX_TOP_LEVEL)); }
 	uint64_t *table(uint64_t entry)
 	{
 		return reinterpret_cast<uint64_t *>(image.data + align_down(entry, page));
 	}
 	uint64_t *root() { return table(CTK_ROOT_AT); }
 	/* The table that maps the start of the data partition. */
-	uint64_t *data_ptes() { return table(table(table(root()[1])[0])[0]); }
+	uint64_t *data_ptes() { return table(table(table(root()[data_entry])[0])[0]); }
 
 	std::string verdict() { return mount() ? error.message : problems(); }
 
@@ -68,10 +71,11 @@ constexpr uint64_t free_page = MiB - page;
 TEST(Fsck, NamesEachKindOfDamage)
 {
 	const std::pair<const char *, void (*)(Anatomy &)> kinds[] = {
-		{"outside the image", [](Anatomy &a) { a.root()[1] = MiB | PPT_PRESENT; }},
-		{"owns a page twice", [](Anatomy &a) { a.data_ptes()[9] = a.root()[1]; }},
+		{"outside the image", [](Anatomy &a) { a.root()[data_entry] = MiB | PPT_PRESENT; }},
+		{"owns a page twice", [](Anatomy &a) { a.data_ptes()[9] = a.root()[data_entry]; }},
 		{"unknown bits", [](Anatomy &a) { a.data_ptes()[0] |= PPT_HUGE; }},
-		{"outside ctFS's range", [](Anatomy &a) { a.root()[2] = free_page | PPT_PRESENT; }},
+		{"outside ctFS's range",
+		 [](Anatomy &a) { a.root()[2 * data_entry] = free_page | PPT_PRESENT; }},
 		{"committed but damaged", [](Anatomy &a) { a.table(CTK_LOG_AT)[0] = 1; }},
 		{"wrong checksum", [](Anatomy &a) { a.at<ctu_super>(0).hash_seed++; }},
 		{"unfinished transaction", [](Anatomy &a) { a.at<ctu_slot>(page).committed = 1; }},

@@ -152,16 +152,33 @@ TEST(File, StopsAtTheLargestPartition)
 	NewFs t(4 * MiB);
 	int fd = t.open("/f");
 
-	EXPECT_EQ(ctu_pwrite(t.fs, fd, "abc", 3, 64 * GiB - 2), 2);
-	EXPECT_EQ(ctu_pwrite(t.fs, fd, "abc", 3, 64 * GiB), -EFBIG);
+	EXPECT_EQ(ctu_pwrite(t.fs, fd, "abc", 3, 4 * TiB - 2), 2);
+	EXPECT_EQ(ctu_pwrite(t.fs, fd, "abc", 3, 4 * TiB), -EFBIG);
 	EXPECT_EQ(ctu_pwrite(t.fs, fd, "abc", 3, INT64_MAX), -EINVAL);
-	EXPECT_EQ(ctu_ftruncate(t.fs, fd, 64 * GiB + 1), -EFBIG);
+	EXPECT_EQ(ctu_ftruncate(t.fs, fd, 4 * TiB + 1), -EFBIG);
 	EXPECT_EQ(ctu_fallocate(t.fs, fd, 0, INT64_MAX, INT64_MAX), -EFBIG);
 
 	/* The data partition has seven children that files can have. */
 	for (int i = 1; i < 7; i++)
-		EXPECT_EQ(ctu_ftruncate(t.fs, t.open("/" + std::to_string(i)), 9 * GiB), 0);
-	EXPECT_EQ(ctu_ftruncate(t.fs, t.open("/eighth"), 9 * GiB), -ENOSPC);
+		EXPECT_EQ(ctu_ftruncate(t.fs, t.open("/" + std::to_string(i)), TiB), 0);
+	EXPECT_EQ(ctu_ftruncate(t.fs, t.open("/eighth"), TiB), -ENOSPC);
+	EXPECT_EQ(t.problems(), "");
+}
+
+TEST(File, SparseOnesDoNotUseUpTheAddresses)
+{
+	NewFs t(64 * MiB);
+	auto make = [&](int number, uint64_t size) {
+		const int fd = t.open("/" + std::to_string(number));
+
+		return ctu_ftruncate(t.fs, fd, size) | ctu_close(t.fs, fd);
+	};
+
+	for (int i = 0; i < 1000; i++)
+		ASSERT_EQ(make(i, GiB + 1), 0) << i;
+	for (int i = 1000; i < 2000; i++)
+		ASSERT_EQ(make(i, 2 * MiB + 1), 0) << i;
+	t.put("/ordinary", pattern(1, 3 * MiB));
 	EXPECT_EQ(t.problems(), "");
 }
 

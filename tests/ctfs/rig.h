@@ -19,7 +19,7 @@
 #include "ctu_env.h"
 #include "ctu_posix.h"
 
-constexpr uint64_t KiB = 1024, MiB = 1024 * KiB, GiB = 1024 * MiB, page = 4 * KiB;
+constexpr uint64_t KiB = 1024, MiB = 1024 * KiB, GiB = 1024 * MiB, TiB = 1024 * GiB, page = 4 * KiB;
 
 inline std::mt19937_64 seeded(uint64_t seed)
 {
@@ -229,8 +229,8 @@ public:
 /* A path for an image, in a folder that goes with the test; or else @device. */
 class ImageFile {
 public:
-	explicit ImageFile(const char *device = nullptr)
-		: folder(testing::TempDir() + "ctfs-test-XXXXXX")
+	explicit ImageFile(const char *device = nullptr, const std::string &under = in_memory())
+		: folder(under + "ctfs-test-XXXXXX")
 	{
 		if (!mkdtemp(folder.data()))
 			throw std::runtime_error("cannot make " + folder);
@@ -242,6 +242,11 @@ public:
 		std::error_code ignored;
 
 		std::filesystem::remove_all(folder, ignored);
+	}
+
+	static std::string in_memory()
+	{
+		return access("/dev/shm", W_OK) ? testing::TempDir() : "/dev/shm/";
 	}
 
 	int mkfs(uint64_t size, uint32_t flags = 0)

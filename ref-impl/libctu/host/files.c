@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "../key.h"
+#include "disk.h"
 #include "image.h"
 
 /* ---- mkfs ---- */
@@ -56,6 +57,8 @@ int ctu_mkfs(const char *path, const struct ctu_mkfs_options *given, struct ctu_
 	options.owner = options.owner ? options.owner : &self;
 	options.env = options.env ? options.env : ctu_env_host();
 	err = mkfs_into(&image, &options, error);
+	if (!err && created)
+		err = image_sync_name(path, error);
 	if (err && created)
 		unlink(path);
 	image_close(&image);
@@ -137,9 +140,12 @@ int ctu_fsck(const char *path, ctu_problem_fn *report, void *context, struct ctu
 
 /* ---- mount ---- */
 
-static int hook_sync(void *file)
+static int hook_sync(struct ctu_fs *fs)
 {
-	return image_sync(file);
+	int err = image_sync(fs->file);
+
+	/* The kernel tells of a failed write once, and that may have been to a fence. */
+	return err ? err : fs_sync_if(fs, false);
 }
 
 static bool hook_is_alive(void *file, uint32_t holder)
@@ -198,9 +204,34 @@ static int mount_try_copy(const struct image *image, const char *path, struct ct
 	return err ? err : fsck_copy(image, NULL, NULL, &census, error);
 }
 
-static int mount_share(struct ctu_fs *fs, bool first, const struct ctu_token *token,
+/* All mounts of an image on a disk must agree, as each builds on what the others have stored. */
+static int mount_on_disk(struct ctu_fs *fs, struct shared *shared, bool first,
+			 const struct ctu_mount_options *options, struct ctu_error *error)
+{
+	bool scratch = options->flags & CTU_MOUNT_SCRATCH;
+	struct image *image = fs->file;
+
+	if (first)
+		shared->scratch = scratch;
+	if (shared->scratch && !scratch && !options->token)
+		return mount_fail(error, -EBUSY,
+				  "the image is in use as a scratch image, which a power failure "
+				  "can damage; use it as one too, or wait");
+	if (shared->scratch) {
+		fs->medium = MEDIUM_SCRATCH;
+		return 0;
+	}
+	/* Recovery must build on nothing that a power failure could still take away. */
+	if (first && image_sync(image))
+		return image_fail(error, "cannot write the image");
+	image->disk = disk_add(image->memory, image->size, &shared->damaged);
+	return image->disk ? 0 : mount_fail(error, -EMFILE, "the process has too many mounts");
+}
+
+static int mount_share(struct ctu_fs *fs, bool first, const struct ctu_mount_options *options,
 		       struct ctu_error *error)
 {
+	const struct ctu_token *token = options->token;
 	struct image *image = fs->file;
 	void *shared = NULL;
 	int err = first ? image_allocate(image, fs->pages * CTK_PAGE, error) : 0;
@@ -211,6 +242,8 @@ static int mount_share(struct ctu_fs *fs, bool first, const struct ctu_token *to
 	else if (!err)
 		err = (first ? segment_create : segment_join)(image, fs->shared_size, &shared,
 							      error);
+	if (!err && fs->medium == MEDIUM_DISK)
+		err = mount_on_disk(fs, shared, first, options, error);
 	if (err)
 		return err;
 
@@ -232,7 +265,7 @@ static int mount_image(struct image *image, const char *path,
 	if (!err)
 		err = image_is_device(image) ? kmod_map(image, error)
 					     : image_map(image, MAP_SHARED, error);
-	if (!err && (options->flags & CTU_MOUNT_REQUIRE_DAX) && !image->dax)
+	if (!err && (options->flags & CTU_MOUNT_REQUIRE_DAX) && image->medium != MEDIUM_DAX)
 		err = mount_fail(error, -EOPNOTSUPP, "the image does not lie on a DAX file system");
 	if (!err)
 		err = mount_prepare(image->memory, image->size, options, &fs, error);
@@ -244,13 +277,13 @@ static int mount_image(struct image *image, const char *path,
 
 	mount_set_hooks(fs, &file_hooks, image);
 	image->heritable = options->flags & CTU_MOUNT_HERITABLE;
-	fs->dax = image->dax;
+	fs->medium = image->medium;
 	if (image_is_device(image))
 		kmod_take_over(fs);
 	if (!options->identity && mount_as_this_process(fs))
 		err = mount_refuse(error, -ENOMEM, "");
 	else
-		err = mount_share(fs, first, options->token, error);
+		err = mount_share(fs, first, options, error);
 	if (!err)
 		err = process_enrol(fs, options, error);
 	if (err) {

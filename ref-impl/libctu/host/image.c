@@ -1,9 +1,13 @@
 // SPDX-License-Identifier: MIT
+#include <libgen.h>
+#include <limits.h>
+#include <linux/magic.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include "disk.h"
 #include "image.h"
 #include "pmemcheck.h"
 
@@ -164,12 +168,25 @@ static bool image_is_dax(const struct image *image)
 	return page != MAP_FAILED && munmap(page, CTK_PAGE) == 0;
 }
 
+static enum medium_kind image_medium(const struct image *image)
+{
+	struct statfs host;
+
+	if (image_is_dax(image))
+		return MEDIUM_DAX;
+	if (!image_is_device(image) && fstatfs(image->fd, &host) == 0 &&
+	    (host.f_type == TMPFS_MAGIC || host.f_type == RAMFS_MAGIC ||
+	     host.f_type == HUGETLBFS_MAGIC))
+		return MEDIUM_MEMORY;
+	return MEDIUM_DISK;
+}
+
 int image_map(struct image *image, int sharing, struct ctu_error *error)
 {
 	int flags = sharing | MAP_NORESERVE;
 
-	image->dax = sharing == MAP_SHARED && image_is_dax(image);
-	if (image->dax)
+	image->medium = sharing == MAP_SHARED ? image_medium(image) : MEDIUM_MEMORY;
+	if (image->medium == MEDIUM_DAX)
 		flags = MAP_SHARED_VALIDATE | MAP_SYNC;
 
 	image->memory = image_reserve(image_mapped_size(image));
@@ -198,14 +215,31 @@ void image_prefault(const struct image *image)
 
 int image_sync(const struct image *image)
 {
-	return image->dax || msync(image->memory, image_mapped_size(image), MS_SYNC) == 0 ? 0
-											  : -errno;
+	return image->medium == MEDIUM_DISK && fdatasync(image->fd) ? -errno : 0;
+}
+
+int image_sync_name(const char *path, struct ctu_error *error)
+{
+	char copy[PATH_MAX];
+	int folder, err = 0;
+
+	(void)snprintf(copy, sizeof(copy), "%s", path);
+	folder = open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (folder < 0)
+		return 0; /* One that we may write and not read cannot be synced. */
+	if (fsync(folder) && errno != EINVAL)
+		err = image_fail(error, "cannot write the image's name");
+	close(folder);
+	return err;
 }
 
 void image_unmap(struct image *image)
 {
 	if (!image->memory)
 		return;
+	if (image->disk)
+		disk_remove(image->disk);
+	image->disk = NULL;
 	pmemcheck_unregister(image->memory, image_mapped_size(image));
 	munmap(image->memory, image_mapped_size(image));
 	image->memory = NULL;

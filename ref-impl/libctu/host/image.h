@@ -18,10 +18,12 @@ struct image {
 	struct stat status;
 	uint64_t size;
 	void *memory; /* NULL unless mapped */
-	bool dax;
-	int module_fd; /* a device's descriptor from the module, or -1 */
-	void *window;  /* its virtual range, of window_size bytes */
+	enum medium_kind medium;
+	struct disk *disk; /* NULL unless fences wait for it */
+	int module_fd;     /* a device's descriptor from the module, or -1 */
+	void *window;      /* its data partition, of window_size bytes */
 	uint64_t window_size;
+	void *metadata_window;
 	struct ctk_ioc_why why;
 	void *segment; /* NULL unless attached */
 	int segment_id;
@@ -56,6 +58,8 @@ int image_reopen(const struct image *image, int flags);
 int image_allocate(struct image *image, uint64_t size, struct ctu_error *error);
 /* With MAP_SHARED, on DAX if it can be had; or with MAP_PRIVATE, as a copy to try things on. */
 int image_map(struct image *image, int sharing, struct ctu_error *error);
+/* Makes the name of a new image durable. */
+int image_sync_name(const char *path, struct ctu_error *error);
 void image_prefault(const struct image *image);
 int image_sync(const struct image *image);
 void image_unmap(struct image *image);

@@ -21,7 +21,7 @@ static int plan_map_runs(const struct ctu_fs *fs, const struct node *node, const
 			 uint64_t pinned, bool writable)
 {
 	const struct image *image = fs->file;
-	int sharing = image->dax ? MAP_SHARED_VALIDATE | MAP_SYNC : MAP_SHARED;
+	int sharing = image->medium == MEDIUM_DAX ? MAP_SHARED_VALIDATE | MAP_SYNC : MAP_SHARED;
 	/* With this the kernel refuses an mprotect that the open file does not allow. */
 	int read_only = plan->shared && !writable ? image_reopen(image, O_RDONLY) : -1;
 	int err = 0;

@@ -61,14 +61,16 @@ static void process_raise_fd(const struct image *image, int *fd)
 static void process_guard(struct ctu_fs *fs)
 {
 	struct image *image = fs->file;
+	const int access = PROT_READ | PROT_WRITE;
 	int key = pkey_alloc(0, PKEY_DISABLE_ACCESS);
 
 	if (key < 0)
 		return;
 	/* Under the module, the image as it lies is read-only already. */
 	if (image->window
-		    ? pkey_mprotect(image->window, image->window_size, PROT_READ | PROT_WRITE, key)
-		    : pkey_mprotect(image->memory, image->size, PROT_READ | PROT_WRITE, key)) {
+		    ? pkey_mprotect(image->window, image->window_size, access, key) ||
+			      pkey_mprotect(image->metadata_window, CTU_METADATA_END, access, key)
+		    : pkey_mprotect(image->memory, image->size, access, key)) {
 		pkey_free(key);
 		return;
 	}
@@ -223,6 +225,18 @@ int ctu_make_token(struct ctu_fs *fs, enum ctu_token_kind kind, const int *fds, 
 	}
 	*out = (struct ctu_token){.fd = fd, .id = token_id(fs, holder)};
 	return 0;
+}
+
+int ctu_token_dup(struct ctu_fs *fs, uint64_t id)
+{
+	uint32_t holder = id % HOLDER_LIMIT, hold;
+
+	if (!fs->file || id != token_id(fs, holder) || fs->holders[holder].state != HOLDER_OFFERED)
+		return -ESTALE;
+	hold = item_next_of(fs, holder, 0);
+	if (!hold || item_at(fs, hold)->kind != ITEM_DESCRIPTOR)
+		return -ESTALE;
+	return descriptor_from_hold(fs, hold);
 }
 
 /* The token's descriptor is the mount's life_fd by now. */

@@ -117,6 +117,12 @@ enum ctu_mode {
 #define CTU_MOUNT_REQUIRE_DAX 4U   /* -EOPNOTSUPP unless the image can be mapped with MAP_SYNC */
 #define CTU_MOUNT_KEYS 8U          /* guard the image with a protection key, if there is one */
 #define CTU_MOUNT_HERITABLE 16U /* it may be handed on over fork and exec: see ctu_make_token() */
+/*
+ * For an image on a disk: calls do not wait for it, but for fsync and writes with O_SYNC or
+ * O_DSYNC. A power failure at any other time can damage the whole image. The first mount decides:
+ * a later one without this flag gives -EBUSY, and one with it may have to wait all the same.
+ */
+#define CTU_MOUNT_SCRATCH 32U
 
 struct ctu_token;
 
@@ -143,7 +149,7 @@ int ctu_mount(const char *path, const struct ctu_mount_options *options, struct 
 /* Closes every descriptor and frees @fs, also when it fails. No other call may be running. */
 int ctu_unmount(struct ctu_fs *fs);
 
-/* 1 if stores go straight to persistent memory (MAP_SYNC), 0 if only fsync makes them safe. */
+/* 1 if stores go straight to persistent memory (MAP_SYNC), else 0. */
 int ctu_is_dax(const struct ctu_fs *fs);
 
 /* Changes whom later calls act for, in all threads. A running call keeps its identity. */
@@ -155,8 +161,8 @@ int ctu_statfs(struct ctu_fs *fs, struct statfs *out);
 /* ---- Descriptors ---- */
 
 /*
- * Honours the access mode, O_CREAT, O_EXCL, O_TRUNC, O_APPEND, O_DIRECTORY, O_NOFOLLOW and
- * O_PATH. O_TMPFILE gives -EOPNOTSUPP. Other flags change nothing here.
+ * Honours the access mode, O_CREAT, O_EXCL, O_TRUNC, O_APPEND, O_DIRECTORY, O_NOFOLLOW, O_PATH,
+ * O_TMPFILE, O_SYNC and O_DSYNC. Other flags change nothing here.
  */
 int ctu_open(struct ctu_fs *fs, const char *path, int flags, mode_t mode);
 int ctu_close(struct ctu_fs *fs, int fd);
@@ -164,7 +170,7 @@ int ctu_close(struct ctu_fs *fs, int fd);
 ssize_t ctu_read(struct ctu_fs *fs, int fd, void *buf, size_t len);
 ssize_t ctu_pread(struct ctu_fs *fs, int fd, void *buf, size_t len, off_t offset);
 
-/* A file can fill one partition below the top level, 64 GiB at least. Past that: -EFBIG. */
+/* A file can fill one partition below the top level: see ctu_max_file_size(). Past that: -EFBIG. */
 ssize_t ctu_write(struct ctu_fs *fs, int fd, const void *buf, size_t len);
 /* As on Linux, O_APPEND wins over @offset. */
 ssize_t ctu_pwrite(struct ctu_fs *fs, int fd, const void *buf, size_t len, off_t offset);
@@ -175,10 +181,13 @@ off_t ctu_lseek(struct ctu_fs *fs, int fd, off_t offset, int whence);
 int ctu_fstat(struct ctu_fs *fs, int fd, struct stat *out);
 int ctu_ftruncate(struct ctu_fs *fs, int fd, off_t size);
 
-/* @mode must be 0; any other gives -EOPNOTSUPP. */
+/*
+ * @mode is 0, or FALLOC_FL_KEEP_SIZE, _PUNCH_HOLE, _ZERO_RANGE, _COLLAPSE_RANGE or _INSERT_RANGE,
+ * as on ext4 with blocks of 4 KiB. Each is atomic.
+ */
 int ctu_fallocate(struct ctu_fs *fs, int fd, int mode, off_t offset, off_t len);
 
-/* Nothing to do on DAX. On any other file it calls msync on the whole image. */
+/* Needed only for stores through a mapping, and in a scratch image. */
 int ctu_fsync(struct ctu_fs *fs, int fd);
 
 struct ctu_dirent {

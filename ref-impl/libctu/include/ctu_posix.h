@@ -68,10 +68,13 @@ int ctu_faccessat(struct ctu_fs *fs, const struct ctu_at *at, int mode, int flag
 		  const struct ctu_identity *who);
 
 /*
- * The path of an open directory from the image's root, such as "/" or "/a/b", as getcwd() gives it.
- * Returns its length without the NUL, -ERANGE if that does not fit, or -ENOENT if it was removed.
- * It searches each directory above, so it takes time in proportion to their entries.
+ * The path of an open file from the image's root, such as "/" or "/a/b": the name that it was
+ * opened by, as renames have left it. Returns its length without the NUL, -ERANGE if that does not
+ * fit, or -ENOENT if that name was removed. It takes one lookup for each directory above.
  */
+ssize_t ctu_file_path(struct ctu_fs *fs, int fd, char *buf, size_t len);
+
+/* The same, as getcwd() gives it: anything but a directory gives -ENOTDIR. */
 ssize_t ctu_directory_path(struct ctu_fs *fs, int fd, char *buf, size_t len);
 
 /* ---- Open files ---- */
@@ -84,13 +87,21 @@ int ctu_getfl(struct ctu_fs *fs, int fd);
 int ctu_setfl(struct ctu_fs *fs, int fd, int flags);
 
 /*
- * As preadv2() and pwritev2(): an @offset of -1 is the open file's own. Of @flags, RWF_APPEND has
- * an effect. All the buffers are one read or write, to other calls and to a crash.
+ * As preadv2() and pwritev2(): an @offset of -1 is the open file's own. Of @flags, RWF_APPEND,
+ * RWF_SYNC and RWF_DSYNC have an effect. All the buffers are one read or write, to other calls and
+ * to a crash.
  */
 ssize_t ctu_preadv(struct ctu_fs *fs, int fd, const struct iovec *iov, int count, off_t offset,
 		   int flags);
 ssize_t ctu_pwritev(struct ctu_fs *fs, int fd, const struct iovec *iov, int count, off_t offset,
 		    int flags);
+
+/* 4 TiB; less in most images that version 0.1.0 made. */
+uint64_t ctu_max_file_size(const struct ctu_fs *fs);
+
+/* As RLIMIT_FSIZE, for this mount: writes are cut short there, or give -EFBIG. No signal is sent.
+ */
+void ctu_set_size_limit(struct ctu_fs *fs, uint64_t bytes);
 
 /* As getdents64(): fills @buf with struct dirent64 records. */
 ssize_t ctu_getdents(struct ctu_fs *fs, int fd, void *buf, size_t len);
@@ -169,6 +180,13 @@ enum ctu_token_kind {
 
 int ctu_make_token(struct ctu_fs *fs, enum ctu_token_kind kind, const int *fds, size_t count,
 		   struct ctu_token *out);
+
+/*
+ * A new descriptor on the one open file of a CTU_TOKEN_SPAWN token, which stays as it is. That is
+ * how an open file passes over a socket. The token's kernel descriptor must be open somewhere
+ * meanwhile.
+ */
+int ctu_token_dup(struct ctu_fs *fs, uint64_t id);
 
 /* Makes the child's copy of @fs a mount of its own. Other threads may have been inside calls. */
 int ctu_forked(struct ctu_fs *fs, const struct ctu_token *token);
