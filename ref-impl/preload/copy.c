@@ -1,75 +1,173 @@
 // SPDX-License-Identifier: MIT
-/* copy_file_range, as reads and writes. To a crash, each of them is a call of its own. */
+/*
+ * copy_file_range, sendfile and splice, as reads and writes. To a crash, each of those is a call of
+ * its own. A source gives up only the bytes that have been written.
+ */
 #include <unistd.h>
 
 #include "calls.h"
 
 #define COPY_STEP (128 << 10)
+#define SPLICE_FLAGS (SPLICE_F_MOVE | SPLICE_F_NONBLOCK | SPLICE_F_MORE | SPLICE_F_GIFT)
 
 struct side {
-	int handle;
+	int fd, handle;
+	int flags;
 	off_t *given; /* or NULL, for the open file's own offset */
 	off_t at;
 	struct stat status;
 };
 
-static long side_start(struct side *side, bool writing)
+static bool is_pipe(const struct side *side)
 {
-	int flags = ctu_getfl(fs, side->handle);
-	long err =
-		flags < 0 || (flags & O_PATH) ? -EBADF : ctu_fstat(fs, side->handle, &side->status);
+	return S_ISFIFO(side->status.st_mode);
+}
 
-	if (err)
-		return err;
-	if (S_ISDIR(side->status.st_mode))
-		return -EISDIR;
-	if ((flags & O_ACCMODE) == (writing ? O_RDONLY : O_WRONLY) ||
-	    (writing && (flags & O_APPEND)))
+static long side_open(struct side *side, long fd, long given)
+{
+	*side = (struct side){.fd = (int)fd, .handle = handle_of(fd), .given = (off_t *)given};
+	side->flags = side->handle == ON_HOST ? (int)kernel(SYS_fcntl, fd, F_GETFL)
+					      : ctu_getfl(fs, side->handle);
+	if (side->flags < 0 || (side->flags & O_PATH))
 		return -EBADF;
-	if (side->given)
-		err = user_get(&side->at, side->given, sizeof(side->at));
-	else
-		side->at = ctu_lseek(fs, side->handle, 0, SEEK_CUR);
+	return side->handle == ON_HOST ? kernel(SYS_fstat, fd, &side->status)
+				       : ctu_fstat(fs, side->handle, &side->status);
+}
+
+static bool sides_allow(const struct side *from, const struct side *to)
+{
+	return (from->flags & O_ACCMODE) != O_WRONLY && (to->flags & O_ACCMODE) != O_RDONLY;
+}
+
+static off_t side_seek(const struct side *side, off_t offset, int whence)
+{
+	return side->handle == ON_HOST ? kernel(SYS_lseek, side->fd, offset, whence)
+				       : ctu_lseek(fs, side->handle, offset, whence);
+}
+
+static long side_locate(struct side *side)
+{
+	long err = side->given ? user_get(&side->at, side->given, sizeof(side->at)) : 0;
+
+	if (!side->given)
+		side->at = side_seek(side, 0, SEEK_CUR);
 	return !err && side->at < 0 ? -EINVAL : err;
 }
 
-static long side_move(const struct side *side, long done)
+/* Moves past the bytes that a @result counts, and returns it. */
+static long side_move(const struct side *side, long result)
 {
-	off_t end = side->at + done;
+	off_t end = side->at + result;
 
+	if (result <= 0)
+		return result;
 	if (side->given)
-		return user_put(side->given, &end, sizeof(end));
-	return ctu_lseek(fs, side->handle, end, SEEK_SET) < 0 ? -EBADF : 0;
+		return user_put(side->given, &end, sizeof(end)) ? -EFAULT : result;
+	return side_seek(side, end, SEEK_SET) < 0 ? -EBADF : result;
 }
 
-static long copy_bytes(const struct side *from, const struct side *to, long len)
+static long side_read(const struct side *side, void *buf, size_t len, long done)
 {
+	len = len < COPY_STEP ? len : COPY_STEP;
+	if (side->handle != ON_HOST)
+		return ctu_pread(fs, side->handle, buf, len, side->at + done);
+	return call_blocking(SYS_pread64, KERNEL_ARGS(side->fd, buf, len, side->at + done, 0, 0));
+}
+
+/* This moves the open file's own offset, but not one that was given. */
+static long side_write(const struct side *side, const void *buf, size_t len, long done)
+{
+	long result;
+
+	if (side->handle == ON_HOST)
+		return call_blocking(SYS_write, KERNEL_ARGS(side->fd, buf, len, 0, 0, 0));
+	result = side->given ? ctu_pwrite(fs, side->handle, buf, len, side->at + done)
+			     : ctu_write(fs, side->handle, buf, len);
+	return done ? result : size_checked(result);
+}
+
+static long copy_bytes(const struct side *from, const struct side *to, size_t wanted)
+{
+	long len = wanted < CTU_IO_MAX ? (long)wanted : CTU_IO_MAX, done = 0, step = 0;
 	char buf[COPY_STEP];
-	long done = 0, step = 0;
 
 	while (done < len && !(done && self.deferred)) {
-		step = ctu_pread(fs, from->handle, buf,
-				 len - done < COPY_STEP ? len - done : COPY_STEP, from->at + done);
-		if (step > 0)
-			step = ctu_pwrite(fs, to->handle, buf, step, to->at + done);
-		if (step <= 0)
+		long got = side_read(from, buf, len - done, done);
+
+		step = got > 0 ? side_write(to, buf, got, done) : got;
+		done += step > 0 ? step : 0;
+		if (step <= 0 || step < got)
 			break;
-		done += step;
 	}
-	return done ? done : step;
+	return side_move(from, done ? done : step);
+}
+
+/* Through a pipe of our own, so that the kernel says how much fits, and whether to wait. */
+static long copy_to_pipe(const struct side *from, const struct side *to, size_t len, long flags)
+{
+	char buf[COPY_STEP];
+	int own[2] = {-1, -1};
+	long got = side_read(from, buf, len, 0);
+	long result = got > 0 ? kernel(SYS_pipe2, own, O_CLOEXEC) : got;
+
+	if (got <= 0 || result)
+		return result;
+	kernel(SYS_fcntl, own[1], F_SETFL, O_NONBLOCK);
+	result = kernel(SYS_write, own[1], buf, got);
+	if (result > 0)
+		result =
+			call_blocking(SYS_splice, KERNEL_ARGS(own[0], 0, to->fd, 0, result, flags));
+	kernel(SYS_close, own[0]);
+	kernel(SYS_close, own[1]);
+	return side_move(from, result);
+}
+
+static long copy_from_pipe(const struct side *from, const struct side *to, size_t len, long flags)
+{
+	char buf[COPY_STEP];
+	int own[2] = {-1, -1};
+	long result = kernel(SYS_pipe2, own, O_CLOEXEC);
+
+	if (result)
+		return result;
+	len = len < sizeof(buf) ? len : sizeof(buf);
+	result = call_blocking(SYS_tee, KERNEL_ARGS(from->fd, own[1], len, flags, 0, 0));
+	if (result > 0)
+		result = kernel(SYS_read, own[0], buf, result);
+	if (result > 0)
+		result = side_write(to, buf, result, 0);
+	if (result > 0)
+		kernel(SYS_splice, from->fd, 0, own[1], 0, result, SPLICE_F_NONBLOCK);
+	kernel(SYS_close, own[0]);
+	kernel(SYS_close, own[1]);
+	return to->given ? side_move(to, result) : result;
+}
+
+static long sides_open(struct side *from, struct side *to, const long arg[4])
+{
+	long err = side_open(from, arg[0], arg[1]);
+
+	return err ? err : side_open(to, arg[2], arg[3]);
 }
 
 long do_copy_file_range(struct request *request)
 {
-	struct side from = {.handle = request->handle, .given = (off_t *)request->arg[1]};
-	struct side to = {.handle = handle_of(request->arg[2]), .given = (off_t *)request->arg[3]};
-	long len, err;
+	struct side from, to;
+	long len, err = sides_open(&from, &to, request->arg);
 
-	if (from.handle < 0 || to.handle < 0)
+	if (err || (unsigned int)request->arg[5])
+		return err ? err : -EINVAL;
+	if (S_ISDIR(from.status.st_mode) || S_ISDIR(to.status.st_mode))
+		return -EISDIR;
+	if (!S_ISREG(from.status.st_mode) || !S_ISREG(to.status.st_mode))
+		return -EINVAL;
+	if (!sides_allow(&from, &to) || (to.flags & O_APPEND))
+		return -EBADF;
+	if (from.handle == ON_HOST || to.handle == ON_HOST)
 		return -EXDEV;
-	err = (unsigned int)request->arg[5] ? -EINVAL : side_start(&from, false);
+	err = side_locate(&from);
 	if (!err)
-		err = side_start(&to, true);
+		err = side_locate(&to);
 	if (err || from.at >= from.status.st_size)
 		return err;
 
@@ -79,10 +177,46 @@ long do_copy_file_range(struct request *request)
 	if (from.status.st_ino == to.status.st_ino && to.at - from.at < len &&
 	    from.at - to.at < len)
 		return -EINVAL;
-	len = copy_bytes(&from, &to, len < CTU_IO_MAX ? len : CTU_IO_MAX);
-	if (len > 0)
-		err = side_move(&from, len);
-	if (len > 0 && !err)
-		err = side_move(&to, len);
-	return err ? err : len;
+	len = copy_bytes(&from, &to, len);
+	return to.given ? side_move(&to, len) : len;
+}
+
+long do_sendfile(struct request *request)
+{
+	const long *arg = request->arg;
+	struct side from, to;
+	long err = sides_open(&from, &to, (const long[4]){arg[1], arg[2], arg[0], 0});
+
+	if (err || !sides_allow(&from, &to))
+		return err ? err : -EBADF;
+	err = side_locate(&from);
+	if (err)
+		return err;
+	if (arg[3] < 0 || S_ISDIR(from.status.st_mode))
+		return -EINVAL;
+	if (is_pipe(&to))
+		return copy_to_pipe(&from, &to, arg[3], 0);
+	return to.flags & O_APPEND ? -EINVAL : copy_bytes(&from, &to, arg[3]);
+}
+
+long do_splice(struct request *request)
+{
+	unsigned int flags = request->arg[5];
+	long len = request->arg[4], err;
+	struct side from, to;
+
+	if (!len || (flags & ~SPLICE_FLAGS))
+		return len ? -EINVAL : 0;
+	err = sides_open(&from, &to, request->arg);
+	if (err)
+		return err;
+	if ((is_pipe(&from) && from.given) || (is_pipe(&to) && to.given))
+		return -ESPIPE;
+	if (!sides_allow(&from, &to))
+		return -EBADF;
+	if (len < 0 || is_pipe(&from) == is_pipe(&to) || S_ISDIR(from.status.st_mode) ||
+	    (is_pipe(&from) && (to.flags & O_APPEND)))
+		return -EINVAL;
+	err = side_locate(is_pipe(&to) ? &from : &to);
+	return err ? err : (is_pipe(&to) ? copy_to_pipe : copy_from_pipe)(&from, &to, len, flags);
 }

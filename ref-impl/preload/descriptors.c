@@ -7,7 +7,10 @@
 
 #define USUAL_FD_LIMIT 1024 /* a higher number would make the kernel's table dearer to fork */
 #define OWN_FD_ROOM 8
-#define CLOSE_ON_EXEC_ONLY 4U /* of close_range */
+
+/* Of close_range. */
+#define UNSHARE_FIRST 2U
+#define CLOSE_ON_EXEC_ONLY 4U
 
 static int placeholder;
 static int own_fds[CTU_HOST_FDS + 1], own_count; /* in order */
@@ -134,6 +137,27 @@ void fd_assign(int fd, int handle)
 	handle_drop(fd_exchange(fd, handle));
 }
 
+long fd_replace(int fd, int handle)
+{
+	int flags = kernel(SYS_fcntl, fd, F_GETFD) == FD_CLOEXEC ? O_CLOEXEC : 0;
+	long result = fd < FD_LIMIT ? kernel(SYS_dup3, placeholder, fd, flags) : -EMFILE;
+
+	if (result < 0) {
+		handle_drop(handle);
+		return result;
+	}
+	fd_assign(fd, handle);
+	return 0;
+}
+
+bool fd_is_placeholder(int fd)
+{
+	struct stat found = {0}, ours = {0};
+
+	return !kernel(SYS_fstat, fd, &found) && !kernel(SYS_fstat, placeholder, &ours) &&
+	       found.st_dev == ours.st_dev && found.st_ino == ours.st_ino;
+}
+
 long fd_duplicate(int handle, long lowest, bool close_on_exec)
 {
 	long fd = fd_reserve(lowest, close_on_exec);
@@ -193,25 +217,13 @@ long do_close(struct request *request)
 	return self.borrower ? 0 : ctu_close(fs, handle);
 }
 
-static long close_between(unsigned int first, unsigned int last, unsigned int flags)
-{
-	long err = kernel(NR_close_range, first, last, flags);
-	rlim_t limit;
-
-	if (err != -ENOSYS || flags)
-		return err;
-	/* Before Linux 5.9. libc's own fallback would try to close ours for ever. */
-	limit = fd_limit();
-	for (rlim_t fd = first; fd <= last && fd < limit; fd++)
-		kernel(SYS_close, fd);
-	return 0;
-}
-
 long do_close_range(struct request *request)
 {
 	unsigned int first = request->arg[0], last = request->arg[1], flags = request->arg[2];
 	long err = 0;
 
+	if ((flags & UNSHARE_FIRST) && has_other_threads())
+		return -EINVAL;
 	if (first > last || flags >= CLOSE_ON_EXEC_ONLY || (flags & 1))
 		return RESULT_PASS;
 	for (int fd = 0; fd < current()->fd_end; fd++)
@@ -224,10 +236,10 @@ long do_close_range(struct request *request)
 		if (own < first || own > last)
 			continue;
 		if (own > first)
-			err = close_between(first, own - 1, flags);
+			err = kernel(NR_close_range, first, own - 1, flags);
 		first = own + 1;
 	}
-	return err || first > last ? err : close_between(first, last, flags);
+	return err || first > last ? err : kernel(NR_close_range, first, last, flags);
 }
 
 void fds_lend(struct process *borrower)

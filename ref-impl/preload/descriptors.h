@@ -27,6 +27,12 @@ long fd_reserve(long lowest, bool close_on_exec);
 /* Gives @fd a handle, or ON_HOST, and closes the one that it had. */
 void fd_assign(int fd, int handle);
 
+/* Puts a placeholder and @handle in place of the kernel's @fd. After an error, drops the handle. */
+long fd_replace(int fd, int handle);
+
+/* For a descriptor that has come from another process. */
+bool fd_is_placeholder(int fd);
+
 long fd_duplicate(int handle, long lowest, bool close_on_exec);
 
 /* For a handle that is to outlast the call that opened it. Errors pass through. */

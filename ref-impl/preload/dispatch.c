@@ -5,36 +5,8 @@
 
 #include "calls.h"
 
-bool call_is_ours(long number)
-{
-	return number == SYS_exit || (number < NR_LIMIT && calls[number].when != NEVER);
-}
-
-bool call_takes_path(long number)
-{
-	return number < NR_LIMIT && calls[number].when == ON_PATH;
-}
-
-/* See work_from_signal_stack(). Without that stack, signals can be let in; exec needs that too. */
-static long call_from_signal_stack(long number, const long arg[6])
-{
-	const stack_t none = {.ss_flags = SS_DISABLE};
-	const uint64_t mask = *self.programs_mask;
-	stack_t kept = none;
-	long result;
-
-	kernel(SYS_sigaltstack, &none, &kept);
-	signals_mask(SIG_SETMASK, mask | self.deferred);
-	result = entry_blocking_call(number, arg, &self.deferred);
-	signals_mask(SIG_BLOCK, ~0ULL);
-	kernel(SYS_sigaltstack, &kept, NULL);
-	return result;
-}
-
 long call_blocking(long number, const long arg[6])
 {
-	if (self.programs_mask)
-		return call_from_signal_stack(number, arg);
 	return entry_blocking_call(number, arg, &self.deferred);
 }
 
@@ -53,9 +25,7 @@ static enum follow follow_of(const struct call *call, const struct request *requ
 	switch (request->number) {
 	case SYS_open:
 	case SYS_openat:
-		if ((flags & (O_CREAT | O_EXCL | O_PATH)) == (O_CREAT | O_EXCL))
-			return FOLLOW_NEVER;
-		return flags & O_NOFOLLOW ? FOLLOW_IF_SLASH : FOLLOW;
+		return open_follows(flags);
 	case SYS_linkat:
 		return flags & AT_SYMLINK_FOLLOW ? FOLLOW : FOLLOW_IF_SLASH;
 	default:
@@ -169,12 +139,8 @@ void call_dispatch(struct frame *frame)
 	}
 	*errno_place = kept_errno;
 
-	if (frame->resume == (uintptr_t)entry_spawn)
-		return;
 	if (result == RESULT_PASS)
-		frame->resume -= RESUME_TO_PASS;
-	else if (result == RESULT_RETRY)
-		frame->resume -= RESUME_TO_RETRY;
+		frame->resume = RESUME_IN_KERNEL;
 	else
-		frame->rax = result;
+		frame_finish(frame, result);
 }

@@ -4,7 +4,6 @@
 
 #include "entry.h"
 
-#define RED_ZONE 128
 #define XSAVE_PARTS 0xe6 /* SSE, AVX and the three of AVX-512 */
 #define XSAVE_UPPER_HALVES 0x44
 #define XSAVE_HEADER 512
@@ -95,14 +94,35 @@ function entry_from_stub
 	label entry_end
 end entry_from_stub
 
-/* Nothing is kept on the stack across this call: a child of vfork would overwrite it. */
-function entry_spawn
+/* Nothing is kept on the stack across these calls: a child may overwrite it, or have another. */
+.macro call_and_return name, after
+function \name
 	.cfi_undefined %rip
 	syscall
-	label entry_spawned
-	lea entry_spawned(%rip), %rcx
+	label \after
+	lea \after(%rip), %rcx
 	jmp entry_from_stub
-end entry_spawn
+end \name
+.endm
+
+call_and_return entry_spawn, entry_spawned
+call_and_return entry_start, entry_started
+
+function entry_net_pass
+	.cfi_def_cfa %rsp, 0
+	.cfi_register %rip, %rcx
+	lea -RED_ZONE(%rsp), %rsp
+	.cfi_adjust_cfa_offset RED_ZONE
+	save %rcx
+	.cfi_rel_offset %rip, 0
+	label entry_net_call
+	syscall
+	restore %rcx
+	.cfi_register %rip, %rcx
+	lea RED_ZONE(%rsp), %rsp
+	.cfi_adjust_cfa_offset -RED_ZONE
+	jmp *%rcx
+end entry_net_pass
 
 .macro each_xmm instruction, saving
 	.irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
@@ -187,6 +207,13 @@ function entry_probe_write
 	xor %eax, %eax
 	ret
 end entry_probe_write
+
+function entry_probe_copy
+	mov %rdx, %rcx
+	rep movsb
+	xor %eax, %eax
+	ret
+end entry_probe_copy
 
 function entry_probe_length
 	xor %eax, %eax

@@ -11,13 +11,18 @@
  *
  * A call that is not ours is made at `pass`, on the program's own stack and with its own registers.
  * So it can block, be restarted, be cancelled or start a thread, just as it would have at its site.
+ *
+ * A call from the net (net.h) has no stub. Its `resume` is the address after its own `syscall`, and
+ * entry_net_pass stands in for `pass`.
  */
 #ifndef PRELOAD_ENTRY_H
 #define PRELOAD_ENTRY_H
 
 #define STUB_SIZE 64
-#define STUB_COUNT 768
+#define STUB_COUNT 1024
 #define STUB_ORIGIN 56 /* where a stub keeps the address that follows its site's syscall */
+#define SYSCALL_SIZE 2
+#define RED_ZONE 128
 #define RESUME_TO_PASS 2
 #define RESUME_TO_RETRY 14
 
@@ -28,6 +33,8 @@
 #define VECTORS_IN_USE_512 3 /* the same, with zmm16 to zmm31 and the masks */
 
 #ifndef __ASSEMBLER__
+#include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 /* The registers of a system call, as entry.S pushes them. */
@@ -38,6 +45,20 @@ struct frame {
 	uintptr_t resume; /* where the thread goes on */
 };
 
+/* The program's stack pointer. */
+static inline void *frame_stack(struct frame *frame)
+{
+	return (char *)(frame + 1) + RED_ZONE;
+}
+
+extern const char __ehdr_start[] __attribute__((visibility("hidden")));
+extern const char __etext[] __attribute__((visibility("hidden")));
+
+static inline bool is_own_code(uintptr_t address)
+{
+	return address >= (uintptr_t)__ehdr_start && address < (uintptr_t)__etext;
+}
+
 extern uint8_t entry_stubs[STUB_COUNT][STUB_SIZE];
 extern uint8_t entry_vectors;
 
@@ -47,6 +68,11 @@ extern const char entry_from_stub[], entry_busy[], entry_idle[], entry_end[];
 
 /* Makes the call in the registers, and comes back to trap_enter() with entry_spawned to resume. */
 extern const char entry_spawn[], entry_spawned[];
+/* The same for a clone that makes a thread. */
+extern const char entry_start[], entry_started[];
+
+/* Makes the call in the registers, at entry_net_call, and goes on at rcx. */
+extern const char entry_net_pass[], entry_net_call[];
 
 /* Runs @work on the stack that ends at @top, and keeps the vector registers from it. */
 void entry_on_stack(struct frame *frame, void (*work)(struct frame *), void *top);
@@ -54,6 +80,7 @@ void entry_on_stack(struct frame *frame, void (*work)(struct frame *), void *top
 /* 0, or -EFAULT by way of a signal handler that moves a fault in them to entry_faulted. */
 long entry_probe_read(const void *byte);
 long entry_probe_write(void *byte);
+long entry_probe_copy(void *to, const void *from, size_t len);
 long entry_probe_length(const char *text, long limit); /* or else as strnlen() */
 extern const char entry_probes[], entry_faulted[];
 

@@ -9,6 +9,7 @@
 #include "environment.h"
 #include "launch.h"
 #include "legacy.h"
+#include "masks.h"
 #include "program.h"
 
 #define MAX_SCRIPTS 5 /* one the interpreter of the next, as in Linux */
@@ -100,6 +101,39 @@ static long chain_start(struct exec *exec)
 	return err ? err : chain_follow(exec, &exec->route);
 }
 
+/* A word of the binary's arguments, with those that scripts put first; NULL past their end. */
+static const char *exec_word(const struct exec *exec, long index)
+{
+	for (int i = exec->scripts - 1; i >= 0; i--) {
+		if (index-- == 0)
+			return exec->chain[i].interpreter;
+		if (exec->chain[i].argument && index-- == 0)
+			return exec->chain[i].argument;
+	}
+	if (exec->scripts && index == 0)
+		return exec->name;
+	return index < exec->argc ? exec->argv[index] : NULL;
+}
+
+/* The program that the dynamic linker is asked to run, or NULL if it is to run none. */
+static const char *linker_argument(const struct exec *exec)
+{
+	static const char *const no_run[] = {"--list",    "--verify",        "--help",
+					     "--version", "--list-tunables", "--list-diagnostics"};
+	const char *word;
+	long index = 1;
+
+	while ((word = exec_word(exec, index++)) && strncmp(word, "--", 2) == 0) {
+		for (size_t i = 0; i < sizeof(no_run) / sizeof(*no_run); i++)
+			if (strcmp(word, no_run[i]) == 0)
+				return NULL;
+		if (strcmp(word, "--") == 0)
+			return exec_word(exec, index);
+		index += strcmp(word, "--inhibit-cache") != 0; /* The others take a value. */
+	}
+	return word;
+}
+
 static bool stays_open(int fd)
 {
 	return handle_of(fd) >= 0 && kernel(SYS_fcntl, fd, F_GETFD) == 0;
@@ -134,6 +168,7 @@ static long legacy_write(struct exec *exec, struct legacy *legacy, int *handles)
 
 	legacy->plan = own_plan;
 	legacy->image = own_image;
+	legacy->ignored = signals_ignored();
 	legacy->early = exec->environment.early;
 	legacy->cwd = process->cwd;
 	legacy->binary = binary->on_ctfs ? binary->fd : ON_HOST;
@@ -182,14 +217,8 @@ static long legacy_make(struct exec *exec)
 
 static void script_arguments_make(const struct exec *exec, const char **argv)
 {
-	for (int i = exec->scripts - 1; i >= 0; i--) {
-		*argv++ = exec->chain[i].interpreter;
-		if (exec->chain[i].argument)
-			*argv++ = exec->chain[i].argument;
-	}
-	*argv++ = exec->name;
-	for (long i = 1; i < exec->argc; i++)
-		*argv++ = exec->argv[i];
+	for (long i = 0; exec_word(exec, i); i++)
+		argv[i] = exec_word(exec, i);
 }
 
 static long exec_call(const struct exec *exec, const char **argv, const char **envp)
@@ -227,7 +256,9 @@ static long exec_run(struct exec *exec)
 		return -ENOMEM;
 	environment_make(&exec->environment, argv + words);
 	process->exec_memory = (void *)argv;
+	mask_hand_over();
 	err = exec_call(exec, argv, argv + words);
+	mask_take_back();
 	process->exec_memory = NULL;
 	memory_free((void *)argv);
 	return err;
@@ -262,6 +293,8 @@ long do_exec(struct request *request)
 		exec.copy_fd = program_copy(binary);
 		err = exec.copy_fd < 0 ? exec.copy_fd : 0;
 	}
+	if (!err && binary->is_linker && linker_argument(&exec))
+		err = program_check_for_linker(binary, linker_argument(&exec));
 	if (!err)
 		err = environment_prepare(&exec.environment, binary);
 	if (!err) {

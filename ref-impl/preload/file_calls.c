@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: MIT
 /* Calls on an open file. */
+#include <dirent.h>
 #include <limits.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <sys/socket.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
@@ -69,7 +69,7 @@ long do_write(struct request *request)
 	const void *buf = (const void *)request->arg[1];
 	long err = user_readable(buf, io_length(request->arg[2]));
 
-	return err ? err : ctu_write(fs, request->handle, buf, request->arg[2]);
+	return err ? err : size_checked(ctu_write(fs, request->handle, buf, request->arg[2]));
 }
 
 long do_pwrite(struct request *request)
@@ -77,7 +77,9 @@ long do_pwrite(struct request *request)
 	const void *buf = (const void *)request->arg[1];
 	long err = user_readable(buf, io_length(request->arg[2]));
 
-	return err ? err : ctu_pwrite(fs, request->handle, buf, request->arg[2], request->arg[3]);
+	return err ? err
+		   : size_checked(ctu_pwrite(fs, request->handle, buf, request->arg[2],
+					     request->arg[3]));
 }
 
 static long vector_io(struct request *request, bool writing)
@@ -112,7 +114,7 @@ long do_readv(struct request *request)
 
 long do_writev(struct request *request)
 {
-	return vector_io(request, true);
+	return size_checked(vector_io(request, true));
 }
 
 long do_lseek(struct request *request)
@@ -143,13 +145,16 @@ long do_fstatfs(struct request *request)
 
 long do_ftruncate(struct request *request)
 {
-	return ctu_ftruncate(fs, request->handle, request->arg[1]);
+	return size_checked(ctu_ftruncate(fs, request->handle, request->arg[1]));
 }
 
+/* Unlike the others, Linux checks this against the largest file first, with no signal. */
 long do_fallocate(struct request *request)
 {
-	return ctu_fallocate(fs, request->handle, (int)request->arg[1], request->arg[2],
-			     request->arg[3]);
+	off_t offset = request->arg[2], len = request->arg[3];
+	long err = ctu_fallocate(fs, request->handle, (int)request->arg[1], offset, len);
+
+	return (uint64_t)offset + len > ctu_max_file_size(fs) ? err : size_checked(err);
 }
 
 long do_fsync(struct request *request)
@@ -157,7 +162,19 @@ long do_fsync(struct request *request)
 	return ctu_fsync(fs, request->handle);
 }
 
-static long check_usable(int handle)
+/* The fsync of any file is that of the whole image. */
+long do_sync(struct request *request)
+{
+	const struct ctu_at root = {CTU_ROOT, "/", NULL};
+	int handle = ctu_openat(fs, &root, O_RDONLY, 0);
+
+	(void)request;
+	ctu_fsync(fs, handle);
+	ctu_close(fs, handle);
+	return RESULT_PASS;
+}
+
+long handle_check(int handle)
 {
 	int flags = ctu_getfl(fs, handle);
 
@@ -167,16 +184,46 @@ static long check_usable(int handle)
 /* For advice, which is not needed, and for the list of attributes, which is empty. */
 long do_nothing(struct request *request)
 {
-	return check_usable(request->handle);
+	return handle_check(request->handle);
+}
+
+/* As on DAX, no page is in a cache. */
+long do_cachestat(struct request *request)
+{
+	const uint64_t counts[5] = {0};
+	long err = handle_check(request->handle);
+
+	if (!err)
+		err = user_readable((const void *)request->arg[1], 2 * sizeof(uint64_t));
+	if (!err && (unsigned int)request->arg[3])
+		err = -EINVAL;
+	return err ? err : user_put((void *)request->arg[2], counts, sizeof(counts));
+}
+
+/* The old record is as long, but has its type in the last byte, and not before the name. */
+static void entries_make_old(char *buf, long len)
+{
+	for (char *at = buf; at < buf + len; at += ((struct dirent64 *)at)->d_reclen) {
+		const struct dirent64 *entry = (const struct dirent64 *)at;
+		char type = (char)entry->d_type;
+
+		memmove(at + offsetof(struct dirent64, d_type), entry->d_name,
+			strlen(entry->d_name) + 1);
+		at[entry->d_reclen - 1] = type;
+	}
 }
 
 long do_getdents(struct request *request)
 {
 	void *buf = (void *)request->arg[1];
 	size_t len = (unsigned int)request->arg[2];
-	long err = user_writable(buf, len);
+	long result = user_writable(buf, len);
 
-	return err ? err : ctu_getdents(fs, request->handle, buf, len);
+	if (!result)
+		result = ctu_getdents(fs, request->handle, buf, len);
+	if (result > 0 && request->number == SYS_getdents)
+		entries_make_old(buf, result);
+	return result;
 }
 
 long do_fchmod(struct request *request)
@@ -270,13 +317,13 @@ static long set_nonblocking(int handle, const int *given)
 
 long do_ioctl(struct request *request)
 {
-	int handle = handle_of(request->arg[0]);
+	int handle = request->handle;
 	unsigned int command = request->arg[1];
 
 	if (handle == ON_HOST)
 		return command == IOCTL_CLONE && handle_of(request->arg[2]) >= 0 ? -EXDEV
 										 : RESULT_PASS;
-	if (check_usable(handle))
+	if (handle_check(handle))
 		return -EBADF;
 
 	switch (command) {
@@ -296,26 +343,4 @@ long do_ioctl(struct request *request)
 	default:
 		return -ENOTTY;
 	}
-}
-
-/* The receiver would get only the placeholder. */
-long do_sendmsg(struct request *request)
-{
-	struct msghdr message;
-
-	if (user_get(&message, (const void *)request->arg[1], sizeof(message)) ||
-	    user_readable(message.msg_control, io_length(message.msg_controllen)))
-		return RESULT_PASS;
-	for (struct cmsghdr *part = CMSG_FIRSTHDR(&message); part;
-	     part = CMSG_NXTHDR(&message, part)) {
-		size_t room = (char *)message.msg_control + message.msg_controllen - (char *)part;
-
-		if (part->cmsg_level != SOL_SOCKET || part->cmsg_type != SCM_RIGHTS ||
-		    part->cmsg_len > room)
-			continue;
-		for (size_t i = 0; CMSG_LEN((i + 1) * sizeof(int)) <= part->cmsg_len; i++)
-			if (handle_of(((const int *)CMSG_DATA(part))[i]) != ON_HOST)
-				return -EOPNOTSUPP;
-	}
-	return RESULT_PASS;
 }

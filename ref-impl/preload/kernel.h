@@ -10,26 +10,9 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
-#define PAGE 4096UL
+#include "numbers.h"
 
-/* Calls that are newer than the oldest headers that we build with. */
-#define NR_io_uring_setup 425
-#define NR_open_tree 428
-#define NR_move_mount 429
-#define NR_clone3 435
-#define NR_close_range 436
-#define NR_openat2 437
-#define NR_faccessat2 439
-#define NR_mount_setattr 442
-#define NR_fchmodat2 452
-#define NR_setxattrat 463
-#define NR_getxattrat 464
-#define NR_listxattrat 465
-#define NR_removexattrat 466
-#define NR_open_tree_attr 467
-#define NR_file_getattr 468
-#define NR_file_setattr 469
-#define NR_LIMIT 470
+#define PAGE 4096UL
 
 static inline long kernel_call(long number, const long arg[6])
 {

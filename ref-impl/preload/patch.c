@@ -1,9 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include <cpuid.h>
-#include <gnu/libc-version.h>
 #include <string.h>
-#include <sys/auxv.h>
-#include <unistd.h>
 
 #include "calls.h"
 #include "patch.h"
@@ -13,20 +10,17 @@
 #define STUB_PASS (STUB_ORIGIN - 1) /* where a stub keeps the offset of its `syscall` */
 #define BREAKPOINT 0xcc
 #define NOTE_NAME_SIZE 4
-#define GO_BUILD_ID 4
 
 #define XCR0_AVX 0x06U
 #define XCR0_AVX512 0xe0U
 #define HAS_XINUSE 4U
-
-extern const char __ehdr_start[], __etext[];
 
 struct plan own_plan;
 
 static struct coverage {
 	const struct plan *known;
 	int stubs;
-	bool early, libc, linker;
+	bool early;
 } coverage;
 
 static uint8_t vectors_choose(void)
@@ -131,11 +125,6 @@ static bool within_reach(const uint8_t *code)
 	return distance > INT32_MIN / 2 && distance < INT32_MAX / 2;
 }
 
-static __attribute__((noreturn)) void refuse_library(const char *name, const char *why)
-{
-	die("cannot intercept the calls of %s (glibc %s): %s", name, gnu_get_libc_version(), why);
-}
-
 /* The note with that four-byte name and that type, or NULL. */
 static const Elf64_Nhdr *note_find(const struct dl_phdr_info *object, const char *name,
 				   uint32_t type)
@@ -213,22 +202,14 @@ static void cover_library(const struct dl_phdr_info *object)
 	const uint8_t *build_id = build_id_of(object);
 	int room = STUB_COUNT - coverage.stubs;
 	struct site sites[STUB_COUNT];
-	const uint8_t *stuck = NULL;
 	struct code code;
 	int count;
 
-	if (!code_of_object(object, &code))
-		refuse_library(object->dlpi_name, "it has no table of its functions");
-	if (!within_reach(code.start))
-		refuse_library(object->dlpi_name, "it is loaded too far away for a jump");
+	if (!code_of_object(object, &code) || !within_reach(code.start))
+		return;
 	count = plan_recall(coverage.known, build_id, &code, sites, room);
 	if (count < 0)
-		count = sites_find(&code, call_is_ours, sites, room, &stuck);
-	if (count < 0)
-		die("cannot intercept the calls of %s (glibc %s): the system call at %#lx "
-		    "cannot be patched",
-		    object->dlpi_name, gnu_get_libc_version(),
-		    (uintptr_t)stuck - object->dlpi_addr);
+		count = sites_find(&code, sites, room);
 	plan_note(build_id, &code, sites, coverage.stubs, count);
 	if (!count)
 		return;
@@ -242,19 +223,6 @@ static void cover_library(const struct dl_phdr_info *object)
 	for (int i = 0; i < count; i++)
 		site_write(&sites[i], entry_stubs[coverage.stubs++]);
 	protect(code.start, code.end, PROT_READ | PROT_EXEC);
-}
-
-static void check_program(const char *name, const struct dl_phdr_info *object)
-{
-	const uint8_t *call;
-	struct code code;
-
-	if (note_find(object, "Go\0", GO_BUILD_ID))
-		die("%s cannot run on ctFS: it is a Go program, whose calls go round libc", name);
-	call = code_of_object(object, &code) ? sites_find_numbered(&code, call_takes_path) : NULL;
-	if (call)
-		die("%s cannot run on ctFS: its system call at %#lx goes round libc", name,
-		    (uintptr_t)call - object->dlpi_addr);
 }
 
 static bool is_named(const struct dl_phdr_info *object, const char *start)
@@ -287,35 +255,14 @@ static int cover_object(struct dl_phdr_info *object, size_t size, void *context)
 	(void)context;
 	if (is_linker(object) || (!coverage.early && is_of_libc(object)))
 		cover_library(object);
-	coverage.libc |= is_libc(object);
-	coverage.linker |= is_linker(object);
 	return 0;
 }
 
-static struct dl_phdr_info program_object(void)
+void patch_process(const struct plan *known, bool early)
 {
-	struct dl_phdr_info object = {.dlpi_phdr = (const Elf64_Phdr *)getauxval(AT_PHDR),
-				      .dlpi_phnum = getauxval(AT_PHNUM)};
-
-	for (int i = 0; i < object.dlpi_phnum; i++)
-		if (object.dlpi_phdr[i].p_type == PT_PHDR)
-			object.dlpi_addr =
-				(uintptr_t)object.dlpi_phdr - object.dlpi_phdr[i].p_vaddr;
-	return object;
-}
-
-void patch_process(const char *program, const struct plan *known, bool early)
-{
-	const struct dl_phdr_info object = program_object();
-
 	coverage = (struct coverage){.known = known, .early = early};
 	entry_vectors = vectors_choose();
-	check_program(program, &object);
 	dl_iterate_phdr(cover_object, NULL);
-	if (!coverage.libc || !coverage.linker)
-		refuse_library(program, "it does not use libc.so.6 and ld-linux-x86-64.so.2");
-	if (!early && syscall(SYS_close, SELF_TEST_FD) != 0)
-		refuse_library(program, "a trial call was not caught");
 }
 
 /* The dynamic linker calls these two in a library that comes by LD_AUDIT. */
@@ -339,21 +286,28 @@ __attribute__((visibility("default"))) unsigned int la_objopen(struct link_map *
 	return 0;
 }
 
-uintptr_t patch_site_of(uintptr_t rip, uintptr_t rcx)
+static uintptr_t stub_site(uintptr_t at)
 {
-	uintptr_t at = rip - (uintptr_t)entry_stubs, origin;
+	uintptr_t origin;
 
-	if (at < sizeof(entry_stubs)) {
-		if (at % STUB_SIZE > entry_stubs[at / STUB_SIZE][STUB_PASS])
-			return rip;
-	} else if (rip >= (uintptr_t)__ehdr_start && rip < (uintptr_t)__etext) {
-		bool in_entry = rip >= (uintptr_t)entry_from_stub && rip < (uintptr_t)entry_end;
-		bool busy = rip >= (uintptr_t)entry_busy && rip < (uintptr_t)entry_idle;
-
-		at = (in_entry && !busy ? rcx : entry_resume) - (uintptr_t)entry_stubs;
-	}
-	if (at >= sizeof(entry_stubs))
-		return rip;
 	memcpy(&origin, &entry_stubs[at / STUB_SIZE][STUB_ORIGIN], sizeof(origin));
 	return origin - SYSCALL_SIZE;
+}
+
+uintptr_t patch_site_of(uintptr_t rip, uintptr_t rcx, const uintptr_t *rsp)
+{
+	bool busy = rip >= (uintptr_t)entry_busy && rip < (uintptr_t)entry_idle;
+	bool in_rcx = (rip >= (uintptr_t)entry_from_stub && rip < (uintptr_t)entry_end && !busy) ||
+		      (rip >= (uintptr_t)entry_net_pass && rip < (uintptr_t)entry_net_call);
+	uintptr_t at = rip - (uintptr_t)entry_stubs, resume = in_rcx ? rcx : entry_resume;
+
+	if (at < sizeof(entry_stubs))
+		return at % STUB_SIZE > entry_stubs[at / STUB_SIZE][STUB_PASS] ? rip
+									       : stub_site(at);
+	if (rip == (uintptr_t)entry_net_call)
+		return *rsp - SYSCALL_SIZE;
+	if (!is_own_code(rip) || !resume)
+		return rip;
+	at = resume - (uintptr_t)entry_stubs;
+	return at < sizeof(entry_stubs) ? stub_site(at) : resume - SYSCALL_SIZE;
 }

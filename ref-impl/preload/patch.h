@@ -25,14 +25,14 @@ struct plan {
 extern struct plan own_plan;
 
 /*
- * Sends the system calls of libc and the dynamic linker to trap_enter(). It ends the process with a
- * message if it cannot, or if the program goes round libc. No other thread may be running.
+ * Sends the system calls of libc and the dynamic linker to trap_enter(). That is for speed: a site
+ * that cannot be patched is left to the net. No other thread may be running.
  * @known may be NULL, or a plan for other libraries; it is kept.
  * If we are @early, libc is patched when the linker has loaded it.
  */
-void patch_process(const char *program, const struct plan *known, bool early);
+void patch_process(const struct plan *known, bool early);
 
 /* The site of a call that a thread has begun and not yet made, by its registers; or else @rip. */
-uintptr_t patch_site_of(uintptr_t rip, uintptr_t rcx);
+uintptr_t patch_site_of(uintptr_t rip, uintptr_t rcx, const uintptr_t *rsp);
 
 #endif

@@ -2,9 +2,7 @@
 /* Calls on a path that starts on ctFS. If it leaves, they give -CTU_ELEFT and dispatch.c goes on.
  */
 #include <string.h>
-#include <sys/socket.h>
 #include <sys/time.h>
-#include <sys/un.h>
 #include <utime.h>
 
 #include "calls.h"
@@ -60,12 +58,11 @@ long do_open(struct request *request)
 	return fd;
 }
 
-/* Its rules for a walk cannot be kept across the mount point. Callers know kernels without it. */
-long do_openat2(struct request *request)
+enum follow open_follows(int flags)
 {
-	const struct route *route = request->route;
-
-	return route->on_ctfs || route->host_path == route->text ? -ENOSYS : RESULT_PASS;
+	if ((flags & (O_CREAT | O_EXCL | O_PATH)) == (O_CREAT | O_EXCL))
+		return FOLLOW_NEVER;
+	return flags & O_NOFOLLOW ? FOLLOW_IF_SLASH : FOLLOW;
 }
 
 long do_stat(struct request *request)
@@ -132,7 +129,7 @@ long do_mkdir(struct request *request)
 }
 
 /* What Linux says of a kind of file that the file system cannot make. */
-static long special_file_refuse(struct route *route)
+long special_file_refuse(struct route *route)
 {
 	struct stat status;
 	long err = ctu_fstatat(fs, &route->at, &status, AT_SYMLINK_NOFOLLOW);
@@ -227,13 +224,13 @@ long do_truncate(struct request *request)
 	int handle, err;
 
 	if (!request->route->at_flags)
-		return ctu_truncateat(fs, at_of(request), request->arg[1]);
+		return size_checked(ctu_truncateat(fs, at_of(request), request->arg[1]));
 	handle = route_open(request->route, O_WRONLY, 0);
 	if (handle < 0)
 		return handle;
 	err = ctu_ftruncate(fs, handle, request->arg[1]);
 	ctu_close(fs, handle);
-	return err;
+	return size_checked(err);
 }
 
 static long set_times(const struct request *request, const struct timespec *times)
@@ -279,43 +276,4 @@ long do_utime(struct request *request)
 	const struct timespec times[2] = {{.tv_sec = given.actime}, {.tv_sec = given.modtime}};
 
 	return err ? err : set_times(request, times);
-}
-
-/* bind and connect, whose address may be a path. */
-long do_socket_path(struct request *request)
-{
-	union {
-		struct sockaddr_un un;
-		char with_nul[sizeof(struct sockaddr_un) + 1];
-	} address = {.with_nul = {0}};
-	bool binding = request->number == SYS_bind;
-	socklen_t size = request->arg[2];
-	const char *path = address.with_nul + offsetof(struct sockaddr_un, sun_path);
-	struct route route;
-	struct stat status;
-	long err;
-
-	if (size > sizeof(address.un) || user_get(&address, (const void *)request->arg[1], size) ||
-	    address.un.sun_family != AF_UNIX || !*path)
-		return RESULT_PASS;
-	err = route_start(&route, AT_FDCWD, path, binding ? FOLLOW_NEVER : FOLLOW);
-	if (!err)
-		err = route_settle(&route);
-	if (err)
-		return err;
-
-	if (route.on_ctfs) {
-		err = binding ? special_file_refuse(&route)
-			      : ctu_fstatat(fs, &route.at, &status, 0);
-		if (!err)
-			return -ECONNREFUSED;
-		return err == -EEXIST ? -EADDRINUSE : err;
-	}
-	if (route.host_path == path)
-		return RESULT_PASS;
-	if (strlen(route.host_path) >= sizeof(address.un.sun_path))
-		return -ENAMETOOLONG;
-	memcpy(address.un.sun_path, route.host_path, strlen(route.host_path) + 1);
-	return call_blocking(request->number,
-			     (const long[6]){request->arg[0], (long)&address, sizeof(address.un)});
 }

@@ -2,6 +2,7 @@
 #include <elf.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "calls.h"
@@ -52,8 +53,10 @@ static long open_on_host(struct program *program, const struct route *route)
 	if (err)
 		return err;
 	fd = kernel(SYS_openat, route->host_dir, route->host_path, O_RDONLY | O_CLOEXEC);
-	return fd == -EACCES ? program_refuse(program, "it cannot be read, and so not checked")
-			     : fd;
+	return fd == -EACCES
+		       ? program_refuse(program,
+					"it cannot be read, and so not checked. Make it readable")
+		       : fd;
 }
 
 static long script_parse(struct program *program)
@@ -76,7 +79,7 @@ static long script_parse(struct program *program)
 	return 0;
 }
 
-static bool is_linker(const char *path)
+static bool names_the_linker(const char *path)
 {
 	const char *slash = strrchr(path, '/');
 
@@ -125,34 +128,61 @@ static off_t offset_of_address(const Elf64_Phdr *segments, int count, uint64_t a
 	return -1;
 }
 
+/* The binary's dynamic section. */
+struct tags {
+	Elf64_Dyn list[MAX_TAGS];
+	off_t strings; /* or -1 */
+};
+
+static void tags_read(const struct program *program, const Elf64_Phdr *segments, int count,
+		      struct tags *tags)
+{
+	*tags = (struct tags){.strings = -1};
+	for (int i = 0; i < count; i++)
+		if (segments[i].p_type == PT_DYNAMIC)
+			program_read(program, tags->list, sizeof(tags->list) - sizeof(*tags->list),
+				     (off_t)segments[i].p_offset);
+	for (const Elf64_Dyn *tag = tags->list; tag->d_tag; tag++)
+		if (tag->d_tag == DT_STRTAB)
+			tags->strings = offset_of_address(segments, count, tag->d_un.d_ptr);
+}
+
+static void tag_read(const struct program *program, const struct tags *tags, const Elf64_Dyn *tag,
+		     char text[CTU_PATH_MAX])
+{
+	long len = tags->strings < 0 ? 0
+				     : program_read(program, text, CTU_PATH_MAX - 1,
+						    tags->strings + (off_t)tag->d_un.d_val);
+
+	text[len > 0 ? len : 0] = '\0';
+}
+
+/* By what it calls itself: a file's name says nothing. */
+static bool is_the_linker(const struct program *program, const struct tags *tags)
+{
+	char text[CTU_PATH_MAX] = "";
+
+	for (const Elf64_Dyn *tag = tags->list; tag->d_tag; tag++)
+		if (tag->d_tag == DT_SONAME)
+			tag_read(program, tags, tag, text);
+	return strcmp(text, LINKER) == 0;
+}
+
 /*
  * It looks for libraries on ctFS, or has AddressSanitizer, which will not follow a preloaded
  * library. No other is taken early, since the linker then has little room for libraries'
  * thread-local data.
  */
-static bool needs_us_early(const struct program *program, const Elf64_Phdr *segments, int count)
+static bool needs_us_early(const struct program *program, const struct tags *tags)
 {
-	Elf64_Dyn tags[MAX_TAGS] = {0};
 	char text[CTU_PATH_MAX] = "";
-	off_t strings = -1;
 
-	for (int i = 0; i < count; i++)
-		if (segments[i].p_type == PT_DYNAMIC)
-			program_read(program, tags, sizeof(tags) - sizeof(*tags),
-				     (off_t)segments[i].p_offset);
-	for (const Elf64_Dyn *tag = tags; tag->d_tag; tag++)
-		if (tag->d_tag == DT_STRTAB)
-			strings = offset_of_address(segments, count, tag->d_un.d_ptr);
-
-	for (const Elf64_Dyn *tag = tags; tag->d_tag && strings >= 0; tag++) {
+	for (const Elf64_Dyn *tag = tags->list; tag->d_tag; tag++) {
 		bool is_library = tag->d_tag == DT_NEEDED;
-		long len;
 
 		if (!is_library && tag->d_tag != DT_RPATH && tag->d_tag != DT_RUNPATH)
 			continue;
-		len = program_read(program, text, sizeof(text) - 1,
-				   strings + (off_t)tag->d_un.d_val);
-		text[len > 0 ? len : 0] = '\0';
+		tag_read(program, tags, tag, text);
 		if (is_library && strstr(text, "asan.so."))
 			return true;
 		if (program->on_ctfs && strchr(text, '$'))
@@ -168,33 +198,41 @@ static long binary_check(struct program *program)
 	Elf64_Phdr segments[MAX_SEGMENTS] = {0};
 	char linker[CTU_PATH_MAX];
 	Elf64_Ehdr header;
+	struct tags tags;
 	long size;
 
 	memcpy(&header, program->head, sizeof(header));
 	if (header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_machine != EM_X86_64)
-		return program_refuse(program, "it is not an x86-64 program");
+		return program_refuse(program, "it is not an x86-64 program. Use a 64-bit build");
 	size = (long)(header.e_phnum * sizeof(*segments));
 	if ((header.e_type != ET_EXEC && header.e_type != ET_DYN) ||
 	    header.e_phnum > MAX_SEGMENTS ||
 	    program_read(program, segments, size, (off_t)header.e_phoff) != size)
 		return -ENOEXEC;
 	if (changes_identity(program))
-		return program_refuse(program, "it is set-user-ID or otherwise privileged, so its "
-					       "calls cannot be intercepted");
+		return program_refuse(
+			program, "it is set-user-ID or otherwise privileged, so its calls cannot "
+				 "be intercepted. Run `exec` as that user, or run a plain copy");
 
+	tags_read(program, segments, header.e_phnum, &tags);
 	for (int i = 0; i < header.e_phnum; i++) {
 		if (segments[i].p_type != PT_INTERP)
 			continue;
 		size = program_read(program, linker, sizeof(linker) - 1,
 				    (off_t)segments[i].p_offset);
 		linker[size > 0 ? size : 0] = '\0';
-		program->needs_us_early = needs_us_early(program, segments, header.e_phnum);
-		return is_linker(linker) ? 0 : program_refuse(program, "it does not use glibc");
+		program->needs_us_early = needs_us_early(program, &tags);
+		return names_the_linker(linker)
+			       ? 0
+			       : program_refuse(program, "it does not use glibc. Use a build that "
+							 "is linked with glibc");
 	}
-	if (is_linker(program->name))
+	program->is_linker = is_the_linker(program, &tags);
+	if (program->is_linker)
 		return 0;
 	return program_refuse(program,
-			      "it is statically linked, so its calls cannot be intercepted");
+			      "it is statically linked, so its calls cannot be intercepted. Use a "
+			      "build that is dynamically linked with glibc. " ADVICE_FOR_GO);
 }
 
 long program_open(struct program *program, const struct route *route, const char *name)
@@ -218,6 +256,24 @@ long program_open(struct program *program, const struct route *route, const char
 	return result;
 }
 
+long program_check_for_linker(struct program *linker, const char *path)
+{
+	struct program program = {.name = path};
+	long err;
+
+	/* It may find a bare name among the libraries, and then run one from the working directory.
+	 */
+	if (strchr(path, '/') && path_enters_ctfs(AT_FDCWD, path))
+		return program_refuse(&program, "the dynamic linker would open it before it has "
+						"loaded ctFS. Run it directly");
+	program.fd = (int)kernel(SYS_open, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	program_read(&program, program.head, PROGRAM_HEAD_SIZE, 0);
+	err = memcmp(program.head, ELFMAG, SELFMAG) == 0 ? binary_check(&program) : 0;
+	program_close(&program);
+	linker->needs_us_early = program.needs_us_early;
+	return err == -EPERM ? err : 0;
+}
+
 void program_close(struct program *program)
 {
 	if (program->on_ctfs)
@@ -226,7 +282,7 @@ void program_close(struct program *program)
 		kernel(SYS_close, program->fd);
 }
 
-long program_copy(const struct program *program)
+static long copy_make(const struct program *program)
 {
 	long fd = kernel(SYS_memfd_create, "ctfs", MFD_CLOEXEC | MEMFD_EXECUTABLE);
 	char buf[COPY_STEP];
@@ -243,4 +299,24 @@ long program_copy(const struct program *program)
 		return fd;
 	kernel(SYS_close, fd);
 	return len;
+}
+
+/* RLIMIT_FSIZE applies to the copy, so it is lifted meanwhile, as far as it may be. */
+long program_copy(const struct program *program)
+{
+	struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY}, lifted;
+	const rlim_t size = program->status.st_size;
+	long fd;
+
+	kernel(SYS_prlimit64, 0, RLIMIT_FSIZE, NULL, &limit);
+	if (limit.rlim_cur >= size)
+		return copy_make(program);
+	lifted = (struct rlimit){size, limit.rlim_max > size ? limit.rlim_max : size};
+	if (kernel(SYS_prlimit64, 0, RLIMIT_FSIZE, &lifted, NULL))
+		return program_refuse(program, "it runs from a copy, which is larger than the hard "
+					       "limit on a file's size. Set only the soft limit "
+					       "(`ulimit -S -f`), or run it from the host's files");
+	fd = copy_make(program);
+	kernel(SYS_prlimit64, 0, RLIMIT_FSIZE, &limit, NULL);
+	return fd;
 }

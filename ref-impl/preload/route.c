@@ -249,6 +249,15 @@ long route_settle(struct route *route)
 	return err;
 }
 
+bool path_enters_ctfs(int dir, const char *path)
+{
+	long len = entry_probe_length(path, CTU_PATH_MAX);
+	struct route route;
+
+	return len >= 0 && len < CTU_PATH_MAX && !route_start(&route, dir, path, FOLLOW) &&
+	       route.on_ctfs;
+}
+
 int route_open(const struct route *route, int flags, mode_t mode)
 {
 	const struct ctu_at itself = {.dir = route->at.dir};

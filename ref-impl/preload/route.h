@@ -39,6 +39,9 @@ long route_leave(struct route *route);
 /* Goes on until it is certain on which side the path ends. */
 long route_settle(struct route *route);
 
+/* Whether a path of the program's leads to ctFS, or through it. A bad one does not. */
+bool path_enters_ctfs(int dir, const char *path);
+
 /* Opens the file at the end of a route on ctFS, and returns a handle. */
 int route_open(const struct route *route, int flags, mode_t mode);
 

@@ -8,18 +8,12 @@
 #include <ucontext.h>
 
 #include "calls.h"
+#include "masks.h"
+#include "net.h"
 #include "patch.h"
 
 #define SIGNAL_CANCEL 32 /* glibc's, for pthread_cancel */
 #define HAS_RESTORER 0x04000000UL
-
-/* The kernel's struct sigaction, which is not libc's. */
-struct action {
-	void (*function)(int, siginfo_t *, void *);
-	unsigned long flags;
-	const void *restorer;
-	uint64_t mask;
-};
 
 static void on_signal(int number, siginfo_t *info, void *context);
 
@@ -28,27 +22,54 @@ static long action_swap(int number, const struct action *wanted, struct action *
 	return kernel(SYS_rt_sigaction, number, wanted, old, sizeof(uint64_t));
 }
 
-static bool is_function(const struct handler *handler)
+static bool is_function(const struct action *action)
 {
-	return (uintptr_t)handler->function > (uintptr_t)SIG_IGN;
+	return (uintptr_t)action->function > (uintptr_t)SIG_IGN;
 }
 
-/* These two are ours even if the program has no handler, as they tell of a bad address. */
-static bool is_memory_fault(int number)
+static bool is_ignored(const struct action *action)
 {
-	return number == SIGSEGV || number == SIGBUS;
+	return (uintptr_t)action->function == (uintptr_t)SIG_IGN;
+}
+
+/* These are ours even if the program has no handler. */
+static bool is_kept_open(int number)
+{
+	return signal_bit(number) & KEPT_OPEN;
 }
 
 static bool is_fault(int number, const siginfo_t *info)
 {
-	return info->si_code > 0 && (is_memory_fault(number) || number == SIGILL ||
-				     number == SIGFPE || number == SIGTRAP || number == SIGSYS);
+	return info->si_code > 0 &&
+	       (is_kept_open(number) || number == SIGILL || number == SIGFPE || number == SIGTRAP);
+}
+
+static long action_install(int number, struct action action)
+{
+	/* A signal that is on its way still finds a function, if the new action is none. */
+	if (!is_function(&action) && !is_kept_open(number))
+		return action_swap(number, &action, NULL);
+
+	current()->actions[number] = action;
+	if (!is_function(&action))
+		action = (struct action){.flags = SA_ONSTACK | SA_RESTART};
+	if (is_kept_open(number))
+		action.flags &= ~(unsigned long)SA_RESETHAND;
+	/* A call may fall into the net on a stack with no room for a signal, such as Go's. */
+	if (number == SIGSYS) {
+		action.flags |= SA_ONSTACK;
+		action.mask = ~0ULL;
+	}
+	action.function = on_signal;
+	action.flags |= SA_SIGINFO | HAS_RESTORER;
+	action.restorer = entry_sigreturn;
+	return action_swap(number, &action, NULL);
 }
 
 static void signal_resend(int number, siginfo_t *info)
 {
 	signals_mask(SIG_BLOCK, signal_bit(number));
-	kernel(SYS_rt_tgsigqueueinfo, kernel(SYS_getpid, 0), kernel(SYS_gettid, 0), number, info);
+	signal_send_self(number, info);
 }
 
 static void signal_take_default(int number, siginfo_t *info)
@@ -65,14 +86,18 @@ static void signal_defer(int number, siginfo_t *info, ucontext_t *context, unsig
 	greg_t *rip = &context->uc_mcontext.gregs[REG_RIP];
 	struct action action = {0};
 
-	if ((flags & SA_RESETHAND) && !action_swap(number, NULL, &action)) {
-		action.function = on_signal;
-		action_swap(number, &action, NULL);
+	if (is_kept_open(number)) {
+		mask_hold(number, info);
+	} else {
+		if ((flags & SA_RESETHAND) && !action_swap(number, NULL, &action)) {
+			action.function = on_signal;
+			action_swap(number, &action, NULL);
+		}
+		signal_resend(number, info);
+		__atomic_fetch_or(&self.to_block, *mask & signal_bit(number), __ATOMIC_RELAXED);
+		*mask |= signal_bit(number);
 	}
-	signal_resend(number, info);
-	__atomic_fetch_or(&self.to_block, *mask & signal_bit(number), __ATOMIC_RELAXED);
 	__atomic_fetch_or(&self.deferred, signal_bit(number), __ATOMIC_RELAXED);
-	*mask |= signal_bit(number);
 	if (!(flags & SA_RESTART))
 		self.interrupted = true;
 	if (*rip >= (greg_t)entry_blocking_call && *rip < (greg_t)entry_blocking_made)
@@ -80,15 +105,67 @@ static void signal_defer(int number, siginfo_t *info, ucontext_t *context, unsig
 }
 
 /* From 2.41, glibc cancels a thread only if it finds it before its one cancellable `syscall`. */
-static __attribute__((noinline)) void signal_cancel(const struct handler *handler, siginfo_t *info,
+static __attribute__((noinline)) void signal_cancel(const struct action *action, siginfo_t *info,
 						    const ucontext_t *context)
 {
 	ucontext_t shown;
 	greg_t *registers = shown.uc_mcontext.gregs;
 
 	memcpy(&shown, context, offsetof(ucontext_t, uc_sigmask) + sizeof(uint64_t));
-	registers[REG_RIP] = (greg_t)patch_site_of(registers[REG_RIP], registers[REG_RCX]);
-	handler->function(SIGNAL_CANCEL, info, &shown);
+	registers[REG_RIP] = (greg_t)patch_site_of(registers[REG_RIP], registers[REG_RCX],
+						   (const uintptr_t *)registers[REG_RSP]);
+	action->function(SIGNAL_CANCEL, info, &shown);
+}
+
+/* What the kernel does for other signals as it starts a handler. */
+static void action_begin(int number, struct action action, uint64_t interrupted_mask)
+{
+	if (number == SIGSYS)
+		signals_mask(SIG_SETMASK,
+			     interrupted_mask | action.mask |
+				     (action.flags & SA_NODEFER ? 0 : signal_bit(number)));
+	if (is_kept_open(number) && (action.flags & SA_RESETHAND)) {
+		action.function = NULL;
+		action_install(number, action);
+	}
+}
+
+/*
+ * Runs the program's handler, which sees and may change the mask that it will return to. If it has
+ * interrupted the start of another handler, or a call with the whole mask, the kernel is blocking
+ * some of the signals that are kept open. It is to do so again afterwards.
+ */
+static void signal_handle(int number, const struct action *action, siginfo_t *info,
+			  ucontext_t *context)
+{
+	uint64_t *mask = (uint64_t *)&context->uc_sigmask;
+	const uint64_t closed = *mask & KEPT_OPEN, noted = self.blocked;
+
+	action_begin(number, *action, *mask);
+	*mask |= noted;
+	mask_take_back();
+	if (number == SIGNAL_CANCEL)
+		signal_cancel(action, info, context);
+	else
+		action->function(number, info, context);
+
+	/* A held signal is to come after the return, and not on top of this handler. */
+	if (self.held)
+		signals_mask(SIG_BLOCK, ~0ULL);
+	self.blocked = *mask & KEPT_OPEN & (noted | ~closed);
+	*mask &= ~KEPT_OPEN | closed;
+	mask_release_held();
+}
+
+static void signal_handle_bare(int number, const struct action *action, siginfo_t *info,
+			       ucontext_t *context)
+{
+	if (is_function(action)) {
+		signals_mask(SIG_UNBLOCK, KEPT_OPEN);
+		action->function(number, info, context);
+	} else if (!is_ignored(action) || is_fault(number, info)) {
+		signal_take_default(number, info);
+	}
 }
 
 /* Whether the fault was for pages that a file has gained since it was mapped, and is now mended. */
@@ -108,40 +185,29 @@ static bool fault_mend(int number, const siginfo_t *info)
 static void on_signal(int number, siginfo_t *info, void *context)
 {
 	greg_t *rip = &((ucontext_t *)context)->uc_mcontext.gregs[REG_RIP];
-	struct handler handler = current()->handlers[number];
-	bool fault = is_fault(number, info);
+	const struct action action = current()->actions[number];
+	bool fault = is_fault(number, info), blocked = self.blocked & signal_bit(number);
+	bool bare;
 
-	if (fault && fault_mend(number, info))
+	if (number == SIGSYS && net_catch(info, context))
+		return;
+	bare = is_bare_thread();
+	if (fault && !bare && fault_mend(number, info))
 		return;
 	if (fault && *rip >= (greg_t)entry_probes && *rip < (greg_t)entry_faulted)
 		*rip = (greg_t)entry_faulted;
-	else if (!fault && (uintptr_t)handler.function == (uintptr_t)SIG_IGN)
+	else if (bare)
+		signal_handle_bare(number, &action, info, context);
+	else if (!fault && blocked)
+		mask_hold(number, info);
+	else if (!fault && is_ignored(&action))
 		return;
-	else if (!is_function(&handler) || (fault && self.inside))
+	else if (!is_function(&action) || (fault && (self.inside || blocked)))
 		signal_take_default(number, info);
 	else if (self.inside)
-		signal_defer(number, info, context, handler.flags);
-	else if (number == SIGNAL_CANCEL)
-		signal_cancel(&handler, info, context);
+		signal_defer(number, info, context, action.flags);
 	else
-		handler.function(number, info, context);
-}
-
-static long action_install(int number, struct action action)
-{
-	struct handler handler = {action.function, action.flags};
-
-	/* A signal that is on its way still finds a function, if the new action is none. */
-	if (!is_function(&handler) && !is_memory_fault(number))
-		return action_swap(number, &action, NULL);
-
-	current()->handlers[number] = handler;
-	if (!is_function(&handler))
-		action = (struct action){.flags = HAS_RESTORER | SA_ONSTACK | SA_RESTART,
-					 .restorer = entry_sigreturn};
-	action.function = on_signal;
-	action.flags |= SA_SIGINFO;
-	return action_swap(number, &action, NULL);
+		signal_handle(number, &action, info, context);
 }
 
 long do_sigaction(struct request *request)
@@ -157,10 +223,8 @@ long do_sigaction(struct request *request)
 	err = given ? user_get(&wanted, given, sizeof(wanted)) : 0;
 	if (!err && old_out)
 		err = action_swap(number, NULL, &old);
-	if (old.function == on_signal) {
-		old.function = current()->handlers[number].function;
-		old.flags = current()->handlers[number].flags;
-	}
+	if (old.function == on_signal)
+		old = current()->actions[number];
 	if (!err && given)
 		err = action_install(number, wanted);
 	return err || !old_out ? err : user_put(old_out, &old, sizeof(old));
@@ -180,14 +244,25 @@ long do_sigaltstack(struct request *request)
 	return RESULT_PASS;
 }
 
-void signals_start(void)
+uint64_t signals_ignored(void)
 {
-	static const int faults[] = {SIGSEGV, SIGBUS};
+	uint64_t ignored = 0;
 
-	for (size_t i = 0; i < sizeof(faults) / sizeof(*faults); i++) {
+	for (int number = 1; number < SIGNAL_LIMIT; number++)
+		if (is_kept_open(number) && is_ignored(&current()->actions[number]))
+			ignored |= signal_bit(number);
+	return ignored;
+}
+
+void signals_start(uint64_t ignored)
+{
+	for (int number = 1; number < SIGNAL_LIMIT; number++) {
 		struct action inherited = {0};
 
-		if (!action_swap(faults[i], NULL, &inherited))
-			action_install(faults[i], inherited);
+		if (!is_kept_open(number) || action_swap(number, NULL, &inherited))
+			continue;
+		if (ignored & signal_bit(number))
+			inherited.function = (void (*)(int, siginfo_t *, void *))(uintptr_t)SIG_IGN;
+		action_install(number, inherited);
 	}
 }

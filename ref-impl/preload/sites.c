@@ -3,13 +3,12 @@
  * The bytes of `syscall` also occur inside other instructions, so every function is decoded from
  * its start. That also shows where branches lead.
  */
+#include <stddef.h>
 #include <string.h>
 
 #include "kernel.h"
 #include "sites.h"
 #include "x86.h"
-
-#define NUMBER_REACH 48 /* bytes from loading a call's number to the call */
 
 /* A row of .eh_frame_hdr, relative to the start of that section. */
 struct function_entry {
@@ -74,21 +73,6 @@ static struct function function_numbered(const struct code *code, uint32_t index
 	function.end = index + 1 < code->function_count ? function_start(code, index + 1)
 							: function.described_end;
 	return function;
-}
-
-static struct function function_around(const struct code *code, const uint8_t *at)
-{
-	uint32_t low = 0, high = code->function_count;
-
-	while (high - low > 1) {
-		uint32_t middle = low + (high - low) / 2;
-
-		if (function_start(code, middle) <= at)
-			low = middle;
-		else
-			high = middle;
-	}
-	return function_numbered(code, low);
 }
 
 /* Older linkers put constants in the same segment, before and after the functions. */
@@ -196,89 +180,30 @@ static bool site_choose(const struct survey *survey, const uint8_t *syscall, str
 	return false;
 }
 
-static bool site_is_wanted(const struct survey *survey, const uint8_t *syscall,
-			   number_filter *wanted)
-{
-	const uint8_t *before = only_way_to(survey, syscall);
-	long number = before ? x86_loaded_number(before) : -1;
-
-	return number < 0 || wanted(number);
-}
-
 /* Unwinders know this code by its bytes, and its description starts a byte early on purpose. */
 static bool is_signal_return(const struct code *code, const uint8_t *syscall)
 {
-	return syscall - code->start >= 7 && syscall[-7] == 0x48 &&
-	       x86_loaded_number(syscall - 7) == SYS_rt_sigreturn;
+	static const uint8_t load_number[] = {0x48, 0xc7, 0xc0, SYS_rt_sigreturn, 0, 0, 0};
+
+	return syscall - code->start >= (ptrdiff_t)sizeof(load_number) &&
+	       memcmp(syscall - sizeof(load_number), load_number, sizeof(load_number)) == 0;
 }
 
-static int survey_sites(const struct survey *survey, number_filter *wanted, struct site *sites,
-			int room, const uint8_t **stuck)
-{
-	const struct code *code = survey->code;
-	int count = 0;
-
-	for (const uint8_t *at = code->start; (at = code_next_candidate(code, at)); at++) {
-		if (is_signal_return(code, at))
-			continue;
-		*stuck = at;
-		if (*mark_of(survey, at) & UNDECODED)
-			return -1;
-		if (!(*mark_of(survey, at) & STARTS_INSN) || !site_is_wanted(survey, at, wanted))
-			continue;
-		if (count == room || !site_choose(survey, at, &sites[count]))
-			return -1;
-		count++;
-	}
-	return count;
-}
-
-int sites_find(const struct code *code, number_filter *wanted, struct site *sites, int room,
-	       const uint8_t **stuck)
+int sites_find(const struct code *code, struct site *sites, int room)
 {
 	size_t size = code->end - code->start + 1;
 	const struct survey survey = {code, pages_map(size)};
-	int count;
+	const uint8_t *at = code->start;
+	int count = 0;
 
-	*stuck = code->start;
 	if (!survey.marks)
-		return -1;
+		return 0;
 	for (uint32_t i = 0; i < code->function_count; i++)
 		survey_function(&survey, function_numbered(code, i));
-	count = survey_sites(&survey, wanted, sites, room, stuck);
+	for (; count < room && (at = code_next_candidate(code, at)); at++)
+		if ((*mark_of(&survey, at) & (STARTS_INSN | UNDECODED)) == STARTS_INSN &&
+		    !is_signal_return(code, at) && site_choose(&survey, at, &sites[count]))
+			count++;
 	kernel(SYS_munmap, survey.marks, size);
 	return count;
-}
-
-/* Whether both are instructions, with no branch and no other system call between them. */
-static bool leads_to(const struct code *code, const uint8_t *load, const uint8_t *syscall)
-{
-	const uint8_t *at = function_around(code, load).start;
-	struct insn insn;
-
-	while (at < load && x86_decode(at, code->end, &insn))
-		at += insn.len;
-	if (at != load)
-		return false;
-	while (at < syscall && x86_decode(at, code->end, &insn) && !insn.branches &&
-	       !insn.returns && !(at[0] == 0x0f && at[1] == 0x05)) {
-		if (at != load && x86_loaded_number(at) >= 0)
-			return false;
-		at += insn.len;
-	}
-	return at == syscall;
-}
-
-const uint8_t *sites_find_numbered(const struct code *code, number_filter *wanted)
-{
-	for (const uint8_t *at = code->start; (at = code_next_candidate(code, at)); at++) {
-		for (int back = JUMP_SIZE; back <= NUMBER_REACH && back <= at - code->start;
-		     back++) {
-			long number = x86_loaded_number(at - back);
-
-			if (number >= 0 && wanted(number) && leads_to(code, at - back, at))
-				return at;
-		}
-	}
-	return NULL;
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* A program's start: mount the image, take over what the last program left, and patch libc. */
+/* A program's start: mount the image, take over what the last program left, and catch calls. */
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,6 +14,8 @@
 #include "environment.h"
 #include "launch.h"
 #include "legacy.h"
+#include "masks.h"
+#include "net.h"
 #include "patch.h"
 #include "tools/tool.h"
 
@@ -25,7 +27,7 @@ struct ctu_fs *fs;
 struct process *own_process;
 struct image_identity own_image;
 char mount_setting[SETTING_SIZE], library_setting[SETTING_SIZE];
-const char *first_library_path;
+const char *first_library_path, *program_name;
 
 static void say_list(const char *format, va_list args)
 {
@@ -204,6 +206,7 @@ __attribute__((constructor)) static void start(int argc, char **argv)
 	long room = -1;
 	bool early;
 
+	program_name = argc ? argv[0] : "the program";
 	own_process = pages_map(sizeof(*own_process));
 	if (!own_process)
 		die("out of memory");
@@ -224,10 +227,13 @@ __attribute__((constructor)) static void start(int argc, char **argv)
 	if (room >= 0)
 		kernel(SYS_munmap, room, LIBRARY_ROOM);
 	fds_start();
+	size_limit_update();
 	if (legacy)
 		legacy_take(legacy);
 
-	signals_start();
-	patch_process(argc ? argv[0] : "the program", legacy ? &legacy->plan : NULL, early);
+	signals_start(legacy ? legacy->ignored : 0);
+	mask_take_back();
+	patch_process(legacy ? &legacy->plan : NULL, early);
+	net_spread();
 	errno = kept_errno;
 }

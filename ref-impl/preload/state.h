@@ -16,10 +16,29 @@
 #define ON_HOST (-1)
 #define OUR_OWN (-2) /* the program must not see it */
 
-/* What the program has asked for a signal. */
-struct handler {
+#define KEPT_OPEN_COUNT 3 /* see masks.h */
+
+/* The kernel's struct sigaction, which is not libc's. */
+struct action {
 	void (*function)(int, siginfo_t *, void *);
 	unsigned long flags;
+	const void *restorer;
+	uint64_t mask;
+};
+
+/* What there is to know of a signal that a process has sent. */
+struct sender {
+	int code;
+	pid_t pid;
+	uid_t uid;
+	union sigval value;
+};
+
+/* How both sides go on after a fork, a vfork or a clone. */
+struct spawn {
+	uintptr_t resume;
+	uint64_t mask;
+	bool bare; /* the child is a bare thread: see bare.c */
 };
 
 struct process {
@@ -28,9 +47,8 @@ struct process {
 	 * structure, in which it only borrows the handles.
 	 */
 	struct process *lender;
-	uintptr_t spawn_resume; /* where the thread goes on that is in fork or vfork */
-	uint64_t spawn_mask;
-	void *exec_memory; /* what a borrower's exec has left for the lender to free */
+	struct spawn spawn; /* of the thread that is in fork or vfork */
+	void *exec_memory;  /* what a borrower's exec has left for the lender to free */
 
 	struct lock
 		lock; /* for changes to descriptors and mappings, and held over fork and vfork */
@@ -38,7 +56,7 @@ struct process {
 	int last_cwd; /* still open, since another thread may be walking from it */
 	int binary;   /* what /proc/self/exe stands for: a handle, or ON_HOST */
 	mode_t umask;
-	struct handler handlers[SIGNAL_LIMIT];
+	struct action actions[SIGNAL_LIMIT]; /* what the program has asked for */
 
 	int open_count;
 	int fd_end;                            /* no descriptor from here on has a handle */
@@ -50,23 +68,44 @@ struct thread {
 	struct process *borrower; /* while this is a child of vfork */
 	char *stack;
 	uintptr_t signal_stack, signal_stack_size;
-	const uint64_t *programs_mask; /* while we block every signal in its place */
+	uint64_t parked_mask; /* while we move between the signal stack and our own */
+	struct spawn spawn;   /* while it starts a thread */
+	pid_t owner;          /* its id, if bare threads share this structure; or 0 */
 
 	volatile bool inside;      /* signals must wait, and libc's system calls are libctu's own */
+	volatile bool netted;      /* the opposite, which the kernel reads: see net.h */
 	bool child_died_inside;    /* `inside` as a child of vfork left it */
 	volatile bool interrupted; /* a signal that waits has no SA_RESTART */
 	volatile uint64_t deferred; /* the signals that wait, pending and blocked */
 	volatile uint64_t to_block; /* those of them that only ppoll or pselect had let in */
+
+	/* Of the signals that are kept open. */
+	volatile uint64_t blocked, held;
+	struct sender senders[KEPT_OPEN_COUNT];
 };
 
 extern struct ctu_fs *fs;
 extern struct process *own_process;
 extern _Thread_local struct thread self;
+extern const char *program_name;
 extern bool has_mapped; /* a file of ctFS, ever */
 
 static inline struct process *current(void)
 {
 	return self.borrower ? self.borrower : own_process;
+}
+
+static inline bool is_bare_thread(void)
+{
+	return __builtin_expect(self.owner != 0, 0) && self.owner != kernel(SYS_gettid, 0);
+}
+
+static inline uintptr_t thread_pointer(void)
+{
+	uintptr_t pointer;
+
+	__asm__("mov %%fs:0, %0" : "=r"(pointer));
+	return pointer;
 }
 
 /* As in the kernel, a descriptor is the low half of its register, without a sign. */
@@ -89,6 +128,13 @@ static inline uint64_t signals_mask(int how, uint64_t mask)
 	kernel(SYS_rt_sigprocmask, how, &mask, &old, sizeof(mask));
 	return old;
 }
+
+static inline void signal_send_self(int number, const siginfo_t *info)
+{
+	kernel(SYS_rt_tgsigqueueinfo, kernel(SYS_getpid, 0), kernel(SYS_gettid, 0), number, info);
+}
+
+#define ADVICE_FOR_GO "Build Go programs with `CGO_ENABLED=1 go build -ldflags=-linkmode=external`"
 
 /* Writes a line on the program's standard error, wherever that leads. */
 __attribute__((format(printf, 1, 2))) void say(const char *format, ...);

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: MIT
-/* Every system call that can name a file of ctFS, or that changes what we must know. */
+/*
+ * Every system call of Linux on x86-64, and what it has to do with ctFS. One with no row is
+ * UNKNOWN, and does not reach the kernel.
+ */
 #include "calls.h"
 
 #define FD(function) {.run = (function), .when = ON_FD, .fd = {1}}
@@ -7,13 +10,16 @@
 	{                                                                                          \
 		.refusal = (error), .when = ON_FD, .fd = {__VA_ARGS__}                             \
 	}
+#define HOST {.when = NEVER}
+#define IN_PLACE(function) {.place = (function), .when = IN_PLACE}
+#define SOCKET(function) {.run = (function), .when = ALWAYS, .fd = {1}}
 #define WHEN(condition, function) {.run = (function), .when = (condition)}
 
 /* A path as the first argument, or a directory and a path as the first two. */
 #define PATH(...) {__VA_ARGS__, .when = ON_PATH, .path = {1}}
 #define AT(...) {__VA_ARGS__, .when = ON_PATH, .fd = {1}, .path = {2}}
 
-const struct call calls[NR_LIMIT] = {
+const struct call calls[NR_LIMIT + 1] = {
 	/* Descriptors */
 	[SYS_read] = FD(do_read),
 	[SYS_write] = FD(do_write),
@@ -33,43 +39,76 @@ const struct call calls[NR_LIMIT] = {
 	[SYS_fsync] = FD(do_fsync),
 	[SYS_fdatasync] = FD(do_fsync),
 	[SYS_syncfs] = FD(do_fsync),
+	[SYS_sync] = WHEN(ALWAYS, do_sync),
 	[SYS_sync_file_range] = FD(do_nothing),
 	[SYS_fadvise64] = FD(do_nothing),
 	[SYS_readahead] = FD(do_nothing),
+	[SYS_getdents] = FD(do_getdents),
 	[SYS_getdents64] = FD(do_getdents),
+	[NR_cachestat] = FD(do_cachestat),
 	[SYS_fchmod] = FD(do_fchmod),
 	[SYS_fchown] = FD(do_fchown),
 	[SYS_flock] = FD(do_flock),
 	[SYS_fcntl] = FD(do_fcntl),
 	[SYS_flistxattr] = FD(do_nothing),
-	[SYS_ioctl] = WHEN(IF_OPEN, do_ioctl),
+	[SYS_ioctl] = {.run = do_ioctl, .when = IF_OPEN, .fd = {1}},
 	[SYS_copy_file_range] = {.run = do_copy_file_range, .when = ON_FD, .fd = {1, 3}},
+	[SYS_sendfile] = {.run = do_sendfile, .when = ON_FD, .fd = {1, 2}},
+	[SYS_splice] = {.run = do_splice, .when = ON_FD, .fd = {1, 3}},
 	[SYS_close] = FD(do_close),
 	[NR_close_range] = WHEN(ALWAYS, do_close_range),
 	[SYS_dup] = FD(do_dup),
 	[SYS_dup2] = {.run = do_dup2, .when = ON_FD, .fd = {1, 2}},
 	[SYS_dup3] = {.run = do_dup2, .when = ON_FD, .fd = {1, 2}},
 	[SYS_poll] = WHEN(IF_OPEN, do_poll),
-	[SYS_ppoll] = WHEN(IF_OPEN, do_poll),
+	[SYS_ppoll] = {.run = do_poll, .when = IF_OPEN, .mask = 4},
 	[SYS_select] = WHEN(IF_OPEN, do_select),
-	[SYS_pselect6] = WHEN(IF_OPEN, do_select),
-	[SYS_sendmsg] = WHEN(IF_OPEN, do_sendmsg),
+	[SYS_pselect6] = {.run = do_select, .when = IF_OPEN, .mask = 6},
 
-	[SYS_getdents] = FD_REFUSED(ENOSYS, 1),
-	[SYS_sendfile] = FD_REFUSED(EINVAL, 1, 2),
-	[SYS_splice] = FD_REFUSED(EINVAL, 1, 3),
 	[SYS_tee] = FD_REFUSED(EINVAL, 1, 2),
 	[SYS_epoll_ctl] = FD_REFUSED(EPERM, 3),
+	[SYS_epoll_wait] = FD_REFUSED(EINVAL, 1),
+	[SYS_epoll_pwait] = {.refusal = EINVAL, .when = ON_FD, .fd = {1}, .mask = 5},
+	[NR_epoll_pwait2] = {.refusal = EINVAL, .when = ON_FD, .fd = {1}, .mask = 5},
+	[SYS_signalfd] = FD_REFUSED(EINVAL, 1),
+	[SYS_signalfd4] = FD_REFUSED(EINVAL, 1),
+	[SYS_timerfd_settime] = FD_REFUSED(EINVAL, 1),
+	[SYS_timerfd_gettime] = FD_REFUSED(EINVAL, 1),
+	[SYS_inotify_rm_watch] = FD_REFUSED(EINVAL, 1),
+	[SYS_setns] = FD_REFUSED(EINVAL, 1),
 	[SYS_fgetxattr] = FD_REFUSED(EOPNOTSUPP, 1),
 	[SYS_fsetxattr] = FD_REFUSED(EOPNOTSUPP, 1),
 	[SYS_fremovexattr] = FD_REFUSED(EOPNOTSUPP, 1),
+	[SYS_open_by_handle_at] = FD_REFUSED(EOPNOTSUPP, 1),
+	[NR_quotactl_fd] = FD_REFUSED(ENOSYS, 1),
+	[SYS_finit_module] = FD_REFUSED(ENOSYS, 1),
+	[SYS_kexec_file_load] = FD_REFUSED(ENOSYS, 1, 2),
+	[NR_fchroot] = FD_REFUSED(EPERM, 1),
+	[SYS_kcmp] = WHEN(IF_OPEN, do_kcmp),
+	[NR_pidfd_getfd] = WHEN(ALWAYS, do_pidfd_getfd),
+	[NR_landlock_add_rule] = WHEN(IF_OPEN, do_landlock_add_rule),
+	/* A ring's requests can name paths, and reach the kernel by no call. */
+	[NR_io_uring_setup] = {.refusal = ENOSYS, .when = ALWAYS},
+	[NR_io_uring_enter] = {.refusal = ENOSYS, .when = ALWAYS},
+	[NR_io_uring_register] = {.refusal = ENOSYS, .when = ALWAYS},
+
+	/* Sockets */
+	[SYS_bind] = SOCKET(do_address),
+	[SYS_connect] = SOCKET(do_address),
+	[SYS_sendto] = SOCKET(do_address),
+	[SYS_sendmsg] = SOCKET(do_sendmsg),
+	[SYS_sendmmsg] = SOCKET(do_sendmmsg),
+	[SYS_recvmsg] = SOCKET(do_receive),
+	[SYS_recvmmsg] = SOCKET(do_receive),
+	[SYS_recvfrom] = FD_REFUSED(ENOTSOCK, 1),
+	[SYS_listen] = FD_REFUSED(ENOTSOCK, 1),
+	[SYS_accept] = FD_REFUSED(ENOTSOCK, 1),
+	[SYS_accept4] = FD_REFUSED(ENOTSOCK, 1),
+	[SYS_shutdown] = FD_REFUSED(ENOTSOCK, 1),
 	[SYS_getsockname] = FD_REFUSED(ENOTSOCK, 1),
 	[SYS_getpeername] = FD_REFUSED(ENOTSOCK, 1),
 	[SYS_getsockopt] = FD_REFUSED(ENOTSOCK, 1),
-	[SYS_sendto] = FD_REFUSED(ENOTSOCK, 1),
-	[SYS_recvfrom] = FD_REFUSED(ENOTSOCK, 1),
-	/* A ring's requests can name paths, and reach the kernel by no call. */
-	[NR_io_uring_setup] = {.refusal = ENOSYS, .when = ALWAYS},
+	[SYS_setsockopt] = FD_REFUSED(ENOTSOCK, 1),
 
 	/* Mappings */
 	[SYS_mmap] = {.run = do_mmap, .when = IF_MAPPED, .fd = {5}},
@@ -82,7 +121,7 @@ const struct call calls[NR_LIMIT] = {
 	[SYS_open] = PATH(.run = do_open, .flags = 2),
 	[SYS_openat] = AT(.run = do_open, .flags = 3),
 	[SYS_creat] = PATH(.run = do_open),
-	[NR_openat2] = AT(.run = do_openat2, .on_host_too = true),
+	[NR_openat2] = WHEN(ALWAYS, do_openat2),
 	[SYS_stat] = PATH(.run = do_stat),
 	[SYS_lstat] = PATH(.run = do_stat, .follow = FOLLOW_IF_SLASH),
 	[SYS_newfstatat] = AT(.run = do_stat, .flags = 4),
@@ -136,8 +175,6 @@ const struct call calls[NR_LIMIT] = {
 			   .path = {2, 4},
 			   .flags = 5,
 			   .follow = FOLLOW_NEVER},
-	[SYS_bind] = WHEN(ALWAYS, do_socket_path),
-	[SYS_connect] = WHEN(ALWAYS, do_socket_path),
 	[SYS_fchdir] = {.run = do_fchdir, .when = ALWAYS, .fd = {1}},
 	[SYS_getcwd] = WHEN(ALWAYS, do_getcwd),
 
@@ -157,12 +194,17 @@ const struct call calls[NR_LIMIT] = {
 	[SYS_inotify_add_watch] = {.refusal = EOPNOTSUPP, .when = ON_PATH, .path = {2}},
 	[SYS_fanotify_mark] = {.refusal = EOPNOTSUPP, .when = ON_PATH, .fd = {4}, .path = {5}},
 	[SYS_chroot] = PATH(.refusal = EPERM),
-	[SYS_pivot_root] = PATH(.refusal = EPERM),
-	[SYS_mount] = {.refusal = EPERM, .when = ON_PATH, .path = {2}},
+	[SYS_pivot_root] = {.refusal = EPERM, .when = ON_PATH, .path = {1, 2}},
+	[SYS_mount] = {.run = do_mount, .when = ON_PATH, .path = {2}, .on_host_too = true},
 	[SYS_umount2] = PATH(.refusal = EPERM),
 	[NR_open_tree] = AT(.refusal = EPERM),
 	[NR_open_tree_attr] = AT(.refusal = EPERM),
-	[NR_move_mount] = {.refusal = EPERM, .when = ON_PATH, .fd = {3}, .path = {4}},
+	[NR_move_mount] = {.refusal = EPERM, .when = ON_PATH, .fd = {1, 3}, .path = {2, 4}},
+	[NR_fspick] = AT(.refusal = EPERM),
+	[NR_fsconfig] = WHEN(ALWAYS, do_fsconfig),
+	[SYS_bpf] = WHEN(ALWAYS, do_bpf),
+	[SYS_quotactl] = {.refusal = ENOTBLK, .when = ON_PATH, .path = {2}},
+	[SYS_uselib] = PATH(.refusal = ENOSYS),
 	[NR_mount_setattr] = AT(.refusal = EPERM),
 	[SYS_swapon] = PATH(.refusal = EPERM),
 	[SYS_swapoff] = PATH(.refusal = EPERM),
@@ -173,8 +215,12 @@ const struct call calls[NR_LIMIT] = {
 	[SYS_vfork] = WHEN(ALWAYS, do_spawn),
 	[SYS_clone] = WHEN(ALWAYS, do_spawn),
 	[NR_clone3] = WHEN(ALWAYS, do_spawn),
-	[SYS_rt_sigaction] = WHEN(ALWAYS, do_sigaction),
-	[SYS_sigaltstack] = WHEN(ALWAYS, do_sigaltstack),
+	[SYS_unshare] = WHEN(ALWAYS, do_unshare),
+	[SYS_exit] = IN_PLACE(place_exit),
+	[SYS_prctl] = IN_PLACE(place_prctl),
+	[SYS_arch_prctl] = WHEN(ALWAYS, do_arch_prctl),
+	[SYS_setrlimit] = WHEN(ALWAYS, do_set_limit),
+	[SYS_prlimit64] = WHEN(ALWAYS, do_set_limit),
 	[SYS_umask] = WHEN(ALWAYS, do_umask),
 	[SYS_setuid] = WHEN(ALWAYS, do_set_identity),
 	[SYS_setgid] = WHEN(ALWAYS, do_set_identity),
@@ -185,4 +231,82 @@ const struct call calls[NR_LIMIT] = {
 	[SYS_setfsuid] = WHEN(ALWAYS, do_set_identity),
 	[SYS_setfsgid] = WHEN(ALWAYS, do_set_identity),
 	[SYS_setgroups] = WHEN(ALWAYS, do_set_identity),
+
+	/* Signals */
+	[SYS_rt_sigaction] = WHEN(ALWAYS, do_sigaction),
+	[SYS_sigaltstack] = WHEN(ALWAYS, do_sigaltstack),
+	[SYS_rt_sigprocmask] = IN_PLACE(place_sigprocmask),
+	[SYS_rt_sigreturn] = IN_PLACE(place_sigreturn),
+	[SYS_rt_sigpending] = {.when = NEVER, .mask = 1},
+	[SYS_rt_sigsuspend] = {.when = NEVER, .mask = 1},
+	[SYS_rt_sigtimedwait] = {.when = NEVER, .mask = 1},
+	[NR_io_pgetevents] = {.when = NEVER, .mask = 6},
+
+	/* clang-format off */
+	/* These take a descriptor of some other kind. Given a placeholder, the kernel says EBADF. */
+	[SYS_vmsplice] = HOST, [SYS_io_submit] = HOST, [SYS_io_cancel] = HOST,
+	[SYS_mq_timedsend] = HOST, [SYS_mq_timedreceive] = HOST, [SYS_mq_notify] = HOST,
+	[SYS_mq_getsetattr] = HOST, [SYS_waitid] = HOST, [SYS_perf_event_open] = HOST,
+	[NR_pidfd_send_signal] = HOST, [NR_process_madvise] = HOST, [NR_process_mrelease] = HOST,
+	[NR_fsmount] = HOST, [NR_landlock_restrict_self] = HOST,
+
+	/* Linux no longer has these, or never had. */
+	[SYS__sysctl] = HOST, [SYS_create_module] = HOST, [SYS_get_kernel_syms] = HOST,
+	[SYS_query_module] = HOST, [SYS_nfsservctl] = HOST, [SYS_getpmsg] = HOST,
+	[SYS_putpmsg] = HOST, [SYS_afs_syscall] = HOST, [SYS_tuxcall] = HOST, [SYS_security] = HOST,
+	[SYS_lookup_dcookie] = HOST, [SYS_epoll_ctl_old] = HOST, [SYS_epoll_wait_old] = HOST,
+	[SYS_vserver] = HOST,
+
+	/* These name no file. */
+	[SYS_brk] = HOST, [SYS_pipe] = HOST, [SYS_sched_yield] = HOST, [SYS_mincore] = HOST,
+	[SYS_madvise] = HOST, [SYS_shmget] = HOST, [SYS_shmat] = HOST, [SYS_shmctl] = HOST,
+	[SYS_pause] = HOST, [SYS_nanosleep] = HOST, [SYS_getitimer] = HOST, [SYS_alarm] = HOST,
+	[SYS_setitimer] = HOST, [SYS_getpid] = HOST, [SYS_socket] = HOST, [SYS_socketpair] = HOST,
+	[SYS_wait4] = HOST, [SYS_kill] = HOST, [SYS_uname] = HOST, [SYS_semget] = HOST,
+	[SYS_semop] = HOST, [SYS_semctl] = HOST, [SYS_shmdt] = HOST, [SYS_msgget] = HOST,
+	[SYS_msgsnd] = HOST, [SYS_msgrcv] = HOST, [SYS_msgctl] = HOST, [SYS_gettimeofday] = HOST,
+	[SYS_getrlimit] = HOST, [SYS_getrusage] = HOST, [SYS_sysinfo] = HOST, [SYS_times] = HOST,
+	[SYS_ptrace] = HOST, [SYS_getuid] = HOST, [SYS_syslog] = HOST, [SYS_getgid] = HOST,
+	[SYS_geteuid] = HOST, [SYS_getegid] = HOST, [SYS_setpgid] = HOST, [SYS_getppid] = HOST,
+	[SYS_getpgrp] = HOST, [SYS_setsid] = HOST, [SYS_getgroups] = HOST, [SYS_getresuid] = HOST,
+	[SYS_getresgid] = HOST, [SYS_getpgid] = HOST, [SYS_getsid] = HOST, [SYS_capget] = HOST,
+	[SYS_capset] = HOST, [SYS_rt_sigqueueinfo] = HOST, [SYS_personality] = HOST,
+	[SYS_ustat] = HOST, [SYS_sysfs] = HOST, [SYS_getpriority] = HOST, [SYS_setpriority] = HOST,
+	[SYS_sched_setparam] = HOST, [SYS_sched_getparam] = HOST, [SYS_sched_setscheduler] = HOST,
+	[SYS_sched_getscheduler] = HOST, [SYS_sched_get_priority_max] = HOST,
+	[SYS_sched_get_priority_min] = HOST, [SYS_sched_rr_get_interval] = HOST, [SYS_mlock] = HOST,
+	[SYS_munlock] = HOST, [SYS_mlockall] = HOST, [SYS_munlockall] = HOST, [SYS_vhangup] = HOST,
+	[SYS_modify_ldt] = HOST, [SYS_adjtimex] = HOST, [SYS_settimeofday] = HOST,
+	[SYS_reboot] = HOST, [SYS_sethostname] = HOST, [SYS_setdomainname] = HOST,
+	[SYS_iopl] = HOST, [SYS_ioperm] = HOST, [SYS_init_module] = HOST,
+	[SYS_delete_module] = HOST, [SYS_gettid] = HOST, [SYS_tkill] = HOST, [SYS_time] = HOST,
+	[SYS_futex] = HOST, [SYS_sched_setaffinity] = HOST, [SYS_sched_getaffinity] = HOST,
+	[SYS_set_thread_area] = HOST, [SYS_io_setup] = HOST, [SYS_io_destroy] = HOST,
+	[SYS_io_getevents] = HOST, [SYS_get_thread_area] = HOST, [SYS_epoll_create] = HOST,
+	[SYS_remap_file_pages] = HOST, [SYS_set_tid_address] = HOST, [SYS_restart_syscall] = HOST,
+	[SYS_semtimedop] = HOST, [SYS_timer_create] = HOST, [SYS_timer_settime] = HOST,
+	[SYS_timer_gettime] = HOST, [SYS_timer_getoverrun] = HOST, [SYS_timer_delete] = HOST,
+	[SYS_clock_settime] = HOST, [SYS_clock_gettime] = HOST, [SYS_clock_getres] = HOST,
+	[SYS_clock_nanosleep] = HOST, [SYS_exit_group] = HOST, [SYS_tgkill] = HOST,
+	[SYS_mbind] = HOST, [SYS_set_mempolicy] = HOST, [SYS_get_mempolicy] = HOST,
+	[SYS_mq_open] = HOST, [SYS_mq_unlink] = HOST, [SYS_kexec_load] = HOST, [SYS_add_key] = HOST,
+	[SYS_request_key] = HOST, [SYS_keyctl] = HOST, [SYS_ioprio_set] = HOST,
+	[SYS_ioprio_get] = HOST, [SYS_inotify_init] = HOST, [SYS_migrate_pages] = HOST,
+	[SYS_set_robust_list] = HOST, [SYS_get_robust_list] = HOST, [SYS_move_pages] = HOST,
+	[SYS_timerfd_create] = HOST, [SYS_eventfd] = HOST, [SYS_eventfd2] = HOST,
+	[SYS_epoll_create1] = HOST, [SYS_pipe2] = HOST, [SYS_inotify_init1] = HOST,
+	[SYS_rt_tgsigqueueinfo] = HOST, [SYS_fanotify_init] = HOST, [SYS_clock_adjtime] = HOST,
+	[SYS_getcpu] = HOST, [SYS_process_vm_readv] = HOST, [SYS_process_vm_writev] = HOST,
+	[SYS_sched_setattr] = HOST, [SYS_sched_getattr] = HOST, [SYS_seccomp] = HOST,
+	[SYS_getrandom] = HOST, [SYS_memfd_create] = HOST, [SYS_userfaultfd] = HOST,
+	[SYS_membarrier] = HOST, [SYS_mlock2] = HOST, [SYS_pkey_mprotect] = HOST,
+	[SYS_pkey_alloc] = HOST, [SYS_pkey_free] = HOST, [NR_rseq] = HOST, [NR_uretprobe] = HOST,
+	[NR_uprobe] = HOST, [NR_fsopen] = HOST, [NR_pidfd_open] = HOST,
+	[NR_landlock_create_ruleset] = HOST, [NR_memfd_secret] = HOST, [NR_futex_waitv] = HOST,
+	[NR_set_mempolicy_home_node] = HOST, [NR_map_shadow_stack] = HOST, [NR_futex_wake] = HOST,
+	[NR_futex_wait] = HOST, [NR_futex_requeue] = HOST, [NR_statmount] = HOST,
+	[NR_listmount] = HOST, [NR_lsm_get_self_attr] = HOST, [NR_lsm_set_self_attr] = HOST,
+	[NR_lsm_list_modules] = HOST, [NR_mseal] = HOST, [NR_listns] = HOST,
+	[NR_rseq_slice_yield] = HOST,
+	/* clang-format on */
 };

@@ -4,31 +4,22 @@
  * compiled to leave the vector registers alone. Most calls that are not ours go no further.
  */
 #include "calls.h"
+#include "masks.h"
+#include "net.h"
 
 #define STACK_SIZE (512UL << 10)
 
-_Thread_local struct thread self;
+_Thread_local struct thread self = {.netted = true};
 
-static inline bool has_our_fd(const struct call *call, const struct frame *frame)
+static inline bool needs_a_look(const struct call *call, const struct frame *frame)
 {
-	return (call->fd[0] && handle_of(frame->arg[call->fd[0] - 1]) != ON_HOST) ||
-	       (call->fd[1] && handle_of(frame->arg[call->fd[1] - 1]) != ON_HOST);
-}
-
-static inline bool needs_a_look(const struct frame *frame)
-{
-	const struct call *call;
-
-	if ((uint32_t)frame->rax >= NR_LIMIT)
-		return false;
-	call = &calls[(uint32_t)frame->rax];
 	switch (call->when) {
 	case NEVER:
 		return false;
 	case ON_FD:
 		return has_our_fd(call, frame);
 	case IF_OPEN:
-		return current()->open_count;
+		return current()->open_count || has_our_fd(call, frame);
 	case IF_MAPPED:
 		return has_mapped || has_our_fd(call, frame);
 	default:
@@ -44,13 +35,15 @@ static bool stack_make(void)
 	return self.stack;
 }
 
-static void thread_exit(void)
+long place_exit(struct frame *frame)
 {
+	(void)frame;
 	if (self.borrower || !self.stack)
-		return;
+		return RESULT_PASS;
 	signals_mask(SIG_BLOCK, ~0ULL);
 	kernel(SYS_munmap, self.stack, STACK_SIZE);
 	self.stack = NULL;
+	return RESULT_PASS;
 }
 
 /* The handlers run here, and may make calls of their own or never return. */
@@ -63,57 +56,139 @@ static void deliver_deferred(void)
 	signals_mask(SIG_UNBLOCK, deferred);
 	if (to_block)
 		signals_mask(SIG_BLOCK, to_block);
+	mask_release_held();
 }
 
-static inline void work_inside(struct frame *frame, void (*work)(struct frame *))
+static inline void go_inside(void)
 {
 	self.inside = true;
-	entry_on_stack(frame, work, self.stack + STACK_SIZE);
-	self.programs_mask = NULL;
+	self.netted = false;
+}
+
+static inline void go_outside(void)
+{
+	self.netted = true;
 	self.inside = false;
 	if (self.deferred)
 		deliver_deferred();
 }
 
-/* Once we have left the signal stack, the kernel would start its next handler over this one. */
-static void work_from_signal_stack(struct frame *frame)
+static inline void work_inside(struct frame *frame, void (*work)(struct frame *))
 {
-	uint64_t mask = signals_mask(SIG_BLOCK, ~0ULL);
-
-	self.programs_mask = &mask;
-	work_inside(frame, call_dispatch);
-	if (frame->resume == (uintptr_t)entry_spawn)
-		current()->spawn_mask = mask;
-	else
-		signals_mask(SIG_SETMASK, mask);
+	go_inside();
+	entry_on_stack(frame, work, self.stack + STACK_SIZE);
+	go_outside();
 }
 
+static void dispatch_without_signal_stack(struct frame *frame)
+{
+	const stack_t none = {.ss_flags = SS_DISABLE};
+	stack_t kept = none;
+
+	kernel(SYS_sigaltstack, &none, &kept);
+	signals_mask(SIG_SETMASK, self.parked_mask);
+	call_dispatch(frame);
+	self.parked_mask = signals_mask(SIG_BLOCK, ~0ULL);
+	kernel(SYS_sigaltstack, &kept, NULL);
+}
+
+/*
+ * Once we have left the signal stack, the kernel would start its next handler over this one. So
+ * that stack is switched off meanwhile, and signals are blocked on the way there and back.
+ */
+static void work_from_signal_stack(struct frame *frame)
+{
+	self.parked_mask = signals_mask(SIG_BLOCK, ~0ULL);
+	go_inside();
+	entry_on_stack(frame, dispatch_without_signal_stack, self.stack + STACK_SIZE);
+	signals_mask(SIG_SETMASK, self.parked_mask);
+	go_outside();
+}
+
+/* On both sides of fork and vfork. */
 static void trap_spawned(struct frame *frame)
 {
-	uint64_t mask = current()->spawn_mask;
+	uint64_t mask = current()->spawn.mask;
 
-	frame->resume = current()->spawn_resume;
+	frame->resume = current()->spawn.resume;
 	self.child_died_inside = self.inside;
 	self.deferred = 0;
+	if (self.owner)
+		self.owner = (pid_t)kernel(SYS_gettid, 0);
 	work_inside(frame, spawn_finish);
-	signals_mask(SIG_SETMASK, mask);
+	mask_set(mask);
+}
+
+/* On both sides of a clone that makes a thread. The new one finds its orders on its stack. */
+static void trap_started(struct frame *frame)
+{
+	const struct spawn *spawn = frame->rax ? &self.spawn : spawn_on_stack(frame_stack(frame));
+
+	frame->resume = spawn->resume;
+	if (!frame->rax && spawn->bare) {
+		net_spread_bare();
+		signals_mask(SIG_SETMASK, spawn->mask & ~KEPT_OPEN);
+		return;
+	}
+	if (!frame->rax)
+		net_spread();
+	mask_set(spawn->mask);
+}
+
+/* For a call that waits for signals, or with a mask of its own. Handlers run on top of it. */
+static __attribute__((noinline)) void pass_with_whole_mask(struct frame *frame)
+{
+	mask_hand_over();
+	frame->rax = kernel_call(frame->rax, frame->arg);
+	mask_take_back();
+}
+
+static inline void trap_pass(struct frame *frame)
+{
+	const struct call *call = call_of(frame);
+
+	if (call->mask && self.blocked && frame->arg[call->mask - 1])
+		pass_with_whole_mask(frame);
+	else
+		frame_pass(frame);
+}
+
+static inline void trap_call(struct frame *frame)
+{
+	const struct call *call = call_of(frame);
+
+	if (!needs_a_look(call, frame)) {
+		trap_pass(frame);
+	} else if (call->when == IN_PLACE) {
+		frame_finish(frame, call->place(frame));
+	} else if (call->when == UNKNOWN) {
+		frame->rax = -ENOSYS;
+	} else if (!self.stack && !stack_make()) {
+		frame->rax = -ENOMEM;
+	} else {
+		const uintptr_t resume = frame->resume;
+
+		if ((uintptr_t)frame - self.signal_stack < self.signal_stack_size)
+			work_from_signal_stack(frame);
+		else
+			work_inside(frame, call_dispatch);
+		if (frame->resume == RESUME_IN_KERNEL) {
+			frame->resume = resume;
+			trap_pass(frame);
+		}
+	}
 }
 
 void trap_enter(struct frame *frame)
 {
-	if (frame->resume == (uintptr_t)entry_spawned) {
+	if (frame->resume == (uintptr_t)entry_spawned)
 		trap_spawned(frame);
-	} else if (frame->rax == SYS_close && (int)frame->arg[0] == SELF_TEST_FD) {
-		frame->rax = 0;
-	} else if (self.inside || !needs_a_look(frame)) {
-		if (frame->rax == SYS_exit)
-			thread_exit();
-		frame->resume -= RESUME_TO_PASS;
-	} else if (!self.stack && !stack_make()) {
-		frame->rax = -ENOMEM;
-	} else if ((uintptr_t)frame - self.signal_stack < self.signal_stack_size) {
-		work_from_signal_stack(frame);
-	} else {
-		work_inside(frame, call_dispatch);
-	}
+	else if (frame->resume == (uintptr_t)entry_started)
+		trap_started(frame);
+	else if (is_bare_thread())
+		bare_call(frame);
+	else if (self.inside)
+		frame_pass(frame);
+	else
+		trap_call(frame);
 }

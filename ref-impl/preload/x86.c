@@ -235,19 +235,6 @@ bool x86_decode(const uint8_t *code, const uint8_t *end, struct insn *out)
 	return true;
 }
 
-long x86_loaded_number(const uint8_t *code)
-{
-	uint32_t number;
-
-	if (code[0] == 0xb8)
-		memcpy(&number, code + 1, sizeof(number));
-	else if (code[0] == 0x48 && code[1] == 0xc7 && code[2] == 0xc0)
-		memcpy(&number, code + 3, sizeof(number));
-	else
-		return -1;
-	return number;
-}
-
 static __m128i bytes_equal(const uint8_t *at, char value)
 {
 	return _mm_cmpeq_epi8(_mm_loadu_si128((const __m128i *)at), _mm_set1_epi8(value));

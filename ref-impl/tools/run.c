@@ -35,6 +35,7 @@ static const char usage[] =
 	"  --mode sync|strict  whether a write over existing bytes is atomic (sync)\n"
 	"  --keys on|off       guard the image with a protection key, if there is one (on)\n"
 	"  --prefault          map all of the image as each process starts\n"
+	"  --scratch           on a disk, be fast, and durable only at fsync, sync and O_SYNC\n"
 	"  --preload FILE      " LIBRARY_NAME ", if it is not beside this program or in ../lib\n"
 	"\n"
 	"Exit code: the program's; or 2 for bad input, and 3 if it could not be run.\n";
@@ -178,7 +179,11 @@ static int keeper_run(const struct launch *launch, int line)
 
 	sigfillset(&all);
 	sigprocmask(SIG_BLOCK, &all, NULL);
-	options.flags &= ~CTU_MOUNT_PREFAULT;
+	/*
+	 * A segment that is not heritable is marked for removal at birth, so no death can leave it
+	 * behind. It lives through the programs' execs because we have it attached.
+	 */
+	options.flags &= ~(CTU_MOUNT_PREFAULT | CTU_MOUNT_HERITABLE);
 	options.lowest_host_fd = STDERR_FILENO + 1;
 	err = ctu_mount(launch->image, &options, &fs, &error);
 	if (err)
@@ -319,13 +324,10 @@ static bool choice(const char *option, const char *value, const char *first, con
 int main(int argc, char **argv)
 {
 	static const struct option flags[] = {
-		{"image", required_argument, NULL, 'i'},
-		{"mode", required_argument, NULL, 'm'},
-		{"keys", required_argument, NULL, 'k'},
-		{"prefault", no_argument, NULL, 'f'},
-		{"preload", required_argument, NULL, 'l'},
-		{"help", no_argument, NULL, 'h'},
-		{0},
+		{"image", required_argument, NULL, 'i'}, {"mode", required_argument, NULL, 'm'},
+		{"keys", required_argument, NULL, 'k'},  {"prefault", no_argument, NULL, 'f'},
+		{"scratch", no_argument, NULL, 's'},     {"preload", required_argument, NULL, 'l'},
+		{"help", no_argument, NULL, 'h'},        {0},
 	};
 	struct launch launch = {.options.flags = CTU_MOUNT_HERITABLE};
 	const char *library = NULL;
@@ -343,6 +345,8 @@ int main(int argc, char **argv)
 			keys = choice("--keys", optarg, "off", "on");
 		else if (flag == 'f')
 			launch.options.flags |= CTU_MOUNT_PREFAULT;
+		else if (flag == 's')
+			launch.options.flags |= CTU_MOUNT_SCRATCH;
 		else if (flag == 'l')
 			library = optarg;
 		else

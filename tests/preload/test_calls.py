@@ -63,16 +63,20 @@ def test_linuxs_errnos(image):
 
 
 def test_a_file_past_the_largest_partition(image):
+    """It earns no SIGXFSZ, which would end the script."""
     script = """
+        import signal
+        signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
         fd = os.open("big", os.O_RDWR | os.O_CREAT)
-        show(os.pwrite, fd, b"x", (64 << 30) - 1)
-        show(os.pwrite, fd, b"x", 64 << 30)
-        show(os.ftruncate, fd, (64 << 30) + 1)
-        show(os.posix_fallocate, fd, 64 << 30, 1)
-        print(os.fstat(fd).st_size)
+        most = max(1 << bits for bits in range(62) if not attempt(os.ftruncate, fd, 1 << bits))
+        show(os.pwrite, fd, b"x", most - 1)
+        show(os.pwrite, fd, b"x", most)
+        show(os.ftruncate, fd, most + 1)
+        show(os.posix_fallocate, fd, most, 1)
+        print(os.fstat(fd).st_size == most >= 64 << 30)
         """
     found = image.run(*python(script), "/ctfs").stdout.split()
-    assert found == ["1", "EFBIG", "EFBIG", "EFBIG", str(64 << 30)]
+    assert found == ["1", "EFBIG", "EFBIG", "EFBIG", "True"]
     image.fsck()
 
 
@@ -183,45 +187,20 @@ def test_nothing_is_made_at_the_hosts_ctfs(image, tmp_path):
 
 def test_what_is_not_supported_gives_its_errno(image):
     refusals = {
-        'os.open(".", os.O_TMPFILE | os.O_RDWR)': errno.EOPNOTSUPP,
         'os.mkfifo("fifo")': errno.EPERM,
         'socket.socket(socket.AF_UNIX).bind("socket")': errno.EPERM,
         'os.setxattr("file", "user.a", b"")': errno.EOPNOTSUPP,
         'os.getxattr(fd, "user.a")': errno.EOPNOTSUPP,
         'os.getxattr("missing", "user.a")': errno.ENOENT,
         'os.copy_file_range(fd, os.memfd_create("m"), 1)': errno.EXDEV,
-        "os.sendfile(os.pipe()[1], fd, 0, 1)": errno.EINVAL,
-        "os.splice(fd, os.pipe()[1], 1)": errno.EINVAL,
         "fcntl.ioctl(fd, 0x40049409, fd)": errno.EOPNOTSUPP,
         "fcntl.fcntl(fd, fcntl.F_SETLEASE, fcntl.F_RDLCK)": errno.EINVAL,
         "select.epoll().register(fd)": errno.EPERM,
-        'socket.send_fds(pair[0], [b"x"], [fd])': errno.EOPNOTSUPP,
     }
-    lines = ['write("file"); fd = os.open("file", os.O_RDWR); pair = socket.socketpair()']
+    lines = ['write("file"); fd = os.open("file", os.O_RDWR)']
     lines += [f"show(lambda: {call})" for call in refusals]
     found = image.run(*python("\n".join(lines)), "/ctfs").stdout.split()
     assert [getattr(errno, name) for name in found] == list(refusals.values())
-
-
-def test_a_call_that_goes_round_libc_fails(image, build, tmp_path):
-    library = build(
-        """long raw(long n, long a, long b, long c) {
-            __asm__ volatile("syscall" : "+a"(n) : "D"(a), "S"(b), "d"(c) : "rcx", "r11", "memory");
-            return n;
-        }""",
-        *("-shared", "-fPIC"),
-    )
-    script = """
-        raw = ctypes.CDLL(sys.argv[1]).raw
-        write("file")
-        fd, buffer = os.open("file", os.O_RDWR), ctypes.create_string_buffer(4)
-        print(raw(0, fd, buffer, 4), raw(1, fd, buffer, 4), raw(2, b"/dev/fd/%d" % fd, 0, 0))
-        print(raw(257, os.open(".", 0), b"..", 0), raw(83, b"made", 0o755, 0))
-        """
-    found = image.run(*python(script), library, "/ctfs", cwd=tmp_path).stdout.split()
-    expected = [errno.EBADF, errno.EBADF, errno.ELOOP, errno.ENOTDIR, errno.ENOENT]
-    assert [-int(result) for result in found] == expected
-    assert not list(tmp_path.iterdir())
 
 
 def test_writers_are_killed_while_others_work(image):

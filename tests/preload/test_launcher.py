@@ -13,14 +13,6 @@ import pytest
 from ctfs_harness import native
 
 MAKES_A_FILE = "#include <fcntl.h>\nint main(int n, char **v) { return creat(v[n - 1], 0644) < 0; }"
-RAW_CALL = """int main(int n, char **v) {
-    long result;
-    __asm__ volatile("syscall" : "=a"(result) : "a"(85), "D"(v[n - 1]), "S"(0644) : "rcx", "r11");
-    return result < 0;
-}"""
-GO_NOTE = r"""__asm__(".section .note.go.buildid, \"a\", @note\n.p2align 2\n"
-    ".long 4, 4, 4\n.ascii \"Go\\0\\0abcd\"\n.text");
-"""
 
 
 def test_exec_passes_on_words_streams_and_the_exit_code(cli, image):
@@ -121,10 +113,8 @@ def test_bad_arguments(image):
         (MAKES_A_FILE, ["-static"], "statically linked"),
         (MAKES_A_FILE, ["-static-pie"], "statically linked"),
         (MAKES_A_FILE, ["-Wl,--dynamic-linker=/lib/ld-musl-x86_64.so.1"], "does not use glibc"),
-        (GO_NOTE + MAKES_A_FILE, [], "Go program"),
-        (RAW_CALL, [], "goes round libc"),
     ],
-    ids=["static", "static-pie", "musl", "go", "raw"],
+    ids=["static", "static-pie", "musl"],
 )
 def test_a_binary_that_escapes_is_refused(image, build, tmp_path, source, flags, cause):
     program, made, script = build(source, *flags), tmp_path / "made", tmp_path / "script"

@@ -1,4 +1,4 @@
-"""The patcher: against objdump, on a libc that it must refuse, and on other versions of glibc."""
+"""The patcher: against objdump, on a libc that it cannot decode, and on other versions of glibc."""
 
 import os
 import re
@@ -14,9 +14,6 @@ from ctfs_harness.cache import cache_dir
 LIBC = Path("/lib/x86_64-linux-gnu/libc.so.6")
 LINKER = Path("/lib64/ld-linux-x86-64.so.2")
 CASES = ("interception.c", "processes.c")
-
-# read, write, open, close, stat, mmap, fork, vfork, execve, mkdir, openat and clone3
-SOME_FILE_CALLS = {0, 1, 2, 3, 4, 9, 57, 58, 59, 83, 257, 435}
 
 DUMP_CODE = """import sys
 for line in open("/proc/self/maps"):
@@ -46,10 +43,7 @@ def test_the_patches_agree_with_objdump(image, run, tmp_path, library):
         near = [place for place, _ in code[index - 2 : index + 4]]
         start = next((at for at in near[:3] if (after[at], before[at] == 0xE9) == (0xE9, False)), 0)
         if not start or after[at : at + 2] == before[at : at + 2]:
-            number = re.fullmatch(r"mov +\$0x([0-9a-f]+),%[er]ax", code[index - 1][1])
-            assert number, f"{at:#x} can make any call"
-            assert int(number[1], 16) not in SOME_FILE_CALLS
-            assert at not in targets
+            assert re.fullmatch(r"mov +\$0xf,%rax", code[index - 1][1]), f"{at:#x} is not patched"
             continue
         end = next(place for place in near[3:] if place >= start + 5 and after[place] != 0xCC)
         assert not targets & set(range(start + 1, end))
@@ -59,17 +53,19 @@ def test_the_patches_agree_with_objdump(image, run, tmp_path, library):
     assert restored == before, "something other than a site has changed"
 
 
-def test_a_libc_that_cannot_be_covered_is_refused(image, run, tmp_path):
+def test_a_site_that_cannot_be_patched_is_left_to_the_net(image, run, tmp_path):
     data = bytearray(LIBC.read_bytes())
-    acct = re.search(r"(?m)^(\w+) . acct@", run(["nm", "-D", LIBC]).stdout)
-    data[int(acct[1], 16)] = 0x06  # not an instruction in 64-bit mode
+    mkdir = int(re.search(r"(?m)^(\w+) . mkdir@", run(["nm", "-D", LIBC]).stdout)[1], 16)
+    data[data.index(b"\xc3", mkdir) + 1] = 0x06  # on the way of errors; not an instruction
     build_id = re.search(r"Build ID: (\w+)", run(["readelf", "-n", LIBC]).stdout)
     data[data.index(bytes.fromhex(build_id[1]))] ^= 1
     (tmp_path / LIBC.name).write_bytes(data)
-    argv = ["env", f"LD_LIBRARY_PATH={tmp_path}", "touch", tmp_path / "ran"]
-    message = image.run(*argv, expect=3).stderr
-    assert f"cannot intercept the calls of {tmp_path / LIBC.name} (glibc 2." in message
-    assert not (tmp_path / "ran").exists()
+    copy = Path(shutil.copy(tmp_path / LIBC.name, tmp_path / "as-loaded"))
+    script = f"import os; os.mkdir('/ctfs/made'); print(os.listdir('/ctfs'))\n{DUMP_CODE}"
+    argv = ["env", f"LD_LIBRARY_PATH={tmp_path}", sys.executable, "-Sc", script]
+    assert image.run(*argv, tmp_path / LIBC.name, copy).stdout == "['made']\n"
+    assert copy.read_bytes() != data
+    assert copy.read_bytes()[mkdir : mkdir + 16] == data[mkdir : mkdir + 16]
 
 
 def run_cases(image, run, build, cases_of, version, folder, *flags, library=None):
