@@ -4,8 +4,8 @@ import os
 import signal
 import subprocess
 import time
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +13,25 @@ from ctfs_harness.errors import CannotRunError
 
 _GRACE_SECONDS = 5
 _WATCH_SECONDS = 0.25
+# Waits for the end of its input, which comes with the harness's own end too, even by SIGKILL.
+_JANITOR = 'read _; for try in 1 2 3; do rm -rf -- "$1" && exit; sleep 1; done'
 
 
 def usable_cpus() -> int:
     return len(os.sched_getaffinity(0))
+
+
+@contextmanager
+def removed_after(folder: str | Path) -> Iterator[None]:
+    """Removes a folder when the block ends, or this process does."""
+    with subprocess.Popen(
+        ["/bin/sh", "-c", _JANITOR, "sh", folder],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    ):
+        yield
 
 
 def stop(process: "subprocess.Popen[Any]") -> None:

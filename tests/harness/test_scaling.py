@@ -51,13 +51,14 @@ def test_an_interrupt_leaves_nothing_behind(start, wait_for, result, tmp_path, n
 
 
 def test_a_killed_campaign_resumes_and_a_killed_worker_costs_nothing(
-    cli, start, wait_for, findings, result
+    cli, start, wait_for, findings, result, tmp_path
 ):
     cli(*SEARCH, "--out", "calm", expect=0)
     run = start(*SEARCH, "--out", "out")
     workers = wait_for(run.workers)
     run.kill()
     wait_for(lambda: all(map(gone, workers)), 30)
+    wait_for(lambda: not list((tmp_path / "tmp").iterdir()), 30)
     assert result("out")["verdict"] == "incomplete"
 
     run = start(*SEARCH, "--out", "out", "--resume")

@@ -10,7 +10,7 @@ import tempfile
 import threading
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -82,6 +82,7 @@ class Worker:
         self._engine = engine
         self._should_stop = should_stop
         self._scratch_parent = scratch_parent or quick_scratch()
+        self._janitor = ExitStack()
         self._scratch: Path | None = None
         self._process: subprocess.Popen[bytes] | None = None
         self._unread = b""
@@ -117,9 +118,11 @@ class Worker:
         if self._scratch:
             remove_tree(self._scratch)
             self._scratch = None
+        self._janitor.close()
 
     def _start(self) -> None:
         self._scratch = Path(tempfile.mkdtemp(prefix="ctfs-harness-", dir=self._scratch_parent))
+        self._janitor.enter_context(processes.removed_after(self._scratch))
         self._unread = b""
         self._sent.clear()
         with (self._scratch / "stderr").open("wb") as stderr:

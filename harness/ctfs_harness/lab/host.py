@@ -22,8 +22,6 @@ DEFAULT_TMPFS = Path("/dev/shm")
 
 _CGROUPS = Path("/sys/fs/cgroup")
 _NOT_FOUND = 127
-# Waits for the end of its input, which comes with the harness's own end too, even by SIGKILL.
-_JANITOR = 'read _; for try in 1 2 3; do rm -rf -- "$1" && exit; sleep 1; done'
 
 
 class Host(Lab):
@@ -87,13 +85,7 @@ class Host(Lab):
             made = tempfile.mkdtemp(prefix="ctfs-bench-", dir=parent)
         except OSError as error:
             raise CannotRunError(f"cannot make a folder in {parent}: {error.strerror}") from error
-        with subprocess.Popen(
-            ["/bin/sh", "-c", _JANITOR, "sh", made],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        ):
+        with processes.removed_after(made):
             yield made
 
     def _mount_point(self) -> str:

@@ -15,6 +15,7 @@ from xml.etree import ElementTree
 from ctfs_harness import processes
 from ctfs_harness.bench.selection import ALL_TARGETS
 from ctfs_harness.errors import Exit, InputError
+from ctfs_harness.lab.base import dies_with_us
 from ctfs_harness.nightly.result import StageRecord, Status
 from ctfs_harness.options import as_operand
 from ctfs_harness.reports.bench_result import BenchResult
@@ -105,7 +106,12 @@ def _execute(night: ResultsFolder, name: str, argv: Sequence[str], limit: float)
     began = time.monotonic()
     with night.claim(f"{name}.log").open("wb") as log:
         process = subprocess.Popen(
-            argv, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
+            argv,
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+            preexec_fn=dies_with_us(signal.SIGINT),
         )
     grace = min(_GRACE_SECONDS, 0.5 + limit / 10)
     try:
