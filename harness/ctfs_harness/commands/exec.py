@@ -54,7 +54,7 @@ def command(image: str, mode: str, keys: str, prefault: bool, program: tuple[str
 
     \b
     Example:
-      ctfs-harness exec --image pool.img -- bash -c 'cp -a docs /ctfs && ls -lR /ctfs'
+      ctfs-harness exec --image /dev/shm/pool.img -- bash -c 'cp -a docs /ctfs && ls -lR /ctfs'
     """
     argv = [*launcher.prefix(image, mode=mode, keys=keys == "on", prefault=prefault), *program]
     interrupts.restore()

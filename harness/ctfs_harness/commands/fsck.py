@@ -16,6 +16,6 @@ def command(image: str) -> None:
 
     \b
     Example:
-      ctfs-harness fsck pool.img
+      ctfs-harness fsck /dev/shm/pool.img
     """
     native.hand_over("fsck.ctfs", [as_operand(image)])

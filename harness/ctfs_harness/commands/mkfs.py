@@ -15,7 +15,7 @@ def command(image: str, size: int | None, force: bool) -> None:
 
     \b
     Example:
-      ctfs-harness mkfs pool.img --size 1G
+      ctfs-harness mkfs /dev/shm/pool.img --size 1G
     """
     flags = [] if size is None else ["--size", str(size)]
     flags += ["--force"] if force else []

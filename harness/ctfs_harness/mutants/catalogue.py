@@ -29,7 +29,7 @@ class Mutant:
 def load_catalogue() -> dict[str, Mutant]:
     path = source_root() / "mutants" / "catalogue.toml"
     try:
-        tables = tomllib.loads(path.read_text(encoding="utf-8"))
+        tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
     except ValueError as error:
