@@ -26,14 +26,16 @@ SANITIZE_plain :=
 SANITIZE_sanitized := address,undefined
 
 .NOTPARALLEL:
-.PHONY: demo setup test test-full lint format clean packages bytecode
+.PHONY: demo setup test test-root test-full lint format clean packages bytecode
 
 demo: $(VENV)/.installed
 	$(HARNESS) crash --workload append
 
 setup: packages $(VENV)/.installed-test
 
-test test-full lint: export CTFS_HARNESS_CACHE ?= $(CURDIR)/build/cache
+test test-root test-full lint: export CTFS_HARNESS_CACHE ?= $(CURDIR)/build/cache
+# The tests are of the tree as it stands, so what is not yet committed counts as no change.
+test test-root test-full: export CTFS_HARNESS_BASELINE := $(CURDIR)/ref-impl
 
 test: build-plain build-sanitized bytecode
 	$(CTEST) --test-dir build/plain --label-exclude slow
@@ -41,6 +43,14 @@ test: build-plain build-sanitized bytecode
 	$(PYTEST) -m 'not slow'
 	$(HARNESS) crash --suite seq1 --out build/results/seq1
 	$(HARNESS) mutants $(FEW_MUTANTS:%=--mutant %) --out build/results/few-mutants
+
+# For root, after an ordinary user's `make test`: the tests that were skipped there. It builds nothing.
+test-root:
+	for log in $(wildcard build/*/Testing/Temporary/LastTestsDisabled.log); do \
+		build=$$PWD/$${log%/Testing/*}; cut -d: -f2- $$log > "$$build/skipped.txt"; \
+		$(CTEST) --test-dir "$$build" --tests-from-file "$$build/skipped.txt" || exit; \
+	done
+	$(VENV)/bin/pytest -m 'root and not slow'
 
 test-full: build-plain build-sanitized bytecode
 	$(CTEST) --test-dir build/plain

@@ -64,7 +64,7 @@ def outcome(result: CrashResult) -> str:
 def caveats(result: CrashResult) -> list[str]:
     """What a reader should know beside the verdict."""
     totals, settings = result.totals, result.campaign.settings
-    notes = [*result.campaign.edits.notes, *(result.recording.limits if result.recording else ())]
+    notes = list(result.recording.limits if result.recording else ())
     if result.changed_nothing:
         notes.append(
             f"the crashed calls of {listed(result.changed_nothing)} changed nothing: "

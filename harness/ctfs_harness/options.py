@@ -75,6 +75,15 @@ def out_option(default: str) -> Callable[[_Command], _Command]:
     )
 
 
+baseline_option = click.option(
+    "--baseline",
+    metavar="DIR|COMMIT",
+    envvar="CTFS_HARNESS_BASELINE",
+    help="The ref-impl/ from which changes are counted. Each must be tested for a pass.  "
+    "[default: the shipped one; in a checkout, HEAD]",
+)
+
+
 def as_operand(path: str) -> str:
     """A path that no program takes for an option."""
     return f"./{path}" if path.startswith("-") else path

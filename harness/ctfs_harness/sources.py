@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -17,6 +18,14 @@ MAX_DEPTH = 16
 _PACKAGE = Path(__file__).resolve().parent
 _CODE_SUFFIXES = (".c", ".h", ".cc", ".cpp", ".hpp", ".inc", ".S", ".cmake", ".txt")
 
+# What editors, patch, compilers and Kbuild leave among sources.
+_LEFTOVER = re.compile(
+    r"#.*#|.*~|.*\.(bak|orig|rej|sw[op]|[oad]|ko|so(\.\d+)*|mod|mod\.c|gcda|gcno|pyc)"
+    r"|Module\.symvers|modules\.order|compile_commands\.json|tags|TAGS|cscope\..*out"
+)
+# A folder with one of these is a build's, or has results.
+_OUTPUT_MARKS = ("CMakeCache.txt", "result.json")
+
 
 def is_installed() -> bool:
     return (_PACKAGE / "_sources").is_dir()
@@ -27,8 +36,13 @@ def source_root() -> Path:
     return _PACKAGE / "_sources" if is_installed() else _PACKAGE.parents[1]
 
 
+def is_ignored(name: str) -> bool:
+    """Whether a file or folder of this name is left out of every build."""
+    return name.startswith(".") or name == "CMakeFiles" or bool(_LEFTOVER.fullmatch(name))
+
+
 def read_tree(root: Path) -> Tree:
-    """The files under `root`, less hidden ones, build folders and large files that are not code."""
+    """The files under `root`, less ignored ones, outputs, and large files that are not code."""
     tree: dict[str, bytes] = {}
 
     def visit(folder: Path, depth: int) -> None:
@@ -36,10 +50,10 @@ def read_tree(root: Path) -> Tree:
             raise InputError(f"{root}: folders nest more than {MAX_DEPTH} deep at {folder}")
         for entry in list(os.scandir(folder)):
             path = Path(entry.path)
-            if entry.name.startswith("."):
+            if is_ignored(entry.name):
                 continue
             if entry.is_dir():
-                if not (path / "CMakeCache.txt").exists():
+                if not any((path / mark).exists() for mark in _OUTPUT_MARKS):
                     visit(path, depth + 1)
             elif entry.is_file():
                 if entry.stat().st_size <= MAX_FILE_BYTES:

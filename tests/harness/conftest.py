@@ -104,18 +104,22 @@ def fake(tmp_path):
 
     def run(out, *, count=27, faults="", jobs=1, shard=(1, 1), resume=False, make=None, **settings):
         ref_impl = settings.pop("ref_impl", None) or sources.read_ref_impl()
+        baseline = settings.pop("baseline", None) or sources.read_ref_impl()
+        fail_fast = settings.pop("fail_fast", False)
         plan.write_text(faults)
         campaign = Campaign(
             groups=(Group("made", range(count), make or _made_up_workload, "digest"),),
             settings=Settings(**settings),
             ref_impl=ref_impl,
-            edits=edits_of(ref_impl),
+            edits=edits_of(ref_impl, baseline),
             shard=shard[0],
             shards=shard[1],
         )
-        earlier = storage.load_to_resume(tmp_path / out, campaign) if resume else None
-        runner = Runner(campaign, storage.open_folder(tmp_path / out), earlier)
-        return runner.run(lambda: closing(LocalPool(Engine(worker, plan), jobs)))
+        with storage.open_folder(tmp_path / out) as folder:
+            earlier = storage.load_to_resume(folder.path, campaign) if resume else None
+            return Runner(campaign, folder, earlier).run(
+                lambda: closing(LocalPool(Engine(worker, plan), jobs)), fail_fast=fail_fast
+            )
 
     run.workload = _made_up_workload
     return run

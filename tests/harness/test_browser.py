@@ -16,7 +16,7 @@ from ctfs_harness.history import entries
 from ctfs_harness.mutants.result import MutantsResult
 from ctfs_harness.nightly import site
 from ctfs_harness.reports import bench, crash, history, mutants
-from ctfs_harness.results import decode_result, load_result
+from ctfs_harness.results import ResultsFolder, decode_result, load_result
 
 QUIET = "--disable-gpu --disable-quic --disable-background-networking --disable-component-update"
 PHONE = {"width": 360, "height": 740}
@@ -96,7 +96,8 @@ def pages(fake, made_up_bench, root, tmp_path):
 
     def of_night():
         night = shutil.copytree(root / "tests/fixtures/results/night", tmp_path / "night")
-        site.write_night_page(night)
+        with ResultsFolder(night) as folder:
+            site.write_night_page(folder)
         return (night / "report.html").read_text()
 
     def of_mutants():

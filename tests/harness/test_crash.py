@@ -128,19 +128,29 @@ def test_an_edited_copy_is_tested_as_it_is_and_replays_without_it(
     assert "unknown failure" in cli("replay", "moved", "zzz", expect=2).stderr
 
 
-def test_a_copy_changed_only_outside_the_recorded_build_is_no_pass(
+def test_a_copy_changed_also_outside_the_recorded_build_is_no_pass(
     cli, result, small, ref_impl_copy, tmp_path
 ):
     (ref_impl_copy / "kmod/Kbuild").write_text("")
     insert(ref_impl_copy, "libctu/host/pm_x86.c", "pm_drain", "return;")
+    with (ref_impl_copy / "libctu/write.c").open("a") as file:
+        file.write("/* Tested. */\n")
     output = cli("crash", *small, "--source", ref_impl_copy, "--jobs", "1", expect=3).stdout
     files = ["kmod/Kbuild", "libctu/host/pm_x86.c"]
     found = result("out")
     assert (found["verdict"], found["totals"]["runs"]) == ("incomplete", 2)
-    assert found["campaign"]["edits"] == {"tested": [], "not_tested": files}
+    assert found["campaign"]["edits"] == {"tested": ["libctu/write.c"], "not_tested": files}
     again = cli("report", "out", expect=3).stdout
-    for text in (output, again, (tmp_path / "out/report.html").read_text()):
+    pages = [(tmp_path / "out" / name).read_text() for name in ("report.html", "junit.xml")]
+    for text in (output, again, *found["incomplete"], *pages):
         assert f"tested: 2 changed files outside the recorded build: {', '.join(files)}" in text
+
+
+@pytest.mark.root  # For other users, the suites' chown is refused.
+def test_a_change_of_owner_is_crashed(cli, result, tmp_path):
+    (tmp_path / "owner.txt").write_text("create /f\n---\nchown /f 1 2\n")
+    cli("crash", "--workload", "owner.txt", "--out", "out", expect=0)
+    assert result("out")["changed_nothing"] == []
 
 
 @pytest.mark.parametrize("model", ["adr", "eadr"])

@@ -1,18 +1,35 @@
-"""Which changes in a copy of ref-impl/ count as tested."""
+"""Which changes to ref-impl/ count as tested."""
 
 import shlex
+import shutil
 import subprocess
 
 import pytest
 
 from ctfs_harness import native, sources
-from ctfs_harness.crash.edits import Edits, edits_of, recorded_files
+from ctfs_harness.crash.baseline import read_baseline
+from ctfs_harness.crash.compiled import left_out
+from ctfs_harness.crash.edits import Edits, edits_of
+from ctfs_harness.crash.merge import merge
+from ctfs_harness.errors import InputError
 from ctfs_harness.reports.summary import render_text
+
+# Like ref-impl/, and quicker to preprocess.
+SMALL = {
+    "CMakeLists.txt": b"",
+    "dkms.conf": b"",
+    "README.md": b"",
+    "examples/hello.c": b"",
+    "ctk/log.c": b'#include "ctk/pm.h"\n',
+    "ctk/pm.h": b"#ifndef PM\n#define PM\n#ifdef __KERNEL__\nkernel;\n#else\nuser;\n#endif\n#endif",
+    "libctu/write.c": b'#include "ctk/pm.h"\nchar quote = \'"\'; /* " */\nfence;\n',
+    "libctu/host/pm_x86.c": b"",
+    "kmod/main.c": b"",
+}
 
 
 def edited(*paths):
-    tree = sources.read_ref_impl()
-    return {**tree, **{path: tree.get(path, b"") + b"\n" for path in paths}}
+    return {**SMALL, **{path: SMALL.get(path, b"") + b"\n" for path in paths}}
 
 
 def test_the_recorded_files_are_those_that_the_compiler_reads(root):
@@ -24,31 +41,118 @@ def test_the_recorded_files_are_those_that_the_compiler_reads(root):
     rules = subprocess.check_output([*native.compiler("CC"), *flags, *core], cwd=home, text=True)
     words = shlex.split(rules.replace("\\\n", " "))
     read = {word.removeprefix("./") for word in words if not word.endswith(":")}
-    assert recorded_files(sources.read_ref_impl()) == read
+    assert set(left_out(sources.read_ref_impl())) == read
 
 
 def test_changed_added_and_removed_files_are_sorted_by_the_build():
-    assert edits_of(edited()) == Edits()
-    copy = edited("ctk/pm.h", "libctu/new.c", "libctu/unused.h", "libctu/host/image.h")
-    copy["libctu/new.c"] = b'#include "more/used.h"\n/*\n#include "unused.h"\n*/\n'
-    copy["libctu/more/used.h"] = b'#include "used.h"\n'
-    del copy["ctk/log.c"], copy["tools/fsck.c"]
-    assert edits_of(copy) == Edits(
-        tested=("ctk/log.c", "ctk/pm.h", "libctu/more/used.h", "libctu/new.c"),
-        not_tested=("libctu/host/image.h", "libctu/unused.h", "tools/fsck.c"),
+    assert edits_of(edited(), SMALL) == Edits()
+    copy = edited("ctk/pm.h", "libctu/unused.h", "libctu/host/pm_x86.c", "dkms.conf")
+    copy["libctu/new.c"] = b'#include "more/used.def"\n/*\n#include "unused.h"\n*/\n'
+    copy["libctu/more/used.def"] = b"row;\n"
+    del copy["ctk/log.c"], copy["kmod/main.c"]
+    assert edits_of(copy, SMALL) == Edits(
+        tested=("ctk/log.c", "ctk/pm.h", "libctu/more/used.def", "libctu/new.c"),
+        not_tested=("dkms.conf", "kmod/main.c", "libctu/host/pm_x86.c", "libctu/unused.h"),
     )
+    assert "libctu/host/pm_x86.c" in edits_of(copy, SMALL, binary=True).tested
+
+
+@pytest.mark.parametrize(
+    ("path", "old", "new", "tested"),
+    [
+        ("ctk/pm.h", b"user;", b"other;", True),
+        ("ctk/pm.h", b"kernel;", b"other;", False),
+        ("ctk/pm.h", b"kernel;", b"", False),
+        ("libctu/write.c", b"fence;", b"#ifdef PM_RECORDED\nfence;\n#endif", False),
+        ("libctu/write.c", b"fence;", b"fence;\n # if \\\n!PM_RECORDED\nbug;\n#endif", False),
+        ("libctu/write.c", b"fence;", b"#if 1\nfence;\n#elif X\nbug;\n#endif", False),
+        ("libctu/write.c", b"fence;", b"#if 0 /* off */\n#if X\nfence;\n#endif\n#endif", True),
+        ("libctu/write.c", b"fence;", b"#if 0\nfence;\n#elif X\nbug;\n#endif", False),
+        ("libctu/write.c", b"fence;", b"#ifndef __KERNEL__\nfence;\n#endif", True),
+        ("libctu/write.c", b"fence;", b"/*\n#ifdef X\n*/", True),
+    ],
+)
+def test_a_change_under_an_if_counts_only_if_it_is_compiled(path, old, new, tested):
+    edits = edits_of({**SMALL, path: SMALL[path].replace(old, new)}, SMALL)
+    assert edits == (Edits(tested=(path,)) if tested else Edits(not_tested=(path,)))
+
+
+def test_files_that_cannot_affect_ctfs_are_no_changes(ref_impl_copy):
+    leftovers = "libctu/write.c~ ctk/#log.c# ctk/log.c.orig kmod/main.o kmod/ctk.mod.c kmod/ctk.ko"
+    outputs = "kmod/Module.symvers results/a/result.json results/a/junit.xml CMakeFiles/id.c"
+    for name in f"{leftovers} {outputs}".split():
+        (ref_impl_copy / name).parent.mkdir(parents=True, exist_ok=True)
+        (ref_impl_copy / name).write_text("x")
+    # So they do not stand in the way of --resume, or of a merge.
+    assert sources.read_ref_impl(ref_impl_copy) == sources.read_ref_impl()
+    others = edited("README.md", "notes.txt", "examples/hello.c", "a.out", "fix.patch")
+    assert edits_of(others, SMALL) == Edits()
 
 
 @pytest.mark.parametrize(
     ("others", "count", "verdict"),
-    [((), 1, "incomplete"), (("libctu/write.c",), 1, "pass"), ((), 4, "fail")],
+    [((), 1, "incomplete"), (("libctu/write.c",), 1, "incomplete"), ((), 4, "fail")],
 )
-def test_an_untested_change_is_named_beside_any_verdict(fake, others, count, verdict):
-    result = fake("out", count=count, ref_impl=edited("kmod/main.c", *others))
+def test_an_untested_change_is_no_pass_and_is_named(fake, others, count, verdict):
+    result = fake("out", count=count, ref_impl=edited("kmod/main.c", *others), baseline=SMALL)
     assert result.verdict == verdict
     assert "not tested: 1 changed file outside the recorded build: kmod/main.c" in render_text(
         result
     )
+
+
+def test_neither_a_merge_nor_resuming_forgets_an_untested_change(fake, tmp_path):
+    """The change is committed in between, so that one of the runs sees none."""
+    copy = edited("kmod/main.c")
+    assert fake("1", count=2, shard=(1, 2), ref_impl=copy, baseline=copy).verdict == "pass"
+    fake("2", count=2, shard=(2, 2), ref_impl=copy, baseline=SMALL)
+    merged, _ = merge([tmp_path / "1", tmp_path / "2"], tmp_path / "merged")
+    resumed = fake("2", count=2, shard=(2, 2), ref_impl=copy, baseline=copy, resume=True)
+    for result in (merged, resumed):
+        assert result.verdict == "incomplete"
+        assert result.incomplete[0].endswith("kmod/main.c")
+
+
+def test_a_caught_mutant_does_not_hide_an_untested_change(cli, result, ref_impl_copy, tmp_path):
+    """The baseline is what differs here, so that ctFS need not be built again."""
+    (ref_impl_copy / "kmod/Kbuild").write_text("")
+    words = ("--mutant", "no-fence-data-size", "--workload", "append", "--mode", "sync")
+    done = cli("mutants", *words, "--baseline", ref_impl_copy, "--out", "out", expect=3)
+    assert result("out")["edits"]["not_tested"] == ["kmod/Kbuild"]
+    for text in (done.stdout, (tmp_path / "out/report.html").read_text()):
+        assert "1 of 1 planted bugs caught" in text
+        assert "outside the recorded build: kmod/Kbuild" in text
+
+
+def test_a_checkout_is_compared_with_its_last_commit(tmp_path, monkeypatch, capsys):
+    def git(*words):
+        identity = ("-c", "user.name=test", "-c", "user.email=test@invalid")
+        subprocess.run(["git", "-C", tmp_path, *identity, *words], check=True, capture_output=True)
+
+    def untested(baseline=None):
+        return edits_of(sources.read_ref_impl(), read_baseline(baseline)).not_tested
+
+    for name, data in {**SMALL, ".gitignore": b""}.items():
+        (tmp_path / "ref-impl" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "ref-impl" / name).write_bytes(data)
+    monkeypatch.setattr(sources, "source_root", lambda: tmp_path)
+    git("init")
+    assert untested() == ()
+    assert "cannot be known" in capsys.readouterr().err
+    git("add", "--all")
+    git("commit", "--no-gpg-sign", "-m", "First")
+    assert untested() == ()
+    (tmp_path / "ref-impl/kmod/main.c").write_text("changed")
+    (tmp_path / "ref-impl/kmod/new.c").write_text("")
+    assert untested() == ("kmod/main.c", "kmod/new.c")
+    git("add", "--all")
+    git("commit", "--no-gpg-sign", "-m", "Second")
+    assert (untested(), untested("HEAD~")) == ((), ("kmod/main.c", "kmod/new.c"))
+    for wrong in ("nowhere", "--list"):
+        with pytest.raises(InputError, match="no such folder"):
+            read_baseline(wrong)
+    shutil.rmtree(tmp_path / ".git")
+    assert untested() == ()
 
 
 def test_no_name_in_an_edit_can_turn_the_hooks_off(root, tmp_path):

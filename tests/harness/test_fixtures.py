@@ -34,20 +34,26 @@ CONTENTS = """
 import os
 os.chdir("/ctfs")
 def pattern(n): return bytes(i * 7 % 251 for i in range(n))
-sizes = {"empty": 0, "small": 100, "dir/pages": 40_000, "dir/inner/huge": 2_102_152, "n" * 255: 1}
+sizes = {"empty": 0, "small": 100, "dir/pages": 40_000, "n" * 255: 1}
 for name, size in sizes.items():
     assert open(name, "rb").read() == pattern(size), name
 assert open("sparse", "rb").read() == bytes(1 << 20) + pattern(10)
 assert set(os.listdir()) == {"empty", "small", "sparse", "soft", "dir", "many", "n" * 255}
 assert sorted(map(int, os.listdir("many"))) == list(range(300))
 assert all(os.path.isfile(f"many/{i}") for i in range(300))
+assert os.stat("dir/inner").st_mode == 0o40750
 assert os.readlink("soft") == "dir/pages" and os.path.samefile("small", "dir/hard")
 small = os.stat("small")
 assert (small.st_mode, small.st_uid, small.st_gid, small.st_nlink) == (0o100604, 12, 34, 2)
 assert small.st_mtime_ns == 1_234_567_890_123_456_789
-with open("dir/pages", "ab") as file:
-    file.write(pattern(300_000))
-os.unlink("many/7")
+"""
+
+FOR_ROOT = """
+assert open("dir/inner/huge", "rb").read() == pattern(2_102_152)
+with open("/ctfs/dir/pages", "ab") as file:
+    file.write(bytes(range(250)) * 1200)
+assert open("/ctfs/dir/pages", "rb").read()[40_000:] == bytes(range(250)) * 1200
+os.unlink("/ctfs/many/7")
 """
 
 
@@ -55,10 +61,16 @@ def unpack(name, image):
     image.write_bytes(lzma.decompress((FIXTURES / name).read_bytes()))
 
 
-def test_an_image_of_format_1_has_its_files_and_takes_more(cli, tmp_path):
+def test_an_image_of_format_1_has_its_files(cli, tmp_path):
     unpack("format-1.img.xz", tmp_path / "img")
     assert "Files: 306," in cli("fsck", "img", expect=0).stdout
     cli("exec", "--image", "img", "--", sys.executable, "-c", CONTENTS, expect=0)
+
+
+@pytest.mark.root  # The image's files are root's, and other users may not enter dir/inner.
+def test_an_image_of_format_1_has_its_private_file_and_takes_more(cli, tmp_path):
+    unpack("format-1.img.xz", tmp_path / "img")
+    cli("exec", "--image", "img", "--", sys.executable, "-c", CONTENTS + FOR_ROOT, expect=0)
     assert "Files: 305," in cli("fsck", "img", expect=0).stdout
 
 

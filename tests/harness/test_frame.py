@@ -55,7 +55,8 @@ def test_a_results_folder_replaces_only_its_own_files(tmp_path):
     assert (tmp_path / "report.html").read_text() == "second"
     with pytest.raises(InputError, match="not written by ctfs-harness"):
         folder.write("notes.txt", "theirs")
-    folder.clear()
+    with folder:
+        folder.clear()
     assert (tmp_path / "notes.txt").read_text() == "mine"
 
     (tmp_path / "report.html").write_text("mine too")

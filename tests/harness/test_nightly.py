@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from dataclasses import replace
 from datetime import date, timedelta
 
@@ -22,6 +23,7 @@ from ctfs_harness.commands.nightly import command
 from ctfs_harness.errors import InputError
 from ctfs_harness.nightly import execution
 from ctfs_harness.nightly.stages import STAGES, Plan, Stage, seq3_slice
+from ctfs_harness.results import ResultsFolder
 
 # Copies a result to --out, and then exits or hangs. `report` is the real one.
 ACTOR = """
@@ -103,6 +105,28 @@ def test_an_interrupted_stage_keeps_what_it_found(night, request, source, status
     stages = night(seq2=(source, "interrupt"), mutants=("good", 0), expect=expect)
     assert statuses(stages) == {"seq2": status, "mutants": "not run"}
     assert stages["seq2"]["failures"] == 2 * bool(source)
+
+
+def test_a_killed_night_ends_its_stage_and_frees_the_site(start, wait_for, tmp_path):
+    script = """if True:
+        import sys
+        from ctfs_harness import cli
+        from ctfs_harness.nightly import execution
+        stage = "import os, time; print(os.getpid(), flush=True); time.sleep(100)"
+        execution.HARNESS = (sys.executable, "-c", stage)
+        cli.main()
+    """
+    (tmp_path / "idle_night.py").write_text(script)
+    run = start("nightly", "--stage", "seq2", "--site", "site", module="idle_night")
+    said = wait_for(lambda: "".join(log.read_text() for log in tmp_path.glob("site/*/*/seq2.log")))
+    stage = psutil.Process(int(said))
+    with pytest.raises(InputError, match="in use"):
+        ResultsFolder(tmp_path / "site")
+    run.kill()
+    run.wait()
+    ResultsFolder(tmp_path / "site")
+    with suppress(psutil.NoSuchProcess):
+        wait_for(lambda: stage.status() == psutil.STATUS_ZOMBIE, 30)
 
 
 def test_an_absent_recorder_is_listed_and_spoils_only_a_night_that_needs_it(night, monkeypatch):

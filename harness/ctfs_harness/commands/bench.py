@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from ctfs_harness import machine, options
+from ctfs_harness import interrupts, machine, options
 from ctfs_harness.bench import campaign, catalogue, result, sizing, suites
 from ctfs_harness.bench.model import Job, Suite
 from ctfs_harness.bench.request import Request
@@ -185,14 +185,15 @@ def command(out: Path, times: bool, instructions: bool, **given: Any) -> None:
     if not times and (not instructions or request.lab == "host" or request.device):
         raise InputError("--no-times leaves the instruction counts, which are taken in a guest")
 
-    folder = ResultsFolder(out)
-    header, started = machine.result_header("bench", request.seed), time.monotonic()
-    fields = result.describe(campaign.measure(request, times, instructions))
-    document = {**header, "seconds": round(time.monotonic() - started, 3), **fields}
+    with ResultsFolder(out) as folder:
+        header, started = machine.result_header("bench", request.seed), time.monotonic()
+        fields = result.describe(campaign.measure(request, times, instructions))
+        document = {**header, "seconds": round(time.monotonic() - started, 3), **fields}
 
-    folder.clear()
-    folder.write_result(document)
-    page = folder.write(REPORT, report.render_html(document))
+        with interrupts.deferred():
+            folder.clear()
+            folder.write_result(document)
+        page = folder.write(REPORT, report.render_html(document))
     click.echo(report.render_text(document))
     click.echo(f"Report: {printable(str(page))}")
     sys.exit(_EXITS[document["verdict"]])

@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn
 
@@ -13,6 +14,7 @@ from click.core import ParameterSource
 
 from ctfs_harness import progress, sources
 from ctfs_harness.crash import options, storage
+from ctfs_harness.crash.baseline import read_baseline
 from ctfs_harness.crash.campaign import Campaign
 from ctfs_harness.crash.edits import edits_of
 from ctfs_harness.crash.pool import Pool, local_pool
@@ -22,15 +24,16 @@ from ctfs_harness.crash.result import MODELS, CrashResult, Program, Settings
 from ctfs_harness.crash.runner import Runner
 from ctfs_harness.errors import CannotRunError, InputError
 from ctfs_harness.mutants.catalogue import find_mutant, load_catalogue, mutate
-from ctfs_harness.options import Name, completing, out_option
+from ctfs_harness.options import Name, baseline_option, completing, out_option
 from ctfs_harness.recorders import RECORDERS, prepare
 from ctfs_harness.reports.summary import render_text
+from ctfs_harness.results import ResultsFolder
 from ctfs_harness.terminal import show_outcome
 from ctfs_harness.verdicts import EXIT_CODES
 
 _FOR_CTFS_ONLY = (
     *("workloads", "suites", "sample", "count", "mode", "mutant", "source", "schedules"),
-    *("fence_audit", "pruning_audit", "shard", "scheduler", "resume"),
+    *("fence_audit", "pruning_audit", "shard", "scheduler", "resume", "baseline"),
 )
 
 
@@ -71,6 +74,7 @@ _FOR_CTFS_ONLY = (
     help="Plant this bug or control first.",
 )
 @options.source
+@baseline_option
 @options.depth
 @options.budget
 @click.option(
@@ -140,6 +144,7 @@ def command(
     tool: Path | None,
     mutant: str | None,
     source: Path | None,
+    baseline: str | None,
     depth: int,
     budget: int,
     require_exhaustive: bool,
@@ -195,8 +200,10 @@ def command(
             tool=tool,
         )
         out = out or Path("results", _folder_name(test.program.name))
-        runner = ProgramRunner(test, storage.open_folder(out))
-        _finish(runner.run, runner, out, "Interrupted.")
+        with storage.open_folder(out) as folder:
+            runner = ProgramRunner(test, folder)
+            folder.clear()
+            _finish(runner.run, runner, out, "Interrupted.")
     if program:
         raise InputError(
             f"unexpected argument {program[0]!r}; name a workload with --workload, "
@@ -215,8 +222,6 @@ def command(
         progress.note(f"{planted.name} is meant for --model {planted.model}.")
 
     ref_impl = sources.read_ref_impl(source)
-    if RECORDERS[recorder].binary and scheduler is None:
-        prepare(recorder, tool)  # before an earlier result in the folder is cleared
     campaign = Campaign(
         groups=groups,
         settings=Settings(
@@ -235,15 +240,18 @@ def command(
         ref_impl=mutate(ref_impl, planted) if planted else ref_impl,
         mutant=planted.name if planted else None,
         source=str(source) if source else None,
-        edits=edits_of(ref_impl, binary=RECORDERS[recorder].binary),
         shard=shard[0],
         shards=shard[1],
     )
-    _run(campaign, out or _default_folder(campaign), jobs, tool, scheduler, resume, fail_fast)
+    with storage.open_folder(out or _default_folder(campaign)) as folder:
+        edits = edits_of(ref_impl, read_baseline(baseline), binary=RECORDERS[recorder].binary)
+        if RECORDERS[recorder].binary and scheduler is None:
+            prepare(recorder, tool)  # before an earlier result in the folder is cleared
+        _run(replace(campaign, edits=edits), folder, jobs, tool, scheduler, resume, fail_fast)
 
 
 def _given(name: str) -> bool:
-    return click.get_current_context().get_parameter_source(name) != ParameterSource.DEFAULT
+    return click.get_current_context().get_parameter_source(name) == ParameterSource.COMMANDLINE
 
 
 def _refuse_ctfs_options(depth: int) -> None:
@@ -276,7 +284,7 @@ def _program(
 
 def _run(
     campaign: Campaign,
-    out: Path,
+    folder: ResultsFolder,
     jobs: int,
     tool: Path | None,
     scheduler: str | None,
@@ -290,7 +298,7 @@ def _run(
 
         return dask_pool(campaign.ref_impl, scheduler, campaign.settings.recorder, tool)
 
-    folder = storage.open_folder(out)
+    out = folder.path
     earlier = storage.load_to_resume(out, campaign) if resume else None
     if earlier:
         progress.note(f"Resuming after {earlier.totals.runs:,} of {earlier.shares[0].runs:,} runs.")

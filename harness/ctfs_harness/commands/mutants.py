@@ -1,12 +1,14 @@
 """`ctfs-harness mutants`."""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import click
 
 from ctfs_harness import sources
 from ctfs_harness.crash import options
+from ctfs_harness.crash.baseline import read_baseline
 from ctfs_harness.crash.campaign import Campaign
 from ctfs_harness.crash.edits import edits_of
 from ctfs_harness.crash.result import Settings
@@ -14,7 +16,7 @@ from ctfs_harness.mutants.catalogue import load_catalogue
 from ctfs_harness.mutants.result import MutantRow
 from ctfs_harness.mutants.runner import general_groups, run_mutants
 from ctfs_harness.names import resolve_name
-from ctfs_harness.options import completing, out_option
+from ctfs_harness.options import baseline_option, completing, out_option
 from ctfs_harness.results import ResultsFolder
 from ctfs_harness.terminal import show, show_outcome
 from ctfs_harness.verdicts import EXIT_CODES
@@ -33,6 +35,7 @@ from ctfs_harness.verdicts import EXIT_CODES
 @options.suite
 @options.mode
 @options.source
+@baseline_option
 @options.depth
 @options.budget
 @options.seed
@@ -45,6 +48,7 @@ def command(
     suites: tuple[str, ...],
     mode: str,
     source: Path | None,
+    baseline: str | None,
     depth: int,
     budget: int,
     seed: int,
@@ -67,10 +71,8 @@ def command(
         groups=options.choose_groups(workloads, suites, seed) or tuple(general_groups(seed)),
         settings=Settings(modes=options.modes_of(mode), depth=depth, budget=budget, seed=seed),
         ref_impl=ref_impl,
-        edits=edits_of(ref_impl),
         source=str(source) if source else None,
     )
-    folder = ResultsFolder(out or Path("results", "mutants"))
     width = max(map(len, chosen), default=0)
 
     def announce(row: MutantRow) -> None:
@@ -78,8 +80,10 @@ def command(
         detail = detail or f"{row.states_checked:,} states in {row.runs:,} runs"
         show(f"{row.name:<{width}}  {row.outcome:<7} {detail}")
 
-    result = run_mutants([catalogue[name] for name in chosen], plain, folder, jobs, announce)
+    with ResultsFolder(out or Path("results", "mutants")) as folder:
+        plain = replace(plain, edits=edits_of(ref_impl, read_baseline(baseline)))
+        result = run_mutants([catalogue[name] for name in chosen], plain, folder, jobs, announce)
     verdict = result.verdict.upper()
-    notes = "".join(f"\n  {note}" for note in plain.edits.notes)
+    notes = "".join(f"\n  {note}" for note in result.edits.gaps)
     show_outcome(f"\n{verdict} {result.score}, in {result.seconds:,.1f} s{notes}", folder.path)
     sys.exit(EXIT_CODES[result.verdict])

@@ -171,21 +171,20 @@ def command(
     if bench_options:
         _check_benchmarks(plan)
     found = collect.read_parts(parts, plan.day) if parts else []
-    site.open_site(home)
-    night = site.new_night(home, plan.day)
-    try:
-        if parts:
-            collect.collect(night, plan, found)
-        else:
-            run_night(night, plan, _announce)
-    except KeyboardInterrupt:
-        progress.note("Interrupted. What the stages found is kept.")
+    with site.open_site(home) as index, site.new_night(home, plan.day) as night:
+        try:
+            if parts:
+                collect.collect(night, plan, found)
+            else:
+                run_night(night, plan, _announce)
+        except KeyboardInterrupt:
+            progress.note("Interrupted. What the stages found is kept.")
 
-    with interrupts.deferred():
-        entry = site.write_night_page(night.path)
-        if keep:
-            site.prune(home, keep, spared=night.path)
-        site.write_index(home)
+        with interrupts.deferred():
+            entry = site.write_night_page(night)
+            if keep:
+                site.prune(home, keep, spared=night.path)
+            site.write_index(index)
     show(f"{render_text([entry])}\nReport: {home / INDEX}")
     sys.exit(EXIT_CODES[entry.verdict])
 

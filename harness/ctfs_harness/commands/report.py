@@ -123,41 +123,47 @@ def _report_one(where: Path, out: Path | None) -> Exit:
     raw: dict[str, Any] = {"kind": "site"} if site.is_site(where) else load_result(where)
     if raw["kind"] in ("site", "night", *_DERIVED) and out and out.resolve() != home.resolve():
         raise InputError(f"{where}: its page has links to other folders, so it takes no --out")
-    if raw["kind"] in ("site", "night"):
-        is_site = raw["kind"] == "site"
-        shown = site.write_index(where).entries if is_site else [site.write_night_page(home)]
-        page = home / (INDEX if is_site else REPORT)
-        show(f"{history_report.render_text(shown)}\nReport: {page}")
+    if raw["kind"] == "site":
+        with site.open_site(where) as folder:
+            shown = site.write_index(folder).entries
+        show(f"{history_report.render_text(shown)}\nReport: {home / INDEX}")
         return EXIT_CODES[shown[-1].verdict]
-    if raw["kind"] not in _PAGES:
-        raise InputError(f"{result_path(where)}: an unknown kind of result: {raw['kind']!r}")
 
-    html = _PAGES[raw["kind"]](raw, where)
-    folder = ResultsFolder(out or home)
-    with interrupts.deferred():
-        if folder.path.resolve() != home.resolve():
-            folder.clear()
-        folder.write_result(raw)
-        show(f"Report: {folder.write(REPORT, html)}")
+    with ResultsFolder(out or home) as folder:
+        raw = load_result(where)  # A run may have ended there before the lock was had.
+        if raw["kind"] == "night":
+            entry = site.write_night_page(folder)
+            show(f"{history_report.render_text([entry])}\nReport: {home / REPORT}")
+            return EXIT_CODES[entry.verdict]
+        if raw["kind"] not in _PAGES:
+            raise InputError(f"{result_path(where)}: an unknown kind of result: {raw['kind']!r}")
+
+        html = _PAGES[raw["kind"]](raw, where)
+        with interrupts.deferred():
+            if folder.path.resolve() != home.resolve():
+                folder.clear()
+            folder.write_result(raw)
+            show(f"Report: {folder.write(REPORT, html)}")
     return EXIT_CODES[raw["verdict"]]
 
 
 def _report_series(folders: Sequence[Path], out: Path | None) -> Exit:
     out = out or Path("results", "comparison" if len(folders) == 2 else "history")
-    if site.is_site(out) or ((out / RESULT).exists() and load_result(out)["kind"] not in _DERIVED):
-        raise InputError(f"{out} holds the results of a run; choose another folder with --out")
-    if len(folders) == 2:
-        result = entries.comparison(folders[0], folders[1], out)
-    else:
-        result = entries.history(folders, out)
-    if all(entry.problem for entry in result.entries):
-        raise InputError(str(result.entries[0].problem))
+    with ResultsFolder(out) as folder:
+        kind = load_result(out)["kind"] if (out / RESULT).exists() else None
+        if site.is_site(out) or kind not in (None, *_DERIVED):
+            raise InputError(f"{out} holds the results of a run; choose another folder with --out")
+        if len(folders) == 2:
+            result = entries.comparison(folders[0], folders[1], out)
+        else:
+            result = entries.history(folders, out)
+        if all(entry.problem for entry in result.entries):
+            raise InputError(str(result.entries[0].problem))
 
-    html = history_report.render_html(result)
-    folder = ResultsFolder(out)
-    with interrupts.deferred():
-        folder.write_result(asdict(result))
-        folder.write(REPORT, html)
+        html = history_report.render_html(result)
+        with interrupts.deferred():
+            folder.write_result(asdict(result))
+            folder.write(REPORT, html)
     show_outcome(history_report.render_text(result.entries), out)
     return EXIT_CODES[result.verdict]
 
@@ -167,20 +173,20 @@ def _report_crash(folders: Sequence[Path], failures: Sequence[str], out: Path | 
     first = storage.load(folders[0])
     whole = len(folders) == 1 and (first.merged or first.campaign.shards == 1)
     out = out or (homes[0] if whole else Path("results", "merged"))
-    result, ref_impl = merge(folders, out)
-    in_place = any(out.resolve() == home.resolve() for home in homes)
-    if in_place and not whole:
-        raise InputError(f"{out} holds one of the shards; choose another folder with --out")
-    if unknown := set(failures) - {failure.id for failure in result.failures}:
-        raise InputError(f"{result_path(folders[0])}: it has no failure {min(unknown)!r}")
+    with storage.open_folder(out) as folder:
+        result, ref_impl = merge(folders, out)
+        in_place = any(out.resolve() == home.resolve() for home in homes)
+        if in_place and not whole:
+            raise InputError(f"{out} holds one of the shards; choose another folder with --out")
+        if unknown := set(failures) - {failure.id for failure in result.failures}:
+            raise InputError(f"{result_path(folders[0])}: it has no failure {min(unknown)!r}")
 
-    folder = storage.open_folder(out)
-    with interrupts.deferred():
-        if not in_place:
-            folder.clear()
-            storage.copy_program(folders[0], folder)
-        storage.save(folder, result, ref_impl)
-        if failures:
-            folder.write(REPORT, crash_report.render_html(result, first=failures))
+        with interrupts.deferred():
+            if not in_place:
+                folder.clear()
+                storage.copy_program(folders[0], folder)
+            storage.save(folder, result, ref_impl)
+            if failures:
+                folder.write(REPORT, crash_report.render_html(result, first=failures))
     show_outcome(render_text(result), out)
     return EXIT_CODES[result.verdict]

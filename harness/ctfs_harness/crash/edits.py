@@ -1,70 +1,63 @@
-"""Which of the changes in a copy of ref-impl/ a campaign tests."""
+"""Which of the changes to ref-impl/ a campaign tests. Any other makes it incomplete."""
 
-import posixpath
 import re
 from dataclasses import dataclass
 
-from ctfs_harness import sources
+from ctfs_harness.crash.compiled import has_conditionals, left_out
 from ctfs_harness.sources import Tree
-from ctfs_harness.text import count, listed
+from ctfs_harness.text import count
 
-# CTFS_CORE_SOURCES and CTFS_INCLUDE_DIRS, as ref-impl/CMakeLists.txt sets them.
-_CORE_SOURCE = re.compile(r"(ctk|libctu)/[^/]+\.c")
-_INCLUDE_DIRS = ("libctu/include", "")
-# A binary recorder also sees the real flushes, fences and copies.
-_PRIMITIVES = ("libctu/host/pm_x86.c", "libctu/host/pmemcheck.c")
-
-_INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*(["<])([^">\n]+)[">]', re.MULTILINE)
-_COMMENT = re.compile(rb'("(?:\\.|[^"\\\n])*")|//[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
+# Nothing of ctFS is made from these.
+_PROSE = re.compile(
+    r"examples/.*|(.*/)?(README|NOTES|TODO|LICENSE|COPYING|CHANGELOG)(\.txt)?|.*\.(md|rst)",
+    re.IGNORECASE,
+)
+# A build may find a new file of these kinds by itself. One of another kind has no effect until
+# some file names it, and that is a change too.
+_BUILT = re.compile(r".*\.(c|h|cc|cpp|hpp|inc|S|s|cmake)|(.*/)?(CMakeLists\.txt|Kbuild|Makefile)")
 
 
 @dataclass(frozen=True)
 class Edits:
-    """The files that were changed, added or removed, by whether the recorded build has them."""
+    """The files that were changed, added or removed. One is tested if all of its change is."""
 
     tested: tuple[str, ...] = ()
     not_tested: tuple[str, ...] = ()
 
-    @property
-    def all_missed(self) -> bool:
-        """Whether there are changes, and yet the ctFS under test is the shipped one."""
-        return bool(self.not_tested) and not self.tested
+    def __or__(self, other: "Edits") -> "Edits":
+        missed = {*self.not_tested, *other.not_tested}
+        return Edits(tuple(sorted({*self.tested, *other.tested} - missed)), tuple(sorted(missed)))
 
     @property
-    def notes(self) -> list[str]:
+    def gaps(self) -> list[str]:
         if not self.not_tested:
             return []
         files = count(len(self.not_tested), "changed file")
-        return [f"not tested: {files} outside the recorded build: {listed(self.not_tested)}"]
+        return [f"not tested: {files} outside the recorded build: {', '.join(self.not_tested)}"]
 
 
-def edits_of(copy: Tree, *, binary: bool = False) -> Edits:
-    """Compares `copy` with the shipped ref-impl/."""
-    shipped = sources.read_ref_impl()
-    changed = {path for path in {*copy, *shipped} if copy.get(path) != shipped.get(path)}
+def edits_of(copy: Tree, baseline: Tree, *, binary: bool = False) -> Edits:
+    changed = sorted(path for path in {*copy, *baseline} if copy.get(path) != baseline.get(path))
     if not changed:
         return Edits()
-    recorded = recorded_files(copy, binary) | (recorded_files(shipped, binary) - set(copy))
-    return Edits(tuple(sorted(changed & recorded)), tuple(sorted(changed - recorded)))
+    new = left_out(copy, binary)
+    # Of a file that is still there, the baseline can only have left out what an #if held.
+    in_doubt = any(
+        path not in copy or has_conditionals(baseline.get(path, b"")) for path in changed
+    )
+    old = left_out(baseline, binary) if in_doubt else {}
 
+    def is_tested(path: str) -> bool:
+        if path not in copy:
+            return path in old and not old[path]
+        return path in new and new[path] == old.get(path, [])
 
-def recorded_files(tree: Tree, binary: bool = False) -> set[str]:
-    """The core's sources, and the files of `tree` that they include."""
-    found = {
-        path for path in tree if _CORE_SOURCE.fullmatch(path) or (binary and path in _PRIMITIVES)
-    }
-    unread = list(found)
-    while unread:
-        path = unread.pop()
-        code = _COMMENT.sub(lambda match: match[1] or b" ", tree[path])
-        for quote, name in _INCLUDE.findall(code):
-            beside = [posixpath.dirname(path)] if quote == b'"' else []
-            places = (
-                posixpath.normpath(posixpath.join(folder, name.decode(errors="surrogateescape")))
-                for folder in (*beside, *_INCLUDE_DIRS)
-            )
-            header = next((place for place in places if place in tree), None)
-            if header and header not in found:
-                found.add(header)
-                unread.append(header)
-    return found
+    def matters(path: str) -> bool:
+        if path in new or path in old:
+            return True
+        return not _PROSE.fullmatch(path) and (path in baseline or bool(_BUILT.fullmatch(path)))
+
+    return Edits(
+        tested=tuple(path for path in changed if is_tested(path)),
+        not_tested=tuple(path for path in changed if matters(path) and not is_tested(path)),
+    )

@@ -89,8 +89,7 @@ def _gaps(campaign: CampaignInfo, shares: Sequence[Share], totals: Totals) -> li
         gaps.append(f"{totals.runs:,} of {count(planned, 'run')} finished")
     if not totals.states_checked and not totals.failures:
         gaps.append("no state was checked" + ("" if planned else ": this shard has no workload"))
-    if campaign.edits.all_missed:
-        gaps.append("none of the changes in --source is in the recorded build")
+    gaps += campaign.edits.gaps
     if campaign.settings.require_exhaustive and totals.bounded_points:
         gaps.append(
             f"--require-exhaustive: the search was bounded at "

@@ -123,6 +123,7 @@ class Share:
     runs: Count
     reached: Count = 0
     errors: tuple[RunError, ...] = ()
+    failed_fast: bool = False
 
     @property
     def done(self) -> int:

@@ -74,18 +74,19 @@ class Runner:
         self._resumed = earlier is not None
         if earlier:
             self._tally.add_result(earlier)
-            (self._share,) = earlier.shares
+            self._share = replace(earlier.shares[0], failed_fast=False)
             self._seconds = earlier.seconds
 
     def run(
         self, open_pool: Callable[[], AbstractContextManager[Pool]], *, fail_fast: bool = False
     ) -> CrashResult:
         """However it ends, the folder gets its results. Only then is an error or Ctrl-C raised."""
+        # An earlier run's verdict must not outlive the start of this one. If its progress cannot
+        # be kept aside, nothing is written over it.
+        if not self._resumed:
+            self._folder.clear()
         try:
-            # An earlier run's verdict must not outlive the start of this one.
             with interrupts.deferred():
-                if not self._resumed:
-                    self._folder.clear()
                 self._checkpoint()
             with open_pool() as pool:
                 self._began = time.monotonic()
@@ -154,6 +155,7 @@ class Runner:
                 if errors >= MAX_ERRORS:
                     raise CannotRunError(f"gave up after {errors} runs that could not be checked")
                 if fail_fast and self._tally.failures:
+                    self._share = replace(self._share, failed_fast=True)
                     return
 
     def _record(self, run: Run, outcome: Outcome | JobError) -> None:

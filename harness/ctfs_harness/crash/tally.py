@@ -69,6 +69,8 @@ class Tally:
             self._add_failure(failure)
 
     def add_result(self, result: CrashResult) -> None:
+        # The sources are the same, but a commit in between may have moved the baseline.
+        self.campaign = replace(self.campaign, edits=self.campaign.edits | result.campaign.edits)
         self._states_audited += result.totals.states_audited
         for group in result.groups:
             self._runs[group.group, group.mode] += group.runs

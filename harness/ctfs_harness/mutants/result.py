@@ -1,9 +1,10 @@
 """The result.json of `mutants`. docs/results.md defines each field."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
+from ctfs_harness.crash.edits import Edits
 from ctfs_harness.machine import Origin
 from ctfs_harness.mutants.catalogue import Mutant
 from ctfs_harness.verdicts import Verdict
@@ -42,6 +43,7 @@ class MutantsResult(Origin):
     seconds: float
     workloads: tuple[str, ...]
     mutants: tuple[MutantRow, ...]
+    edits: Edits = field(default_factory=Edits)
 
     @property
     def score(self) -> str:
@@ -52,7 +54,8 @@ class MutantsResult(Origin):
         return f"{share('fail')} planted bugs caught, {share('pass')} controls passed"
 
 
-def overall_verdict(rows: Sequence[MutantRow]) -> Verdict:
+def overall_verdict(rows: Sequence[MutantRow], edits: Edits) -> Verdict:
     if any(row.verdict != "incomplete" and not row.as_expected for row in rows):
         return "fail"
-    return "pass" if rows and all(row.as_expected for row in rows) else "incomplete"
+    complete = rows and all(row.as_expected for row in rows) and not edits.not_tested
+    return "pass" if complete else "incomplete"

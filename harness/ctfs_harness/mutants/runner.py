@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import asdict, replace
 
 from ctfs_harness import interrupts, machine
@@ -41,33 +41,35 @@ def run_mutants(
     began = time.monotonic()
     origin = machine.origin(plain.settings.seed)
     rows = [MutantRow(**asdict(m), verdict="incomplete", message="not run") for m in mutants]
-    inner = [storage.open_folder(folder.path / mutant.name) for mutant in mutants]
 
     def save() -> MutantsResult:
         result = MutantsResult(
             **vars(origin),
             schema=machine.SCHEMA,
             kind="mutants",
-            verdict=overall_verdict(rows),
+            verdict=overall_verdict(rows, plain.edits),
             seconds=round(time.monotonic() - began, 3),
             workloads=tuple(group.name for group in plain.groups),
             mutants=tuple(rows),
+            edits=plain.edits,
         )
         with interrupts.deferred():
             folder.write_result(asdict(result))
             folder.write(REPORT, mutants_report.render_html(result))
         return result
 
-    for each in inner:
-        each.clear()
-    result = save()
-    for index, mutant in enumerate(mutants):
-        try:
-            rows[index] = _try_mutant(mutant, plain, inner[index], jobs)
-        except CannotRunError as error:
-            rows[index] = replace(rows[index], message=str(error))
-        announce(rows[index])
+    with ExitStack() as stack:
+        inner = [stack.enter_context(storage.open_folder(folder.path / m.name)) for m in mutants]
+        for each in (folder, *inner):
+            each.clear()
         result = save()
+        for index, mutant in enumerate(mutants):
+            try:
+                rows[index] = _try_mutant(mutant, plain, inner[index], jobs)
+            except CannotRunError as error:
+                rows[index] = replace(rows[index], message=str(error))
+            announce(rows[index])
+            result = save()
     return result
 
 

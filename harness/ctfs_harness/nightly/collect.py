@@ -109,5 +109,6 @@ def _copy(night: ResultsFolder, home: Path, record: StageRecord) -> StageRecord:
             result = storage.load(out)
         except InputError:
             return record  # It is of another kind, or the history will flag it.
-        storage.save(storage.open_folder(out), replace(result, folder=str(out)), None)
+        with storage.open_folder(out) as folder:
+            storage.save(folder, replace(result, folder=str(out)), None)
     return record

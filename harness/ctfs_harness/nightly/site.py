@@ -7,7 +7,7 @@ from dataclasses import asdict
 from datetime import date
 from pathlib import Path
 
-from ctfs_harness import interrupts
+from ctfs_harness import interrupts, progress
 from ctfs_harness.errors import InputError
 from ctfs_harness.history import entries
 from ctfs_harness.history.result import Entry, HistoryResult
@@ -42,13 +42,12 @@ def nights_of(site: Path, day: date) -> list[Path]:
 
 def open_site(site: Path) -> ResultsFolder:
     """Refuses a folder with another's index, or with the results of a run."""
-    folder = ResultsFolder(site, (RESULT, INDEX))
     kind = "history"
     with suppress(InputError):  # An index that is cut short is made again.
         kind = load_result(site)["kind"]
     if kind != "history":
         raise InputError(f"{site} holds a result of `{kind}`; choose another folder for the site")
-    return folder
+    return ResultsFolder(site, (RESULT, INDEX))
 
 
 def new_night(site: Path, day: date) -> ResultsFolder:
@@ -63,18 +62,19 @@ def new_night(site: Path, day: date) -> ResultsFolder:
     return ResultsFolder(path)
 
 
-def write_night_page(night: Path) -> Entry:
+def write_night_page(folder: ResultsFolder) -> Entry:
     """What is new in it comes from the nights before it, if they lie beside it."""
+    night = folder.path
     result = decode_result(load_result(night), NightResult, night)
     siblings = nights_in(night.resolve().parent)
     earlier = siblings[: siblings.index(night.resolve())] if night.resolve() in siblings else []
     entry = entries.read_entries([*earlier, night][-_INDEXED_NIGHTS:], night)[-1]
-    ResultsFolder(night).write(REPORT, report.render_night(result, entry))
+    folder.write(REPORT, report.render_night(result, entry))
     return entry
 
 
-def write_index(site: Path) -> HistoryResult:
-    folder = open_site(site)
+def write_index(folder: ResultsFolder) -> HistoryResult:
+    site = folder.path
     result = entries.history(nights_in(site / NIGHTS)[-_INDEXED_NIGHTS:], site)
     html = report.render_html(result)
     with interrupts.deferred():
@@ -87,11 +87,15 @@ def prune(site: Path, keep: int, spared: Path) -> None:
     """Removes the oldest nights, but only the files that the harness wrote there."""
     for night in nights_in(site / NIGHTS)[:-keep]:
         if night != spared and not night.is_symlink():
-            _remove(night)
+            try:
+                _remove(night)
+            except InputError as error:
+                progress.note(f"Not removed: {error}")
 
 
-def _remove(folder: Path) -> None:
-    for inner in folder.iterdir():
-        if inner.is_dir() and not inner.is_symlink():
-            _remove(inner)
-    ResultsFolder(folder, ()).remove()
+def _remove(path: Path) -> None:
+    with ResultsFolder(path, ()) as folder:
+        for inner in path.iterdir():
+            if inner.is_dir() and not inner.is_symlink():
+                _remove(inner)
+        folder.remove()
