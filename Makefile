@@ -9,7 +9,7 @@ export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 # What the tests need from Debian.
 PACKAGES := g++ libpmem-dev libpmemobj-dev valgrind clang binutils libgtest-dev qemu-system-x86 cpio e2fsprogs
 PACKAGES += chromium git pkg-config
-PACKAGES += fio libleveldb-dev sqlite3 maven liblmdb-dev lmdb-utils rsync rust-coreutils
+PACKAGES += fio libleveldb-dev sqlite3 maven liblmdb-dev lmdb-utils rsync rust-coreutils golang-go
 
 FEW_MUTANTS := no-fence-data-size pswap-not-recovered rename-drops-old-first
 NATIVE := ref-impl crashgen workloads tests
