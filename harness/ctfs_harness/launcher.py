@@ -8,7 +8,12 @@ MOUNT_POINT = "/ctfs"
 
 
 def prefix(
-    image: Path | str, *, mode: str = "sync", keys: bool = True, prefault: bool = False
+    image: Path | str,
+    *,
+    mode: str = "sync",
+    keys: bool = True,
+    prefault: bool = False,
+    scratch: bool = False,
 ) -> list[str]:
     """The words to put before a program's own."""
     return [
@@ -18,5 +23,6 @@ def prefix(
         *("--mode", mode),
         *("--keys", "on" if keys else "off"),
         *(["--prefault"] if prefault else []),
+        *(["--scratch"] if scratch else []),
         "--",
     ]

@@ -1,6 +1,9 @@
 """Bad arguments, and the commands that run no workload."""
 
 import pytest
+from click.testing import CliRunner
+
+from ctfs_harness.commands.exec import command as exec_command
 
 APPEND = ("crash", "--workload", "append")
 
@@ -84,3 +87,13 @@ def test_mkfs_and_fsck(cli, tmp_path):
     cli("mkfs", image, "--size", "2M", "--force", expect=0)
     cli("fsck", image, expect=0)
     cli("fsck", "absent", expect=2)
+
+
+@pytest.mark.parametrize("flags", [(), ("--scratch",)])
+def test_exec_asks_for_a_scratch_image_only_if_told_to(monkeypatch, flags):
+    started = []
+    monkeypatch.setattr("os.execve", lambda _path, argv, _env: started.extend(argv))
+    monkeypatch.setattr("ctfs_harness.interrupts.restore", lambda: None)
+    CliRunner().invoke(exec_command, ["--image", "img", *flags, "true"], catch_exceptions=False)
+    assert started[-2:] == ["--", "true"]
+    assert ("--scratch" in started) == bool(flags)

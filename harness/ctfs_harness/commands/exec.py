@@ -44,8 +44,15 @@ def _users_environment() -> dict[bytes, bytes]:
     help="Guard the image with a protection key, if the processor has them.",
 )
 @click.option("--prefault", is_flag=True, help="Map all of the image as each process starts.")
+@click.option(
+    "--scratch",
+    is_flag=True,
+    help="For an image on a disk: be fast, and durable only at fsync, sync and O_SYNC. A power failure at another time can damage the whole image.",
+)
 @click.argument("program", nargs=-1, required=True, metavar="-- PROGRAM [ARGS]...")
-def command(image: str, mode: str, keys: str, prefault: bool, program: tuple[str, ...]) -> None:
+def command(
+    image: str, mode: str, keys: str, prefault: bool, scratch: bool, program: tuple[str, ...]
+) -> None:
     """Run PROGRAM, and all that it starts, with the ctFS in IMAGE at /ctfs.
 
     It ends as the program does, with its exit code or by its signal. If the program is never
@@ -56,6 +63,9 @@ def command(image: str, mode: str, keys: str, prefault: bool, program: tuple[str
     Example:
       ctfs-harness exec --image /dev/shm/pool.img -- bash -c 'cp -a docs /ctfs && ls -lR /ctfs'
     """
-    argv = [*launcher.prefix(image, mode=mode, keys=keys == "on", prefault=prefault), *program]
+    prefix = launcher.prefix(
+        image, mode=mode, keys=keys == "on", prefault=prefault, scratch=scratch
+    )
+    argv = [*prefix, *program]
     interrupts.restore()
     os.execve(argv[0], argv, _users_environment())
