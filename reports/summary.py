@@ -33,7 +33,7 @@ def subject(result: CrashResult) -> str:
 
 def conditions(result: CrashResult) -> str:
     campaign, settings = result.campaign, result.campaign.settings
-    model = "eADR" if settings.model == "eadr" else "ADR"
+    model = {"eadr": "eADR", "weak-clflush": "ADR with a weak clflush"}.get(settings.model, "ADR")
     if campaign.program:
         return f"{model}, recorded by {result.recording.recorder}" if result.recording else model
     facts = [" and ".join(settings.modes), model]

@@ -31,7 +31,7 @@ public:
 		uint64_t units = next.bytes;
 
 		if (!cached_ || next.streamed)
-			units &= whole_words(next.bytes & reached_);
+			units &= next.units(next.bytes & reached_);
 		reached_ |= units;
 		cached_ |= units && !next.streamed;
 		return units;
@@ -45,6 +45,16 @@ private:
 };
 
 } // namespace
+
+uint8_t seams_of(const Event &store)
+{
+	unsigned int seams = 0;
+
+	for (unsigned int at = 1; store.element && at < 8; at++)
+		if (at % store.element == store.offset % store.element)
+			seams |= 1U << at;
+	return seams;
+}
 
 void Fragment::paint(Line &onto, uint64_t which) const
 {
@@ -85,7 +95,7 @@ size_t InFlight::find(const Fragment &copy) const
 
 void InFlight::keep(size_t index, uint64_t bytes)
 {
-	uint64_t units = whole_words(bytes) & fragments_[index].open();
+	uint64_t units = fragments_[index].units(bytes) & fragments_[index].open();
 	Closure closure(fragments_[index], units);
 
 	fragments_[index].kept |= units;
@@ -98,7 +108,7 @@ void InFlight::keep(size_t index, uint64_t bytes)
 
 void InFlight::lose(size_t index, uint64_t bytes)
 {
-	uint64_t units = whole_words(bytes) & fragments_[index].open();
+	uint64_t units = fragments_[index].units(bytes) & fragments_[index].open();
 	Closure closure(fragments_[index], units);
 
 	fragments_[index].lost |= units;
@@ -122,21 +132,33 @@ void InFlight::lose_the_rest()
 		fragment.lost |= fragment.open();
 }
 
-/* Bugs hide at every grain and density, so each call draws its own. */
-void InFlight::choose_the_rest(Random &random)
+/*
+ * Bugs hide at every grain and density. The rounds go by units and by fragments in turn. The first
+ * two lose a half, and the later ones lose or keep as little as a sixteenth.
+ *
+ * A lost store takes the newer ones of its line with it, so coin tosses alone would seldom reach
+ * far into a line of many stores. Half of such lines are first kept up to a store drawn evenly.
+ */
+void InFlight::choose_the_rest(Random &random, uint64_t round)
 {
-	bool by_word = random.below(2);
+	bool by_unit = round % 2 == 0;
 	bool mostly_kept = random.below(2);
-	uint64_t thinning = random.below(4);
+	uint64_t thinning = round < 2 ? 0 : random.below(4);
 
-	for (size_t i = 0; i < fragments_.size(); i++) {
-		uint64_t bits = random.next();
+	for (size_t i = 0; i < fragments_.size();) {
+		size_t end = end_of_line(i);
 
-		for (uint64_t round = 0; round < thinning; round++)
-			bits &= bits >> (1U << round);
-		bits = by_word ? (bits & 0x0101010101010101ULL) * 0xff : -(bits & 1);
-		lose(i, mostly_kept ? bits : ~bits);
-		keep(i, whole_line);
+		if (end - i > 1 && random.below(2))
+			keep(i + random.below(end - i - 1), whole_line);
+		for (; i < end; i++) {
+			uint64_t bits = random.next();
+
+			for (uint64_t n = 0; n < thinning; n++)
+				bits &= random.next();
+			bits = by_unit ? bits : -(bits & 1);
+			lose(i, (mostly_kept ? bits : ~bits) & fragments_[i].unit_starts());
+			keep(i, whole_line);
+		}
 	}
 }
 
@@ -151,7 +173,7 @@ uint64_t InFlight::open_units() const
 	uint64_t count = 0;
 
 	for (const Fragment &fragment : fragments_)
-		count += count_words(fragment.open() & fragment.live);
+		count += fragment.count_units(fragment.open() & fragment.live);
 	return count;
 }
 
@@ -183,7 +205,7 @@ void InFlight::add(const Trace &trace, uint32_t store, uint8_t crash)
 		fragments_.push_back({line_of(at), bytes, bytes, 0, 0,
 				      trace.data(event) + (at - event.offset), store,
 				      static_cast<uint8_t>(at % line_size), crash,
-				      event.kind == Kind::stream});
+				      event.kind == Kind::stream, seams_of(event)});
 	}
 }
 

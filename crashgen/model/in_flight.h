@@ -3,6 +3,7 @@
  * The stores that a crash may keep or lose, and the order among them.
  *
  * A unit is the part of one store that lies in one aligned word: it persists whole or not at all.
+ * A string store is cut between its elements too, so each byte of a rep movsb is a unit.
  * A unit can persist only if each unit before it has, and an older unit is before a newer one if
  *
  *  - they share a byte, or
@@ -35,10 +36,30 @@ struct Fragment {
 	uint8_t first;
 	uint8_t crash; /* 0 for the run, 1 for the first recovery, ...; each has its own order */
 	bool streamed;
+	uint8_t seams = 0; /* the bytes of each word, past its first, at which a unit begins */
 
 	uint64_t open() const { return bytes & ~(kept | lost); }
+	uint64_t unit_starts() const { return (seams | 1U) * 0x0101010101010101ULL; }
+
+	/* Widens @some bytes to whole units, which may reach past the ends of the store. */
+	uint64_t units(uint64_t some) const
+	{
+		return seams ? whole_pieces(some, unit_starts()) : whole_words(some);
+	}
+
+	uint64_t first_unit(uint64_t some) const { return units(some & -some); }
+
+	unsigned int count_units(uint64_t some) const
+	{
+		return seams ? __builtin_popcountll(units(some) & unit_starts())
+			     : count_words(some);
+	}
+
 	void paint(Line &onto, uint64_t which) const;
 };
+
+/* Fragment::seams, for the fragments of @store. */
+uint8_t seams_of(const Event &store);
 
 class InFlight {
 public:
@@ -59,7 +80,8 @@ public:
 
 	void keep_the_rest();
 	void lose_the_rest();
-	void choose_the_rest(Random &random);
+	/* At random. Successive values of @round give states of different shapes. */
+	void choose_the_rest(Random &random, uint64_t round);
 	void reopen();
 	uint64_t open_units() const;
 

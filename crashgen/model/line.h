@@ -49,15 +49,20 @@ constexpr unsigned int count_words(uint64_t bytes)
 	return (word_bits(bytes) * 0x0101010101010101ULL) >> 56;
 }
 
+/* Widens @bytes to whole pieces of a line, where a piece begins at each byte in @starts. */
+constexpr uint64_t whole_pieces(uint64_t bytes, uint64_t starts)
+{
+	for (uint64_t before = 0; bytes != before;) {
+		before = bytes;
+		bytes |= (bytes << 1 & ~starts) | (bytes & ~starts) >> 1;
+	}
+	return bytes;
+}
+
 /* @bytes must not be empty. */
 inline unsigned int first_byte(uint64_t bytes)
 {
 	return __builtin_ctzll(bytes);
-}
-
-inline uint64_t first_word(uint64_t bytes)
-{
-	return 0xffULL << (first_byte(bytes) & ~7U);
 }
 
 /* Calls @visit(first, count) for each run of adjacent bytes. */

@@ -12,7 +12,8 @@ constexpr size_t few_flushes = 256;
 
 bool is_wide(const Event &store)
 {
-	return store.offset % 8 + store.length > 8;
+	return store.offset % 8 + store.length > 8 ||
+	       (store.element && store.length > store.element);
 }
 
 } // namespace
@@ -44,6 +45,13 @@ bool Model::next()
 	return news_ && stop(Point::Place::end);
 }
 
+Kind Model::effect_of(const Event &event) const
+{
+	bool is_weak = event.kind == Kind::clflush && rules_.domain == Domain::weak_clflush;
+
+	return is_weak ? Kind::clflushopt : event.kind;
+}
+
 bool Model::stop(Point::Place place)
 {
 	in_flight_.sort();
@@ -57,7 +65,7 @@ bool Model::stop_before(const Event &event)
 	/* A crash in a recovery that has stored nothing is the crash before it over again. */
 	bool repeats = crash_ && !stored_;
 
-	switch (event.kind) {
+	switch (effect_of(event)) {
 	case Kind::store:
 		if (rules_.domain != Domain::eadr)
 			return false;
@@ -80,7 +88,7 @@ bool Model::stop_before(const Event &event)
 
 void Model::execute(const Event &event)
 {
-	switch (event.kind) {
+	switch (effect_of(event)) {
 	case Kind::store:
 	case Kind::stream:
 		if (!stopped_ || point_.place != Point::Place::inside)

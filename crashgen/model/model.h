@@ -6,7 +6,8 @@
  * it: at once by clflush, and by clwb or clflushopt at the flushing thread's next fence. A
  * non-temporal store must have at its own thread's next fence. A locked instruction is a fence,
  * and msync is a flush and a fence. With eADR a cached store is durable as it ends, though a crash
- * inside a wide one can tear it.
+ * inside a wide one can tear it. With a weak clflush, the rules are ADR's, but that clflush waits
+ * for a fence as the other two flushes do.
  *
  * Between two events that make something durable, the set of legal images only grows. So it is
  * enough to crash just before each, and wherever a marker changes what is allowed.
@@ -23,6 +24,7 @@ namespace crashgen {
 enum class Domain : uint8_t {
 	adr,
 	eadr,
+	weak_clflush,
 };
 
 struct Rules {
@@ -60,6 +62,7 @@ public:
 	const std::vector<InFlight::Overwrite> &durable() const { return durable_; }
 
 private:
+	Kind effect_of(const Event &event) const;
 	bool stop(Point::Place place);
 	bool stop_before(const Event &event);
 	void execute(const Event &event);

@@ -19,8 +19,8 @@ endif()
 # These are never built. They give clang-tidy a command for each file.
 file(GLOB self_tests RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" selftest/*.c)
 add_library(crashgen_recorder_files OBJECT EXCLUDE_FROM_ALL
-  common/decode.c common/events.c common/journal.c common/mappings.c common/syscalls.c
-  ${self_tests})
+  common/decode.c common/events.c common/journal.c common/mappings.c common/other_files.c
+  common/syscalls.c ${self_tests})
 target_include_directories(crashgen_recorder_files PRIVATE include)
 target_compile_options(crashgen_recorder_files PRIVATE -Wno-unused-parameter)
 

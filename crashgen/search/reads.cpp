@@ -64,7 +64,7 @@ private:
 
 			fragment.paint(other, candidates);
 			for (uint64_t left = differing_bytes(seen, other); left;) {
-				uint64_t unit = first_word(left);
+				uint64_t unit = fragment.first_unit(left);
 
 				found_.push_back({static_cast<uint32_t>(i), access, unit});
 				in_flight_.lose(i, unit);

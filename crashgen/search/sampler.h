@@ -13,10 +13,15 @@ namespace crashgen {
  * Decides every unit of @in_flight in one way after another, and calls @visit for each, until
  * @budget of them were new. @visit returns whether its state was.
  *
- * None and all come first. Then, taking whole stores as the units: each alone, all but each, and
- * pairs. Then the same with lines and with words, and last seeded random states. Small and recent
- * stores come first, so that a size word is never crowded out by the data beside it.
- * Stores that @is_background picks, if it is set, are tried alone only before the random states.
+ * None and all come first. Then, taking whole stores: each alone, all but each, and pairs. Then the
+ * same with lines and with units. Small and recent stores come first, so that a size word is never
+ * crowded out by the data beside it. If there are more stores than turns, half of the turns go to
+ * stores drawn at random, so that a loop does not try the same few at each of its points. Stores
+ * that @is_background picks, if it is set, are tried alone only after all that.
+ *
+ * A part of the budget is held back from those stages, for random states. The first few of these
+ * are drawn so that, for any two lines, one of them keeps the first line and loses the second.
+ * That is what a missing fence needs in order to show, however many other stores are in flight.
  */
 void sample(InFlight &in_flight, uint64_t budget, Random &random,
 	    const std::function<bool()> &visit,

@@ -279,7 +279,7 @@ private:
 			Image::Scope scope(image_);
 
 			level.in_flight = settled;
-			level.in_flight.choose_the_rest(random);
+			level.in_flight.choose_the_rest(random, random.next());
 			level.in_flight.apply(image_);
 			coverage_.states_audited++;
 

@@ -424,6 +424,9 @@ private:
 		}
 		events.resize(kept);
 		recording_.image_size = size;
+		for (uint32_t other : files_that([](const File &each) { return each.stored; }))
+			if (other != file)
+				recording_.other_files.push_back(files_[other].path);
 	}
 
 	LogRecords records_;

@@ -5,7 +5,8 @@
  *  - one thread, and no locked instruction;
  *  - that a store is cached, unless it lies between the two markers below;
  *  - that each record is a store of its own, although a wide store is logged as several;
- *  - that a flush is a clwb, and so needs a fence.
+ *  - that a flush is a clwb, and so needs a fence;
+ *  - that each FENCE is one, although rdtscp is logged as one too.
  */
 #ifndef CRASHGEN_TRACE_PMEMCHECK_LOG_H
 #define CRASHGEN_TRACE_PMEMCHECK_LOG_H

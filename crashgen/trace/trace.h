@@ -54,7 +54,14 @@ struct Event {
 	uint64_t offset = 0;  /* in the image; for a call's markers, its number */
 	uint64_t length = 0;  /* of the range, or of a marker's text */
 	uint64_t payload = 0; /* where the bytes stored, or the text, lie in Trace::payloads */
+	uint8_t element = 0;  /* for a string store, the size of its elements: 1, 2, 4 or 8 */
 };
+
+/* Whether a store of @kind can have elements of that size. 0 stands for no string store. */
+constexpr bool is_element_size(Kind kind, unsigned int size)
+{
+	return !size || (kind == Kind::store && 8 % size == 0);
+}
 
 struct Trace {
 	std::vector<Event> events;

@@ -128,6 +128,11 @@ private:
 	uint64_t offset_ = 0;
 };
 
+uint8_t kind_byte(const Event &event)
+{
+	return static_cast<uint8_t>(event.kind) + 16 * event.element;
+}
+
 void read_header(Reader &in, Recording &recording)
 {
 	std::array<char, 8> start{};
@@ -155,8 +160,10 @@ void read_event(Reader &in, Recording &recording)
 	Event event;
 	auto kind = in.number<uint8_t>();
 
-	in.require(kind <= static_cast<uint8_t>(Kind::marker), "an event is of an unknown kind");
-	event.kind = static_cast<Kind>(kind);
+	event.kind = static_cast<Kind>(kind % 16);
+	event.element = kind / 16;
+	in.require(event.kind <= Kind::marker && is_element_size(event.kind, event.element),
+		   "an event is of an unknown kind");
 	event.phase = in.number<uint8_t>();
 	in.require(event.phase < recording.phases.size(), "an event names an unknown phase");
 	event.thread = in.number<uint16_t>();
@@ -200,7 +207,7 @@ void write_trace(std::ostream &out, const Recording &recording)
 	}
 	writer.number(static_cast<uint64_t>(recording.trace.events.size()));
 	for (const Event &event : recording.trace.events) {
-		writer.number(event.kind);
+		writer.number(kind_byte(event));
 		writer.number(event.phase);
 		writer.number(event.thread);
 		writer.number(event.site);
@@ -229,7 +236,7 @@ uint64_t fingerprint(const Trace &trace)
 	uint64_t hash = hash_bytes(0, trace.payloads.data(), trace.payloads.size());
 
 	for (const Event &event : trace.events) {
-		hash = combine(hash, static_cast<uint64_t>(event.kind) << 16 | event.thread);
+		hash = combine(hash, static_cast<uint64_t>(kind_byte(event)) << 16 | event.thread);
 		hash = combine(combine(hash, event.offset), event.length);
 	}
 	return hash;

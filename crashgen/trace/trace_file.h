@@ -29,6 +29,8 @@ struct Recording : Legend {
 	std::vector<std::string> phases;
 	std::vector<Site> sites;
 	Trace trace;
+	/* From a log only: the files that it stores to, and whose stores are not in the trace. */
+	std::vector<std::string> other_files;
 
 	Site site(uint32_t index) override { return sites.at(index); }
 	std::string phase(uint8_t index) const override { return phases.at(index); }

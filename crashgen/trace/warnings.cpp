@@ -16,7 +16,8 @@ namespace {
  */
 class Linter {
 public:
-	explicit Linter(const Trace &trace) : trace_(trace), wasted_(trace.events.size())
+	Linter(const Trace &trace, Domain domain)
+		: trace_(trace), domain_(domain), wasted_(trace.events.size())
 	{
 		for (size_t at = 0; at < trace.events.size(); at++)
 			execute(at);
@@ -105,7 +106,8 @@ private:
 		     event.length && next != lines_.end() &&
 		     next->first < event.offset + event.length;) {
 			const auto &[line, parts] = *next++;
-			bool at_once = event.kind == Kind::clflush;
+			bool at_once =
+				event.kind == Kind::clflush && domain_ != Domain::weak_clflush;
 			size_t since = at_once ? 0 : std::exchange(thread.flushed[line], at);
 
 			for (const Part &part : parts)
@@ -146,6 +148,7 @@ private:
 	}
 
 	const Trace &trace_;
+	Domain domain_;
 	std::vector<bool> wasted_;
 	std::map<uint64_t, std::vector<Part>> lines_;
 	std::map<uint16_t, Thread> threads_;
@@ -204,9 +207,9 @@ private:
 
 } // namespace
 
-std::vector<Warning> find_warnings(const Trace &trace, Legend &legend, bool persistent_caches)
+std::vector<Warning> find_warnings(const Trace &trace, Legend &legend, Domain domain)
 {
-	const Linter linter(trace);
+	const Linter linter(trace, domain);
 	WarningTable table(legend);
 
 	for (size_t at = 0; at < trace.events.size(); at++) {
@@ -218,7 +221,7 @@ std::vector<Warning> find_warnings(const Trace &trace, Legend &legend, bool pers
 			table.warn(event, 0);
 	}
 	for (const auto &[store, bytes] : linter.left())
-		if (!persistent_caches || trace.events[store].kind == Kind::stream)
+		if (domain != Domain::eadr || trace.events[store].kind == Kind::stream)
 			table.warn(trace.events[store], bytes);
 	return table.sorted();
 }

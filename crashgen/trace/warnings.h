@@ -3,7 +3,7 @@
 #ifndef CRASHGEN_TRACE_WARNINGS_H
 #define CRASHGEN_TRACE_WARNINGS_H
 
-#include "trace/trace.h"
+#include "model/model.h"
 
 namespace crashgen {
 
@@ -26,10 +26,10 @@ struct Warning {
 };
 
 /*
- * Sorted by type and line. With @persistent_caches, as under eADR, only a non-temporal store can
- * fail to be durable. Flushes and fences are judged as for ADR in both cases.
+ * Sorted by type and line. Under eADR only a non-temporal store can fail to be durable, and
+ * flushes and fences are still judged as for ADR.
  */
-std::vector<Warning> find_warnings(const Trace &trace, Legend &legend, bool persistent_caches);
+std::vector<Warning> find_warnings(const Trace &trace, Legend &legend, Domain domain);
 
 } // namespace crashgen
 

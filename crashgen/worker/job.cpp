@@ -32,7 +32,7 @@ void parse_job(std::string_view line, Job &job)
 	job.subject.workload = keys.text("workload");
 	job.subject.mode = keys.text("mode");
 	keys.number("seed", job.subject.seed, 0, UINT64_MAX);
-	job.domain = static_cast<Domain>(keys.choice("model", {"adr", "eadr"}));
+	job.domain = static_cast<Domain>(keys.choice("model", {"adr", "eadr", "weak-clflush"}));
 	keys.number("depth", job.depth, 1, max_depth);
 	keys.number("budget", job.budget, 1, 100000000);
 	keys.number("schedule", job.schedule, 0, UINT32_MAX);

@@ -18,9 +18,13 @@ public:
 			const Event &event = trace.events[i];
 			uint64_t end = event.offset + event.length;
 
-			for (uint64_t at = event.offset; is_store(event.kind) && at < end;
-			     at = at / 8 * 8 + 8)
-				units_.push_back({i, at, std::min(end, at / 8 * 8 + 8)});
+			for (uint64_t at = event.offset; is_store(event.kind) && at < end; at++) {
+				uint64_t element = event.element ? event.element : event.length;
+
+				if (at % 8 == 0 || (at - event.offset) % element == 0)
+					units_.push_back({i, at, at});
+				units_.back().end++;
+			}
 		}
 	}
 
@@ -78,8 +82,9 @@ private:
 			bool covers = (is_flush(event.kind) || event.kind == Kind::msync) &&
 				      event.offset / 64 <= unit.begin / 64 &&
 				      unit.begin / 64 <= (event.offset + event.length - 1) / 64;
+			bool at_once = event.kind == Kind::clflush && domain_ == Domain::adr;
 
-			if (covers && (event.kind == Kind::clflush || is_fenced(i, done)))
+			if (covers && (at_once || is_fenced(i, done)))
 				return true;
 		}
 		return false;

@@ -28,7 +28,7 @@ inline bool read_any_bytes(const std::string &bytes, uint64_t image_size)
 	} catch (const BadInput &) {
 		return false;
 	}
-	find_warnings(recording.trace, recording, false);
+	find_warnings(recording.trace, recording, Domain::adr);
 	write_trace(copy, recording);
 
 	const Trace again = read_trace(copy).trace;

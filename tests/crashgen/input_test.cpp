@@ -141,7 +141,7 @@ TEST(JobLine, AWrongOneSaysWhy)
 		{R"({"budget": 1.5})", "budget must be 1 to 100000000"},
 		{R"({"depth": "2"})", "depth must be 1 to 4"},
 		{R"({"timeout": 0})", "timeout must be more than 0 and at most 86400 seconds"},
-		{R"({"model": "x"})", "model must be one of adr, eadr"},
+		{R"({"model": "x"})", "model must be one of adr, eadr, weak-clflush"},
 		{R"({"bugdet": 1})", "unknown key bugdet"},
 		{R"({"state": "1:"})", "state and drop are for a replay job"},
 		{R"({"job": "replay", "state": "1:/1:/1:/1:/1:"})",

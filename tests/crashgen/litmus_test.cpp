@@ -30,6 +30,9 @@ struct Litmus {
 	const char *adr_end;
 	const char *eadr_any;
 	const char *eadr_end;
+	/* With a weak clflush, where that differs from ADR. */
+	const char *weak_any = adr_any;
+	const char *weak_end = adr_end;
 };
 
 void PrintTo(const Litmus &litmus, std::ostream *out)
@@ -77,6 +80,11 @@ TEST_P(LitmusTest, Eadr)
 	expect_sets(GetParam(), Domain::eadr, GetParam().eadr_any, GetParam().eadr_end);
 }
 
+TEST_P(LitmusTest, WeakClflush)
+{
+	expect_sets(GetParam(), Domain::weak_clflush, GetParam().weak_any, GetParam().weak_end);
+}
+
 using P = Program;
 constexpr const char *all = "00 10 01 11";
 constexpr const char *in_order = "00 10 11";
@@ -88,7 +96,7 @@ std::vector<Litmus> the_twelve()
 		{"one_line", P().store(x, 1).store(near, 1), near, in_order, in_order, in_order,
 		 "11"},
 		{"clflush", P().store(x, 1).clflush(x).store(y, 1), y, in_order, "10 11", in_order,
-		 "11"},
+		 "11", all, all},
 		{"clwb_alone", P().store(x, 1).clwb(x).store(y, 1), y, all, all, in_order, "11"},
 		{"clwb_fence", P().persist(x, 1).store(y, 1), y, in_order, "10 11", in_order, "11"},
 		{"fence_alone", P().store(x, 1).fence().persist(y, 1), y, all, "01 11", in_order,
@@ -103,7 +111,7 @@ std::vector<Litmus> the_twelve()
 		{"fence_of_another_thread", P().on(1).store(x, 1).clwb(x).on(2).fence().store(y, 1),
 		 y, all, all, in_order, "11"},
 		{"clflush_of_another_thread", P().on(1).store(x, 1).on(2).clflush(x).store(y, 1), y,
-		 in_order, "10 11", in_order, "11"},
+		 in_order, "10 11", in_order, "11", all, all},
 	};
 }
 
@@ -113,13 +121,13 @@ std::vector<Litmus> same_bytes()
 		{"stream_over_store", P().store(x, 1).stream(x, 2).fence(), y, "00 10 20", "20",
 		 "00 10 20", "20"},
 		{"store_over_stream", P().stream(x, 1).store(x, 2).clflush(x), y, "00 10 20", "20",
-		 "00 10 20", "20"},
+		 "00 10 20", "20", "00 10 20", "00 10 20"},
 		{"two_streams", P().on(1).stream(x, 1).on(2).stream(x, 2).fence(), y, "00 10 20",
 		 "20", "00 10 20", "20"},
 		{"stream_beside_older_store", P().store(x, 1).stream(near, 1).fence(), near, all,
 		 "01 11", in_order, "11"},
 		{"stream_beside_newer_store", P().stream(x, 1).store(near, 1).clflush(x), near, all,
-		 "01 11", all, "01 11"},
+		 "01 11", all, "01 11", all, all},
 		{"order_passes_through_a_stream",
 		 P().store(x, 1).store(near, 1).stream(near, 2).fence(), near, "00 10 11 12", "12",
 		 "00 10 11 12", "12"},
@@ -164,6 +172,35 @@ std::vector<Litmus> widths_and_kinds()
 	};
 }
 
+std::vector<Litmus> strings()
+{
+	return {
+		{"bytes_tear", P().string(x, 1, 8, 1), 7, all, all, all, "11"},
+		{"two_bytes_hold", P().string(x, 2, 4, 1), 1, "00 11", "00 11", "00 11", "11"},
+		{"and_tear_from_the_next", P().string(x, 2, 4, 1), 2, all, all, all, "11"},
+		{"four_bytes_hold", P().string(x, 4, 2, 1), 3, "00 11", "00 11", "00 11", "11"},
+		{"and_tear_from_the_next_four", P().string(x, 4, 2, 1), 4, all, all, all, "11"},
+		{"eight_bytes_hold", P().string(x, 8, 2, 1), 7, "00 11", "00 11", "00 11", "11"},
+		{"a_later_store_waits_for_all", P().string(x, 1, 4, 1).store(near, 1), near,
+		 in_order, in_order, in_order, "11"},
+	};
+}
+
+std::vector<Litmus> clflush()
+{
+	return {
+		{"then_a_fence", P().store(x, 1).clflush(x).fence().store(y, 1), y, in_order,
+		 "10 11", in_order, "11"},
+		{"then_a_lock", P().store(x, 1).clflush(x).add(Kind::locked, 0, 0).store(y, 1), y,
+		 in_order, "10 11", in_order, "11"},
+		{"then_another", P().store(x, 1).clflush(x).store(y, 1).clflush(y).fence(), y,
+		 in_order, "11", in_order, "11", all, "11"},
+		{"then_a_fence_of_another_thread",
+		 P().on(1).store(x, 1).clflush(x).on(2).fence().store(y, 1), y, in_order, "10 11",
+		 in_order, "11", all, all},
+	};
+}
+
 std::string name_of(const testing::TestParamInfo<Litmus> &info)
 {
 	return info.param.name;
@@ -172,6 +209,8 @@ std::string name_of(const testing::TestParamInfo<Litmus> &info)
 INSTANTIATE_TEST_SUITE_P(Twelve, LitmusTest, testing::ValuesIn(the_twelve()), name_of);
 INSTANTIATE_TEST_SUITE_P(SameBytes, LitmusTest, testing::ValuesIn(same_bytes()), name_of);
 INSTANTIATE_TEST_SUITE_P(Msync, LitmusTest, testing::ValuesIn(msync()), name_of);
+INSTANTIATE_TEST_SUITE_P(Strings, LitmusTest, testing::ValuesIn(strings()), name_of);
+INSTANTIATE_TEST_SUITE_P(Clflush, LitmusTest, testing::ValuesIn(clflush()), name_of);
 INSTANTIATE_TEST_SUITE_P(More, LitmusTest, testing::ValuesIn(widths_and_kinds()), name_of);
 
 } // namespace

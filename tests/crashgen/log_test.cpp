@@ -222,7 +222,8 @@ std::string warnings_of(const Program &program, bool eadr = false)
 	Numbers legend;
 	std::string text;
 
-	for (const Warning &warning : find_warnings(program.trace, legend, eadr))
+	for (const Warning &warning :
+	     find_warnings(program.trace, legend, eadr ? Domain::eadr : Domain::adr))
 		text += std::array{"lost", "flush", "fence"}[static_cast<int>(warning.type)] +
 			std::to_string(warning.site.line) + " ";
 	return text;
@@ -263,7 +264,7 @@ TEST(Warnings, AgreeWithTheModel)
 			program.on(random.below(2));
 			program.add(kind, word % 3 * 64 + word / 3 * 8, 8, &word);
 		}
-		for (const Warning &warning : find_warnings(program.trace, legend, false))
+		for (const Warning &warning : find_warnings(program.trace, legend, Domain::adr))
 			if (warning.type == Warning::Type::not_durable)
 				warned.insert(warning.site.line);
 		for (Model model(program.trace, rules, bench.image); model.next();) {

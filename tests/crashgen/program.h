@@ -36,6 +36,14 @@ public:
 		return add(kind, at, length, Bytes(length, byte).data());
 	}
 
+	/* rep stos, with elements of @size bytes. */
+	Program &string(uint64_t at, uint8_t size, uint64_t count, uint8_t byte)
+	{
+		fill(Kind::store, at, size * count, byte);
+		trace.events.back().element = size;
+		return *this;
+	}
+
 	Program &add(Kind kind, uint64_t at, uint64_t length, const void *payload = nullptr)
 	{
 		auto site = static_cast<uint32_t>(trace.events.size());

@@ -9,6 +9,8 @@ namespace crashgen::test {
 namespace {
 
 constexpr size_t image_size = 128;
+constexpr std::array<Domain, 5> domains = {Domain::eadr, Domain::adr, Domain::adr,
+					   Domain::weak_clflush, Domain::adr};
 
 /* Few places and few values, so that stores overlap and repeat what is there. */
 uint64_t some_place(Random &random)
@@ -35,7 +37,9 @@ void add_some_event(Program &program, Random &random)
 	uint64_t length = some_length(random);
 
 	program.on(random.below(4) == 0);
-	if (is_store(kind))
+	if (kind == Kind::store && !random.below(6))
+		program.string(at, 1 << random.below(4), 2, random.below(3));
+	else if (is_store(kind))
 		program.fill(kind, at, length, random.below(3));
 	else
 		program.add(kind, at, length);
@@ -138,7 +142,7 @@ struct Case {
 		program = some_program(random, 11 - 2 * depth);
 		bench.options.depth = depth;
 		bench.options.budget = 100000;
-		bench.options.rules.domain = seed % 3 ? Domain::adr : Domain::eadr;
+		bench.options.rules.domain = domains[seed % domains.size()];
 		bench.checker.look = some_recovery(random.next());
 	}
 

@@ -247,6 +247,80 @@ TEST(Sampler, GoesFromWholeStoresToLinesToWordsWithSmallAndRecentOnesFirst)
 	EXPECT_NE(states, samples(program, 200, 2));
 }
 
+TEST(Sampler, KeepsEachLineWithoutEachOtherInThirtyTwoStates)
+{
+	for (uint64_t lines : {2, 3, 9, 34, 35, 36, 200}) {
+		Program program;
+
+		for (uint64_t line = 0; line < lines; line++)
+			program.store(line * 64, 1);
+		for (uint64_t seed = 0; seed < 4; seed++) {
+			std::set<std::pair<uint64_t, uint64_t>> shown;
+
+			for (const std::vector<unsigned int> &kept : samples(program, 32, seed))
+				for (uint64_t pair = 0; pair < lines * lines; pair++)
+					if (kept[pair / lines] && !kept[pair % lines])
+						shown.emplace(pair / lines, pair % lines);
+			EXPECT_EQ(shown.size(), lines * (lines - 1)) << lines << " lines, " << seed;
+		}
+	}
+}
+
+/* It takes one store kept and all the rest lost, which no random state is likely to be. */
+TEST(Sampler, TriesOtherStoresAloneAtEachPointOfALoop)
+{
+	constexpr uint64_t lines = 40;
+	std::set<uint64_t> alone;
+	Program program;
+	Bench bench(lines * 64);
+
+	for (uint64_t round = 1; round <= 100; round++) {
+		for (uint64_t line = 0; line < lines; line++)
+			program.store(line * 64, round);
+		program.clwb(0, lines * 64).fence();
+	}
+	bench.checker.look = [&](Session &image) {
+		Bytes rounds;
+
+		for (uint64_t line = 0; line < lines; line++)
+			rounds.push_back(image.peek(line * 64));
+		auto newest = std::max_element(rounds.begin(), rounds.end());
+		if (std::count(rounds.begin(), rounds.end(), *newest) == 1)
+			alone.insert(newest - rounds.begin());
+		return "";
+	};
+	bench.checker.accesses_known = false;
+	bench.options.budget = 32;
+	bench.run(program);
+	EXPECT_EQ(alone.size(), lines);
+}
+
+TEST(Sampler, TearsAWordInTheMiddleOfALongString)
+{
+	for (uint64_t seed = 0; seed < 20; seed++) {
+		Bench bench(4096);
+
+		bench.checker.look = [](Session &image) {
+			return image.load(2048) + 1 > 1 ? "torn" : "";
+		};
+		bench.checker.rule = [](const std::string &seen, const Moment &) { return seen; };
+		bench.checker.accesses_known = false;
+		bench.options.budget = 32;
+		bench.options.seed = seed;
+		EXPECT_EQ(bench.run(Program().string(0, 1, 4096, 0xff)).findings.size(), 1U)
+			<< seed;
+	}
+}
+
+TEST(Search, AStringThatIsNotAlignedTearsBetweenItsElementsAndAtEachWord)
+{
+	Bench bench(64);
+
+	bench.checker.look = [](Session &session) { return session.read(0, 64); };
+	bench.run(Program().string(4, 8, 2, 1));
+	EXPECT_EQ(bench.checker.checks, 16U);
+}
+
 TEST(Image, ItsDigestDependsOnItsBytesAlone)
 {
 	Bench bench(256);
@@ -293,11 +367,15 @@ TEST(Search, TriesBackgroundStoresLast)
 		for (uint64_t line = 3; line < 100; line++)
 			program.store(line * 64, 1);
 		bench.checker.look = [](Session &image) {
-			return !image.peek(0) && image.peek(64) && image.peek(128) ? "torn" : "";
+			unsigned int others = 0;
+
+			for (uint64_t line = 1; line < 100; line++)
+				others += image.peek(line * 64);
+			return !image.peek(0) && others == 99 ? "torn" : "";
 		};
 		bench.checker.rule = [](const std::string &seen, const Moment &) { return seen; };
 		bench.checker.accesses_known = false;
-		bench.options.budget = 8;
+		bench.options.budget = 14;
 		if (told)
 			bench.options.is_background = [](uint32_t store) { return store >= 3; };
 		EXPECT_EQ(bench.run(program).findings.size(), told ? 1U : 0U);

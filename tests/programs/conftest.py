@@ -1,13 +1,16 @@
 """Fixtures for the tests of `crash --image`, on other people's programs and on saved logs."""
 
+import functools
 import gzip
 import json
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from ctfs_harness import native, recorders
+from ctfs_harness.recorders import selftest
 
 BASE = 0x10000000
 
@@ -40,6 +43,27 @@ def program(built, tmp_path):
         verb = "create" if name in ("journal", "stack") else "init"
         subprocess.run([f"./{name}", verb, "pool"], cwd=tmp_path, check=True)
         return ["crash", "--out", "out", "--image", "pool", "--check", f"./{name} check {{}}"]
+
+    return place
+
+
+@pytest.fixture(scope="session")
+def compiled(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("own")
+    sources = Path(__file__).parent / "programs"
+    return functools.cache(
+        lambda name: selftest.compile_program(sources / f"{name}.c", folder / name)
+    )
+
+
+@pytest.fixture
+def bare(compiled, tmp_path):
+    """Puts one of programs/ in tmp_path, with a `pool` of zeros. The test adds its checker."""
+
+    def place(name):
+        shutil.copy(compiled(name), tmp_path)
+        (tmp_path / "pool").write_bytes(bytes(65536))
+        return ["crash", "--out", "out", "--image", "pool"]
 
     return place
 

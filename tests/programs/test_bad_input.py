@@ -8,7 +8,7 @@ import zipfile
 
 import pytest
 
-from ctfs_harness.crash import pool_file
+from ctfs_harness.crash import pool_file, remarks
 from ctfs_harness.errors import InputError
 
 
@@ -76,12 +76,44 @@ def test_a_checker_that_reads_a_pool_in_place_of_its_copy(cli, saved, result, tm
 def test_a_checker_may_read_the_pool_beside_its_copy(cli, written):
     done = cli(*written("0=1"), "--check", "cmp -i 8 {} pool", expect=0)
     assert "one at a time" not in done.stdout
-    assert "--check has no {}" in cli(*written("0=1"), "--check", "true", expect=0).stdout
+
+
+@pytest.mark.parametrize(
+    ("steps", "check", "cause"),
+    [
+        ("0=1", "true {}", "never opened the crash image"),
+        ("0=1 a", "test -s {} && test $CTFS_MARKER_COUNT = 0", "never opened the crash image"),
+        ("0=1", "true <{}", "opened the crash image, and never read it"),
+        ("0=1", "echo x >{}", "opened the crash image, and never read it"),
+    ],
+)
+def test_a_checker_that_never_reads_its_copy(cli, written, result, steps, check, cause):
+    assert cause in cli(*written(steps), "--check", check, expect=2).stderr
+    assert result()["verdict"] == "incomplete"
+
+
+@pytest.mark.parametrize("check", ["test $CTFS_MARKER_COUNT = 0 || cksum {}", "cp {} {}.copy"])
+def test_a_checker_need_not_read_the_first_image(cli, written, check):
+    """That image is one hole, which cp skips."""
+    cli(*written("0=1 a"), "--check", check, expect=0)
+
+
+def test_a_run_that_changes_no_byte_checks_nothing(cli, written):
+    done = cli(*written("0=0"), "--check", "cksum {}", expect=3)
+    assert "already holds all that the trace stores" in done.stdout
+
+
+@pytest.mark.parametrize(("start", "doubted"), [(b"PMEMOBJ\0", False), (b"anything", True)])
+def test_stores_that_pmemcheck_missed_are_no_pass(tmp_path, start, doubted):
+    (tmp_path / "pool").write_bytes(start)
+    answer = {"recorder": "pmemcheck", "missed_bytes": 10}
+    assert bool(remarks.doubt_trace(tmp_path / "pool", answer)) == doubted
+    assert not remarks.doubt_trace(tmp_path / "pool", {**answer, "missed_bytes": 0})
 
 
 @pytest.mark.parametrize("put", ["cp", "mv", "ln -sf"])
 def test_checkers_that_write_to_the_pool_itself_take_turns(cli, written, tmp_path, put):
-    check = f"mkdir turn && {put} {{}} pool && sleep 0.05 && rmdir turn"
+    check = f"mkdir turn && {put} {{}} pool && cksum pool && sleep 0.05 && rmdir turn"
     done = cli(*written("0=1 64=1"), "--check", check, "--jobs", 4, expect=0)
     assert "the checks ran one at a time" in done.stdout
     assert (tmp_path / "pool").read_bytes() == bytes(4096)
@@ -96,12 +128,12 @@ def test_the_pool_from_after_the_run_is_no_first_image(cli, saved, root, result,
 
 
 def test_a_trace_may_undo_what_it_did(cli, written):
-    done = cli(*written("0=1 64=0 0=0"), "--check", "true {}", expect=0)
+    done = cli(*written("0=1 64=0 0=0"), "--check", "cksum {}", expect=0)
     assert "the trace ends with the image that it began with" in done.stdout
 
 
 def test_an_earlier_pass_does_not_outlive_a_run_that_stops(cli, written):
-    cli(*written("0=1"), "--check", "true {}", expect=0)
+    cli(*written("0=1"), "--check", "cksum {}", expect=0)
     cli(*written("0=1"), "--check", "false {}", expect=2)
     assert "INCOMPLETE" in cli("report", "out", expect=3).stdout
 
@@ -117,6 +149,7 @@ def test_an_earlier_pass_does_not_outlive_a_run_that_stops(cli, written):
         ("--image pool --check true --trace .", ".: Is a directory"),
         ("--image . --check true --trace log", "must be a regular file"),
         ("--image pool --check true --trace log --suite seq1", "--suite is for ctFS"),
+        ("--workload append --ignore-file log", "--ignore-file goes with --image"),
         ("--image pool --check true --trace log --depth 2", "--depth is 1"),
         ("--image pool --check true --recorder builtin -- true", "cannot record a program"),
     ],

@@ -105,7 +105,7 @@ def test_a_small_budget_is_bounded_and_says_so(cli, written, result, seen):
 def test_the_default_budget_fits_the_trace(cli, written, result):
     wide = " ".join(f"{64 * line}=1" for line in range(12))
     for steps, budget in ((wide, 256), (f"{wide} a b c d e f g h", 64)):
-        cli(*written(steps), "--check", "true {}", expect=0)
+        cli(*written(steps), "--check", "cksum {}", expect=0)
         assert result()["campaign"]["settings"]["budget"] == budget
 
 
@@ -184,7 +184,7 @@ def test_the_pool_is_put_back_before_the_first_check(cli, program):
 
 def test_a_large_pool_is_not_copied_for_each_state(cli, written, seen):
     command = written(f"{THREE_LINES} {(16 << 30) - 8}=5", size=16 << 30)
-    check = "stat -c '%i %b %w' {} >>seen; echo x 1<>{}"
+    check = "stat -c '%i %b %w' {} >>seen; head -c1 {}; echo x 1<>{}"
     cli(*command, "--jobs", 1, "--check", check, expect=0)
     files = seen()
     assert len(files) == 16 and len(set(files)) == 1
@@ -216,16 +216,16 @@ def test_a_hanging_checker_is_killed_with_its_children(cli, written, result, tmp
 
 
 def test_a_checker_for_pmreorder_gets_its_variable(cli, written, seen):
-    check = 'echo "<$PMREORDER_MARKERS>" >>seen; test -f "$CTFS_IMAGE"'
-    cli(*written("0=0 a.BEGIN other a.END"), "--check", check, expect=0)
-    assert seen() == ["<>", "<a.BEGIN>", "<a.BEGIN>", "<a.BEGIN|a.END>"]
+    check = 'echo "<$PMREORDER_MARKERS>" >>seen; cksum "$CTFS_IMAGE"'
+    cli(*written("a.BEGIN other a.END 0=1"), "--check", check, expect=0)
+    assert seen() == ["<>", "<a.BEGIN>", "<a.BEGIN>", *["<a.BEGIN|a.END>"] * 2]
 
 
 def test_markers_past_the_limit_of_a_variable_are_in_the_file(cli, written, seen):
-    command = written(" ".join(["0=0", *(letter * 60000 for letter in "abc")]))
-    check = 'echo ${#CTFS_MARKERS} $(wc -l <"$CTFS_MARKERS_FILE") >>seen'
+    command = written(" ".join([*(letter * 60000 for letter in "abc"), "0=1"]))
+    check = 'echo ${#CTFS_MARKERS} $(wc -l <"$CTFS_MARKERS_FILE") >>seen; cksum {}'
     assert "only the newest markers" in cli(*command, "--check", check, expect=0).stdout
-    assert seen() == ["0 0", "60000 1", "60000 2", "60000 3"]
+    assert seen() == ["0 0", "60000 1", "60000 2", "60000 3", "60000 3"]
 
 
 @pytest.mark.parametrize("stage", ["program", "checker"])
@@ -277,4 +277,9 @@ def test_a_failure_in_a_sparse_pool_keeps_only_its_data(cli, written, result, tm
 
 
 def test_libpmem2_maps_the_copy_as_it_did_the_pool(cli, written):
-    cli(*written("0=1"), "--check", 'test "$PMEM2_FORCE_GRANULARITY" = CACHE_LINE', expect=0)
+    cli(
+        *written("0=1"),
+        "--check",
+        'test "$PMEM2_FORCE_GRANULARITY" = CACHE_LINE && cksum {}',
+        expect=0,
+    )

@@ -1,5 +1,6 @@
 """No run that went wrong leaves a trace that could pass."""
 
+import fcntl
 import os
 import signal
 import struct
@@ -87,12 +88,17 @@ def test_a_program_that_hangs_is_killed(rig):
     assert not survivors(rig)
 
 
-def test_a_daemon_that_could_still_store(rig):
-    try:
-        with pytest.raises(CannotRunError, match="left a process running"):
-            rig.play("leave_session")
-    finally:
-        os.kill(int((rig.out / program.OUTPUT).read_text()), signal.SIGKILL)
+def test_a_daemon_that_could_still_store_is_killed(rig, monkeypatch):
+    monkeypatch.setattr(program, "LINGER_SECONDS", 0.5)
+    with pytest.raises(CannotRunError, match="left a process that was still running"):
+        rig.play("leave_session")
+    assert not survivors(rig)
+
+
+def test_a_journal_that_a_process_still_holds(assembler, rig):
+    with rig.pool.with_name("journal").open("wb") as held:
+        fcntl.flock(held, fcntl.LOCK_SH)
+        assert "left a process running" in assemble(assembler, rig, b"").stderr
 
 
 def test_bad_arguments(rig):
@@ -151,8 +157,8 @@ NUMBERS = st.sampled_from([0, 1, 8, 9, 24, 16376, 16384, 2**63 - 1, 2**64 - 8, 2
 RECORDS = st.builds(
     struct.pack,
     st.just("<BBHIQQQ"),
-    st.sampled_from([0, 1, 2, 5, 7, 8, 10, 64, 65, 255]),
-    *(st.integers(0, 1), st.integers(0, 1), st.sampled_from([4096, 4096, 4120, 0])),
+    st.sampled_from([0, 1, 2, 5, 7, 8, 10, 64, 65, 66, 255]),
+    *(st.integers(0, 7), st.integers(0, 1), st.sampled_from([4096, 4096, 4120, 0])),
     *(NUMBERS, NUMBERS, NUMBERS),
 )
 

@@ -107,7 +107,7 @@ def test_a_script_and_a_child_that_outlives_it_are_followed(rig):
 
 def test_bytes_past_the_end_of_the_file_are_left_out(rig):
     rig.resize(100)
-    events = rig.play("past_the_end", 100).events
+    events = [event for event in rig.play("past_the_end", 100).events if event.kind != "locked"]
     assert [(e.kind, e.offset, e.length) for e in events] == [("store", 98, 2), ("clflush", 64, 36)]
 
 

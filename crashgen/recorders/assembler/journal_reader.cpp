@@ -67,13 +67,16 @@ void split(const std::vector<uint64_t> &journal, Stacks &stacks, Records &events
 
 class Builder {
 public:
-	Builder(const Stacks &stacks, Recording &recording)
-		: recording_(recording), origins_(find_origins(stacks, recording))
+	Builder(const Stacks &stacks, Recording &recording, std::vector<FileUse> &uses)
+		: recording_(recording), uses_(uses), origins_(find_origins(stacks, recording))
 	{
 	}
 
 	void add(const rec_record *record)
 	{
+		if (record->kind == REC_OTHER_FILE)
+			return add_use(record);
+
 		Event event = convert(record);
 
 		if (!pieces_.empty() && !joins(event, record->continues))
@@ -106,26 +109,43 @@ public:
 	}
 
 private:
-	Event convert(const rec_record *record) const
+	const Origin &origin_of(const rec_record *record) const
 	{
 		auto origin = origins_.find(record->stack);
-		uint64_t size = recording_.image_size;
 
 		require_intact(origin != origins_.end());
+		return origin->second;
+	}
+
+	void add_use(const rec_record *record)
+	{
+		require_intact(record->offset <= REC_SET_ATTRIBUTE &&
+			       bytes_of(record).find('\0') == std::string_view::npos);
+		uses_.push_back({record->offset, recording_.sites[origin_of(record).site].label(),
+				 std::string(bytes_of(record))});
+	}
+
+	Event convert(const rec_record *record) const
+	{
+		const Origin &origin = origin_of(record);
+		uint64_t size = recording_.image_size;
+
 		if (record->kind == REC_REFUSAL)
-			throw std::runtime_error("at " +
-						 recording_.sites[origin->second.site].label() +
+			throw std::runtime_error("at " + recording_.sites[origin.site].label() +
 						 " the program " + std::string(bytes_of(record)) +
 						 ", which a trace cannot hold");
+		require_intact(is_element_size(static_cast<Kind>(record->kind), record->element));
 		require_intact(record->kind == REC_MARKER ||
 			       (record->kind <= REC_MSYNC && record->length <= size &&
 				record->offset <= size - record->length));
 		return {static_cast<Kind>(record->kind),
-			origin->second.phase,
+			origin.phase,
 			record->thread,
-			origin->second.site,
+			origin.site,
 			record->offset,
-			record->length};
+			record->length,
+			0,
+			record->element};
 	}
 
 	/*
@@ -139,12 +159,14 @@ private:
 		uint64_t seam = above ? event.offset : store_.offset;
 
 		if (event.kind != store_.kind || event.thread != store_.thread ||
-		    event.site != store_.site || !(above || below))
+		    event.site != store_.site || event.element != store_.element ||
+		    !(above || below))
 			return false;
 		return same_instruction || (event.kind == Kind::stream && seam % 8 == 0);
 	}
 
 	Recording &recording_;
+	std::vector<FileUse> &uses_;
 	std::unordered_map<uint32_t, Origin> origins_;
 	Event store_; /* the store that pieces_ make so far */
 	Records pieces_;
@@ -163,7 +185,7 @@ void require_stores(const rec_header &header, const Trace &trace)
 
 } // namespace
 
-Recording read_journal(const std::string &path)
+Recording read_journal(const std::string &path, std::vector<FileUse> &uses)
 {
 	InputFile file(path);
 	rec_header header{};
@@ -187,7 +209,7 @@ Recording read_journal(const std::string &path)
 		recording.traits |= sees_kernel_stores;
 	recording.trace.events.reserve(events.size());
 
-	Builder builder(stacks, recording);
+	Builder builder(stacks, recording, uses);
 	for (const rec_record *record : events)
 		builder.add(record);
 	builder.finish();

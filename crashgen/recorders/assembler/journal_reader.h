@@ -6,8 +6,15 @@
 
 namespace crashgen {
 
+/* Of a file other than the pool. */
+struct FileUse {
+	uint64_t how; /* a rec_use */
+	std::string site;
+	std::string path;
+};
+
 /* Throws, with the cause, unless the journal holds a whole run that stored to the pool. */
-Recording read_journal(const std::string &path);
+Recording read_journal(const std::string &path, std::vector<FileUse> &uses);
 
 } // namespace crashgen
 

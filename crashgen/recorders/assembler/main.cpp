@@ -1,10 +1,28 @@
 // SPDX-License-Identifier: MIT
-/* Turns the journal of the Valgrind tool or the pintool into a verified trace. */
+/*
+ * Turns the journal of the Valgrind tool or the pintool into a verified trace. If the program used
+ * other files, TRACE.files has the rec_use, the site and the path of each use, with a 0 after each.
+ */
 #include <cstdio>
 #include <fstream>
 
 #include "recorders/assembler/journal_reader.h"
 #include "recorders/assembler/verify.h"
+
+namespace {
+
+template <typename Write>
+void save(const std::string &path, Write write)
+{
+	std::ofstream out(path, std::ios::binary);
+
+	write(out);
+	out.close();
+	if (!out)
+		throw std::runtime_error("cannot write " + path);
+}
+
+} // namespace
 
 int main(int argc, char **argv)
 {
@@ -14,17 +32,20 @@ int main(int argc, char **argv)
 		return 2;
 	}
 	try {
-		crashgen::Recording recording = crashgen::read_journal(argv[2]);
+		const std::string trace = argv[5];
+		std::vector<crashgen::FileUse> uses;
+		crashgen::Recording recording = crashgen::read_journal(argv[2], uses);
 
 		crashgen::verify(recording, argv[3], argv[4]);
 		recording.traits |= crashgen::verified;
 		recording.recorder = argv[1];
-
-		std::ofstream out(argv[5], std::ios::binary);
-		crashgen::write_trace(out, recording);
-		out.close();
-		if (!out)
-			throw std::runtime_error(std::string("cannot write ") + argv[5]);
+		save(trace, [&](std::ostream &out) { crashgen::write_trace(out, recording); });
+		if (!uses.empty())
+			save(trace + ".files", [&](std::ostream &out) {
+				for (const crashgen::FileUse &use : uses)
+					out << use.how << '\0' << use.site << '\0' << use.path
+					    << '\0';
+			});
 	} catch (const std::exception &error) {
 		std::fprintf(stderr, "%s\n", error.what());
 		return 1;

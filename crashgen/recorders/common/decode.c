@@ -137,8 +137,16 @@ struct rec_insn rec_decode(const uint8_t *code)
 	case 0x0ab:
 		insn.repeated = found.repeat;
 		break;
+	case 0x0cf: /* iret */
+		insn.serialises = true;
+		break;
+	case 0x101: /* serialize, beside rdtscp and others */
+		insn.serialises = *found.modrm == 0xe8 && !found.operand_size && !found.repeat &&
+				  !found.lock && !found.vector;
+		insn.length = insn.serialises ? found.modrm + 1 - code : 0;
+		break;
 	case 0x1a2:
-		insn.cpuid = true;
+		insn.cpuid = insn.serialises = true;
 		break;
 	case 0x1ae:
 		decode_group_15(&found, code, &insn);

@@ -25,16 +25,18 @@ struct rec_operand {
 struct rec_insn {
 	bool fence;
 	bool cpuid;
+	bool serialises; /* cpuid, iret and serialize; rdtscp and lfence do not */
 	bool locked;
 	bool compares; /* cmpxchg and its kin, which store only if they set ZF */
-	bool repeated; /* rep movs and rep stos */
+	bool repeated; /* rep movs and rep stos, whose every round stores one element */
 	bool streaming;
 	bool masked; /* by a vector register; AVX-512's mask registers are the host's to find */
+
+	size_t length; /* of a flush or serialize, which Valgrind cannot decode; else 0 */
 
 	bool flush; /* The rest is set for a flush only. */
 	enum rec_kind flush_kind;
 	struct rec_operand operand;
-	size_t length;
 };
 
 /* Reads no byte past the end of a valid instruction. */

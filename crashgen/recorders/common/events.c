@@ -39,9 +39,13 @@ static void add_piece(struct rec_thread *thread, uintptr_t pc, const struct rec_
 
 	event.continues = last && thread->last_store.pc == pc &&
 			  thread->last_store.piece < store->piece && rec_is_last(last);
+	/* The parts of an element that spans two mappings are plain stores. */
+	if (store->element && event.length % store->element == 0)
+		event.element = store->element;
 	if (event.continues)
 		event.stack = last->stack;
-	if (event.continues && last->offset + last->length == event.offset)
+	if (event.continues && last->offset + last->length == event.offset &&
+	    last->element == event.element)
 		rec_extend_last(last, bytes, event.length);
 	else
 		thread->last_store.record = rec_append(thread, pc, event, bytes);
@@ -91,10 +95,13 @@ void rec_end_store(struct rec_thread *thread, uintptr_t pc, const struct rec_sto
 	rec_unlock(thread);
 }
 
+/* Linux copies to a program with rep movsb, on processors where that is fast. */
 void rec_kernel_store(struct rec_thread *thread, uintptr_t pc, uintptr_t address, size_t size)
 {
+	struct rec_store store = {.address = address, .size = size, .element = 1};
+
 	rec_begin_store(thread, address, size, false);
-	rec_end_store(thread, pc, &(struct rec_store){.address = address, .size = size});
+	rec_end_store(thread, pc, &store);
 }
 
 void rec_flush(struct rec_thread *thread, uintptr_t pc, enum rec_kind kind, uintptr_t address)
@@ -105,7 +112,7 @@ void rec_flush(struct rec_thread *thread, uintptr_t pc, enum rec_kind kind, uint
 	rec_lock(thread);
 	if (rec_find_in_pool(line, line + REC_LINE, &part)) {
 		rec_append(thread, pc, rec_event_over(kind, &part), NULL);
-		thread->awaits_fence |= kind != REC_CLFLUSH;
+		thread->awaits_fence = true; /* Even clflush does, in one of the models. */
 	}
 	rec_unlock(thread);
 }
@@ -129,6 +136,12 @@ void rec_locked(struct rec_thread *thread, uintptr_t pc)
 {
 	if (thread->awaits_fence)
 		add_fence(thread, pc, REC_LOCKED);
+}
+
+void rec_serialised(struct rec_thread *thread, uintptr_t pc)
+{
+	if (thread->awaits_fence)
+		add_fence(thread, pc, REC_FENCE);
 }
 
 /* Returns what is wrong with a text in the program's memory, or null. */

@@ -27,27 +27,16 @@ static size_t text_length(const char *text)
 	return length;
 }
 
-static long open_thread_status(uint32_t id)
-{
-	char path[] = "/proc/4294967295/stat";
-	char *start = path + sizeof("/proc/4294967295") - 1;
-
-	for (; id; id /= 10)
-		*--start = (char)('0' + id % 10);
-	start -= 6;
-	__builtin_memcpy(start, "/proc/", 6);
-	return kernel_open(start, O_RDONLY);
-}
-
 /* A signal still reaches a zombie, whose parent may be the one that waits for the lock. */
 static bool has_died(uint32_t id)
 {
 	char status[64] = {0}; /* "id (name) state ...", with a name of at most 15 bytes */
+	char path[KERNEL_NAME_ROOM];
 	long fd, at;
 
 	if (kernel_call(__NR_kill, id, 0, 0, 0) == -ESRCH)
 		return true;
-	fd = open_thread_status(id);
+	fd = kernel_open(kernel_name(path, "/proc/", id, "/stat"), O_RDONLY);
 	if (fd < 0)
 		return false;
 	at = kernel_call(__NR_read, fd, (long)status, sizeof(status) - 2, 0) - 1;
@@ -239,7 +228,7 @@ void rec_forget_stacks(void)
 struct rec_record *rec_append(struct rec_thread *thread, uintptr_t pc, struct rec_record event,
 			      const void *bytes)
 {
-	if (!thread->number)
+	if (!thread->number && event.kind != REC_OTHER_FILE)
 		thread->number = ++rec_header->threads;
 	if (thread->number > REC_MAX_THREADS)
 		rec_fail(REC_TOO_MANY_THREADS);

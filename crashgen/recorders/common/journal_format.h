@@ -57,12 +57,27 @@ enum rec_kind {
 	REC_STACK = 64,
 	/* The program did what no trace can hold. The text says what. */
 	REC_REFUSAL = 65,
+	/* It used a file beside the pool. `offset` is a rec_use, and the text is the path. */
+	REC_OTHER_FILE = 66,
+};
+
+/* harness/ctfs_harness/recorders/other_files.py has the same list. */
+enum rec_use {
+	REC_PRINTED_TO, /* the file is its standard output or error */
+	REC_OPENED,     /* in a way that may have made or emptied it, or lets it be written */
+	REC_WROTE,
+	REC_MAPPED,
+	REC_MADE,
+	REC_RENAMED,
+	REC_REMOVED,
+	REC_SET_ATTRIBUTE,
 };
 
 /* Followed by `length` bytes if its kind has any, and padded to a multiple of 8. */
 struct rec_record {
 	uint8_t kind;
-	uint8_t continues; /* the same instruction made the store before this one */
+	uint8_t continues : 1; /* the same instruction made the store before this one */
+	uint8_t element : 7;   /* for a string store, the size of its elements */
 	uint16_t thread;
 	uint32_t stack; /* the place of its REC_STACK record */
 	uint64_t offset;

@@ -10,6 +10,40 @@
 
 #define REC_PAGE 4096UL
 #define REC_LINE 64UL
+#define KERNEL_NAME_ROOM 48
+
+/* S_IFIFO and its kin, which Linux's headers leave to the C library. */
+enum kernel_type {
+	KERNEL_PIPE = 1,
+	KERNEL_CHARACTERS = 2,
+	KERNEL_BLOCKS = 6,
+	KERNEL_FILE = 8,
+	KERNEL_SOCKET = 12,
+};
+
+static inline enum kernel_type kernel_type(const struct stat *status)
+{
+	return (enum kernel_type)(status->st_mode >> 12);
+}
+
+/* A name in /proc: @head, @number in decimal, and @tail. */
+static inline const char *kernel_name(char name[KERNEL_NAME_ROOM], const char *head,
+				      unsigned int number, const char *tail)
+{
+	char *end = name;
+	unsigned int power = 1;
+
+	while (*head)
+		*end++ = *head++;
+	while (number / power >= 10)
+		power *= 10;
+	for (; power; power /= 10)
+		*end++ = (char)('0' + number / power % 10);
+	while (*tail)
+		*end++ = *tail++;
+	*end = 0;
+	return name;
+}
 
 /* Returns a negative errno on failure. */
 static inline long kernel_call(long number, long a, long b, long c, long d)

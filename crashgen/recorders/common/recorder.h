@@ -26,6 +26,7 @@ struct rec_thread {
 	uint32_t number; /* in the trace, plus one; 0 before its first event */
 	bool holds_lock;
 	bool awaits_fence;
+	bool unlinks_pipe; /* or a socket, in the system call that it is making */
 	uint8_t overwritten[64];
 	struct {
 		uintptr_t pc;
@@ -40,7 +41,8 @@ struct rec_store {
 	size_t size; /* 0 if nothing was stored after all */
 	bool streaming;
 	bool masked;
-	uint64_t piece; /* grows from one store of an instruction to its next */
+	uint64_t piece;  /* grows from one store of an instruction to its next */
+	uint8_t element; /* for a string store, the size of its elements; else 0 */
 };
 
 /* No store outside [base, base + span) can touch the pool, so a host need not report it. */
@@ -61,9 +63,11 @@ void rec_kernel_store(struct rec_thread *thread, uintptr_t pc, uintptr_t address
 void rec_flush(struct rec_thread *thread, uintptr_t pc, enum rec_kind kind, uintptr_t address);
 void rec_fence(struct rec_thread *thread, uintptr_t pc);
 void rec_locked(struct rec_thread *thread, uintptr_t pc);
+void rec_serialised(struct rec_thread *thread, uintptr_t pc);
 void rec_marker(struct rec_thread *thread, uintptr_t pc, uintptr_t text);
 
-/* After each system call that succeeded. */
+/* Before each system call, and after each that succeeded. */
+void rec_before_syscall(struct rec_thread *thread, long number, const uintptr_t args[6]);
 void rec_syscall(struct rec_thread *thread, uintptr_t pc, long number, const uintptr_t args[6],
 		 uintptr_t result);
 

@@ -78,7 +78,7 @@ void before_store(THREADID id, const CONTEXT *context, ADDRINT address, UINT32 s
 	if (piece != thread->store.piece + 1 ||
 	    thread->pc != PIN_GetContextReg(context, REG_INST_PTR))
 		capture(id, context);
-	thread->store = {address, size, streaming, masked, piece};
+	thread->store = {address, size, streaming, masked, piece, UINT8(repeated ? size : 0)};
 	rec_begin_store(thread, address, size, masked);
 }
 
@@ -106,6 +106,12 @@ void on_locked(THREADID id, const CONTEXT *context, ADDRINT pc)
 {
 	if (thread_of(id)->awaits_fence)
 		rec_locked(capture(id, context), pc);
+}
+
+void on_serialised(THREADID id, const CONTEXT *context, ADDRINT pc)
+{
+	if (thread_of(id)->awaits_fence)
+		rec_serialised(capture(id, context), pc);
 }
 
 void on_request(THREADID id, const CONTEXT *context, ADDRINT pc)
@@ -154,6 +160,8 @@ void instrument(INS ins, void *)
 		call_before(ins, on_fence);
 	if (insn.locked)
 		call_before(ins, on_locked);
+	if (insn.serialises)
+		call_before(ins, on_serialised);
 	if (insn.flush) {
 		INS_InsertCall(ins, IPOINT_BEFORE, AFUNPTR(on_flush), IARG_THREAD_ID,
 			       IARG_CONST_CONTEXT, IARG_INST_PTR, IARG_UINT32, insn.flush_kind,
@@ -174,6 +182,7 @@ void before_syscall(THREADID id, CONTEXT *context, SYSCALL_STANDARD standard, vo
 	thread->syscall = PIN_GetSyscallNumber(context, standard);
 	for (UINT32 i = 0; i < 6; i++)
 		thread->args[i] = PIN_GetSyscallArgument(context, standard, i);
+	rec_before_syscall(thread, thread->syscall, thread->args);
 }
 
 /* Pin does not say what memory a system call wrote, so only the plainest reads are followed. */

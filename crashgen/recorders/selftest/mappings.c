@@ -23,7 +23,7 @@ int main(int argc, char **argv)
 	NEED(!msync(pool, 1, MS_SYNC)); /* => msync 8192 4096 */
 
 	NEED(!pipe(ends) && write(ends[1], "ab", 2) == 2);
-	NEED(read(ends[0], pool + 16, 8) == 2); /* => store 8208 6162 */
+	NEED(read(ends[0], pool + 16, 8) == 2); /* => store 8208 6162 by 1 */
 	NEED(pwrite(fd, "cd", 2, 100) == 2);    /* => store 100 6364 */
 	NEED(!fsync(fd));                       /* => msync 0 16384 */
 	return 0;

@@ -4,6 +4,7 @@
  * order, the events that a recorder must report, each at that source line:
  *
  *     store OFFSET BYTES    stream OFFSET BYTES    BYTES is hex, and "ab*3" means "ababab"
+ *     store OFFSET BYTES by SIZE                   a string store, and the size of its elements
  *     clwb OFFSET           clflushopt OFFSET      clflush OFFSET
  *     msync OFFSET LENGTH   fence    locked        marker TEXT
  *

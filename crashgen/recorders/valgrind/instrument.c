@@ -14,6 +14,13 @@
 #define CPUID_CLFLUSHOPT (1UL << 23)
 #define CPUID_CLWB (1UL << 24)
 
+/* A helper takes six arguments at most. */
+enum store_flag {
+	STORE_STREAMING = 1,
+	STORE_MASKED = 2,
+	STORE_ELEMENT = 4,
+};
+
 struct block {
 	IRSB *out;
 	Addr pc;
@@ -27,10 +34,14 @@ static void on_begin_store(Addr address, UWord size, UWord masked)
 	rec_begin_store(running_thread(), address, size, masked);
 }
 
-static void on_end_store(Addr pc, Addr address, UWord size, UWord streaming, UWord masked,
-			 UWord piece)
+static void on_end_store(Addr pc, Addr address, UWord size, UWord flags, UWord piece)
 {
-	struct rec_store store = {address, size, streaming, masked, piece};
+	struct rec_store store = {.address = address,
+				  .size = size,
+				  .streaming = flags & STORE_STREAMING,
+				  .masked = flags & STORE_MASKED,
+				  .piece = piece,
+				  .element = flags & STORE_ELEMENT ? size : 0};
 
 	rec_end_store(running_thread(), pc, &store);
 }
@@ -48,6 +59,11 @@ static void on_fence(Addr pc)
 static void on_locked(Addr pc)
 {
 	rec_locked(running_thread(), pc);
+}
+
+static void on_serialised(Addr pc)
+{
+	rec_serialised(running_thread(), pc);
 }
 
 /* Valgrind hides these two, and a library would then use clflush, which needs no fence. */
@@ -134,10 +150,12 @@ static void end_store(struct block *block, IRExpr *near, IRExpr *address, IRExpr
 {
 	IRExpr *piece = block->remaining ? unary(block, Iop_Not64, block->remaining)
 					 : word(block->stores++);
+	HWord flags = (block->insn.streaming ? STORE_STREAMING : 0) |
+		      (block->insn.masked ? STORE_MASKED : 0) |
+		      (block->insn.repeated ? STORE_ELEMENT : 0);
 
 	call(block, near, on_end_store,
-	     mkIRExprVec_6(word(block->pc), address, size, word(block->insn.streaming),
-			   word(block->insn.masked), piece));
+	     mkIRExprVec_5(word(block->pc), address, size, word(flags), piece));
 }
 
 static void add_store(struct block *block, IRStmt *store, IRExpr *address, HWord size,
@@ -233,6 +251,8 @@ static void add_statement(struct block *block, IRStmt *statement)
 		*block = (struct block){.out = block->out, .pc = statement->Ist.IMark.addr};
 		block->insn = rec_decode((const uint8_t *)block->pc);
 		emit(block, statement);
+		if (block->insn.serialises)
+			call(block, NULL, on_serialised, mkIRExprVec_1(word(block->pc)));
 		break;
 	case Ist_Store:
 		add_store(block, statement, statement->Ist.Store.addr,
@@ -287,17 +307,18 @@ static IRExpr *flushed_address(struct block *block, Addr next)
 }
 
 /*
- * Valgrind rounds the address of clflush to 256 bytes, and cannot decode clwb or clflushopt. Each
- * ends its block, where all registers are up to date, so the address is worked out again here and
- * the program goes on from the next instruction.
+ * Valgrind rounds the address of clflush to 256 bytes, and cannot decode clwb, clflushopt or
+ * serialize. Each ends its block, where all registers are up to date, so the address is worked out
+ * again here and the program goes on from the next instruction.
  */
-static void finish_with_flush(struct block *block)
+static void finish_instruction(struct block *block)
 {
 	Addr next = block->pc + block->insn.length;
 
-	call(block, NULL, on_flush,
-	     mkIRExprVec_3(word(block->pc), word(block->insn.flush_kind),
-			   flushed_address(block, next)));
+	if (block->insn.flush)
+		call(block, NULL, on_flush,
+		     mkIRExprVec_3(word(block->pc), word(block->insn.flush_kind),
+				   flushed_address(block, next)));
 	block->out->next = word(next);
 	block->out->jumpkind = Ijk_Boring;
 }
@@ -310,8 +331,8 @@ IRSB *instrument(VgCallbackClosure *closure, IRSB *in, const VexGuestLayout *lay
 
 	for (Int i = 0; i < in->stmts_used; i++)
 		add_statement(&block, in->stmts[i]);
-	if (block.insn.flush && (in->jumpkind == Ijk_NoDecode || in->jumpkind == Ijk_InvalICache))
-		finish_with_flush(&block);
+	if (block.insn.length && (in->jumpkind == Ijk_NoDecode || in->jumpkind == Ijk_InvalICache))
+		finish_instruction(&block);
 	else if (in->jumpkind == Ijk_NoDecode)
 		call(&block, NULL, on_unknown_instruction, mkIRExprVec_0());
 	return block.out;

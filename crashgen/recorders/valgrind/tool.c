@@ -68,7 +68,10 @@ static uintptr_t just_executed(ThreadId id)
 	return VG_(get_IP)(id) - 1;
 }
 
-static void before_syscall(ThreadId id, UInt number, UWord *args, UInt count) {}
+static void before_syscall(ThreadId id, UInt number, UWord *args, UInt count)
+{
+	rec_before_syscall(&threads[id], number, args);
+}
 
 static void after_syscall(ThreadId id, UInt number, UWord *args, UInt count, SysRes result)
 {

@@ -58,7 +58,8 @@ _FOR_CTFS_ONLY = (
     type=Name("model", MODELS),
     default=Settings.model,
     show_default=True,
-    help="With eADR, the processor's caches are persistent.",
+    help="With eadr, the processor's caches are persistent. With weak-clflush, clflush needs a "
+    "fence, as AMD's manual has it.",
 )
 @click.option(
     "--recorder",
@@ -131,6 +132,7 @@ _FOR_CTFS_ONLY = (
     help="A shell command that exits with 0 if {}, a copy of a crash image, is consistent.",
 )
 @click.option("--trace", metavar="FILE", help="A trace or a pmemcheck log, in place of a program.")
+@options.ignore_file
 @click.argument("program", nargs=-1, metavar="[-- PROGRAM ARGS...]")
 def command(
     *,
@@ -162,6 +164,7 @@ def command(
     image: str | None,
     check: str | None,
     trace: str | None,
+    ignored: tuple[Path, ...],
     program: tuple[str, ...],
 ) -> None:
     """Crash ctFS at every point of some workloads, and recover and check each state.
@@ -198,6 +201,7 @@ def command(
             jobs=jobs,
             fail_fast=fail_fast,
             tool=tool,
+            ignored=ignored,
         )
         out = out or Path("results", _folder_name(test.program.name))
         with storage.open_folder(out) as folder:
@@ -209,6 +213,8 @@ def command(
             f"unexpected argument {program[0]!r}; name a workload with --workload, "
             "or give a program its --image and --check"
         )
+    if ignored:
+        raise InputError("--ignore-file goes with --image")
     if tool and not RECORDERS[recorder].binary:
         raise InputError("--recorder-path goes with --recorder valgrind, pmemcheck or pin")
     if not workloads and not suites:

@@ -48,6 +48,15 @@ recorder_path = click.option(
     metavar="PATH",
     help="The valgrind that has the recorder, or the root of a Pin kit.",
 )
+ignore_file = click.option(
+    "--ignore-file",
+    "ignored",
+    type=click.Path(path_type=Path, readable=False),
+    metavar="PATH",
+    multiple=True,
+    help="A file or folder that the program changes and recovery never reads, such as a log. "
+    "Repeatable.",
+)
 source = click.option(
     "--source",
     type=click.Path(exists=True, file_okay=False, path_type=Path),

@@ -22,6 +22,7 @@ from ctfs_harness.crash.remarks import (
     describe_recording,
     describe_warning,
     doubt_first_image,
+    doubt_trace,
 )
 from ctfs_harness.crash.result import (
     CampaignInfo,
@@ -34,6 +35,8 @@ from ctfs_harness.crash.result import (
 )
 from ctfs_harness.crash.tally import Tally
 from ctfs_harness.errors import InputError
+from ctfs_harness.recorders import other_files
+from ctfs_harness.recorders.program import OUTPUT
 from ctfs_harness.results import PROGRAM, ResultsFolder
 from ctfs_harness.text import count
 
@@ -53,6 +56,8 @@ class ProgramTest:
     jobs: int = 1
     fail_fast: bool = False
     tool: Path | None = None
+    ignored: tuple[Path, ...] = ()
+    """The files and folders that the program may change beside its pool."""
 
 
 class ProgramRunner:
@@ -74,6 +79,7 @@ class ProgramRunner:
             )
         )
         self._failures: list[Failure] = []
+        self._outputs: list[Path] = []
         self._searched = False
         self._stopped: str | None = None
         self._doubt: str | None = None
@@ -82,9 +88,7 @@ class ProgramRunner:
     def run(self) -> CrashResult:
         """However it ends, the pool is put back and the folder gets its results."""
         try:
-            # An earlier run's verdict must not outlive the start of this one.
             with interrupts.deferred():
-                self._folder.clear()
                 result = self._result("it is still running, or was killed")
                 storage.save_checkpoint(self._folder, result, None)
             native.program("crashgen-external")
@@ -111,21 +115,27 @@ class ProgramRunner:
         if shutil.which(test.program.argv[0]):
             recorders.prepare(test.settings.recorder, test.tool)
         self._began = time.monotonic()
+        began_ns, out = time.time_ns(), work / "recording"
         with progress.status(f"Recording {test.program.name}"):
-            return recorders.record(
+            trace = recorders.record(
                 test.settings.recorder,
                 test.program.argv,
                 snapshot.pool,
                 before=snapshot.copy,
-                out=work / "recording",
+                out=out,
                 tool=test.tool,
             )
+        # That file is ours: it takes what the program prints.
+        own = (out / OUTPUT).resolve()
+        uses = [use for use in other_files.read_uses(trace, began_ns) if use.path != own]
+        self._outputs = other_files.tolerate(uses, test.ignored)
+        return trace
 
     def _search(self, snapshot: Snapshot, trace: Path) -> None:
         test = self._test
         job = external.make_job(test.program, test.settings, snapshot.copy, trace)
         job.update(seed=test.settings.seed, jobs=test.jobs, fail_fast=int(test.fail_fast))
-        job["watched"] = str(snapshot.pool)
+        job.update(watched=str(snapshot.pool), outputs=[str(path) for path in self._outputs])
         if not test.choose_budget:
             job["budget"] = test.settings.budget
         if test.program.trace is None:
@@ -145,8 +155,12 @@ class ProgramRunner:
                 tally.campaign.settings, budget=answer["budget"], recorder=answer["recorder"]
             )
             tally.campaign = replace(tally.campaign, settings=settings)
-            tally.recording = describe_recording(program, answer)
-            self._doubt = doubt_first_image(program, answer)
+            logged = [
+                other_files.Use(other_files.How.WROTE, Path(p)) for p in answer["other_files"]
+            ]
+            outputs = self._outputs + other_files.tolerate(logged, self._test.ignored)
+            tally.recording = describe_recording(program, answer, outputs)
+            self._doubt = doubt_first_image(program, answer) or doubt_trace(snapshot.copy, answer)
         elif answer["type"] == "accepted" and answer["writes_pool"] and tally.recording:
             tally.recording = replace(tally.recording, limits=(*tally.recording.limits, TAKE_TURNS))
         elif answer["type"] == "warning":

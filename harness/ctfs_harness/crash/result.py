@@ -11,7 +11,7 @@ from ctfs_harness.machine import Origin
 from ctfs_harness.verdicts import Verdict
 
 MODES = ("sync", "strict")
-MODELS = ("adr", "eadr")
+MODELS = ("adr", "eadr", "weak-clflush")
 
 
 @dataclass(frozen=True, kw_only=True)

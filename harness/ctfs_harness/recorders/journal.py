@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ctfs_harness import native, processes
 from ctfs_harness.errors import CannotRunError
-from ctfs_harness.recorders import base
+from ctfs_harness.recorders import base, other_files
 from ctfs_harness.recorders.base import Run
 from ctfs_harness.recorders.trace import Event, read_trace
 
@@ -40,8 +40,8 @@ def read_events(trace: Path) -> list[Event]:
 def journalled(recorder: str, assembler: Path, run: Run) -> Iterator[Path]:
     """Gives an empty journal. After the block it becomes `run.out / TRACE`, if it verifies."""
     journal, trace = run.out / "journal", run.out / TRACE
-    trace.unlink(missing_ok=True)
-    journal.unlink(missing_ok=True)
+    for stale in (journal, trace, other_files.list_beside(trace)):
+        stale.unlink(missing_ok=True)
     try:
         journal.write_bytes(bytes(_HEADER_BYTES))
         yield journal

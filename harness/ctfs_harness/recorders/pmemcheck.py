@@ -60,7 +60,7 @@ def _record(launcher: Path, run: Run) -> Path:
     with tempfile.TemporaryDirectory(dir=run.out) as folder:
         pattern = f"--log-file={folder.replace('%', '%%')}/%p.log"
         argv = [str(launcher), *base.VALGRIND_OPTIONS, *_OPTIONS, pattern, "--"]
-        run_program(run, argv, base.valgrind_environment(run.env))
+        run_program(run, argv, base.valgrind_environment(run.env), pattern)
         if any(_holds(path, _SIGILL) for path in Path(folder).iterdir()):
             raise CannotRunError(f"a process of the program {KILLED_BY_SIGILL}")
         logs = [path for path in Path(folder).iterdir() if _holds(path, b"|STORE;")]

@@ -27,8 +27,14 @@ _POLL_SECONDS = 0.05
 _TAIL_BYTES, _TAIL_LINES = 4096, 15
 
 
-def run_program(run: Run, launcher: Sequence[str | Path], env: Mapping[str, str]) -> None:
-    """Returns once the program has exited with 0, and all that it started has ended."""
+def run_program(
+    run: Run, launcher: Sequence[str | Path], env: Mapping[str, str], tag: str | None = None
+) -> None:
+    """Returns once the program has exited with 0, and all that it started has ended.
+
+    `tag` is a word of `launcher` that only this run has. Valgrind keeps it in the command line of
+    every process that it follows, so it finds those that leave the session.
+    """
     first = run.pool.stat()
     with (run.out / OUTPUT).open("wb") as output:
         try:
@@ -43,17 +49,17 @@ def run_program(run: Run, launcher: Sequence[str | Path], env: Mapping[str, str]
         except OSError as error:
             raise CannotRunError(f"cannot start {launcher[0]}: {error.strerror}") from error
     try:
-        problem = _wait(process, run.timeout) or _reshaped(run.pool, first)
+        problem = _wait(process, run.timeout, tag) or _reshaped(run.pool, first)
     finally:
         processes.stop(process)
-        for member in _members(process.pid):
+        for member in _members(process.pid, tag):
             with suppress(ProcessLookupError):
                 os.kill(member, signal.SIGKILL)
     if problem:
         raise CannotRunError(f"{printable(run.argv[0])} {problem}{_last_words(run.out / OUTPUT)}")
 
 
-def _wait(process: "subprocess.Popen[bytes]", timeout: float) -> str | None:
+def _wait(process: "subprocess.Popen[bytes]", timeout: float, tag: str | None) -> str | None:
     try:
         code = process.wait(timeout)
     except subprocess.TimeoutExpired:
@@ -65,7 +71,7 @@ def _wait(process: "subprocess.Popen[bytes]", timeout: float) -> str | None:
     if code < 0:
         return f"was killed by signal {-code} ({signal.strsignal(-code)})"
     deadline = time.monotonic() + LINGER_SECONDS
-    while _members(process.pid):
+    while _members(process.pid, tag):
         if time.monotonic() > deadline:
             return f"left a process that was still running {LINGER_SECONDS:g} s later"
         time.sleep(_POLL_SECONDS)
@@ -81,16 +87,20 @@ def _reshaped(pool: Path, first: os.stat_result) -> str | None:
     return None
 
 
-def _members(session: int) -> list[int]:
-    """The live processes of a session."""
+def _members(session: int, tag: str | None) -> list[int]:
+    """The live processes of a run."""
     found = []
     for pid in (int(entry.name) for entry in os.scandir("/proc") if entry.name.isdigit()):
         with suppress(OSError):
-            if os.getsid(pid) == session:
+            if os.getsid(pid) == session or (tag and os.fsencode(tag) in _command_line(pid)):
                 state = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[0]
                 if state != b"Z":
                     found.append(pid)
     return found
+
+
+def _command_line(pid: int) -> list[bytes]:
+    return Path(f"/proc/{pid}/cmdline").read_bytes().split(b"\0")
 
 
 def _last_words(output: Path) -> str:

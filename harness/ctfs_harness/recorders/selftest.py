@@ -71,7 +71,8 @@ def describe(event: Event) -> str:
     }
     details = layouts.get(event.kind, [event.offset])
     thread = [f"T{event.thread}"] if event.thread else []
-    return " ".join(map(str, [*thread, event.kind, *details]))
+    elements = [f"by {event.element}"] if event.element else []
+    return " ".join(map(str, [*thread, event.kind, *details, *elements]))
 
 
 def _expected(source: Path) -> list[tuple[int, str]]:

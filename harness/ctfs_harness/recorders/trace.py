@@ -31,6 +31,8 @@ class Event:
     thread: int = 0
     phase: str = ""
     site: Site = Site()
+    element: int = 0
+    """For a string store, the size of its elements."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,9 @@ def read_trace(path: Path) -> Trace:
     events = []
     for _ in range(numbers("<Q")[0]):
         kind, phase, thread, site, offset, length = numbers("<BBHIQQ")
-        data = file.read(length) if KINDS[kind] in _WITH_BYTES else b""
-        events.append(Event(KINDS[kind], offset, length, data, thread, phases[phase], sites[site]))
+        name, element = KINDS[kind % 16], kind // 16
+        data = file.read(length) if name in _WITH_BYTES else b""
+        events.append(
+            Event(name, offset, length, data, thread, phases[phase], sites[site], element)
+        )
     return Trace(recorder, traits, image_size, events)

@@ -122,6 +122,7 @@ def _plain_name(folder: Path) -> Iterator[Path]:
 def _record(launcher: Path, folder: Path, assembler: Path, run: Run) -> Path:
     with _plain_name(folder) as name, journal.journalled("valgrind", assembler, run) as path:
         env = {**base.valgrind_environment(run.env), "VALGRIND_LIB": str(name)}
-        options = ["--tool=pmtrace", f"--journal={path}", f"--pool={run.pool}"]
-        run_program(run, [launcher, *base.VALGRIND_OPTIONS, *options, "--"], env)
+        tag = f"--journal={path}"
+        options = ["--tool=pmtrace", tag, f"--pool={run.pool}"]
+        run_program(run, [launcher, *base.VALGRIND_OPTIONS, *options, "--"], env, tag)
     return run.out / journal.TRACE

@@ -27,7 +27,7 @@ int main(int argc, char **argv)
 
 	pool = map_pool(argv);
 	protect(unprotect);
-	RUN(FILL, pool + PAGE - 2); /* => store 4094 ab*6 */
+	RUN(FILL, pool + PAGE - 2); /* => store 4094 ab*6 by 1 */
 
 	/* The child must not take the journal's lock to its grave. */
 	protect(SIG_DFL);

@@ -17,6 +17,10 @@ int main(int argc, char **argv)
 	NEED(pwritev(fd, parts, 3, 100) == 3);   /* => store 100 616263 */
 	NEED(pwrite(durable, "y", 1, 200) == 1); /* => store 200 79; msync 200 1 */
 	NEED(!fdatasync(fd));                    /* => msync 0 16384 */
+	NEED(!syncfs(fd));                       /* => msync 0 16384 */
+	NEED(!syncfs(open("/proc", O_RDONLY)));
+	sync(); /* => msync 0 16384 */
+	NEED(!sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WRITE | SYNC_FILE_RANGE_WAIT_AFTER));
 	NEED(!ftruncate(fd, POOL_SIZE) && !posix_fallocate(fd, 0, POOL_SIZE));
 
 	NEED(!ftruncate(other, PAGE) && write(other, "x", 1) == 1 && !fsync(other));

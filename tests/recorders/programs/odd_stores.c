@@ -10,6 +10,7 @@
 #define BACKWARDS "std;" FILL(3, w) "; cld"
 #define PAIR(high) "xor %%eax, %%eax; mov $" #high ", %%edx; mov $1, %%ebx; mov $2, %%ecx;"
 #define SWAP16(high) PAIR(high) "lock cmpxchg16b (%0)"
+#define SERIALIZE ".byte 0x0f, 0x01, 0xe8"
 #define STREAM4 "mov $7, %%eax; movnti %%eax, (%0); movnti %%eax, 4(%0)"
 #define STREAM32 ONES "movntps %%xmm0, 16(%0); movntpd %%xmm0, (%0)"
 
@@ -21,10 +22,10 @@ int main(int argc, char **argv)
 	RUN("fld1; fstpt (%0)", pool + 16); /* => store 16 0000000000000080ff3f */
 	RUN("stmxcsr (%0)", pool + 32);     /* => store 32 801f0000 */
 	RUN("btsl $9, (%0)", pool + 40);    /* => store 40 00020000 */
-	RUN(BACKWARDS, pool + 132);         /* => store 128 0102*3 */
+	RUN(BACKWARDS, pool + 132);         /* => store 128 0102*3 by 2 */
 	RUN(FILL(0, b), pool + 192);
-	for (int i = 0; i < 2 * (argc - 1); i++)
-		RUN(FILL(3, b), pool + 192 + 3 * i); /* => store 192 01*3; store 195 01*3 */
+	for (char *at = pool + 192; at < pool + 192 + 3L * argc; at += 3)
+		RUN(FILL(3, b), at); /* => store 192 01*3 by 1; store 195 01*3 by 1 */
 
 	RUN(SWAP16(1), pool + 256);
 	RUN(SWAP16(0), pool + 256); /* => store 256 01000000000000000200000000000000 */
@@ -37,5 +38,10 @@ int main(int argc, char **argv)
 	RUN(STREAM4, pool + 448);  /* => stream 448 07000000; stream 452 07000000 */
 	RUN(STREAM32, pool + 512); /* => stream 512 ff*32 */
 	RUN("sfence", pool);       /* => fence */
+
+	RUN(FILL(2, l), pool + 578); /* => store 578 01020000*2 by 4 */
+	RUN("clflush (%0)", pool);   /* => clflush 0 */
+	RUN(SERIALIZE, pool);        /* => fence */
+	RUN(SERIALIZE, pool);
 	return 0;
 }

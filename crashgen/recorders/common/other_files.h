@@ -1,0 +1,19 @@
+// SPDX-License-Identifier: MIT
+/*
+ * A crash image holds the pool alone, so what a program does to any other file must not go unseen.
+ * This notes it in the journal, and the harness judges it. Pipes, sockets, terminals and files
+ * with no name are left out: nothing of theirs outlives a crash.
+ */
+#ifndef CRASHGEN_RECORDERS_OTHER_FILES_H
+#define CRASHGEN_RECORDERS_OTHER_FILES_H
+
+#include "call.h"
+
+/* These need the journal's lock. */
+void rec_note_descriptor(const struct call *call, enum rec_use use, uintptr_t fd);
+/* A relative @path starts at the descriptor @folder, which may be AT_FDCWD. */
+void rec_note_path(const struct call *call, enum rec_use use, uintptr_t folder, uintptr_t path);
+
+bool rec_is_pipe_or_socket(uintptr_t folder, uintptr_t path);
+
+#endif
