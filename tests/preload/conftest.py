@@ -2,7 +2,9 @@
 
 import os
 import subprocess
+import sys
 import tempfile
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -17,6 +19,33 @@ ENVIRONMENT = {
     "HOME": "/nonexistent",
     "PYTHONDONTWRITEBYTECODE": "1",
 }
+
+PRELUDE = """
+import ctypes, errno, fcntl, os, select, socket, struct, sys
+
+def attempt(call, *args, **options):
+    try:
+        return call(*args, **options)
+    except OSError as error:
+        return errno.errorcode[error.errno]
+
+def show(call, *args, **options):
+    print(attempt(call, *args, **options))
+
+def read(path, **options):
+    return os.read(os.open(path, os.O_RDONLY, **options), 100).decode()
+
+def write(path, text="text", **options):
+    return os.write(os.open(path, os.O_WRONLY | os.O_CREAT, 0o666, **options), text.encode())
+
+def syscall(*args):
+    libc = ctypes.CDLL(None, use_errno=True)
+    result = libc.syscall(*(ctypes.c_long(a) if isinstance(a, int) else a for a in args))
+    return result if result >= 0 else errno.errorcode[ctypes.get_errno()]
+
+top = sys.argv[-1]
+os.chdir(top)
+"""
 
 
 def run(argv, expect=0, env=None, **options):
@@ -68,6 +97,12 @@ class Image:
 @pytest.fixture(name="run", scope="session")
 def run_on_the_host():
     return run
+
+
+@pytest.fixture(scope="session")
+def python():
+    """The command for a script that follows PRELUDE, and takes a directory as its last argument."""
+    return lambda script: (sys.executable, "-S", "-c", PRELUDE + textwrap.dedent(script))
 
 
 @pytest.fixture

@@ -1,40 +1,12 @@
 """System calls on /ctfs. Each case also runs on a plain directory, which shows that it is right."""
 
 import errno
-import sys
-import textwrap
 
 import pytest
 
-PRELUDE = """
-import ctypes, errno, fcntl, os, select, socket, sys
-
-def attempt(call, *args, **options):
-    try:
-        return call(*args, **options)
-    except OSError as error:
-        return errno.errorcode[error.errno]
-
-def show(call, *args, **options):
-    print(attempt(call, *args, **options))
-
-def read(path, **options):
-    return os.read(os.open(path, os.O_RDONLY, **options), 100).decode()
-
-def write(path, text="text", **options):
-    return os.write(os.open(path, os.O_WRONLY | os.O_CREAT, 0o666, **options), text.encode())
-
-top = sys.argv[-1]
-os.chdir(top)
-"""
-
-
-def python(script):
-    return sys.executable, "-S", "-c", PRELUDE + textwrap.dedent(script)
-
 
 @pytest.mark.parametrize("from_ctfs", [False, True], ids=["preloaded", "early"])
-@pytest.mark.parametrize("source", ["interception.c", "processes.c"])
+@pytest.mark.parametrize("source", ["interception.c", "processes.c", "own_calls.c", "blocked.c"])
 def test_c_cases(image, build, cases_of, source, from_ctfs):
     cases = cases_of(source)
     assert len(cases) >= 8
@@ -44,7 +16,7 @@ def test_c_cases(image, build, cases_of, source, from_ctfs):
     assert image.compare_script(script).split() == cases
 
 
-def test_linuxs_errnos(image):
+def test_linuxs_errnos(image, python):
     output = image.compare(
         *python("""
         show(write, "n" * 255)
@@ -62,7 +34,7 @@ def test_linuxs_errnos(image):
     assert output.split() == ["4", *["ENAMETOOLONG"] * 3, "ELOOP", "ELOOP", "ENOTDIR", "EEXIST"]
 
 
-def test_a_file_past_the_largest_partition(image):
+def test_a_file_past_the_largest_partition(image, python):
     """It earns no SIGXFSZ, which would end the script."""
     script = """
         import signal
@@ -80,7 +52,7 @@ def test_a_file_past_the_largest_partition(image):
     image.fsck()
 
 
-def test_attributes_and_at_calls(image):
+def test_attributes_and_at_calls(image, python):
     output = image.compare(
         *python("""
         os.umask(0o027)
@@ -119,7 +91,7 @@ def test_attributes_and_at_calls(image):
     assert "0 textabcd False" in output
 
 
-def test_paths_cross_the_mount_point_both_ways(image, tmp_path):
+def test_paths_cross_the_mount_point_both_ways(image, python, tmp_path):
     script = """
         host = sys.argv[1]
         write("inside", "ctfs"); write(host + "/outside", "host")
@@ -165,7 +137,7 @@ def test_paths_cross_the_mount_point_both_ways(image, tmp_path):
     image.fsck()
 
 
-def test_nothing_is_made_at_the_hosts_ctfs(image, tmp_path):
+def test_nothing_is_made_at_the_hosts_ctfs(image, python, tmp_path):
     """The fixture looks at the host afterwards."""
     script = """
         host = sys.argv[1]
@@ -185,7 +157,7 @@ def test_nothing_is_made_at_the_hosts_ctfs(image, tmp_path):
     assert found == [*each * 5, "EISDIR"]
 
 
-def test_what_is_not_supported_gives_its_errno(image):
+def test_what_is_not_supported_gives_its_errno(image, python):
     refusals = {
         'os.mkfifo("fifo")': errno.EPERM,
         'socket.socket(socket.AF_UNIX).bind("socket")': errno.EPERM,
@@ -203,7 +175,7 @@ def test_what_is_not_supported_gives_its_errno(image):
     assert [getattr(errno, name) for name in found] == list(refusals.values())
 
 
-def test_writers_are_killed_while_others_work(image):
+def test_writers_are_killed_while_others_work(image, python):
     """Each appends numbered records, and then tells the parent. One record may be untold."""
     script = """
         import mmap, random, signal, time

@@ -1,6 +1,9 @@
 """`ctfs-harness exec` and ctfs-run: exit codes, signals, and what they refuse."""
 
+import contextlib
+import itertools
 import os
+import select
 import shutil
 import signal
 import subprocess
@@ -72,6 +75,43 @@ def test_killing_the_launcher_kills_the_program(image):
         process.kill()
         assert process.stdout.read() == b""
     wait_until_unmounted(image)
+
+
+def segments_made_by(pid):
+    rows = [line.split() for line in Path("/proc/sysvipc/shm").read_text().splitlines()[1:]]
+    return [row for row in rows if int(row[4]) == pid]
+
+
+@pytest.mark.parametrize(
+    "order", [("group",), *itertools.permutations(("launcher", "keeper", "program"))], ids="-".join
+)
+def test_a_killed_exec_leaves_no_segment(image, order):
+    """All are stopped first, so that none can tidy up after another."""
+    argv = [*image.prefix(), "sh", "-c", "echo $PPID $$; exec sleep 1000"]
+    with subprocess.Popen(argv, stdout=subprocess.PIPE, start_new_session=True) as process:
+        keeper, program = map(int, process.stdout.readline().split())
+        pids = {"launcher": process.pid, "keeper": keeper, "program": program}
+        assert len(segments_made_by(keeper)) == 1
+        handles = {name: os.pidfd_open(pid) for name, pid in pids.items()}
+        os.killpg(process.pid, signal.SIGSTOP)
+        for name in order:
+            if name == "group":
+                os.killpg(process.pid, signal.SIGKILL)
+                continue
+            with contextlib.suppress(ProcessLookupError):  # An orphaned group gets SIGHUP.
+                signal.pidfd_send_signal(handles[name], signal.SIGKILL)
+        for handle in handles.values():
+            assert select.select([handle], [], [], 60)[0]
+            os.close(handle)
+    assert not segments_made_by(keeper)
+
+
+def test_scratch_reaches_every_child(image):
+    argv = [*image.prefix()[:-1], "--scratch", "--", "env", "-i", "/usr/bin/printenv", "CTFS_MOUNT"]
+    setting = subprocess.run(argv, capture_output=True, text=True, check=True).stdout
+    scratch = 32
+    assert int(setting.split(",")[1]) & scratch
+    assert not int(image.run("printenv", "CTFS_MOUNT").stdout.split(",")[1]) & scratch
 
 
 def test_a_child_that_outlives_the_program_keeps_its_files(image, tmp_path):

@@ -1,8 +1,10 @@
 """Real programs give the same results on /ctfs as in a plain directory, and leave fsck clean."""
 
 import json
+import os
 import sys
 import textwrap
+from pathlib import Path
 
 import pytest
 
@@ -49,6 +51,28 @@ def test_cp_mv_rm_ls_and_find(image, tmp_path):
         rm -r copy back; ls -A
         """)
     assert "back/a/hard f 640 2 588895  1580702706.0000000000" in output
+    assert "Files: 0, directories: 1," in image.fsck()
+
+
+def test_uutils(image, tmp_path):
+    """CTFS_TEST_UUTILS may name the folder of a newer release's programs."""
+    folder = os.environ.get("CTFS_TEST_UUTILS", "/usr/lib/cargo/bin/coreutils")
+    assert Path(folder, "ls").exists(), "needs Debian's rust-coreutils"
+    output = image.compare_script(rf"""{TREE}
+        PATH='{folder}':$PATH; hash -r
+        mkdir -p made/a; touch made/a/new; ln -s new made/a/link; chmod 600 made/a/new; rm -r made
+        cp -R tree/a/b copy; cp -p tree/numbers tree/sparse copy; ls copy | wc -l
+        cat tree/numbers | tee copy/piped | tail -n 1; cat < copy/piped > copy/again
+        cmp copy/again tree/numbers; wc -c < copy/again; sort -rn copy/again -o copy/again
+        head -n 1 copy/again; split -l 40000 copy/again part; sha256sum part*
+        dd if=tree/numbers of=block bs=4k skip=3 count=2 status=none; install -Dm 600 block in/block
+        ls -ln --time-style=long-iso tree/numbers tree/a/soft; stat -c '%a %s %F' in/block
+        realpath tree/a/soft; (cd tree/a; env pwd)
+        mv copy/again '{tmp_path}/away'; mv '{tmp_path}/away' back; mv copy moved; cksum back
+        rm -r tree moved in back block part*; ls -A
+        """)
+    assert output.split()[:4] == ["152", "100000", "588895", "100000"]
+    assert "/ctfs/tree/numbers\n/ctfs/tree/a\n" in output
     assert "Files: 0, directories: 1," in image.fsck()
 
 
