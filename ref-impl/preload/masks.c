@@ -67,7 +67,7 @@ long place_sigprocmask(struct frame *frame)
 	const uint64_t *given = (const uint64_t *)frame->arg[1];
 	uint64_t *old_out = (uint64_t *)frame->arg[2];
 	int how = given ? (int)frame->arg[0] : SIG_BLOCK;
-	uint64_t wanted, old = self.blocked;
+	uint64_t wanted, old = 0, noted = self.blocked;
 	long err;
 
 	if (frame->arg[3] != sizeof(wanted))
@@ -84,11 +84,12 @@ long place_sigprocmask(struct frame *frame)
 		self.blocked = wanted & KEPT_OPEN;
 	else
 		return -EINVAL;
-	old |= signals_mask(how, wanted & ~KEPT_OPEN);
+	wanted &= ~KEPT_OPEN;
+	kernel(SYS_rt_sigprocmask, how, given ? &wanted : NULL, old_out ? &old : NULL, sizeof(old));
 
 	err = old_out ? user_writable(old_out, sizeof(old)) : 0;
 	if (old_out && !err)
-		*old_out = old;
+		*old_out = old | noted;
 	mask_release_held();
 	return err;
 }

@@ -203,7 +203,8 @@ static void a_blocked_fault_kills(void)
 
 static void one_shot_and_ignored(void)
 {
-	const struct sigaction once = {.sa_sigaction = count, .sa_flags = SA_SIGINFO | SA_RESETHAND};
+	const struct sigaction once = {.sa_sigaction = count,
+				       .sa_flags = SA_SIGINFO | SA_RESETHAND};
 
 	for (int i = 0; i < 3; i++) {
 		EXPECT(sigaction(three[i], &once, NULL) == 0 && raise(three[i]) == 0);
@@ -236,14 +237,10 @@ static void a_jump_restores_the_mask_or_not(void)
 int main(int argc, char **argv)
 {
 	static const struct named_case cases[] = {
-		{"inherited", masks_are_inherited},
-		{"mask-exec", masks_outlive_exec},
-		{"handler", in_a_handler},
-		{"wait", in_a_wait_with_a_mask},
-		{"sent", sent_signals_wait},
-		{"fault", a_blocked_fault_kills},
-		{"one-shot", one_shot_and_ignored},
-		{"jump", a_jump_restores_the_mask_or_not},
+		{"inherited", masks_are_inherited}, {"mask-exec", masks_outlive_exec},
+		{"handler", in_a_handler},          {"wait", in_a_wait_with_a_mask},
+		{"sent", sent_signals_wait},        {"fault", a_blocked_fault_kills},
+		{"one-shot", one_shot_and_ignored}, {"jump", a_jump_restores_the_mask_or_not},
 	};
 
 	return run_case(argc, argv, cases, sizeof(cases) / sizeof(*cases));

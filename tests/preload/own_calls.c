@@ -219,12 +219,16 @@ static void return_by_own_call(int number, siginfo_t *info, void *context)
 	(void)number;
 	(void)info;
 	sigaddset(&((ucontext_t *)context)->uc_sigmask, SIGSYS);
-	__asm__ volatile("mov %0, %%rsp\nsyscall" : : "r"(context), "a"(SYS_rt_sigreturn) : "memory");
+	__asm__ volatile("mov %0, %%rsp\nsyscall"
+			 :
+			 : "r"(context), "a"(SYS_rt_sigreturn)
+			 : "memory");
 }
 
 static void own_sigreturn(void)
 {
-	const struct sigaction action = {.sa_sigaction = return_by_own_call, .sa_flags = SA_SIGINFO};
+	const struct sigaction action = {.sa_sigaction = return_by_own_call,
+					 .sa_flags = SA_SIGINFO};
 	sigset_t mask;
 
 	EXPECT(sigaction(SIGUSR1, &action, NULL) == 0 && raise(SIGUSR1) == 0);
@@ -274,7 +278,8 @@ static void under_a_seccomp_filter(void)
 	const struct sigaction action = {.sa_sigaction = answer_for_the_kernel,
 					 .sa_flags = SA_SIGINFO};
 
-	EXPECT(sigaction(SIGSYS, &action, NULL) == 0 && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
+	EXPECT(sigaction(SIGSYS, &action, NULL) == 0 &&
+	       prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
 	EXPECT(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0);
 	own_append();
 	EXPECT(getppid() == 4242 && own(SYS_getppid, 0, 0, 0, 0) == 4242);

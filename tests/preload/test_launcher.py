@@ -106,6 +106,19 @@ def test_a_killed_exec_leaves_no_segment(image, order):
     assert not segments_made_by(keeper)
 
 
+def test_the_next_exec_removes_a_segment_whose_maker_died_at_once(image, build, run):
+    """The one gap is between making the segment and marking it."""
+    source = """#include <signal.h>
+    #include <stdio.h>
+    #include <unistd.h>
+    void *shmat(int id, const void *at, int flags) { dprintf(1, "%d", getpid()); raise(SIGKILL); }"""
+    env = {"LD_PRELOAD": str(build(source, "-shared", "-fPIC", "-w"))}
+    keeper = int(run([*image.prefix(), "true"], expect=3, env=env).stdout)
+    assert len(segments_made_by(keeper)) == 1
+    image.run("true")
+    assert not segments_made_by(keeper)
+
+
 def test_scratch_reaches_every_child(image):
     argv = [*image.prefix()[:-1], "--scratch", "--", "env", "-i", "/usr/bin/printenv", "CTFS_MOUNT"]
     setting = subprocess.run(argv, capture_output=True, text=True, check=True).stdout

@@ -69,7 +69,10 @@ def test_a_site_that_cannot_be_patched_is_left_to_the_net(image, run, tmp_path):
 
 
 def run_cases(image, run, build, cases_of, version, folder, *flags, library=None):
-    flags += ("-ldl", f"-Wl,--dynamic-linker={folder / LINKER.name},--disable-new-dtags,-rpath,{folder}",)
+    flags += (
+        "-ldl",
+        f"-Wl,--dynamic-linker={folder / LINKER.name},--disable-new-dtags,-rpath,{folder}",
+    )
     prefix = [*image.prefix()[:-1], *(["--preload", library] if library else []), "--"]
     says_version = "#include <stdio.h>\n#include <gnu/libc-version.h>\n"
     says_version += "int main(void) { return puts(gnu_get_libc_version()) < 0; }"

@@ -101,7 +101,9 @@ def test_the_dynamic_linker_starts_no_static_program(image, build, tmp_path, kin
 
 def test_the_dynamic_linker_starts_other_programs(image, build):
     program = build(MAKES_A_FILE)
-    output = image.compare_script(f"{LINKER} '{program}' made; ls; ldd '{program}' | grep -c libc.so")
+    output = image.compare_script(
+        f"{LINKER} '{program}' made; ls; ldd '{program}' | grep -c libc.so"
+    )
     assert output == "made\n1\n"
     refused = image.run("sh", "-c", f"cp /bin/true /ctfs; exec {LINKER} /ctfs/true", expect=126)
     assert "Run it directly" in refused.stderr

@@ -7,8 +7,9 @@
  * that finds none is the first: it recovers the image, and makes a new segment.
  *
  * That is a System V segment which is marked for removal at birth, and so dies with its last user.
- * But no process has it attached during exec. So that of a heritable mount is removed by the last
- * to leave, or if that one is killed, by the next first mount, which finds it by its key.
+ * But no process has it attached during exec. So if the first mount is heritable, the segment is
+ * removed by the last to leave, or if that one is killed, by the next first mount, which finds it
+ * by its key. ctfs-run has no such need: its first mount stays, and is not heritable.
  */
 #include <sys/shm.h>
 #include <unistd.h>
@@ -166,18 +167,28 @@ int segment_join(struct image *image, size_t size, void **shared, struct ctu_err
 			  "container, or with another version of ctFS");
 }
 
+/* Whether its maker was killed before it could mark it for removal, or write its header. */
+static bool segment_is_stillborn(int id, size_t size)
+{
+	struct shmid_ds status;
+
+	return shmctl(id, IPC_STAT, &status) == 0 && status.shm_segsz == size && !status.shm_nattch;
+}
+
 /* Removes the segment that killed processes left for this image, and returns its key. */
 static key_t segment_clear_key(const struct segment_header *wanted)
 {
 	const size_t len = offsetof(struct segment_header, size);
 	key_t key = (key_t)(ctk_hash(wanted, len, 0) | 1); /* 0 is IPC_PRIVATE. */
 	int id = shmget(key, 0, 0);
-	struct segment_header *header = id < 0 ? NULL : segment_attach_if(id, wanted, len);
+	bool stillborn = id >= 0 && segment_is_stillborn(id, sizeof(*wanted) + wanted->size);
+	struct segment_header *header = id < 0 ? NULL : segment_attach(id);
 
-	if (header) {
+	if (!header)
+		return key;
+	if (header->magic ? memcmp(header, wanted, len) == 0 : stillborn)
 		shmctl(id, IPC_RMID, NULL);
-		shmdt(header);
-	}
+	shmdt(header);
 	return key;
 }
 
@@ -185,8 +196,7 @@ int segment_create(struct image *image, size_t size, void **shared, struct ctu_e
 {
 	const struct segment_header wanted = segment_header_for(image, size);
 	const int flags = IPC_CREAT | IPC_EXCL | SHM_NORESERVE | 0600;
-	key_t key = segment_clear_key(&wanted);
-	int id = image->heritable ? shmget(key, sizeof(wanted) + size, flags) : -1;
+	int id = shmget(segment_clear_key(&wanted), sizeof(wanted) + size, flags);
 	struct shmid_ds access = {0};
 	struct segment_header *header;
 	int err;
@@ -196,18 +206,18 @@ int segment_create(struct image *image, size_t size, void **shared, struct ctu_e
 	if (id < 0)
 		return image_fail(error, "cannot make a shared memory segment");
 
-	/* Whoever may write the image may join. */
-	access.shm_perm.uid = image->status.st_uid;
-	access.shm_perm.gid = image->status.st_gid;
-	access.shm_perm.mode = 0600 | (image->status.st_mode & 0022) * 3;
-	shmctl(id, IPC_SET, &access);
-
 	header = segment_attach(id);
 	err = header ? 0 : image_fail(error, "cannot attach the shared memory segment");
 	if (!header || !image->heritable)
 		shmctl(id, IPC_RMID, NULL); /* Linux lets others attach it all the same. */
 	if (!header)
 		return err;
+
+	/* Whoever may write the image may join. */
+	access.shm_perm.uid = image->status.st_uid;
+	access.shm_perm.gid = image->status.st_gid;
+	access.shm_perm.mode = 0600 | (image->status.st_mode & 0022) * 3;
+	shmctl(id, IPC_SET, &access);
 
 	*header = wanted;
 	header->outlives = image->heritable;
