@@ -3,7 +3,7 @@
  * The interface of the ctk module.
  *
  * CTK_IOC_ATTACH on /dev/ctk gives a descriptor for one PM device, and all else is done on that.
- * It can be mapped, with MAP_SHARED only:
+ * It can be mapped with MAP_SHARED, and the last of these ranges also with MAP_PRIVATE:
  *
  *   [0, virtual_size)                         ctFS's virtual range
  *   [virtual_size, virtual_size + its pages)  the image as it lies, read-only, for reading the PPT

@@ -23,9 +23,10 @@ struct follower {
 
 static void unmap_offsets(struct ctk_device *device, u64 offset, u64 len)
 {
-	/* A length of 0 would mean all the rest. */
+	/* A length of 0 would mean all the rest. A private mapping keeps the pages that it has
+	 * copied. */
 	if (len)
-		unmap_mapping_range(device->inode->i_mapping, offset, len, 1);
+		unmap_mapping_range(device->inode->i_mapping, offset, len, 0);
 }
 
 void ctk_unmap(struct ctk_device *device, u64 addr, u64 pages)
@@ -169,6 +170,32 @@ static vm_fault_t fault_small(struct ctk_device *device, struct vm_fault *fault,
 				   vm_get_page_prot(access));
 }
 
+/*
+ * A private mapping gets the page read-only, whatever the access. A store then faults again, and
+ * the kernel copies the page itself, as it does for DAX.
+ */
+static vm_fault_t fault_private(struct ctk_device *device, struct vm_fault *fault, u64 offset)
+{
+	unsigned long frame = mapping_frame(device, offset, PAGE_SIZE);
+
+	if (!frame) {
+		device->zeros_mapped = true;
+		frame = page_to_pfn(device->zeros);
+	}
+	fault_around(device, fault, offset);
+	return vmf_insert_mixed(fault->vma, fault->address & PAGE_MASK,
+				__pfn_to_pfn_t(frame, PFN_SPECIAL));
+}
+
+static vm_fault_t fault_of_size(struct ctk_device *device, struct vm_fault *fault, u64 offset,
+				fault_size_t size)
+{
+	if (!(fault->vma->vm_flags & VM_SHARED))
+		return size == FAULT_SIZE_HUGE ? VM_FAULT_FALLBACK
+					       : fault_private(device, fault, offset);
+	return (size == FAULT_SIZE_HUGE ? fault_huge : fault_small)(device, fault, offset);
+}
+
 static vm_fault_t ctk_huge_fault(struct vm_fault *fault, fault_size_t size)
 {
 	struct ctk_device *device = fault->vma->vm_file->private_data;
@@ -184,8 +211,7 @@ static vm_fault_t ctk_huge_fault(struct vm_fault *fault, fault_size_t size)
 		offset += follower->addr - follower->offset;
 	/* One that has moved to the very end must not run on into the image. */
 	if (!follower || !is_image_view(device, offset))
-		result =
-			(size == FAULT_SIZE_HUGE ? fault_huge : fault_small)(device, fault, offset);
+		result = fault_of_size(device, fault, offset, size);
 	ctk_device_unlock(device);
 	return result;
 }
@@ -265,18 +291,21 @@ int ctk_mmap(struct file *file, struct vm_area_struct *vma)
 	u64 limit = device->ctk.virtual_size / CTK_PAGE;
 	bool follows = vma->vm_pgoff >= 2 * limit;
 	bool view = !follows && vma->vm_pgoff >= limit;
+	bool shared = vma->vm_flags & VM_SHARED;
 
 	if (follows)
 		limit *= 3;
 	if (view)
 		limit += device->ctk.pages;
-	if (!(vma->vm_flags & VM_SHARED) || vma->vm_pgoff > limit ||
+	if ((!shared && !follows) || vma->vm_pgoff > limit ||
 	    vma_pages(vma) > limit - vma->vm_pgoff)
 		return -EINVAL;
 	if (view && (vma->vm_flags & VM_WRITE))
 		return -EACCES;
 
-	vm_flags_mod(vma, VM_PFNMAP | VM_IO | VM_HUGEPAGE | VM_DONTEXPAND | VM_DONTDUMP,
+	vm_flags_mod(vma,
+		     (shared ? VM_PFNMAP | VM_IO | VM_HUGEPAGE : VM_MIXEDMAP) | VM_DONTEXPAND |
+			     VM_DONTDUMP,
 		     view ? VM_MAYWRITE : 0);
 	vma->vm_ops = &mapping_operations;
 	return follows ? follower_start(device, vma) : 0;

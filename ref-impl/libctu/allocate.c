@@ -10,6 +10,7 @@
 #include "descriptor.h"
 #include "holder.h"
 #include "mount.h"
+#include "pin.h"
 
 typedef int allocate_fn(struct call *call, const struct node *node, uint64_t offset, uint64_t end,
 			int mode);
@@ -41,22 +42,24 @@ static int allocate_range(struct call *call, const struct node *node, uint64_t o
 	return tx_commit(&tx);
 }
 
-/* Whole pages are released. The ragged ends are zeroed, and so are pages that are mapped. */
-static int allocate_punch(struct call *call, const struct node *node, uint64_t offset, uint64_t end,
-			  int mode)
+/* Whole pages are released. The ragged ends are zeroed, and so are pages that stay mapped. */
+int file_punch(struct call *call, const struct node *node, uint64_t offset, uint64_t end)
 {
+	struct ctu_fs *fs = call->fs;
 	uint64_t size = node->inode->size;
 	uint64_t file = node_address(node);
-	uint64_t first = max64(align_up(offset, CTK_PAGE), hold_pinned(call->fs, node->ino));
+	uint64_t first = align_up(offset, CTK_PAGE);
 	uint64_t last = min64(align_down(end, CTK_PAGE), partition_size(node->inode->partition));
 	const struct outcome outcome = file_outcome(call, node, size);
 	struct tx tx;
 
-	(void)mode;
 	end = min64(end, size);
 	/* The last page goes too if the hole covers all that the file has of it. */
 	if (end == size && offset < size)
 		last = max64(last, align_up(size, CTK_PAGE));
+	if (first < last && first < hold_pinned(fs, node->ino))
+		first = max64(first, fs->hooks ? fs->hooks->vacate(fs, node->ino, first, last)
+					       : hold_pinned(fs, node->ino));
 
 	tx_begin(&tx, call);
 	tx_zero(&tx, file + offset, file + min64(first, end));
@@ -65,6 +68,13 @@ static int allocate_punch(struct call *call, const struct node *node, uint64_t o
 		tx_release(&tx, file + first, file + last);
 	file_log_outcome(&tx, node, &outcome);
 	return tx_commit(&tx);
+}
+
+static int allocate_punch(struct call *call, const struct node *node, uint64_t offset, uint64_t end,
+			  int mode)
+{
+	(void)mode;
+	return file_punch(call, node, offset, end);
 }
 
 /* The bytes from @from on come to lie at @to. Those before the lower of the two stay. */
@@ -111,7 +121,8 @@ static int shift_by_copy(struct call *call, const struct node *node, const struc
 
 	tx_begin(&tx, call);
 	staged = tx_stage_copy(&tx, file + start, end - start) - start;
-	if (!tx.err && tx_check(&tx, space_back(fs, file + start, file + end, CTK_ZERO))) {
+	if (!tx.err && tx_check(&tx, pin_revoke_holes(fs, node, start, end)) &&
+	    tx_check(&tx, space_back(fs, file + start, file + end, CTK_ZERO))) {
 		space_zero(fs, staged + start, shift->to - start);
 		space_copy(fs, staged + shift->to, file + shift->from, size - shift->from);
 	}
@@ -178,19 +189,28 @@ static int allocate_checked(struct call *call, const struct descriptor *file, in
 	return function(call, &file->node, offset, end, mode);
 }
 
+static int allocate_once(struct ctu_fs *fs, int fd, int mode, off_t offset, off_t len)
+{
+	struct call call;
+	const struct descriptor *file = descriptor_lock(&call, fs, fd);
+	int flags = file ? file->shared->open.flags : 0;
+	int err = file ? allocate_checked(&call, file, mode, offset, len) : -EBADF;
+
+	call_unlock(&call);
+	return err ? err : fs_sync_if(fs, flags & O_DSYNC);
+}
+
 int ctu_fallocate(struct ctu_fs *fs, int fd, int mode, off_t offset, off_t len)
 {
-	int err, flags;
+	bool unmaps = fs->hooks && (mode & FALLOC_FL_PUNCH_HOLE);
+	int err;
 
-	do {
-		struct call call;
-		const struct descriptor *file = descriptor_lock(&call, fs, fd);
-
-		if (!file)
-			return -EBADF;
-		flags = file->shared->open.flags;
-		err = allocate_checked(&call, file, mode, offset, len);
-		call_unlock(&call);
-	} while (holders_made_room(fs, err));
-	return err ? err : fs_sync_if(fs, flags & O_DSYNC);
+	if (unmaps)
+		fs->hooks->lock_mappings(fs, true);
+	do
+		err = allocate_once(fs, fd, mode, offset, len);
+	while (holders_made_room(fs, err));
+	if (unmaps)
+		fs->hooks->lock_mappings(fs, false);
+	return err;
 }

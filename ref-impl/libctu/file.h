@@ -50,13 +50,10 @@ int file_truncate(struct call *call, const struct node *node, uint64_t size);
 /* Sets the modification and change times, for stores through a mapping. */
 int file_stamp(struct call *call, const struct node *node);
 
-/*
- * Readies [offset, end) for a mapping: gives it pages, and zeroes all past the file's end. Nothing
- * that a reader sees changes. Those pages go with the next trim, unless a hold has pinned them.
- */
-int file_expose(struct call *call, const struct node *node, uint64_t offset, uint64_t end);
+/* allocate.c. The caller holds the lock of the mount's mappings too, if it has one. */
+int file_punch(struct call *call, const struct node *node, uint64_t offset, uint64_t end);
 
-/* write.c: the steps that allocate.c shares. */
+/* write.c: the steps that fallocate and mappings share. */
 
 /* The inode as a call leaves it. */
 struct outcome {

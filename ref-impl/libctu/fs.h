@@ -44,7 +44,8 @@ struct shared {
 	uint64_t untidy;   /* a holder of a lock has died since the image was recovered */
 	uint64_t damaged;  /* no more transactions */
 	uint64_t scratch;  /* the first mount asked for MEDIUM_SCRATCH, which binds the others */
-	uint64_t more_padding[3];
+	uint64_t mapped;   /* some file has been mapped; until then, no call looks for mappings */
+	uint64_t more_padding[2];
 
 	uint32_t item_hint;    /* where the search for a free item starts */
 	uint32_t item_end;     /* no item from here on has been used */
@@ -83,6 +84,19 @@ struct image_hooks {
 	bool (*is_alive)(void *file, uint32_t holder);
 	/* Ends this mount's mappings. */
 	void (*unmap_all)(struct ctu_fs *fs);
+	/* Has each access of @holder to a mapped hole fault from now on. */
+	int (*revoke_holes)(struct ctu_fs *fs, uint32_t holder);
+	/* Takes or drops the lock of this mount's mappings. */
+	void (*lock_mappings)(struct ctu_fs *fs, bool locked);
+	/*
+	 * Under that and the inode's lock: takes [start, end) of a file out of the page tables that
+	 * we can reach. Returns how far the others still pin it.
+	 */
+	uint64_t (*vacate)(struct ctu_fs *fs, uint64_t ino, uint64_t start, uint64_t end);
+	/* These three are ctu_is_mapped(), ctu_mapping_get() and ctu_mapping_put(). */
+	int (*is_mapped)(struct ctu_fs *fs, const void *addr, size_t len);
+	int (*get)(struct ctu_fs *fs, void *to, const void *from, size_t len);
+	int (*put)(struct ctu_fs *fs, void *to, const void *from, size_t len);
 	/* Holds off other mounts and unmounts until close, and says whether we are the last. */
 	bool (*leave)(void *file);
 	void (*close)(struct ctu_fs *fs);
@@ -114,7 +128,8 @@ struct ctu_fs {
 	unsigned int page_flags; /* added whenever a file is given pages */
 	uint32_t key_bits;       /* those of the PKRU register that bar the image; or 0 */
 	const struct ctu_identity *identity;
-	uint64_t size_limit; /* no call makes a file larger */
+	uint64_t size_limit;              /* no call makes a file larger */
+	uint64_t mapped_low, mapped_high; /* all its mappings that can fault lie between these */
 
 	/* Fixed by mkfs. */
 	uint64_t pages;

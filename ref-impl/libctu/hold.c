@@ -2,6 +2,7 @@
 #include "hold.h"
 #include "file.h"
 #include "file_lock.h"
+#include "stores.h"
 
 /* The word that leads to a hold, if it is listed. */
 static uint32_t *hold_link(const struct ctu_fs *fs, const struct item *item)
@@ -65,12 +66,14 @@ static int hold_drop_last(struct call *call, const struct node *node)
 int hold_drop(struct call *call, uint32_t hold, const struct node *node)
 {
 	struct ctu_fs *fs = call->fs;
-	const struct item *item = item_at(fs, hold);
+	struct item *item = item_at(fs, hold);
 	uint32_t file = item->file;
 	bool last = !hold_is_on(fs, item->prev, file) && !hold_is_on(fs, item->next, file);
 	bool beyond = item->kind == ITEM_MAPPING &&
 		      item->mapping.pinned > align_up(node->inode->size, CTK_PAGE);
 
+	if (item->kind == ITEM_MAPPING)
+		stores_look(call, node, item, LOOK_LAST);
 	if (item_load(&fs->uses[node->ino].locks))
 		file_locks_drop(fs, item, last);
 	if (last)
@@ -87,16 +90,24 @@ int hold_drop(struct call *call, uint32_t hold, const struct node *node)
 	return inode_is_held(fs, node->ino) ? 0 : hold_drop_last(call, node);
 }
 
+struct item *hold_next_mapping(const struct ctu_fs *fs, uint64_t ino, const struct item *item)
+{
+	uint32_t at;
+
+	if (!shared_load(&fs->shared->mapped))
+		return NULL;
+	at = item ? item->next : item_load(&fs->uses[ino].holds);
+	while (at && item_at(fs, at)->kind != ITEM_MAPPING)
+		at = item_at(fs, at)->next;
+	return at ? item_at(fs, at) : NULL;
+}
+
 uint64_t hold_pinned(const struct ctu_fs *fs, uint64_t ino)
 {
 	uint64_t end = 0;
 
-	for (uint32_t at = item_load(&fs->uses[ino].holds); at; at = item_at(fs, at)->next) {
-		const struct item *item = item_at(fs, at);
-
-		if (item->kind == ITEM_MAPPING)
-			end = max64(end, item->mapping.pinned);
-	}
+	for (const struct item *item = NULL; (item = hold_next_mapping(fs, ino, item));)
+		end = max64(end, item->mapping.pinned);
 	return end;
 }
 

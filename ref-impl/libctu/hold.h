@@ -20,6 +20,9 @@ void hold_share(struct ctu_fs *fs, uint32_t hold, enum item_kind kind, uint32_t 
 /* Frees a hold, and all that only it kept: its open file, locks, pages, or the inode itself. */
 int hold_drop(struct call *call, uint32_t hold, const struct node *node);
 
+/* The inode's first mapping after @item, which may be NULL; or NULL. */
+struct item *hold_next_mapping(const struct ctu_fs *fs, uint64_t ino, const struct item *item);
+
 /* How far the file's pages must stay where they are, for mappings; 0 if it has none. */
 uint64_t hold_pinned(const struct ctu_fs *fs, uint64_t ino);
 

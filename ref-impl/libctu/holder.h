@@ -23,6 +23,11 @@ struct holder {
 	uint32_t pid;
 	uint32_t waits_for;   /* the holder of a process's lock that it is waiting for; or 0 */
 	uint32_t waits_since; /* lock_changes then. After a change it may be waiting no more */
+	uint32_t cut;         /* a file that it has mapped has become shorter */
+	/* Where others find what it shows in place of holes: see host/shadow.c. */
+	uint32_t shadow_pid;
+	uint32_t shadow_fd;
+	uint32_t shadow_ino;
 };
 
 /* Makes a holder alive in the host's eyes. Returns 0 or an error. */

@@ -46,13 +46,13 @@ struct item {
 			int fd;
 		} descriptor;
 		struct {
-			uint64_t address;    /* in its process */
 			uint64_t start, end; /* in the file */
 			uint64_t pinned;     /* the file keeps its pages up to here */
-			uint32_t sibling;    /* the mount's next mapping */
-			uint8_t prot;
-			bool shared;
-			bool written; /* it has been writable at some time */
+			uint32_t digest;     /* of its bytes at the last look for stores; or 0 */
+			uint32_t next_look;  /* in milliseconds, modulo 2^32 */
+			uint32_t view; /* on its way to a child: its place in the parent's list */
+			bool storing;  /* stores through it may change the file at any time */
+			bool shows_holes; /* its process must be told before a hole is filled */
 		} mapping;
 		struct {
 			uint64_t first, last;

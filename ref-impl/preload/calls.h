@@ -8,9 +8,6 @@
 /* Not an errno: the call is the kernel's, just as the program made it. */
 #define RESULT_PASS (-513)
 
-/* msync with this flag is how a signal handler comes to mapping_follows(). */
-#define MS_FAULTED 0x63740000
-
 /* No real device has this number: it is among the last that Linux gives to virtual file systems. */
 #define DEVICE_MINOR 0xfc7f5
 
@@ -66,6 +63,22 @@ static inline bool has_our_fd(const struct call *call, const struct frame *frame
 {
 	return (call->fd[0] && handle_of(frame->arg[call->fd[0] - 1]) != ON_HOST) ||
 	       (call->fd[1] && handle_of(frame->arg[call->fd[1] - 1]) != ON_HOST);
+}
+
+static inline bool needs_a_look(const struct call *call, const struct frame *frame)
+{
+	switch (call->when) {
+	case NEVER:
+		return false;
+	case ON_FD:
+		return has_our_fd(call, frame);
+	case IF_OPEN:
+		return current()->open_count || has_our_fd(call, frame);
+	case IF_MAPPED:
+		return has_mapped || has_our_fd(call, frame);
+	default:
+		return true;
+	}
 }
 
 static inline void frame_pass(struct frame *frame)
@@ -146,11 +159,7 @@ call_fn do_chdir, do_fchdir, do_getcwd;
 long name_of_handle(int handle, char name[CTU_PATH_MAX]);
 
 /* mappings.c */
-call_fn do_mmap, do_munmap, do_msync, do_mremap, do_mprotect;
-
-/* Whether an access that raised SIGBUS at @addr should be made again. */
-bool mapping_follows(void *addr);
-extern _Thread_local void *volatile bus_error_inside; /* where a probe has met one */
+call_fn do_mmap, do_munmap, do_msync, do_mremap, do_change_range, do_mlock, do_mseal;
 
 /* polling.c */
 call_fn do_poll, do_select;

@@ -3,7 +3,7 @@
  */
 #include <string.h>
 
-#include "calls.h"
+#include "mappings.h"
 
 long call_blocking(long number, const long arg[6])
 {
@@ -122,6 +122,27 @@ static long dispatch_paths(const struct call *call, struct request *request)
 	return result;
 }
 
+static long dispatch(const struct call *call, struct request *request)
+{
+	return (call->when == ON_PATH ? dispatch_paths : dispatch_plain)(call, request);
+}
+
+static long dispatch_beside_mappings(const struct call *call, struct request *request)
+{
+	long result;
+
+	fault_inside.number = 0;
+	result = buffers_prepare(call, request);
+	if (result == RESULT_PASS && needs_a_look(call, request->frame))
+		result = dispatch(call, request);
+	if (result == -EFAULT && mapping_mend_probe())
+		result = RESULT_RETRY;
+	/* No mapping may change between the making of a child's token and its fork. */
+	if (call->run != do_spawn)
+		ctu_mappings_refresh(fs);
+	return result;
+}
+
 void call_dispatch(struct frame *frame)
 {
 	const struct call *call = &calls[(uint32_t)frame->rax];
@@ -132,11 +153,7 @@ void call_dispatch(struct frame *frame)
 	request.number = (uint32_t)frame->rax;
 	request.frame = frame;
 	memcpy(request.arg, frame->arg, sizeof(request.arg));
-	result = (call->when == ON_PATH ? dispatch_paths : dispatch_plain)(call, &request);
-	if (result == -EFAULT && bus_error_inside) {
-		result = mapping_follows(bus_error_inside) ? RESULT_RETRY : result;
-		bus_error_inside = NULL;
-	}
+	result = (has_mapped ? dispatch_beside_mappings : dispatch)(call, &request);
 	*errno_place = kept_errno;
 
 	if (result == RESULT_PASS)

@@ -208,13 +208,6 @@ function entry_probe_write
 	ret
 end entry_probe_write
 
-function entry_probe_copy
-	mov %rdx, %rcx
-	rep movsb
-	xor %eax, %eax
-	ret
-end entry_probe_copy
-
 function entry_probe_length
 	xor %eax, %eax
 1:	cmpb $0, (%rdi, %rax)

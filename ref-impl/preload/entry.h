@@ -80,7 +80,6 @@ void entry_on_stack(struct frame *frame, void (*work)(struct frame *), void *top
 /* 0, or -EFAULT by way of a signal handler that moves a fault in them to entry_faulted. */
 long entry_probe_read(const void *byte);
 long entry_probe_write(void *byte);
-long entry_probe_copy(void *to, const void *from, size_t len);
 long entry_probe_length(const char *text, long limit); /* or else as strnlen() */
 extern const char entry_probes[], entry_faulted[];
 

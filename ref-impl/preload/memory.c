@@ -2,7 +2,7 @@
 /* Memory for us and for libctu, and checks of the memory that a program's calls point to. */
 #include <string.h>
 
-#include "calls.h"
+#include "mappings.h"
 
 #define ALIGNMENT 64U
 #define BLOCK_SIZE (2 * PAGE)
@@ -73,8 +73,12 @@ static long user_check(uintptr_t at, size_t len, bool writing)
 	uintptr_t end = at + len;
 	long err = end < at ? -EFAULT : 0;
 
-	for (; at < end && !err; at = (at | (PAGE - 1)) + 1)
-		err = writing ? entry_probe_write((void *)at) : entry_probe_read((void *)at);
+	for (; at < end && !err; at = (at | (PAGE - 1)) + 1) {
+		do
+			err = writing ? entry_probe_write((void *)at)
+				      : entry_probe_read((void *)at);
+		while (err && self.inside && mapping_mend_probe());
+	}
 	return err;
 }
 

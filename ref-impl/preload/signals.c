@@ -7,12 +7,13 @@
 #include <string.h>
 #include <ucontext.h>
 
-#include "calls.h"
+#include "mappings.h"
 #include "masks.h"
 #include "net.h"
 #include "patch.h"
 
-#define SIGNAL_CANCEL 32 /* glibc's, for pthread_cancel */
+#define SIGNAL_CANCEL 32  /* glibc's, for pthread_cancel */
+#define FAULT_WAS_STORE 2 /* in x86's error code */
 #define HAS_RESTORER 0x04000000UL
 
 static void on_signal(int number, siginfo_t *info, void *context);
@@ -168,15 +169,18 @@ static void signal_handle_bare(int number, const struct action *action, siginfo_
 	}
 }
 
-/* Whether the fault was for pages that a file has gained since it was mapped, and is now mended. */
-static bool fault_mend(int number, const siginfo_t *info)
+/* Whether the fault was for a page of a mapped file that libctu had yet to map, and now has. */
+static bool fault_mend(int number, const siginfo_t *info, const ucontext_t *context)
 {
-	const long arg[6] = {(long)info->si_addr, 0, MS_FAULTED};
+	bool store = context->uc_mcontext.gregs[REG_ERR] & FAULT_WAS_STORE;
+	const long arg[6] = {(long)info->si_addr, 0, MS_FAULTED, number, store};
 
-	if (number != SIGBUS || !has_mapped)
+	if (!has_mapped || !may_be_mapped((uintptr_t)info->si_addr, 1) ||
+	    !(number == SIGBUS ? info->si_code == BUS_ADRERR
+			       : number == SIGSEGV && info->si_code == SEGV_ACCERR))
 		return false;
 	if (self.inside) {
-		bus_error_inside = info->si_addr;
+		fault_inside = (struct fault){number, store, info->si_addr};
 		return false;
 	}
 	return entry_as_program(SYS_msync, arg) == 0;
@@ -192,7 +196,7 @@ static void on_signal(int number, siginfo_t *info, void *context)
 	if (number == SIGSYS && net_catch(info, context))
 		return;
 	bare = is_bare_thread();
-	if (fault && !bare && fault_mend(number, info))
+	if (fault && !bare && fault_mend(number, info, context))
 		return;
 	if (fault && *rip >= (greg_t)entry_probes && *rip < (greg_t)entry_faulted)
 		*rip = (greg_t)entry_faulted;

@@ -183,6 +183,7 @@ static void image_mount(const char *setting, const struct legacy *legacy)
 	options.flags = *rest == ',' ? strtoul(rest + 1, &rest, 10) : 0;
 	if (*rest++ != ',')
 		die(MOUNT_VARIABLE " is not MODE,FLAGS,IMAGE");
+	options.flags |= CTU_MOUNT_FAULTS;
 	if (!legacy)
 		options.flags &= ~CTU_MOUNT_PREFAULT;
 	image_identify(rest, legacy);

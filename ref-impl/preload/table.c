@@ -114,7 +114,13 @@ const struct call calls[NR_LIMIT + 1] = {
 	[SYS_mmap] = {.run = do_mmap, .when = IF_MAPPED, .fd = {5}},
 	[SYS_munmap] = WHEN(IF_MAPPED, do_munmap),
 	[SYS_msync] = WHEN(IF_MAPPED, do_msync),
-	[SYS_mprotect] = WHEN(IF_MAPPED, do_mprotect),
+	[SYS_mprotect] = WHEN(IF_MAPPED, do_change_range),
+	[SYS_pkey_mprotect] = WHEN(IF_MAPPED, do_change_range),
+	[SYS_madvise] = WHEN(IF_MAPPED, do_change_range),
+	[SYS_remap_file_pages] = WHEN(IF_MAPPED, do_change_range),
+	[SYS_mlock] = WHEN(IF_MAPPED, do_mlock),
+	[SYS_mlock2] = WHEN(IF_MAPPED, do_mlock),
+	[NR_mseal] = WHEN(IF_MAPPED, do_mseal),
 	[SYS_mremap] = WHEN(IF_MAPPED, do_mremap),
 
 	/* Paths */
@@ -259,7 +265,7 @@ const struct call calls[NR_LIMIT + 1] = {
 
 	/* These name no file. */
 	[SYS_brk] = HOST, [SYS_pipe] = HOST, [SYS_sched_yield] = HOST, [SYS_mincore] = HOST,
-	[SYS_madvise] = HOST, [SYS_shmget] = HOST, [SYS_shmat] = HOST, [SYS_shmctl] = HOST,
+	[SYS_shmget] = HOST, [SYS_shmat] = HOST, [SYS_shmctl] = HOST,
 	[SYS_pause] = HOST, [SYS_nanosleep] = HOST, [SYS_getitimer] = HOST, [SYS_alarm] = HOST,
 	[SYS_setitimer] = HOST, [SYS_getpid] = HOST, [SYS_socket] = HOST, [SYS_socketpair] = HOST,
 	[SYS_wait4] = HOST, [SYS_kill] = HOST, [SYS_uname] = HOST, [SYS_semget] = HOST,
@@ -274,7 +280,7 @@ const struct call calls[NR_LIMIT + 1] = {
 	[SYS_ustat] = HOST, [SYS_sysfs] = HOST, [SYS_getpriority] = HOST, [SYS_setpriority] = HOST,
 	[SYS_sched_setparam] = HOST, [SYS_sched_getparam] = HOST, [SYS_sched_setscheduler] = HOST,
 	[SYS_sched_getscheduler] = HOST, [SYS_sched_get_priority_max] = HOST,
-	[SYS_sched_get_priority_min] = HOST, [SYS_sched_rr_get_interval] = HOST, [SYS_mlock] = HOST,
+	[SYS_sched_get_priority_min] = HOST, [SYS_sched_rr_get_interval] = HOST,
 	[SYS_munlock] = HOST, [SYS_mlockall] = HOST, [SYS_munlockall] = HOST, [SYS_vhangup] = HOST,
 	[SYS_modify_ldt] = HOST, [SYS_adjtimex] = HOST, [SYS_settimeofday] = HOST,
 	[SYS_reboot] = HOST, [SYS_sethostname] = HOST, [SYS_setdomainname] = HOST,
@@ -283,7 +289,7 @@ const struct call calls[NR_LIMIT + 1] = {
 	[SYS_futex] = HOST, [SYS_sched_setaffinity] = HOST, [SYS_sched_getaffinity] = HOST,
 	[SYS_set_thread_area] = HOST, [SYS_io_setup] = HOST, [SYS_io_destroy] = HOST,
 	[SYS_io_getevents] = HOST, [SYS_get_thread_area] = HOST, [SYS_epoll_create] = HOST,
-	[SYS_remap_file_pages] = HOST, [SYS_set_tid_address] = HOST, [SYS_restart_syscall] = HOST,
+	[SYS_set_tid_address] = HOST, [SYS_restart_syscall] = HOST,
 	[SYS_semtimedop] = HOST, [SYS_timer_create] = HOST, [SYS_timer_settime] = HOST,
 	[SYS_timer_gettime] = HOST, [SYS_timer_getoverrun] = HOST, [SYS_timer_delete] = HOST,
 	[SYS_clock_settime] = HOST, [SYS_clock_gettime] = HOST, [SYS_clock_getres] = HOST,
@@ -299,14 +305,14 @@ const struct call calls[NR_LIMIT + 1] = {
 	[SYS_getcpu] = HOST, [SYS_process_vm_readv] = HOST, [SYS_process_vm_writev] = HOST,
 	[SYS_sched_setattr] = HOST, [SYS_sched_getattr] = HOST, [SYS_seccomp] = HOST,
 	[SYS_getrandom] = HOST, [SYS_memfd_create] = HOST, [SYS_userfaultfd] = HOST,
-	[SYS_membarrier] = HOST, [SYS_mlock2] = HOST, [SYS_pkey_mprotect] = HOST,
+	[SYS_membarrier] = HOST,
 	[SYS_pkey_alloc] = HOST, [SYS_pkey_free] = HOST, [NR_rseq] = HOST, [NR_uretprobe] = HOST,
 	[NR_uprobe] = HOST, [NR_fsopen] = HOST, [NR_pidfd_open] = HOST,
 	[NR_landlock_create_ruleset] = HOST, [NR_memfd_secret] = HOST, [NR_futex_waitv] = HOST,
 	[NR_set_mempolicy_home_node] = HOST, [NR_map_shadow_stack] = HOST, [NR_futex_wake] = HOST,
 	[NR_futex_wait] = HOST, [NR_futex_requeue] = HOST, [NR_statmount] = HOST,
 	[NR_listmount] = HOST, [NR_lsm_get_self_attr] = HOST, [NR_lsm_set_self_attr] = HOST,
-	[NR_lsm_list_modules] = HOST, [NR_mseal] = HOST, [NR_listns] = HOST,
+	[NR_lsm_list_modules] = HOST, [NR_listns] = HOST,
 	[NR_rseq_slice_yield] = HOST,
 	/* clang-format on */
 };

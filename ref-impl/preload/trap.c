@@ -3,29 +3,13 @@
  * The first C that a system call meets. It runs on the program's stack, which may be small, and is
  * compiled to leave the vector registers alone. Most calls that are not ours go no further.
  */
-#include "calls.h"
+#include "mappings.h"
 #include "masks.h"
 #include "net.h"
 
 #define STACK_SIZE (512UL << 10)
 
 _Thread_local struct thread self = {.netted = true};
-
-static inline bool needs_a_look(const struct call *call, const struct frame *frame)
-{
-	switch (call->when) {
-	case NEVER:
-		return false;
-	case ON_FD:
-		return has_our_fd(call, frame);
-	case IF_OPEN:
-		return current()->open_count || has_our_fd(call, frame);
-	case IF_MAPPED:
-		return has_mapped || has_our_fd(call, frame);
-	default:
-		return true;
-	}
-}
 
 static bool stack_make(void)
 {
@@ -157,7 +141,7 @@ static inline void trap_call(struct frame *frame)
 {
 	const struct call *call = call_of(frame);
 
-	if (!needs_a_look(call, frame)) {
+	if (!needs_a_look(call, frame) && !(has_mapped && buffers_may_be_mapped(frame))) {
 		trap_pass(frame);
 	} else if (call->when == IN_PLACE) {
 		frame_finish(frame, call->place(frame));

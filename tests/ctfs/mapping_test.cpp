@@ -171,8 +171,6 @@ TEST(Mappings, AFaultMapsWhatTheFileHasGained)
 
 		t.write(fd, 0, "start");
 		char *memory = map(t.fs, fd, 256 * MiB, flags);
-		if (!ctu_is_mapped(t.fs, memory, 1))
-			continue; /* a copy, under the module */
 		EXPECT_EQ(ctu_mapping_fault(t.fs, memory), -EEXIST);
 		EXPECT_EQ(ctu_mapping_fault(t.fs, memory + MiB), -EFAULT);
 		EXPECT_EQ(ctu_mapping_fault(t.fs, &fd), -EFAULT);
@@ -218,7 +216,7 @@ TEST(Mappings, SeededProtectionsLeaveOneMappingThatCanGrow)
 	t.expect_empty();
 }
 
-TEST(Mappings, RefuseWhatLinuxRefusesAndWhatDoesNotFit)
+TEST(Mappings, RefuseWhatLinuxRefuses)
 {
 	SharedFs t(4 * MiB);
 	const int fd = t.open("/f");
@@ -227,10 +225,6 @@ TEST(Mappings, RefuseWhatLinuxRefusesAndWhatDoesNotFit)
 		return ctu_mmap(t.fs, nullptr, len, rw, MAP_SHARED, file, offset, &memory);
 	};
 
-	ASSERT_EQ(ctu_ftruncate(t.fs, fd, 8 * MiB), 0);
-	const uint64_t before = t.space().f_bfree;
-	EXPECT_EQ(attempt(fd, 8 * MiB), -ENOMEM);
-	EXPECT_EQ(t.space().f_bfree, before);
 	EXPECT_EQ(attempt(fd, 0), -EINVAL);
 	EXPECT_EQ(attempt(fd, page, 1), -EINVAL);
 	EXPECT_EQ(attempt(t.open("/f", O_RDONLY)), -EACCES);

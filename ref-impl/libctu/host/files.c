@@ -172,6 +172,12 @@ static const struct image_hooks file_hooks = {
 	.sync = hook_sync,
 	.is_alive = hook_is_alive,
 	.unmap_all = mappings_unmap_all,
+	.revoke_holes = shadow_revoke,
+	.lock_mappings = mappings_set_lock,
+	.vacate = views_vacate,
+	.is_mapped = ctu_is_mapped,
+	.get = ctu_mapping_get,
+	.put = ctu_mapping_put,
 	.leave = hook_leave,
 	.close = hook_close,
 };
@@ -277,9 +283,12 @@ static int mount_image(struct image *image, const char *path,
 
 	mount_set_hooks(fs, &file_hooks, image);
 	image->heritable = options->flags & CTU_MOUNT_HERITABLE;
+	image->views.forwarded = options->flags & CTU_MOUNT_FAULTS;
 	fs->medium = image->medium;
 	if (image_is_device(image))
 		kmod_take_over(fs);
+	else
+		shadow_open(image);
 	if (!options->identity && mount_as_this_process(fs))
 		err = mount_refuse(error, -ENOMEM, "");
 	else

@@ -38,7 +38,7 @@ int image_open(struct image *image, const char *path, int flags, struct ctu_erro
 	int fd = open(path, flags | O_CLOEXEC | O_NONBLOCK | O_NOCTTY, 0666);
 	int err = 0;
 
-	*image = (struct image){.fd = fd, .life_fd = fd, .module_fd = -1};
+	*image = (struct image){.fd = fd, .life_fd = fd, .module_fd = -1, .shadow_fd = -1};
 	if (fd < 0 && errno == EBUSY)
 		return mount_fail(error, -EBUSY, "the device is mounted or in use");
 	if (fd < 0)
@@ -72,7 +72,7 @@ int image_open_to_mount(struct image *image, const char *path, const struct ctu_
 	if (err)
 		return err;
 	if (token)
-		*image = (struct image){.life_fd = token->fd, .module_fd = -1};
+		*image = (struct image){.life_fd = token->fd, .module_fd = -1, .shadow_fd = -1};
 
 	image->fd = open(path, O_RDWR | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
 	if (image->fd < 0 || image_measure(image))
@@ -250,6 +250,8 @@ void image_close(struct image *image)
 	image_unmap(image);
 	kmod_close(image);
 	segment_close(image);
+	if (image->shadow_fd >= 0)
+		close(image->shadow_fd);
 	if (image->life_fd != image->fd)
 		close(image->life_fd);
 	if (image->fd >= 0)

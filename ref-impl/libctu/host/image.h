@@ -6,6 +6,19 @@
 #include "../mount.h"
 #include "kmod/ctk_ioctl.h"
 
+/* A mount's mappings, by address. view.h has the rest. */
+struct views {
+	struct ctu_lock lock;
+	struct view *all;
+	size_t count, room;
+	uint64_t solid_pieces, loose_pieces; /* the sums of theirs */
+	uint64_t most_pieces;                /* vm.max_map_count */
+	uint64_t changes;                    /* moves when pages that were mapped may fault again */
+	bool forwarded;                      /* CTU_MOUNT_FAULTS */
+	bool watched;                        /* libctu's own handler mends their faults */
+	struct ctu_fs *next_watched;
+};
+
 struct image {
 	int fd;
 	/*
@@ -31,9 +44,9 @@ struct image {
 
 	/* Of a mount. */
 	bool heritable;
-	int key; /* the protection key, or 0 */
-	struct ctu_lock mappings_lock;
-	uint32_t mappings;  /* the first of its items */
+	int key;       /* the protection key, or 0 */
+	int shadow_fd; /* see shadow.c; or -1 */
+	struct views views;
 	struct image *next; /* among those that a child of fork() lets go of */
 };
 
@@ -99,13 +112,35 @@ void segment_withdraw(struct image *image);
 /* Withdraws, detaches, and leaves the gate. */
 void segment_close(struct image *image);
 
-/* mapping.c */
+/* mapping_list.c */
 
 /* Gives @holder a hold for each of this mount's mappings. */
 int mappings_bequeath(struct ctu_fs *fs, uint32_t holder);
-/* Starts the list of mappings with those that the mount's holder has. */
+/* Starts the list of mappings: with those of the parent that the mount's holder has, if any. */
 void mappings_adopt(struct ctu_fs *fs);
 void mappings_unmap_all(struct ctu_fs *fs);
+void mappings_set_lock(struct ctu_fs *fs, bool locked);
+
+/* view.c */
+
+uint64_t views_vacate(struct ctu_fs *fs, uint64_t ino, uint64_t start, uint64_t end);
+
+/* shadow.c */
+
+#define SHADOW_SIZE CTK_HUGE_PAGE
+
+void shadow_open(struct image *image);
+/* Says in @holder's record where this process has its shadow. */
+void shadow_publish(const struct ctu_fs *fs, uint32_t holder);
+/* The offset in shadow_fd of SHADOW_SIZE bytes of zeros; or -1 if a writer might not reach them. */
+off_t shadow_offset(const struct image *image);
+int shadow_revoke(struct ctu_fs *fs, uint32_t holder);
+
+/* handler.c */
+
+/* Has libctu's own signal handler mend the faults in the mappings of @fs, or no longer. */
+void handler_watch(struct ctu_fs *fs);
+void handler_unwatch(struct ctu_fs *fs);
 
 /* process.c */
 

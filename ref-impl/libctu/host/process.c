@@ -21,8 +21,8 @@ int ctu_host_fds(const struct ctu_fs *fs, int fds[CTU_HOST_FDS])
 		return 0;
 	fds[0] = image->fd;
 	fds[1] = image->life_fd;
-	fds[2] = image->module_fd;
-	return image->module_fd < 0 ? 2 : 3;
+	fds[2] = image_is_device(image) ? image->module_fd : image->shadow_fd;
+	return fds[2] < 0 ? 2 : 3;
 }
 
 static int process_move_fd(const struct image *image, int *fd)
@@ -46,6 +46,12 @@ int ctu_move_host_fd(struct ctu_fs *fs, int fd)
 		return process_move_fd(image, &image->life_fd);
 	if (image && fd >= 0 && fd == image->module_fd)
 		return process_move_fd(image, &image->module_fd);
+	if (image && fd >= 0 && fd == image->shadow_fd) {
+		int err = process_move_fd(image, &image->shadow_fd);
+
+		shadow_publish(fs, fs->holder);
+		return err;
+	}
 	return -EBADF;
 }
 
@@ -106,6 +112,7 @@ static void unheritable_drop(void)
 		image->segment = NULL;
 		image->holder = 0;
 		image->at_gate = false;
+		image->views.count = 0;
 		image_close(image);
 	}
 	unheritable = NULL;
@@ -262,7 +269,6 @@ int ctu_forked(struct ctu_fs *fs, const struct ctu_token *token)
 	close(image->life_fd);
 	image->life_fd = token->fd;
 	image->holder = fs->holder = 0;
-	image->mappings = 0;
 	descriptor_forget_all(fs);
 	return token_take_over(fs, token);
 }
@@ -302,6 +308,7 @@ int process_enrol(struct ctu_fs *fs, const struct ctu_mount_options *options,
 	process_raise_fd(image, &image->fd);
 	process_raise_fd(image, &image->life_fd);
 	process_raise_fd(image, &image->module_fd);
+	process_raise_fd(image, &image->shadow_fd);
 	if (options->flags & CTU_MOUNT_KEYS)
 		process_guard(fs);
 	if (!image->heritable)
@@ -314,6 +321,7 @@ void process_leave(struct ctu_fs *fs)
 	struct image *image = fs->file;
 
 	mappings_unmap_all(fs);
+	handler_unwatch(fs);
 	if (!image->heritable)
 		unheritable_remove(image);
 	if (image->key)

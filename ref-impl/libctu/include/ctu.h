@@ -123,6 +123,7 @@ enum ctu_mode {
  * a later one without this flag gives -EBUSY, and one with it may have to wait all the same.
  */
 #define CTU_MOUNT_SCRATCH 32U
+#define CTU_MOUNT_FAULTS 64U /* the caller sees to faults in mappings: see ctu_posix.h */
 
 struct ctu_token;
 

@@ -122,12 +122,21 @@ int ctu_flock(struct ctu_fs *fs, int fd, int operation);
 
 /*
  * As mmap(), with the address in *@out. The mapping is coherent with read and write in every
- * process. It gives pages to the holes that it covers, or fails with -ENOMEM.
+ * process. ctu_unmount() unmaps it. A child of fork() has it only if the mount is
+ * CTU_MOUNT_HERITABLE.
  *
- * Past the end of the file it shows zeros where Linux raises SIGBUS, and follows the file's growth,
- * for CTU_MAP_AHEAD bytes if it is shared and there is space. Beyond that, see ctu_mapping_fault().
+ * Some pages are mapped only when they are touched: those of holes, of a file in very many pieces,
+ * and those that the file gains. A system call that is given one fails with EFAULT, so pass it a
+ * copy unless ctu_mapping_is_ready(). libctu's own calls take any.
  *
- * ctu_unmount() unmaps it. A child of fork() has it only if the mount is CTU_MOUNT_HERITABLE.
+ * By default libctu keeps those few, and handles SIGBUS and SIGSEGV from when there are any. It
+ * passes other faults to the handler that it found, and a later handler must do the same. A shared
+ * mapping gets CTU_MAP_AHEAD bytes past the end of the file if there is space, which show zeros
+ * where Linux raises SIGBUS. A writable one gets pages for its holes, if they are no more than
+ * that.
+ *
+ * With CTU_MOUNT_FAULTS a mapping takes no page before a store needs it. The caller passes faults
+ * to ctu_mapping_signal(), and calls ctu_mappings_refresh() now and then.
  */
 int ctu_mmap(struct ctu_fs *fs, void *addr, size_t len, int prot, int flags, int fd, off_t offset,
 	     void **out);
@@ -135,23 +144,43 @@ int ctu_mmap(struct ctu_fs *fs, void *addr, size_t len, int prot, int flags, int
 /* 1 if any of the range is such a mapping, and so needs the calls below; else 0. */
 int ctu_is_mapped(struct ctu_fs *fs, const void *addr, size_t len);
 
-/* These three take any range, with parts of mappings and other memory in it. */
+/* These take any range, with parts of mappings and other memory in it. */
 int ctu_munmap(struct ctu_fs *fs, void *addr, size_t len);
 int ctu_msync(struct ctu_fs *fs, void *addr, size_t len, int flags);
+int ctu_madvise(struct ctu_fs *fs, void *addr, size_t len, int advice);
 int ctu_mprotect(struct ctu_fs *fs, void *addr, size_t len, int prot);
-
-/*
- * For a handler of SIGBUS that has not interrupted libctu. If the file has grown to @addr, this
- * maps the new pages and gives 0. -EEXIST: the page is mapped already, perhaps by another thread
- * since the fault. -EFAULT: @addr is past the end of the file, or in no mapping.
- */
-int ctu_mapping_fault(struct ctu_fs *fs, const void *addr);
+int ctu_pkey_mprotect(struct ctu_fs *fs, void *addr, size_t len, int prot, int key);
 
 /* Call this when something else has been mapped over the range, with MAP_FIXED. */
 void ctu_mapped_over(struct ctu_fs *fs, void *addr, size_t len);
 
-/* As mremap(), within one mapping. @flags is 0 or MREMAP_MAYMOVE. */
+/* As mremap(), within one mapping. With MREMAP_FIXED, *@out says where to. */
 int ctu_mremap(struct ctu_fs *fs, void *addr, size_t len, size_t new_len, int flags, void **out);
+int ctu_remap_file_pages(struct ctu_fs *fs, void *addr, size_t len, int prot, size_t page);
+
+/*
+ * For a handler of SIGBUS or SIGSEGV that has not interrupted libctu; @store is what the access
+ * was. Returns 1 if the handler should return, to have it made again; 0 if the fault is the
+ * program's.
+ */
+int ctu_mapping_signal(struct ctu_fs *fs, int number, const void *addr, int store);
+
+/*
+ * Maps the page at @addr for a load, and gives 0. -EEXIST: it is mapped already, perhaps by another
+ * thread since the fault. -EFAULT: @addr is past the end of the file, or in no mapping.
+ */
+int ctu_mapping_fault(struct ctu_fs *fs, const void *addr);
+
+/* Unmaps the pages that truncates have cut off, so that they are freed and raise SIGBUS. */
+void ctu_mappings_refresh(struct ctu_fs *fs);
+
+/* 1 if the kernel can load from all mapped files in the range, or @store to them; else 0. */
+int ctu_mapping_is_ready(struct ctu_fs *fs, const void *addr, size_t len, int store);
+
+/* memcpy() from, and to, memory that may lie in mappings. They raise no fault there, but give
+ * -EFAULT. */
+int ctu_mapping_get(struct ctu_fs *fs, void *to, const void *from, size_t len);
+int ctu_mapping_put(struct ctu_fs *fs, void *to, const void *from, size_t len);
 
 /* ---- fork and exec, for a mount with CTU_MOUNT_HERITABLE ---- */
 

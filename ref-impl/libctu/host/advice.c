@@ -1,0 +1,144 @@
+// SPDX-License-Identifier: MIT
+/* msync and madvise. The kernel would apply them to the image, or to whatever stands in for a page.
+ */
+#include "../file.h"
+#include "../stores.h"
+#include "mapping.h"
+
+#define ADVICE_POPULATE_READ 22 /* these three are newer than some headers */
+#define ADVICE_POPULATE_WRITE 23
+#define ADVICE_DONTNEED_LOCKED 24
+
+/* ---- msync ---- */
+
+static int part_sync(struct ctu_fs *fs, const struct part *part)
+{
+	uint64_t start = view_offset(part->view, part->address);
+	struct call call;
+	struct node node = view_lock(&call, fs, part->view);
+	int err;
+
+	stores_flush(fs, &node, view_item(fs, part->view), start, start + part->len);
+	err = stores_look(&call, &node, view_item(fs, part->view), LOOK_SYNC);
+	call_unlock(&call);
+	return err;
+}
+
+int ctu_msync(struct ctu_fs *fs, void *addr, size_t len, int flags)
+{
+	struct part part = {.address = addr};
+	bool any = false;
+	int err;
+
+	if (len > INT64_MAX || !ctu_is_mapped(fs, addr, len))
+		return msync(addr, len, flags) ? -errno : 0;
+	/* This checks the address and the flags. */
+	err = msync(addr, 0, flags) ? -errno : 0;
+	mappings_lock(fs);
+	while (!err && mappings_next_part(fs, &part, (char *)addr + align_up(len, CTK_PAGE))) {
+		if (!part.view)
+			err = msync(part.address, part.len, flags) ? -errno : 0;
+		else if (part.view->shared)
+			err = part_sync(fs, &part);
+		any = any || (part.view && part.view->shared);
+	}
+	mappings_unlock(fs);
+	return !err && any && (flags & MS_SYNC) ? fs_sync(fs) : err;
+}
+
+/* ---- madvise ---- */
+
+/* Has a private view show the file again. */
+static int view_drop_copies(struct call *call, const struct node *node, struct view *view)
+{
+	int err = view_hide(call->fs, view, view->start, view->end);
+
+	return err ? err : view_fill(call, node, view);
+}
+
+static int view_populate(struct call *call, const struct node *node, struct view *view, bool store)
+{
+	int err;
+
+	if (!(view->prot & (store ? PROT_WRITE : PROT_READ)))
+		return -EINVAL;
+	if (view->end > align_up(node->inode->size, CTK_PAGE))
+		return -EFAULT;
+	err = store && !view->open ? view_open(call, node, view) : 0;
+	if (!err && store && view->shared && file_back(call, node, view->start, view->end))
+		return -EFAULT;
+	return err ? err : view_fill(call, node, view);
+}
+
+/* The advice that is a view's own business. Returns 1 for that which the kernel may have. */
+static int view_advise(struct call *call, const struct node *node, struct view *view, int advice)
+{
+	switch (advice) {
+	case MADV_DONTNEED:
+	case ADVICE_DONTNEED_LOCKED:
+		if (view_has_copies(view))
+			return view_drop_copies(call, node, view);
+		madvise(view->address, view->end - view->start,
+			advice); /* The module takes none. */
+		return 0;
+	case MADV_REMOVE:
+		if (!view->shared || !view_may_write(call->fs, view))
+			return -EACCES;
+		return file_punch(call, node, view->start, view->end);
+	case ADVICE_POPULATE_READ:
+	case ADVICE_POPULATE_WRITE:
+		return view_populate(call, node, view, advice == ADVICE_POPULATE_WRITE);
+	case MADV_DONTFORK:
+	case MADV_DOFORK:
+		if (!((const struct image *)call->fs->file)->heritable)
+			return 0;
+		view->unforked = advice == MADV_DONTFORK;
+		return 1;
+	case MADV_FREE:
+	case MADV_WIPEONFORK:
+		return -EINVAL;
+	case MADV_NORMAL:
+	case MADV_RANDOM:
+	case MADV_SEQUENTIAL:
+	case MADV_WILLNEED:
+	case MADV_HUGEPAGE:
+	case MADV_NOHUGEPAGE:
+	case MADV_DODUMP:
+		return 0;
+	default:
+		return 1;
+	}
+}
+
+static int part_advise(struct ctu_fs *fs, const struct part *part, int advice)
+{
+	int result = 1;
+
+	if (part->view) {
+		struct call call;
+		struct node node = view_lock(&call, fs, part->view);
+
+		result = view_advise(&call, &node, part->view, advice);
+		call_unlock(&call);
+	}
+	if (result <= 0)
+		return result;
+	return madvise(part->address, part->len, advice) ? -errno : 0;
+}
+
+int ctu_madvise(struct ctu_fs *fs, void *addr, size_t len, int advice)
+{
+	struct part part = {.address = addr};
+	int err;
+
+	if (len > INT64_MAX || (uintptr_t)addr % CTK_PAGE || !ctu_is_mapped(fs, addr, len))
+		return madvise(addr, len, advice) ? -errno : 0;
+	len = align_up(len, CTK_PAGE);
+	mappings_lock(fs);
+	err = mappings_split(fs, addr, len);
+	while (!err && mappings_next_part(fs, &part, (char *)addr + len))
+		err = part_advise(fs, &part, advice);
+	mappings_join(fs, addr, len);
+	mappings_unlock(fs);
+	return err;
+}

@@ -1,0 +1,219 @@
+// SPDX-License-Identifier: MIT
+/* Touching a mapping: mending the faults of loads and stores, and copies that raise none. */
+#include <signal.h>
+
+#include "../file.h"
+#include "../holder.h"
+#include "mapping.h"
+
+/* A fault that comes this often with nothing unmapped in between is the kernel's last word. */
+#define MOST_REPEATS 100U
+
+/* ---- Truncates ---- */
+
+static void view_follow_cut(struct ctu_fs *fs, struct view *view)
+{
+	struct item *item = view_item(fs, view);
+	struct call call;
+	struct node node = view_lock(&call, fs, view);
+	uint64_t end = align_up(node.inode->size, CTK_PAGE);
+
+	if (item->mapping.pinned > end &&
+	    !view_hide(fs, view, max64(end, view->start), view->end)) {
+		item->mapping.pinned = end > view->start ? end : 0;
+		file_trim(&call, &node);
+	}
+	call_unlock(&call);
+}
+
+void ctu_mappings_refresh(struct ctu_fs *fs)
+{
+	uint32_t *cut = &fs->holders[fs->holder].cut;
+
+	if (!fs->file || !item_load(cut) || !views_of(fs)->forwarded)
+		return;
+	mappings_lock(fs);
+	item_store(cut, false);
+	for (size_t i = 0; i < views_of(fs)->count; i++)
+		view_follow_cut(fs, &views_of(fs)->all[i]);
+	mappings_unlock(fs);
+}
+
+/* ---- Faults ---- */
+
+/* -EACCES is what Linux raises SIGSEGV for. After any other error, the page raises SIGBUS. */
+static int view_mend(struct call *call, const struct node *node, struct view *view, uint64_t offset,
+		     bool store)
+{
+	bool opens = store && !view->open;
+	int err;
+
+	if (!(view->prot & (store ? PROT_WRITE : ACCESS_BITS)))
+		return -EACCES;
+	if (offset >= max64(view->solid, align_up(node->inode->size, CTK_PAGE)))
+		err = -EFAULT;
+	else
+		err = opens ? view_open(call, node, view) : 0;
+	if (!err && offset < view->solid)
+		return opens ? 0 : -EEXIST;
+	if (!err)
+		err = view_show(call, node, view, offset, store);
+	if (err && offset >= view->solid && offset < view_item(call->fs, view)->mapping.pinned)
+		view_hide(call->fs, view, offset, offset + CTK_PAGE);
+	return err;
+}
+
+static int mapping_mend(struct ctu_fs *fs, struct view *view, const void *addr, bool store)
+{
+	int err;
+
+	do {
+		struct call call;
+		struct node node = view_lock(&call, fs, view);
+
+		err = view_mend(&call, &node, view, align_down(view_offset(view, addr), CTK_PAGE),
+				store);
+		call_unlock(&call);
+	} while (holders_made_room(fs, err));
+	return err;
+}
+
+int ctu_mapping_fault(struct ctu_fs *fs, const void *addr)
+{
+	struct view *view;
+	int err;
+
+	if (!fs->file)
+		return -EFAULT;
+	mappings_lock(fs);
+	view = mappings_find(fs, addr, 1);
+	err = view ? mapping_mend(fs, view, addr, false) : -EFAULT;
+	mappings_unlock(fs);
+	return err;
+}
+
+/* Another thread may have mended a fault first. But a full device or a bad disk raises it for ever.
+ */
+static bool fault_repeats(const void *addr, uint64_t changes)
+{
+	static _Thread_local struct {
+		const void *addr;
+		uint64_t changes;
+		unsigned int count;
+	} last __attribute__((tls_model("initial-exec")));
+
+	last.count =
+		addr == last.addr && changes == last.changes ? (last.count + 1) % MOST_REPEATS : 0;
+	last.addr = addr;
+	last.changes = changes;
+	return last.count == MOST_REPEATS - 1;
+}
+
+int ctu_mapping_signal(struct ctu_fs *fs, int number, const void *addr, int store)
+{
+	bool again = false;
+	struct view *view;
+
+	if (!fs->file)
+		return 0;
+	mappings_lock(fs);
+	view = mappings_find(fs, addr, 1);
+	/* A load raises SIGSEGV for the protection alone, but a jump does so on any loose page. */
+	if (view && (number == SIGBUS || store || (view->prot & PROT_EXEC))) {
+		int err = mapping_mend(fs, view, addr, store);
+
+		again = !err || err == -EEXIST || (number == SIGSEGV && store && err != -EACCES);
+		again = again &&
+			!fault_repeats(addr, err && err != -EEXIST ? 0 : views_of(fs)->changes);
+	}
+	mappings_unlock(fs);
+	return again;
+}
+
+/* ---- Copies ---- */
+
+/* A device cannot be given the module's pages, so the kernel gets none of them. */
+int ctu_mapping_is_ready(struct ctu_fs *fs, const void *addr, size_t len, int store)
+{
+	struct part part = {.address = (char *)addr};
+	bool ready = true;
+
+	if (!fs->file)
+		return 1;
+	mappings_lock(fs);
+	while (ready && mappings_next_part(fs, &part, (const char *)addr + len)) {
+		const struct view *view = part.view;
+
+		ready = !view || (!fs->window && (view->open || !store) &&
+				  view_offset(view, part.address) + part.len <= view->solid);
+	}
+	mappings_unlock(fs);
+	return ready;
+}
+
+/* Copies @part to the plain memory @other, or for a @store from it, by way of the file. */
+static int part_copy(struct call *call, const struct node *node, const struct part *part,
+		     char *other, bool store)
+{
+	struct view *view = part->view;
+	uint64_t start = view_offset(view, part->address), end = start + part->len;
+	int err;
+
+	if (!(view->prot & (store ? PROT_WRITE : PROT_READ | PROT_WRITE)) ||
+	    end > max64(view->solid, align_up(node->inode->size, CTK_PAGE)))
+		return -EFAULT;
+	err = store && !view->open ? view_open(call, node, view) : 0;
+	if (!err &&
+	    end > (view_has_copies(view) ? view->solid : view_item(call->fs, view)->mapping.pinned))
+		err = view_fill(call, node, view);
+	if (!err && store && view->shared)
+		err = file_back(call, node, start, end);
+	if (err)
+		return -EFAULT;
+
+	if (view_has_copies(view)) {
+		memcpy(store ? part->address : other, store ? other : part->address, part->len);
+	} else if (store) {
+		space_write(call->fs, node_address(node) + start, other, part->len);
+		pm_drain(); /* Streamed bytes must not land after a later store through the mapping.
+			     */
+	} else {
+		space_read(call->fs, node_address(node) + start, other, part->len);
+	}
+	return 0;
+}
+
+static int mapping_copy(struct ctu_fs *fs, char *addr, char *other, size_t len, bool store)
+{
+	struct part part = {.address = addr, .len = fs->file ? 0 : len};
+	int err = 0;
+
+	for (size_t done = 0; done < len && !err; done += part.len) {
+		if (fs->file) {
+			mappings_lock(fs);
+			mappings_next_part(fs, &part, addr + len);
+			if (part.view) {
+				struct call call;
+				struct node node = view_lock(&call, fs, part.view);
+
+				err = part_copy(&call, &node, &part, other + done, store);
+				call_unlock(&call);
+			}
+			mappings_unlock(fs);
+		}
+		if (!part.view)
+			memcpy(store ? part.address : other + done,
+			       store ? other + done : part.address, part.len);
+	}
+	return err;
+}
+
+int ctu_mapping_get(struct ctu_fs *fs, void *to, const void *from, size_t len)
+{
+	return mapping_copy(fs, (char *)from, to, len, false);
+}
+
+int ctu_mapping_put(struct ctu_fs *fs, void *to, const void *from, size_t len)
+{
+	return mapping_copy(fs, to, (char *)from, len, true);
+}

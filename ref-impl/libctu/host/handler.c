@@ -1,0 +1,110 @@
+// SPDX-License-Identifier: MIT
+/* libctu's own handler of SIGBUS and SIGSEGV, for mounts whose caller does not pass faults on. */
+#include <pthread.h>
+#include <signal.h>
+#include <ucontext.h>
+
+#include "view.h"
+
+#define FAULT_WAS_STORE 2 /* in x86's error code */
+
+/* A mount joins the list under its mappings' lock, and so without this, which is for leaving it. */
+static pthread_rwlock_t leaving = PTHREAD_RWLOCK_INITIALIZER;
+static struct ctu_fs *watched;
+static struct sigaction found_for_bus, found_for_segv;
+
+static bool handler_mend(int number, const siginfo_t *info, const ucontext_t *context)
+{
+	bool store = context->uc_mcontext.gregs[REG_ERR] & FAULT_WAS_STORE;
+	uintptr_t addr = (uintptr_t)info->si_addr;
+	bool mended = false;
+
+	if (info->si_code != (number == SIGBUS ? BUS_ADRERR : SEGV_ACCERR))
+		return false;
+	pthread_rwlock_rdlock(&leaving);
+	for (struct ctu_fs *fs = __atomic_load_n(&watched, __ATOMIC_ACQUIRE); fs && !mended;
+	     fs = views_of(fs)->next_watched) {
+		mended = addr >= shared_load(&fs->mapped_low) &&
+			 addr < shared_load(&fs->mapped_high) && views_of(fs)->count &&
+			 ctu_mapping_signal(fs, number, info->si_addr, store);
+	}
+	pthread_rwlock_unlock(&leaving);
+	return mended;
+}
+
+static void handler_on_signal(int number, siginfo_t *info, void *context)
+{
+	const struct sigaction *found = number == SIGBUS ? &found_for_bus : &found_for_segv;
+	int kept_errno = errno;
+	bool mended = handler_mend(number, info, context);
+
+	errno = kept_errno;
+	if (mended || (found->sa_handler == SIG_IGN && info->si_code <= 0))
+		return;
+	if (found->sa_handler == SIG_DFL || found->sa_handler == SIG_IGN ||
+	    (found->sa_flags & SA_RESETHAND)) {
+		/* The signal comes again once we have returned, and finds the action that we found.
+		 */
+		sigaction(number, found, NULL);
+		if (info->si_code <= 0)
+			(void)raise(number);
+	} else if (found->sa_flags & SA_SIGINFO) {
+		found->sa_sigaction(number, info, context);
+	} else {
+		found->sa_handler(number);
+	}
+}
+
+static void handler_forked(void)
+{
+	pthread_rwlock_init(&leaving, NULL);
+}
+
+/* An alternate stack is used only by a program that has asked for it: it may be small. */
+static void handler_install_for(int number, struct sigaction *found)
+{
+	struct sigaction ours = {.sa_sigaction = handler_on_signal};
+
+	sigaction(number, NULL, found);
+	ours.sa_mask = found->sa_mask;
+	ours.sa_flags = SA_SIGINFO | (found->sa_flags & (SA_ONSTACK | SA_NODEFER | SA_RESTART));
+	sigaction(number, &ours, NULL);
+}
+
+static void handler_install(void)
+{
+	pthread_atfork(NULL, NULL, handler_forked);
+	handler_install_for(SIGBUS, &found_for_bus);
+	handler_install_for(SIGSEGV, &found_for_segv);
+}
+
+void handler_watch(struct ctu_fs *fs)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	struct views *views = views_of(fs);
+
+	if (views->watched)
+		return;
+	pthread_once(&once, handler_install);
+	views->watched = true;
+	views->next_watched = __atomic_load_n(&watched, __ATOMIC_RELAXED);
+	while (!__atomic_compare_exchange_n(&watched, &views->next_watched, fs, false,
+					    __ATOMIC_RELEASE, __ATOMIC_RELAXED))
+		;
+}
+
+void handler_unwatch(struct ctu_fs *fs)
+{
+	struct ctu_fs *before = fs;
+
+	if (!views_of(fs)->watched)
+		return;
+	pthread_rwlock_wrlock(&leaving);
+	if (!__atomic_compare_exchange_n(&watched, &before, views_of(fs)->next_watched, false,
+					 __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE)) {
+		while (views_of(before)->next_watched != fs)
+			before = views_of(before)->next_watched;
+		views_of(before)->next_watched = views_of(fs)->next_watched;
+	}
+	pthread_rwlock_unlock(&leaving);
+}

@@ -1,0 +1,128 @@
+// SPDX-License-Identifier: MIT
+/*
+ * What the embedded back end maps in place of a hole. It must read as zeros and take no page of the
+ * image, and it must vanish when any process fills the hole, without waiting for the one that maps
+ * it.
+ *
+ * So each mount has a shadow: an empty file in memory, of a huge size. Holes are mapped to its last
+ * SHADOW_SIZE bytes. To revoke them, a writer opens the shadow through /proc and cuts those bytes
+ * off. The kernel then raises SIGBUS at the next access, and the fault maps what is there by now.
+ * The shadow is sealed against growing, so what was cut off never comes back.
+ */
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "../holder.h"
+#include "image.h"
+
+#define FIRST_SIZE ((off_t)1 << 62)
+
+/* A process that dies, or has just been forked, is out of reach for a moment. */
+#define REACH_ATTEMPTS 2000
+#define REACH_PAUSE_US 1000
+
+void shadow_open(struct image *image)
+{
+	image->shadow_fd = memfd_create("ctfs-holes", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+}
+
+static uint32_t shadow_ino(int fd)
+{
+	struct stat status;
+
+	return fstat(fd, &status) ? 0 : status.st_ino;
+}
+
+void shadow_publish(const struct ctu_fs *fs, uint32_t holder)
+{
+	const struct image *image = fs->file;
+	struct holder *record = &fs->holders[holder];
+
+	item_store(&record->shadow_pid, item_load(&fs->holders[fs->holder].pid));
+	item_store(&record->shadow_fd, image->shadow_fd);
+	item_store(&record->shadow_ino, shadow_ino(image->shadow_fd));
+}
+
+/* Only root and our own user can open our descriptors. A group with a user's number is that user's
+ * own. */
+static bool shadow_is_in_reach(const struct image *image)
+{
+	const struct stat *status = &image->status;
+
+	return status->st_uid == geteuid() && !(status->st_mode & S_IWOTH) &&
+	       (!(status->st_mode & S_IWGRP) || status->st_gid == status->st_uid) &&
+	       (!status->st_uid || prctl(PR_GET_DUMPABLE) == 1);
+}
+
+off_t shadow_offset(const struct image *image)
+{
+	off_t size = shadow_is_in_reach(image) ? lseek(image->shadow_fd, 0, SEEK_END) : -1;
+	struct rlimit limit;
+
+	/* Under a limit on file size, this would raise SIGXFSZ. Other processes may share the file.
+	 */
+	if (!size && !getrlimit(RLIMIT_FSIZE, &limit) && limit.rlim_cur == RLIM_INFINITY) {
+		if (ftruncate(image->shadow_fd, FIRST_SIZE) && errno != EPERM)
+			return -1;
+		size = fcntl(image->shadow_fd, F_ADD_SEALS, F_SEAL_GROW)
+			       ? -1
+			       : lseek(image->shadow_fd, 0, SEEK_END);
+	}
+	return size > 0 ? size - (off_t)SHADOW_SIZE : -1;
+}
+
+/* EPERM means that another has cut off even more meanwhile. */
+static int shadow_cut(int fd)
+{
+	off_t size = lseek(fd, 0, SEEK_END);
+
+	return size < 0 || (size && ftruncate(fd, size - (off_t)SHADOW_SIZE) && errno != EPERM)
+		       ? -errno
+		       : 0;
+}
+
+/* The pid may be another process's by now, so nothing is opened for writing before it is known. */
+static int shadow_cut_of(const struct image *image, const struct holder *record)
+{
+	uint32_t ino = item_load(&record->shadow_ino);
+	struct stat own, found;
+	char path[64];
+	int place, fd = -1, err;
+
+	if (fstat(image->shadow_fd, &own) == 0 && (uint32_t)own.st_ino == ino)
+		return shadow_cut(image->shadow_fd);
+	(void)snprintf(path, sizeof(path), "/proc/%u/fd/%u", item_load(&record->shadow_pid),
+		       item_load(&record->shadow_fd));
+	place = open(path, O_PATH | O_CLOEXEC);
+	if (place < 0)
+		return -errno;
+	(void)snprintf(path, sizeof(path), "/proc/thread-self/fd/%d", place);
+	if (fstat(place, &found) == 0 && (uint32_t)found.st_ino == ino && S_ISREG(found.st_mode) &&
+	    !found.st_nlink)
+		fd = open(path, O_RDWR | O_CLOEXEC);
+	close(place);
+	if (fd < 0)
+		return -ESRCH;
+	err = shadow_cut(fd);
+	close(fd);
+	return err;
+}
+
+int shadow_revoke(struct ctu_fs *fs, uint32_t holder)
+{
+	const struct holder *record = &fs->holders[holder];
+
+	for (int attempt = 0; attempt < REACH_ATTEMPTS; attempt++) {
+		/* One that is on offer is in exec, which ends its mappings, or looks for itself
+		 * after fork. */
+		if (!shadow_cut_of(fs->file, record) ||
+		    __atomic_load_n(&record->state, __ATOMIC_ACQUIRE) != HOLDER_MOUNTED ||
+		    !segment_is_alive(fs->file, holder))
+			return 0;
+		usleep(REACH_PAUSE_US);
+	}
+	return -EBUSY;
+}

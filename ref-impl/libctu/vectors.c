@@ -1,0 +1,119 @@
+// SPDX-License-Identifier: MIT
+/* Reads and writes of several buffers, and of those that lie in a mapped file. */
+#include "io.h"
+
+#define MAX_VECTORS 1024
+#define KNOWN_RWF (RWF_HIPRI | RWF_DSYNC | RWF_SYNC | RWF_APPEND)
+#define GATHER_ON_STACK 1024U
+
+/* The bytes that the vectors hold, up to the most that one call moves; or an error. */
+static ssize_t io_measure(const struct iovec *iov, int count, off_t offset, int flags)
+{
+	uint64_t total = 0;
+
+	if (offset < OWN_OFFSET || count < 0 || count > MAX_VECTORS)
+		return -EINVAL;
+	if (count && !iov)
+		return -EFAULT;
+	for (int i = 0; i < count; i++) {
+		int err = io_check_range(iov[i].iov_base, iov[i].iov_len, 0);
+
+		if (err)
+			return err;
+		total = min64(total + iov[i].iov_len, CTU_IO_MAX);
+	}
+	return flags & ~KNOWN_RWF ? -EOPNOTSUPP : (ssize_t)total;
+}
+
+static bool vectors_may_fault(struct ctu_fs *fs, const struct iovec *iov, int count)
+{
+	while (count && !io_may_fault(fs, iov[count - 1].iov_base, iov[count - 1].iov_len))
+		count--;
+	return count;
+}
+
+/* Copies the first @total bytes of the vectors to @all, or from it. */
+static int vectors_copy(struct ctu_fs *fs, const struct iovec *iov, char *all, size_t total,
+			bool gathering)
+{
+	int err = 0;
+
+	for (size_t done = 0; done < total && !err; iov++) {
+		size_t len = min64(iov->iov_len, total - done);
+		void *to = gathering ? all + done : iov->iov_base;
+		const void *from = gathering ? iov->iov_base : all + done;
+
+		if (io_may_fault(fs, iov->iov_base, len))
+			err = (gathering ? fs->hooks->get : fs->hooks->put)(fs, to, from, len);
+		else if (len)
+			memcpy(to, from, len);
+		done += len;
+	}
+	return err;
+}
+
+static ssize_t vectors_read_aside(struct ctu_fs *fs, int fd, const struct iovec *iov, size_t total,
+				  off_t offset)
+{
+	char *all = fs_alloc(fs, total);
+	ssize_t done = all ? io_read(fs, fd, all, total, offset) : -ENOMEM;
+	int err = done > 0 ? vectors_copy(fs, iov, all, done, false) : 0;
+
+	fs_free(fs, all);
+	return err ? err : done;
+}
+
+ssize_t ctu_preadv(struct ctu_fs *fs, int fd, const struct iovec *iov, int count, off_t offset,
+		   int flags)
+{
+	ssize_t total = io_measure(iov, count, offset, flags);
+	const struct descriptor *file;
+	ssize_t done = 0, part;
+	struct call call;
+	uint64_t start;
+
+	if (total < 0)
+		return total;
+	if (vectors_may_fault(fs, iov, count))
+		return vectors_read_aside(fs, fd, iov, total, offset);
+	file = descriptor_lock(&call, fs, fd);
+	if (!file)
+		return -EBADF;
+
+	start = descriptor_offset(file, offset);
+	part = file->readable ? 0 : -EBADF;
+	for (int i = 0; i < count && done < total && part >= 0; i++) {
+		part = io_read_at(fs, file, iov[i].iov_base, min64(iov[i].iov_len, total - done),
+				  start + done);
+		done += part > 0 ? part : 0;
+	}
+	if (offset == OWN_OFFSET)
+		file->shared->open.offset += done;
+	call_unlock(&call);
+	return done ? done : part;
+}
+
+/* The bytes are gathered first, so that they are one write with all its promises. */
+ssize_t ctu_pwritev(struct ctu_fs *fs, int fd, const struct iovec *iov, int count, off_t offset,
+		    int flags)
+{
+	ssize_t total = io_measure(iov, count, offset, flags);
+	char small[GATHER_ON_STACK];
+	ssize_t done;
+	char *all;
+
+	if (total < 0)
+		return total;
+	if (!total || (count == 1 && !vectors_may_fault(fs, iov, count)))
+		return io_write_with(fs, fd, total ? iov->iov_base : NULL, total, offset, flags);
+	all = (size_t)total <= sizeof(small) ? small : fs_alloc(fs, total);
+	if (!all)
+		return -ENOMEM;
+
+	done = vectors_copy(fs, iov, all, total, true);
+	if (!done)
+		done = io_write_with(fs, fd, all, total, offset, flags);
+	if (all != small)
+		fs_free(fs, all);
+	return done;
+}
