@@ -28,6 +28,7 @@ target_link_libraries(crashgen PUBLIC crashgen_subject_api)
 add_library(crashgen_worker STATIC
   recorders/builtin/addr2line.cpp
   recorders/builtin/library.cpp
+  recorders/builtin/poisoned_region.cpp
   recorders/builtin/recorder.cpp
   recorders/builtin/region.cpp
   recorders/builtin/sandbox.cpp

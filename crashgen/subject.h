@@ -67,6 +67,11 @@ public:
 	 */
 	virtual void begin_call(uint32_t call, const std::string &text) = 0;
 	virtual void end_call(uint32_t call) = 0;
+	/*
+	 * For run() only: a piece of work that has no markers has ended, such as a call of the
+	 * set-up. The limits by which code counts as looping start again, as they do at a marker.
+	 */
+	virtual void note_progress() {}
 
 	/*
 	 * Runs up to 8 bodies as threads 1, 2, ... until all have returned; for run() only. They

@@ -4,6 +4,34 @@
 #include "trace/digest.h"
 
 namespace crashgen {
+namespace {
+
+constexpr uint8_t most_lines = 64;
+
+Line filled_with(uint8_t byte)
+{
+	Line bytes;
+
+	bytes.fill(byte);
+	return bytes;
+}
+
+/* The factors are odd, so a change to any one word shows. */
+uint64_t checksum(const Line &bytes)
+{
+	uint64_t sum = 0;
+
+#pragma GCC unroll 8
+	for (unsigned int at = 0; at < line_size; at += 8) {
+		uint64_t word = 0;
+
+		std::memcpy(&word, &bytes[at], 8);
+		sum += word * (mix(at + golden) | 1);
+	}
+	return sum;
+}
+
+} // namespace
 
 /*
  * The digest is the sum of each word times a key for its offset, so a write costs only the words
@@ -30,7 +58,7 @@ void Image::write(uint64_t line, const Line &bytes)
 		sum += key * after - key * before;
 	}
 	digest_ = {static_cast<uint64_t>(sum), static_cast<uint64_t>(sum >> 64)};
-	journal_.push_back({line, old, bytes});
+	save(line, old, bytes);
 	std::memcpy(memory_ + line, bytes.data(), line_size);
 }
 
@@ -51,15 +79,48 @@ void Image::apply(const Trace &trace)
 	}
 }
 
+void Image::save(uint64_t line, const Line &old, const Line &bytes)
+{
+	const bool mixed = differing_bytes(old, filled_with(old[0]));
+	const uint8_t fill = mixed ? 0 : old[0];
+	const auto leads_here = [&](const Saved &last) {
+		return last.first + last.lines * line_size == line && last.lines < most_lines &&
+		       last.copied == mixed && last.fill == fill;
+	};
+
+	if (mixed)
+		copies_.push_back(old);
+	if (journal_.size() <= sealed_ || !leads_here(journal_.back()))
+		journal_.push_back({line, 0, 0, mixed, fill});
+	journal_.back().lines++;
+	journal_.back().after += checksum(bytes);
+}
+
+void Image::undo_last()
+{
+	Saved saved = journal_.back();
+
+	journal_.pop_back();
+	while (saved.lines--) {
+		const uint64_t line = saved.first + saved.lines * line_size;
+
+		saved.after -= checksum(read(line));
+		if (saved.copied) {
+			std::memcpy(memory_ + line, copies_.back().data(), line_size);
+			copies_.pop_back();
+		} else {
+			std::memset(memory_ + line, saved.fill, line_size);
+		}
+	}
+	if (saved.after)
+		stray_ = saved.first;
+}
+
 Image::Scope::~Scope()
 {
-	for (; image_.journal_.size() > depth_; image_.journal_.pop_back()) {
-		const Saved &saved = image_.journal_.back();
-
-		if (uint64_t changed = differing_bytes(image_.read(saved.line), saved.after))
-			image_.stray_ = saved.line + first_byte(changed);
-		std::memcpy(image_.memory_ + saved.line, saved.before.data(), line_size);
-	}
+	while (image_.journal_.size() > depth_)
+		image_.undo_last();
+	image_.sealed_ = depth_;
 	image_.digest_ = digest_;
 }
 

@@ -42,7 +42,7 @@ public:
 	uint64_t size() const { return size_; }
 	Digest digest() const { return digest_; }
 
-	/* A byte that an undo found changed since it was written, if any: a checker left it so. */
+	/* Near where an undo found a byte changed since its write, if so: a checker did that. */
 	std::optional<uint64_t> stray() const { return stray_; }
 
 	Line read(uint64_t line) const
@@ -63,6 +63,7 @@ public:
 		explicit Scope(Image &image)
 			: image_(image), depth_(image.journal_.size()), digest_(image.digest_)
 		{
+			image.sealed_ = depth_;
 		}
 		Scope(const Scope &) = delete;
 		Scope &operator=(const Scope &) = delete;
@@ -75,16 +76,27 @@ public:
 	};
 
 private:
+	/*
+	 * Writes to lines that follow each other. Large ones go over free space, where all bytes
+	 * are alike, and such lines are not copied.
+	 */
 	struct Saved {
-		uint64_t line;
-		Line before;
-		Line after;
+		uint64_t first;
+		uint64_t after; /* the sum of the new lines' checksums */
+		uint8_t lines;
+		bool copied;  /* to @copies_ */
+		uint8_t fill; /* if not, each of the old bytes */
 	};
+
+	void save(uint64_t line, const Line &old, const Line &bytes);
+	void undo_last();
 
 	uint8_t *memory_;
 	uint64_t size_;
 	Digest digest_;
 	std::vector<Saved> journal_;
+	std::vector<Line> copies_;
+	size_t sealed_ = 0; /* entries of the journal that no later write may join */
 	std::optional<uint64_t> stray_;
 };
 

@@ -2,7 +2,6 @@
 #include "model/in_flight.h"
 
 #include <algorithm>
-#include <iterator>
 
 namespace crashgen {
 namespace {
@@ -237,8 +236,9 @@ void InFlight::remove_kept()
 InFlight InFlight::under(const InFlight &newer, const std::vector<Overwrite> &durable) const
 {
 	InFlight older;
-	InFlight both;
 
+	/* It can be as large as a whole write, so it is made once and never moved. */
+	older.fragments_.reserve(fragments_.size() + newer.fragments_.size());
 	for (Fragment fragment : fragments_) {
 		fragment.bytes = fragment.open();
 		fragment.live &= fragment.bytes;
@@ -274,12 +274,11 @@ InFlight InFlight::under(const InFlight &newer, const std::vector<Overwrite> &du
 	}
 	open.resize(left);
 
-	both.fragments_.reserve(left + newer.fragments_.size());
-	std::merge(open.begin(), open.end(), newer.fragments_.begin(), newer.fragments_.end(),
-		   std::back_inserter(both.fragments_), by_line);
-	both.streams_ = streams_ || newer.streams_;
-	both.sorted_ = both.fragments_.size();
-	return both;
+	older.sorted_ = left;
+	open.insert(open.end(), newer.fragments_.begin(), newer.fragments_.end());
+	older.sort();
+	older.streams_ = streams_ || newer.streams_;
+	return older;
 }
 
 } // namespace crashgen

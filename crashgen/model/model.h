@@ -56,8 +56,8 @@ public:
 	bool next();
 
 	const Point &point() const { return point_; }
-	/* Every unit is open. */
-	const InFlight &in_flight() const { return in_flight_; }
+	/* Every unit is open. Whoever decides some must reopen them before next(). */
+	InFlight &in_flight() { return in_flight_; }
 	/* For a recovery, all that it has made durable so far. */
 	const std::vector<InFlight::Overwrite> &durable() const { return durable_; }
 

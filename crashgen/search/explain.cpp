@@ -94,9 +94,9 @@ std::set<uint32_t> durable_stores(Replayer &replayer, const Replay &replay, size
 	std::set<uint32_t> chosen;
 	size_t trials = 0;
 
-	for (const Fragment &fragment : scene.in_flight.fragments())
-		if (!lost.count(fragment.store))
-			kept.insert(fragment.store);
+	for (uint32_t store : scene.in_flight)
+		if (!lost.count(store))
+			kept.insert(store);
 	for (uint32_t store : kept) {
 		if (trials++ == max_kept_trials || chosen.size() == max_durable_notes ||
 		    replayer.exhausted())
@@ -120,10 +120,7 @@ Fate fate_of_store(const Scene &scene, const std::map<uint32_t, Loss> &lost, uin
 	if (auto loss = lost.find(store); loss != lost.end())
 		return loss->second.length < scene.trace->events[store].length ? Fate::torn
 									       : Fate::lost;
-	for (const Fragment &fragment : scene.in_flight.fragments())
-		if (fragment.store == store)
-			return Fate::kept;
-	return Fate::durable;
+	return scene.in_flight.count(store) ? Fate::kept : Fate::durable;
 }
 
 /* The last events of the call that was crashed, and each of @stores with the event after it. */

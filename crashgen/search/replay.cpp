@@ -141,7 +141,7 @@ std::optional<Replay> Replayer::replay(const State &state, const Inspect &inspec
 {
 	Replay replay;
 
-	if (!descend(state, {nullptr, &trace_, model_.point(), model_.in_flight()}, replay,
+	if (!descend(state, {nullptr, &trace_, model_.point(), {}}, model_.in_flight(), replay,
 		     inspect))
 		return std::nullopt;
 	replay.violation = observer_.judge(*replay.outcome, moment_);
@@ -157,15 +157,18 @@ std::optional<Replay> Replayer::breaks(const State &state, const std::string &ru
 	return std::nullopt;
 }
 
-bool Replayer::descend(const State &state, Scene scene, Replay &replay, const Inspect &inspect)
+bool Replayer::descend(const State &state, Scene scene, InFlight &in_flight, Replay &replay,
+		       const Inspect &inspect)
 {
 	auto crash = static_cast<uint8_t>(replay.scenes.size());
 	bool is_last = crash + 1U == state.size();
 	Image::Scope scope(image_);
 
-	replay.exact &= choose(scene.in_flight, state[crash].lost);
-	scene.in_flight.apply(image_);
-	replay.state.push_back({scene.point.number, losses(scene.in_flight.fragments(), crash)});
+	replay.exact &= choose(in_flight, state[crash].lost);
+	in_flight.apply(image_);
+	replay.state.push_back({scene.point.number, losses(in_flight.fragments(), crash)});
+	for (const Fragment &fragment : in_flight.fragments())
+		scene.in_flight.insert(fragment.store);
 	replay.scenes.push_back(std::move(scene));
 	if (is_last && inspect)
 		inspect(image_);
@@ -178,7 +181,7 @@ bool Replayer::descend(const State &state, Scene scene, Replay &replay, const In
 
 	Model model(outcome->recovery, rules_, image_, crash + 1);
 	return seek(model, state[crash + 1].point) &&
-	       descend(state, {outcome, &outcome->recovery, model.point(), model.in_flight()},
+	       descend(state, {outcome, &outcome->recovery, model.point(), {}}, model.in_flight(),
 		       replay, inspect);
 }
 

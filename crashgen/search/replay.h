@@ -3,6 +3,8 @@
 #ifndef CRASHGEN_SEARCH_REPLAY_H
 #define CRASHGEN_SEARCH_REPLAY_H
 
+#include <set>
+
 #include "model/model.h"
 #include "search/checker.h"
 #include "search/state.h"
@@ -14,7 +16,7 @@ struct Scene {
 	std::shared_ptr<const Outcome> owner; /* of @trace, if that is a recovery */
 	const Trace *trace;
 	Point point;
-	InFlight in_flight; /* every unit is decided */
+	std::set<uint32_t> in_flight; /* the stores, kept or lost */
 };
 
 struct Replay {
@@ -46,7 +48,8 @@ public:
 	bool exhausted() const { return observer_.checker().exhausted(); }
 
 private:
-	bool descend(const State &state, Scene scene, Replay &replay, const Inspect &inspect);
+	bool descend(const State &state, Scene scene, InFlight &in_flight, Replay &replay,
+		     const Inspect &inspect);
 
 	const Trace &trace_;
 	const Rules &rules_;

@@ -72,7 +72,7 @@ private:
 	/* One of the crashes that led to the image. */
 	struct Level {
 		uint32_t point;
-		InFlight in_flight;
+		InFlight &in_flight;
 		Counts &counts;
 		uint64_t seed;
 		std::unordered_set<Digest, DigestHash> seen;
@@ -90,16 +90,13 @@ private:
 	/* A recovery of a state that has failed could only show the same bug again. */
 	bool goes_deeper() const { return levels_.size() < options_.depth && !point_failed_; }
 
-	void explore(InFlight in_flight, const Point &point, int phase)
+	/* Leaves every unit open, as it found them. */
+	void explore(InFlight &in_flight, const Point &point, int phase)
 	{
 		auto depth = static_cast<unsigned int>(levels_.size() + 1);
 		uint64_t seed =
 			combine(depth > 1 ? levels_.back()->seed : options_.seed, point.number);
-		Level level{point.number,
-			    std::move(in_flight),
-			    coverage_.counts[{depth, phase}],
-			    seed,
-			    {}};
+		Level level{point.number, in_flight, coverage_.counts[{depth, phase}], seed, {}};
 		std::vector<Branch> branches(1);
 
 		levels_.push_back(&level);
@@ -114,6 +111,7 @@ private:
 			bound(level);
 		}
 		levels_.pop_back();
+		in_flight.reopen();
 	}
 
 	/*
@@ -215,8 +213,10 @@ private:
 				continue;
 			for (; next != dependences.end() && next->access < accesses; ++next)
 				level.in_flight.lose(next->fragment, next->unit);
-			explore(level.in_flight.under(model.in_flight(), model.durable()),
-				model.point(), phase_at(outcome.recovery, model.point(), true));
+
+			InFlight both = level.in_flight.under(model.in_flight(), model.durable());
+			explore(both, model.point(),
+				phase_at(outcome.recovery, model.point(), true));
 		}
 	}
 
@@ -255,14 +255,18 @@ private:
 
 		for (size_t crash = 0; crash < levels_.size(); crash++) {
 			const InFlight &own = levels_[crash]->in_flight;
-			std::vector<Fragment> fragments = own.fragments();
+			const bool is_last = crash + 1 == levels_.size();
+			std::vector<Fragment> fragments;
 
+			if (!is_last)
+				fragments = own.fragments();
 			for (size_t later = crash + 1; later < levels_.size(); later++)
 				for (const Fragment &copy : levels_[later]->in_flight.fragments())
 					if (copy.crash == crash && copy.kept)
 						fragments[own.find(copy)].kept |= copy.kept;
 			state.push_back({levels_[crash]->point,
-					 losses(fragments, static_cast<uint8_t>(crash))});
+					 losses(is_last ? own.fragments() : fragments,
+						static_cast<uint8_t>(crash))});
 		}
 		return state;
 	}

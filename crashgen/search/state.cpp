@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include "search/state.h"
 
-#include <algorithm>
 #include <charconv>
-#include <tuple>
+#include <map>
 
 #include "subject.h"
 
@@ -95,29 +94,28 @@ State parse_state(const std::string &text)
 	return state;
 }
 
+/* Fragments are sorted by line, so the bytes of each store come in order. */
 std::vector<Loss> losses(const std::vector<Fragment> &fragments, uint8_t crash)
 {
-	std::vector<Loss> runs;
-	std::vector<Loss> merged;
+	std::map<uint32_t, std::vector<Loss>> by_store;
+	std::vector<Loss> all;
 
 	for (const Fragment &fragment : fragments) {
 		if (fragment.crash != crash)
 			continue;
 		for_each_run(fragment.bytes & ~fragment.kept, [&](uint64_t first, uint64_t count) {
-			runs.push_back({fragment.store, fragment.line + first, count});
+			std::vector<Loss> &runs = by_store[fragment.store];
+			const uint64_t offset = fragment.line + first;
+
+			if (!runs.empty() && runs.back().offset + runs.back().length == offset)
+				runs.back().length += count;
+			else
+				runs.push_back({fragment.store, offset, count});
 		});
 	}
-	std::sort(runs.begin(), runs.end(), [](const Loss &a, const Loss &b) {
-		return std::tie(a.store, a.offset) < std::tie(b.store, b.offset);
-	});
-	for (const Loss &run : runs) {
-		if (!merged.empty() && merged.back().store == run.store &&
-		    merged.back().offset + merged.back().length == run.offset)
-			merged.back().length += run.length;
-		else
-			merged.push_back(run);
-	}
-	return merged;
+	for (const auto &[store, runs] : by_store)
+		all.insert(all.end(), runs.begin(), runs.end());
+	return all;
 }
 
 bool choose(InFlight &in_flight, const std::vector<Loss> &lost)

@@ -11,19 +11,24 @@
 
 namespace crashgen::subjects {
 
+inline void append_number(std::string &bytes, uint64_t value)
+{
+	for (; value >= 0x80; value >>= 7)
+		bytes.push_back(static_cast<char>(value | 0x80));
+	bytes.push_back(static_cast<char>(value));
+}
+
 class Writer {
 public:
 	Writer() { bytes_.reserve(256); }
 
-	void number(uint64_t value)
-	{
-		for (; value >= 0x80; value >>= 7)
-			bytes_.push_back(static_cast<char>(value | 0x80));
-		bytes_.push_back(static_cast<char>(value));
-	}
+	void number(uint64_t value) { append_number(bytes_, value); }
 
 	void text(std::string_view value)
 	{
+		/* Room for what follows, so that a long text is not moved again. */
+		if (value.size() > bytes_.capacity())
+			bytes_.reserve(bytes_.size() + value.size() + 4096);
 		number(value.size());
 		bytes_.append(value);
 	}
@@ -47,6 +52,8 @@ private:
 class Reader {
 public:
 	explicit Reader(std::string_view bytes) : rest_(bytes) {}
+
+	bool at_end() const { return rest_.empty(); }
 
 	uint64_t number()
 	{

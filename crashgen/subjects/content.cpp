@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <utility>
 
 namespace crashgen::subjects {
 namespace {
@@ -86,6 +87,16 @@ size_t matching(const Run &run, const uint8_t *bytes, size_t len, uint64_t offse
 	return i;
 }
 
+uint64_t pack(const Run &run)
+{
+	return run.length << 16 | run.value[0] << 8 | run.value[1];
+}
+
+Run unpack(uint64_t word)
+{
+	return {word >> 16, {static_cast<uint8_t>(word >> 8), static_cast<uint8_t>(word)}};
+}
+
 } // namespace
 
 uint32_t Run::pattern() const
@@ -113,13 +124,20 @@ void fill_pattern(uint8_t *to, size_t len, uint64_t offset, uint32_t pattern)
 	}
 }
 
+void Content::begin_run(Run run)
+{
+	if (last_.length)
+		append_number(earlier_, pack(last_));
+	last_ = run;
+}
+
 void Content::add(const uint8_t *bytes, size_t len)
 {
 	while (len) {
 		const size_t phase = end_ % noise_period;
 		const bool written = (*bytes & 0xc0) == written_bit;
 		const uint8_t value = written ? *bytes ^ noise[phase] : *bytes;
-		Run *last = runs_.empty() ? nullptr : &runs_.back();
+		Run *last = last_.length ? &last_ : nullptr;
 
 		/* It takes two bytes to tell which write a run is from. */
 		if (last && written && last->is_written() && last->length == 1)
@@ -131,7 +149,7 @@ void Content::add(const uint8_t *bytes, size_t len)
 		if (n)
 			last->length += n;
 		else
-			runs_.push_back({n = 1, {value, value}});
+			begin_run({n = 1, {value, value}});
 		bytes += n, end_ += n, len -= n;
 	}
 }
@@ -140,9 +158,9 @@ void Content::add_zeros(uint64_t len)
 {
 	if (!len)
 		return;
-	if (runs_.empty() || runs_.back().value[0])
-		runs_.push_back({0, {0, 0}});
-	runs_.back().length += len;
+	if (last_.value[0])
+		begin_run({});
+	last_.length += len;
 	end_ += len;
 }
 
@@ -162,24 +180,47 @@ void Content::add_pattern(uint64_t len, uint32_t pattern)
 /* Walks the runs, at offsets that never go down. */
 class Content::Cursor {
 public:
-	explicit Cursor(const Content &content) : runs_(content.runs_), start_(content.begin_) {}
+	explicit Cursor(const Content &content)
+		: earlier_(content.earlier_), last_(content.last_), start_(content.begin_)
+	{
+		advance();
+	}
 
 	void seek(uint64_t offset)
 	{
-		for (; !done() && offset >= end(); index_++)
-			start_ = end();
+		while (!done() && offset >= end())
+			advance();
 	}
 
-	bool done() const { return index_ == runs_.size(); }
-	uint64_t end() const { return done() ? UINT64_MAX : start_ + run().length; }
-	const Run &run() const { return runs_[index_]; }
-	int value(uint64_t offset) const { return done() ? -1 : run().value[offset & 1]; }
+	bool done() const { return !run_.length; }
+	uint64_t end() const { return done() ? UINT64_MAX : start_ + run_.length; }
+	const Run &run() const { return run_; }
+	int value(uint64_t offset) const { return done() ? -1 : run_.value[offset & 1]; }
 
 private:
-	const std::vector<Run> &runs_;
-	size_t index_ = 0;
+	void advance()
+	{
+		start_ += run_.length;
+		run_ = earlier_.at_end() ? std::exchange(last_, {}) : unpack(earlier_.number());
+	}
+
+	Reader earlier_;
+	Run last_, run_{};
 	uint64_t start_;
 };
+
+Content Content::from(uint64_t offset) const
+{
+	Cursor cursor(*this);
+	Content rest(offset);
+
+	for (cursor.seek(offset); !cursor.done(); cursor.seek(rest.end_)) {
+		rest.begin_run(
+			{cursor.end() - rest.end_, {cursor.run().value[0], cursor.run().value[1]}});
+		rest.end_ = cursor.end();
+	}
+	return rest;
+}
 
 Run Content::run_at(uint64_t offset) const
 {
@@ -217,22 +258,18 @@ std::optional<Range> Content::first_foreign(const Content &one, const Content &o
 void Content::write(Writer &out) const
 {
 	out.number(begin_);
-	out.number(runs_.size());
-	for (const Run &run : runs_)
-		out.number(run.length << 16 | run.value[0] << 8 | run.value[1]);
+	out.number(end_);
+	out.text(earlier_);
+	out.number(pack(last_));
 }
 
 Content Content::read(Reader &in)
 {
 	Content content(in.number());
 
-	content.runs_.resize(in.number());
-	for (Run &run : content.runs_) {
-		const uint64_t word = in.number();
-
-		run = {word >> 16, {static_cast<uint8_t>(word >> 8), static_cast<uint8_t>(word)}};
-		content.end_ += run.length;
-	}
+	content.end_ = in.number();
+	content.earlier_ = in.text();
+	content.last_ = unpack(in.number());
 	return content;
 }
 

@@ -15,7 +15,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
-#include <vector>
 
 namespace crashgen::subjects {
 
@@ -54,6 +53,8 @@ public:
 	void add_pattern(uint64_t len, uint32_t pattern);
 
 	uint64_t size() const { return end_; }
+	/* The bytes from @offset on. */
+	Content from(uint64_t offset) const;
 	/* The run that holds the byte at @offset, cut to start there. */
 	Run run_at(uint64_t offset) const;
 
@@ -63,7 +64,10 @@ public:
 	 */
 	std::optional<Range> first_foreign(const Content &one, const Content &other) const;
 
-	bool operator==(const Content &other) const { return runs_ == other.runs_; }
+	bool operator==(const Content &other) const
+	{
+		return last_ == other.last_ && earlier_ == other.earlier_;
+	}
 	bool operator!=(const Content &other) const { return !(*this == other); }
 
 	void write(Writer &out) const;
@@ -72,7 +76,10 @@ public:
 private:
 	class Cursor;
 
-	std::vector<Run> runs_;
+	void begin_run(Run run);
+
+	std::string earlier_; /* encoded, as a torn write can leave a run for every word */
+	Run last_{};          /* of no length if there is none */
 	uint64_t begin_, end_;
 };
 

@@ -103,7 +103,8 @@ std::optional<Violation> FileSubject::run(Machine &machine)
 		const History &history = performer_->perform();
 		const auto violation =
 			consult_oracle_
-				? consult_linux(history, script_, mode_ == CTU_SYNC, *contract_)
+				? consult_linux(history, script_, mode_ == CTU_SYNC, *contract_,
+						[&] { machine.note_progress(); })
 				: std::nullopt;
 
 		return violation ? violation : history.violation;

@@ -144,6 +144,8 @@ int64_t Performer::perform_step(Step step, const Call &call, std::vector<Event> 
 	event.began = ++clock_;
 	event.outcome = runner_.run(step);
 	event.ended = ++clock_;
+	if (!call.number)
+		machine_.note_progress();
 	if (event.is_skipped() && !history_.violation) {
 		const Space after = fs_.space();
 		const Need need = runner_.need_of(step);
@@ -166,6 +168,7 @@ void Performer::look(const Call &last)
 	try {
 		ctu_census census{};
 
+		machine_.note_progress();
 		fs_.act_for(Identity{});
 		const Tree &tree =
 			history_.stages.back().tree.emplace(read_tree(fs_, script_.times));

@@ -17,8 +17,10 @@ using Order = std::vector<const Event *>;
 /* A Linux directory, and the steps that it has seen. */
 class Replica {
 public:
-	Replica(const Scratch &scratch, const Script &script, bool tearing)
-		: script_(script), tearing_(tearing), fs_(scratch), runner_(fs_, script.times)
+	Replica(const Scratch &scratch, const Script &script, bool tearing,
+		const std::function<void()> &on_step)
+		: script_(script), tearing_(tearing), on_step_(on_step), fs_(scratch),
+		  runner_(fs_, script.times)
 	{
 	}
 
@@ -39,6 +41,7 @@ private:
 
 	const Script &script_;
 	bool tearing_;
+	const std::function<void()> &on_step_;
 	LinuxFs fs_;
 	Runner runner_;
 	Order order_;
@@ -75,6 +78,7 @@ Outcome Replica::apply(const Event &event)
 {
 	std::optional<Overwrite> &overwrite = overwrites_[event.call->thread];
 
+	on_step_();
 	order_.push_back(&event);
 	overwrite.reset();
 	if (event.is_skipped()) {
@@ -137,8 +141,10 @@ struct Branch {
 
 class Oracle {
 public:
-	Oracle(const History &history, const Script &script, bool tearing, Contract &contract)
-		: history_(history), script_(script), tearing_(tearing), contract_(contract)
+	Oracle(const History &history, const Script &script, bool tearing, Contract &contract,
+	       const std::function<void()> &on_step)
+		: history_(history), script_(script), tearing_(tearing), contract_(contract),
+		  on_step_(on_step)
 	{
 	}
 
@@ -158,6 +164,7 @@ private:
 	const Script &script_;
 	bool tearing_;
 	Contract &contract_;
+	const std::function<void()> &on_step_;
 	Scratch scratch_;
 	std::unique_ptr<Replica> replica_;
 	std::vector<Branch> branches_;
@@ -172,7 +179,7 @@ Replica &Oracle::replica_at(const Order &order)
 	if (!replica_ || replica_->order().size() > order.size() ||
 	    !std::equal(replica_->order().begin(), replica_->order().end(), order.begin())) {
 		replica_.reset();
-		replica_ = std::make_unique<Replica>(scratch_, script_, tearing_);
+		replica_ = std::make_unique<Replica>(scratch_, script_, tearing_, on_step_);
 	}
 	for (size_t i = replica_->order().size(); i < order.size(); i++)
 		replica_->apply(*order[i]);
@@ -323,9 +330,9 @@ std::optional<Violation> Oracle::run()
 } // namespace
 
 std::optional<Violation> consult_linux(const History &history, const Script &script, bool tearing,
-				       Contract &contract)
+				       Contract &contract, const std::function<void()> &on_step)
 {
-	return Oracle(history, script, tearing, contract).run();
+	return Oracle(history, script, tearing, contract, on_step).run();
 }
 
 } // namespace crashgen::subjects

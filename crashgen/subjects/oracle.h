@@ -15,10 +15,12 @@ namespace crashgen::subjects {
 
 /*
  * Fills in @contract, or returns how the history differs from Linux in every order. @tearing is
- * whether an overwrite may be torn. Throws BadInput for a workload that is too large to follow.
+ * whether an overwrite may be torn. @on_step is called before each step on Linux. Throws BadInput
+ * for a workload that is too large to follow.
  */
-std::optional<Violation> consult_linux(const History &history, const Script &script, bool tearing,
-				       Contract &contract);
+std::optional<Violation> consult_linux(
+	const History &history, const Script &script, bool tearing, Contract &contract,
+	const std::function<void()> &on_step = [] {});
 
 } // namespace crashgen::subjects
 

@@ -206,6 +206,7 @@ std::optional<Violation> PageSubject::run(Machine &machine)
 				machine.begin_call(call.number, call.text);
 			}
 			perform(i, model);
+			machine.note_progress();
 			if (call.number)
 				machine.end_call(call.number);
 		}

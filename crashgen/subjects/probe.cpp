@@ -105,7 +105,7 @@ void Probe::extend(const Entry &entry, uint64_t turn)
 	const uint64_t old_size = entry.attributes.size;
 	const uint64_t from = old_size <= reread_limit ? 0 : old_size - page_size;
 	const int fd = must(fs_.open(entry.path, O_RDWR, 0), "open", entry.path);
-	Content expected = entry.content;
+	Content expected = from ? entry.content.from(from) : entry.content;
 
 	/* A full image mostly still has room for a hole. */
 	for (const Growth &growth : plan_.extensions.of(old_size, turn))

@@ -297,10 +297,12 @@ void configure_process()
 	(void)std::signal(SIGPIPE, SIG_IGN);
 	(void)std::signal(SIGCHLD, SIG_DFL);
 	setrlimit(RLIMIT_CORE, &no_cores);
-	/* Each job frees what the next one needs, and a new page costs as much as a tenth of a
-	 * state. */
-	mallopt(M_TRIM_THRESHOLD, 256 << 20);
-	mallopt(M_MMAP_THRESHOLD, 32 << 20);
+	/*
+	 * Each job frees what the next one needs, and a new page costs as much as a tenth of a
+	 * state. Large blocks go back at once, or each vector that grew would leave its old ones.
+	 */
+	mallopt(M_TRIM_THRESHOLD, 32 << 20);
+	mallopt(M_MMAP_THRESHOLD, 4 << 20);
 }
 
 } // namespace

@@ -5,6 +5,11 @@ target_compile_options(subjects-test PRIVATE -O0) # Most of the time would go to
 target_link_libraries(subjects-test PRIVATE crashgen_subjects ctu GTest::gtest_main)
 gtest_discover_tests(subjects-test TEST_PREFIX subjects. DISCOVERY_MODE PRE_TEST)
 
+if(NOT CTFS_SANITIZE)
+  target_sources(subjects-test PRIVATE memory_test.cpp)
+  target_link_libraries(subjects-test PRIVATE crashgen_worker)
+endif()
+
 function(add_comparison name)
   add_test(NAME compare.${name} COMMAND ctfs-compare ${ARGN})
   set_tests_properties(compare.${name} PROPERTIES SKIP_REGULAR_EXPRESSION "skipped: " TIMEOUT 600)

@@ -105,6 +105,23 @@ TEST(Content, RunsDependOnTheBytesAloneAndOnEachOfThem)
 	}
 }
 
+TEST(Content, ItsTailIsTheContentOfTheLastBytes)
+{
+	std::vector<uint8_t> bytes(400, poison);
+	Content whole;
+
+	fill_pattern(bytes.data(), 100, 0, 7);
+	fill_pattern(&bytes[300], 100, 300, 70);
+	whole.add(bytes.data(), bytes.size());
+	for (const size_t from : {0, 51, 100, 200, 333, 400}) {
+		Content tail(from);
+
+		tail.add(bytes.data() + from, bytes.size() - from);
+		EXPECT_EQ(whole.from(from), tail) << from;
+		EXPECT_EQ(whole.from(from).size(), bytes.size());
+	}
+}
+
 TEST(Content, FindsTheFirstByteThatIsNeitherOldNorNew)
 {
 	std::mt19937 random(2); /* NOLINT(bugprone-random-generator-seed): it must repeat */

@@ -182,6 +182,66 @@ def test_the_image_grows_with_the_data():
     assert parse("image 3M\nappend /f 40M", "test").image_size == 3 << 20
 
 
+@pytest.mark.parametrize(
+    ("text", "line", "cause"),
+    [
+        ("repeat 100 append /f 64M", 1, "writes 6.2 GiB, and the largest image is 1G"),
+        ("create /f\nrepeat 100 append /f 64M\n---\ntick", 2, "largest image"),
+        ("create /f\n---\ntick\nrepeat 100 write /f 0 64M\ntick", 4, "largest image"),
+        ("repeat 2000 create /{}\nrepeat 2000 append /{} 1M\n---\ntick", 2, "largest image"),
+        ("thread 1\npwrites a 8 0 64M\nthread 2\npwrites b 8 0 64M", 4, "largest image"),
+        ("repeat 5 back {}000000 60000\n---\nrelease 0 1", 1, "largest image"),
+        ("image 200M\nrepeat 100 write /f 0 64M", 2, "writes 6.2 GiB, and the most is 2G"),
+        ("image 1G\nfill /a\nunlink /a\nfill /a\nunlink /a\nfill /a\n---\ntick", 6, "most is 2G"),
+        ("image 512M\ncreate /f\nrepeat 9 append /f 64M\n---\ntick", 3, "more than 512M"),
+        (
+            "image 64M\nmkdir d\nrepeat 9 create /d/{}\nrepeat 9 write d/{} 1G 8M\n---\ntick",
+            4,
+            "set-up does not fit",
+        ),
+        ("image 9M\nopen a /f creat\nfwrite a 5M\npwrites a 3 4M 2M\n---\ntick", 4, "than 9M"),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_what_cannot_fit_is_refused_before_it_runs(text, line, cause):
+    with pytest.raises(WorkloadError, match=f"^big:{line}: .*{cause}"):
+        parse(text, "big")
+
+
+@pytest.mark.parametrize(
+    "setup",
+    [
+        "create /f\nrepeat 9 write /f 0 3M",
+        "create /f\nappend /f 3M\nfallocate /f 1M 3M\nwrite /f 0 4M",
+        "create /f\nappend /f 3M\ntruncate /f 0\nappend /f 3M",
+        "create /f\nappend /f 3M\nopen a /f trunc\npwrite a 3M 3M",
+        "create /f\nlink /f /g\ncreate /g\nwrite /f 0 3M\nwrite /g 0 3M",
+        "create /f\ncreate //f\nwrite /f 0 3M\nwrite //f 0 3M",
+        "create /none/f\nrepeat 9 append /none/f 3M",
+        "open a /f rdonly,creat\nrepeat 9 fwrite a 3M",
+        "open a /f creat\nfwrite a 3M\nlseek a 0\nfwrite a 3M",
+        "create /f\n---\nrepeat 100 append /f 64M",
+    ],
+    ids=lambda value: value[-24:],
+)
+def test_what_fits_or_may_fail_is_not_refused(setup):
+    text = f"image 5M\n{setup}\n" + ("" if "---" in setup else "---\ntick")
+    assert parse(text, "test").image_size == 5 << 20
+
+
+@given(st.lists(st.tuples(st.integers(0, 30), st.integers(0, 9)), min_size=1, max_size=12))
+def test_a_set_up_is_refused_if_and_only_if_its_data_exceeds_the_image(writes):
+    text = "image 12M\ncreate /f\n" + "".join(f"write /f {at}M {n}M\n" for at, n in writes)
+    held = {at + i for at, n in writes for i in range(n)}
+    try:
+        parse(text + "---\ntick", "test")
+    except WorkloadError:
+        refused = True
+    else:
+        refused = False
+    assert refused == (len(held) > 12)
+
+
 @pytest.mark.parametrize("name", builtin_names())
 def test_builtins_round_trip(name):
     workload = load(name)

@@ -88,5 +88,5 @@ def test_a_stale_tail_is_found_whatever_the_size(cli, tmp_path, size):
 
 
 def test_a_set_up_that_does_not_fit_is_refused(cli, tmp_path):
-    (tmp_path / "w.txt").write_text("image 1M\ncreate /f\nappend /f 4M\n---\nwrite /f 0 2M\n")
-    assert "`append /f 4M` gives ENOSPC" in cli("crash", "--workload", "w.txt", expect=2).stderr
+    (tmp_path / "w.txt").write_text("image 1M\ncreate /f\nappend /f 1M\n---\nwrite /f 0 2M\n")
+    assert "`append /f 1M` gives ENOSPC" in cli("crash", "--workload", "w.txt", expect=2).stderr

@@ -12,14 +12,22 @@ constexpr size_t image_moat = 64ULL << 30;
 constexpr size_t heap_capacity = 1ULL << 30;
 constexpr size_t heap_step = 1 << 20;
 
-/* Past these, code counts as looping. Unlike a time-out, they are reached alike in every run. */
+/* Of a run: the bytes that it stores, and those that it overwrites. */
+constexpr size_t max_payloads = 4ULL << 30;
 constexpr size_t max_journal = Journal::capacity - Recorder::max_image - (2 << 20);
+
+/* Past these, code counts as looping. Unlike a time-out, they are reached alike in every run. */
 constexpr size_t max_events = 8 << 20;
 constexpr unsigned int max_refuellings = 16;
 
 constexpr uint64_t full_tank(uint64_t image_size)
 {
 	return (4 << 20) + image_size / 8;
+}
+
+constexpr uint64_t max_stored(uint64_t image_size)
+{
+	return (64 << 20) + 4 * image_size;
 }
 
 Recorder &self(void *context)
@@ -73,13 +81,9 @@ void Recorder::connect()
 
 void Recorder::prepare(uint64_t image_size, double timeout)
 {
-	uint64_t old_size = image_.size();
-
 	if (!image_size || image_size % page_size || image_size > max_image)
 		throw BadInput("the image must be a multiple of 4 KiB, up to 2 GiB");
 	image_.resize(image_size);
-	if (image_size > old_size)
-		std::memset(image_.data() + old_size, poison, image_size - old_size);
 	log_.resize(full_tank(image_size) * sizeof(Access));
 	marks_.resize((image_size / 8 + page_size - 1) / page_size * page_size);
 	tap_.size = image_size;
@@ -91,11 +95,12 @@ void Recorder::start(Trace *trace, uint8_t phase)
 {
 	allocated_ = 0;
 	refuellings_ = 0;
+	stored_ = 0;
 	trace_ = trace;
 	tap_.recording = trace != nullptr;
 	refuel();
 	if (!++tap_.epoch) {
-		std::memset(marks_.data(), 0, marks_.size());
+		marks_.clear();
 		tap_.epoch = 1;
 	}
 	accesses_before_.clear();
@@ -120,7 +125,8 @@ Run Recorder::run(Subject &subject, uint64_t schedule_seed)
 	Run run;
 
 	run_ = &run;
-	journal_limit_ = max_journal;
+	zeros_ = {};
+	too_large_ = false;
 	scheduler_.reset(schedule_seed);
 	start(nullptr, 0);
 
@@ -130,6 +136,9 @@ Run Recorder::run(Subject &subject, uint64_t schedule_seed)
 	scheduler_.reset(0);
 	if (run.calls.events.empty())
 		end_setup();
+	if (too_large_)
+		throw BadInput("the workload stores more than can be recorded, which is 2 GiB over "
+			       "older data and 4 GiB in all; use fewer or smaller calls");
 	if (fault) {
 		run.violation = fault->violation;
 		run.fault_site = fault->site;
@@ -137,13 +146,20 @@ Run Recorder::run(Subject &subject, uint64_t schedule_seed)
 		return run;
 	}
 	verify_and_undo(run.calls);
+	journal_.shrink();
+	if (run.calls.payloads.size() > PoisonedRegion::plain_size)
+		image_.shed();
 	return run;
 }
 
 void Recorder::end_setup()
 {
+	size_t total = 0;
+
 	setup_bytes_ = journal_.bytes();
+	journal_.for_each([&](const uint8_t *, size_t length) { total += length; });
 	setup_left_.clear();
+	setup_left_.reserve(total);
 	journal_.for_each([this](const uint8_t *at, size_t length) {
 		setup_left_.insert(setup_left_.end(), at, at + length);
 	});
@@ -151,7 +167,7 @@ void Recorder::end_setup()
 
 void Recorder::unseen_store(uint64_t offset)
 {
-	throw std::runtime_error("the trace does not give the last image: a store to byte " +
+	throw std::runtime_error("the trace does not give the last image: a store near byte " +
 				 std::to_string(offset) +
 				 " had no hook (inline assembly, an intrinsic, or a structure "
 				 "returned by value?)");
@@ -178,7 +194,6 @@ void Recorder::verify_and_undo(const Trace &trace)
 void Recorder::finish()
 {
 	const uint8_t *left = setup_left_.data();
-	std::array<uint8_t, page_size> poisoned{};
 
 	journal_.for_each([&](const uint8_t *at, size_t length) {
 		expect(at, left, length);
@@ -186,9 +201,11 @@ void Recorder::finish()
 	});
 	journal_.undo_to(0);
 	setup_bytes_ = 0;
-	poisoned.fill(poison);
-	for (size_t offset = 0; offset < image_.size(); offset += page_size)
-		expect(image_.data() + offset, poisoned.data(), page_size);
+	journal_.shrink();
+	if (setup_left_.size() > PoisonedRegion::plain_size)
+		setup_left_ = std::vector<uint8_t>();
+	if (const std::optional<size_t> offset = image_.shed())
+		unseen_store(*offset);
 }
 
 Outcome Recorder::check(Subject &subject, bool record_recovery)
@@ -197,7 +214,6 @@ Outcome Recorder::check(Subject &subject, bool record_recovery)
 	auto recovery = std::find(phases.begin(), phases.end(), "recovery") - phases.begin();
 	Outcome outcome;
 
-	journal_limit_ = std::min(max_journal, setup_bytes_ + (64 << 20) + 4 * image_.size());
 	start(record_recovery ? &outcome.recovery : nullptr, static_cast<uint8_t>(recovery));
 
 	std::optional<Fault> fault = guard([&] {
@@ -274,8 +290,13 @@ void Recorder::on_out_of_fuel()
 
 void Recorder::on_store(uint64_t offset, uint64_t length, bool streamed, const void *frame)
 {
-	if (journal_.bytes() > journal_limit_)
+	if (stored_ > max_stored(image_.size()))
 		sandbox_.abandon("hang", "stores of many times the size of the image, and no end");
+	if (journal_.bytes() > max_journal || (trace_ && trace_->payloads.size() > max_payloads)) {
+		too_large_ = true;
+		sandbox_.abandon("hang", "gigabytes of stores, and no end");
+	}
+	stored_ += length;
 	log_access(Access::store(offset, length));
 	if (trace_) {
 		capture_store();
@@ -313,9 +334,31 @@ void Recorder::capture_store()
 
 	Event &event = trace_->events[*uncaptured_];
 	const uint8_t *at = image_.data() + event.offset;
-	event.payload = trace_->payloads.size();
-	trace_->payloads.insert(trace_->payloads.end(), at, at + event.length);
+	const bool zeroes = run_ && is_uniform(at, event.length) && !*at;
+
 	uncaptured_.reset();
+	if (zeroes && event.length <= zeros_.length) {
+		event.payload = zeros_.payload;
+		return;
+	}
+	event.payload = add_payload(at, event.length);
+	if (zeroes)
+		zeros_ = event;
+}
+
+/*
+ * A vector that grows holds its bytes twice for a moment. So a large one takes room for a whole
+ * image at once, which costs nothing until it is used.
+ */
+uint64_t Recorder::add_payload(const uint8_t *bytes, size_t length)
+{
+	std::vector<uint8_t> &payloads = trace_->payloads;
+	const size_t start = payloads.size(), end = start + length;
+
+	if (end > payloads.capacity() && end > PoisonedRegion::plain_size)
+		payloads.reserve(std::max<size_t>(2 * end, image_.size()));
+	payloads.insert(payloads.end(), bytes, bytes + length);
+	return start;
 }
 
 void Recorder::require_run() const
@@ -336,7 +379,14 @@ void Recorder::record_marker(Kind kind, uint32_t call, const std::string &text)
 	trace_->add({kind, 0, static_cast<uint16_t>(thread()), 0, call,
 		     std::min<size_t>(text.size(), 65536), 0},
 		    text.data());
+	note_progress();
+}
+
+void Recorder::note_progress()
+{
+	require_run();
 	refuellings_ = 0;
+	stored_ = 0;
 	refuel();
 	sandbox_.note_progress();
 }

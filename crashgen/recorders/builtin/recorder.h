@@ -5,6 +5,7 @@
 #define CRASHGEN_RECORDERS_BUILTIN_RECORDER_H
 
 #include "recorders/builtin/journal.h"
+#include "recorders/builtin/poisoned_region.h"
 #include "recorders/builtin/sandbox.h"
 #include "recorders/builtin/scheduler.h"
 #include "search/checker.h"
@@ -29,7 +30,10 @@ public:
 
 	void prepare(uint64_t image_size, double timeout);
 
-	/* Leaves the image as it was before the first call. Follow it with finish(). */
+	/*
+	 * Leaves the image as it was before the first call. Follow it with finish(). Throws
+	 * BadInput if the run stores more than can be recorded.
+	 */
 	Run run(Subject &subject, uint64_t schedule_seed);
 
 	/* Recovers and observes the image, and leaves it as it was. */
@@ -56,6 +60,7 @@ public:
 	void *allocate(size_t size) override;
 	void begin_call(uint32_t call, const std::string &text) override;
 	void end_call(uint32_t call) override;
+	void note_progress() override;
 	void parallel(const std::vector<std::function<void()>> &bodies) override;
 	unsigned int thread() const override { return scheduler_.thread(); }
 	void yield() override { scheduler_.yield(); }
@@ -79,10 +84,11 @@ private:
 	void record(Kind kind, uint64_t offset, uint64_t length, const void *frame);
 	void record_marker(Kind kind, uint32_t call, const std::string &text);
 	void capture_store();
+	uint64_t add_payload(const uint8_t *bytes, size_t length);
 
 	RecordedLibrary &library_;
 	crashgen_tap &tap_;
-	Region image_;
+	PoisonedRegion image_;
 	Region heap_;
 	Region log_;
 	Region marks_;
@@ -99,7 +105,9 @@ private:
 	std::vector<uint32_t> accesses_before_;
 	std::optional<size_t> uncaptured_; /* the store whose bytes are still only in the image */
 	std::array<std::vector<uint8_t>, Scheduler::max_threads + 1> phases_;
-	size_t journal_limit_ = 0;
+	Event zeros_;         /* the run's longest store of zeros, whose payload others share */
+	uint64_t stored_ = 0; /* bytes, by the running call or check */
+	bool too_large_ = false;
 	size_t setup_bytes_ = 0;          /* of the journal */
 	std::vector<uint8_t> setup_left_; /* the first image, at each store of the set-up */
 	unsigned int refuellings_ = 0;

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include <cerrno>
+#include <cstring>
 #include <system_error>
 
 namespace crashgen {
@@ -53,6 +54,14 @@ void Region::resize(size_t size)
 			     madvise(data_ + size, size_ - size, MADV_DONTNEED)))
 		fail("cannot unmap memory");
 	size_ = size;
+}
+
+void Region::clear()
+{
+	if (size_ <= alignment)
+		std::memset(data_, 0, size_);
+	else if (madvise(data_, size_, MADV_DONTNEED))
+		fail("cannot clear memory");
 }
 
 } // namespace crashgen

@@ -24,6 +24,8 @@ public:
 
 	/* To a multiple of the page size, within the capacity. New bytes are zeros. */
 	void resize(size_t size);
+	/* Makes every byte zero again, and frees the memory of a large region. */
+	void clear();
 
 private:
 	void *mapping_ = nullptr;

@@ -12,7 +12,7 @@ from functools import lru_cache
 from .arguments import MIB, read_size, show_size
 from .calls import CALLS, Parameter
 from .model import Argument, Call, Workload, WorkloadError, number_sections
-from .sizing import MAX_IMAGE, MIN_IMAGE, PAGE, image_size_for
+from .sizing import MAX_IMAGE, MIN_IMAGE, PAGE, TooLargeError, image_size_for
 
 MAX_FILE_BYTES = 4 * MIB
 MAX_LINE_CHARACTERS = 20_000
@@ -60,11 +60,13 @@ def parse(text: str, name: str, file: str | None = None) -> Workload:
             reader.line = number
             reader.take(_split(line))
         setup, calls = reader.finish()
+        image_size = image_size_for(setup, calls, reader.image_size)
+    except TooLargeError as error:
+        raise WorkloadError(file, error.line, str(error)) from None
     except ValueError as error:
         raise WorkloadError(file, reader.line, str(error)) from None
     first = next((line.strip() for line in lines if line.strip()), "")
     summary = first.lstrip("#").strip() if first.startswith("#") else ""
-    image_size = reader.image_size or image_size_for(setup + calls)
     return Workload(name, image_size, setup, calls, summary, file)
 
 

@@ -1,14 +1,17 @@
-"""The size of the image for a workload that does not ask for one."""
+"""The size of a workload's image, and the refusal of a workload that is too large to run."""
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Sequence
 
-from .arguments import GIB, KIB, MIB
+from .arguments import GIB, KIB, MIB, show_size
+from .footprint import first_over
 from .model import Call
 
 MIN_IMAGE = 1 * MIB
 MAX_IMAGE = 1 * GIB
+MAX_WRITTEN = 2 * GIB  # a worker holds every byte, several times over
 PAGE = 4 * KIB
 HUGE_PAGE = 2 * MIB
 
@@ -19,23 +22,84 @@ _CREATES = frozenset({"create", "mkdir", "symlink", "link", "open"})
 _TRUNCATES = frozenset({"truncate", "ftruncate"})
 
 
-def image_size_for(calls: Sequence[Call]) -> int:
-    """A size on which no call runs out of space, unless the workload fills the image."""
-    lengths = [_length(call) for call in calls if call.op in _WRITES]
+class TooLargeError(ValueError):
+    """`line` has the call that takes the workload past a limit."""
+
+    def __init__(self, call: Call, cause: str) -> None:
+        super().__init__(cause)
+        self.line = call.line
+
+
+def image_size_for(setup: Sequence[Call], calls: Sequence[Call], asked: int = 0) -> int:
+    """The size asked for, or else one on which no call but `fill` runs out of space."""
+    both = [*setup, *calls]
+    size = asked or _ample_size(both)
+    if not asked and size > MAX_IMAGE:
+        fits = bisect_right(range(len(both)), MAX_IMAGE, key=lambda i: _ample_size(both[: i + 1]))
+        raise TooLargeError(
+            both[fits],
+            f"from here on the workload does not fit: it writes {_rough(_written(both, size))}, "
+            f"and the largest image is {show_size(MAX_IMAGE)}. Write less, or add an `image` line "
+            "if calls reuse space or are meant to give ENOSPC",
+        )
+    if asked and (call := first_over(setup, asked)):
+        raise TooLargeError(
+            call,
+            f"the set-up does not fit the image: from here on its files need more than "
+            f"{show_size(asked)}. Write less, or ask for a larger `image`",
+        )
+    if (written := _written(both, size)) > MAX_WRITTEN:
+        fits = bisect_right(
+            range(len(both)), MAX_WRITTEN, key=lambda i: _written(both[: i + 1], size)
+        )
+        raise TooLargeError(
+            both[fits],
+            f"from here on the workload does not fit in memory: it writes {_rough(written)}, "
+            f"and the most is {show_size(MAX_WRITTEN)}. Use fewer or smaller writes",
+        )
+    return size
+
+
+def _ample_size(calls: Sequence[Call]) -> int:
+    lengths = [_length(call) * _times(call) for call in calls if call.op in _WRITES]
     backed = [int(call.args[1]) * PAGE for call in calls if call.op == "back"]
-    # A strict overwrite holds a second copy while it runs.
-    need = MIN_IMAGE + sum(lengths) + max(lengths, default=0) + sum(backed)
+    # A write takes no more new pages than its length, whether they are staged or not. Only in a
+    # mapped file can it take both its pages and a copy in the log.
+    spare = max(lengths, default=0)
+    if all(call.op != "mmap" for call in calls):
+        spare = min(spare, HUGE_PAGE)
+    need = MIN_IMAGE + sum(lengths) + spare + sum(backed)
+    need += (sum(lengths) + sum(backed)) // HUGE_PAGE * 4 * PAGE  # page tables, and pswap's log
     need += 4 * PAGE * (len(lengths) + len(backed))
     need += PAGE * sum(call.op in _CREATES for call in calls)
     large = sum(map(_reaches_huge_pages, calls))
     if large or sum(lengths) + sum(backed) >= HUGE_PAGE:
         need += HUGE_PAGE * (2 + min(large, 8))
     unit = MIB if need < 2 * HUGE_PAGE else HUGE_PAGE
-    return min(-(-need // unit) * unit, MAX_IMAGE)
+    return -(-need // unit) * unit
+
+
+def _written(calls: Sequence[Call], image_size: int) -> int:
+    """A write that is longer than the image is sure to fail, and does not count."""
+    total = 0
+    for call in calls:
+        if call.op in _WRITES and _length(call) <= image_size:
+            total += _length(call) * _times(call)
+        elif call.op in ("back", "fill"):
+            total += int(call.args[1]) * PAGE if call.op == "back" else image_size
+    return total
+
+
+def _rough(size: int) -> str:
+    return f"{size / GIB:.1f} GiB" if size >= GIB else f"{size // MIB} MiB"
 
 
 def _length(call: Call) -> int:
-    return int(call.args[-1]) * (int(call.args[1]) if call.op == "pwrites" else 1)
+    return int(call.args[-1])
+
+
+def _times(call: Call) -> int:
+    return int(call.args[1]) if call.op == "pwrites" else 1
 
 
 def _reaches_huge_pages(call: Call) -> bool:
