@@ -139,7 +139,8 @@ static inline long size_checked(long result)
 call_fn do_address, do_sendmsg, do_sendmmsg, do_receive;
 
 /* hidden.c */
-call_fn do_mount, do_fsconfig, do_bpf, do_landlock_add_rule, do_kcmp, do_pidfd_getfd;
+call_fn do_mount, do_fsconfig, do_bpf, do_landlock_add_rule, do_kcmp, do_pidfd_getfd, do_shmat,
+	do_process_madvise;
 
 /* openat2.c */
 call_fn do_openat2;

@@ -120,18 +120,19 @@ static const char *linker_argument(const struct exec *exec)
 {
 	static const char *const no_run[] = {"--list",    "--verify",        "--help",
 					     "--version", "--list-tunables", "--list-diagnostics"};
-	const char *word;
-	long index = 1;
 
-	while ((word = exec_word(exec, index++)) && strncmp(word, "--", 2) == 0) {
+	for (long index = 1;; index++) {
+		const char *word = exec_word(exec, index);
+
+		if (!word || strncmp(word, "--", 2) != 0)
+			return word;
 		for (size_t i = 0; i < sizeof(no_run) / sizeof(*no_run); i++)
 			if (strcmp(word, no_run[i]) == 0)
 				return NULL;
 		if (strcmp(word, "--") == 0)
-			return exec_word(exec, index);
+			return exec_word(exec, index + 1);
 		index += strcmp(word, "--inhibit-cache") != 0; /* The others take a value. */
 	}
-	return word;
 }
 
 static bool stays_open(int fd)

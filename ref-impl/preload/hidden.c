@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: MIT
 /*
- * Calls that ctFS cannot serve, and whose row cannot say where the path or descriptor is: it lies
+ * Calls that ctFS cannot serve, and whose row cannot say where the file is named: that lies
  * in a structure, or depends on another argument, or is the result.
  */
-#include <string.h>
+#include <limits.h>
 #include <sys/mount.h>
+#include <sys/shm.h>
 
 #include "calls.h"
 #include "descriptors.h"
@@ -17,6 +18,9 @@
 #define BPF_PIN 6
 #define BPF_GET_PINNED 7
 #define BPF_HAS_DIRECTORY (1U << 14)
+
+#define ADVICE_COLD 20
+#define ADVICE_PAGE_OUT 21
 
 #define LANDLOCK_PATH_RULE 1
 #define COMPARE_FILES 0 /* of kcmp */
@@ -111,4 +115,33 @@ long do_pidfd_getfd(struct request *request)
 		return fd;
 	kernel(SYS_close, fd);
 	return -EPERM;
+}
+
+/* libctu would not know that its mapping had been replaced. */
+long do_shmat(struct request *request)
+{
+	struct shmid_ds segment = {0};
+
+	if (!(request->arg[2] & SHM_REMAP) ||
+	    kernel(SYS_shmctl, request->arg[0], IPC_STAT, &segment))
+		return RESULT_PASS;
+	return ctu_is_mapped(fs, (void *)(request->arg[1] & -PAGE), segment.shm_segsz)
+		       ? -EINVAL
+		       : RESULT_PASS;
+}
+
+/* From Linux 6.13 a process can give itself any advice so. Before, it was refused in this way. */
+long do_process_madvise(struct request *request)
+{
+	const struct iovec *ranges = (const struct iovec *)request->arg[1];
+	size_t count = request->arg[2];
+	int advice = (int)request->arg[3];
+
+	if (advice == MADV_WILLNEED || advice == ADVICE_COLD || advice == ADVICE_PAGE_OUT ||
+	    count > IOV_MAX || user_readable(ranges, count * sizeof(*ranges)))
+		return RESULT_PASS;
+	for (size_t i = 0; i < count; i++)
+		if (ctu_is_mapped(fs, ranges[i].iov_base, ranges[i].iov_len))
+			return -EINVAL;
+	return RESULT_PASS;
 }

@@ -13,7 +13,7 @@
 static void net_spread_with(const volatile bool *selector)
 {
 	long err = kernel(SYS_prctl, SET_DISPATCH, DISPATCH_ON, __ehdr_start,
-			  __etext - __ehdr_start, selector);
+			  (uintptr_t)__etext - (uintptr_t)__ehdr_start, selector);
 
 	if (err)
 		die("%s cannot run on ctFS: the kernel refuses Syscall User Dispatch (errno %ld), "

@@ -29,8 +29,9 @@ struct walk {
 
 static void walk_back(struct walk *walk)
 {
-	while (walk->len > 1 && walk->done[--walk->len] != '/')
-		continue;
+	const char *slash = memrchr(walk->done, '/', walk->len);
+
+	walk->len = slash ? slash - walk->done : 1;
 	walk->done[walk->len] = '\0';
 }
 

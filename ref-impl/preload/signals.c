@@ -54,13 +54,14 @@ static long action_install(int number, struct action action)
 	current()->actions[number] = action;
 	if (!is_function(&action))
 		action = (struct action){.flags = SA_ONSTACK | SA_RESTART};
-	if (is_kept_open(number))
+	/* Mostly these are for us alone, and no handler of the program's is to run on top. */
+	if (is_kept_open(number)) {
 		action.flags &= ~(unsigned long)SA_RESETHAND;
-	/* A call may fall into the net on a stack with no room for a signal, such as Go's. */
-	if (number == SIGSYS) {
-		action.flags |= SA_ONSTACK;
 		action.mask = ~0ULL;
 	}
+	/* A call may fall into the net on a stack with no room for a signal, such as Go's. */
+	if (number == SIGSYS)
+		action.flags |= SA_ONSTACK;
 	action.function = on_signal;
 	action.flags |= SA_SIGINFO | HAS_RESTORER;
 	action.restorer = entry_sigreturn;
@@ -118,17 +119,15 @@ static __attribute__((noinline)) void signal_cancel(const struct action *action,
 	action->function(SIGNAL_CANCEL, info, &shown);
 }
 
-/* What the kernel does for other signals as it starts a handler. */
+/* What the kernel does as it starts a handler, for a signal that is kept open. */
 static void action_begin(int number, struct action action, uint64_t interrupted_mask)
 {
-	if (number == SIGSYS)
-		signals_mask(SIG_SETMASK,
-			     interrupted_mask | action.mask |
-				     (action.flags & SA_NODEFER ? 0 : signal_bit(number)));
-	if (is_kept_open(number) && (action.flags & SA_RESETHAND)) {
+	if (action.flags & SA_RESETHAND) {
 		action.function = NULL;
 		action_install(number, action);
 	}
+	mask_set(interrupted_mask | action.mask |
+		 (action.flags & SA_NODEFER ? 0 : signal_bit(number)));
 }
 
 /*
@@ -142,9 +141,11 @@ static void signal_handle(int number, const struct action *action, siginfo_t *in
 	uint64_t *mask = (uint64_t *)&context->uc_sigmask;
 	const uint64_t closed = *mask & KEPT_OPEN, noted = self.blocked;
 
-	action_begin(number, *action, *mask);
 	*mask |= noted;
-	mask_take_back();
+	if (is_kept_open(number))
+		action_begin(number, *action, *mask);
+	else
+		mask_take_back();
 	if (number == SIGNAL_CANCEL)
 		signal_cancel(action, info, context);
 	else

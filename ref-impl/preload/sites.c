@@ -193,15 +193,15 @@ int sites_find(const struct code *code, struct site *sites, int room)
 {
 	size_t size = code->end - code->start + 1;
 	const struct survey survey = {code, pages_map(size)};
-	const uint8_t *at = code->start;
 	int count = 0;
 
 	if (!survey.marks)
 		return 0;
 	for (uint32_t i = 0; i < code->function_count; i++)
 		survey_function(&survey, function_numbered(code, i));
-	for (; count < room && (at = code_next_candidate(code, at)); at++)
-		if ((*mark_of(&survey, at) & (STARTS_INSN | UNDECODED)) == STARTS_INSN &&
+	for (const uint8_t *at = code->start; (at = code_next_candidate(code, at)); at++)
+		if (count < room &&
+		    (*mark_of(&survey, at) & (STARTS_INSN | UNDECODED)) == STARTS_INSN &&
 		    !is_signal_return(code, at) && site_choose(&survey, at, &sites[count]))
 			count++;
 	kernel(SYS_munmap, survey.marks, size);

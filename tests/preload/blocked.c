@@ -137,11 +137,12 @@ static void in_a_handler(void)
 
 static void in_a_wait_with_a_mask(void)
 {
+	const struct sigaction action = {.sa_handler = handle_with_all_blocked};
 	struct epoll_event event;
 	sigset_t most;
 
 	EXPECT(sigfillset(&most) == 0 && sigdelset(&most, SIGUSR1) == 0);
-	EXPECT(signal(SIGUSR1, handle_with_all_blocked) != SIG_ERR);
+	EXPECT(sigaction(SIGUSR1, &action, NULL) == 0);
 	EXPECT(open(".", O_RDONLY) >= 0); /* Then ppoll and pselect are looked at. */
 	change(SIG_BLOCK, SIGUSR1);
 	EXPECT_ERROR(raise(SIGUSR1) + sigsuspend(&most), EINTR);

@@ -111,7 +111,7 @@ def test_the_next_exec_removes_a_segment_whose_maker_died_at_once(image, build, 
     source = """#include <signal.h>
     #include <stdio.h>
     #include <unistd.h>
-    void *shmat(int id, const void *at, int flags) { dprintf(1, "%d", getpid()); raise(SIGKILL); }"""
+    void shmat(void) { dprintf(1, "%d", getpid()); raise(SIGKILL); }"""
     env = {"LD_PRELOAD": str(build(source, "-shared", "-fPIC", "-w"))}
     keeper = int(run([*image.prefix(), "true"], expect=3, env=env).stdout)
     assert len(segments_made_by(keeper)) == 1

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from ctfs_harness import native
+
 # A directory's size and blocks are each file system's own.
 TREE = r"""
 listing() { find "$1" \( -type d -printf '%p %m %T@\n' \) -o -printf '%p %y %m %n %s %l %T@\n' |
@@ -130,6 +132,51 @@ def test_leveldb(image, build):
     program = build("leveldb.c", "-lleveldb")
     output = image.compare_script(f"'{program}' fill .; '{program}' list .")
     assert len(output.splitlines()) == 16000
+
+
+AGE = """import os
+os.mkdir("/ctfs/old")
+count = 0
+try:
+    while True:
+        with open(f"/ctfs/old/{count}", "wb", buffering=0) as file:
+            file.write(bytes(4096))
+        count += 1
+except OSError:
+    for number in range(0, count, 2):
+        os.unlink(f"/ctfs/old/{number}")
+"""
+
+
+@pytest.mark.parametrize(
+    ("size", "batches"), [("32M", 8), pytest.param("800M", 300, marks=pytest.mark.slow)]
+)
+@pytest.mark.parametrize("way", ["write", "writemap"])
+def test_lmdb_loads_on_an_aged_image(image, build, run, way, size, batches):
+    """No two free pages are neighbours. The larger has more pieces than Linux maps at once."""
+    run([native.program("mkfs.ctfs"), image.path, "--size", size, "--force"])
+    image.run(sys.executable, "-Sc", AGE)
+    program = build("lmdb.c", "-llmdb")
+    output = image.compare_script(f"'{program}' . {way} {batches}; '{program}' . write 0")
+    assert output.split() == [str(batches * 256)] * 2
+
+
+@pytest.mark.parametrize("way", ["write", "writemap"])
+def test_lmdb_is_backed_up_while_it_is_written(image, build, tmp_path, way):
+    """Each copy must be whole, on ctFS, on the host or through a pipe."""
+    output = image.compare_script(f"""
+        lmdb() {{ '{build("lmdb.c", "-llmdb")}' "$@"; }}
+        mkdir live; lmdb live {way} 2
+        for round in $(seq 6); do lmdb live {way} 2; done > /dev/null & writer=$!
+        host=$(mktemp -d -p '{tmp_path}'); mkdir plain compact piped
+        mdb_copy live plain; mdb_copy live "$host"; mdb_copy -c live compact
+        mdb_copy live | cat > piped/data.mdb
+        wait $writer
+        for copy in plain "$host" compact piped; do test $(lmdb "$copy" write 0) -ge 512; done
+        mkdir last loaded; mdb_copy live last; lmdb last write 0
+        mdb_dump plain > dump; mdb_load -f dump loaded; mdb_dump loaded | cmp - dump
+        """)
+    assert output.split() == ["512", "3584"]
 
 
 def test_pythons_pathlib_shutil_tempfile_and_mmap(image):

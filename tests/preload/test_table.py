@@ -1,5 +1,6 @@
 """Linux's less usual calls: each is served, refused, or known to have nothing to do with ctFS."""
 
+import os
 import re
 import socket
 import subprocess
@@ -76,17 +77,22 @@ def test_hidden_paths_and_descriptors_are_refused(image, python, tmp_path):
         "syscall(312, os.getpid(), os.getpid(), 0, fd, os.open('.', 0))": "EPERM",  # kcmp
         "syscall(438, os.pidfd_open(os.getpid()), fd, 0)": "EPERM",  # pidfd_getfd
         "syscall(209, aio.value, 1, ctypes.byref(ctypes.c_char_p(request)))": "EBADF",  # io_submit
+        "syscall(30, segment, mapped, 0o40000)": "EINVAL",  # shmat over a mapping
+        "syscall(440, os.pidfd_open(os.getpid()), struct.pack('PN', mapped, 4), 1, 4, 0)": "EINVAL",
         "attempt(unix.sendto, b'x', 'file')": "ECONNREFUSED",
         "attempt(unix.sendmsg, [b'x'], [], 0, '/ctfs/file')": "ECONNREFUSED",
         "syscall(272, 0x400)": "EINVAL",  # unshare of descriptors, with a second thread
         "syscall(157, 59, 0, 0, 0, 0)": "EINVAL",  # taking the net away
     }
-    setup = """import _thread, time
+    setup = """import _thread, mmap, time
 write("file"); fd, host = os.open("file", os.O_RDWR), os.fsencode(sys.argv[1])
 name, aio = ctypes.create_string_buffer(b"file"), ctypes.c_ulong()
 assert syscall(206, 1, ctypes.byref(aio)) == 0 == syscall(272, 0x400)
 request = struct.pack("QIIHhIQQq16x", 0, 0, 0, 0, 0, fd, ctypes.addressof(name), 1, 0)
 unix = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+mapping = mmap.mmap(fd, 4)
+mapped, segment = ctypes.addressof(ctypes.c_char.from_buffer(mapping)), syscall(29, 0, 4096, 0o600)
+syscall(30, segment, 0, 0); syscall(31, segment, 0, 0)
 _thread.start_new_thread(time.sleep, (600,))
 """
     script = setup + "\n".join(f"print({call})" for call in refusals)
@@ -153,7 +159,7 @@ def test_a_receiver_outside_exec_can_neither_read_nor_write(image, python):
         """
     with near, far:
         image.run(*python(script), near.fileno(), "/ctfs", pass_fds=[near.fileno()])
-        with open(socket.recv_fds(far, 1, 1)[1][0], "r+b", buffering=0) as received:
+        with os.fdopen(socket.recv_fds(far, 1, 1)[1][0], "r+b", buffering=0) as received:
             with pytest.raises(OSError, match="Invalid argument"):
                 received.read(1)
             with pytest.raises(OSError, match="not connected"):
