@@ -6,6 +6,7 @@
 #include "environment.h"
 #include "launch.h"
 #include "legacy.h"
+#include "tls_room.h"
 
 #define OUR_VARIABLES 5
 #define SHORT_TEXT 64
@@ -59,12 +60,13 @@ long environment_prepare(struct environment *environment, const struct program *
 
 static size_t list_size(const struct environment *environment)
 {
-	return (environment->count + OUR_VARIABLES + 1) * sizeof(char *);
+	return (environment->count + OUR_VARIABLES + 2) * sizeof(char *);
 }
 
 size_t environment_size(const struct environment *environment)
 {
-	return list_size(environment) + strlen(library_path()) + 3 * SHORT_TEXT +
+	return list_size(environment) + strlen(library_path()) + 5 * SHORT_TEXT +
+	       strlen(list_of(environment, TUNABLES_VARIABLE)) +
 	       strlen(list_of(environment, loading_variable(false))) +
 	       strlen(list_of(environment, loading_variable(true)));
 }
@@ -77,7 +79,7 @@ static bool is_ours(const char *setting)
 	for (int i = 0; i < OUR_VARIABLES; i++)
 		if (setting_value(setting, names[i]))
 			return true;
-	return false;
+	return tls_room_wanted && setting_value(setting, TUNABLES_VARIABLE);
 }
 
 void environment_make(const struct environment *environment, const char **envp)
@@ -93,6 +95,14 @@ void environment_make(const struct environment *environment, const char **envp)
 	*envp++ = library_setting;
 	*envp++ = text;
 	text += sprintf(text, LEGACY_VARIABLE "=%ld", environment->legacy_fd) + 1;
+	if (tls_room_wanted) {
+		const char *own = list_of(environment, TUNABLES_VARIABLE);
+
+		*envp++ = text;
+		text += sprintf(text, TUNABLES_VARIABLE "=" TLS_ROOM_TUNABLE "=%zu%s%s",
+				tls_room_wanted, *own ? ":" : "", own) +
+			1;
+	}
 	if (*list_of(environment, other)) {
 		*envp++ = text;
 		text += sprintf(text, "%s=%s", other, list_of(environment, other)) + 1;

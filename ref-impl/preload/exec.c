@@ -2,6 +2,7 @@
 /* exec: the next program gets this library, the mount, and the descriptors that stay open. */
 #include <stdio.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include "calls.h"
@@ -11,6 +12,7 @@
 #include "legacy.h"
 #include "masks.h"
 #include "program.h"
+#include "tls_room.h"
 
 #define MAX_SCRIPTS 5 /* one the interpreter of the next, as in Linux */
 #define MAX_WORDS (1 << 20)
@@ -173,7 +175,10 @@ static long legacy_write(struct exec *exec, struct legacy *legacy, int *handles)
 	legacy->early = exec->environment.early;
 	legacy->cwd = process->cwd;
 	legacy->binary = binary->on_ctfs ? binary->fd : ON_HOST;
-	if (exec->through_ctfs)
+	legacy->tls_room = tls_room_wanted;
+	if (tls_room_wanted)
+		kernel(SYS_prctl, PR_GET_NAME, legacy->name);
+	else if (exec->through_ctfs)
 		snprintf(legacy->name, sizeof(legacy->name), "%.15s",
 			 slash ? slash + 1 : exec->name);
 	for (int fd = 0; fd < process->fd_end; fd++) {

@@ -23,6 +23,7 @@ struct legacy {
 	struct plan plan;
 	struct image_identity image;
 	uint64_t ignored;       /* of the signals that are kept open */
+	size_t tls_room;        /* what was asked of the linker, or 0 */
 	bool early;             /* we come by LD_AUDIT */
 	char name[16];          /* for the process, if the kernel cannot know it */
 	struct ctu_token token; /* its descriptor is -1 if no handle is passed on */

@@ -5,6 +5,7 @@
 #include "calls.h"
 #include "patch.h"
 #include "sites.h"
+#include "tls_room.h"
 #include "x86.h"
 
 #define STUB_PASS (STUB_ORIGIN - 1) /* where a stub keeps the offset of its `syscall` */
@@ -278,6 +279,7 @@ __attribute__((visibility("default"))) unsigned int la_objopen(struct link_map *
 	const Elf64_Ehdr *header = (const Elf64_Ehdr *)map->l_addr;
 
 	(void)cookie;
+	tls_room_count(map->l_name);
 	if (space != LM_ID_BASE || !is_of_libc(&object))
 		return 0;
 	object.dlpi_phdr = (const Elf64_Phdr *)(map->l_addr + header->e_phoff);

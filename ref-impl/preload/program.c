@@ -170,8 +170,7 @@ static bool is_the_linker(const struct program *program, const struct tags *tags
 
 /*
  * It looks for libraries on ctFS, or has AddressSanitizer, which will not follow a preloaded
- * library. No other is taken early, since the linker then has little room for libraries'
- * thread-local data.
+ * library. No other is taken early, since that is slower.
  */
 static bool needs_us_early(const struct program *program, const struct tags *tags)
 {

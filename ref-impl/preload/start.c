@@ -17,6 +17,7 @@
 #include "masks.h"
 #include "net.h"
 #include "patch.h"
+#include "tls_room.h"
 #include "tools/tool.h"
 
 #define SETTING_SIZE (CTU_PATH_MAX + 64)
@@ -219,6 +220,8 @@ __attribute__((constructor)) static void start(int argc, char **argv)
 	legacy = legacy_read();
 	early = legacy && legacy->early;
 	library_close(early);
+	if (early)
+		tls_room_start(argv, legacy->tls_room);
 	first_library_path = getenv("LD_LIBRARY_PATH");
 	/* The image must not come between us and the program's libc, which a jump has to reach. */
 	if (early)

@@ -258,12 +258,26 @@ def test_start_up_libraries_on_ctfs_come_before_the_hosts(image, build, tmp_path
     assert image.run(by_rpath).stdout == "own\n"
 
 
-def test_a_program_on_ctfs_whose_library_has_much_thread_local_data(image, build):
-    """As jemalloc has."""
-    source = "__thread char data[8000]; int get(void) { return data[9]; }"
-    library = build(source, "-shared", "-fPIC", "-ftls-model=initial-exec")
-    program = build("int get(void); int main(void) { return get(); }", library)
-    assert image.compare_script(f"cp '{program}' program; ./program; echo $?") == "0\n"
+@pytest.mark.parametrize("tunables", [{}, {"GLIBC_TUNABLES": "glibc.malloc.perturb=0"}])
+def test_a_program_whose_libraries_have_much_thread_local_data(image, build, tunables):
+    """As jemalloc and rustc have. With a library path on ctFS, it is started again for each."""
+    source = "__thread char {0}_data[{1}]; int {0}(void) {{ return {0}_data[9]; }}"
+    flags = ("-shared", "-fPIC", "-ftls-model=initial-exec")
+    one, two = build(source.format("one", 8000), *flags), build(source.format("two", 90000), *flags)
+    main = """#include <stdlib.h>
+    int one(void), two(void);
+    int main(int n, char **v) { return one() + two() + system(v[1]) != 0; }"""
+    program = build(main, one, two)
+    output = image.compare_script(
+        f"""cp '{program}' own
+        report='cat /proc/$PPID/comm own.txt; echo "${{GLIBC_TUNABLES-none}}"'
+        echo text > own.txt; ./own "$report"; export LD_LIBRARY_PATH=$PWD
+        ./own "$report"; '{program}' "$report"
+        """,
+        env=tunables,
+    )
+    after = ["text", tunables.get("GLIBC_TUNABLES", "none")]
+    assert output.split() == ["own", *after, "own", *after, "program", *after]
 
 
 @pytest.mark.parametrize("kind", ["address", "leak"])
