@@ -26,6 +26,43 @@ void soil(const SharedFs &t, size_t len)
 	ASSERT_EQ(ctu_unlink(t.fs, "/soil"), 0);
 }
 
+/* This comes first, so that libctu's handler finds the program's, and must pass its faults on.
+ */
+TEST(Mappings, OfHolesNeedNothingOfTheProgram)
+{
+	SharedFs t;
+	const int fd = t.open("/f");
+
+	ASSERT_EQ(ctu_ftruncate(t.fs, fd, GiB), 0);
+	const uint64_t before = t.space().f_bfree;
+	Child reader(t.fs, [&] {
+		(void)signal(SIGBUS, [](int) { _exit(testing::Test::HasFailure() ? 1 : SIGBUS); });
+		char *memory = map(t.fs, fd, 2 * GiB);
+
+		for (uint64_t at = 0; at < GiB; at += MiB)
+			ASSERT_EQ(memory[at], 0);
+		Child::hold();
+		EXPECT_EQ(std::string(memory + 5 * MiB), "late");
+		memory[9 * MiB] = '*';
+		EXPECT_EQ(ctu_pwrite(t.fs, fd, memory + 9 * MiB - 1, 2, 7 * MiB), 2);
+		EXPECT_EQ(ctu_pread(t.fs, fd, memory + 11 * MiB, 2, 7 * MiB), 2);
+		EXPECT_EQ(memory[11 * MiB + 1], '*');
+		memory[2 * GiB - 1] = 1;
+	});
+	reader.await_hold();
+	EXPECT_EQ(t.space().f_bfree, before);
+	EXPECT_EQ(Child([&] {
+			  const FileFs other(t.path);
+
+			  other.write(other.open("/f"), 5 * MiB, "late");
+		  }).wait(),
+		  0);
+	reader.resume();
+	EXPECT_EQ(reader.wait(), SIGBUS);
+	EXPECT_EQ(t.stat(fd).st_blocks, 4 * 8);
+	EXPECT_EQ(t.problems(), "");
+}
+
 /* The file grows through four levels of partition and shrinks, while other files come and go. */
 TEST(Mappings, ShowWhatReadsShowWhateverIsDoneToTheFile)
 {
@@ -135,6 +172,8 @@ TEST(Mappings, APrivateOneKeepsItsStoresToItself)
 	EXPECT_EQ(std::string(memory, page), "text" + std::string(page - 4, '\0'));
 	memory[0] = 'n';
 	EXPECT_EQ(t.read(fd, page, 9), "text");
+	EXPECT_EQ(ctu_madvise(t.fs, memory, page, MADV_DONTNEED), 0);
+	EXPECT_EQ(memory[0], 't');
 	Child beyond(t.fs, [&] {
 		(void)signal(SIGBUS, [](int) { _exit(SIGBUS); });
 		memory[page] = 1;
@@ -233,6 +272,25 @@ TEST(Mappings, RefuseWhatLinuxRefuses)
 	EXPECT_EQ(ctu_mmap(t.fs, nullptr, page, PROT_READ, MAP_SHARED, t.open("/", O_RDONLY), 0,
 			   &memory),
 		  -ENODEV);
+}
+
+TEST(SlowPieces, MayBeMoreThanAProcessCanMap)
+{
+	constexpr uint64_t pages = 70000;
+	SharedFs t(300 * MiB);
+	const int fd = t.open("/f");
+
+	for (uint64_t number = pages; number--;)
+		t.write(fd, number * page, std::to_string(number));
+	EXPECT_EQ(Child(t.fs,
+			[&] {
+				const char *memory = map(t.fs, fd, pages * page);
+
+				for (uint64_t number = 0; number < 2 * pages; number++)
+					ASSERT_EQ(memory + number % pages * page,
+						  std::to_string(number % pages));
+			}).wait(),
+		  0);
 }
 
 /* The largest writable mapping of a file in this process: the image, or the module's window. */

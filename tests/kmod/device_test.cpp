@@ -17,7 +17,8 @@
 
 namespace {
 
-constexpr uint64_t image_size = 16 * MiB, range_size = 1024 * GiB, flag_at = 900 * GiB;
+constexpr uint64_t image_size = 16 * MiB, range_size = 64 * TiB, flag_at = 900 * GiB;
+constexpr uint64_t mapped_size = TiB; /* A process has no room for the whole range twice. */
 
 struct Fd {
 	explicit Fd(int fd) : number(fd) {}
@@ -59,16 +60,16 @@ void format(const std::function<void(uint64_t *)> &damage = [](uint64_t *) {})
 		  static_cast<ssize_t>(start.size));
 }
 
-/* One process's attachment, with the whole range mapped. */
+/* One process's attachment, with the start of the range mapped. */
 struct Range {
 	Range()
 		: fd(attach(test_device())),
-		  base(static_cast<char *>(map(0, range_size, PROT_READ | PROT_WRITE)))
+		  base(static_cast<char *>(map(0, mapped_size, PROT_READ | PROT_WRITE)))
 	{
 		if (base == MAP_FAILED)
 			throw std::runtime_error("cannot attach and map");
 	}
-	~Range() { munmap(base, range_size); }
+	~Range() { munmap(base, mapped_size); }
 
 	void *map(uint64_t offset, uint64_t len, int access, int sharing = MAP_SHARED) const
 	{
@@ -138,15 +139,15 @@ TEST_F(Module, AHoleReadsAsZerosAndAStoreBacksIt)
 	Range range, other;
 	const uint64_t free = range.info().free_pages;
 
-	EXPECT_EQ(range.word(5 * GiB) + other.word(5 * GiB) + range.word(range_size - 8), 0U);
+	EXPECT_EQ(range.word(5 * GiB) + other.word(5 * GiB) + range.word(mapped_size - 8), 0U);
 	EXPECT_EQ(range.info().free_pages, free);
 
-	ASSERT_EQ(mprotect(range.base, range_size, PROT_READ), 0);
-	ASSERT_EQ(mprotect(range.base, range_size, PROT_READ | PROT_WRITE), 0);
+	ASSERT_EQ(mprotect(range.base, mapped_size, PROT_READ), 0);
+	ASSERT_EQ(mprotect(range.base, mapped_size, PROT_READ | PROT_WRITE), 0);
 	range.word(5 * GiB) = 7;
 	EXPECT_EQ(range.info().free_pages, free - 4); /* the page, and three tables */
 	EXPECT_EQ(other.word(5 * GiB), 7U);
-	EXPECT_EQ(other.word(5 * GiB + 8) + other.word(range_size - page), 0U);
+	EXPECT_EQ(other.word(5 * GiB + 8) + other.word(mapped_size - page), 0U);
 }
 
 TEST_F(Module, BackingReplacesZerosThatWereMapped)

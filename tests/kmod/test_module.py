@@ -25,6 +25,9 @@ HOST_WAS_BUSY = re.compile(r"hrtimer: interrupt took|clocksource: Long readout i
 LIBCTU_SUITES = [
     "File",
     "FullImage",
+    "Allocate",
+    "Unnamed",
+    "Locations",
     "Partitions",
     "Descriptors",
     "Times",
@@ -39,7 +42,8 @@ LIBCTU_SUITES = [
     "Keys",
     "Deaths",
 ]
-SHORT = ["FullImage.*", "File.Strict*", "File.ALarge*", "Mappings.Grow*", "Keys.*"]
+SHORT = ["FullImage.*", "File.Strict*", "File.ALarge*", "Allocate.Shifts*", "Keys.*"]
+SHORT += ["Mappings.Grow*", "Mappings.APrivate*"]
 
 
 @pytest.fixture(scope="module")

@@ -190,6 +190,8 @@ int ctu_fallocate(struct ctu_fs *fs, int fd, int mode, off_t offset, off_t len);
 
 /* Needed only for stores through a mapping, and in a scratch image. */
 int ctu_fsync(struct ctu_fs *fs, int fd);
+/* The same for every file, as syncfs(). */
+int ctu_sync(struct ctu_fs *fs);
 
 struct ctu_dirent {
 	uint64_t ino;

@@ -1,0 +1,93 @@
+"""Mappings of files on /ctfs. mapped.c's cases also run on the host, which shows they are right."""
+
+import signal
+
+import pytest
+
+from ctfs_harness import native
+
+
+@pytest.mark.parametrize("mode", ["sync", "strict"])
+def test_c_cases(image, build, cases_of, mode):
+    cases = cases_of("mapped.c")
+    script = f"""for case in {" ".join(cases)}; do
+        mkdir $case; '{build("mapped.c")}' $case $case; echo $case; done"""
+    assert image.compare_script(script, mode=mode).split() == cases
+
+
+def test_the_c_cases_hold_on_the_hosts_disk(run, build, cases_of, tmp_path):
+    for case in ("holes", "times"):
+        assert case in cases_of("mapped.c")
+        (tmp_path / case).mkdir()
+        run([build("mapped.c"), case, tmp_path / case])
+
+
+def test_a_file_in_more_pieces_than_a_process_can_map(image, run, python):
+    """Written backwards, each page is a physical run of its own."""
+    run([native.program("mkfs.ctfs"), image.path, "--size", "300M", "--force"])
+    output = image.compare(
+        *python("""
+        import concurrent.futures, mmap, random, zlib
+        pages = 70_000
+        fd = os.open("f", os.O_RDWR | os.O_CREAT)
+        for page in reversed(range(pages)):
+            os.pwrite(fd, page.to_bytes(4096, "little"), page * 4096)
+        shared = mmap.mmap(fd, 0)
+        def check(seed):
+            chosen = random.Random(seed).choices(range(pages), k=20_000)
+            view = memoryview(shared)
+            return all(bytes(view[n * 4096 :][:4]) == n.to_bytes(4, "little") for n in chosen)
+        with concurrent.futures.ThreadPoolExecutor(4) as pool:
+            print(all(pool.map(check, range(2))), set(pool.map(zlib.crc32, [shared] * 2)))
+        shared[-4096::4096] = b"*"
+        host = os.memfd_create("host")
+        print(os.write(host, shared), zlib.crc32(mmap.mmap(host, 0)))
+        private = mmap.mmap(fd, 0, flags=mmap.MAP_PRIVATE)
+        private[-4096::4096] = b"!"
+        print(private[-4096], shared[-4096], private[:-4096] == shared[:-4096])
+        private.madvise(mmap.MADV_DONTNEED)
+        print(private[-4096])
+        """)
+    )
+    assert output.split()[0] == "True"
+    assert output.split()[-4:] == [str(ord("!")), str(ord("*")), "True", str(ord("*"))]
+
+
+def test_a_store_to_a_hole_of_a_full_image_raises_sigbus(image, python):
+    script = """
+        import mmap
+        fd = os.open("sparse", os.O_RDWR | os.O_CREAT)
+        os.ftruncate(fd, 1 << 30)
+        memory = mmap.mmap(fd, 0)
+        filler = os.open("filler", os.O_WRONLY | os.O_CREAT)
+        for size in (1 << 20, 4096):
+            while not attempt(os.posix_fallocate, filler, os.fstat(filler).st_size, size):
+                pass
+        print(memory[5], flush=True)
+        memory[5] = 1
+        """
+    assert image.run(*python(script), "/ctfs", expect=-signal.SIGBUS).stdout == "0\n"
+    image.fsck()
+
+
+def test_holes_are_right_in_an_image_that_other_users_may_write(image, build):
+    """They could not reach what stands in for a hole, so one that is read gets a page."""
+    image.path.chmod(0o666)
+    image.run(build("mapped.c"), "stopped", "/ctfs")
+    image.fsck()
+
+
+def test_a_backup_has_a_late_store(image, python, tmp_path):
+    script = f"""
+        import mmap, subprocess
+        def back_up():
+            subprocess.run(["rsync", "-a", "--modify-window=-1", "f", "{tmp_path}"], check=True)
+            print(read("{tmp_path}/f"))
+        write("f", "old")
+        memory = mmap.mmap(os.open("f", os.O_RDWR), 0)
+        for text in (b"old", b"new", b"end"):
+            memory[:] = text
+            subprocess.run(["sleep", "0.03"])
+            back_up()
+        """
+    assert image.run(*python(script), "/ctfs").stdout.split() == ["old", "new", "end"]
