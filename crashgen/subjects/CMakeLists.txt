@@ -2,8 +2,8 @@
 # any recorded build of it, and so that ctfs-compare can link the real one.
 add_library(crashgen_subjects STATIC
   content.cpp contract.cpp ctfs.cpp explain.cpp extension.cpp factory.cpp file_subject.cpp
-  file_system.cpp history.cpp linux_fs.cpp oracle.cpp page_array.cpp page_subject.cpp probe.cpp
-  rig_env.cpp scratch.cpp step.cpp tree.cpp workload.cpp)
+  file_system.cpp history.cpp linux_fs.cpp linux_ranges.cpp oracle.cpp page_array.cpp
+  page_subject.cpp probe.cpp rig_env.cpp scratch.cpp step.cpp tree.cpp workload.cpp)
 target_include_directories(crashgen_subjects PUBLIC ${CTFS_INCLUDE_DIRS})
 target_link_libraries(crashgen_subjects PUBLIC crashgen_subject_api)
 

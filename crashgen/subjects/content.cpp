@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <unordered_map>
 #include <utility>
 
 namespace crashgen::subjects {
@@ -63,7 +64,8 @@ Run run_of(uint32_t pattern)
 /* How many of the bytes carry on @run. They lie within one period of the noise. */
 size_t matching(const Run &run, const uint8_t *bytes, size_t len, uint64_t offset)
 {
-	const uint8_t *mask = run.is_written() ? &noise[offset % noise_period] : silence.data();
+	const uint8_t *mask =
+		run.is_written() ? &noise[(offset + run.shift) % noise_period] : silence.data();
 	const Block want = spread(run, offset);
 	const auto differs = [&](size_t at) { return load(bytes + at) ^ load(mask + at) ^ want; };
 	size_t i = 0;
@@ -87,17 +89,54 @@ size_t matching(const Run &run, const uint8_t *bytes, size_t len, uint64_t offse
 	return i;
 }
 
-uint64_t pack(const Run &run)
+void append_run(std::string &bytes, const Run &run)
 {
-	return run.length << 16 | run.value[0] << 8 | run.value[1];
+	append_number(bytes,
+		      run.length << 17 | !!run.shift << 16 | run.value[0] << 8 | run.value[1]);
+	if (run.shift)
+		append_number(bytes, run.shift);
 }
 
-Run unpack(uint64_t word)
+Run read_run(Reader &in)
 {
-	return {word >> 16, {static_cast<uint8_t>(word >> 8), static_cast<uint8_t>(word)}};
+	const uint64_t word = in.number();
+
+	return {word >> 17,
+		{static_cast<uint8_t>(word >> 8), static_cast<uint8_t>(word)},
+		static_cast<uint16_t>(word >> 16 & 1 ? in.number() : 0)};
+}
+
+/* What 8 bytes of one write tell of their noise. The write's key repeats every 2, and cancels. */
+constexpr uint64_t noise_mark(uint64_t bytes)
+{
+	return (bytes ^ bytes >> 16) & 0xffffffffffffULL;
+}
+
+/* The place in the noise of the byte that follows these 8, if they are of one write. */
+std::optional<size_t> phase_after(uint64_t bytes)
+{
+	static const auto phases = [] {
+		std::unordered_map<uint64_t, uint16_t> table;
+		uint64_t window = 0;
+
+		for (size_t i = 0; i < noise_period + 7; i++) {
+			window = window >> 8 | uint64_t{noise[i % noise_period]} << 56;
+			if (i >= 7)
+				table.emplace(noise_mark(window), (i + 1) % noise_period);
+		}
+		return table;
+	}();
+	const auto found = phases.find(noise_mark(bytes));
+
+	return found == phases.end() ? std::nullopt : std::optional<size_t>(found->second);
 }
 
 } // namespace
+
+uint8_t Run::byte_at(uint64_t offset) const
+{
+	return value[offset & 1] ^ (is_written() ? noise[(offset + shift) % noise_period] : 0);
+}
 
 uint32_t Run::pattern() const
 {
@@ -127,29 +166,56 @@ void fill_pattern(uint8_t *to, size_t len, uint64_t offset, uint32_t pattern)
 void Content::begin_run(Run run)
 {
 	if (last_.length)
-		append_number(earlier_, pack(last_));
+		append_run(earlier_, last_);
 	last_ = run;
+}
+
+/* For a written run that is about to begin. A short one before it may be a sign of moved data. */
+uint16_t Content::next_shift() const
+{
+	if (!last_.is_written() || last_.length >= sizeof(recent_))
+		return 0;
+
+	const std::optional<size_t> phase = phase_after(recent_);
+
+	return phase ? (*phase + noise_period - end_ % noise_period) % noise_period : 0;
+}
+
+/* Takes as many of the bytes as carry on the last run, and says how many. */
+size_t Content::continue_run(const uint8_t *bytes, size_t len)
+{
+	const size_t phase = (end_ + last_.shift) % noise_period;
+
+	if (!last_.length)
+		return 0;
+	/* It takes two bytes to tell which write a run is from. */
+	if (last_.length == 1 && last_.is_written() && (*bytes & 0xc0) == written_bit)
+		last_.value[end_ & 1] = *bytes ^ noise[phase];
+
+	const size_t n = matching(last_, bytes, std::min(len, noise_period - phase), end_);
+
+	last_.length += n;
+	return n;
 }
 
 void Content::add(const uint8_t *bytes, size_t len)
 {
 	while (len) {
-		const size_t phase = end_ % noise_period;
-		const bool written = (*bytes & 0xc0) == written_bit;
-		const uint8_t value = written ? *bytes ^ noise[phase] : *bytes;
-		Run *last = last_.length ? &last_ : nullptr;
+		size_t n = continue_run(bytes, len);
 
-		/* It takes two bytes to tell which write a run is from. */
-		if (last && written && last->is_written() && last->length == 1)
-			last->value[end_ & 1] = value;
+		if (!n) {
+			const bool written = (*bytes & 0xc0) == written_bit;
+			const uint16_t shift = written ? next_shift() : 0;
+			const uint8_t value =
+				written ? *bytes ^ noise[(end_ + shift) % noise_period] : *bytes;
 
-		size_t n = last ? matching(*last, bytes, std::min(len, noise_period - phase), end_)
-				: 0;
-
-		if (n)
-			last->length += n;
+			begin_run({n = 1, {value, value}, shift});
+		}
+		if (n >= sizeof(recent_))
+			std::memcpy(&recent_, bytes + n - sizeof(recent_), sizeof(recent_));
 		else
-			begin_run({n = 1, {value, value}});
+			for (size_t i = 0; i < n; i++)
+				recent_ = recent_ >> 8 | uint64_t{bytes[i]} << 56;
 		bytes += n, end_ += n, len -= n;
 	}
 }
@@ -161,6 +227,7 @@ void Content::add_zeros(uint64_t len)
 	if (last_.value[0])
 		begin_run({});
 	last_.length += len;
+	recent_ = len < sizeof(recent_) ? recent_ >> 8 * len : 0;
 	end_ += len;
 }
 
@@ -195,13 +262,20 @@ public:
 	bool done() const { return !run_.length; }
 	uint64_t end() const { return done() ? UINT64_MAX : start_ + run_.length; }
 	const Run &run() const { return run_; }
-	int value(uint64_t offset) const { return done() ? -1 : run_.value[offset & 1]; }
+	int value(uint64_t offset) const { return done() ? -1 : run_.byte_at(offset); }
+	Run rest_from(uint64_t offset) const
+	{
+		Run rest = run_;
+
+		rest.length = done() ? 0 : end() - offset;
+		return rest;
+	}
 
 private:
 	void advance()
 	{
 		start_ += run_.length;
-		run_ = earlier_.at_end() ? std::exchange(last_, {}) : unpack(earlier_.number());
+		run_ = earlier_.at_end() ? std::exchange(last_, {}) : read_run(earlier_);
 	}
 
 	Reader earlier_;
@@ -215,8 +289,7 @@ Content Content::from(uint64_t offset) const
 	Content rest(offset);
 
 	for (cursor.seek(offset); !cursor.done(); cursor.seek(rest.end_)) {
-		rest.begin_run(
-			{cursor.end() - rest.end_, {cursor.run().value[0], cursor.run().value[1]}});
+		rest.begin_run(cursor.rest_from(rest.end_));
 		rest.end_ = cursor.end();
 	}
 	return rest;
@@ -227,9 +300,7 @@ Run Content::run_at(uint64_t offset) const
 	Cursor cursor(*this);
 
 	cursor.seek(offset);
-	if (cursor.done())
-		return {};
-	return {cursor.end() - offset, {cursor.run().value[0], cursor.run().value[1]}};
+	return cursor.rest_from(offset);
 }
 
 std::optional<Range> Content::first_foreign(const Content &one, const Content &other) const
@@ -238,14 +309,24 @@ std::optional<Range> Content::first_foreign(const Content &one, const Content &o
 	const auto foreign = [&](uint64_t at) {
 		return mine.value(at) != first.value(at) && mine.value(at) != second.value(at);
 	};
+	const auto is_like = [&](const Cursor &theirs) {
+		return !theirs.done() && mine.run().is_like(theirs.run());
+	};
+	const auto is_in_step = [&](const Cursor &theirs) {
+		return !mine.run().is_written() || !theirs.run().is_written() ||
+		       mine.run().shift == theirs.run().shift;
+	};
 	std::optional<Range> found;
 
 	for (uint64_t at = begin_; at < end_;) {
 		mine.seek(at), first.seek(at), second.seek(at);
 
-		/* Up to here all three repeat every two bytes. */
-		const uint64_t end = std::min({mine.end(), first.end(), second.end()});
+		uint64_t end = std::min({mine.end(), first.end(), second.end()});
 
+		/* Under the same noise, what holds for two bytes holds up to there. */
+		if (!is_like(first) && !is_like(second) &&
+		    !(is_in_step(first) && is_in_step(second)))
+			end = std::min(end, at + 2);
 		if (foreign(at) || (at + 1 < end && foreign(at + 1)))
 			found = Range{found ? found->begin : at + !foreign(at), end};
 		else if (found)
@@ -260,7 +341,11 @@ void Content::write(Writer &out) const
 	out.number(begin_);
 	out.number(end_);
 	out.text(earlier_);
-	out.number(pack(last_));
+
+	std::string last;
+
+	append_run(last, last_);
+	out.text(last);
 }
 
 Content Content::read(Reader &in)
@@ -269,7 +354,10 @@ Content Content::read(Reader &in)
 
 	content.end_ = in.number();
 	content.earlier_ = in.text();
-	content.last_ = unpack(in.number());
+
+	Reader last(in.text());
+
+	content.last_ = read_run(last);
 	return content;
 }
 

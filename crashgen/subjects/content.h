@@ -6,6 +6,10 @@
  * poison, changes if it moves, and differs from that of the writes just before. Taking the noise
  * out again leaves long runs of one value, so a Content is small, and yet it is no hash: it keeps
  * every byte, and says which write each came from.
+ *
+ * Collapsing or inserting a range moves data, whose noise is then that of another offset. Its first
+ * few bytes decode to runs of a byte or two. They are enough to tell which noise it is, and from
+ * there on it is one run again.
  */
 #ifndef CRASHGEN_SUBJECTS_CONTENT_H
 #define CRASHGEN_SUBJECTS_CONTENT_H
@@ -26,16 +30,21 @@ void fill_pattern(uint8_t *to, size_t len, uint64_t offset, uint32_t pattern);
 struct Run {
 	uint64_t length;
 	uint8_t value[2]; /* at even and at odd offsets, without the noise */
+	uint16_t shift =
+		0; /* added to an offset to find its noise; not 0 for data that has moved */
 
+	uint8_t byte_at(uint64_t offset) const;
 	bool is_written() const { return (value[0] & 0xc0) == 0x40; }
 	/* Which write a written run of two bytes or more belongs to. */
 	uint32_t pattern() const;
 
-	bool operator==(const Run &other) const
+	/* Whether the two have the same bytes wherever they meet. */
+	bool is_like(const Run &other) const
 	{
-		return length == other.length && value[0] == other.value[0] &&
-		       value[1] == other.value[1];
+		return value[0] == other.value[0] && value[1] == other.value[1] &&
+		       shift == other.shift;
 	}
+	bool operator==(const Run &other) const { return length == other.length && is_like(other); }
 };
 
 struct Range {
@@ -77,9 +86,12 @@ private:
 	class Cursor;
 
 	void begin_run(Run run);
+	size_t continue_run(const uint8_t *bytes, size_t len);
+	uint16_t next_shift() const;
 
 	std::string earlier_; /* encoded, as a torn write can leave a run for every word */
 	Run last_{};          /* of no length if there is none */
+	uint64_t recent_ = 0; /* the last 8 bytes added, the latest in the highest place */
 	uint64_t begin_, end_;
 };
 

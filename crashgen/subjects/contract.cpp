@@ -37,7 +37,7 @@ bool admits_torn(const Entry &expected, const Tear &tear, const Entry &found)
 	if (found.attributes.mtime == old.mtime || old.mtime == any_time)
 		mixed.mtime = old.mtime;
 	return mixed.admit(found.attributes) && expected.path == found.path &&
-	       expected.first_name == found.first_name &&
+	       expected.first_name == found.first_name && expected.kept <= found.kept &&
 	       !found.content.first_foreign(expected.content, tear.old_content);
 }
 

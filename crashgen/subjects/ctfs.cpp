@@ -3,6 +3,8 @@
 
 #include "broken.h"
 
+#include <algorithm>
+
 namespace crashgen::subjects {
 
 Space Ctfs::space()
@@ -34,6 +36,29 @@ std::optional<std::string> Ctfs::check(ctu_census &census)
 	if (result && !first)
 		return result_name(result);
 	return first;
+}
+
+int Ctfs::flink(int fd, Path new_path)
+{
+	const ctu_at from = {fd, "", nullptr};
+	const ctu_at to = {CTU_ROOT, new_path.c_str(), nullptr};
+
+	return ctu_.linkat(fs_, &from, &to, AT_EMPTY_PATH);
+}
+
+/* All its pages, less those in which lseek finds data. */
+uint64_t Ctfs::kept_pages(int fd, const struct stat &status)
+{
+	uint64_t pages = counts_kept_ ? status.st_blocks / (page_size / 512) : 0;
+
+	for (int64_t hole = 0; pages && hole < status.st_size;) {
+		const int64_t data = lseek(fd, hole, SEEK_DATA);
+
+		if (data < hole || (hole = lseek(fd, data, SEEK_HOLE)) <= data)
+			break;
+		pages -= std::min(pages, pages_for(hole) - data / page_size);
+	}
+	return pages;
 }
 
 int Ctfs::list(int fd, std::vector<Name> &names)

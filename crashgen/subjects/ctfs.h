@@ -18,7 +18,8 @@
 	X(mkfs_memory) X(mount_memory) X(check) X(set_identity) X(statfs) \
 	X(open) X(close) X(read) X(pread) X(write) X(pwrite) X(lseek) X(fstat) X(ftruncate) \
 	X(fallocate) X(fsync) X(readdir) X(stat) X(lstat) X(truncate) X(mkdir) X(rmdir) X(link) \
-	X(symlink) X(readlink) X(unlink) X(rename) X(chmod) X(chown) X(utimens) X(renameat)
+	X(symlink) X(readlink) X(unlink) X(rename) X(chmod) X(chown) X(utimens) X(renameat) \
+	X(linkat)
 /* clang-format on */
 
 namespace crashgen::subjects {
@@ -49,7 +50,11 @@ inline ctu_identity to_ctu(const Identity &identity)
 /* It does not own the mount. */
 class Ctfs final : public FileSystem {
 public:
-	Ctfs(const CtuFunctions &ctu, ctu_fs *fs) : ctu_(ctu), fs_(fs) {}
+	/* Unless it @counts_kept, which takes time, kept_pages() gives 0. */
+	Ctfs(const CtuFunctions &ctu, ctu_fs *fs, bool counts_kept = true)
+		: ctu_(ctu), fs_(fs), counts_kept_(counts_kept)
+	{
+	}
 
 	Space space();
 	void act_for(const Identity &identity);
@@ -83,10 +88,11 @@ public:
 	}
 	int fstat(int fd, struct stat *out) override { return ctu_.fstat(fs_, fd, out); }
 	int ftruncate(int fd, off_t size) override { return ctu_.ftruncate(fs_, fd, size); }
-	int fallocate(int fd, off_t offset, off_t len) override
+	int fallocate(int fd, int mode, off_t offset, off_t len) override
 	{
-		return ctu_.fallocate(fs_, fd, 0, offset, len);
+		return ctu_.fallocate(fs_, fd, mode, offset, len);
 	}
+	int flink(int fd, Path new_path) override;
 	int fsync(int fd) override { return ctu_.fsync(fs_, fd); }
 	int mmap(int fd, size_t len) override { return ctu_.pin(fs_, fd, len); }
 	int list(int fd, std::vector<Name> &names) override;
@@ -136,9 +142,12 @@ public:
 		return ctu_.utimens(fs_, path.c_str(), times);
 	}
 
+	uint64_t kept_pages(int fd, const struct stat &status) override;
+
 private:
 	const CtuFunctions &ctu_;
 	ctu_fs *fs_;
+	bool counts_kept_;
 };
 
 } // namespace crashgen::subjects

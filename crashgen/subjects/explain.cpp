@@ -94,6 +94,7 @@ private:
 	size_t distance(const Tree &expected) const;
 	std::string describe(const Tree &tree, const std::string &path) const;
 	std::string describe(const Tree &tree) const;
+	bool differs_in_kept(const std::string &path) const;
 	std::string expected() const;
 	const Tear *tear_of(const std::string &path) const;
 	bool was_never_in_file(const Entry &have, uint64_t offset) const;
@@ -136,6 +137,17 @@ size_t Explainer::distance(const Tree &expected) const
 	return total;
 }
 
+bool Explainer::differs_in_kept(const std::string &path) const
+{
+	const Entry *have = found_.find(path);
+
+	return have && std::any_of(legal_.begin(), legal_.end(), [&](const Expectation &other) {
+		       const Entry *want = other.tree.find(path);
+
+		       return want && want->kept > have->kept;
+	       });
+}
+
 /* What is said of one path, without the path. */
 std::string Explainer::describe(const Tree &tree, const std::string &path) const
 {
@@ -157,6 +169,8 @@ std::string Explainer::describe(const Tree &tree, const std::string &path) const
 		for (const Expectation &other : legal_)
 			compare(other.tree.find(path), i);
 	}
+	if (differs_in_kept(path))
+		notable.push_back(count_of(entry->kept, "page") + " kept past its end");
 	if (shared && !entry->first_name.empty())
 		notable.push_back("the same file as " + show_path(entry->first_name));
 	return kind_of(entry->attributes) +
@@ -212,7 +226,7 @@ bool Explainer::was_never_in_file(const Entry &have, uint64_t offset) const
 	const auto byte_of = [offset](const Entry *entry) {
 		const Run run = entry ? entry->content.run_at(offset) : Run{};
 
-		return run.length ? run.value[offset & 1] : -1;
+		return run.length ? run.byte_at(offset) : -1;
 	};
 
 	return std::none_of(legal_.begin(), legal_.end(), [&](const Expectation &other) {
@@ -263,7 +277,7 @@ std::string explain_bytes(const Content &content, Range range, const Writers &wr
 {
 	const Run run = content.run_at(range.begin);
 	const uint64_t length = range.end - range.begin;
-	/* Data from another offset decodes to runs of a byte or two. */
+	/* Data from another offset begins with runs of a byte or two. */
 	const bool misplaced = run.is_written() && run.length < std::min<uint64_t>(length, 4);
 	const uint64_t last = range.begin + (misplaced ? length : std::min(length, run.length)) - 1;
 	std::string what = "data that was not written there";
@@ -273,7 +287,7 @@ std::string explain_bytes(const Content &content, Range range, const Writers &wr
 		       : run.value[0]         ? formatted("the byte 0x%02llx", run.value[0])
 					      : "zeros";
 	else if (!misplaced && run.length > 1 && run.pattern() < writers.size())
-		what = "the data of `" + writers[run.pattern()] + "`";
+		what = "the data of `" + writers[run.pattern()] + (run.shift ? "`, moved" : "`");
 	if (last == range.begin)
 		return "byte " + std::to_string(last) + " holds " + what;
 	return std::to_string(range.begin) + ".." + std::to_string(last) + " hold " + what;

@@ -27,7 +27,7 @@ Way way_at(uint64_t turn)
 Extensions::Extensions(const Workload &workload, const Script &script)
 {
 	/* No size or position exceeds the furthest named offset plus all relative moves. */
-	uint64_t named = 0, moved = 0;
+	uint64_t named = 0, moved = 0, inserted = 0;
 	bool displaces = false; /* a size can fall, or a position can lie past the end */
 
 	for (size_t i = 0; i < workload.calls.size(); i++) {
@@ -44,7 +44,13 @@ Extensions::Extensions(const Workload &workload, const Script &script)
 				moved += call.op == "fill" ? workload.image_size : length;
 			if (step.op == Op::lseek)
 				moved += offset;
-			displaces |= step.truncates() || step.op == Op::lseek ||
+			if (step.has_mode(FALLOC_FL_INSERT_RANGE))
+				inserted += length;
+			if (step.keeps()) {
+				kept_ = std::max(kept_, offset + length);
+				starts_.insert(offset / page_size * page_size);
+			}
+			displaces |= step.truncates() || step.shifts() || step.op == Op::lseek ||
 				     (step.op == Op::open && (step.flags & O_TRUNC));
 			if (!call.number)
 				continue;
@@ -57,19 +63,23 @@ Extensions::Extensions(const Workload &workload, const Script &script)
 		}
 	}
 	if (displaces)
-		reach_ = named + moved;
+		reach_ = named + moved + inserted;
+	if (kept_)
+		kept_ = round_up(kept_ + inserted, page_size);
 }
 
 std::vector<Growth> Extensions::of(uint64_t size, uint64_t turn) const
 {
 	const uint64_t least = std::clamp(longest_write_, shortest_round, longest_crossing);
 	const uint64_t furthest = std::max({size + least, size + longest_write_, reach_});
-	const uint64_t end =
-		std::min(round_up(furthest, page_size), round_up(size + least, huge_page));
-	/* A file may own the rest of its last page, huge or not. Further pages are fsck's to find.
+	const uint64_t end = std::max(
+		kept_, std::min(round_up(furthest, page_size), round_up(size + least, huge_page)));
+	/*
+	 * A file may own the rest of its last page, huge or not, and the pages that fallocate has
+	 * kept. Further ones are fsck's to find.
 	 */
 	const bool large = size > huge_page;
-	const uint64_t owned = large ? end : round_up(size, page_size);
+	const uint64_t owned = large ? end : std::max(round_up(size, page_size), kept_);
 
 	if (owned == size)
 		return {{way_at(turn), end}};
@@ -95,7 +105,8 @@ std::vector<Growth> Extensions::of(uint64_t size, uint64_t turn) const
 	}
 
 	/* Where the workload's own data may lie, each way also takes a long part. */
-	if (const uint64_t stop = large ? owned : std::min(owned, reach_); stop >= at + 6) {
+	if (const uint64_t stop = large ? owned : std::min(owned, std::max(reach_, kept_));
+	    stop >= at + 6) {
 		const uint64_t third = (stop - at) / 3;
 
 		add(at + third);

@@ -36,7 +36,8 @@ public:
 private:
 	uint64_t longest_write_ = 0; /* of the calls that are crashed */
 	uint64_t reach_ = 0;         /* of bytes behind a gap, or cut off */
-	std::set<uint64_t> starts_;  /* of the crashed writes that name an offset */
+	uint64_t kept_ = 0;          /* of the pages that fallocate can leave past an end */
+	std::set<uint64_t> starts_;  /* of those, and of the crashed writes that name an offset */
 };
 
 } // namespace crashgen::subjects

@@ -71,7 +71,7 @@ void FileSubject::mount(Machine &machine, const ctu_identity *identity)
 	fs_.reset();
 	result_ = ctu_.mount_memory(machine.image(), image_size(), &options, &fs, &error_);
 	if (!result_)
-		fs_.emplace(ctu_, fs);
+		fs_.emplace(ctu_, fs, script_.keeps_pages);
 }
 
 std::string FileSubject::refusal() const

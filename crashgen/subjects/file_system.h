@@ -14,6 +14,17 @@ namespace crashgen::subjects {
 constexpr uint64_t page_size = 4096;
 constexpr size_t path_max = 4096;
 
+constexpr uint64_t pages_for(uint64_t bytes)
+{
+	return (bytes + page_size - 1) / page_size;
+}
+
+/* Whether open() with these flags can make a file. */
+constexpr bool creates(int flags)
+{
+	return (flags & O_CREAT) || (flags & O_TMPFILE) == O_TMPFILE;
+}
+
 struct Identity {
 	uid_t uid = 0;
 	gid_t gid = 0;
@@ -46,7 +57,9 @@ public:
 	virtual int64_t lseek(int fd, off_t offset, int whence) = 0;
 	virtual int fstat(int fd, struct stat *out) = 0;
 	virtual int ftruncate(int fd, off_t size) = 0;
-	virtual int fallocate(int fd, off_t offset, off_t len) = 0;
+	virtual int fallocate(int fd, int mode, off_t offset, off_t len) = 0;
+	/* linkat() with AT_EMPTY_PATH. */
+	virtual int flink(int fd, Path new_path) = 0;
 	virtual int fsync(int fd) = 0;
 	/* Shared and read-only, from the first byte. Nothing reads through it. */
 	virtual int mmap(int fd, size_t len) = 0;
@@ -67,6 +80,9 @@ public:
 	virtual int chmod(Path path, mode_t mode) = 0;
 	virtual int chown(Path path, uid_t uid, gid_t gid) = 0;
 	virtual int utimens(Path path, const timespec times[2]) = 0;
+
+	/* How many pages an open file has wholly past its end. On Linux: how many it must have. */
+	virtual uint64_t kept_pages(int fd, const struct stat &status) = 0;
 
 	/* The permission bits that the caller must grant itself to look inside such a file. */
 	virtual mode_t access_needed(const struct stat &) const { return 0; }

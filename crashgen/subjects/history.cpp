@@ -81,7 +81,8 @@ void Performer::perform_section(size_t first, size_t end)
 
 	for (size_t i = first; i < end; i++)
 		for (const Step &step : script_.steps[i])
-			section_blocks_ += step.blocks();
+			section_blocks_ +=
+				step.shifts() ? workload_.image_size / page_size : step.blocks();
 	machine_.parallel({body(1), body(2)});
 	section_blocks_ = 0;
 }
@@ -150,9 +151,9 @@ int64_t Performer::perform_step(Step step, const Call &call, std::vector<Event> 
 		const Space after = fs_.space();
 		const Need need = runner_.need_of(step);
 
-		history_.violation = judge_no_space(call.text, need,
-						    call.thread ? section_blocks_ : step.blocks(),
-						    call.thread ? after : before, after);
+		history_.violation = judge_no_space(
+			call.text, need, call.thread ? section_blocks_ : runner_.blocks_of(step),
+			call.thread ? after : before, after);
 		if (history_.violation)
 			history_.violation->call = call.number;
 		else if (!call.number && call.op != "fill")

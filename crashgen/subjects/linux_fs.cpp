@@ -1,15 +1,20 @@
 // SPDX-License-Identifier: MIT
 #include "linux_fs.h"
 
+#include "host.h"
+
 #include <cerrno>
 #include <dirent.h>
 #include <fstream>
 #include <sys/mman.h>
 #include <sys/syscall.h>
-#include <system_error>
 
 namespace crashgen::subjects {
 namespace {
+
+using host::checked;
+using host::fail;
+using host::whole;
 
 /* openat2(2), for headers older than Linux 5.6. */
 constexpr long sys_openat2 = 437;
@@ -19,49 +24,19 @@ struct OpenHow {
 	uint64_t flags, mode, resolve;
 };
 
-[[noreturn]] void fail(int error, const std::string &what)
-{
-	throw std::system_error(error, std::generic_category(), what);
-}
-
-template <typename Result>
-Result checked(Result result)
-{
-	if (result >= 0)
-		return result;
-	for (const int error : {ENOSPC, EDQUOT, EIO, ENOMEM, EMFILE, ENFILE, EOPNOTSUPP, EROFS})
-		if (errno == error)
-			fail(error,
-			     "the oracle's temporary directory failed (TMPDIR chooses another)");
-	return -errno;
-}
-
-/* ctFS never writes short, and Linux does only when it runs out of room. */
-int64_t whole(int64_t written, size_t len)
-{
-	if (written >= 0 && static_cast<size_t>(written) < len)
-		fail(ENOSPC, "the oracle's temporary directory is full (TMPDIR chooses another)");
-	return written;
-}
-
-/* A name for an open file. It leads to that file even if it is a symbolic link. */
-std::string name_of(int fd)
-{
-	return "/proc/self/fd/" + std::to_string(fd);
-}
-
 void unsettle(int fd)
 {
 	const timespec times[2] = {{0, UTIME_OMIT}, {unsettled_mtime, 0}};
 
-	utimensat(AT_FDCWD, name_of(fd).c_str(), times, 0);
+	utimensat(AT_FDCWD, host::name_of(fd).c_str(), times, 0);
 }
 
-bool has_size(int fd, off_t size)
+/* -1 if @fd is not open. */
+off_t size_of(int fd)
 {
 	struct stat status{};
 
-	return ::fstat(fd, &status) == 0 && status.st_size == size;
+	return ::fstat(fd, &status) ? -1 : status.st_size;
 }
 
 bool is_mapped(const char *map, uint64_t id)
@@ -107,7 +82,7 @@ LinuxFs::~LinuxFs()
 
 int LinuxFs::resolve(Path path, int flags, mode_t mode) const
 {
-	OpenHow how{static_cast<uint64_t>(flags | O_CLOEXEC), flags & O_CREAT ? mode & 07777 : 0,
+	OpenHow how{static_cast<uint64_t>(flags | O_CLOEXEC), creates(flags) ? mode & 07777 : 0,
 		    resolve_in_root | resolve_no_magiclinks | resolve_no_xdev};
 	long fd = 0;
 
@@ -138,11 +113,17 @@ LinuxFs::Parent LinuxFs::parent_of(Path path) const
 
 int LinuxFs::open(Path path, int flags, mode_t mode)
 {
+	const bool is_new =
+		ranges_.knows_any_file() && creates(flags) && (!(flags & O_CREAT) || !find(path));
 	const int fd = resolve(path, flags, mode);
 
 	if (fd < 0)
 		return fd;
 	open_.insert(fd);
+	if (is_new)
+		ranges_.note_created(fd);
+	else if (flags & O_TRUNC)
+		ranges_.note_shrunk(fd);
 	/* ctFS does not record reads. Only the owner may ask for this, so it is no flag of open. */
 	fcntl(fd, F_SETFL, flags | O_NOATIME);
 	return fd;
@@ -183,23 +164,38 @@ int LinuxFs::fstat(int fd, struct stat *out)
 	return checked(::fstat(fd, out));
 }
 
+int LinuxFs::resize(int fd, off_t size, bool by_name)
+{
+	const off_t old_size = size_of(fd);
+	const int result = checked(by_name ? ::truncate(host::name_of(fd).c_str(), size)
+					   : ::ftruncate(fd, size));
+
+	if (!result && size == old_size)
+		unsettle(fd);
+	if (!result && size <= old_size)
+		ranges_.note_shrunk(fd);
+	return result;
+}
+
 int LinuxFs::ftruncate(int fd, off_t size)
 {
-	const bool same = has_size(fd, size);
-	const int result = checked(::ftruncate(fd, size));
+	return resize(fd, size, false);
+}
 
-	if (!result && same)
+int LinuxFs::fallocate(int fd, int mode, off_t offset, off_t len)
+{
+	const bool changes_no_byte = !(mode & ~FALLOC_FL_KEEP_SIZE) || offset >= size_of(fd);
+	const int result = mode ? ranges_.fallocate(fd, mode, offset, len)
+				: checked(::fallocate(fd, 0, offset, len));
+
+	if (!result && changes_no_byte)
 		unsettle(fd);
 	return result;
 }
 
-int LinuxFs::fallocate(int fd, off_t offset, off_t len)
+int LinuxFs::flink(int fd, Path new_path)
 {
-	const int result = checked(::fallocate(fd, 0, offset, len));
-
-	if (!result)
-		unsettle(fd);
-	return result;
+	return open_.count(fd) ? link_to(fd, new_path) : -EBADF;
 }
 
 int LinuxFs::fsync(int fd)
@@ -213,7 +209,10 @@ int LinuxFs::mmap(int fd, size_t len)
 {
 	void *memory = ::mmap(nullptr, len, PROT_READ, MAP_SHARED, fd, 0);
 
-	return checked(memory == MAP_FAILED ? -1 : munmap(memory, len));
+	if (memory == MAP_FAILED)
+		return checked(-1);
+	ranges_.note_mapped(fd);
+	return checked(munmap(memory, len));
 }
 
 int LinuxFs::list(int fd, std::vector<Name> &names)
@@ -256,15 +255,7 @@ int LinuxFs::truncate(Path path, off_t size)
 
 	const Descriptor file = find(path);
 
-	if (!file)
-		return file.get();
-
-	const bool same = has_size(file.get(), size);
-	const int result = checked(::truncate(name_of(file.get()).c_str(), size));
-
-	if (!result && same)
-		unsettle(file.get());
-	return result;
+	return file ? resize(file.get(), size, true) : file.get();
 }
 
 int LinuxFs::mkdir(Path path, mode_t mode)
@@ -290,16 +281,19 @@ int LinuxFs::link(Path old_path, Path new_path)
 {
 	const Descriptor file = find(old_path, O_NOFOLLOW);
 
-	if (!file)
-		return file.get();
+	return file ? link_to(file.get(), new_path) : file.get();
+}
 
+/* By way of /proc, as AT_EMPTY_PATH needs a privilege before Linux 6.10. */
+int LinuxFs::link_to(int fd, Path new_path)
+{
 	const auto [directory, last] = parent_of(new_path);
 
 	if (!directory)
 		return directory.get();
 	if (last.empty())
 		return -EEXIST;
-	return checked(linkat(AT_FDCWD, name_of(file.get()).c_str(), directory.get(), last.c_str(),
+	return checked(linkat(AT_FDCWD, host::name_of(fd).c_str(), directory.get(), last.c_str(),
 			      AT_SYMLINK_FOLLOW));
 }
 
@@ -383,7 +377,7 @@ int LinuxFs::chmod(Path path, mode_t mode)
 {
 	const Descriptor file = find(path);
 
-	return file ? checked(::chmod(name_of(file.get()).c_str(), mode)) : file.get();
+	return file ? checked(::chmod(host::name_of(file.get()).c_str(), mode)) : file.get();
 }
 
 int LinuxFs::chown(Path path, uid_t uid, gid_t gid)
@@ -402,7 +396,12 @@ int LinuxFs::utimens(Path path, const timespec times[2])
 
 	if (!file)
 		return file.get();
-	return checked(utimensat(AT_FDCWD, name_of(file.get()).c_str(), times, 0));
+	return checked(utimensat(AT_FDCWD, host::name_of(file.get()).c_str(), times, 0));
+}
+
+uint64_t LinuxFs::kept_pages(int, const struct stat &status)
+{
+	return ranges_.kept_pages(status);
 }
 
 mode_t LinuxFs::access_needed(const struct stat &status) const

@@ -9,7 +9,7 @@
 #ifndef CRASHGEN_SUBJECTS_LINUX_FS_H
 #define CRASHGEN_SUBJECTS_LINUX_FS_H
 
-#include "file_system.h"
+#include "linux_ranges.h"
 #include "scratch.h"
 
 #include <set>
@@ -17,8 +17,9 @@
 namespace crashgen::subjects {
 
 /*
- * Versions and file systems of Linux differ on whether fallocate, or a truncate to the same size,
- * is a modification. After one, a file has this mtime, which is taken to match any.
+ * Versions and file systems of Linux differ on whether a fallocate that changes no old byte, or a
+ * truncate to the same size, is a modification. After one, a file has this mtime, which is taken to
+ * match any.
  */
 constexpr time_t unsettled_mtime = -1000;
 
@@ -38,7 +39,8 @@ public:
 	int64_t lseek(int fd, off_t offset, int whence) override;
 	int fstat(int fd, struct stat *out) override;
 	int ftruncate(int fd, off_t size) override;
-	int fallocate(int fd, off_t offset, off_t len) override;
+	int fallocate(int fd, int mode, off_t offset, off_t len) override;
+	int flink(int fd, Path new_path) override;
 	int fsync(int fd) override;
 	int mmap(int fd, size_t len) override;
 	int list(int fd, std::vector<Name> &names) override;
@@ -58,6 +60,7 @@ public:
 	int chown(Path path, uid_t uid, gid_t gid) override;
 	int utimens(Path path, const timespec times[2]) override;
 
+	uint64_t kept_pages(int fd, const struct stat &status) override;
 	mode_t access_needed(const struct stat &status) const override;
 
 private:
@@ -69,10 +72,13 @@ private:
 	int resolve(Path path, int flags, mode_t mode = 0) const;
 	Descriptor find(Path path, int flags = 0) const;
 	Parent parent_of(Path path) const;
+	int link_to(int fd, Path new_path);
+	int resize(int fd, off_t size, bool by_name);
 
 	std::string directory_;
 	Descriptor root_;
 	std::set<int> open_;
+	LinuxRanges ranges_;
 	bool privileged_;
 };
 

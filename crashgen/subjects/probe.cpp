@@ -89,7 +89,7 @@ bool Probe::grow(int fd, const std::string &path, Growth growth, Content &expect
 		fill_pattern(&last, 1, at, probe_pattern);
 
 	const int64_t result = growth.way == Way::write      ? fs_.pwrite(fd, &last, 1, at)
-			       : growth.way == Way::allocate ? fs_.fallocate(fd, at, 1)
+			       : growth.way == Way::allocate ? fs_.fallocate(fd, 0, at, 1)
 							     : fs_.ftruncate(fd, growth.size);
 
 	if (result == -ENOSPC && fs_.space().is_short_of(1))

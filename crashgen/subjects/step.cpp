@@ -74,15 +74,16 @@ Need Runner::need_of(const Step &step)
 
 	switch (step.op) {
 	case Op::open:
-		return step.flags & O_CREAT ? Need::space : Need::nothing;
+		return creates(step.flags) ? Need::space : Need::nothing;
+	case Op::fallocate:
+		return step.has_mode(FALLOC_FL_PUNCH_HOLE) ? Need::nothing : Need::space;
 	case Op::write:
 	case Op::pwrite:
-	case Op::fallocate:
 	case Op::mkdir:
 	case Op::link:
+	case Op::flink:
 	case Op::symlink:
 	case Op::rename:
-	case Op::mmap:
 		return Need::space;
 	case Op::truncate:
 	case Op::ftruncate:
@@ -93,6 +94,18 @@ Need Runner::need_of(const Step &step)
 	default:
 		return Need::nothing;
 	}
+}
+
+/* A shift touches its whole file. In one that is mapped, it fills holes and takes a copy too. */
+uint64_t Runner::blocks_of(const Step &step)
+{
+	struct stat status{};
+
+	if (!step.shifts() || fs_.fstat(fd(step.slot), &status))
+		return step.blocks();
+	if (has_mapped_)
+		return 2 * pages_for(status.st_size + step.length);
+	return status.st_blocks / (page_size / 512) + 1;
 }
 
 int64_t Runner::read(const Step &step, Outcome &outcome)
@@ -138,6 +151,8 @@ int64_t Runner::list(const Step &step, Outcome &outcome)
 
 	const int result = fs_.list(fd(step.slot), names);
 
+	/* At its end, ext4 leaves an offset so large that a read gives EINVAL, not EISDIR. */
+	fs_.lseek(fd(step.slot), 0, SEEK_SET);
 	std::sort(names.begin(), names.end(),
 		  [](const Name &a, const Name &b) { return a.name < b.name; });
 	for (const Name &name : names)
@@ -174,10 +189,13 @@ int64_t Runner::dispatch(const Step &step, Outcome &outcome)
 	case Op::ftruncate:
 		return fs_.ftruncate(fd(step.slot), step.offset);
 	case Op::fallocate:
-		return fs_.fallocate(fd(step.slot), step.offset, step.length);
+		return fs_.fallocate(fd(step.slot), step.flags, step.offset, step.length);
+	case Op::flink:
+		return fs_.flink(fd(step.slot), step.other);
 	case Op::fsync:
 		return fs_.fsync(fd(step.slot));
 	case Op::mmap:
+		has_mapped_ = true;
 		return fs_.mmap(fd(step.slot), step.length);
 	case Op::list:
 		return list(step, outcome);

@@ -16,8 +16,9 @@ namespace crashgen::subjects {
 /* clang-format off */
 #define STEP_OPS(X) \
 	X(open) X(close) X(read) X(pread) X(write) X(pwrite) X(lseek) X(fstat) X(ftruncate) \
-	X(fallocate) X(fsync) X(list) X(stat) X(lstat) X(truncate) X(mkdir) X(rmdir) X(link) \
-	X(symlink) X(readlink) X(unlink) X(rename) X(chmod) X(chown) X(utimens) X(exchange) X(mmap)
+	X(fallocate) X(flink) X(fsync) X(list) X(stat) X(lstat) X(truncate) X(mkdir) X(rmdir) \
+	X(link) X(symlink) X(readlink) X(unlink) X(rename) X(chmod) X(chown) X(utimens) \
+	X(exchange) X(mmap)
 
 enum class Op : uint8_t {
 #define DECLARE(name) name,
@@ -38,7 +39,7 @@ struct Step {
 	bool then_close = false;
 	int64_t offset = 0; /* or the new size */
 	int64_t length = 0;
-	int flags = 0; /* or whence */
+	int flags = 0; /* or whence, or the mode of fallocate */
 	mode_t mode = 0;
 	uid_t uid = 0;
 	gid_t gid = 0;
@@ -52,7 +53,15 @@ struct Step {
 
 	bool writes() const { return op == Op::write || op == Op::pwrite; }
 	bool truncates() const { return op == Op::truncate || op == Op::ftruncate; }
-	/* The most blocks of a file that it can touch. */
+	bool has_mode(int bits) const { return op == Op::fallocate && (flags & bits); }
+	bool shifts() const { return has_mode(FALLOC_FL_COLLAPSE_RANGE | FALLOC_FL_INSERT_RANGE); }
+	/* Whether it can leave pages past the end of its file. */
+	bool keeps() const
+	{
+		return has_mode(FALLOC_FL_KEEP_SIZE) && !has_mode(FALLOC_FL_PUNCH_HOLE);
+	}
+	/* The most blocks of a file that it can touch, unless it shifts: see Runner::blocks_of().
+	 */
 	uint64_t blocks() const;
 };
 
@@ -93,6 +102,7 @@ public:
 	void aim(Step &step);
 	/* For a step that has just failed, and so changed nothing. */
 	Need need_of(const Step &step);
+	uint64_t blocks_of(const Step &step);
 
 private:
 	int64_t dispatch(const Step &step, Outcome &outcome);
@@ -106,6 +116,7 @@ private:
 	const ExplicitTimes &times_;
 	std::array<int, slot_count> fds_{};
 	std::array<bool, slot_count> appending_{};
+	bool has_mapped_ = false;
 };
 
 /*

@@ -110,6 +110,7 @@ void Walk::visit(const std::string &path, uint8_t listed_type)
 		visit_children(path, fd);
 	} else {
 		entry.content = read_content(fs_, fd, path, 0, status.st_size);
+		entry.kept = fs_.kept_pages(fd, status);
 		must(fs_.close(fd), "close", path);
 	}
 	if (grant)
@@ -178,7 +179,8 @@ void Attributes::write(Writer &out) const
 bool Entry::admits(const Entry &found) const
 {
 	return path == found.path && attributes.admit(found.attributes) &&
-	       first_name == found.first_name && target == found.target && content == found.content;
+	       first_name == found.first_name && target == found.target &&
+	       content == found.content && kept <= found.kept;
 }
 
 const Entry *Tree::find(const std::string &path) const
@@ -213,6 +215,7 @@ void Tree::write(Writer &out) const
 		out.text(entry.first_name);
 		out.text(entry.target);
 		entry.content.write(out);
+		out.number(entry.kept);
 	}
 }
 
@@ -235,6 +238,7 @@ Tree Tree::read(Reader &in)
 		entry.first_name = in.text();
 		entry.target = in.text();
 		entry.content = Content::read(in);
+		entry.kept = in.number();
 	}
 	return tree;
 }

@@ -72,8 +72,8 @@ Call parse_call(const std::string &line)
 
 /*
  * `arguments` has a letter for each: Path, other Name, Descriptor, Offset, Signed offset, Length,
- * Repeats, Flags or whence, Mode, User, Group, Atime and mTime. A call with `opens` opens its path
- * so, and makes its step on that descriptor.
+ * Repeats, Flags or whence, Kind of fallocate, Mode, User, Group, Atime and mTime. A call with
+ * `opens` opens its path so, and makes its step on that descriptor.
  */
 struct Form {
 	Op op;
@@ -99,7 +99,7 @@ const std::map<std::string, Form> &forms()
 		{"write", {Op::pwrite, "POL", O_WRONLY}},
 		{"read", {Op::pread, "POL", O_RDONLY}},
 		{"truncate", {Op::truncate, "PO"}},
-		{"fallocate", {Op::fallocate, "POL", O_WRONLY}},
+		{"fallocate", {Op::fallocate, "POLK", O_WRONLY}},
 		{"fill", {Op::write, "PO", O_WRONLY | O_APPEND | O_CREAT}},
 		{"open", {Op::open, "DPFM"}},
 		{"close", {Op::close, "D"}},
@@ -110,7 +110,8 @@ const std::map<std::string, Form> &forms()
 		{"pread", {Op::pread, "DOL"}},
 		{"lseek", {Op::lseek, "DSF"}},
 		{"ftruncate", {Op::ftruncate, "DO"}},
-		{"ffallocate", {Op::fallocate, "DOL"}},
+		{"ffallocate", {Op::fallocate, "DOLK"}},
+		{"flink", {Op::flink, "DN"}},
 		{"fsync", {Op::fsync, "D"}},
 		{"mmap", {Op::mmap, "DL"}},
 	};
@@ -174,7 +175,13 @@ void StepMaker::take(const Call &call, size_t index, char kind, Step &step)
 	case 'R':
 		break;
 	case 'F':
-		step.flags = static_cast<int>(number(0, O_PATH - 1));
+		step.flags = static_cast<int>(number(0, INT32_MAX));
+		if (step.flags & ~((O_PATH - 1) | O_TMPFILE))
+			reject(call.text);
+		break;
+	case 'K':
+		step.flags =
+			index < call.arguments.size() ? static_cast<int>(number(0, INT32_MAX)) : 0;
 		break;
 	case 'M':
 		step.mode = number(0, 07777);
@@ -307,6 +314,7 @@ Script::Script(const Workload &workload)
 
 	for (const Call &call : workload.calls) {
 		for (Step &step : steps.emplace_back(maker.steps_of(call))) {
+			keeps_pages |= step.keeps();
 			if (!step.writes())
 				continue;
 			step.pattern = writers.size() % pattern_count;

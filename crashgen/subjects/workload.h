@@ -43,6 +43,7 @@ struct Script {
 	std::vector<std::vector<Step>> steps;
 	ExplicitTimes times;
 	std::vector<std::string> writers; /* the call behind each pattern */
+	bool keeps_pages = false;
 
 	explicit Script(const Workload &workload);
 };

@@ -1,5 +1,5 @@
 add_executable(subjects-test content_test.cpp contract_test.cpp extension_test.cpp
-  linux_fs_test.cpp page_array_test.cpp scratch_test.cpp subject_test.cpp
+  linux_fs_test.cpp linux_ranges_test.cpp page_array_test.cpp scratch_test.cpp subject_test.cpp
   "${PROJECT_SOURCE_DIR}/crashgen/subjects/compare/generator.cpp")
 target_compile_options(subjects-test PRIVATE -O0) # Most of the time would go to compiling them.
 target_link_libraries(subjects-test PRIVATE crashgen_subjects ctu GTest::gtest_main)
@@ -20,6 +20,9 @@ add_comparison(strict --mode strict --seed 2)
 add_comparison(smallest-image --mode strict --seed 3 --size 1 --calls 15000)
 add_comparison(ordinary-user --mode sync --seed 4 --user 1001 --calls 15000)
 add_comparison(many-users --mode strict --seed 5 --many-users --calls 15000)
+# The oracle's directory lies in the build tree, which is mostly on a disk.
+add_comparison(on-a-disk --mode sync --seed 8 --calls 5000)
+set_tests_properties(compare.on-a-disk PROPERTIES ENVIRONMENT "TMPDIR=${CMAKE_CURRENT_BINARY_DIR}")
 
 foreach(mode sync strict)
   add_comparison(${mode}-ordinary-user --mode ${mode} --seed 6 --user 1001)

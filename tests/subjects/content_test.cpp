@@ -105,6 +105,48 @@ TEST(Content, RunsDependOnTheBytesAloneAndOnEachOfThem)
 	}
 }
 
+TEST(Content, MovedDataIsShortAndStillExact)
+{
+	std::mt19937_64 random(1); /* NOLINT(bugprone-random-generator-seed): it must repeat */
+	const auto content_of = [&](const std::vector<uint8_t> &bytes, uint64_t from) {
+		Content content(from);
+
+		for (size_t at = from, n = 0; at < bytes.size(); at += n)
+			content.add(&bytes[at],
+				    n = std::min<size_t>(1 + random() % 900, bytes.size() - at));
+		return content;
+	};
+
+	for (uint32_t round = 0; round < 100; round++) {
+		std::vector<uint8_t> bytes(20000);
+		const size_t cut = random() % 9000, flipped = 9000 + random() % 11000;
+		Writer out;
+
+		fill_pattern(bytes.data(), cut, random() % 3 * 4096, round);
+		fill_pattern(&bytes[cut], bytes.size() - cut, cut + (1 + random() % 5000) * 4096,
+			     round + 1);
+
+		const Content moved = content_of(bytes, 0);
+
+		moved.write(out);
+
+		const std::string encoded = out.take();
+		Reader in(encoded);
+
+		ASSERT_LT(encoded.size(), 100U);
+		ASSERT_EQ(Content::read(in), moved);
+		ASSERT_EQ(content_of(bytes, 0), moved);
+		for (size_t at = cut; at < cut + 20; at++)
+			ASSERT_EQ(moved.run_at(at).byte_at(at), bytes[at]);
+		ASSERT_FALSE(content_of(bytes, 8999).first_foreign(moved, moved));
+		bytes[flipped] ^= 1 + random() % 63;
+		ASSERT_NE(content_of(bytes, 0), moved);
+		ASSERT_EQ(
+			content_of(bytes, 8999).first_foreign(moved, moved).value_or(Range{}).begin,
+			flipped);
+	}
+}
+
 TEST(Content, ItsTailIsTheContentOfTheLastBytes)
 {
 	std::vector<uint8_t> bytes(400, poison);

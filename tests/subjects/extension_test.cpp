@@ -63,6 +63,17 @@ TEST(Extensions, EveryWayMeetsAWriteBehindAGap)
 	}
 }
 
+TEST(Extensions, EveryWayMeetsThePagesThatFallocateKept)
+{
+	const Extensions extensions =
+		extensions_for({"fallocate :/f 5242880 8192 1", "---", "chmod :/f 0"});
+
+	for (const uint64_t size : {uint64_t{0}, uint64_t{100}, page_size, 3 * mib})
+		for (uint64_t turn = 0; turn < 3; turn++)
+			EXPECT_EQ(ways_over(extensions, size, turn, {5 * mib, 5 * mib + 8192}), 3U)
+				<< size;
+}
+
 TEST(Extensions, TheyEndAtTheFurthestByteOrTheNextHugePage)
 {
 	const auto end = [](const std::vector<std::string> &calls) {

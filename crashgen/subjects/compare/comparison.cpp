@@ -26,9 +26,10 @@ std::string describe(const Step &step, uid_t user)
 		out << " fd" << step.slot;
 	if (step.op == Op::open || step.op > Op::list)
 		out << ' ' << show_path(step.path);
-	if (step.op == Op::link || step.op == Op::rename || step.op == Op::symlink)
+	if (step.op == Op::link || step.op == Op::flink || step.op == Op::rename ||
+	    step.op == Op::symlink)
 		out << (step.op == Op::symlink ? " -> " : " ") << show_path(step.other);
-	if (step.op == Op::open || step.op == Op::lseek)
+	if (step.op == Op::open || step.op == Op::lseek || step.op == Op::fallocate)
 		out << " flags=0" << std::oct << step.flags << std::dec;
 	if (step.op == Op::open || step.op == Op::mkdir || step.op == Op::chmod)
 		out << " mode=0" << std::oct << step.mode << std::dec;
@@ -42,6 +43,20 @@ std::string describe(const Step &step, uid_t user)
 			out << ' ' << time.tv_sec << '+' << time.tv_nsec;
 	out << " (user " << user << ')';
 	return out.str();
+}
+
+/* The call's name, or that of a mode which makes another call of it. */
+const char *kind_of(const Step &step)
+{
+	for (const auto &[bit, name] : {std::pair{FALLOC_FL_PUNCH_HOLE, "punch-hole"},
+					{FALLOC_FL_ZERO_RANGE, "zero-range"},
+					{FALLOC_FL_COLLAPSE_RANGE, "collapse-range"},
+					{FALLOC_FL_INSERT_RANGE, "insert-range"},
+					{FALLOC_FL_KEEP_SIZE, "keep-size"}})
+		if (step.has_mode(bit))
+			return name;
+	return step.op == Op::open && (step.flags & O_TMPFILE) == O_TMPFILE ? "tmpfile"
+									    : name_of(step.op);
 }
 
 [[noreturn]] void stop(const Violation &violation)
@@ -88,12 +103,12 @@ int64_t Comparison::make(Ctfs &fs, Runner &runner, Step step)
 	if (found.value < 0)
 		tally_.errors[result_name(found.value)]++;
 	else
-		tally_.successes[name_of(step.op)]++;
+		tally_.successes[kind_of(step)]++;
 
 	if (found.value == -ENOSPC) {
 		oracle_.skip(step);
-		if (const auto violation = judge_no_space(text, runner.need_of(step), step.blocks(),
-							  before, fs.space()))
+		if (const auto violation = judge_no_space(
+			    text, runner.need_of(step), runner.blocks_of(step), before, fs.space()))
 			stop(*violation);
 	} else if (const Outcome expected = oracle_.run(step); !expected.admits(found)) {
 		stop(explain_outcome(text, expected, found, {}));

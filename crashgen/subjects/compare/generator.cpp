@@ -21,10 +21,11 @@ struct Weight {
 
 constexpr Weight weights[] = {
 	{Op::open, 14},   {Op::close, 2},  {Op::read, 4},  {Op::pread, 6},     {Op::write, 8},
-	{Op::pwrite, 10}, {Op::lseek, 4},  {Op::fstat, 2}, {Op::ftruncate, 3}, {Op::fallocate, 2},
+	{Op::pwrite, 10}, {Op::lseek, 4},  {Op::fstat, 2}, {Op::ftruncate, 3}, {Op::fallocate, 9},
 	{Op::fsync, 1},   {Op::list, 2},   {Op::stat, 3},  {Op::lstat, 3},     {Op::truncate, 3},
 	{Op::mkdir, 3},   {Op::rmdir, 3},  {Op::link, 3},  {Op::symlink, 2},   {Op::readlink, 2},
 	{Op::unlink, 5},  {Op::rename, 7}, {Op::chmod, 3}, {Op::chown, 2},     {Op::utimens, 3},
+	{Op::flink, 2},
 };
 
 timespec time_number(uint64_t number)
@@ -167,6 +168,8 @@ int Generator::open_flags()
 {
 	int flags = pick({O_RDONLY, O_WRONLY, O_RDWR, O_RDWR, O_RDWR, O_RDWR});
 
+	if (one_in(20))
+		return flags | O_TMPFILE | pick({0, 0, 0, O_EXCL, O_APPEND, O_NOFOLLOW, O_TRUNC});
 	if (one_in(8))
 		return (one_in(8) ? flags : O_RDONLY) | O_DIRECTORY | (one_in(4) ? O_NOFOLLOW : 0);
 	for (const auto &[flag, odds] :
@@ -221,6 +224,21 @@ timespec Generator::time()
 	return time_number(below(time_count));
 }
 
+void Generator::choose_mode(Step &step)
+{
+	constexpr int keep = FALLOC_FL_KEEP_SIZE, page = page_size;
+
+	step.flags = pick({0, 0, keep, FALLOC_FL_PUNCH_HOLE | keep, FALLOC_FL_ZERO_RANGE,
+			   FALLOC_FL_ZERO_RANGE | keep, FALLOC_FL_COLLAPSE_RANGE,
+			   FALLOC_FL_COLLAPSE_RANGE, FALLOC_FL_INSERT_RANGE});
+	if (one_in(50))
+		step.flags = FALLOC_FL_PUNCH_HOLE; /* not without FALLOC_FL_KEEP_SIZE */
+	if (step.shifts() ? !one_in(10) : one_in(4)) {
+		step.offset = step.offset / pick({1, 2}) / page * page;
+		step.length = static_cast<int64_t>(pages_for(step.length)) * page;
+	}
+}
+
 void Generator::aim_at_descriptor(Step &step)
 {
 	const auto suits = [&] {
@@ -236,6 +254,10 @@ void Generator::aim_at_descriptor(Step &step)
 	step.length = length();
 	if (step.writes())
 		step.pattern = writes_++ % pattern_count;
+	if (step.op == Op::fallocate)
+		choose_mode(step);
+	if (step.op == Op::flink)
+		step.other = twisted(one_in(8) ? existing(step.op) : fresh());
 	if (step.op != Op::lseek)
 		return;
 	step.flags = pick({SEEK_SET, SEEK_SET, SEEK_CUR, SEEK_END, SEEK_DATA, SEEK_HOLE, 99});
@@ -278,7 +300,8 @@ bool Generator::is_comparable(const Step &step)
 	if (step.op == Op::chown)
 		return (step.uid == ~0U || is_mapped_uid(step.uid)) &&
 		       (step.gid == ~0U || is_mapped_gid(step.gid));
-	if (step.op == Op::link && !oracle_.lstat(step.path, &status))
+	if ((step.op == Op::link && !oracle_.lstat(step.path, &status)) ||
+	    (step.op == Op::flink && !oracle_.fstat(runner_.fd(step.slot), &status)))
 		return !user_ || status.st_uid == user_; /* fs.protected_hardlinks */
 	if (step.op == Op::open && (step.flags & O_CREAT) && protects_regular_ > 1 &&
 	    !oracle_.stat(step.path, &status))

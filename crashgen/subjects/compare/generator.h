@@ -45,6 +45,7 @@ private:
 	int64_t offset(const Step &step);
 	int64_t length();
 	timespec time();
+	void choose_mode(Step &step);
 	void aim_at_descriptor(Step &step);
 	void aim_at_path(Step &step);
 	bool is_comparable(const Step &step);

@@ -105,6 +105,7 @@ public:
 		ctu_error error{};
 
 		how.mode = options.mode == "sync" ? CTU_SYNC : CTU_STRICT;
+		how.flags = CTU_MOUNT_SCRATCH;
 		if (ctu_mount(image_.c_str(), &how, &handle_, &error))
 			throw Broken("usable", "the image mounts", error.message);
 		fs_ = std::make_unique<Ctfs>(linked, handle_);

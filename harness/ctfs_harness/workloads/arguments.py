@@ -6,6 +6,8 @@ import os
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import reduce
+from operator import or_
 
 from ctfs_harness.errors import InputError
 from ctfs_harness.sizes import parse_size
@@ -39,6 +41,19 @@ _FLAGS = {
     "append": os.O_APPEND,
     "directory": os.O_DIRECTORY,
     "nofollow": os.O_NOFOLLOW,
+    "tmpfile": os.O_TMPFILE & ~os.O_DIRECTORY,
+}
+
+# The modes of fallocate, from linux/falloc.h.
+KEEP_SIZE, PUNCH_HOLE, COLLAPSE_RANGE, ZERO_RANGE, INSERT_RANGE = 0x01, 0x02, 0x08, 0x10, 0x20
+_ALLOCATIONS = {
+    "0": 0,
+    "keep-size": KEEP_SIZE,
+    "punch-hole": PUNCH_HOLE | KEEP_SIZE,
+    "zero-range": ZERO_RANGE,
+    "zero-range,keep-size": ZERO_RANGE | KEEP_SIZE,
+    "collapse-range": COLLAPSE_RANGE,
+    "insert-range": INSERT_RANGE,
 }
 
 
@@ -140,15 +155,31 @@ def _read_flags(word: str) -> int:
     access = [_ACCESS[name] for name in names if name in _ACCESS]
     if len(access) > 1:
         raise ValueError("may hold only one of rdonly, wronly and rdwr")
-    if {"creat", "directory"} <= names:
+    if "tmpfile" in names:
+        names.add("directory")  # O_TMPFILE includes it
+    elif {"creat", "directory"} <= names:
         raise ValueError("joins creat and directory, on which versions of Linux disagree")
     return (access[0] if access else os.O_RDWR) | sum(_FLAGS.get(name, 0) for name in names)
 
 
 def _show_flags(value: Argument) -> str:
     flags = int(value)
+    if flags & _FLAGS["tmpfile"]:
+        flags &= ~os.O_DIRECTORY
     names = [name for name, bits in _ACCESS.items() if flags & os.O_ACCMODE == bits]
     return ",".join(names + [name for name, bit in _FLAGS.items() if flags & bit])
+
+
+def _read_allocation(word: str) -> int:
+    spelt = word.lower().replace("_", "-").replace("falloc-fl-", "")
+    modes = [_ALLOCATIONS.get(name, -1) for name in re.split(r"[,|]", spelt)]
+    if (mode := reduce(or_, modes)) not in _ALLOCATIONS.values():
+        raise ValueError(f"is not one of {' '.join(_ALLOCATIONS)}")
+    return mode
+
+
+def _show_allocation(value: Argument) -> str:
+    return next(name for name, mode in _ALLOCATIONS.items() if mode == value)
 
 
 PATH = Kind(_read_path)
@@ -162,6 +193,7 @@ MODE = Kind(_read_mode, lambda mode: f"{int(mode):03o}")
 ID = Kind(_read_id)
 TIME = Kind(_read_time, _show_time)
 FLAGS = Kind(_read_flags, _show_flags)
+ALLOCATION = Kind(_read_allocation, _show_allocation)
 WHENCE = _choice({"set": os.SEEK_SET, "cur": os.SEEK_CUR, "end": os.SEEK_END})
 PAGE_SIZE = _choice({"huge": 1, "small": 0})
 FLAG_USE = _choice({"flag": 1, "noflag": 0})

@@ -35,6 +35,7 @@ _OFFSET = Parameter("OFFSET", kind.OFFSET)
 _LENGTH = Parameter("LENGTH", kind.LENGTH)
 _SIZE = Parameter("SIZE", kind.OFFSET)
 _FILE_MODE = Parameter("MODE", kind.MODE, 0o644)
+_ALLOCATION = Parameter("MODE", kind.ALLOCATION, 0)
 _PAGE = Parameter("PAGE", kind.PAGES)
 _COUNT = Parameter("COUNT", kind.PAGES)
 
@@ -54,7 +55,7 @@ CALLS: dict[str, Signature] = {
     "write": Signature((_PATH, _OFFSET, _LENGTH)),
     "read": Signature((_PATH, _OFFSET, _LENGTH)),
     "truncate": Signature((_PATH, _SIZE)),
-    "fallocate": Signature((_PATH, _OFFSET, _LENGTH)),
+    "fallocate": Signature((_PATH, _OFFSET, _LENGTH, _ALLOCATION)),
     "fill": Signature((_PATH, Parameter("LEAVE", kind.OFFSET, 0)), setup_only=True),
     "open": Signature((_FD, _PATH, Parameter("FLAGS", kind.FLAGS, os.O_RDWR), _FILE_MODE)),
     "close": Signature((_FD,)),
@@ -67,7 +68,8 @@ CALLS: dict[str, Signature] = {
         (_FD, Parameter("OFFSET", kind.DISTANCE), Parameter("WHENCE", kind.WHENCE, os.SEEK_SET))
     ),
     "ftruncate": Signature((_FD, _SIZE)),
-    "ffallocate": Signature((_FD, _OFFSET, _LENGTH)),
+    "ffallocate": Signature((_FD, _OFFSET, _LENGTH, _ALLOCATION)),
+    "flink": Signature((_FD, _NEW)),
     "fsync": Signature((_FD,)),
     "mmap": Signature((_FD, _LENGTH)),
     "tick": Signature(()),

@@ -69,7 +69,9 @@ class _Footprint:
                 self._descriptors.pop(first, None)
             case "append", [int(length)] if file := self._files.get(path):
                 self.bytes += file.write(file.size, length)
-            case "write" | "fallocate", [int(at), int(length)] if file := self._files.get(path):
+            case ("write", [int(at), int(length)]) | ("fallocate", [int(at), int(length), 0]) if (
+                file := self._files.get(path)
+            ):
                 self.bytes += file.write(at, length)
             case "fwrite", [int(length)] if descriptor := self._descriptors.get(first):
                 descriptor.position = self._write(descriptor, descriptor.position, length)
@@ -77,6 +79,8 @@ class _Footprint:
                 self._write(descriptor, at, length)
             case "pwrites", [int(times), int(at), int(length)] if first in self._descriptors:
                 self._write(self._descriptors[first], at, times * length)
+            case "ffallocate", [int(at), int(length), 0] if first in self._descriptors:
+                self.bytes += self._descriptors[first].file.write(at, length)
             case _:
                 return call.op in _IDLE
         return True
@@ -93,8 +97,8 @@ class _Footprint:
 
     def _open(self, name: Argument, path: str, flags: int) -> bool:
         self._descriptors.pop(name, None)
-        file = self._files.get(path)
-        if flags & ~(os.O_ACCMODE | os.O_CREAT | os.O_APPEND) and (file or not flags & os.O_CREAT):
+        harmless = 0 if path in self._files else os.O_EXCL | os.O_TRUNC
+        if flags & ~(os.O_ACCMODE | os.O_CREAT | os.O_APPEND | harmless):
             return False
         if flags & os.O_CREAT:
             self._create(path)

@@ -11,6 +11,15 @@ LENGTH = 60
 
 _NAMES = ("a", "b", "c", "d", "é", "x" * 70, "y" * 255)
 _DESCRIPTORS = ("p", "q", "r")
+_ALLOCATIONS = (
+    "0",
+    "keep-size",
+    "punch-hole",
+    "zero-range",
+    "zero-range,keep-size",
+    "collapse-range",
+    "insert-range",
+)
 _BOUNDARIES = (0, 0, 0, 4 * KIB, 4 * KIB, 8 * KIB, 32 * KIB, 256 * KIB, 2 * MIB)
 
 
@@ -38,6 +47,13 @@ class _Author:
     def length(self) -> int:
         small, large = self.rng.randint(1, 200), self.rng.randint(1, 18 * KIB)
         return self.rng.choice((small, small, large, 4 * KIB))
+
+    def range(self) -> str:
+        """The offset, length and mode of a fallocate."""
+        mode = self.rng.choice(_ALLOCATIONS)
+        if mode in ("collapse-range", "insert-range"):
+            return f"{self.rng.choice((0, 0, 4, 8, 32))}k {self.rng.choice((4, 4, 8, 28))}k {mode}"
+        return f"{self.offset()} {self.length()} {mode}"
 
     def new(self, names: list[str]) -> str:
         path = self.fresh()
@@ -85,7 +101,10 @@ _MOVES: tuple[tuple[int, Callable[[_Author], str]], ...] = (
     (8, lambda a: f"append {a.file()} {a.length()}"),
     (10, lambda a: f"write {a.file()} {a.offset()} {a.length()}"),
     (6, lambda a: f"truncate {a.file()} {a.offset()}"),
-    (2, lambda a: f"fallocate {a.file()} {a.offset()} {a.length()}"),
+    (6, lambda a: f"fallocate {a.file()} {a.range()}"),
+    (2, lambda a: f"ffallocate {a.descriptor()} {a.range()}"),
+    (1, lambda a: f"open {a.descriptor()} {a.rng.choice(a.directories)}/ tmpfile"),
+    (1, lambda a: f"flink {a.descriptor()} {a.new(a.files)}"),
     (3, lambda a: f"open {a.descriptor()} {a.file()} {a.rng.choice(('rdwr', 'append', 'trunc'))}"),
     (1, lambda a: f"close {a.descriptor()}"),
     (3, lambda a: f"fwrite {a.descriptor()} {a.length()}"),

@@ -28,6 +28,8 @@ FIXTURES = {
     "links": "link /bar /A/twin\nsymlink ../bar /A/sym\n",
     "open": "open a /A/foo\nopen b /A/foo rdwr,append\n",
     "orphan": "open t /tmp rdwr,creat\nfwrite t 4200\nunlink /tmp\n",
+    "unnamed": "open u /A tmpfile\nfwrite u 4200\n",
+    "kept": "fallocate /bar 0 12k keep-size\n",
     "l1": "create /l1\nappend /l1 24k\n",
     "l2": "create /l2\nwrite /l2 261000 1000\n",
     "l3": "create /l3\nwrite /l3 2096000 1000\n",
@@ -139,6 +141,22 @@ WIDEST = (
     Step("unlink /A/foo", "full"),
     Step("truncate /A/foo 1", "full"),
     Step("create /B/new", "full"),
+    Step("fallocate /bar 50 8k keep-size"),
+    Step("fallocate /A/new0 32k 4k keep-size", "empty"),
+    Step("write /bar 9000 50", "kept"),
+    Step("truncate /bar 100", "kept"),  # gives the pages up
+    Step("fallocate /bar 0 4k insert-range", "kept"),
+    Step("fallocate /A/foo 3 70 punch-hole"),
+    Step("fallocate /l1 1000 15000 punch-hole", "l1"),
+    Step("fallocate /A/foo 4090 5000 zero-range"),
+    Step("fallocate /A/foo 4090 5000 zero-range,keep-size"),
+    Step("fallocate /A/foo 0 4k collapse-range"),  # L1 to L0
+    Step("fallocate /l1 4k 8k collapse-range", "l1"),
+    Step("fallocate /l1 8k 12k insert-range", "l1"),  # L1 to L2
+    Step("fallocate /A/foo 0 4k punch-hole", "full"),
+    Step("open u /A tmpfile"),
+    Step("flink u /B/new", "unnamed"),
+    Step("close u", "unnamed"),
 )
 
 _SEQ1_STEPS = CORE + WIDER + WIDEST

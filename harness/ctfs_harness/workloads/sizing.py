@@ -5,7 +5,8 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections.abc import Sequence
 
-from .arguments import GIB, KIB, MIB, show_size
+from .arguments import COLLAPSE_RANGE, GIB, INSERT_RANGE, KIB, MIB, PUNCH_HOLE, show_size
+from .calls import CALLS
 from .footprint import first_over
 from .model import Call
 
@@ -18,7 +19,8 @@ HUGE_PAGE = 2 * MIB
 _WRITES = frozenset(
     {"pwrites", "append", "write", "fwrite", "pwrite", "fallocate", "ffallocate", "mmap"}
 )
-_CREATES = frozenset({"create", "mkdir", "symlink", "link", "open"})
+_ALLOCATES = frozenset({"fallocate", "ffallocate"})
+_CREATES = frozenset({"create", "mkdir", "symlink", "link", "flink", "open"})
 _TRUNCATES = frozenset({"truncate", "ftruncate"})
 
 
@@ -68,6 +70,8 @@ def _ample_size(calls: Sequence[Call]) -> int:
     spare = max(lengths, default=0)
     if all(call.op != "mmap" for call in calls):
         spare = min(spare, HUGE_PAGE)
+    elif any(_has_mode(call, COLLAPSE_RANGE | INSERT_RANGE) for call in calls):
+        spare = 2 * _longest_file(calls)  # such a file is copied whole, holes and all
     need = MIN_IMAGE + sum(lengths) + spare + sum(backed)
     need += (sum(lengths) + sum(backed)) // HUGE_PAGE * 4 * PAGE  # page tables, and pswap's log
     need += 4 * PAGE * (len(lengths) + len(backed))
@@ -94,8 +98,27 @@ def _rough(size: int) -> str:
     return f"{size / GIB:.1f} GiB" if size >= GIB else f"{size // MIB} MiB"
 
 
+def _has_mode(call: Call, bits: int) -> bool:
+    return call.op in _ALLOCATES and bool(int(call.args[3]) & bits)
+
+
 def _length(call: Call) -> int:
-    return int(call.args[-1])
+    """Of the data that one step of a call adds."""
+    if _has_mode(call, PUNCH_HOLE | COLLAPSE_RANGE | INSERT_RANGE):
+        return 0
+    return int(call.args[2 if call.op in _ALLOCATES else -1])
+
+
+def _longest_file(calls: Sequence[Call]) -> int:
+    """No file can pass the furthest offset that is named, plus all that is added."""
+    named = added = 0
+    for call in calls:
+        for parameter, value in zip(CALLS[call.op].parameters, call.args, strict=True):
+            if parameter.name in ("OFFSET", "SIZE"):
+                named = max(named, int(value))
+            elif parameter.name == "LENGTH":
+                added += int(value) * _times(call)
+    return named + added
 
 
 def _times(call: Call) -> int:

@@ -1,0 +1,57 @@
+// SPDX-License-Identifier: MIT
+/* Calls that the oracle makes on the host, whose own troubles must not pass for results. */
+#ifndef CRASHGEN_SUBJECTS_HOST_H
+#define CRASHGEN_SUBJECTS_HOST_H
+
+#include <cerrno>
+#include <cstdint>
+#include <string>
+#include <system_error>
+
+namespace crashgen::subjects::host {
+
+[[noreturn]] inline void
+fail(int error,
+     const std::string &what = "the oracle's temporary directory failed (TMPDIR chooses another)")
+{
+	throw std::system_error(error, std::generic_category(), what);
+}
+
+/* The result, or minus its errno. */
+template <typename Result>
+Result checked(Result result)
+{
+	if (result >= 0)
+		return result;
+	for (const int error : {ENOSPC, EDQUOT, EIO, ENOMEM, EMFILE, ENFILE, EOPNOTSUPP, EROFS})
+		if (errno == error)
+			fail(error);
+	return -errno;
+}
+
+/* For a call that has no reason to fail. */
+template <typename Result>
+Result sure(Result result)
+{
+	if (result < 0)
+		fail(errno);
+	return result;
+}
+
+/* ctFS never writes short, and Linux does only when it runs out of room. */
+inline int64_t whole(int64_t written, size_t len)
+{
+	if (written >= 0 && static_cast<size_t>(written) < len)
+		fail(ENOSPC, "the oracle's temporary directory is full (TMPDIR chooses another)");
+	return written;
+}
+
+/* A name for an open file. It leads to that file even if it is a symbolic link. */
+inline std::string name_of(int fd)
+{
+	return "/proc/self/fd/" + std::to_string(fd);
+}
+
+} // namespace crashgen::subjects::host
+
+#endif
