@@ -26,14 +26,14 @@ SANITIZE_plain :=
 SANITIZE_sanitized := address,undefined
 
 .NOTPARALLEL:
-.PHONY: demo setup test test-root test-full lint format clean packages bytecode
+.PHONY: demo setup test test-root test-full lint lint-user-space lint-module format clean packages bytecode
 
 demo: $(VENV)/.installed
 	$(HARNESS) crash --workload append
 
 setup: packages $(VENV)/.installed-test
 
-test test-root test-full lint: export CTFS_HARNESS_CACHE ?= $(CURDIR)/build/cache
+test test-root test-full lint-module: export CTFS_HARNESS_CACHE ?= $(CURDIR)/build/cache
 # The tests are of the tree as it stands, so what is not yet committed counts as no change.
 test test-root test-full: export CTFS_HARNESS_BASELINE := $(CURDIR)/ref-impl
 
@@ -65,7 +65,9 @@ test-full: build-plain build-sanitized bytecode
 	$(HARNESS) crash --suite seq1 --pruning-audit --out build/results/pruning-audit
 	$(HARNESS) mutants --out build/results/mutants
 
-lint: $(VENV)/.installed-lint configure-plain
+lint: lint-user-space lint-module
+
+lint-user-space: $(VENV)/.installed-lint configure-plain
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
@@ -75,6 +77,8 @@ lint: $(VENV)/.installed-lint configure-plain
 	@printf '%s\n' $(USER_SPACE_UNITS) | xargs -P $(JOBS) -n 1 $(VENV)/bin/clang-tidy -p build/plain \
 		--quiet --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics \
 		--extra-arg=-Wno-ignored-optimization-argument
+
+lint-module: $(VENV)/.installed-lint packages
 	$(VENV)/bin/python scripts/tidy_module.py
 
 format: $(VENV)/.installed-lint
