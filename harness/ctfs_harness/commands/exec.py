@@ -47,7 +47,8 @@ def _users_environment() -> dict[bytes, bytes]:
 @click.option(
     "--scratch",
     is_flag=True,
-    help="For an image on a disk: be fast, and durable only at fsync, sync and O_SYNC. A power failure at another time can damage the whole image.",
+    help="For an image on a disk: be fast, and durable only at fsync, sync and O_SYNC. "
+    "A power failure at another time can damage the whole image.",
 )
 @click.argument("program", nargs=-1, required=True, metavar="-- PROGRAM [ARGS]...")
 def command(
