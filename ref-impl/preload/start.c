@@ -209,6 +209,11 @@ __attribute__((constructor)) static void start(int argc, char **argv)
 	bool early;
 
 	program_name = argc ? argv[0] : "the program";
+	if (has_other_threads())
+		die("%s cannot run on ctFS: a library that is initialised before ours has started "
+		    "a thread, whose calls would go unseen. Set LD_LIBRARY_PATH=" MOUNT_POINT
+		    ", which makes ours the first",
+		    program_name);
 	own_process = pages_map(sizeof(*own_process));
 	if (!own_process)
 		die("out of memory");

@@ -25,6 +25,7 @@ int main(void) {
 CASES = {
     "interception.c": ["registers", "bad-addresses"],
     "processes.c": ["clone", "mappings", "poll"],
+    "own_calls.c": ["generated", "red-zone"],
 }
 
 

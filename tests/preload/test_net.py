@@ -129,6 +129,21 @@ def test_a_kernel_without_the_net_is_refused(image, build, run, tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
+def test_a_thread_from_before_the_net_is_refused(image, build):
+    source = """#include <pthread.h>
+    #include <unistd.h>
+    static void *idle(void *unused) { for (;;) pause(); }
+    __attribute__((constructor)) static void start(void) {
+        pthread_t thread;
+        pthread_create(&thread, 0, idle, 0);
+    }"""
+    library = build(source, "-shared", "-fPIC", "-Wl,-z,initfirst")
+    program = build(MAKES_A_FILE, "-Wl,--no-as-needed", library)
+    assert "LD_LIBRARY_PATH=/ctfs" in image.run(program, "/ctfs/made", expect=3).stderr
+    image.run("env", "LD_LIBRARY_PATH=/ctfs", program, "/ctfs/made")
+    assert "Files: 1" in image.fsck()
+
+
 def test_a_bare_thread_has_the_hosts_files_only(image, build, tmp_path):
     source = f"""#include <sched.h>
     #include <stdio.h>
