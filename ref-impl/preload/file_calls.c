@@ -162,15 +162,12 @@ long do_fsync(struct request *request)
 	return ctu_fsync(fs, request->handle);
 }
 
-/* The fsync of any file is that of the whole image. */
+/* sync and syncfs. */
 long do_sync(struct request *request)
 {
-	const struct ctu_at root = {CTU_ROOT, "/", NULL};
-	int handle = ctu_openat(fs, &root, O_RDONLY, 0);
-
-	(void)request;
-	ctu_fsync(fs, handle);
-	ctu_close(fs, handle);
+	if (request->number == SYS_syncfs)
+		return handle_check(request->handle) ? -EBADF : ctu_sync(fs);
+	ctu_sync(fs);
 	return RESULT_PASS;
 }
 

@@ -8,6 +8,7 @@
 #include <stdint.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <time.h>
 
 #include "expect.h"
@@ -17,6 +18,7 @@
 #define CACHED_BLOCKS 2048
 #define NAMES 50000
 #define LOOKUPS 500000
+#define SMALL_CALLS 200000
 #define THREAD_BLOCKS 16384
 #define THREAD_CALLS 400000
 
@@ -162,13 +164,34 @@ static void time_threads(void)
 	}
 }
 
+/* What catching costs: a call that is the host's, and one that does not come through libc. */
+static void time_catching(void)
+{
+	long fd = file_fill("small", 1);
+	double began = now();
+
+	for (long i = 0; i < SMALL_CALLS; i++)
+		EXPECT(getppid() > 0);
+	report("host-call", began, SMALL_CALLS);
+	began = now();
+	for (long i = 0; i < SMALL_CALLS; i++) {
+		long result = SYS_lseek;
+
+		__asm__ volatile("syscall"
+				 : "+a"(result)
+				 : "D"(fd), "S"(0L), "d"(SEEK_END)
+				 : "rcx", "r11");
+		EXPECT(result == BLOCK);
+	}
+	report("own-call", began, SMALL_CALLS);
+	EXPECT(close((int)fd) == 0 && unlink("small") == 0);
+}
+
 int main(int argc, char **argv)
 {
 	static const struct named_case cases[] = {
-		{"data", time_data},
-		{"names", time_names},
-		{"lookups", time_lookups},
-		{"threads", time_threads},
+		{"data", time_data},       {"names", time_names},       {"lookups", time_lookups},
+		{"threads", time_threads}, {"catching", time_catching},
 	};
 
 	return run_case(argc, argv, cases, sizeof(cases) / sizeof(*cases));

@@ -26,6 +26,7 @@ CASES = {
     "interception.c": ["registers", "bad-addresses"],
     "processes.c": ["clone", "mappings", "poll"],
     "own_calls.c": ["generated", "red-zone"],
+    "mapped.c": ["model", "holes", "end", "times", "advice", "rearrange", "buffers", "mutex"],
 }
 
 
@@ -33,10 +34,10 @@ CASES = {
 def test_on_a_device_and_with_keys(build, tmp_path):
     own = {name: build(name) for name in CASES} | {"stray": build(STRAY_STORE)}
     own = {name: Path(shutil.copy(path, tmp_path / name)) for name, path in own.items()}
-    bash, cat = (Path(shutil.which(name)).resolve() for name in ("bash", "cat"))
+    bash, cat, mkdir = (Path(shutil.which(name)).resolve() for name in ("bash", "cat", "mkdir"))
     tools = [native.program(name) for name in ("ctfs-run", "mkfs.ctfs", "fsck.ctfs")]
     library = native.library("ctfs-preload")
-    programs = [*tools, *own.values(), bash, cat]
+    programs = [*tools, *own.values(), bash, cat, mkdir]
     kit = guest.prepare([base.EXT4_DAX]).with_ctk()
 
     with guest.boot(kit, pm=128 << 20, programs=programs, files=[library]) as machine:
@@ -46,14 +47,15 @@ def test_on_a_device_and_with_keys(build, tmp_path):
             assert done.code == expect, f"{command}\n{done.stdout}{done.stderr}"
             return done.stdout
 
-        run("mkfs.ctfs /dev/pmem0 --force && mkfs.ctfs /tmp/image --size 16M")
+        run("mkfs.ctfs /dev/pmem0 --force && mkfs.ctfs /tmp/image --size 48M")
         start = f"ctfs-run --preload '{library}' --image"
         for image in ("/dev/pmem0", "/tmp/image"):
             script = f"cd /ctfs; {{ echo one; {cat} <<< two; }} > text; {cat} text | {cat}"
             assert run(f"{start} {image} {bash} -c '{script}'") == "one\ntwo\n"
             for source, cases in CASES.items():
                 for case in cases:
-                    run(f"{start} {image} '{own[source]}' {case} /ctfs")
+                    run(f"{start} {image} {mkdir} /ctfs/{case}")
+                    run(f"STEPS=60 {start} {image} '{own[source]}' {case} /ctfs/{case}")
             assert ": clean. " in run(f"fsck.ctfs {image}")
 
         run(f"{start} /tmp/image --keys off '{own['stray']}'")

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from ctfs_harness import native
+from ctfs_harness import launcher, native
 
 MAKES_A_FILE = "#include <fcntl.h>\nint main(int n, char **v) { return creat(v[n - 1], 0644) < 0; }"
 
@@ -119,12 +119,29 @@ def test_the_next_exec_removes_a_segment_whose_maker_died_at_once(image, build, 
     assert not segments_made_by(keeper)
 
 
-def test_scratch_reaches_every_child(image):
-    argv = [*image.prefix()[:-1], "--scratch", "--", "env", "-i", "/usr/bin/printenv", "CTFS_MOUNT"]
-    setting = subprocess.run(argv, capture_output=True, text=True, check=True).stdout
-    scratch = 32
-    assert int(setting.split(",")[1]) & scratch
-    assert not int(image.run("printenv", "CTFS_MOUNT").stdout.split(",")[1]) & scratch
+@pytest.mark.parametrize("scratch", [False, True])
+def test_only_a_scratch_image_on_a_disk_is_left_dirty(run, python, tmp_path, scratch):
+    if run(["stat", "-fc%T", tmp_path]).stdout.strip() in ("tmpfs", "ramfs"):
+        pytest.skip("needs a temporary directory on a disk")
+    run([native.program("mkfs.ctfs"), tmp_path / "image", "--size", "4M"])
+    script = """
+        def dirty():
+            ours, found = False, 0
+            for name, *rest in map(str.split, open("/proc/self/smaps")):
+                ours = ours if name.endswith(":") else rest[-1].endswith("/image")
+                found += int(rest[0]) if ours and name.endswith("_Dirty:") else 0
+            return found > 0
+
+        fd = os.open("file", os.O_WRONLY | os.O_CREAT)
+        for finish in (lambda: None, lambda: os.fsync(fd), lambda: syscall(306, fd),
+                       lambda: os.write(os.open("file", os.O_WRONLY | os.O_SYNC), b"x")):
+            os.write(fd, bytes(50_000))
+            finish()
+            print(dirty())
+        """
+    prefix = launcher.prefix(tmp_path / "image", scratch=scratch)
+    found = run([*prefix, "env", "-i", *python(script), "/ctfs"]).stdout.split()
+    assert found == [str(scratch), "False", "False", "False"]
 
 
 def test_a_child_that_outlives_the_program_keeps_its_files(image, tmp_path):

@@ -26,7 +26,7 @@
 #define JOIN_PAUSE_US 1000
 
 /* Change this with any change to what the segment holds. */
-#define SEGMENT_MAGIC 0x3430676573557463ULL /* "ctUseg04" */
+#define SEGMENT_MAGIC 0x3530676573557463ULL /* "ctUseg05" */
 
 struct segment_header {
 	uint64_t magic;
