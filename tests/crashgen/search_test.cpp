@@ -266,6 +266,34 @@ TEST(Sampler, KeepsEachLineWithoutEachOtherInThirtyTwoStates)
 	}
 }
 
+/* Here the search spends a part of the budget before it finds that there are too many states. */
+TEST(Sampler, DoesSoAtPointsThatAreOnlyJustTooLarge)
+{
+	for (uint64_t seed = 0; seed < 300; seed++) {
+		Random random(seed);
+		Bytes last(2 + random.below(6));
+		std::set<std::pair<size_t, size_t>> shown;
+		Program program;
+		Bench bench(last.size() * 64);
+
+		for (size_t line = 0; line < last.size(); line++)
+			for (uint64_t stores = 1 + random.below(1 + seed % 8); stores; stores--)
+				program.store(line * 64, ++last[line]);
+		bench.checker.look = [&](Session &image) {
+			for (size_t kept = 0; kept < last.size(); kept++)
+				for (size_t lost = 0; lost < last.size(); lost++)
+					if (image.peek(kept * 64) == last[kept] &&
+					    !image.peek(lost * 64))
+						shown.emplace(kept, lost);
+			return "";
+		};
+		bench.checker.accesses_known = false;
+		bench.options.budget = 32;
+		bench.run(program);
+		EXPECT_EQ(shown.size(), last.size() * (last.size() - 1)) << "seed " << seed;
+	}
+}
+
 /* It takes one store kept and all the rest lost, which no random state is likely to be. */
 TEST(Sampler, TriesOtherStoresAloneAtEachPointOfALoop)
 {
