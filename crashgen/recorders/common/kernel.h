@@ -13,7 +13,7 @@
 #define KERNEL_NAME_ROOM 48
 
 /* S_IFIFO and its kin, which Linux's headers leave to the C library. */
-enum kernel_type {
+enum {
 	KERNEL_PIPE = 1,
 	KERNEL_CHARACTERS = 2,
 	KERNEL_BLOCKS = 6,
@@ -21,9 +21,9 @@ enum kernel_type {
 	KERNEL_SOCKET = 12,
 };
 
-static inline enum kernel_type kernel_type(const struct stat *status)
+static inline unsigned int kernel_type(const struct stat *status)
 {
-	return (enum kernel_type)(status->st_mode >> 12);
+	return status->st_mode >> 12;
 }
 
 /* A name in /proc: @head, @number in decimal, and @tail. */
