@@ -74,6 +74,25 @@ def test_an_image_of_format_1_has_its_private_file_and_takes_more(cli, tmp_path)
     assert "Files: 305," in cli("fsck", "img", expect=0).stdout
 
 
+def test_an_image_with_kept_pages_has_them_and_shows_none(cli, tmp_path):
+    unpack("format-1-kept.img.xz", tmp_path / "img")
+    script = """cd /ctfs; stat -c '%s %b' empty log far; tail -c 3 far
+        truncate -s 100000 log; tr -d '\\0' < log"""
+    found = cli("exec", "--image", "img", "--", "sh", "-ec", script, expect=0).stdout
+    assert found.split() == ["0", "80", "4", "200", str((1 << 40) + 3), "8", "endtext"]
+    assert "Files: 3," in cli("fsck", "img", expect=0).stdout
+
+
+@pytest.mark.root  # The image's files are root's.
+def test_an_image_of_format_1_takes_the_flag_for_kept_pages(cli, tmp_path):
+    unpack("format-1.img.xz", tmp_path / "img")
+    keep = ["fallocate", "--keep-size", "--length", "64K", "/ctfs/small"]
+    cli("exec", "--image", "img", "--", *keep, expect=0)
+    script = CONTENTS + "assert small.st_blocks == 128"
+    cli("exec", "--image", "img", "--", sys.executable, "-c", script, expect=0)
+    assert "Files: 306," in cli("fsck", "img", expect=0).stdout
+
+
 def test_a_crashed_image_of_format_1_recovers(cli, tmp_path):
     unpack("format-1-crashed.img.xz", tmp_path / "img")
     assert "after recovery" in cli("fsck", "img", expect=0).stdout
