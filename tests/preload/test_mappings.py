@@ -1,6 +1,8 @@
 """Mappings of files on /ctfs. mapped.c's cases also run on the host, which shows they are right."""
 
 import signal
+import subprocess
+import sys
 
 import pytest
 
@@ -91,3 +93,17 @@ def test_a_backup_has_a_late_store(image, python, tmp_path):
             back_up()
         """
     assert image.run(*python(script), "/ctfs").stdout.split() == ["old", "new", "end"]
+
+
+def test_code_runs_from_an_image_that_lies_where_none_may(image, run, build):
+    """Containers mount /dev/shm so."""
+    isolated = ["unshare", "--map-root-user", "--mount"]
+    if subprocess.run([*isolated, "true"], capture_output=True).returncode:
+        pytest.skip("needs user namespaces")
+    library = build("int answer(void) { return 42; }", "-shared", "-fPIC")
+    code = "import ctypes; print(ctypes.CDLL('/ctfs/library').answer())"
+    folder = image.path.parent
+    script = f'mount --bind {folder} {folder} && mount -o remount,bind,noexec {folder} && exec "$@"'
+    image.run("cp", library, "/ctfs/library")
+    argv = [*isolated, "sh", "-c", script, "sh", *image.prefix(), sys.executable, "-c", code]
+    assert run(argv).stdout == "42\n"

@@ -66,6 +66,7 @@ static void views_evict(struct ctu_fs *fs)
 			victim = view;
 	}
 	view_hide(fs, victim, victim->solid, victim->end);
+	view_count(views, victim, victim->solid_pieces, 0);
 }
 
 /* ---- Pieces ---- */
@@ -215,7 +216,8 @@ static int view_fill_from_module(struct ctu_fs *fs, const struct node *node, str
 	return 0;
 }
 
-/* For a private view of too many pieces. POSIX lets it miss later writes to the file. */
+/* For a private view that cannot lead to the file's pages. POSIX lets it miss later writes to the
+ * file. */
 static int view_fill_by_copy(struct ctu_fs *fs, const struct node *node, struct view *view,
 			     uint64_t end)
 {
@@ -251,8 +253,8 @@ static bool run_goes_on(const struct ctu_fs *fs, const struct node *node, const 
 	       run_at(fs, node, run->start - CTK_PAGE, run->start).memory == run->memory - CTK_PAGE;
 }
 
-static int view_fill_solid(struct ctu_fs *fs, const struct node *node, struct view *view,
-			   uint64_t end)
+static int view_fill_in_place(struct ctu_fs *fs, const struct node *node, struct view *view,
+			      uint64_t end)
 {
 	struct views *views = views_of(fs);
 
@@ -273,6 +275,23 @@ static int view_fill_solid(struct ctu_fs *fs, const struct node *node, struct vi
 	}
 	return view->solid < end && view_has_copies(view) ? view_fill_by_copy(fs, node, view, end)
 							  : 0;
+}
+
+/* The image may lie where nothing may be run, as /dev/shm often does. A copy can be. */
+static bool view_needs_copy_to_run(const struct view *view, int err)
+{
+	return (err == -EPERM || err == -EACCES) && !view->shared && (view->prot & PROT_EXEC);
+}
+
+static int view_fill_solid(struct ctu_fs *fs, const struct node *node, struct view *view,
+			   uint64_t end)
+{
+	int err = view_fill_in_place(fs, node, view, end);
+
+	if (!view_needs_copy_to_run(view, err))
+		return err;
+	view->open = true;
+	return view_fill_by_copy(fs, node, view, end);
 }
 
 /* ---- Filling ---- */
@@ -393,12 +412,15 @@ int view_show(struct call *call, const struct node *node, struct view *view, uin
 static int view_apply(struct call *call, const struct node *node, struct view *view)
 {
 	uint64_t len = view->solid - view->start;
-	int access = view_access(view), err;
+	int err = len && pkey_mprotect(view->address, len, view_access(view),
+				       view->key ? view->key : -1)
+			  ? -errno
+			  : 0;
 
-	if (len && (view->key ? pkey_mprotect(view->address, len, access, view->key)
-			      : mprotect(view->address, len, access)))
-		return -errno;
-	err = view_hide(call->fs, view, view->solid, view->end);
+	if (!err)
+		err = view_hide(call->fs, view, view->solid, view->end);
+	else if (!view->open && view_needs_copy_to_run(view, err))
+		err = view_hide(call->fs, view, view->start, view->end);
 	return err ? err : view_fill(call, node, view);
 }
 
