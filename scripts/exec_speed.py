@@ -13,7 +13,13 @@ from pathlib import Path
 from ctfs_harness import launcher, machine, native, sources
 from ctfs_harness.reports.summary import table
 
-IMAGE_SIZES = {"data": "512M", "names": "512M", "threads": "512M", "lookups": "4G"}
+IMAGE_SIZES = {
+    "data": "512M",
+    "names": "512M",
+    "threads": "512M",
+    "lookups": "4G",
+    "catching": "16M",
+}
 CALLS = ("append", "random-write", "random-read", "cached-read", "create", "stat", "unlink")
 STARTS = 500
 
@@ -24,6 +30,8 @@ RATIOS = {
     "a call, one thread over two": (("ctfs", "one-thread"), ("ctfs", "two-threads")),
     "the same on tmpfs": (("tmpfs", "one-thread"), ("tmpfs", "two-threads")),
     "fork and exec, ctFS over plain": (("ctfs", "start"), ("tmpfs", "start")),
+    "a call of the host's, exec over plain": (("ctfs", "host-call"), ("tmpfs", "host-call")),
+    "a call from outside libc, ctFS over tmpfs": (("ctfs", "own-call"), ("tmpfs", "own-call")),
 }
 
 Times = dict[tuple[str, str], float]
