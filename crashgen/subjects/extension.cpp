@@ -68,18 +68,19 @@ Extensions::Extensions(const Workload &workload, const Script &script)
 		kept_ = round_up(kept_ + inserted, page_size);
 }
 
-std::vector<Growth> Extensions::of(uint64_t size, uint64_t turn) const
+std::vector<Growth> Extensions::of(uint64_t size, uint64_t turn, bool keeps) const
 {
+	const uint64_t kept = keeps ? kept_ : 0;
 	const uint64_t least = std::clamp(longest_write_, shortest_round, longest_crossing);
 	const uint64_t furthest = std::max({size + least, size + longest_write_, reach_});
 	const uint64_t end = std::max(
-		kept_, std::min(round_up(furthest, page_size), round_up(size + least, huge_page)));
+		kept, std::min(round_up(furthest, page_size), round_up(size + least, huge_page)));
 	/*
 	 * A file may own the rest of its last page, huge or not, and the pages that fallocate has
 	 * kept. Further ones are fsck's to find.
 	 */
 	const bool large = size > huge_page;
-	const uint64_t owned = large ? end : std::max(round_up(size, page_size), kept_);
+	const uint64_t owned = large ? end : std::max(round_up(size, page_size), kept);
 
 	if (owned == size)
 		return {{way_at(turn), end}};
@@ -105,7 +106,7 @@ std::vector<Growth> Extensions::of(uint64_t size, uint64_t turn) const
 	}
 
 	/* Where the workload's own data may lie, each way also takes a long part. */
-	if (const uint64_t stop = large ? owned : std::min(owned, std::max(reach_, kept_));
+	if (const uint64_t stop = large ? owned : std::min(owned, std::max(reach_, kept));
 	    stop >= at + 6) {
 		const uint64_t third = (stop - at) / 3;
 

@@ -30,8 +30,11 @@ class Extensions {
 public:
 	Extensions(const Workload &workload, const Script &script);
 
-	/* For a file of @size bytes, in order. @turn chooses which way takes which part. */
-	std::vector<Growth> of(uint64_t size, uint64_t turn) const;
+	/*
+	 * For a file of @size bytes, in order. @turn chooses which way takes which part. @keeps is
+	 * whether the file has pages past its end.
+	 */
+	std::vector<Growth> of(uint64_t size, uint64_t turn, bool keeps = false) const;
 
 private:
 	uint64_t longest_write_ = 0; /* of the calls that are crashed */

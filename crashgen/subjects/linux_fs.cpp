@@ -156,6 +156,12 @@ int64_t LinuxFs::pwrite(int fd, const void *buf, size_t len, off_t offset)
 
 int64_t LinuxFs::lseek(int fd, off_t offset, int whence)
 {
+	struct stat status{};
+
+	/* Where a directory ends is each file system's own business. tmpfs, like ctFS, won't say.
+	 */
+	if (whence == SEEK_END && !::fstat(fd, &status) && S_ISDIR(status.st_mode))
+		return -EINVAL;
 	return checked(::lseek(fd, offset, whence));
 }
 

@@ -108,7 +108,7 @@ void Probe::extend(const Entry &entry, uint64_t turn)
 	Content expected = from ? entry.content.from(from) : entry.content;
 
 	/* A full image mostly still has room for a hole. */
-	for (const Growth &growth : plan_.extensions.of(old_size, turn))
+	for (const Growth &growth : plan_.extensions.of(old_size, turn, entry.kept))
 		if (!grow(fd, entry.path, growth, expected) && growth.way != Way::truncate)
 			grow(fd, entry.path, {Way::truncate, growth.size}, expected);
 	expect(fd, entry.path, from, expected, "contents", "extended after recovery");

@@ -18,11 +18,12 @@ Extensions extensions_for(const std::vector<std::string> &calls)
 }
 
 /* How many of the ways must show a byte of @stale as zero. */
-size_t ways_over(const Extensions &extensions, uint64_t size, uint64_t turn, Range stale)
+size_t ways_over(const Extensions &extensions, uint64_t size, uint64_t turn, Range stale,
+		 bool keeps = false)
 {
 	std::set<Way> ways;
 
-	for (const Growth &growth : extensions.of(size, turn)) {
+	for (const Growth &growth : extensions.of(size, turn, keeps)) {
 		const uint64_t zeros_end = growth.size - (growth.way == Way::write);
 
 		EXPECT_GT(zeros_end, size);
@@ -70,7 +71,9 @@ TEST(Extensions, EveryWayMeetsThePagesThatFallocateKept)
 
 	for (const uint64_t size : {uint64_t{0}, uint64_t{100}, page_size, 3 * mib})
 		for (uint64_t turn = 0; turn < 3; turn++)
-			EXPECT_EQ(ways_over(extensions, size, turn, {5 * mib, 5 * mib + 8192}), 3U)
+			EXPECT_EQ(
+				ways_over(extensions, size, turn, {5 * mib, 5 * mib + 8192}, true),
+				3U)
 				<< size;
 }
 

@@ -64,6 +64,8 @@ def test_odd_paths_mean_the_same_and_touch_nothing_outside(cli, tmp_path):
         symlink {"x" * 4096} /long
         write /inside 4G 1
         fwrite closed 1
+        open d /relative rdonly
+        lseek d 0 end
         chmod /relative 000
         chmod / 000
         """
