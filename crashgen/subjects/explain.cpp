@@ -132,7 +132,10 @@ size_t Explainer::distance(const Tree &expected) const
 	for (const std::string &path : differing_paths(expected, found_)) {
 		const Entry *want = expected.find(path), *have = found_.find(path);
 
-		total += want && have && want->attributes.size == have->attributes.size ? 1 : 2;
+		if (!want || !have || want->attributes.size != have->attributes.size)
+			total += 4;
+		else
+			total += want->kept > have->kept ? 3 : 2;
 	}
 	return total;
 }
