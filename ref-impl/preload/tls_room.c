@@ -27,7 +27,7 @@ void tls_room_start(char **argv, size_t asked)
 	arguments = getauxval(AT_BASE) ? argv : NULL;
 	room = asked ? asked : USUAL_ROOM;
 	if (rest)
-		memmove(tunables, rest + 1, strlen(rest));
+		memmove(tunables, rest + 1, strlen(rest + 1) + 1);
 	else if (tunables)
 		unsetenv(TUNABLES_VARIABLE);
 }
