@@ -28,6 +28,8 @@ SHAPES = {
     "overwrite": (2, "create /f\nappend /f {size}\n---\nwrite /f 0 {size}"),
     "write into a hole": (1, "create /f\ntruncate /f {size}\n---\nwrite /f 0 {size}"),
     "fallocate": (1, "create /f\n---\nfallocate /f 0 {size}"),
+    "zero a range": (2, "create /f\nappend /f {size}\n---\nfallocate /f 0 {size} zero-range"),
+    "mapped overwrite": (2, "open a /f creat\nfwrite a {size}\nmmap a 1\n---\npwrite a 0 {size}"),
     "two threads": (
         2,
         "create /f\ncreate /g\n---\nthread 1\nappend /f {size}\nthread 2\nappend /g {size}",

@@ -25,11 +25,12 @@ Observer::Result Observer::observe(const Image &image)
 	if (found != cache_.end())
 		return {found->second, true};
 
-	auto outcome = std::make_shared<const Outcome>(checker_.check(image));
 	if (bytes_ > cache_bytes) {
 		cache_.clear();
 		bytes_ = 0;
 	}
+
+	auto outcome = std::make_shared<const Outcome>(checker_.check(image));
 	bytes_ += weight(*outcome);
 	cache_.emplace(image.digest(), outcome);
 	return {outcome, false};

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include "recorders/builtin/recorder.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <cstdio>
 
@@ -11,6 +13,7 @@ constexpr size_t page_size = 4096;
 constexpr size_t image_moat = 64ULL << 30;
 constexpr size_t heap_capacity = 1ULL << 30;
 constexpr size_t heap_step = 1 << 20;
+constexpr size_t long_store = 1 << 20;
 
 /* Of a run: the bytes that it stores, and those that it overwrites. */
 constexpr size_t max_payloads = 4ULL << 30;
@@ -28,6 +31,11 @@ constexpr uint64_t full_tank(uint64_t image_size)
 constexpr uint64_t max_stored(uint64_t image_size)
 {
 	return (64 << 20) + 4 * image_size;
+}
+
+size_t hash_of(const uint8_t *bytes, size_t length)
+{
+	return std::hash<std::string_view>()({reinterpret_cast<const char *>(bytes), length});
 }
 
 Recorder &self(void *context)
@@ -157,11 +165,16 @@ void Recorder::end_setup()
 	size_t total = 0;
 
 	setup_bytes_ = journal_.bytes();
-	journal_.for_each([&](const uint8_t *, size_t length) { total += length; });
+	journal_.for_each(
+		[&](const uint8_t *, size_t length) { total += length < long_store ? length : 0; });
 	setup_left_.clear();
 	setup_left_.reserve(total);
+	setup_hashes_.clear();
 	journal_.for_each([this](const uint8_t *at, size_t length) {
-		setup_left_.insert(setup_left_.end(), at, at + length);
+		if (length < long_store)
+			setup_left_.insert(setup_left_.end(), at, at + length);
+		else
+			setup_hashes_.push_back(hash_of(at, length));
 	});
 }
 
@@ -194,10 +207,15 @@ void Recorder::verify_and_undo(const Trace &trace)
 void Recorder::finish()
 {
 	const uint8_t *left = setup_left_.data();
+	const size_t *hash = setup_hashes_.data();
 
 	journal_.for_each([&](const uint8_t *at, size_t length) {
-		expect(at, left, length);
-		left += length;
+		if (length < long_store) {
+			expect(at, left, length);
+			left += length;
+		} else if (hash_of(at, length) != *hash++) {
+			unseen_store(at - image_.data());
+		}
 	});
 	journal_.undo_to(0);
 	setup_bytes_ = 0;
@@ -358,6 +376,13 @@ uint64_t Recorder::add_payload(const uint8_t *bytes, size_t length)
 	if (end > payloads.capacity() && end > PoisonedRegion::plain_size)
 		payloads.reserve(std::max<size_t>(2 * end, image_.size()));
 	payloads.insert(payloads.end(), bytes, bytes + length);
+	/* A page of the heap that is given back still reads as zeros. */
+	if (length >= long_store && !*bytes && is_uniform(bytes, length)) {
+		const size_t lead = -reinterpret_cast<uintptr_t>(&payloads[start]) % page_size;
+
+		madvise(&payloads[start + lead], (length - lead) / page_size * page_size,
+			MADV_DONTNEED);
+	}
 	return start;
 }
 

@@ -108,8 +108,9 @@ private:
 	Event zeros_;         /* the run's longest store of zeros, whose payload others share */
 	uint64_t stored_ = 0; /* bytes, by the running call or check */
 	bool too_large_ = false;
-	size_t setup_bytes_ = 0;          /* of the journal */
-	std::vector<uint8_t> setup_left_; /* the first image, at each store of the set-up */
+	size_t setup_bytes_ = 0;           /* of the journal */
+	std::vector<uint8_t> setup_left_;  /* the first image, at each store of the set-up */
+	std::vector<size_t> setup_hashes_; /* in place of that, at the long ones */
 	unsigned int refuellings_ = 0;
 };
 
