@@ -232,6 +232,15 @@ def test_the_pruning_audit_checks_more_states(cli, result, small):
     assert result("out")["totals"]["states_audited"] > 0
 
 
+def test_changed_code_gets_the_pruning_audit_unasked(cli, result, small, ref_impl_copy):
+    """The baseline is what differs here, so that ctFS need not be built again."""
+    changed = ("--baseline", ref_impl_copy)
+    insert(ref_impl_copy, "libctu/redo.c", "redo_commit", "pm_drain();")
+    for words, audited in (((), False), (changed, True), ((*changed, "--pruning-audit=0"), False)):
+        cli("crash", *small, *words, expect=0)
+        assert bool(result("out")["totals"]["states_audited"]) == audited
+
+
 def test_the_fence_audit_tells_a_needed_fence_from_a_spare_one(cli, result, small, ref_impl_copy):
     spare = insert(ref_impl_copy, "libctu/redo.c", "redo_commit", "pm_drain();")
     output = cli("crash", *small, "--source", ref_impl_copy, "--fence-audit", expect=0).stdout

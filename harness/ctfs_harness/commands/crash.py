@@ -110,6 +110,7 @@ _FOR_CTFS_ONLY = (
     is_flag=False,
     flag_value=1,
     default=0,
+    show_default="1 if ctFS was changed, else 0",
     help="Choose each state's unread stores again, N times (1), and require the same outcome.",
 )
 @click.option("--fail-fast", is_flag=True, help="Stop at the first workload that fails.")
@@ -251,6 +252,9 @@ def command(
     )
     with storage.open_folder(out or _default_folder(campaign)) as folder:
         edits = edits_of(ref_impl, read_baseline(baseline), binary=RECORDERS[recorder].binary)
+        # Pruning trusts the hooks to see every load, and new code may have one that they miss.
+        if edits.tested and not _given("pruning_audit"):
+            campaign = replace(campaign, settings=replace(campaign.settings, pruning_audit=1))
         if RECORDERS[recorder].binary and scheduler is None:
             prepare(recorder, tool)  # before an earlier result in the folder is cleared
         _run(replace(campaign, edits=edits), folder, jobs, tool, scheduler, resume, fail_fast)
