@@ -73,9 +73,23 @@ def test_a_checker_that_reads_a_pool_in_place_of_its_copy(cli, saved, result, tm
     assert result()["verdict"] == "incomplete"
 
 
-def test_a_checker_may_read_the_pool_beside_its_copy(cli, written):
-    done = cli(*written("0=1"), "--check", "cmp -i 8 {} pool", expect=0)
-    assert "one at a time" not in done.stdout
+@pytest.mark.parametrize("judge", ["cksum pool", "printf x 1<>pool"])
+def test_a_checker_that_reads_its_copy_and_judges_the_pool(cli, written, tmp_path, judge):
+    done = cli(*written("0=1"), "--check", f"cp {{}} scratch && {judge}", expect=2)
+    assert f"opened {tmp_path / 'pool'}, which holds no crash image" in done.stderr
+
+
+def test_a_checker_that_turns_to_the_pool_after_the_first_image(cli, bare):
+    check = "cmp -s -n 8 {} /dev/zero || ./ordering flagged pool"
+    run = ["--", "./ordering", "publish", "pool", "nothing"]
+    done = cli(*bare("ordering"), "--check", check, *run, expect=2)
+    assert "pool, which holds no crash image" in done.stderr
+
+
+def test_a_checker_may_compare_its_image_with_a_copy_of_the_pool(cli, written, tmp_path):
+    command = written("0=1")
+    shutil.copy(tmp_path / "pool", tmp_path / "first")
+    assert "one at a time" not in cli(*command, "--check", "cmp -i 8 {} first", expect=0).stdout
 
 
 @pytest.mark.parametrize(
@@ -111,9 +125,11 @@ def test_stores_that_pmemcheck_missed_are_no_pass(tmp_path, start, doubted):
     assert not remarks.doubt_trace(tmp_path / "pool", {**answer, "missed_bytes": 0})
 
 
-@pytest.mark.parametrize("put", ["cp", "mv", "ln -sf"])
-def test_checkers_that_write_to_the_pool_itself_take_turns(cli, written, tmp_path, put):
-    check = f"mkdir turn && {put} {{}} pool && cksum pool && sleep 0.05 && rmdir turn"
+@pytest.mark.parametrize(
+    ("put", "name"), [("cp", "pool"), ("mv", "pool"), ("ln -sf", "pool"), ("cp", "scratch")]
+)
+def test_checkers_that_share_one_file_take_turns(cli, written, tmp_path, put, name):
+    check = f"mkdir turn && {put} {{}} {name} && cksum {name} && sleep 0.05 && rmdir turn"
     done = cli(*written("0=1 64=1"), "--check", check, "--jobs", 4, expect=0)
     assert "the checks ran one at a time" in done.stdout
     assert (tmp_path / "pool").read_bytes() == bytes(4096)

@@ -161,7 +161,7 @@ class ProgramRunner:
             outputs = self._outputs + other_files.tolerate(logged, self._test.ignored)
             tally.recording = describe_recording(program, answer, outputs)
             self._doubt = doubt_first_image(program, answer) or doubt_trace(snapshot.copy, answer)
-        elif answer["type"] == "accepted" and answer["writes_pool"] and tally.recording:
+        elif answer["type"] == "accepted" and answer["take_turns"] and tally.recording:
             tally.recording = replace(tally.recording, limits=(*tally.recording.limits, TAKE_TURNS))
         elif answer["type"] == "warning":
             tally.warnings.append(describe_warning(answer, self._source_line(answer["site"])))

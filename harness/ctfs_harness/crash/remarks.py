@@ -25,7 +25,7 @@ _OF_PMEMCHECK = (
 # libpmemobj hides the run-time part of its pools from pmemcheck.
 _PMEMOBJ_SIGNATURE = b"PMEMOBJ\0"
 
-TAKE_TURNS = "the checker writes to the pool itself, so the checks ran one at a time"
+TAKE_TURNS = "the checker writes to the pool or a copy beside it, so the checks ran one at a time"
 
 
 def describe_recording(
