@@ -34,6 +34,18 @@ def test_a_string_store_tears_between_its_elements(crash, cli, result, size, cou
 
 
 @pytest.mark.parametrize(
+    ("tunables", "code"),
+    [
+        ("glibc.malloc.perturb=0", 1),
+        pytest.param("glibc.cpu.x86_rep_movsb_threshold=8192", 0, marks=slow),
+    ],
+)
+def test_memcpy_of_a_page_tears_as_on_a_current_processor(crash, monkeypatch, tunables, code):
+    monkeypatch.setenv("GLIBC_TUNABLES", tunables)
+    crash("copy 4096", "whole {} 2048 8", expect=code)
+
+
+@pytest.mark.parametrize(
     ("how", "model", "code"),
     [
         ("clwb+cpuid", "adr", 0),

@@ -22,6 +22,8 @@ _ADVICE = "on Debian: apt-get install valgrind (on Fedora, valgrind-tools-devel 
 _PLATFORM = "amd64-linux"
 _DEFINES = ("VGA_amd64", "VGO_linux", "VGP_amd64_linux", "VGPV_amd64_linux_vanilla")
 _PRELOAD = f"vgpreload_core-{_PLATFORM}.so"
+# Valgrind's processor lacks fast short rep movsb. This is glibc's default on one that has it.
+_AS_WITH_FSRM = "glibc.cpu.x86_rep_movsb_threshold=2112"
 
 
 @dataclass(frozen=True)
@@ -122,6 +124,8 @@ def _plain_name(folder: Path) -> Iterator[Path]:
 def _record(launcher: Path, folder: Path, assembler: Path, run: Run) -> Path:
     with _plain_name(folder) as name, journal.journalled("valgrind", assembler, run) as path:
         env = {**base.valgrind_environment(run.env), "VALGRIND_LIB": str(name)}
+        # The last setting of a tunable wins, so the user's does.
+        env["GLIBC_TUNABLES"] = ":".join(filter(None, (_AS_WITH_FSRM, env.get("GLIBC_TUNABLES"))))
         tag = f"--journal={path}"
         options = ["--tool=pmtrace", tag, f"--pool={run.pool}"]
         run_program(run, [launcher, *base.VALGRIND_OPTIONS, *options, "--"], env, tag)

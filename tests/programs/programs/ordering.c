@@ -3,6 +3,7 @@
  * Small programs whose verdicts turn on one rule of the model, or on the sampler.
  *
  *     ordering fill POOL SIZE COUNT      rep stos of COUNT elements of SIZE bytes, all ones
+ *     ordering copy POOL BYTES           memcpy of that many bytes, all ones
  *     ordering whole POOL AT BYTES       checks that those bytes are all old or all new
  *     ordering publish POOL HOW          a value, then HOW, then its flag
  *     ordering batch POOL N NOISE BAD    N values and flags among NOISE counters; number BAD
@@ -39,6 +40,13 @@ static void fill(void *to, long size, long count)
 		FILL("l");
 	if (size == 8)
 		FILL("q");
+}
+
+static void copy(void *to, size_t size)
+{
+	static char ones[4 * PAGE];
+
+	memcpy(to, memset(ones, 0xff, size), size);
 }
 
 static void write_back(struct line *line, uint64_t word)
@@ -101,6 +109,8 @@ int main(int argc, char **argv)
 		return has_bare_flag(pool);
 	if (!strcmp(argv[1], "fill"))
 		fill(pool, numbers[0], numbers[1]);
+	if (!strcmp(argv[1], "copy"))
+		copy(pool, numbers[0]);
 	if (!strcmp(argv[1], "publish"))
 		publish(pool, fd, argv[3]);
 	if (!strcmp(argv[1], "batch"))
