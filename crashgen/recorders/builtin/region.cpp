@@ -28,7 +28,8 @@ Region::Region(size_t capacity, size_t moat)
 		if (mapping_ != MAP_FAILED)
 			break;
 		if (!moat)
-			fail("cannot reserve address space");
+			fail("cannot reserve address space (raise ulimit -v: a worker reserves far "
+			     "more than it uses)");
 	}
 
 	uint8_t *start = static_cast<uint8_t *>(mapping_) + moat + alignment;
