@@ -23,12 +23,12 @@ FOUND = {
     "truncate ftruncate fallocate",
     How.OPENED: "o_trunc",
     How.RENAMED: "rename renameat",
-    How.REMOVED: "unlink unlinkat",
+    How.REMOVED: "unlink unlinkat opened",
 }
 MADE = {
     How.OPENED: "o_creat creat",
     How.MADE: "mkdir mkdirat mknod link linkat symlink symlinkat rename_to renameat_to",
-    How.REMOVED: "rmdir",
+    How.REMOVED: "rmdir filled",
 }
 
 
@@ -80,6 +80,33 @@ def test_the_checker_may_not_read_what_the_program_printed(cli, command, tmp_pat
     assert f"the program wrote {tmp_path / 'printed'}, and it was read" in done.stderr
 
 
+def test_an_empty_file_that_outlasts_a_store_is_state(cli, command, tmp_path):
+    done = cli(*command, "--check", READS, "--", "./two_files", "pool", "dirty", expect=3)
+    assert f"removed {tmp_path / 'dirty'}." in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("script", "code"), [("true 3>lock", 0), pytest.param("echo x >lock; : >lock", 3, marks=slow)]
+)
+def test_the_checker_may_lock_a_file_that_never_held_data(cli, command, script, code):
+    run = ["--ignore-file", "lock", "--", "sh", "-c", f"{script}; {BENIGN}"]
+    cli(*command, "--check", f"flock lock {READS}", *run, expect=code)
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "/a/__pycache__",
+        "/a/__pycache__/store.cpython-311.pyc",
+        "/a/__pycache__/store.cpython-311.pyc.1403",
+        "/tmp/hsperfdata_me/71",
+        "/a/app.gcda",
+    ],
+)
+def test_what_a_language_writes_for_itself_is_neither_refused_nor_watched(path):
+    assert other_files.tolerate([Use(How.WROTE, Path(path))], []) == []
+
+
 @slow
 def test_an_ignored_file_may_change_but_not_be_read(cli, command):
     run = ["--ignore-file", "old", "--", "./two_files", "pool", "run"]
@@ -110,6 +137,7 @@ def test_a_log_with_stores_to_a_second_file(cli, written, tmp_path):
         ("OPENED:/a/x WROTE:/a/y", "", "wrote to /a/y, and also changed /a/x."),
         ("MADE:/a REMOVED:/a/b/c", "/a", None),
         ("WROTE:/ab", "/a", "wrote to /ab."),
+        ("WROTE:/a/__pycache__/data", "", "wrote to /a/__pycache__/data."),
         ("SET_ATTRIBUTE:/pool", "", "attribute of /pool."),
     ],
 )

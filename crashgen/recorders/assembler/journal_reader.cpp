@@ -79,6 +79,7 @@ public:
 
 		Event event = convert(record);
 
+		events_++;
 		if (!pieces_.empty() && !joins(event, record->continues))
 			finish();
 		if (!is_store(event.kind))
@@ -119,10 +120,10 @@ private:
 
 	void add_use(const rec_record *record)
 	{
-		require_intact(record->offset <= REC_SET_ATTRIBUTE &&
+		require_intact(record->offset <= REC_CREATED &&
 			       bytes_of(record).find('\0') == std::string_view::npos);
 		uses_.push_back({record->offset, recording_.sites[origin_of(record).site].label(),
-				 std::string(bytes_of(record))});
+				 std::string(bytes_of(record)), events_});
 	}
 
 	Event convert(const rec_record *record) const
@@ -167,6 +168,7 @@ private:
 
 	Recording &recording_;
 	std::vector<FileUse> &uses_;
+	uint64_t events_ = 0;
 	std::unordered_map<uint32_t, Origin> origins_;
 	Event store_; /* the store that pieces_ make so far */
 	Records pieces_;

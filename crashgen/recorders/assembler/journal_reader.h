@@ -11,6 +11,7 @@ struct FileUse {
 	uint64_t how; /* a rec_use */
 	std::string site;
 	std::string path;
+	uint64_t events; /* how many came before it */
 };
 
 /* Throws, with the cause, unless the journal holds a whole run that stored to the pool. */

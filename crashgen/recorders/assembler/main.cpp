@@ -44,7 +44,7 @@ int main(int argc, char **argv)
 			save(trace + ".files", [&](std::ostream &out) {
 				for (const crashgen::FileUse &use : uses)
 					out << use.how << '\0' << use.site << '\0' << use.path
-					    << '\0';
+					    << '\0' << use.events << '\0';
 			});
 	} catch (const std::exception &error) {
 		std::fprintf(stderr, "%s\n", error.what());

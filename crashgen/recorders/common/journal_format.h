@@ -71,6 +71,7 @@ enum rec_use {
 	REC_RENAMED,
 	REC_REMOVED,
 	REC_SET_ATTRIBUTE,
+	REC_CREATED, /* opened with O_EXCL, so it is new */
 };
 
 /* Followed by `length` bytes if its kind has any, and padded to a multiple of 8. */

@@ -54,7 +54,8 @@ static bool is_news(const struct stat *status, enum rec_use use)
 {
 	struct known_use *known = &known_uses[status->st_ino % KNOWN_USES];
 
-	if (use == REC_OPENED || known->device != status->st_dev || known->inode != status->st_ino)
+	if (use == REC_OPENED || use == REC_CREATED || known->device != status->st_dev ||
+	    known->inode != status->st_ino)
 		*known = (struct known_use){status->st_dev, status->st_ino, 0};
 	if (known->uses >> use & 1)
 		return false;

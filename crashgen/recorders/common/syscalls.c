@@ -226,9 +226,10 @@ static void follow_open(const struct call *call)
 			 : call->number == __NR_openat  ? call->args[2]
 			 : call->number == __NR_openat2 ? *(const uint64_t *)call->args[2]
 							: O_CREAT;
+	enum rec_use use = flags & O_CREAT && flags & O_EXCL ? REC_CREATED : REC_OPENED;
 
 	if (!is_pool(call, call->result) && flags & (O_ACCMODE | O_CREAT | O_TRUNC))
-		rec_note_descriptor(call, is_output(call->result) ? REC_PRINTED_TO : REC_OPENED,
+		rec_note_descriptor(call, is_output(call->result) ? REC_PRINTED_TO : use,
 				    call->result);
 }
 

@@ -80,6 +80,7 @@ class ProgramRunner:
         )
         self._failures: list[Failure] = []
         self._outputs: list[Path] = []
+        self._locks: set[Path] = set()
         self._searched = False
         self._stopped: str | None = None
         self._doubt: str | None = None
@@ -129,13 +130,15 @@ class ProgramRunner:
         own = (out / OUTPUT).resolve()
         uses = [use for use in other_files.read_uses(trace, began_ns) if use.path != own]
         self._outputs = other_files.tolerate(uses, test.ignored)
+        self._locks = other_files.never_filled(uses)
         return trace
 
     def _search(self, snapshot: Snapshot, trace: Path) -> None:
         test = self._test
         job = external.make_job(test.program, test.settings, snapshot.copy, trace)
         job.update(seed=test.settings.seed, jobs=test.jobs, fail_fast=int(test.fail_fast))
-        job.update(watched=str(snapshot.pool), outputs=[str(path) for path in self._outputs])
+        unreadable = [str(path) for path in self._outputs if path not in self._locks]
+        job.update(watched=str(snapshot.pool), outputs=unreadable)
         if not test.choose_budget:
             job["budget"] = test.settings.budget
         if test.program.trace is None:

@@ -6,9 +6,10 @@ program is refused. Its standard output and error, and the files that the user t
 are taken to hold no state, for as long as the checker does not read them.
 """
 
+import functools
 import os
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from enum import Enum
 from pathlib import Path
 
@@ -17,6 +18,13 @@ from ctfs_harness.text import listed
 
 # Writing to these sets something in the running kernel.
 _VOLATILE = (Path("/proc"), Path("/sys"), Path("/dev/mqueue"))
+# What a language's own tools write. A checker that shares the program's code uses them too.
+_BY_PRODUCTS = (
+    *("__pycache__", "__pycache__/*.pyc", "__pycache__/*.pyc.*"),
+    *("/tmp/hsperfdata_*", "/tmp/hsperfdata_*/*"),
+    *("*.gcda", "*.profraw", "gmon.out"),
+)
+_SEMAPHORES, _SEMAPHORE_BYTES = "/dev/shm/sem.*", 32
 
 
 class How(Enum):
@@ -30,6 +38,7 @@ class How(Enum):
     RENAMED = "renamed"
     REMOVED = "removed"
     SET_ATTRIBUTE = "changed an extended attribute of"
+    CREATED = "created"
 
 
 @dataclass(frozen=True)
@@ -52,12 +61,33 @@ def read_uses(trace: Path, began_ns: int) -> list[Use]:
     if not list_beside(trace).exists():
         return []
     fields = map(os.fsdecode, list_beside(trace).read_bytes().split(b"\0")[:-1])
-    hows = list(How)
-    uses = (
-        Use(hows[int(how)], real_name(Path(path)), site)
-        for how, site, path in dict.fromkeys(zip(fields, fields, fields, strict=True))
+    hows, resolve = list(How), functools.cache(lambda path: real_name(Path(path)))
+    timed = (
+        (Use(hows[int(how)], resolve(path), site), int(events))
+        for how, site, path, events in zip(fields, fields, fields, fields, strict=True)
     )
+    uses = dict.fromkeys(_without_scratch(timed))
     return [use for use in uses if use.how != How.OPENED or _has_changed(use.path, began_ns)]
+
+
+def _without_scratch(timed: Iterable[tuple[Use, int]]) -> Iterator[Use]:
+    """Leaves out a new file that loses its name before anything happens to it or to the pool.
+
+    Each use comes with the number of events before it. An empty file that stays while the pool
+    changes can be state, such as a sign that the last run did not end.
+    """
+    new: dict[Path, tuple[Use, int]] = {}
+    for use, events in timed:
+        made = new.pop(use.path, None)
+        if made and use.how == How.REMOVED and made[1] == events:
+            continue
+        if made:
+            yield made[0]
+        if use.how == How.CREATED:
+            new[use.path] = replace(use, how=How.OPENED), events
+        else:
+            yield use
+    yield from (use for use, _ in new.values())
 
 
 def real_name(path: Path) -> Path:
@@ -67,7 +97,7 @@ def real_name(path: Path) -> Path:
 
 def tolerate(uses: Iterable[Use], ignored: Sequence[Path]) -> list[Path]:
     """The files that were changed and are taken to hold no state. Raises if there is another."""
-    uses = [use for use in uses if not _is_within(use.path, _VOLATILE)]
+    uses = [use for use in uses if not _holds_no_state(use.path)]
     printed = {use.path for use in uses if use.how == How.PRINTED_TO}
     excused = [name for path in ignored for name in (real_name(path), Path(os.path.realpath(path)))]
     refused = [
@@ -79,6 +109,25 @@ def tolerate(uses: Iterable[Use], ignored: Sequence[Path]) -> list[Path]:
     if refused:
         raise CannotRunError(_refusal(refused))
     return list(dict.fromkeys(use.path for use in uses))
+
+
+def never_filled(uses: Sequence[Use]) -> set[Path]:
+    """Files that were only opened, and are empty, as a lock file is. A checker may open them."""
+    others = {use.path for use in uses if use.how != How.OPENED}
+    return {use.path for use in uses if use.path not in others and not _size(use.path)}
+
+
+def _holds_no_state(path: Path) -> bool:
+    if path.match(_SEMAPHORES):
+        return _size(path) in (0, _SEMAPHORE_BYTES)
+    return _is_within(path, _VOLATILE) or any(map(path.match, _BY_PRODUCTS))
+
+
+def _size(path: Path) -> int:
+    try:
+        return path.stat().st_size
+    except OSError:
+        return 0
 
 
 def _refusal(uses: Sequence[Use]) -> str:

@@ -3,8 +3,10 @@
  * two_files POOL run      sets a flag in the pool, and its value in the file "old"
  * two_files POOL check    wants the value wherever it finds the flag
  * two_files POOL each     changes other files in every way; each file is named after its way
+ * two_files POOL dirty    keeps an empty file for as long as it stores to the pool
  * two_files POOL benign   does only what leaves no state outside the pool
  */
+#include <semaphore.h>
 #include <string.h>
 #include <sys/sendfile.h>
 #include <sys/socket.h>
@@ -50,6 +52,8 @@ static void change_names(void)
 	NEED(!mkdir("mkdir", 0700) && !mknod("mknod", S_IFREG | 0600, 0));
 	NEED(!link("old", "link") && !symlink("old", "symlink"));
 	NEED(!rename("rename", "rename_to") && !unlink("unlink") && !rmdir("rmdir"));
+	NEED(write(open("filled", O_WRONLY | O_CREAT | O_EXCL, 0600), "x", 1) == 1);
+	NEED(!unlink("filled") && old("opened") && !unlink("opened"));
 	NEED(!chdir("/"));
 	NEED(!mkdirat(here, "mkdirat", 0700) && !unlinkat(here, "unlinkat", 0));
 	NEED(!linkat(here, "old", here, "linkat", 0) && !symlinkat("old", here, "symlinkat"));
@@ -61,8 +65,12 @@ static void leave_no_state(void)
 	struct sockaddr_un address = {AF_UNIX, "socket"};
 	int memory = memfd_create("memory", 0), reader = open("old", O_RDONLY);
 	FILE *nameless = tmpfile();
-	char byte = 0;
+	char byte = 0, scratch[] = "scratchXXXXXX", semaphore[32];
+	int unnamed = mkstemp(scratch);
 
+	NEED(!unlink(scratch) && write(unnamed, "x", 1) == 1);
+	NEED(snprintf(semaphore, sizeof(semaphore), "/%s", scratch) > 0);
+	NEED(sem_open(semaphore, O_CREAT, 0600, 1) != SEM_FAILED && !sem_unlink(semaphore));
 	NEED(write(1, "out\n", 4) == 4 && write(2, "err\n", 4) == 4);
 	NEED(write(old("/dev/null"), "x", 1) == 1 && write(old("/dev/stderr"), "x", 1) == 1);
 	NEED(write(old("/proc/self/comm"), "x", 1) == 1);
@@ -94,6 +102,10 @@ int main(int argc, char **argv)
 		change_bytes();
 		change_names();
 	}
+	if (!strcmp(argv[2], "dirty"))
+		NEED(open("dirty", O_WRONLY | O_CREAT | O_EXCL, 0600) >= 0);
 	PUT8(flag, 1);
+	if (!strcmp(argv[2], "dirty"))
+		NEED(!unlink("dirty"));
 	return 0;
 }
