@@ -61,6 +61,12 @@ Run run_of(uint32_t pattern)
 		 static_cast<uint8_t>(written_bit | odd)}};
 }
 
+/* The place of the first byte of @word that is not zero. */
+size_t first_byte(uint64_t word)
+{
+	return __builtin_ctzll(word) / 8 & 7;
+}
+
 /* How many of the bytes carry on @run. They lie within one period of the noise. */
 size_t matching(const Run &run, const uint8_t *bytes, size_t len, uint64_t offset)
 {
@@ -80,9 +86,9 @@ size_t matching(const Run &run, const uint8_t *bytes, size_t len, uint64_t offse
 		const Block any = differs(i);
 
 		if (any[0])
-			return i + __builtin_ctzll(any[0]) / 8;
+			return i + first_byte(any[0]);
 		if (any[1])
-			return i + 8 + __builtin_ctzll(any[1]) / 8;
+			return i + 8 + first_byte(any[1]);
 	}
 	while (i < len && (bytes[i] ^ mask[i]) == run.value[(offset + i) & 1])
 		i++;
@@ -211,11 +217,8 @@ void Content::add(const uint8_t *bytes, size_t len)
 
 			begin_run({n = 1, {value, value}, shift});
 		}
-		if (n >= sizeof(recent_))
-			std::memcpy(&recent_, bytes + n - sizeof(recent_), sizeof(recent_));
-		else
-			for (size_t i = 0; i < n; i++)
-				recent_ = recent_ >> 8 | uint64_t{bytes[i]} << 56;
+		for (size_t i = n - std::min(n, sizeof(recent_)); i < n; i++)
+			recent_ = recent_ >> 8 | uint64_t{bytes[i]} << 56;
 		bytes += n, end_ += n, len -= n;
 	}
 }

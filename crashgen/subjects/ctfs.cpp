@@ -54,7 +54,10 @@ uint64_t Ctfs::kept_pages(int fd, const struct stat &status)
 	for (int64_t hole = 0; pages && hole < status.st_size;) {
 		const int64_t data = lseek(fd, hole, SEEK_DATA);
 
-		if (data < hole || (hole = lseek(fd, data, SEEK_HOLE)) <= data)
+		if (data < hole)
+			break;
+		hole = lseek(fd, data, SEEK_HOLE);
+		if (hole <= data)
 			break;
 		pages -= std::min(pages, pages_for(hole) - data / page_size);
 	}

@@ -75,11 +75,11 @@ TEST(Memory, ALargeImageIsPoisonButForWhatWasStored)
 {
 	PoisonedRegion image(64 * mib, 0);
 
-	image.resize(21 * mib);
+	image.fit(21 * mib);
 	EXPECT_FALSE(image.shed());
 	image.data()[21 * mib - 1] = image.data()[13 * mib + 5] = image.data()[3 * mib] = 0;
-	image.resize(mib);
-	image.resize(41 * mib);
+	image.fit(mib);
+	image.fit(41 * mib);
 	EXPECT_FALSE(image.shed());
 	for (const size_t at : {41 * mib - 1, 13 * mib + 5, size_t{9}}) {
 		image.data()[at] = 0;

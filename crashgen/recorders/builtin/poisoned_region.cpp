@@ -42,13 +42,13 @@ void PoisonedRegion::map_poison(size_t end)
 		throw std::system_error(error, std::generic_category(), "cannot map the image");
 }
 
-void PoisonedRegion::resize(size_t size)
+void PoisonedRegion::fit(size_t size)
 {
 	const size_t old_size = this->size();
 
 	if (size > poisoned_end_)
 		map_poison(size);
-	Region::resize(size);
+	resize(size);
 	if (const size_t end = std::min(size, plain_size); end > old_size)
 		std::memset(data() + old_size, poison, end - old_size);
 }

@@ -21,8 +21,8 @@ public:
 
 	using Region::Region;
 
-	/* To a multiple of the page size, within the capacity. New bytes are poison. */
-	void resize(size_t size);
+	/* As resize(), but that new bytes are poison. */
+	void fit(size_t size);
 
 	/* Frees the stretches that hold only poison. Returns the first byte that is not poison. */
 	std::optional<size_t> shed();

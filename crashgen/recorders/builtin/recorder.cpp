@@ -91,7 +91,7 @@ void Recorder::prepare(uint64_t image_size, double timeout)
 {
 	if (!image_size || image_size % page_size || image_size > max_image)
 		throw BadInput("the image must be a multiple of 4 KiB, up to 2 GiB");
-	image_.resize(image_size);
+	image_.fit(image_size);
 	log_.resize(full_tank(image_size) * sizeof(Access));
 	marks_.resize((image_size / 8 + page_size - 1) / page_size * page_size);
 	tap_.size = image_size;
