@@ -88,8 +88,14 @@ static int shift_by_pswap(struct call *call, const struct node *node, const stru
 	uint64_t old = node->inode->partition;
 	uint64_t reach =
 		min64(file_reach(node) - shift->from + shift->to, fs_max_file_size(call->fs));
+	uint64_t pages = space_backed_pages(call->fs, partition_address(old), partition_end(old));
 	uint64_t new;
 	struct tx tx;
+
+	/* A pswap that runs out of space leaves the huge pages split that it has passed. */
+	if (pages >= CTK_HUGE_PAGE / CTK_PAGE &&
+	    call->fs->backend->free_pages(call->fs) < CTK_RESERVE + pages / 64 + CTU_ENOSPC_SLACK)
+		return -ENOSPC;
 
 	tx_begin(&tx, call);
 	new = partition_alloc(&tx, partition_level_for(reach));
@@ -212,5 +218,6 @@ int ctu_fallocate(struct ctu_fs *fs, int fd, int mode, off_t offset, off_t len)
 	while (holders_made_room(fs, err));
 	if (unmaps)
 		fs->hooks->lock_mappings(fs, false);
+	fs_refresh_mappings(fs);
 	return err;
 }

@@ -66,8 +66,9 @@ struct inode_uses {
 	uint64_t key;
 };
 
-/* In place of a key, which has fewer bits: a file from O_TMPFILE that may yet be given a name. */
-#define USES_LINKABLE UINT64_MAX
+/* A regular file has these in place of a key, which leaves them clear. They are under its lock. */
+#define USES_LINKABLE (1ULL << 63)  /* it is from O_TMPFILE, and may yet be given a name */
+#define USES_UNFLUSHED (1ULL << 62) /* stores through a mapping may still be in the caches */
 
 /* What it takes to make a store to the image durable. */
 enum medium_kind {
@@ -93,7 +94,11 @@ struct image_hooks {
 	 * we can reach. Returns how far the others still pin it.
 	 */
 	uint64_t (*vacate)(struct ctu_fs *fs, uint64_t ino, uint64_t start, uint64_t end);
-	/* These three are ctu_is_mapped(), ctu_mapping_get() and ctu_mapping_put(). */
+	/* Takes it only if, for as long as it is held, no such access to the range can fault. */
+	bool (*lock_if_solid)(struct ctu_fs *fs, const void *addr, size_t len, bool store);
+	/* These are ctu_mappings_refresh(), ctu_is_mapped(), ctu_mapping_get() and
+	 * ctu_mapping_put(). */
+	void (*refresh)(struct ctu_fs *fs);
 	int (*is_mapped)(struct ctu_fs *fs, const void *addr, size_t len);
 	int (*get)(struct ctu_fs *fs, void *to, const void *from, size_t len);
 	int (*put)(struct ctu_fs *fs, void *to, const void *from, size_t len);
@@ -207,6 +212,13 @@ static inline int fs_sync_if(struct ctu_fs *fs, bool synchronous)
 	if (fs->medium == MEDIUM_DISK && shared_load(&fs->shared->damaged))
 		return -EIO;
 	return fs->medium == MEDIUM_SCRATCH && synchronous ? fs_sync(fs) : 0;
+}
+
+/* Follows a call that may have changed a file under one of our own mappings. It holds no lock. */
+static inline void fs_refresh_mappings(struct ctu_fs *fs)
+{
+	if (shared_load(&fs->mapped_high))
+		fs->hooks->refresh(fs);
 }
 
 static inline int fs_refuse(struct ctu_fs *fs, int err, const char *why)

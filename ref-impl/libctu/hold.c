@@ -73,7 +73,7 @@ int hold_drop(struct call *call, uint32_t hold, const struct node *node)
 		      item->mapping.pinned > align_up(node->inode->size, CTK_PAGE);
 
 	if (item->kind == ITEM_MAPPING)
-		stores_look(call, node, item, LOOK_LAST);
+		stores_end(call, node, item);
 	if (item_load(&fs->uses[node->ino].locks))
 		file_locks_drop(fs, item, last);
 	if (last)

@@ -23,7 +23,7 @@ struct holder {
 	uint32_t pid;
 	uint32_t waits_for;   /* the holder of a process's lock that it is waiting for; or 0 */
 	uint32_t waits_since; /* lock_changes then. After a change it may be waiting no more */
-	uint32_t cut;         /* a file that it has mapped has become shorter */
+	uint32_t behind;      /* a file that it maps has been cut, or has gained or lost a hole */
 	/* Where others find what it shows in place of holes: see host/shadow.c. */
 	uint32_t shadow_pid;
 	uint32_t shadow_fd;

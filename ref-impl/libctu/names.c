@@ -112,7 +112,7 @@ static int names_link(struct call *call, const struct ctu_at *from, const struct
 	if (node_is_dir(&old.node))
 		return -EPERM;
 	linkable = &call->fs->uses[old.node.ino].key;
-	if (!old.node.inode->nlink && shared_load(linkable) != USES_LINKABLE)
+	if (!old.node.inode->nlink && !(shared_load(linkable) & USES_LINKABLE))
 		return -ENOENT;
 	if (old.node.inode->nlink == CTU_LINK_MAX)
 		return -EMLINK;
@@ -127,7 +127,7 @@ static int names_link(struct call *call, const struct ctu_at *from, const struct
 	INODE_SET(&tx, &old.node, ctime, now);
 	err = tx_commit(&tx);
 	if (!err)
-		shared_store(linkable, 0);
+		shared_store(linkable, shared_load(linkable) & ~USES_LINKABLE);
 	return err;
 }
 

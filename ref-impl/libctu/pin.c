@@ -67,6 +67,7 @@ int pin_revoke_holes(struct ctu_fs *fs, const struct node *node, uint64_t start,
 		if (err)
 			return err;
 		item->mapping.shows_holes = false;
+		item_store(&fs->holders[item_load(&item->owner)].behind, true);
 	}
 	return 0;
 }
@@ -75,7 +76,7 @@ void pin_announce_cut(struct ctu_fs *fs, const struct node *node)
 {
 	for (struct item *item = NULL; (item = hold_next_mapping(fs, node->ino, item));) {
 		if (item->mapping.pinned > align_up(node->inode->size, CTK_PAGE))
-			item_store(&fs->holders[item_load(&item->owner)].cut, true);
+			item_store(&fs->holders[item_load(&item->owner)].behind, true);
 	}
 }
 

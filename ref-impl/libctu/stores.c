@@ -45,6 +45,9 @@ static uint32_t stores_digest(const struct ctu_fs *fs, uint64_t file, uint64_t s
 
 int stores_begin(struct call *call, const struct node *node, struct item *mapping)
 {
+	uint64_t *marks = &call->fs->uses[node->ino].key;
+
+	shared_store(marks, shared_load(marks) | USES_UNFLUSHED);
 	mapping->mapping.digest = 0;
 	mapping->mapping.storing = true;
 	return file_stamp(call, node);
@@ -59,20 +62,33 @@ static bool stores_afford_digest(const struct item *mapping, uint64_t pages, enu
 	       (look == LOOK_STAT && pages <= MOST_PAGES);
 }
 
+/* Whether this look can be left out, as the last was a moment ago. */
+static bool stores_were_just_seen(const struct node *node, const struct item *mapping,
+				  enum look look, int64_t now)
+{
+	uint32_t rest = mapping->mapping.next_look - (uint32_t)(now / NS_PER_MS);
+
+	if (!mapping->mapping.digest || rest > MOST_PAGES / PAGES_PER_MS_OF_REST ||
+	    look == LOOK_UTIMENS)
+		return false;
+	return node->inode->mtime == now || (look == LOOK_STAT && rest);
+}
+
 int stores_look(struct call *call, const struct node *node, struct item *mapping, enum look look)
 {
 	struct ctu_fs *fs = call->fs;
 	uint64_t file = node_address(node), start = mapping->mapping.start;
 	uint64_t end = min64(mapping->mapping.end, align_up(node->inode->size, CTK_PAGE));
-	uint32_t now, digest = 0;
+	uint32_t digest = 0;
 	uint64_t pages;
+	int64_t now;
 	int err = 0;
 
-	if (!mapping->mapping.storing || start >= end)
+	if (!mapping->mapping.storing)
 		return 0;
-	now = fs_now(fs) / NS_PER_MS;
-	if (look == LOOK_STAT && mapping->mapping.digest &&
-	    mapping->mapping.next_look - now - 1 < MOST_PAGES / PAGES_PER_MS_OF_REST)
+	mapping->mapping.storing = look != LOOK_LAST;
+	now = fs_now(fs);
+	if (start >= end || stores_were_just_seen(node, mapping, look, now))
 		return 0;
 
 	pages = space_backed_pages(fs, file + start, file + end);
@@ -85,22 +101,73 @@ int stores_look(struct call *call, const struct node *node, struct item *mapping
 	}
 	mapping->mapping.digest = digest;
 	mapping->mapping.next_look =
-		now + (pages > CHEAP_PAGES ? min64(pages, MOST_PAGES) / PAGES_PER_MS_OF_REST : 0);
+		now / NS_PER_MS +
+		(pages > CHEAP_PAGES ? min64(pages, MOST_PAGES) / PAGES_PER_MS_OF_REST : 0);
 	return err;
+}
+
+void stores_end(struct call *call, const struct node *node, struct item *mapping)
+{
+	if (!mapping->mapping.storing)
+		return;
+	stores_look(call, node, mapping, LOOK_LAST);
+	/* Another mapping of the same bytes would else take these stores for later ones of its own.
+	 */
+	for (struct item *item = NULL; (item = hold_next_mapping(call->fs, node->ino, item));) {
+		if (item->mapping.digest && item->mapping.start < mapping->mapping.end &&
+		    mapping->mapping.start < item->mapping.end)
+			stores_look(call, node, item, LOOK_STAT);
+	}
 }
 
 void stores_look_all(struct call *call, const struct node *node, enum look look)
 {
-	for (struct item *item = NULL; (item = hold_next_mapping(call->fs, node->ino, item));)
-		stores_look(call, node, item, look);
+	for (struct item *item = NULL; (item = hold_next_mapping(call->fs, node->ino, item));) {
+		uint32_t owner = item_load(&item->owner);
+		bool ended = item->mapping.storing && owner != call->fs->holder &&
+			     !call->fs->hooks->is_alive(call->fs->file, owner);
+
+		stores_look(call, node, item, ended ? LOOK_LAST : look);
+	}
 }
 
-void stores_flush(const struct ctu_fs *fs, const struct node *node, const struct item *mapping,
-		  uint64_t start, uint64_t end)
+void stores_flush(const struct ctu_fs *fs, const struct node *node, uint64_t start, uint64_t end)
 {
-	if (fs->medium != MEDIUM_DAX || !mapping->mapping.storing)
+	uint64_t *marks = &fs->uses[node->ino].key;
+	uint64_t size = node->inode->size;
+	bool more = start || end < size;
+
+	if (fs->medium != MEDIUM_DAX || !(shared_load(marks) & USES_UNFLUSHED))
 		return;
-	space_flush(fs, node_address(node) + max64(start, mapping->mapping.start),
-		    node_address(node) + min64(end, mapping->mapping.pinned));
+	space_flush(fs, node_address(node) + start, node_address(node) + min64(end, size));
 	pm_drain(); /* A call that has returned is durable. */
+	for (const struct item *item = NULL;
+	     !more && (item = hold_next_mapping(fs, node->ino, item));)
+		more = item->mapping.storing;
+	if (!more)
+		shared_store(marks, shared_load(marks) & ~USES_UNFLUSHED);
+}
+
+void stores_flush_all(struct ctu_fs *fs)
+{
+	uint32_t key;
+
+	if (fs->medium != MEDIUM_DAX || !shared_load(&fs->shared->mapped))
+		return;
+	key = key_open(fs);
+	for (uint64_t ino = CTU_ROOT_INO; (ino = inode_next(fs, ino + 1));) {
+		struct call call;
+
+		if (!(shared_load(&fs->uses[ino].key) & USES_UNFLUSHED))
+			continue;
+		call_begin(&call, fs);
+		call_lock(&call, inode_lock(fs, ino));
+		if (inode_in_use(fs, ino)) {
+			const struct node node = node_of(fs, ino);
+
+			stores_flush(fs, &node, 0, UINT64_MAX);
+		}
+		call_unlock(&call);
+	}
+	key_close(key);
 }

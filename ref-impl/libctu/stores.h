@@ -29,8 +29,12 @@ int stores_look(struct call *call, const struct node *node, struct item *mapping
 /* The same for every mapping of the file. */
 void stores_look_all(struct call *call, const struct node *node, enum look look);
 
-/* On DAX, makes the stores through @mapping to [start, end) of the file durable. */
-void stores_flush(const struct ctu_fs *fs, const struct node *node, const struct item *mapping,
-		  uint64_t start, uint64_t end);
+/* There will be no more. */
+void stores_end(struct call *call, const struct node *node, struct item *mapping);
+
+/* On DAX, makes the stores that any mapping has made to [start, end) of the file durable. */
+void stores_flush(const struct ctu_fs *fs, const struct node *node, uint64_t start, uint64_t end);
+/* The same for all of every file. The caller holds no lock. */
+void stores_flush_all(struct ctu_fs *fs);
 
 #endif

@@ -5,6 +5,7 @@
 #define MAX_VECTORS 1024
 #define KNOWN_RWF (RWF_HIPRI | RWF_DSYNC | RWF_SYNC | RWF_APPEND)
 #define GATHER_ON_STACK 1024U
+#define SMALL_COPY CTK_PAGE
 
 /* The bytes that the vectors hold, up to the most that one call moves; or an error. */
 static ssize_t io_measure(const struct iovec *iov, int count, off_t offset, int flags)
@@ -30,6 +31,14 @@ static bool vectors_may_fault(struct ctu_fs *fs, const struct iovec *iov, int co
 	while (count && !io_may_fault(fs, iov[count - 1].iov_base, iov[count - 1].iov_len))
 		count--;
 	return count;
+}
+
+/* A large buffer needs no copy if it can be kept from faulting. Then this has the mappings locked.
+ */
+static bool vectors_hold_still(struct ctu_fs *fs, const struct iovec *iov, int count, bool store)
+{
+	return count == 1 && iov->iov_len > SMALL_COPY && vectors_may_fault(fs, iov, count) &&
+	       fs->hooks->lock_if_solid(fs, iov->iov_base, iov->iov_len, store);
 }
 
 /* Copies the first @total bytes of the vectors to @all, or from it. */
@@ -74,6 +83,11 @@ ssize_t ctu_preadv(struct ctu_fs *fs, int fd, const struct iovec *iov, int count
 
 	if (total < 0)
 		return total;
+	if (vectors_hold_still(fs, iov, count, true)) {
+		done = io_read(fs, fd, iov->iov_base, total, offset);
+		fs->hooks->lock_mappings(fs, false);
+		return done;
+	}
 	if (vectors_may_fault(fs, iov, count))
 		return vectors_read_aside(fs, fd, iov, total, offset);
 	file = descriptor_lock(&call, fs, fd);
@@ -105,14 +119,20 @@ ssize_t ctu_pwritev(struct ctu_fs *fs, int fd, const struct iovec *iov, int coun
 	if (total < 0)
 		return total;
 	if (!total || (count == 1 && !vectors_may_fault(fs, iov, count)))
-		return io_write_with(fs, fd, total ? iov->iov_base : NULL, total, offset, flags);
+		return io_write(fs, fd, total ? iov->iov_base : NULL, total, offset, flags);
+	if (vectors_hold_still(fs, iov, count, false)) {
+		done = io_write_general(fs, fd, iov->iov_base, total, offset, flags);
+		fs->hooks->lock_mappings(fs, false);
+		fs_refresh_mappings(fs);
+		return done;
+	}
 	all = (size_t)total <= sizeof(small) ? small : fs_alloc(fs, total);
 	if (!all)
 		return -ENOMEM;
 
 	done = vectors_copy(fs, iov, all, total, true);
 	if (!done)
-		done = io_write_with(fs, fd, all, total, offset, flags);
+		done = io_write(fs, fd, all, total, offset, flags);
 	if (all != small)
 		fs_free(fs, all);
 	return done;

@@ -49,7 +49,7 @@ static const struct buffer buffers[NR_LIMIT] = {
 	[SYS_pwritev] = WRITES(VECTORS),
 	[SYS_pwritev2] = WRITES(VECTORS),
 	[SYS_sendto] = LOADS(BYTES, 2),
-	[SYS_recvfrom] = STORES(BYTES, 2),
+	[SYS_recvfrom] = READS(BYTES),
 	[SYS_sendmsg] = LOADS(MESSAGE, 2),
 	[SYS_recvmsg] = STORES(MESSAGE, 2),
 	[SYS_sendmmsg] = LOADS(MESSAGES, 2),
@@ -115,6 +115,20 @@ static bool is_ready(const void *memory, size_t len, bool stored)
 	       ctu_mapping_is_ready(fs, memory, len, stored);
 }
 
+/* How much of its buffers a call can be expected to fill or use. A short count tells of the rest.
+ */
+static size_t touch_limit(const struct request *request, const struct buffer *buffer)
+{
+	long number = request->number;
+	bool waits_for_all = (number == SYS_recvmsg && (request->arg[2] & MSG_WAITALL)) ||
+			     (number == SYS_recvmmsg && (request->arg[3] & MSG_WAITALL));
+
+	return !buffer->stored || waits_for_all || number == SYS_getrandom ||
+			       number == SYS_process_vm_readv
+		       ? SIZE_MAX
+		       : COPY_STEP;
+}
+
 /* What cannot be touched is left for the kernel to find. */
 static void touch(void *memory, size_t len, bool stored)
 {
@@ -127,21 +141,41 @@ static bool vectors_readable(const struct iovec *iov, size_t count)
 	return count <= IOV_MAX && !user_readable(iov, count * sizeof(*iov));
 }
 
-static void touch_vectors(const struct iovec *iov, size_t count, bool stored)
+static void touch_vectors(const struct iovec *iov, size_t count, bool stored, size_t limit)
 {
 	if (!vectors_readable(iov, count))
 		return;
-	for (size_t i = 0; i < count; i++)
-		touch(iov[i].iov_base, iov[i].iov_len, stored);
+	for (size_t i = 0; i < count && limit; i++) {
+		size_t len = iov[i].iov_len < limit ? iov[i].iov_len : limit;
+
+		touch(iov[i].iov_base, len, stored);
+		limit -= len;
+	}
 }
 
-static void touch_messages(struct mmsghdr *messages, size_t count, bool stored)
+static void touch_messages(const struct mmsghdr *messages, size_t count, bool stored, size_t limit)
 {
 	struct msghdr message;
 
 	for (size_t i = 0;
 	     i < count && i < IOV_MAX && !user_get(&message, &messages[i], sizeof(message)); i++)
-		touch_vectors(message.msg_iov, message.msg_iovlen, stored);
+		touch_vectors(message.msg_iov, message.msg_iovlen, stored, limit);
+}
+
+static void touch_buffer(const struct request *request, const struct buffer *buffer)
+{
+	void *memory = (void *)request->arg[buffer->arg - 1];
+	size_t count = request->arg[buffer->arg], limit = touch_limit(request, buffer);
+
+	if (buffer->shape == STRUCTURE)
+		touch(memory, SMALL, buffer->stored);
+	else if (buffer->shape == BYTES)
+		touch(memory, count < limit ? count : limit, buffer->stored);
+	else if (buffer->shape == VECTORS)
+		touch_vectors(memory, count, buffer->stored, limit);
+	else
+		touch_messages(memory, buffer->shape == MESSAGE ? 1 : (unsigned int)count,
+			       buffer->stored, limit);
 }
 
 /* ---- Copying ---- */
@@ -152,48 +186,62 @@ struct cursor {
 	size_t done; /* of the first */
 };
 
-/* Moves over up to @len bytes, and copies them to or from @copy if there is one. Gives how many. */
-static size_t cursor_move(struct cursor *cursor, char *copy, size_t len, bool stored)
+enum move {
+	SKIP,
+	LOAD,
+	STORE,
+	MAY_STORE
+};
+
+/* @len bytes in one page. */
+static long page_move(char *memory, char *copy, size_t len, enum move move)
+{
+	bool mapped = ctu_is_mapped(fs, memory, len);
+
+	if (move == LOAD)
+		return mapped ? ctu_mapping_get(fs, copy, memory, len)
+			      : user_get(copy, memory, len);
+	if (mapped)
+		return ctu_mapping_put(fs, memory, move == STORE ? copy : NULL, len);
+	return move == STORE ? user_put(memory, copy, len) : user_writable(memory, len);
+}
+
+/* Moves over up to @len bytes, a page at a time so as to stop at the first bad one. Gives how many.
+ */
+static long cursor_move(struct cursor *cursor, char *copy, size_t len, enum move move)
 {
 	size_t moved = 0;
 
 	while (moved < len && cursor->iov < cursor->end) {
 		char *memory = (char *)cursor->iov->iov_base + cursor->done;
 		size_t left = cursor->iov->iov_len - cursor->done;
-		size_t step = left < len - moved ? left : len - moved;
-		long err = 0;
+		size_t step = PAGE - (uintptr_t)memory % PAGE;
 
-		/* A page at a time, so that all before a bad one is copied. */
-		if (copy && step > PAGE - (uintptr_t)memory % PAGE)
-			step = PAGE - (uintptr_t)memory % PAGE;
-		if (copy && ctu_is_mapped(fs, memory, step))
-			err = stored ? ctu_mapping_put(fs, memory, copy + moved, step)
-				     : ctu_mapping_get(fs, copy + moved, memory, step);
-		else if (copy)
-			err = stored ? user_put(memory, copy + moved, step)
-				     : user_get(copy + moved, memory, step);
-		if (err)
+		step = step < left ? step : left;
+		step = step < len - moved ? step : len - moved;
+		if (move != SKIP && page_move(memory, copy + moved, step, move))
 			break;
 		moved += step;
 		cursor->done += step;
 		if (step == left)
 			*cursor = (struct cursor){cursor->iov + 1, cursor->end, 0};
 	}
-	return moved;
+	return (long)moved;
 }
 
 /* Makes the call on one step's bytes at @copy, @done bytes into the whole. */
 static long call_on_copy(const struct request *request, const struct buffer *buffer,
 			 struct iovec copy, long done)
 {
-	bool plain = request->number == SYS_read || request->number == SYS_write ||
-		     request->number == SYS_readv || request->number == SYS_writev;
+	long number = request->number;
+	bool has_offset = number != SYS_read && number != SYS_write && number != SYS_readv &&
+			  number != SYS_writev && number != SYS_recvfrom;
 	long arg[6];
 
 	memcpy(arg, request->arg, sizeof(arg));
 	arg[1] = buffer->shape == BYTES ? (long)copy.iov_base : (long)&copy;
 	arg[2] = buffer->shape == BYTES ? (long)copy.iov_len : 1;
-	if (!plain && arg[3] >= 0)
+	if (has_offset && arg[3] >= 0)
 		arg[3] += done;
 	return call_blocking(request->number, arg);
 }
@@ -201,23 +249,32 @@ static long call_on_copy(const struct request *request, const struct buffer *buf
 static long call_by_copies(const struct request *request, const struct buffer *buffer,
 			   struct cursor cursor)
 {
+	bool goes_on = request->number != SYS_recvfrom ||
+		       (request->arg[3] & (MSG_WAITALL | MSG_PEEK)) == MSG_WAITALL;
 	char *copy = pages_map(COPY_STEP); /* aligned, for O_DIRECT */
-	long done = 0, result = copy ? COPY_STEP : -ENOMEM;
+	long done = 0, result;
 
-	while (result == COPY_STEP && cursor.iov < cursor.end && done < CTU_IO_MAX - result) {
+	if (!copy)
+		return -ENOMEM;
+	do {
 		struct cursor ahead = cursor;
-		size_t len = cursor_move(&ahead, buffer->stored ? NULL : copy, COPY_STEP, false);
+		long len = cursor_move(&ahead, copy, COPY_STEP, buffer->stored ? MAY_STORE : LOAD);
 
 		result = len ? call_on_copy(request, buffer, (struct iovec){copy, len}, done)
 			     : -EFAULT;
+		/* With MSG_TRUNC, the count may be more than was received. */
+		if (result > 0 && result < len)
+			len = result;
 		if (result > 0) {
-			len = cursor_move(&cursor, buffer->stored ? copy : NULL, result, true);
-			result = len ? (long)len : -EFAULT;
+			long moved = cursor_move(&cursor, copy, len, buffer->stored ? STORE : SKIP);
+
+			if (moved < len)
+				result = moved ? moved : -EFAULT;
 		}
 		done += result > 0 ? result : 0;
-	}
-	if (copy)
-		kernel(SYS_munmap, copy, COPY_STEP);
+	} while (goes_on && result == COPY_STEP && cursor.iov < cursor.end &&
+		 done < CTU_IO_MAX - result);
+	kernel(SYS_munmap, copy, COPY_STEP);
 	return done ? done : result;
 }
 
@@ -242,24 +299,14 @@ static long copy_if_needed(const struct request *request, const struct buffer *b
 long buffers_prepare(const struct call *call, struct request *request)
 {
 	const struct buffer *buffer = buffer_of(request->number);
-	void *memory = buffer ? (void *)request->arg[buffer->arg - 1] : NULL;
 
 	/* On ctFS, libctu and the probes see to it. */
-	if (!memory || has_our_fd(call, request->frame))
+	if (!buffer || has_our_fd(call, request->frame))
 		return RESULT_PASS;
 	if (buffer->copied)
 		return copy_if_needed(request, buffer);
-	if (buffer->shape == VECTORS)
-		touch_vectors(memory, request->arg[buffer->arg], buffer->stored);
-	else if (buffer->shape >= MESSAGE)
-		touch_messages(memory,
-			       buffer->shape == MESSAGE ? 1
-							: (unsigned int)request->arg[buffer->arg],
-			       buffer->stored);
-	else if (request->number == SYS_futex)
+	if (request->number == SYS_futex)
 		return futex_in_mapping(request);
-	else
-		touch(memory, buffer->shape == BYTES ? (size_t)request->arg[buffer->arg] : SMALL,
-		      buffer->stored);
+	touch_buffer(request, buffer);
 	return RESULT_PASS;
 }

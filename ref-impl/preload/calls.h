@@ -160,7 +160,7 @@ call_fn do_chdir, do_fchdir, do_getcwd;
 long name_of_handle(int handle, char name[CTU_PATH_MAX]);
 
 /* mappings.c */
-call_fn do_mmap, do_munmap, do_msync, do_mremap, do_change_range, do_mlock, do_mseal;
+call_fn do_mmap, do_munmap, do_msync, do_mremap, do_change_range, do_mlock, do_mseal, do_exit;
 
 /* polling.c */
 call_fn do_poll, do_select;

@@ -53,7 +53,7 @@ static long action_install(int number, struct action action)
 
 	current()->actions[number] = action;
 	if (!is_function(&action))
-		action = (struct action){.flags = SA_ONSTACK | SA_RESTART};
+		action = (struct action){.flags = SA_RESTART};
 	/* Mostly these are for us alone, and no handler of the program's is to run on top. */
 	if (is_kept_open(number)) {
 		action.flags &= ~(unsigned long)SA_RESETHAND;

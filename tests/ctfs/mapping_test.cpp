@@ -274,6 +274,32 @@ TEST(Mappings, RefuseWhatLinuxRefuses)
 		  -ENODEV);
 }
 
+TEST(Mappings, AProgramsOwnWriteToAHoleRaisesNoSignal)
+{
+	SharedFs t;
+	const int fd = t.open("/f");
+
+	ASSERT_EQ(ctu_ftruncate(t.fs, fd, MiB), 0);
+	EXPECT_EQ(Child(t.fs,
+			[&] {
+				const char *memory = map(t.fs, fd, MiB, MAP_SHARED, 0, PROT_READ);
+				sigset_t all;
+
+				sigfillset(&all);
+				sigprocmask(SIG_BLOCK, &all, nullptr);
+				t.write(fd, 5 * page, "text");
+				EXPECT_EQ(std::string(memory) + (memory + 5 * page) +
+						  (memory + 6 * page),
+					  "text");
+				ASSERT_EQ(ctu_fallocate(t.fs, fd,
+							FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+							0, MiB),
+					  0);
+				EXPECT_EQ(memory[5 * page], 0);
+			}).wait(),
+		  0);
+}
+
 TEST(SlowPieces, MayBeMoreThanAProcessCanMap)
 {
 	constexpr uint64_t pages = 70000;

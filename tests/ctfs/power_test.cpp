@@ -222,6 +222,32 @@ TEST(PowerFailure, KeepsWhatOthersSawOfADeadProcessesCall)
 	}
 }
 
+TEST(PowerFailure, KeepsWhatAMappingStoredBeforeAnFsyncOnDax)
+{
+	static auto *const shared = shared_with_children<Medium>();
+	std::mt19937_64 random = seeded(0);
+	SharedFs t(image_size);
+	const int fd = t.open("/f");
+	void *memory = nullptr;
+
+	t.write(fd, 0, pattern(0, 20000));
+	medium = shared;
+	medium->image = t.fs->ctk.image;
+	memcpy(medium->durable, medium->image, image_size);
+	for (bool whole_image : {false, true}) {
+		ASSERT_EQ(ctu_mmap(t.fs, nullptr, 20000, PROT_WRITE, MAP_SHARED, fd, 0, &memory),
+			  0);
+		static_cast<char *>(memory)[9000]++;
+		ASSERT_EQ(ctu_munmap(t.fs, memory, 20000), 0);
+		EXPECT_NE(after_power_failure(random, 0), describe(t));
+		t.fs->medium = MEDIUM_DAX;
+		EXPECT_EQ(whole_image ? ctu_sync(t.fs) : ctu_fsync(t.fs, fd), 0);
+		t.fs->medium = MEDIUM_MEMORY;
+		EXPECT_EQ(after_power_failure(random, 0), describe(t));
+	}
+	medium = nullptr;
+}
+
 } // namespace
 
 // NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names

@@ -86,9 +86,9 @@ def test_an_image_with_kept_pages_has_them_and_shows_none(cli, tmp_path):
 @pytest.mark.root  # The image's files are root's.
 def test_an_image_of_format_1_takes_the_flag_for_kept_pages(cli, tmp_path):
     unpack("format-1.img.xz", tmp_path / "img")
-    keep = ["fallocate", "--keep-size", "--length", "64K", "/ctfs/small"]
+    keep = ["fallocate", "--keep-size", "--length", "64K", "/ctfs/empty"]
     cli("exec", "--image", "img", "--", *keep, expect=0)
-    script = CONTENTS + "assert small.st_blocks == 128"
+    script = CONTENTS + "assert os.stat('empty').st_blocks == 128"
     cli("exec", "--image", "img", "--", sys.executable, "-c", script, expect=0)
     assert "Files: 306," in cli("fsck", "img", expect=0).stdout
 

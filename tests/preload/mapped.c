@@ -14,6 +14,7 @@
 #include <sys/statfs.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
+#include <time.h>
 
 #include "expect.h"
 
@@ -278,7 +279,7 @@ static void two_programs_see_one_file(void)
 static void holes_take_no_space(void)
 {
 	const long size = on_tmpfs() ? 8 * MIB : 300 * MIB;
-	int fd = file_of("file", size);
+	int fd = file_of("file", size), pair[2];
 	char *shared = map(fd, size, RW, MAP_SHARED), *private = map(fd, size, RW, MAP_PRIVATE);
 
 	for (long at = 0; at < size; at += 16 * PAGE)
@@ -288,6 +289,9 @@ static void holes_take_no_space(void)
 	EXPECT(munmap(private, size) == 0);
 	shared[5 * MIB] = 2;
 	EXPECT(status_of(fd).st_blocks * 512 <= 2 * MIB || on_tmpfs());
+	EXPECT(socketpair(AF_UNIX, SOCK_STREAM, 0, pair) == 0 && write(pair[0], "text", 4) == 4);
+	EXPECT(recv(pair[1], shared + 4 * MIB, size - 4 * MIB, 0) == 4 &&
+	       (status_of(fd).st_blocks * 512 <= 2 * MIB || on_tmpfs()));
 	EXPECT(madvise(shared, size, MADV_REMOVE) == 0 && status_of(fd).st_blocks == 0);
 	EXPECT(shared[5 * MIB] == 0);
 }
@@ -315,7 +319,7 @@ static void a_stopped_reader_sees_a_hole_filled(void)
 
 static void the_end_raises_sigbus(void)
 {
-	int fd = file_of("file", 3 * PAGE);
+	int fd = file_of("file", 3 * PAGE), host = memfd_create("host", 0);
 	char *memory = map(fd, MIB, RW, MAP_SHARED),
 	     *read_only = map(fd, MIB, PROT_READ, MAP_SHARED);
 
@@ -326,8 +330,10 @@ static void the_end_raises_sigbus(void)
 	       signal_of(read_only + 3 * PAGE, true) == SIGSEGV);
 	EXPECT(ftruncate(fd, 1) == 0 && status_of(fd).st_blocks == PAGE / 512);
 	EXPECT(signal_of(memory + PAGE, false) == SIGBUS && memory[0] == 1 && memory[1] == 0);
-	EXPECT_ERROR(write(memfd_create("host", 0), memory + PAGE, 1), EFAULT);
+	EXPECT_ERROR(write(host, memory + PAGE, 1), EFAULT);
 	EXPECT_ERROR(pwrite(fd, memory + PAGE, 1, 0), EFAULT);
+	EXPECT(ftruncate(host, MIB) == 0 && read(host, memory, MIB) == PAGE &&
+	       lseek(host, 0, SEEK_CUR) == PAGE);
 	EXPECT(ftruncate(fd, MIB) == 0 && signal_of(memory + MIB - 1, true) == 0 &&
 	       read_only[MIB - 1] == 1);
 }
@@ -344,11 +350,17 @@ static bool time_has_moved(int fd)
 	return last.tv_sec != before.tv_sec || last.tv_nsec != before.tv_nsec;
 }
 
+static long nanoseconds_of(struct timespec time)
+{
+	return time.tv_sec * 1000000000 + time.tv_nsec;
+}
+
 static void stores_move_the_time(void)
 {
 	const struct timespec past[2] = {{.tv_sec = 5}, {.tv_sec = 5}};
 	static const char data[16 * PAGE] = {1};
 	int fd = file_of("file", 0);
+	struct timespec exited;
 	char *memory;
 	pid_t child;
 
@@ -369,6 +381,16 @@ static void stores_move_the_time(void)
 		(void)raise(SIGKILL);
 	}
 	EXPECT(waitpid(child, NULL, 0) == child && time_has_moved(fd));
+
+	child = fork();
+	if (!child) {
+		memory[9 * PAGE] = 4;
+		_exit(0);
+	}
+	expect_success(child);
+	EXPECT(clock_gettime(CLOCK_REALTIME, &exited) == 0 && usleep(25000) == 0 &&
+	       time_has_moved(fd));
+	EXPECT(nanoseconds_of(status_of(fd).st_mtim) <= nanoseconds_of(exited));
 	memory[PAGE] = 5;
 	EXPECT(futimens(fd, past) == 0 && munmap(memory, sizeof(data)) == 0 &&
 	       status_of(fd).st_mtime == 5);

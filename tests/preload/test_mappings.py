@@ -55,6 +55,64 @@ def test_a_file_in_more_pieces_than_a_process_can_map(image, run, python):
     assert output.split()[-4:] == [str(ord("!")), str(ord("*")), "True", str(ord("*"))]
 
 
+@pytest.mark.parametrize(
+    "change",
+    [
+        "for page in random.Random(1).sample(range(pages), pages): memory[page * 4096] = 1",
+        "memory[::4096] = bytes(pages)\n"
+        "for page in range(0, pages, 2): memory.madvise(mmap.MADV_REMOVE, page * 4096, 4096)",
+    ],
+    ids=["scattered stores", "punches"],
+)
+def test_a_mapping_leaves_the_program_room_for_others(image, run, python, change):
+    run([native.program("mkfs.ctfs"), image.path, "--size", "330M", "--force"])
+    script = f"""
+        import mmap, random
+        pages = 70_000
+        fd = os.open("f", os.O_RDWR | os.O_CREAT)
+        os.ftruncate(fd, pages * 4096)
+        memory = mmap.mmap(fd, 0)
+        exec({change!r})
+        print(len(open("/proc/self/maps").readlines()), sum(memory[::4096]) in (0, pages))
+        """
+    pieces, right = image.run(*python(script), "/ctfs").stdout.split()
+    assert right == "True"
+    assert int(pieces) < (40_000 if "REMOVE" in change else 20_000)
+
+
+@pytest.mark.parametrize(
+    ("reader", "writer"),
+    [
+        ("threading.Thread(target=look).start(); syscall(60, 0)", "pass"),
+        ("look()", "resource.setrlimit(resource.RLIMIT_NOFILE, (0, 0))"),
+    ],
+    ids=["the reader's first thread has ended", "the writer has no descriptor to spare"],
+)
+def test_a_hole_that_another_program_has_read_can_be_written(image, python, reader, writer):
+    script = f"""
+        import mmap, resource, subprocess, threading, time
+        fd = os.open("f", os.O_RDWR | os.O_CREAT)
+        os.ftruncate(fd, 4096)
+        def look():
+            memory = mmap.mmap(fd, 0)
+            time.sleep(0.1)
+            print(memory[0], flush=True)
+            os.read(0, 1)
+            print(memory[0], flush=True)
+            os._exit(0)
+        if "READER" in os.environ:
+            {reader}
+        os.environ["READER"] = ""
+        child = subprocess.Popen(sys.orig_argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        before = child.stdout.readline()
+        {writer}
+        os.write(fd, b"*")
+        child.stdin.close()
+        print(int(before), int(child.stdout.readline()))
+        """
+    assert image.run(*python(script), "/ctfs").stdout == f"0 {ord('*')}\n"
+
+
 def test_a_store_to_a_hole_of_a_full_image_raises_sigbus(image, python):
     script = """
         import mmap

@@ -18,7 +18,7 @@ static int part_sync(struct ctu_fs *fs, const struct part *part)
 	struct node node = view_lock(&call, fs, part->view);
 	int err;
 
-	stores_flush(fs, &node, view_item(fs, part->view), start, start + part->len);
+	stores_flush(fs, &node, start, start + part->len);
 	err = stores_look(&call, &node, view_item(fs, part->view), LOOK_SYNC);
 	call_unlock(&call);
 	return err;
@@ -44,6 +44,25 @@ int ctu_msync(struct ctu_fs *fs, void *addr, size_t len, int flags)
 	}
 	mappings_unlock(fs);
 	return !err && any && (flags & MS_SYNC) ? fs_sync(fs) : err;
+}
+
+void ctu_mappings_exit(struct ctu_fs *fs)
+{
+	if (!fs->file)
+		return;
+	mappings_lock(fs);
+	for (size_t i = 0; i < views_of(fs)->count; i++) {
+		const struct view *view = &views_of(fs)->all[i];
+		struct call call;
+		struct node node;
+
+		if (!view->shared || !view->open)
+			continue;
+		node = view_lock(&call, fs, view);
+		stores_end(&call, &node, view_item(fs, view));
+		call_unlock(&call);
+	}
+	mappings_unlock(fs);
 }
 
 /* ---- madvise ---- */

@@ -8,8 +8,24 @@
 
 /* A fault that comes this often with nothing unmapped in between is the kernel's last word. */
 #define MOST_REPEATS 100U
+/* To map as many again takes about as long as a few faults. */
+#define FEW_PIECES 128U
 
-/* ---- Truncates ---- */
+/* ---- Catching up with the file ---- */
+
+/* For a program that may not expect faults: its own call has made them needed, and it is here. */
+static void view_follow_holes(struct ctu_fs *fs, struct view *view)
+{
+	struct call call;
+	struct node node;
+
+	if (view->solid >= view_item(fs, view)->mapping.pinned || view->loose_pieces > FEW_PIECES)
+		return;
+	node = view_lock(&call, fs, view);
+	view_count(views_of(fs), view, view->solid_pieces, 0);
+	view_fill(&call, &node, view);
+	call_unlock(&call);
+}
 
 static void view_follow_cut(struct ctu_fs *fs, struct view *view)
 {
@@ -28,14 +44,15 @@ static void view_follow_cut(struct ctu_fs *fs, struct view *view)
 
 void ctu_mappings_refresh(struct ctu_fs *fs)
 {
-	uint32_t *cut = &fs->holders[fs->holder].cut;
+	uint32_t *behind = &fs->holders[fs->holder].behind;
+	struct views *views = fs->file ? views_of(fs) : NULL;
 
-	if (!fs->file || !item_load(cut) || !views_of(fs)->forwarded)
+	if (!views || !item_load(behind))
 		return;
 	mappings_lock(fs);
-	item_store(cut, false);
-	for (size_t i = 0; i < views_of(fs)->count; i++)
-		view_follow_cut(fs, &views_of(fs)->all[i]);
+	item_store(behind, false);
+	for (size_t i = 0; i < views->count; i++)
+		(views->forwarded ? view_follow_cut : view_follow_holes)(fs, &views->all[i]);
 	mappings_unlock(fs);
 }
 
@@ -132,21 +149,39 @@ int ctu_mapping_signal(struct ctu_fs *fs, int number, const void *addr, int stor
 
 /* ---- Copies ---- */
 
+static bool mappings_are_solid(const struct ctu_fs *fs, const void *addr, size_t len, bool store)
+{
+	for (struct part part = {.address = (char *)addr};
+	     mappings_next_part(fs, &part, (const char *)addr + len);) {
+		const struct view *view = part.view;
+
+		if (view && ((store && !view->open) ||
+			     view_offset(view, part.address) + part.len > view->solid))
+			return false;
+	}
+	return true;
+}
+
+/* The module raises SIGBUS for a store to a hole of a full device. */
+bool mappings_lock_if_solid(struct ctu_fs *fs, const void *addr, size_t len, bool store)
+{
+	mappings_lock(fs);
+	if (!(fs->window && store) && mappings_are_solid(fs, addr, len, store))
+		return true;
+	mappings_unlock(fs);
+	return false;
+}
+
 /* A device cannot be given the module's pages, so the kernel gets none of them. */
 int ctu_mapping_is_ready(struct ctu_fs *fs, const void *addr, size_t len, int store)
 {
-	struct part part = {.address = (char *)addr};
-	bool ready = true;
+	bool ready;
 
 	if (!fs->file)
 		return 1;
 	mappings_lock(fs);
-	while (ready && mappings_next_part(fs, &part, (const char *)addr + len)) {
-		const struct view *view = part.view;
-
-		ready = !view || (!fs->window && (view->open || !store) &&
-				  view_offset(view, part.address) + part.len <= view->solid);
-	}
+	ready = fs->window ? !mappings_find(fs, addr, len)
+			   : mappings_are_solid(fs, addr, len, store);
 	mappings_unlock(fs);
 	return ready;
 }
@@ -162,6 +197,8 @@ static int part_copy(struct call *call, const struct node *node, const struct pa
 	if (!(view->prot & (store ? PROT_WRITE : PROT_READ | PROT_WRITE)) ||
 	    end > max64(view->solid, align_up(node->inode->size, CTK_PAGE)))
 		return -EFAULT;
+	if (!other)
+		return 0;
 	err = store && !view->open ? view_open(call, node, view) : 0;
 	if (!err &&
 	    end > (view_has_copies(view) ? view->solid : view_item(call->fs, view)->mapping.pinned))
@@ -196,12 +233,13 @@ static int mapping_copy(struct ctu_fs *fs, char *addr, char *other, size_t len, 
 				struct call call;
 				struct node node = view_lock(&call, fs, part.view);
 
-				err = part_copy(&call, &node, &part, other + done, store);
+				err = part_copy(&call, &node, &part, other ? other + done : NULL,
+						store);
 				call_unlock(&call);
 			}
 			mappings_unlock(fs);
 		}
-		if (!part.view)
+		if (!part.view && other)
 			memcpy(store ? part.address : other + done,
 			       store ? other + done : part.address, part.len);
 	}

@@ -121,9 +121,13 @@ void mappings_adopt(struct ctu_fs *fs);
 void mappings_unmap_all(struct ctu_fs *fs);
 void mappings_set_lock(struct ctu_fs *fs, bool locked);
 
-/* view.c */
+/* pieces.c */
 
 uint64_t views_vacate(struct ctu_fs *fs, uint64_t ino, uint64_t start, uint64_t end);
+
+/* fault.c */
+
+bool mappings_lock_if_solid(struct ctu_fs *fs, const void *addr, size_t len, bool store);
 
 /* shadow.c */
 

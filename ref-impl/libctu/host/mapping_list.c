@@ -205,7 +205,8 @@ static bool views_join(struct ctu_fs *fs, struct view *lower)
 		return false;
 	}
 	view_count(views_of(fs), lower, lower->solid_pieces + (whole ? upper->solid_pieces : 0),
-		   lower->loose_pieces + upper->loose_pieces + (whole ? 0 : upper->solid_pieces));
+		   lower->loose_pieces + upper->loose_pieces +
+			   (whole ? 0 : upper->solid_pieces + 2));
 	lower->solid = whole ? upper->solid : lower->solid;
 	lower->has_shown_holes |= upper->has_shown_holes;
 	item->mapping.end = lower->end = upper->end;
@@ -336,7 +337,7 @@ int mappings_bequeath(struct ctu_fs *fs, uint32_t holder)
 			err = -ENFILE;
 		call_unlock(&call);
 	}
-	item_store(&fs->holders[holder].cut, views->count > 0);
+	item_store(&fs->holders[holder].behind, views->count > 0);
 	mappings_unlock(fs);
 	return err;
 }
@@ -351,12 +352,11 @@ static void view_adopt(struct ctu_fs *fs, struct view *view, uint32_t hold)
 	view_lock(&call, fs, view);
 	item->bequeathed = false; /* It does not outlast an exec. */
 	/* Another thread of the parent may have touched the view between the token and the fork. */
-	if (view->solid > view->start)
-		item->mapping.pinned = max64(item->mapping.pinned, view->solid);
+	if (view->solid > max64(view->start, item->mapping.pinned) || view->loose_pieces)
+		view_hide(fs, view, max64(view->start, item->mapping.pinned), view->end);
 	item->mapping.storing = view->shared && view->open;
 	if (view->has_shown_holes && !item->mapping.shows_holes)
 		shadow_revoke(fs, fs->holder);
-	view->has_shown_holes = item->mapping.shows_holes;
 	call_unlock(&call);
 }
 

@@ -9,10 +9,13 @@
  * off. The kernel then raises SIGBUS at the next access, and the fault maps what is there by now.
  * The shadow is sealed against growing, so what was cut off never comes back.
  */
+#include <dirent.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "../holder.h"
@@ -75,40 +78,73 @@ off_t shadow_offset(const struct image *image)
 }
 
 /* EPERM means that another has cut off even more meanwhile. */
-static int shadow_cut(int fd)
+static int shadow_was_cut(int result)
 {
-	off_t size = lseek(fd, 0, SEEK_END);
-
-	return size < 0 || (size && ftruncate(fd, size - (off_t)SHADOW_SIZE) && errno != EPERM)
-		       ? -errno
-		       : 0;
+	return result && errno != EPERM ? -errno : 0;
 }
 
-/* The pid may be another process's by now, so nothing is opened for writing before it is known. */
-static int shadow_cut_of(const struct image *image, const struct holder *record)
+static bool shadow_is(const struct stat *status, const struct holder *record)
 {
-	uint32_t ino = item_load(&record->shadow_ino);
-	struct stat own, found;
-	char path[64];
-	int place, fd = -1, err;
+	return (uint32_t)status->st_ino == item_load(&record->shadow_ino) &&
+	       S_ISREG(status->st_mode) && !status->st_nlink;
+}
 
-	if (fstat(image->shadow_fd, &own) == 0 && (uint32_t)own.st_ino == ino)
-		return shadow_cut(image->shadow_fd);
-	(void)snprintf(path, sizeof(path), "/proc/%u/fd/%u", item_load(&record->shadow_pid),
+/* The id may be another thread's by now, so nothing is opened for writing before it is known. */
+static int shadow_cut_through(unsigned long thread, const struct holder *record)
+{
+	struct stat found;
+	char path[64];
+	int place, err;
+
+	(void)snprintf(path, sizeof(path), "/proc/%lu/fd/%u", thread,
 		       item_load(&record->shadow_fd));
 	place = open(path, O_PATH | O_CLOEXEC);
-	if (place < 0)
+	/* With no descriptor to spare, we must trust that the name leads to one file twice. */
+	if (place < 0 && errno != EMFILE && errno != ENFILE)
 		return -errno;
-	(void)snprintf(path, sizeof(path), "/proc/thread-self/fd/%d", place);
-	if (fstat(place, &found) == 0 && (uint32_t)found.st_ino == ino && S_ISREG(found.st_mode) &&
-	    !found.st_nlink)
-		fd = open(path, O_RDWR | O_CLOEXEC);
-	close(place);
-	if (fd < 0)
-		return -ESRCH;
-	err = shadow_cut(fd);
-	close(fd);
+	if (place >= 0)
+		(void)snprintf(path, sizeof(path), "/proc/thread-self/fd/%d", place);
+	err = stat(path, &found) == 0 && shadow_is(&found, record)
+		      ? shadow_was_cut(truncate(path, found.st_size - (off_t)SHADOW_SIZE))
+		      : -ESRCH;
+	if (place >= 0)
+		close(place);
 	return err;
+}
+
+/* A process whose first thread has ended shows its descriptors only under the others. */
+static int shadow_cut_through_threads(const struct holder *record)
+{
+	_Alignas(struct dirent64) char entries[1024];
+	int err = -ESRCH, folder;
+	long len;
+
+	(void)snprintf(entries, sizeof(entries), "/proc/%u/task", item_load(&record->shadow_pid));
+	folder = open(entries, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (folder < 0)
+		return -errno;
+	len = syscall(SYS_getdents64, folder, entries, sizeof(entries));
+	close(folder);
+	for (long at = 0; at < len && err;
+	     at += ((const struct dirent64 *)(entries + at))->d_reclen)
+		err = shadow_cut_through(
+			strtoul(entries + at + offsetof(struct dirent64, d_name), NULL, 10),
+			record);
+	return err;
+}
+
+static int shadow_cut_of(const struct image *image, const struct holder *record)
+{
+	struct stat own;
+
+	/* Processes that come from one by fork share it. */
+	if (fstat(image->shadow_fd, &own) == 0 && shadow_is(&own, record))
+		return shadow_was_cut(
+			own.st_size ? ftruncate(image->shadow_fd, own.st_size - (off_t)SHADOW_SIZE)
+				    : 0);
+	return shadow_cut_through(item_load(&record->shadow_pid), record)
+		       ? shadow_cut_through_threads(record)
+		       : 0;
 }
 
 int shadow_revoke(struct ctu_fs *fs, uint32_t holder)

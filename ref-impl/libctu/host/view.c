@@ -1,201 +1,17 @@
 // SPDX-License-Identifier: MIT
-#include <stdlib.h>
-#include <unistd.h>
-
+/* Which of a view's pages are mapped, and when; and which holes get pages. */
 #include "../file.h"
 #include "../pin.h"
 #include "../stores.h"
-#include "view.h"
+#include "pieces.h"
 
-#define PAST_ANY_IMAGE ((off_t)1 << 50)
-#define USUAL_MAX_MAP_COUNT 65530U
-#define PIECES_ALWAYS_SOLID 4U
-#define PIECES_NEVER_EVICTED 256U
 #define MOST_SCAN_PIECES 64U
+/* Stores take only their own pages, for so many that are scattered or so long a run. */
+#define EXACT_FILLS 4096U
+#define EXACT_FILLS_ON_DISK 128U /* where each waits for the disk */
+#define EXACT_RUN 16U
 /* The module's pieces never merge, and it looks at each of them whenever pages move. */
 #define MOST_MODULE_PIECES 256U
-
-/* ---- The budget of pieces ---- */
-
-static uint64_t views_most_pieces(struct views *views)
-{
-	char text[16] = "";
-	int fd;
-
-	if (views->most_pieces)
-		return views->most_pieces;
-	fd = open("/proc/sys/vm/max_map_count", O_RDONLY | O_CLOEXEC);
-	views->most_pieces = fd >= 0 && read(fd, text, sizeof(text) - 1) > 0
-				     ? strtoull(text, NULL, 10)
-				     : USUAL_MAX_MAP_COUNT;
-	if (fd >= 0)
-		close(fd);
-	return views->most_pieces;
-}
-
-/* Where faults are welcome, it is quicker not to map many pieces that may never be touched. */
-static bool view_may_grow_solid(struct views *views, const struct view *view)
-{
-	return view->solid_pieces < PIECES_ALWAYS_SOLID ||
-	       views->solid_pieces < views_most_pieces(views) / 8 * (views->forwarded ? 1 : 5);
-}
-
-static bool views_are_full(struct views *views)
-{
-	return views->loose_pieces > PIECES_NEVER_EVICTED &&
-	       views->solid_pieces + views->loose_pieces >=
-		       views_most_pieces(views) / 4 * (views->forwarded ? 2 : 3);
-}
-
-void view_count(struct views *views, struct view *view, uint64_t solid, uint64_t loose)
-{
-	views->solid_pieces += solid - view->solid_pieces;
-	views->loose_pieces += loose - view->loose_pieces;
-	view->solid_pieces = solid;
-	view->loose_pieces = loose;
-}
-
-/* Throws out the loose part that has the most pieces. That is safe without its inode's lock. */
-static void views_evict(struct ctu_fs *fs)
-{
-	struct views *views = views_of(fs);
-	struct view *victim = views->all;
-
-	for (struct view *view = views->all; view < views->all + views->count; view++) {
-		if (view->loose_pieces > victim->loose_pieces)
-			victim = view;
-	}
-	view_hide(fs, victim, victim->solid, victim->end);
-	view_count(views, victim, victim->solid_pieces, 0);
-}
-
-/* ---- Pieces ---- */
-
-static int view_read_only(const struct view *view)
-{
-	return view->prot & PROT_WRITE ? (view->prot & ~PROT_WRITE) | PROT_READ : view->prot;
-}
-
-static int view_access(const struct view *view)
-{
-	return view->open ? view->prot : view_read_only(view);
-}
-
-/* What a new kernel mapping does not inherit from the one that it replaces. */
-static int view_finish(const struct view *view, void *at, uint64_t len, int prot)
-{
-	if (at == MAP_FAILED || (view->key && pkey_mprotect(at, len, prot, view->key)))
-		return -errno;
-	return view->unforked && madvise(at, len, MADV_DONTFORK) ? -errno : 0;
-}
-
-static int view_map(const struct view *view, uint64_t from, uint64_t len, int prot, int flags,
-		    int fd, off_t offset)
-{
-	return view_finish(
-		view,
-		mmap(view_at(view, from), len, prot, flags | MAP_FIXED | MAP_NORESERVE, fd, offset),
-		len, prot);
-}
-
-int view_reserve(const struct ctu_fs *fs, struct view *view, int flags)
-{
-	uint64_t len = view->end - view->start;
-	int prot = view->prot & ~PROT_EXEC;
-
-	view->address = mmap(view->address, len, prot, MAP_PRIVATE | MAP_NORESERVE | flags,
-			     ((const struct image *)fs->file)->fd, PAST_ANY_IMAGE);
-	view->solid = view->start;
-	return view_finish(view, view->address, len, prot);
-}
-
-/* The image may lie where nothing may be run. Then a jump here raises SIGSEGV, which is mended too.
- */
-int view_hide(struct ctu_fs *fs, struct view *view, uint64_t from, uint64_t to)
-{
-	struct views *views = views_of(fs);
-	uint64_t solid = view->solid_pieces, loose = view->loose_pieces;
-
-	if (from >= to)
-		return 0;
-	/* Which of the pieces lie on which side is not known. */
-	if (from < view->solid) {
-		loose += solid;
-		solid = min64(solid, (from - view->start) / CTK_PAGE);
-		view->solid = from;
-	}
-	view_count(views, view, solid, from == view->solid && to == view->end ? 0 : loose + 2);
-	views->changes++;
-	return view_map(view, from, to - from, view->prot & ~PROT_EXEC, MAP_PRIVATE,
-			((const struct image *)fs->file)->fd,
-			PAST_ANY_IMAGE + (off_t)((from - view->start) % PAST_ANY_IMAGE));
-}
-
-/* A physical run of the file, or a hole. */
-struct run {
-	uint64_t start, end;
-	const uint8_t *memory;
-};
-
-static struct run run_at(const struct ctu_fs *fs, const struct node *node, uint64_t start,
-			 uint64_t limit)
-{
-	struct run run = {start, start, NULL};
-
-	for (uint64_t len; run.end < limit; run.end += len) {
-		const uint8_t *memory;
-
-		len = limit - run.end;
-		memory = ctk_resolve(&fs->ctk, node_address(node) + run.end, &len);
-		if (run.end == start)
-			run.memory = memory;
-		else if (memory != (run.memory ? run.memory + (run.end - start) : NULL))
-			break;
-	}
-	return run;
-}
-
-static int view_map_pages(const struct ctu_fs *fs, const struct view *view, const struct run *run)
-{
-	const struct image *image = fs->file;
-	int sharing = fs->medium == MEDIUM_DAX ? MAP_SHARED_VALIDATE | MAP_SYNC : MAP_SHARED;
-	uint64_t len = run->end - run->start;
-
-	if (!run->memory)
-		return view_map(view, run->start, len, view->prot, MAP_PRIVATE | MAP_ANONYMOUS, -1,
-				0);
-	return view_map(view, run->start, len, view_access(view),
-			view->shared ? sharing : MAP_PRIVATE, image->fd,
-			run->memory - fs->ctk.image);
-}
-
-/* Maps the start of a hole, and cuts @run down to that. -ENODEV if there is no shadow for it. */
-static int view_map_hole(struct ctu_fs *fs, struct view *view, struct run *run)
-{
-	const struct image *image = fs->file;
-	off_t shadow = shadow_offset(image);
-
-	if (shadow < 0)
-		return -ENODEV;
-	if (!view_item(fs, view)->mapping.shows_holes) {
-		shadow_publish(fs, fs->holder);
-		view_item(fs, view)->mapping.shows_holes = true;
-		view->has_shown_holes = true;
-	}
-	views_of(fs)->changes++;
-	run->end = min64(run->end, align_up(run->start + 1, SHADOW_SIZE));
-	return view_map(view, run->start, run->end - run->start, view_read_only(view), MAP_SHARED,
-			image->shadow_fd, shadow + (off_t)(run->start % SHADOW_SIZE));
-}
-
-static int view_map_loose(struct ctu_fs *fs, struct view *view, struct run *run)
-{
-	int err = run->memory ? view_map_pages(fs, view, run) : view_map_hole(fs, view, run);
-
-	if (!err)
-		view_count(views_of(fs), view, view->solid_pieces, view->loose_pieces + 1);
-	return err;
-}
 
 /* ---- The solid part ---- */
 
@@ -336,33 +152,80 @@ int view_fill(struct call *call, const struct node *node, struct view *view)
 	return err == -ENODEV ? 0 : err;
 }
 
-/* Gives a hole a page. This view will map it itself, so its own holes need not be revoked. */
-static int view_back_page(struct call *call, const struct node *node, const struct view *view,
-			  uint64_t offset)
+/* Whether pages that may never be stored to can be spared. */
+static bool view_may_fill_ahead(struct ctu_fs *fs, uint64_t len)
+{
+	return len / CTK_PAGE <= fs->pages &&
+	       fs->backend->free_pages(fs) > max64(fs->pages / 16, 2 * CTK_HUGE_PAGE / CTK_PAGE);
+}
+
+/*
+ * The pages that a store to the hole at @offset fills. Each fault costs a signal, and each run a
+ * piece. So stores that go on from the last get ever more pages, and once very many have been
+ * scattered, each gets so many that the whole view would fit in a few pieces.
+ */
+static struct run view_pages_to_fill(struct ctu_fs *fs, struct view *view, uint64_t offset,
+				     uint64_t end)
+{
+	bool goes_on = view->fill_pages && offset == view->filled_end;
+	uint32_t exact = fs->medium == MEDIUM_DISK ? EXACT_FILLS_ON_DISK : EXACT_FILLS;
+	uint64_t len = CTK_PAGE;
+	struct run run;
+
+	view->fills += !goes_on && view->fills < exact;
+	view->fill_pages = goes_on ? min64(view->fill_pages + 1 + view->fill_pages / 2,
+					   CTK_HUGE_PAGE / CTK_PAGE)
+				   : 1;
+	if (view->fills == exact && view_may_fill_ahead(fs, end - view->start)) {
+		while (len < CTK_HUGE_PAGE && (end - view->start) / len > exact)
+			len *= 2;
+	} else if (view->fill_pages > EXACT_RUN && view_may_fill_ahead(fs, 0)) {
+		while (2 * len <= view->fill_pages * CTK_PAGE)
+			len *= 2;
+	}
+	run = (struct run){max64(align_down(offset, len), view->start),
+			   min64(align_up(offset + 1, len), end), NULL};
+	view->filled_end = run.end;
+	return run;
+}
+
+/*
+ * Gives the hole at @offset a page, and perhaps its neighbours. The view will map what is there now
+ * when it is touched, so its other holes need not be revoked.
+ */
+static int view_back(struct call *call, const struct node *node, struct view *view, uint64_t offset,
+		     uint64_t end)
 {
 	struct item *item = view_item(call->fs, view);
 	bool shows_holes = item->mapping.shows_holes;
-	int err;
+	struct run run;
+	int err = 0;
 
+	if (run_at(call->fs, node, offset, offset + CTK_PAGE).memory)
+		return 0;
+	run = view_pages_to_fill(call->fs, view, offset, end);
+	if (shows_holes)
+		err = view_hide(call->fs, view, max64(run.start, view->solid), run.end);
 	item->mapping.shows_holes = false;
-	err = file_back(call, node, offset, offset + CTK_PAGE);
+	if (!err)
+		err = file_back(call, node, run.start, run.end);
 	item->mapping.shows_holes = shows_holes;
 	return err;
 }
 
-/* Maps the run at @offset, from the start of its huge page if it has all that; and more in a scan.
+/* Maps the run at @offset, from as far back as a few looks find that it starts; and more in a scan.
  */
 static int view_show_loose(struct ctu_fs *fs, const struct node *node, struct view *view,
-			   uint64_t offset, bool store)
+			   uint64_t offset, uint64_t end)
 {
-	uint64_t end =
-		min64(view_item(fs, view)->mapping.pinned, align_up(node->inode->size, CTK_PAGE));
-	struct run run =
-		run_at(fs, node, max64(align_down(offset, CTK_HUGE_PAGE), view->solid), end);
+	struct run run;
 	int err;
 
-	if (run.end <= offset || store)
-		run = run_at(fs, node, offset, end);
+	for (uint64_t span = CTK_HUGE_PAGE;; span /= 2) {
+		run = run_at(fs, node, max64(align_down(offset, span), view->solid), end);
+		if (run.end > offset)
+			break;
+	}
 	if (views_are_full(views_of(fs)))
 		views_evict(fs);
 	err = view_map_loose(fs, view, &run);
@@ -371,13 +234,12 @@ static int view_show_loose(struct ctu_fs *fs, const struct node *node, struct vi
 		err = view_map_loose(fs, view, &run);
 	}
 
-	view->scan_pieces = offset == view->next_fault && !store
-				    ? min64(2 * view->scan_pieces + 1, MOST_SCAN_PIECES)
-				    : 0;
+	view->scan_pieces =
+		offset == view->next_fault ? min64(2 * view->scan_pieces + 1, MOST_SCAN_PIECES) : 0;
 	view->next_fault = run.end;
 	for (uint32_t i = 0; !err && i < view->scan_pieces && run.end < end; i++) {
 		run = run_at(fs, node, run.end, end);
-		if (view_map_loose(fs, view, &run))
+		if ((!run.memory && view->open) || view_map_loose(fs, view, &run))
 			break;
 		view->next_fault = run.end;
 	}
@@ -388,37 +250,38 @@ int view_show(struct call *call, const struct node *node, struct view *view, uin
 	      bool store)
 {
 	struct ctu_fs *fs = call->fs;
-	bool all_solid = fs->window || view_has_copies(view);
+	uint64_t end = min64(view->end, align_up(node->inode->size, CTK_PAGE));
 	int err = 0;
 
-	if (all_solid || offset >= view_item(fs, view)->mapping.pinned)
+	if (fs->window || view_has_copies(view) || end > view_item(fs, view)->mapping.pinned)
 		err = view_fill(call, node, view);
 	if (!err && store && offset >= view->solid)
-		err = view_back_page(call, node, view, offset);
+		err = view_back(call, node, view, offset, end);
 	if (!err && offset == view->solid)
-		err = view_fill_solid(fs, node, view,
-				      min64(view_item(fs, view)->mapping.pinned,
-					    align_up(node->inode->size, CTK_PAGE)));
+		err = view_fill_solid(fs, node, view, end);
 	if (err || offset < view->solid)
 		return err;
 
-	err = view_show_loose(fs, node, view, offset, store);
+	err = view_show_loose(fs, node, view, offset, end);
 	/* With no shadow, a hole that is read gets a page, as on tmpfs. */
 	return err == -ENODEV && !store ? view_show(call, node, view, offset, true) : err;
 }
 
 /* ---- Protection ---- */
 
+/* What stands in for a hole must stay read-only, so a loose part that has any is thrown out. */
 static int view_apply(struct call *call, const struct node *node, struct view *view)
 {
-	uint64_t len = view->solid - view->start;
-	int err = len && pkey_mprotect(view->address, len, view_access(view),
-				       view->key ? view->key : -1)
+	uint64_t kept = view->has_shown_holes || (view->prot & PROT_EXEC) || view_has_copies(view)
+				? view->solid
+				: view->end;
+	int err = kept > view->start && pkey_mprotect(view->address, kept - view->start,
+						      view_access(view), view->key ? view->key : -1)
 			  ? -errno
 			  : 0;
 
 	if (!err)
-		err = view_hide(call->fs, view, view->solid, view->end);
+		err = view_hide(call->fs, view, kept, view->end);
 	else if (!view->open && view_needs_copy_to_run(view, err))
 		err = view_hide(call->fs, view, view->start, view->end);
 	return err ? err : view_fill(call, node, view);
@@ -441,33 +304,4 @@ int view_protect(struct call *call, const struct node *node, struct view *view)
 	if (!view->open && (view->prot & PROT_WRITE) && !waits_for_store)
 		return view_open(call, node, view);
 	return view_apply(call, node, view);
-}
-
-/* ---- Making way for a hole ---- */
-
-uint64_t views_vacate(struct ctu_fs *fs, uint64_t ino, uint64_t start, uint64_t end)
-{
-	struct views *views = views_of(fs);
-	uint64_t pinned = 0;
-
-	/* The module takes the pages out of every process itself. */
-	if (fs->window)
-		return 0;
-	for (const struct item *item = NULL; (item = hold_next_mapping(fs, ino, item));) {
-		if (item_load(&item->owner) != fs->holder && item->mapping.start < end &&
-		    segment_is_alive(fs->file, item_load(&item->owner)))
-			pinned = max64(pinned, item->mapping.pinned);
-	}
-	for (struct view *view = views->all; view < views->all + views->count; view++) {
-		const struct item *item = view_item(fs, view);
-
-		if (item->ino != ino || view->start >= end || item->mapping.pinned <= start)
-			continue;
-		if (!views->forwarded)
-			handler_watch(fs);
-		if (view_has_copies(view) ||
-		    view_hide(fs, view, max64(start, view->start), min64(end, view->end)))
-			pinned = max64(pinned, item->mapping.pinned);
-	}
-	return pinned;
 }

@@ -27,6 +27,9 @@ struct view {
 	uint64_t solid_pieces, loose_pieces;
 	uint64_t next_fault; /* where a scan of the loose part would fault next */
 	uint32_t scan_pieces;
+	uint64_t filled_end; /* in the file: where the last hole that a store filled ends */
+	uint32_t fill_pages; /* and its length */
+	uint32_t fills;      /* how many did not go on from the one before */
 	uint32_t hold;
 	int prot;
 	int key; /* a protection key, or 0 */

@@ -127,7 +127,8 @@ int ctu_flock(struct ctu_fs *fs, int fd, int operation);
  *
  * Some pages are mapped only when they are touched: those of holes, of a file in very many pieces,
  * and those that the file gains. A system call that is given one fails with EFAULT, so pass it a
- * copy unless ctu_mapping_is_ready(). libctu's own calls take any.
+ * copy unless ctu_mapping_is_ready(). libctu's own reads and writes take any; its other
+ * calls must not be given one.
  *
  * By default libctu keeps those few, and handles SIGBUS and SIGSEGV from when there are any. It
  * passes other faults to the handler that it found, and a later handler must do the same. A shared
@@ -174,11 +175,17 @@ int ctu_mapping_fault(struct ctu_fs *fs, const void *addr);
 /* Unmaps the pages that truncates have cut off, so that they are freed and raise SIGBUS. */
 void ctu_mappings_refresh(struct ctu_fs *fs);
 
+/* For a process that is about to exit: its last stores get this time, and not that of a later look.
+ */
+void ctu_mappings_exit(struct ctu_fs *fs);
+
 /* 1 if the kernel can load from all mapped files in the range, or @store to them; else 0. */
 int ctu_mapping_is_ready(struct ctu_fs *fs, const void *addr, size_t len, int store);
 
-/* memcpy() from, and to, memory that may lie in mappings. They raise no fault there, but give
- * -EFAULT. */
+/*
+ * memcpy() from, and to, memory that may lie in mappings. They raise no fault there, but give
+ * -EFAULT. With NULL for the other side, they only tell whether the mappings allow the access.
+ */
 int ctu_mapping_get(struct ctu_fs *fs, void *to, const void *from, size_t len);
 int ctu_mapping_put(struct ctu_fs *fs, void *to, const void *from, size_t len);
 
