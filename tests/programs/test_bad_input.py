@@ -73,7 +73,9 @@ def test_a_checker_that_reads_a_pool_in_place_of_its_copy(cli, saved, result, tm
     assert result()["verdict"] == "incomplete"
 
 
-@pytest.mark.parametrize("judge", ["cksum pool", "printf x 1<>pool"])
+@pytest.mark.parametrize(
+    "judge", ["cksum pool", "printf x 1<>pool", "cksum pool && printf x 1<>pool && cksum pool"]
+)
 def test_a_checker_that_reads_its_copy_and_judges_the_pool(cli, written, tmp_path, judge):
     done = cli(*written("0=1"), "--check", f"cp {{}} scratch && {judge}", expect=2)
     assert f"opened {tmp_path / 'pool'}, which holds no crash image" in done.stderr

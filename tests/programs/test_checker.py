@@ -178,8 +178,10 @@ def test_nothing_leaks_into_the_next_state(cli, written, seen, tmp_path):
 
 
 def test_the_pool_is_put_back_before_the_first_check(cli, program):
+    """To open the pool is refused, but only once the checker has passed the first image."""
     check = "cmp -n 4096 pool /dev/zero && ./list check {}"
-    cli(*program("list"), "--check", check, "--", "./list", "ok", "pool", expect=0)
+    done = cli(*program("list"), "--check", check, "--", "./list", "ok", "pool", expect=2)
+    assert "which holds no crash image" in done.stderr
 
 
 def test_a_large_pool_is_not_copied_for_each_state(cli, written, seen):
@@ -235,12 +237,13 @@ def test_an_interrupt_leaves_the_pool_and_no_process(program, result, tmp_path, 
         number = signal.SIGTERM
     command = program("list")
     before = (tmp_path / "pool").read_bytes()
+    (tmp_path / "old").write_bytes(before)
     (tmp_path / "tmp").mkdir()
     wait = "echo $$ >pid; mv pid pids; exec sleep 900"
     if stage == "program":
         command += ["--", "sh", "-c", f"./list ok pool; {wait}"]
     else:
-        command += ["--jobs", "1", "--check", f"cmp {{}} pool || {{ {wait}; }}", "--timeout", "900"]
+        command += ["--jobs", "1", "--check", f"cmp {{}} old || {{ {wait}; }}", "--timeout", "900"]
         command += ["--", "./list", "ok", "pool"]
     with subprocess.Popen(
         [sys.executable, "-m", "ctfs_harness", *command],
