@@ -201,6 +201,7 @@ def test_the_image_grows_with_the_data():
         ("repeat 2000 create /{}\nrepeat 2000 append /{} 1M\n---\ntick", 2, "largest image"),
         ("thread 1\npwrites a 8 0 64M\nthread 2\npwrites b 8 0 64M", 4, "largest image"),
         ("repeat 5 back {}000000 60000\n---\nrelease 0 1", 1, "largest image"),
+        ("fwrite a 64M\nmmap a 1\nrepeat 60 ffallocate a 0 4k collapse-range", 3, "most is 2G"),
         ("image 200M\nrepeat 100 write /f 0 64M", 2, "writes 6.2 GiB, and the most is 2G"),
         ("image 1G\nfill /a\nunlink /a\nfill /a\nunlink /a\nfill /a\n---\ntick", 6, "most is 2G"),
         ("image 512M\ncreate /f\nrepeat 9 append /f 64M\n---\ntick", 3, "more than 512M"),

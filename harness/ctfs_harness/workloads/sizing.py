@@ -68,10 +68,10 @@ def _ample_size(calls: Sequence[Call]) -> int:
     # A write takes no more new pages than its length, whether they are staged or not. Only in a
     # mapped file can it take both its pages and a copy in the log.
     spare = max(lengths, default=0)
-    if all(call.op != "mmap" for call in calls):
+    if _copying_shifts(calls):
+        spare = 2 * _longest_file(calls)
+    elif not _maps(calls):
         spare = min(spare, HUGE_PAGE)
-    elif any(_has_mode(call, COLLAPSE_RANGE | INSERT_RANGE) for call in calls):
-        spare = 2 * _longest_file(calls)  # such a file is copied whole, holes and all
     need = MIN_IMAGE + sum(lengths) + spare + sum(backed)
     need += (sum(lengths) + sum(backed)) // HUGE_PAGE * 4 * PAGE  # page tables, and pswap's log
     need += 4 * PAGE * (len(lengths) + len(backed))
@@ -85,13 +85,25 @@ def _ample_size(calls: Sequence[Call]) -> int:
 
 def _written(calls: Sequence[Call], image_size: int) -> int:
     """A write that is longer than the image is sure to fail, and does not count."""
-    total = 0
+    shifts = _copying_shifts(calls)
+    total = shifts * min(_longest_file(calls), image_size) if shifts else 0
     for call in calls:
         if call.op in _WRITES and _length(call) <= image_size:
             total += _length(call) * _times(call)
         elif call.op in ("back", "fill"):
             total += int(call.args[1]) * PAGE if call.op == "back" else image_size
     return total
+
+
+def _maps(calls: Sequence[Call]) -> bool:
+    return any(call.op == "mmap" for call in calls)
+
+
+def _copying_shifts(calls: Sequence[Call]) -> int:
+    """To collapse or insert a range of a mapped file copies the rest of it, holes and all."""
+    if not _maps(calls):
+        return 0
+    return sum(_has_mode(call, COLLAPSE_RANGE | INSERT_RANGE) for call in calls)
 
 
 def _rough(size: int) -> str:
