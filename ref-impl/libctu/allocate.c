@@ -93,8 +93,7 @@ static int shift_by_pswap(struct call *call, const struct node *node, const stru
 	struct tx tx;
 
 	/* A pswap that runs out of space leaves the huge pages split that it has passed. */
-	if (pages >= CTK_HUGE_PAGE / CTK_PAGE &&
-	    call->fs->backend->free_pages(call->fs) < CTK_RESERVE + pages / 64 + CTU_ENOSPC_SLACK)
+	if (pages >= CTK_HUGE_PAGE / CTK_PAGE && !file_surely_fits(call->fs, pages / 64))
 		return -ENOSPC;
 
 	tx_begin(&tx, call);

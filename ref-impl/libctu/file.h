@@ -30,6 +30,13 @@ static inline bool file_exceeds_limit(const struct ctu_fs *fs, const struct node
 	return size > node->inode->size && size > shared_load(&fs->size_limit);
 }
 
+/* Whether a call that touches @pages is sure of its space, for those that could not give it back.
+ */
+static inline bool file_surely_fits(struct ctu_fs *fs, uint64_t pages)
+{
+	return fs->backend->free_pages(fs) >= CTK_RESERVE + pages + pages / 64 + CTU_ENOSPC_SLACK;
+}
+
 /* resize.c. Moving and trimming change nothing that a reader sees. */
 
 /* Moves the file to a partition that holds @size bytes, if its own is too small. */

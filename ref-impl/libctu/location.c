@@ -45,13 +45,11 @@ static const struct ctu_entry *location_find(const struct ctu_fs *fs, const stru
 					     uint64_t ino, uint64_t key, uint64_t last)
 {
 	struct dir_cursor cursor = {.key = key};
-	const struct ctu_entry *entry;
+	const struct ctu_entry *entry = dir_next(fs, dir, &cursor);
 
-	while ((entry = dir_next(fs, dir, &cursor)) && entry->key <= last) {
-		if (entry->ino == ino)
-			return entry;
-	}
-	return NULL;
+	while (entry && entry->key <= last && entry->ino != ino)
+		entry = dir_next(fs, dir, &cursor);
+	return entry && entry->key <= last ? entry : NULL;
 }
 
 /* Leaves the locked @node for the directory above it, and puts its name there before the trail. */

@@ -127,7 +127,10 @@ void stores_look_all(struct call *call, const struct node *node, enum look look)
 		bool ended = item->mapping.storing && owner != call->fs->holder &&
 			     !call->fs->hooks->is_alive(call->fs->file, owner);
 
-		stores_look(call, node, item, ended ? LOOK_LAST : look);
+		if (ended)
+			stores_look(call, node, item, LOOK_LAST);
+		else
+			stores_look(call, node, item, look);
 	}
 }
 
@@ -141,9 +144,8 @@ void stores_flush(const struct ctu_fs *fs, const struct node *node, uint64_t sta
 		return;
 	space_flush(fs, node_address(node) + start, node_address(node) + min64(end, size));
 	pm_drain(); /* A call that has returned is durable. */
-	for (const struct item *item = NULL;
-	     !more && (item = hold_next_mapping(fs, node->ino, item));)
-		more = item->mapping.storing;
+	for (const struct item *item = NULL; (item = hold_next_mapping(fs, node->ino, item));)
+		more = more || item->mapping.storing;
 	if (!more)
 		shared_store(marks, shared_load(marks) & ~USES_UNFLUSHED);
 }

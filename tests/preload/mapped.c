@@ -300,7 +300,7 @@ static void holes_take_no_space(void)
 static void a_stopped_reader_sees_a_hole_filled(void)
 {
 	int fd = file_of("file", MIB), status;
-	pid_t child = fork();
+	pid_t child = fork(), writer;
 
 	if (!child) {
 		volatile char *memory = map(fd, MIB, PROT_READ, MAP_SHARED);
@@ -311,8 +311,11 @@ static void a_stopped_reader_sees_a_hole_filled(void)
 		_exit(memory[PAGE] != 'x');
 	}
 	EXPECT(waitpid(child, &status, WUNTRACED) == child && WIFSTOPPED(status));
-	EXPECT(system("printf x | dd of=file bs=4096 seek=1 conv=notrunc status=none") ==
-	       0); // NOLINT(cert-env33-c,bugprone-command-processor)
+	writer = fork();
+	if (!writer)
+		execl("/bin/sh", "sh", "-c",
+		      "printf x | dd of=file bs=4096 seek=1 conv=notrunc status=none", NULL);
+	expect_success(writer);
 	EXPECT(kill(child, SIGCONT) == 0);
 	expect_success(child);
 }
