@@ -222,14 +222,15 @@ static vm_fault_t ctk_fault(struct vm_fault *fault)
 }
 
 /*
- * A store to a page that is mapped read-only, which may be the zeros. With the mapping gone, the
- * store faults again and gets a page. Having this also keeps mprotect from making any writable.
+ * A store to a page that is mapped read-only, which may be the zeros. Having this also keeps
+ * mprotect from making any writable. The store is served here and not left to fault again: QEMU
+ * makes the load of a read-modify-write first, which would bring the zeros back for ever.
  */
 static vm_fault_t ctk_write_fault(struct vm_fault *fault)
 {
 	unmap_offsets(fault->vma->vm_file->private_data, (u64)fault->pgoff << PAGE_SHIFT,
 		      PAGE_SIZE);
-	return VM_FAULT_NOPAGE;
+	return ctk_fault(fault);
 }
 
 static const struct vm_operations_struct mapping_operations = {

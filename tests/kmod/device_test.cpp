@@ -144,7 +144,7 @@ TEST_F(Module, AHoleReadsAsZerosAndAStoreBacksIt)
 
 	ASSERT_EQ(mprotect(range.base, mapped_size, PROT_READ), 0);
 	ASSERT_EQ(mprotect(range.base, mapped_size, PROT_READ | PROT_WRITE), 0);
-	range.word(5 * GiB) = 7;
+	__atomic_fetch_add(&range.word(5 * GiB), 7, __ATOMIC_RELAXED);
 	EXPECT_EQ(range.info().free_pages, free - 4); /* the page, and three tables */
 	EXPECT_EQ(other.word(5 * GiB), 7U);
 	EXPECT_EQ(other.word(5 * GiB + 8) + other.word(mapped_size - page), 0U);
