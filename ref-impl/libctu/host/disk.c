@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include <errno.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
+#include "cancel.h"
 #include "ctk/ctk.h"
 #include "disk.h"
 
@@ -92,13 +91,14 @@ void disk_note(const void *addr, size_t len)
 void disk_wait(void)
 {
 	const struct disk *disk = pending.disk;
-	int kept_errno = errno;
+	int kept_errno = errno, cancel;
 
 	if (!disk)
 		return;
 	pending.disk = NULL;
-	/* libc's msync is a point at which a thread can be cancelled, and we hold locks. */
-	if (syscall(SYS_msync, disk->memory + pending.start, pending.end - pending.start, MS_SYNC))
+	cancel = cancel_forbid();
+	if (msync(disk->memory + pending.start, pending.end - pending.start, MS_SYNC))
 		__atomic_store_n(disk->failed, 1, __ATOMIC_RELEASE);
+	cancel_allow(cancel);
 	errno = kept_errno;
 }

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "../holder.h"
+#include "cancel.h"
 #include "pieces.h"
 
 #define PAST_ANY_IMAGE ((off_t)1 << 50)
@@ -15,16 +16,18 @@
 static uint64_t views_most_pieces(struct views *views)
 {
 	char text[16] = "";
-	int fd;
+	int fd, cancel;
 
 	if (views->most_pieces)
 		return views->most_pieces;
+	cancel = cancel_forbid();
 	fd = open("/proc/sys/vm/max_map_count", O_RDONLY | O_CLOEXEC);
 	views->most_pieces = fd >= 0 && read(fd, text, sizeof(text) - 1) > 0
 				     ? strtoull(text, NULL, 10)
 				     : USUAL_MAX_MAP_COUNT;
 	if (fd >= 0)
 		close(fd);
+	cancel_allow(cancel);
 	return views->most_pieces;
 }
 

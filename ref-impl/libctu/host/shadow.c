@@ -19,6 +19,7 @@
 #include <unistd.h>
 
 #include "../holder.h"
+#include "cancel.h"
 #include "image.h"
 
 #define FIRST_SIZE ((off_t)1 << 62)
@@ -147,18 +148,22 @@ static int shadow_cut_of(const struct image *image, const struct holder *record)
 		       : 0;
 }
 
+/* One that is on offer is in exec, which ends its mappings, or looks for itself after fork. */
+static bool shadow_is_needed(const struct ctu_fs *fs, uint32_t holder)
+{
+	return __atomic_load_n(&fs->holders[holder].state, __ATOMIC_ACQUIRE) == HOLDER_MOUNTED &&
+	       segment_is_alive(fs->file, holder);
+}
+
 int shadow_revoke(struct ctu_fs *fs, uint32_t holder)
 {
-	const struct holder *record = &fs->holders[holder];
+	int cancel = cancel_forbid(), attempts = REACH_ATTEMPTS;
 
-	for (int attempt = 0; attempt < REACH_ATTEMPTS; attempt++) {
-		/* One that is on offer is in exec, which ends its mappings, or looks for itself
-		 * after fork. */
-		if (!shadow_cut_of(fs->file, record) ||
-		    __atomic_load_n(&record->state, __ATOMIC_ACQUIRE) != HOLDER_MOUNTED ||
-		    !segment_is_alive(fs->file, holder))
-			return 0;
+	while (attempts && shadow_cut_of(fs->file, &fs->holders[holder]) &&
+	       shadow_is_needed(fs, holder)) {
 		usleep(REACH_PAUSE_US);
+		attempts--;
 	}
-	return -EBUSY;
+	cancel_allow(cancel);
+	return attempts ? 0 : -EBUSY;
 }

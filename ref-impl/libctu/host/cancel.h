@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: MIT */
+/* Many of libc's calls end a thread that has been cancelled. That must not happen under our locks.
+ */
+#ifndef CTU_HOST_CANCEL_H
+#define CTU_HOST_CANCEL_H
+
+#include <pthread.h>
+
+/* Returns what cancel_allow() needs. */
+static inline int cancel_forbid(void)
+{
+	int before = 0;
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before);
+	return before;
+}
+
+static inline void cancel_allow(int before)
+{
+	pthread_setcancelstate(before, &before);
+}
+
+#endif
