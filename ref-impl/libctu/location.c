@@ -73,7 +73,8 @@ static int location_step(struct call *call, struct node *node, const struct item
 		return err;
 	/* A process that died right after its rename has left the key, or the parent, out of date.
 	 */
-	if (!inode_in_use(fs, parent.ino) || !node_is_dir(node))
+	if (shared_load(&fs->shared->untidy) &&
+	    (!inode_in_use(fs, parent.ino) || !node_is_dir(node)))
 		return -ENOENT;
 	entry = location_find(fs, node, child.ino, key, key + (1U << CTU_KEY_TIE_BITS) - 1);
 	if (!entry && path_ref(fs, child.ino, DT_UNKNOWN).epoch != child.epoch)
