@@ -208,7 +208,8 @@ TEST_P(AtDepth, EachFindingReplaysFromItsNameAndStillFailsWhenShrunk)
 {
 	uint64_t deepest = 0;
 
-	for (uint64_t seed = 0; seed < seeds(); seed++) {
+	/* Few programs fail only at the last depth, so a short run may need more seeds for one. */
+	for (uint64_t seed = 0; seed < seeds() * (deepest ? 1 : 20); seed++) {
 		Case test(seed, GetParam());
 		Bench &bench = test.bench;
 
