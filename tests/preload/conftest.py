@@ -40,6 +40,7 @@ def write(path, text="text", **options):
 
 def syscall(*args):
     libc = ctypes.CDLL(None, use_errno=True)
+    libc.syscall.restype = ctypes.c_long
     result = libc.syscall(*(ctypes.c_long(a) if isinstance(a, int) else a for a in args))
     return result if result >= 0 else errno.errorcode[ctypes.get_errno()]
 

@@ -67,7 +67,8 @@ def test_uutils(image, tmp_path):
         cat tree/numbers | tee copy/piped | tail -n 1; cat < copy/piped > copy/again
         cmp copy/again tree/numbers; wc -c < copy/again; sort -rn copy/again -o copy/again
         head -n 1 copy/again; split -l 40000 copy/again part; sha256sum part*
-        dd if=tree/numbers of=block bs=4k skip=3 count=2 status=none; install -Dm 600 block in/block
+        dd if=tree/numbers of=block bs=4k skip=3 count=2 status=none
+        mkdir in; install -m 600 block in/block
         ls -ln --time-style=long-iso tree/numbers tree/a/soft; stat -c '%a %s %F' in/block
         realpath tree/a/soft; (cd tree/a; env pwd)
         mv copy/again '{tmp_path}/away'; mv '{tmp_path}/away' back; mv copy moved; cksum back
