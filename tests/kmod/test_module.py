@@ -19,7 +19,10 @@ DEVICE = "/dev/pmem0"
 SEED = "7"
 
 # What a guest's kernel says when the host has kept it waiting.
-HOST_WAS_BUSY = re.compile(r"hrtimer: interrupt took|clocksource: Long readout interval")
+HOST_WAS_BUSY = re.compile(
+    r"hrtimer: interrupt took|TSC found unstable after boot"
+    r"|clocksource: (Long readout interval|timekeeping watchdog .* excessive read-back delay)"
+)
 
 # The suites of tests/ctfs that follow CTFS_TEST_DEVICE. The others never reach a back end.
 LIBCTU_SUITES = [
