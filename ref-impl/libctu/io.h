@@ -12,12 +12,16 @@ static inline int io_check_range(const void *buf, size_t len, uint64_t offset)
 	return len && !buf ? -EFAULT : 0;
 }
 
+static inline bool io_is_near_mapping(const struct ctu_fs *fs, const void *buf, size_t len)
+{
+	return __builtin_expect((uintptr_t)buf < shared_load(&fs->mapped_high), 0) &&
+	       (uintptr_t)buf + len > shared_load(&fs->mapped_low);
+}
+
 /* A buffer in a mapped file must not be touched under a lock: mending a fault there takes locks. */
 static inline bool io_may_fault(struct ctu_fs *fs, const void *buf, size_t len)
 {
-	return __builtin_expect((uintptr_t)buf < shared_load(&fs->mapped_high), 0) &&
-	       (uintptr_t)buf + len > shared_load(&fs->mapped_low) &&
-	       fs->hooks->is_mapped(fs, buf, len);
+	return io_is_near_mapping(fs, buf, len) && fs->hooks->is_mapped(fs, buf, len);
 }
 
 /* These take no buffer that may fault. The first needs the file locked. */
