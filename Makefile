@@ -17,7 +17,7 @@ NATIVE := ref-impl crashgen workloads tests
 NATIVE_UNITS = $(filter-out tests/pmemcheck/%,$(shell find $(NATIVE) -name '*.c' -o -name '*.cpp'))
 NATIVE_HEADERS = $(shell find $(NATIVE) -name '*.h')
 # The module and the pintool need headers of their own.
-USER_SPACE_UNITS = $(filter-out ref-impl/kmod/% crashgen/recorders/pin/%,$(NATIVE_UNITS))
+USER_SPACE_UNITS = $(filter-out ref-impl/kmod/% crashgen/record/pin/%,$(NATIVE_UNITS))
 
 CTEST := ctest --output-on-failure --no-tests=error --parallel $(JOBS)
 # A file's tests share builds and guests, so they stay together. Memory for guests caps the workers.

@@ -3,36 +3,36 @@ target_include_directories(crashgen_subject_api INTERFACE "${CMAKE_CURRENT_SOURC
 
 # The trace format, the model and the search. They know neither a recorder nor a subject.
 add_library(crashgen STATIC
-  model/image.cpp
-  model/in_flight.cpp
-  model/model.cpp
-  search/checker.cpp
-  search/explain.cpp
-  search/reads.cpp
-  search/replay.cpp
-  search/sampler.cpp
-  search/search.cpp
-  search/state.cpp
-  trace/log_records.cpp
-  trace/open.cpp
-  trace/pmemcheck_log.cpp
-  trace/trace_file.cpp
-  trace/warnings.cpp
+  engine/model/image.cpp
+  engine/model/in_flight.cpp
+  engine/model/model.cpp
+  engine/search/checker.cpp
+  engine/search/explain.cpp
+  engine/search/reads.cpp
+  engine/search/replay.cpp
+  engine/search/sampler.cpp
+  engine/search/search.cpp
+  engine/search/state.cpp
+  engine/trace/log_records.cpp
+  engine/trace/open.cpp
+  engine/trace/pmemcheck_log.cpp
+  engine/trace/trace_file.cpp
+  engine/trace/warnings.cpp
   worker/answers.cpp
-  worker/child.cpp
+  support/child.cpp
   worker/job.cpp
-  worker/json.cpp)
+  support/json.cpp)
 target_link_libraries(crashgen PUBLIC crashgen_subject_api)
 
 # A worker, but for its subjects.
 add_library(crashgen_worker STATIC
-  recorders/builtin/addr2line.cpp
-  recorders/builtin/library.cpp
-  recorders/builtin/poisoned_region.cpp
-  recorders/builtin/recorder.cpp
-  recorders/builtin/region.cpp
-  recorders/builtin/sandbox.cpp
-  recorders/builtin/scheduler.cpp
+  support/addr2line.cpp
+  record/builtin/library.cpp
+  record/builtin/poisoned_region.cpp
+  record/builtin/recorder.cpp
+  record/builtin/region.cpp
+  record/builtin/sandbox.cpp
+  record/builtin/scheduler.cpp
   worker/driven_run.cpp
   worker/rig.cpp
   worker/runner.cpp
@@ -51,10 +51,10 @@ foreach(target crashgen crashgen_worker)
   target_link_libraries(${target}_files PRIVATE crashgen_subject_api)
 endforeach()
 
-add_subdirectory(recorders)
-add_subdirectory(recorders/builtin)
+add_subdirectory(record)
+add_subdirectory(record/builtin)
 
-add_subdirectory(external)
+add_subdirectory(check/command)
 add_subdirectory(subjects)
 
 add_executable(crashgen-worker worker/main.cpp)

@@ -1,6 +1,6 @@
 # On Debian these need libpmem-dev and libpmemobj-dev. -g gives the reports their source lines.
 CFLAGS ?= -O2 -g -Wall -Wextra
-CPPFLAGS += -I../crashgen/recorders/include
+CPPFLAGS += -I../crashgen/record/include
 
 all: journal stack
 journal: LDLIBS = -lpmem

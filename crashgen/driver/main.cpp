@@ -14,9 +14,9 @@
 #include <fstream>
 #include <system_error>
 
+#include "check/subject.h"
 #include "driver/markers.h"
-#include "recorders/include/ctfs_marker.h"
-#include "subject.h"
+#include "record/include/ctfs_marker.h"
 
 namespace crashgen::driver {
 namespace {

@@ -3,8 +3,8 @@
 #ifndef CRASHGEN_SUBJECTS_BROKEN_H
 #define CRASHGEN_SUBJECTS_BROKEN_H
 
+#include "check/subject.h"
 #include "file_system.h"
-#include "subject.h"
 
 #include <exception>
 

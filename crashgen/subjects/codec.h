@@ -3,7 +3,7 @@
 #ifndef CRASHGEN_SUBJECTS_CODEC_H
 #define CRASHGEN_SUBJECTS_CODEC_H
 
-#include "subject.h"
+#include "check/subject.h"
 
 #include <cstdint>
 #include <string>

@@ -2,7 +2,7 @@
 #include "history.h"
 
 #include "broken.h"
-#include "trace/digest.h"
+#include "engine/trace/digest.h"
 
 #include <algorithm>
 

@@ -3,7 +3,7 @@
 #ifndef CRASHGEN_SUBJECTS_RIG_ENV_H
 #define CRASHGEN_SUBJECTS_RIG_ENV_H
 
-#include "subject.h"
+#include "check/subject.h"
 
 #include "ctu_env.h"
 

@@ -3,7 +3,7 @@
 #ifndef CRASHGEN_SUBJECTS_SUBJECTS_H
 #define CRASHGEN_SUBJECTS_SUBJECTS_H
 
-#include "subject.h"
+#include "check/subject.h"
 #include "workload.h"
 
 namespace crashgen::subjects {

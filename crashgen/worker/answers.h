@@ -3,10 +3,10 @@
 #ifndef CRASHGEN_WORKER_ANSWERS_H
 #define CRASHGEN_WORKER_ANSWERS_H
 
-#include "search/explain.h"
-#include "search/search.h"
-#include "trace/warnings.h"
-#include "worker/json.h"
+#include "engine/search/explain.h"
+#include "engine/search/search.h"
+#include "engine/trace/warnings.h"
+#include "support/json.h"
 
 namespace crashgen {
 

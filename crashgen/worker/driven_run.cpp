@@ -5,7 +5,7 @@
 #include <fstream>
 
 #include "driver/markers.h"
-#include "trace/open.h"
+#include "engine/trace/open.h"
 
 namespace crashgen {
 namespace {

@@ -7,7 +7,7 @@
 #ifndef CRASHGEN_WORKER_DRIVEN_RUN_H
 #define CRASHGEN_WORKER_DRIVEN_RUN_H
 
-#include "recorders/builtin/recorder.h"
+#include "record/builtin/recorder.h"
 #include "worker/job.h"
 
 namespace crashgen {

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include "worker/job.h"
 
-#include "search/state.h"
-#include "worker/keys.h"
+#include "engine/search/state.h"
+#include "support/keys.h"
 
 namespace crashgen {
 namespace {

@@ -5,9 +5,9 @@
 
 #include <set>
 
-#include "model/model.h"
-#include "subject.h"
-#include "worker/json.h"
+#include "check/subject.h"
+#include "engine/model/model.h"
+#include "support/json.h"
 
 namespace crashgen {
 

@@ -5,7 +5,7 @@
 
 #include <chrono>
 
-#include "recorders/builtin/recorder.h"
+#include "record/builtin/recorder.h"
 #include "worker/job.h"
 
 namespace crashgen {

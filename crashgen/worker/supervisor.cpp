@@ -10,7 +10,7 @@
 #include <iostream>
 #include <system_error>
 
-#include "worker/child.h"
+#include "support/child.h"
 #include "worker/runner.h"
 
 namespace crashgen {

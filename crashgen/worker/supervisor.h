@@ -7,7 +7,7 @@
 #ifndef CRASHGEN_WORKER_SUPERVISOR_H
 #define CRASHGEN_WORKER_SUPERVISOR_H
 
-#include "subject.h"
+#include "check/subject.h"
 
 namespace crashgen {
 

@@ -5,9 +5,9 @@
 
 #include <sstream>
 
-#include "subject.h"
-#include "trace/open.h"
-#include "trace/warnings.h"
+#include "check/subject.h"
+#include "engine/trace/open.h"
+#include "engine/trace/warnings.h"
 
 namespace crashgen::test {
 

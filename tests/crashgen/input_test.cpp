@@ -4,8 +4,8 @@
 
 #include <sstream>
 
+#include "engine/trace/trace_file.h"
 #include "program.h"
-#include "trace/trace_file.h"
 #include "worker/job.h"
 
 namespace crashgen::test {

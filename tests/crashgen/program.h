@@ -5,7 +5,7 @@
 
 #include <set>
 
-#include "search/search.h"
+#include "engine/search/search.h"
 
 namespace crashgen::test {
 

@@ -3,7 +3,7 @@
 #include <gtest/gtest.h>
 
 #include "brute_force.h"
-#include "search/replay.h"
+#include "engine/search/replay.h"
 
 namespace crashgen::test {
 namespace {

@@ -2,7 +2,7 @@
 /* What the hooks of the built-in recorder see. */
 #include <gtest/gtest.h>
 
-#include "recorders/builtin/recorder.h"
+#include "record/builtin/recorder.h"
 #include "toy_paths.h"
 
 extern "C" {

@@ -2,9 +2,9 @@
 /* Pruning, nested crashes, the cache, the bounded order and shrinking, each on a small case. */
 #include <gtest/gtest.h>
 
+#include "engine/search/explain.h"
+#include "engine/search/sampler.h"
 #include "program.h"
-#include "search/explain.h"
-#include "search/sampler.h"
 
 namespace crashgen::test {
 namespace {

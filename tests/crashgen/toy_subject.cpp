@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "subject.h"
+#include "check/subject.h"
 #include "worker/supervisor.h"
 
 extern "C" {

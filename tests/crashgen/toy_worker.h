@@ -12,9 +12,9 @@
 #include <utility>
 #include <vector>
 
+#include "support/child.h"
+#include "support/json.h"
 #include "toy_paths.h"
-#include "worker/child.h"
-#include "worker/json.h"
 
 namespace crashgen::test {
 

@@ -6,8 +6,8 @@
 #include <filesystem>
 #include <thread>
 
+#include "engine/trace/trace_file.h"
 #include "toy_worker.h"
-#include "trace/trace_file.h"
 
 namespace crashgen::test {
 namespace {

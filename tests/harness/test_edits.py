@@ -161,6 +161,6 @@ def test_no_name_in_an_edit_can_turn_the_hooks_off(root, tmp_path):
     if "clang" in subprocess.check_output([*compiler, "--version"], text=True):
         pytest.skip("needs GCC: clang's build has no filter")
     (tmp_path / "edit.c").write_text("static long tap[4];\nlong *f(long *p) { return tap + *p; }\n")
-    flags = ["-fsanitize=thread", "-fPIC", f"-include{root}/crashgen/recorders/builtin/filter.h"]
+    flags = ["-fsanitize=thread", "-fPIC", f"-include{root}/crashgen/record/builtin/filter.h"]
     subprocess.run([*compiler, *flags, "-c", "edit.c"], cwd=tmp_path, check=True)
     assert "tap" in subprocess.check_output(["nm", "-u", "edit.o"], cwd=tmp_path, text=True)

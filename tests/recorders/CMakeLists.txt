@@ -2,6 +2,6 @@
 file(GLOB programs RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" programs/*.c ../programs/programs/*.c)
 add_library(recorder_test_programs OBJECT EXCLUDE_FROM_ALL ${programs})
 target_include_directories(recorder_test_programs PRIVATE
-  "${PROJECT_SOURCE_DIR}/crashgen/recorders/include"
-  "${PROJECT_SOURCE_DIR}/crashgen/recorders/selftest")
+  "${PROJECT_SOURCE_DIR}/crashgen/record/include"
+  "${PROJECT_SOURCE_DIR}/crashgen/record/selftest")
 target_compile_options(recorder_test_programs PRIVATE -Wno-unused-parameter)

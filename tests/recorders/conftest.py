@@ -80,7 +80,7 @@ def own_cache(tmp_path, monkeypatch):
 
 @pytest.fixture
 def own_sources(tmp_path, monkeypatch, own_cache):
-    """A copy of crashgen/recorders/ that the recorders are built from, and that may be edited."""
+    """A copy of crashgen/record/ that the recorders are built from, and that may be edited."""
     copy = shutil.copytree(base.native_folder(), tmp_path / "recorders")
     monkeypatch.setattr(base, "native_folder", lambda: copy)
     return copy

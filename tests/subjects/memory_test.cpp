@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: MIT
 /* The compact forms in which large workloads are held must lose nothing. */
-#include "model/image.h"
-#include "recorders/builtin/journal.h"
-#include "recorders/builtin/poisoned_region.h"
-#include "subject.h"
-#include "trace/digest.h"
+#include "check/subject.h"
+#include "engine/model/image.h"
+#include "engine/trace/digest.h"
+#include "record/builtin/journal.h"
+#include "record/builtin/poisoned_region.h"
 
 #include <gtest/gtest.h>
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Each check can fail: the subjects run on the real ctFS, with one function made to lie. */
 #include "canonical.h"
-#include "subject.h"
+#include "check/subject.h"
 #include "subjects/ctfs.h"
 
 #include "ctk/ctk.h"

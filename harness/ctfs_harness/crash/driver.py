@@ -8,7 +8,7 @@ from typing import Any
 
 from ctfs_harness import recorders
 
-# `poison` in crashgen/subject.h.
+# `poison` in crashgen/check/subject.h.
 _POISONED_PAGE = b"\xdb" * 4096
 
 

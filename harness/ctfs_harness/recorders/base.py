@@ -48,11 +48,11 @@ class Tool:
 
 
 def native_folder() -> Path:
-    return sources.source_root() / "crashgen" / "recorders"
+    return sources.source_root() / "crashgen" / "record"
 
 
 def source_digest(*parts: str) -> str:
-    """Names the content of these folders of crashgen/recorders/."""
+    """Names the content of these folders of crashgen/record/."""
     return cache_key(
         *(sources.tree_digest(sources.read_tree(native_folder() / part)) for part in parts)
     )

@@ -1,0 +1,215 @@
+// SPDX-License-Identifier: MIT
+#include "check/command/shell.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <spawn.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+
+#include <array>
+#include <chrono>
+#include <cmath>
+#include <csignal>
+#include <cstring>
+#include <sstream>
+
+namespace crashgen::external {
+namespace {
+
+constexpr size_t max_output = 4096;
+
+/* In a process group of its own, so that a "kill 0" in it reaches nothing else. */
+pid_t spawn_shell(const std::string &command, int output)
+{
+	std::array<const char *, 4> argv = {"sh", "-c", command.c_str(), nullptr};
+	posix_spawn_file_actions_t files;
+	posix_spawnattr_t attributes;
+	sigset_t signals;
+	pid_t pid = 0;
+
+	posix_spawn_file_actions_init(&files);
+	posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+	posix_spawn_file_actions_adddup2(&files, output, STDOUT_FILENO);
+	posix_spawn_file_actions_adddup2(&files, output, STDERR_FILENO);
+	posix_spawnattr_init(&attributes);
+	sigemptyset(&signals);
+	posix_spawnattr_setsigmask(&attributes, &signals);
+	for (int number : {SIGINT, SIGTERM, SIGHUP, SIGPIPE, SIGIO})
+		sigaddset(&signals, number);
+	posix_spawnattr_setsigdefault(&attributes, &signals);
+	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK |
+						      POSIX_SPAWN_SETSIGDEF);
+
+	int error = posix_spawn(&pid, "/bin/sh", &files, &attributes,
+				const_cast<char *const *>(argv.data()), environ);
+	posix_spawnattr_destroy(&attributes);
+	posix_spawn_file_actions_destroy(&files);
+	if (error)
+		throw std::system_error(error, std::generic_category(), "cannot start /bin/sh");
+	return pid;
+}
+
+/* It is not reaped, so that its number still names its process group. */
+bool has_ended(pid_t pid)
+{
+	siginfo_t info{};
+
+	must(waitid(P_PID, pid, &info, WEXITED | WNOHANG | WNOWAIT), "waitid");
+	return info.si_pid == pid;
+}
+
+bool is_our_child(const char *pid)
+{
+	Descriptor file(
+		open((std::string("/proc/") + pid + "/stat").c_str(), O_RDONLY | O_CLOEXEC));
+	std::array<char, 256> text{};
+
+	if (read(file.get(), text.data(), text.size() - 1) <= 0)
+		return false;
+
+	/* "PID (NAME) STATE PARENT ...", where the name can hold brackets. */
+	const char *name_end = std::strrchr(text.data(), ')');
+	return name_end && std::strlen(name_end) > 4 &&
+	       std::strtol(name_end + 4, nullptr, 10) == getpid();
+}
+
+/* Returns how many it killed. Their own children then become ours. */
+size_t kill_children()
+{
+	DIR *processes = opendir("/proc");
+	size_t killed = 0;
+
+	must(processes ? 0 : -1, "cannot read /proc");
+	while (const dirent *entry = readdir(processes)) {
+		auto pid = static_cast<pid_t>(std::strtol(entry->d_name, nullptr, 10));
+
+		if (pid > 0 && is_our_child(entry->d_name))
+			killed += kill(pid, SIGKILL) == 0;
+	}
+	closedir(processes);
+	return killed;
+}
+
+/* Returns the status of @shell. Others may have left its group, or be dying still. */
+int end_all(pid_t shell)
+{
+	int shell_status = 0;
+
+	kill(-shell, SIGKILL);
+	for (int options = WNOHANG;;) {
+		int status = 0;
+		pid_t pid = waitpid(-1, &status, options);
+
+		if (pid < 0)
+			return shell_status;
+		if (pid == shell)
+			shell_status = status;
+		if (!pid && !kill_children())
+			throw std::runtime_error(
+				"the checker left a process that cannot be killed");
+		options = pid ? WNOHANG : 0;
+	}
+}
+
+/* Returns what read() did. */
+ssize_t read_tail(int pipe, std::string &tail)
+{
+	std::array<char, 65536> chunk; /* NOLINT(cppcoreguidelines-pro-type-member-init) */
+	ssize_t count = read(pipe, chunk.data(), chunk.size());
+
+	if (count > 0)
+		tail.append(chunk.data(), count);
+	tail.erase(0, tail.size() - std::min(tail.size(), max_output));
+	return count;
+}
+
+Ending ending_of(int status, std::string output)
+{
+	if (WIFSIGNALED(status))
+		return {"fault",
+			"it was killed by signal " + std::to_string(WTERMSIG(status)) + " (" +
+				strsignal(WTERMSIG(status)) + ")",
+			std::move(output)};
+	if (WEXITSTATUS(status))
+		return {"check", "it exited with " + std::to_string(WEXITSTATUS(status)),
+			std::move(output)};
+	return {};
+}
+
+} // namespace
+
+std::string replace_all(std::string text, const std::string &from, const std::string &to)
+{
+	for (size_t at = 0; (at = text.find(from, at)) != std::string::npos; at += to.size())
+		text.replace(at, from.size(), to);
+	return text;
+}
+
+std::string shell_word(const std::string &text)
+{
+	const char *plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._-";
+
+	if (!text.empty() && text.find_first_not_of(plain) == std::string::npos)
+		return text;
+	return "'" + replace_all(text, "'", "'\\''") + "'";
+}
+
+Shell::Shell(int cancel) : cancel_(cancel)
+{
+	sigset_t signals;
+
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGCHLD);
+	sigprocmask(SIG_BLOCK, &signals, nullptr);
+	child_signals_ =
+		Descriptor(must(signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC), "signalfd"));
+	must(prctl(PR_SET_CHILD_SUBREAPER, 1), "cannot adopt the checker's children");
+}
+
+std::optional<Ending> Shell::run(const std::string &command, double timeout) const
+{
+	using Clock = std::chrono::steady_clock;
+	std::array<int, 2> ends{};
+
+	must(pipe2(ends.data(), O_CLOEXEC), "pipe");
+
+	const Descriptor pipe(ends[0]);
+	const pid_t shell = spawn_shell(command, Descriptor(ends[1]).get());
+	const Clock::time_point began = Clock::now();
+	std::array<pollfd, 3> watched = {
+		{{pipe.get(), POLLIN, 0}, {child_signals_.get(), POLLIN, 0}, {cancel_, POLLIN, 0}}};
+	std::string output;
+	bool hung = false;
+
+	fcntl(pipe.get(), F_SETFL, O_NONBLOCK);
+	while (!watched[2].revents && !has_ended(shell)) {
+		double left = timeout - std::chrono::duration<double>(Clock::now() - began).count();
+		signalfd_siginfo ignored{};
+
+		hung = left <= 0;
+		if (hung)
+			break;
+		poll(watched.data(), watched.size(), static_cast<int>(std::ceil(left * 1000)));
+		if (watched[0].revents && read_tail(pipe.get(), output) == 0)
+			watched[0].fd = -1;
+		while (read(child_signals_.get(), &ignored, sizeof(ignored)) > 0)
+			;
+	}
+
+	int status = end_all(shell);
+	while (read_tail(pipe.get(), output) > 0)
+		;
+	if (watched[2].revents)
+		return std::nullopt;
+	if (!hung)
+		return ending_of(status, std::move(output));
+
+	std::ostringstream found;
+	found << "it was still running after " << timeout << " s, and was killed with its children";
+	return Ending{"hang", found.str(), std::move(output)};
+}
+
+} // namespace crashgen::external

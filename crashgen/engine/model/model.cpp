@@ -1,0 +1,187 @@
+// SPDX-License-Identifier: MIT
+#include "engine/model/model.h"
+
+#include <algorithm>
+#include <set>
+#include <tuple>
+
+namespace crashgen {
+namespace {
+
+constexpr size_t few_flushes = 256;
+
+bool is_wide(const Event &store)
+{
+	return store.offset % 8 + store.length > 8 ||
+	       (store.element && store.length > store.element);
+}
+
+} // namespace
+
+Model::Model(const Trace &trace, const Rules &rules, Image &image, uint8_t crash)
+	: trace_(trace), rules_(rules), image_(image), scope_(image), crash_(crash), news_(!crash)
+{
+}
+
+bool Model::next()
+{
+	while (at_ < trace_.events.size()) {
+		const Event &event = trace_.events[at_];
+
+		if (rules_.dropped && !has_payload(event.kind) && rules_.dropped(event)) {
+			at_++;
+			continue;
+		}
+		if (!stopped_ && stop_before(event)) {
+			stopped_ = true;
+			return true;
+		}
+		execute(event);
+		stopped_ = false;
+		at_++;
+		if (event.kind == Kind::call_return)
+			return stop(Point::Place::after_return);
+	}
+	return news_ && stop(Point::Place::end);
+}
+
+Kind Model::effect_of(const Event &event) const
+{
+	bool is_weak = event.kind == Kind::clflush && rules_.domain == Domain::weak_clflush;
+
+	return is_weak ? Kind::clflushopt : event.kind;
+}
+
+bool Model::stop(Point::Place place)
+{
+	in_flight_.sort();
+	point_ = {points_++, at_, place};
+	news_ = false;
+	return true;
+}
+
+bool Model::stop_before(const Event &event)
+{
+	/* A crash in a recovery that has stored nothing is the crash before it over again. */
+	bool repeats = crash_ && !stored_;
+
+	switch (effect_of(event)) {
+	case Kind::store:
+		if (rules_.domain != Domain::eadr)
+			return false;
+		if (!is_wide(event))
+			return !repeats && stop(Point::Place::before);
+		in_flight_.add(trace_, at_, crash_);
+		return stop(Point::Place::inside);
+	case Kind::clflush:
+	case Kind::fence:
+	case Kind::locked:
+	case Kind::msync:
+		return !repeats && stop(Point::Place::before);
+	case Kind::call_begin:
+	case Kind::marker:
+		return news_ && stop(Point::Place::before);
+	default:
+		return false;
+	}
+}
+
+void Model::execute(const Event &event)
+{
+	switch (effect_of(event)) {
+	case Kind::store:
+	case Kind::stream:
+		if (!stopped_ || point_.place != Point::Place::inside)
+			in_flight_.add(trace_, at_, crash_);
+		if (event.kind == Kind::store && rules_.domain == Domain::eadr) {
+			write_back(at_);
+			retire();
+		}
+		stored_ = news_ = true;
+		break;
+	case Kind::clwb:
+	case Kind::clflushopt:
+		flushes_.push_back(at_);
+		break;
+	case Kind::clflush:
+		write_back(at_);
+		retire();
+		news_ |= stored_;
+		break;
+	case Kind::msync:
+		flushes_.push_back(at_);
+		[[fallthrough]];
+	case Kind::fence:
+	case Kind::locked:
+		drain(event.thread);
+		retire();
+		news_ |= stored_;
+		break;
+	default:
+		news_ = true;
+	}
+}
+
+/* Keeps the cached stores to the lines of event @flush that are no newer than it. */
+void Model::write_back(uint32_t flush)
+{
+	const Event &event = trace_.events[flush];
+	const std::vector<Fragment> &fragments = in_flight_.fragments();
+
+	if (!event.length)
+		return;
+	in_flight_.sort();
+
+	/* Newest first: each line's first keep() then does the work for all of that line. */
+	size_t first = in_flight_.lower_bound(line_of(event.offset));
+	for (size_t i = in_flight_.lower_bound(event.offset + event.length); i-- > first;)
+		if (!fragments[i].streamed && fragments[i].store <= flush)
+			in_flight_.keep(i, whole_line);
+}
+
+/* A thread's last flush of a range does the work of its earlier ones. */
+void Model::drop_repeated_flushes()
+{
+	std::set<std::tuple<uint16_t, uint64_t, uint64_t>> later;
+	auto repeated = [&](uint32_t flush) {
+		const Event &event = trace_.events[flush];
+
+		return !later.emplace(event.thread, event.offset, event.length).second;
+	};
+
+	flushes_.erase(flushes_.begin(),
+		       std::remove_if(flushes_.rbegin(), flushes_.rend(), repeated).base());
+}
+
+void Model::drain(uint16_t thread)
+{
+	const std::vector<Fragment> &fragments = in_flight_.fragments();
+	size_t waiting = 0;
+
+	in_flight_.sort();
+	if (flushes_.size() > few_flushes)
+		drop_repeated_flushes();
+	for (uint32_t flush : flushes_) {
+		if (trace_.events[flush].thread == thread)
+			write_back(flush);
+		else
+			flushes_[waiting++] = flush;
+	}
+	flushes_.resize(waiting);
+	for (size_t i = 0; i < fragments.size(); i++)
+		if (fragments[i].streamed && trace_.events[fragments[i].store].thread == thread)
+			in_flight_.keep(i, whole_line);
+}
+
+/* Moves the kept units from flight into the image. */
+void Model::retire()
+{
+	in_flight_.apply(image_);
+	if (crash_)
+		for (const Fragment &fragment : in_flight_.fragments())
+			if (fragment.kept)
+				durable_.push_back({fragment.line, fragment.kept});
+	in_flight_.remove_kept();
+}
+
+} // namespace crashgen

@@ -1,0 +1,76 @@
+// SPDX-License-Identifier: MIT
+/*
+ * Read-driven search of every crash point of a trace.
+ *
+ * At a point, the first state keeps nothing. Each unit whose fate changed one of its loads starts
+ * a branch that keeps that unit and agrees with it on the earlier ones, and so on from each branch.
+ * The branches divide the legal images into classes that no load tells apart, and one image of each
+ * class is checked. If there are more classes than the budget, the point is sampled instead.
+ */
+#ifndef CRASHGEN_SEARCH_SEARCH_H
+#define CRASHGEN_SEARCH_SEARCH_H
+
+#include <map>
+
+#include "engine/model/model.h"
+#include "engine/search/checker.h"
+#include "engine/search/state.h"
+
+namespace crashgen {
+
+struct SearchOptions {
+	Rules rules;
+	unsigned int depth = 2;
+	uint64_t budget = 256; /* states a point, cached ones included */
+	uint64_t seed = 0;
+	unsigned int audit = 0; /* how often to choose each state's unread units again */
+	size_t max_findings = 8;
+	/* If set, it is shown each recovery that is crashed. */
+	std::function<void(const Trace &)> on_recovery;
+	/* If set, the stores of the run that it picks are sampled last. */
+	std::function<bool(uint32_t store)> is_background;
+	/* If set, it is told of each state, cached or not, while its image is in place. */
+	std::function<void(uint32_t point, const Moment &, const std::function<State()> &name)>
+		on_state;
+};
+
+struct Counts {
+	uint64_t exhaustive_points = 0;
+	uint64_t bounded_points = 0;
+	uint64_t quiet_points = 0; /* with no store in flight */
+	uint64_t states_checked = 0;
+	uint64_t states_cached = 0;
+	uint64_t states_pruned = 0;
+};
+
+/* The phase of a point that lies at a marker, or at the end of a run. */
+constexpr int phase_of_return = -1;
+
+struct Coverage {
+	/* By depth, from 1, and phase. */
+	std::map<std::pair<unsigned int, int>, Counts> counts;
+	uint64_t failing_states = 0;
+	uint64_t states_audited = 0;
+};
+
+struct Finding {
+	State state;
+	Violation violation;
+};
+
+struct SearchResult {
+	/* The first state to break each rule, in each stretch of points that break it. */
+	std::vector<Finding> findings;
+	bool complete = true;
+};
+
+/*
+ * @image holds the bytes before @trace, and does again afterwards. Adds to @coverage. Throws if
+ * the audit shows that an outcome depends on more than the loads that the checker reported.
+ */
+SearchResult search(const Trace &trace, Image &image, Observer &observer,
+		    const SearchOptions &options, Coverage &coverage);
+
+} // namespace crashgen
+
+#endif

@@ -1,0 +1,22 @@
+// SPDX-License-Identifier: MIT
+/* A recording of either format: a trace of ours, or a pmemcheck log. */
+#ifndef CRASHGEN_TRACE_OPEN_H
+#define CRASHGEN_TRACE_OPEN_H
+
+#include "engine/trace/pmemcheck_log.h"
+
+namespace crashgen {
+
+/*
+ * Tells the formats apart by their first bytes, and never seeks. Throws BadInput, also for a trace
+ * of an image whose size is not the one in @options.
+ */
+Recording read_recording(std::istream &in, const LogOptions &options = {});
+
+/* The same for a file. Each message begins with @name, or else with @path. */
+Recording open_recording(const std::string &path, const LogOptions &options = {},
+			 const std::string &name = "");
+
+} // namespace crashgen
+
+#endif

@@ -1,0 +1,36 @@
+// SPDX-License-Identifier: MIT
+/* What a trace shows with no checker: stores that are never made durable, and wasted work. */
+#ifndef CRASHGEN_TRACE_WARNINGS_H
+#define CRASHGEN_TRACE_WARNINGS_H
+
+#include "engine/model/model.h"
+
+namespace crashgen {
+
+/* All warnings of one kind at one source line, in one phase. */
+struct Warning {
+	enum class Type : uint8_t {
+		not_durable,     /* at the end, a crash can still lose bytes that it stored last */
+		redundant_flush, /* each of its lines is clean, or its thread has flushed it already
+				  */
+		redundant_fence, /* its thread has neither flushed nor streamed since its last */
+	};
+
+	Type type = Type::not_durable;
+	Site site;
+	std::string phase;
+	uint64_t count = 0;
+	uint64_t executions = 0; /* of such events at that line, with a warning or not */
+	uint64_t bytes = 0;      /* that are not durable */
+	uint64_t offset = 0;     /* of the first store or flush */
+};
+
+/*
+ * Sorted by type and line. Under eADR only a non-temporal store can fail to be durable, and
+ * flushes and fences are still judged as for ADR.
+ */
+std::vector<Warning> find_warnings(const Trace &trace, Legend &legend, Domain domain);
+
+} // namespace crashgen
+
+#endif

@@ -1,0 +1,35 @@
+# The binary recorders. The harness builds the Valgrind tool and the pintool itself, against what
+# the user has installed; see harness/ctfs_harness/recorders/.
+
+# It takes two files of the libraries, and not the libraries, so that a recording does not wait for
+# the search to be built.
+add_executable(crashgen-assemble
+  assembler/journal_reader.cpp
+  assembler/main.cpp
+  assembler/origins.cpp
+  assembler/verify.cpp
+  ../support/addr2line.cpp
+  ../engine/trace/trace_file.cpp)
+target_link_libraries(crashgen-assemble PRIVATE crashgen_subject_api)
+target_compile_options(crashgen-assemble PRIVATE $<$<CONFIG:RelWithDebInfo>:-g1>)
+if(CTFS_SANITIZE)
+  set_target_properties(crashgen-assemble PROPERTIES EXCLUDE_FROM_ALL ON)
+endif()
+
+# These are never built. They give clang-tidy a command for each file.
+file(GLOB self_tests RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" selftest/*.c)
+add_library(crashgen_recorder_files OBJECT EXCLUDE_FROM_ALL
+  common/decode.c common/events.c common/journal.c common/mappings.c common/other_files.c
+  common/syscalls.c ${self_tests})
+target_include_directories(crashgen_recorder_files PRIVATE include)
+target_compile_options(crashgen_recorder_files PRIVATE -Wno-unused-parameter)
+
+find_path(VALGRIND_HEADERS pub_tool_tooliface.h PATH_SUFFIXES valgrind)
+if(VALGRIND_HEADERS)
+  add_library(crashgen_valgrind_files OBJECT EXCLUDE_FROM_ALL valgrind/instrument.c valgrind/tool.c)
+  target_include_directories(crashgen_valgrind_files PRIVATE .)
+  target_include_directories(crashgen_valgrind_files SYSTEM PRIVATE "${VALGRIND_HEADERS}")
+  target_compile_definitions(crashgen_valgrind_files PRIVATE
+    VGA_amd64 VGO_linux VGP_amd64_linux VGPV_amd64_linux_vanilla)
+  target_compile_options(crashgen_valgrind_files PRIVATE -Wno-unused-parameter)
+endif()

@@ -1,0 +1,22 @@
+// SPDX-License-Identifier: MIT
+/* Source lines from addr2line, which comes with the linker that every C compiler needs. */
+#ifndef CRASHGEN_RECORDERS_BUILTIN_ADDR2LINE_H
+#define CRASHGEN_RECORDERS_BUILTIN_ADDR2LINE_H
+
+#include <map>
+#include <set>
+
+#include "engine/trace/trace.h"
+
+namespace crashgen {
+
+/*
+ * For each of @addresses in the ELF file @path, its line and the lines of the calls that it was
+ * inlined into. Without addr2line, or without debug information, the address stands for the file.
+ */
+std::map<uint32_t, std::vector<Site>> addr2line(const std::string &path,
+						const std::set<uint32_t> &addresses);
+
+} // namespace crashgen
+
+#endif
