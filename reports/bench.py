@@ -1,46 +1,44 @@
 """A benchmark result as a page and as a terminal table."""
 
 import textwrap
-from collections.abc import Mapping
-from typing import Any
-
-import msgspec
+from dataclasses import asdict
 
 from ctfs_harness.reports import bench_chart, bench_view, paper
-from ctfs_harness.reports.bench_result import BenchResult, Ratio
 from ctfs_harness.reports.bench_view import Group, Section, read, spread, value
 from ctfs_harness.reports.downloads import Download, csv_file
 from ctfs_harness.reports.page import render_page
 from ctfs_harness.reports.summary import table
 from ctfs_harness.reports.units import format_ratio
-from ctfs_harness.text import printable
+from ctfs_harness.schema.bench import BenchResult, Ratio
+from ctfs_harness.schema.text import printable
 
 _WIDTH = 80
 
 
-def render_html(document: Mapping[str, Any]) -> str:
-    result = msgspec.convert(document, BenchResult)
+def render_html(result: BenchResult) -> str:
     view = read(result)
     return render_page(
         "bench.html",
-        document,
-        bench=result,
+        result,
         view=view,
         charts=[bench_chart.draw(result, section) for section in view.sections],
-        tables=_tables(document),
+        tables=_tables(result),
         words=bench_view,
         paper=paper,
     )
 
 
-def _tables(document: Mapping[str, Any]) -> list[Download]:
+def _tables(result: BenchResult) -> list[Download]:
     """Each list as it is in result.json, so that a field which the page omits is there too."""
-    names = ("rows", "ratios", "measures")
-    return [csv_file(f"{name}.csv", document[name]) for name in names if document.get(name)]
+    tables = {"rows": result.rows, "ratios": result.ratios, "measures": result.measures}
+    return [
+        csv_file(f"{name}.csv", [asdict(row) for row in rows])
+        for name, rows in tables.items()
+        if rows
+    ]
 
 
-def render_text(document: Mapping[str, Any]) -> str:
-    result = msgspec.convert(document, BenchResult)
+def render_text(result: BenchResult) -> str:
     view = read(result)
     lines = [f"{view.heading}: {view.method}"]
     for suite in view.suites:

@@ -4,11 +4,10 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from ctfs_harness.bench.targets import GUARANTEES, STRICT
-from ctfs_harness.reports.bench_result import BenchResult, Row
 from ctfs_harness.reports.bench_view import Group, Section, value
 from ctfs_harness.reports.plotting import INK, PALETTE, Chart, figure, finish, label, panels
 from ctfs_harness.reports.units import format_rate, format_time
+from ctfs_harness.schema.bench import GUARANTEES, STRICT, BenchResult, Row
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -30,7 +29,7 @@ def draw(result: BenchResult, section: Section) -> Chart:
     peers = [name for name in names if name not in _OURS]
     colours = {**{name: _PEERS[i % len(_PEERS)] for i, name in enumerate(peers)}, **_OURS}
     # The other shapes divide by a time, or take its logarithm.
-    if section.timed and all(row.low > 0 and row.median > 0 for row in section.rows):
+    if section.timed and all(row.min > 0 and row.median > 0 for row in section.rows):
         if section.suite == "pswap" and all(row.bytes_per_op >= _PAGE for row in section.rows):
             return _swap_curves(section, colours)
         if section.suite == "ycsb":
@@ -69,16 +68,16 @@ def _bars(section: Section, colours: Colours) -> Chart:
 
 
 def _bar_panel(axes: "Axes", group: Group, targets: Sequence[str], colours: Colours) -> None:
-    longest = max(max(row.high, row.median) for row in group.rows.values()) or 1
+    longest = max(max(row.max, row.median) for row in group.rows.values()) or 1
     for place, name in enumerate(targets):
         if row := group.rows.get(name):
             copy = min(row.copy or 0, row.median)
             axes.barh(place, copy, height=0.7, color=colours[name], alpha=0.4)
             axes.barh(place, row.median - copy, left=copy, height=0.7, color=colours[name])
         if row and len(row.samples) > 1:
-            axes.plot([row.low, row.high], [place] * 2, "|-", color=INK, linewidth=1)
+            axes.plot([row.min, row.max], [place] * 2, "|-", color=INK, linewidth=1)
         text = value(row) if row else group.absence(name)
-        axes.text((row.high if row else 0) + longest * 0.03, place, text, va="center")
+        axes.text((row.max if row else 0) + longest * 0.03, place, text, va="center")
     axes.set_title(label(group.label), loc="left", fontsize=10, fontweight="bold")
     axes.set_xlim(0, longest * 1.4)
     axes.set_ylim(len(targets) - 0.2, -0.5)
@@ -96,7 +95,7 @@ def _swap_curves(section: Section, colours: Colours) -> Chart:
         cost, pairs = drawn.subplots(2, sharex=True, height_ratios=(3, 1))
         for number, name in enumerate(section.targets):
             rows = [row for row in section.rows if row.target == name]
-            points = [(row.bytes_per_op // _PAGE, row.median, row.low, row.high) for row in rows]
+            points = [(row.bytes_per_op // _PAGE, row.median, row.min, row.max) for row in rows]
             _curve(cost, points, name, number, colours)
         pairs.plot(pages, [group.pairs or math.nan for group in groups], ".-", color=INK)
         cost.set(yscale="log", ylabel="time a swap")
@@ -156,7 +155,7 @@ def _curve(
 
 def _rates(row: Row) -> tuple[float, float, float]:
     """Operations a second: the median, the lowest and the highest."""
-    return 1e9 / row.median, 1e9 / max(row.high, row.median), 1e9 / row.low
+    return 1e9 / row.median, 1e9 / max(row.max, row.median), 1e9 / row.min
 
 
 def _normalised(section: Section, colours: Colours, strict: set[str]) -> Chart:

@@ -5,7 +5,14 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from statistics import median
 
-from ctfs_harness.reports.bench_result import (
+from ctfs_harness.reports.units import (
+    format_metric,
+    format_rate,
+    format_ratio,
+    format_time,
+    metric_name,
+)
+from ctfs_harness.schema.bench import (
     INSTRUCTIONS,
     TIME,
     BenchResult,
@@ -15,15 +22,7 @@ from ctfs_harness.reports.bench_result import (
     Row,
     Workload,
 )
-from ctfs_harness.reports.units import (
-    format_metric,
-    format_rate,
-    format_ratio,
-    format_time,
-    metric_name,
-)
-from ctfs_harness.sizes import format_size
-from ctfs_harness.text import count
+from ctfs_harness.schema.text import count, format_size
 
 _EMULATION = {
     "vm-kvm": "Emulated: the guest's persistent memory is DRAM. Its processor is real (KVM).",
@@ -125,14 +124,14 @@ def value(row: Row) -> str:
 def span(row: Row) -> str:
     if len(row.samples) < 2:
         return ""
-    return f"{format_metric(row.metric, row.low)} to {format_metric(row.metric, row.high)}"
+    return f"{format_metric(row.metric, row.min)} to {format_metric(row.metric, row.max)}"
 
 
 def spread(row: Row) -> str:
     """Half the range, against the median. One sample has none."""
     if len(row.samples) < 2 or not row.median:
         return ""
-    return f"±{(row.high - row.low) / 2 / row.median:.0%}"
+    return f"±{(row.max - row.min) / 2 / row.median:.0%}"
 
 
 def throughput(row: Row) -> str:
@@ -217,7 +216,7 @@ def _measures(result: BenchResult, suite: str, lab: str) -> Section:
     cells: dict[tuple[str, str], dict[str, Row]] = {}
     for row in result.measures:
         if (row.suite, row.lab) == (suite, lab):
-            cells.setdefault((row.workload, row.metric), {})[row.target] = row
+            cells.setdefault((row.workload, row.metric), {})[row.target] = Row(**vars(row))
     groups = []
     for (name, metric), rows in cells.items():
         (workload,) = _workloads(result, suite, [name])

@@ -3,8 +3,10 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from ctfs_harness.crash.protocol import Counts
-from ctfs_harness.crash.result import (
+from ctfs_harness.reports import failure, summary, timeline
+from ctfs_harness.reports.downloads import csv_file
+from ctfs_harness.reports.page import render_page
+from ctfs_harness.schema.crash import (
     CoverageRow,
     CrashResult,
     Failure,
@@ -12,9 +14,7 @@ from ctfs_harness.crash.result import (
     exhaustive_share,
     summed,
 )
-from ctfs_harness.reports import failure, summary, timeline
-from ctfs_harness.reports.downloads import csv_file
-from ctfs_harness.reports.page import render_page
+from ctfs_harness.schema.search import Counts
 
 # A browser stays quick with this many pictures. The other failures are in words, a batch at a time.
 PICTURED_FAILURES = 100

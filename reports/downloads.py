@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from ctfs_harness.text import printable
+from ctfs_harness.schema.text import printable
 
 # A spreadsheet runs a cell that begins with one of these, even after white space.
 _FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|\t")

@@ -2,9 +2,9 @@
 
 import shlex
 
-from ctfs_harness.crash.protocol import Store
-from ctfs_harness.crash.result import CrashResult, Failure
-from ctfs_harness.text import count, printable
+from ctfs_harness.schema.crash import CrashResult, Failure
+from ctfs_harness.schema.search import Store
+from ctfs_harness.schema.text import count, printable
 
 _BRIEF_ITEMS = 4
 _BRIEF_CALLS = 8

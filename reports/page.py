@@ -8,8 +8,7 @@ import jinja2
 from markupsafe import Markup
 
 from ctfs_harness.reports.units import format_duration, format_ratio, format_time, metric_name
-from ctfs_harness.sizes import format_size
-from ctfs_harness.text import count, printable
+from ctfs_harness.schema.text import count, format_size, printable
 
 
 def render_page(template: str, result: object, **values: object) -> str:

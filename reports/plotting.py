@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from markupsafe import Markup
 
 from ctfs_harness.reports.downloads import Download, svg_file
-from ctfs_harness.text import printable
+from ctfs_harness.schema.text import printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

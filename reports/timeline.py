@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ctfs_harness.crash.protocol import Crash, Event
-from ctfs_harness.text import count
+from ctfs_harness.schema.search import Crash, Event
+from ctfs_harness.schema.text import count
 
 _LINE = 64
 _CONTEXT = 6

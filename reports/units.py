@@ -1,6 +1,6 @@
 """Figures as text. A metric's name gives its unit."""
 
-from ctfs_harness.sizes import format_size
+from ctfs_harness.schema.text import format_size
 
 
 def format_time(ns: float) -> str:

@@ -18,8 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from ctfs_harness.reports.units import format_time
-from ctfs_harness.sizes import format_size
-from ctfs_harness.text import count
+from ctfs_harness.schema.text import count, format_size
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGE = ROOT / "docs" / "benchmarks.md"

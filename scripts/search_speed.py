@@ -14,9 +14,9 @@ from ctfs_harness import interrupts, machine, sources
 from ctfs_harness.crash import storage
 from ctfs_harness.crash.campaign import Campaign, Group
 from ctfs_harness.crash.pool import local_pool
-from ctfs_harness.crash.result import Settings
 from ctfs_harness.crash.runner import Runner
 from ctfs_harness.reports.summary import table
+from ctfs_harness.schema.crash import Settings
 from ctfs_harness.workloads import SUITES, Workload
 
 SMALL = 32 << 10

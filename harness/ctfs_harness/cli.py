@@ -13,7 +13,7 @@ import click
 from ctfs_harness import __version__, commands, interrupts
 from ctfs_harness.errors import CannotRunError, Exit, HarnessError
 from ctfs_harness.names import resolve_name
-from ctfs_harness.text import printable
+from ctfs_harness.schema.text import printable
 
 
 class _Commands(click.Group):

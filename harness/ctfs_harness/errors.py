@@ -10,6 +10,9 @@ class Exit(IntEnum):
     CANNOT_RUN = 3
 
 
+EXIT_CODES = {"pass": Exit.OK, "fail": Exit.FAILURE, "incomplete": Exit.CANNOT_RUN}
+
+
 class HarnessError(Exception):
     """An error that is reported by its message alone, with no traceback."""
 

@@ -4,37 +4,14 @@ import os
 import platform
 import shlex
 import sys
-from dataclasses import asdict, dataclass
 from datetime import datetime, timezone
 from pathlib import Path
-from typing import Annotated, Any
-
-from msgspec import Meta
 
 from ctfs_harness import __version__, native, processes, sources
 from ctfs_harness.errors import CannotRunError
-
-SCHEMA = 1
+from ctfs_harness.schema.common import Machine, Origin
 
 _PM_FEATURES = ("clflushopt", "clwb", "avx2", "avx512f", "pku", "hypervisor")
-
-
-@dataclass(frozen=True, kw_only=True)
-class Machine:
-    cpu: str
-    cpus: int
-    cpu_features: tuple[str, ...]
-    memory_bytes: Annotated[int, Meta(ge=0, le=2**63 - 1)]
-    kernel: str
-
-
-@dataclass(frozen=True, kw_only=True)
-class Origin:
-    command: str
-    seed: int
-    started: str
-    versions: dict[str, str]
-    machine: Machine
 
 
 def origin(seed: int) -> Origin:
@@ -45,11 +22,6 @@ def origin(seed: int) -> Origin:
         versions=_versions(),
         machine=describe_machine(),
     )
-
-
-def result_header(kind: str, seed: int) -> dict[str, Any]:
-    """The fields that result.json of any kind has."""
-    return {"schema": SCHEMA, "kind": kind, **asdict(origin(seed))}
 
 
 def describe_machine() -> Machine:

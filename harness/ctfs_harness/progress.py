@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from ctfs_harness.sizes import format_size
-from ctfs_harness.text import printable
+from ctfs_harness.schema.text import format_size, printable
 
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID

@@ -23,11 +23,3 @@ def parse_size(text: str) -> int:
     if size > MAX_SIZE:
         raise InputError(f"{text!r} is too large; sizes end below 2^63 bytes")
     return size
-
-
-def format_size(size: int) -> str:
-    """A size for people to read, such as `4 KiB` or `1.5 GiB`."""
-    power = min(max(size.bit_length() - 1, 0) // 10, len(_UNITS))
-    if not power:
-        return f"{size} B"
-    return f"{size / 1024**power:.1f}".removesuffix(".0") + f" {_UNITS[power - 1].upper()}iB"

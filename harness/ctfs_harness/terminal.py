@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from ctfs_harness.results import REPORT
-from ctfs_harness.text import printable
+from ctfs_harness.schema.text import printable
 
 _COLOURS = {"PASS": "green", "FAIL": "red", "INCOMPLETE": "yellow"}
 _VERDICT = re.compile(rf"^({'|'.join(_COLOURS)})\b", re.MULTILINE)

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from dataclasses import asdict
 from pathlib import Path
 
 from ctfs_harness import native
@@ -11,8 +12,10 @@ from ctfs_harness.bench import campaign, catalogue, result, suites
 from ctfs_harness.bench.model import Job
 from ctfs_harness.bench.request import Request
 from ctfs_harness.errors import HarnessError
+from ctfs_harness.schema.common import Origin
 
 PM = "/dev/pmem0"
+ORIGIN = Origin(command="", seed=0, started="", versions={}, machine=None)
 
 
 def bench(size=1 << 20, **more):
@@ -20,7 +23,7 @@ def bench(size=1 << 20, **more):
     compare = (catalogue.load()["ext4-dax"],)
     request = Request(jobs, compare=compare, device=Path(PM), size=size, repeat=1, **more)
     try:
-        return result.describe(campaign.measure(request))
+        return asdict(result.describe(campaign.measure(request), ORIGIN, 0))
     except HarnessError as error:
         return f"{int(error.exit_code)}: {error}"
 

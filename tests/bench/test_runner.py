@@ -3,9 +3,10 @@
 import json
 from collections import Counter
 from contextlib import nullcontext
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
+import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -17,6 +18,8 @@ from ctfs_harness.bench.targets import Target
 from ctfs_harness.lab.base import EXT4_DAX, Finished, LabLostError
 from ctfs_harness.reports import bench as report
 from ctfs_harness.reports.units import format_time
+from ctfs_harness.schema.bench import BenchResult
+from ctfs_harness.schema.common import Machine, Origin
 
 TARGETS = catalogue.load()
 CHOSEN = [
@@ -30,13 +33,8 @@ TIMES = {
     "floor": [100, 100, 110],
     "posix": [2000, 2400, 3300],
 }
-HEADER = {
-    "command": "ctfs-harness bench",
-    "started": "2026-01-01T00:00:00+00:00",
-    "seed": 0,
-    "machine": {"cpu": "x", "cpus": 1, "memory_bytes": 1, "kernel": "1"},
-    "versions": {},
-}
+MACHINE = Machine(cpu="x", cpus=1, cpu_features=(), memory_bytes=1, kernel="1")
+ORIGIN = Origin(command="ctfs-harness bench", seed=0, started="", versions={}, machine=MACHINE)
 
 
 class ScriptedLab:
@@ -84,9 +82,22 @@ def session(lab, repeat=3, targets=CHOSEN):
     return runner.Session(lab, EXT4_DAX, tasks, Settings(1 << 20, repeat, 0))
 
 
+def described(runs):
+    """The result as a script that reads result.json sees it."""
+    return json.loads(json.dumps(asdict(result.describe(runs, ORIGIN, 0))))
+
+
+def page_of(document):
+    return report.render_html(msgspec.convert(document, BenchResult))
+
+
+def text_of(document):
+    return report.render_text(msgspec.convert(document, BenchResult))
+
+
 def measure(lab):
     ready = session(lab)
-    return {**HEADER, **result.describe([(ready, runner.run(ready))])}
+    return described([(ready, runner.run(ready))])
 
 
 def by_cell(entries):
@@ -141,7 +152,7 @@ def test_a_failure_costs_one_cell_all_its_samples(ending, message):
     assert ("append", "ext4-dax") not in by_cell(document["rows"] + document["ratios"])
     assert [len(row["samples"]) for row in document["rows"]] == [3] * 7
     assert ("posix", "append", 2) not in lab.calls
-    assert "FAILED" in report.render_text(document)
+    assert "FAILED" in text_of(document)
 
 
 def test_a_target_that_cannot_be_set_up_is_skipped_with_the_reason():
@@ -172,10 +183,10 @@ def test_a_cell_that_failed_gets_no_instruction_count(monkeypatch):
     sessions = iter([timed, counted])
     monkeypatch.setattr(planning, "open_session", lambda _: nullcontext(next(sessions)))
     request = Request(tuple(task.job for task in timed.tasks))
-    document = {**HEADER, **result.describe(campaign.measure(request))}
+    document = described(campaign.measure(request))
     assert len(document["rows"]) == 14
     assert ("rr", "ext4-dax") not in by_cell(document["rows"])
-    assert report.render_text(document).count("FAIL rr/ext4-dax") == 1
+    assert text_of(document).count("FAIL rr/ext4-dax") == 1
 
 
 def test_a_target_that_takes_the_guest_down_fails_and_the_others_go_on():
@@ -205,7 +216,7 @@ def test_a_lost_guest_fails_its_cell_and_keeps_what_was_measured():
     assert document["verdict"] == "fail"
     assert list(by_cell(document["failed"])) == [("rr", "ext4-dax")]
     assert len(document["rows"]) == 7
-    assert "Kernel panic" in report.render_text(document)
+    assert "Kernel panic" in text_of(document)
 
 
 def test_an_interrupted_run_takes_ratios_only_from_rounds_that_have_both():
@@ -218,14 +229,14 @@ def test_an_interrupted_run_takes_ratios_only_from_rounds_that_have_both():
 def test_a_run_with_no_sample_is_no_pass_and_still_has_a_page():
     document = measure(ScriptedLab(faults={("ctfs-sync", "append", 0): KeyboardInterrupt()}))
     assert (document["verdict"], document["rows"]) == ("incomplete", [])
-    assert "The run is incomplete" in report.render_html(document)
+    assert "The run is incomplete" in page_of(document)
 
 
 @pytest.mark.parametrize("lab", ["host", "vm-kvm", "vm-tcg"])
 def test_emulated_figures_say_so_wherever_they_appear(lab):
     document, emulated = measure(ScriptedLab(lab)), lab != "host"
     assert {one["emulated"] for one in document["rows"] + document["ratios"]} == {emulated}
-    page, text = report.render_html(document), report.render_text(document)
+    page, text = page_of(document), text_of(document)
     assert ("emulated" in page[page.index("<svg") : page.index("</svg>")]) == emulated
     for view in (page, text):
         assert ("Time a call, emulated" in view) == emulated
@@ -238,14 +249,14 @@ def test_emulated_figures_say_so_wherever_they_appear(lab):
 @pytest.mark.parametrize(("driver", "warned"), [("floor", True), ("posix", False)])
 def test_a_busy_machine_is_noticed_and_a_wait_for_the_journal_is_not(driver, warned):
     document = measure(ScriptedLab(cpu_shares={driver: 0.6}))
-    for view in (report.render_html(document), report.render_text(document)):
+    for view in (page_of(document), text_of(document)):
         assert ("other work took up to 40%" in view) == warned
 
 
 def test_counts_are_compared_only_with_counts():
     timed = session(ScriptedLab("vm-kvm"))
     counted = replace(session(ScriptedLab()), settings=Settings(1, 1, 0, counts_instructions=True))
-    document = {**HEADER, **result.describe([(one, runner.run(one)) for one in (timed, counted)])}
+    document = described([(one, runner.run(one)) for one in (timed, counted)])
     assert [
         (one["lab"], one["metric"], one["ratio"])
         for one in document["ratios"]
@@ -255,13 +266,13 @@ def test_counts_are_compared_only_with_counts():
         ("vm-kvm", 1 << 20),
         ("vm-tcg", 1),
     }
-    for view in (report.render_html(document), report.render_text(document)):
+    for view in (page_of(document), text_of(document)):
         assert "Instructions a call, emulated" in view
         assert "2,000" in view
 
 
 def test_the_terminal_gives_each_ratios_spread():
-    assert "10.91x ±32%" in report.render_text(measure(ScriptedLab()))
+    assert "10.91x ±32%" in text_of(measure(ScriptedLab()))
 
 
 @pytest.mark.parametrize("processors", [2, 4])
@@ -269,33 +280,33 @@ def test_threads_that_share_a_processor_are_pointed_out(processors):
     document = measure(ScriptedLab())
     document["workloads"][0]["threads"] = 4
     document["lab"]["facts"]["processors"] = str(processors)
-    for view in (report.render_html(document), report.render_text(document)):
+    for view in (page_of(document), text_of(document)):
         assert ("4 threads shared 2 processors" in " ".join(view.split())) == (processors == 2)
 
 
 def test_the_notes_say_what_a_time_of_two_threads_is_and_which_pages_ctfs_had():
     document = measure(ScriptedLab("host"))
     wanted = ("wall time over the calls of all", "image asks for 2 MiB pages")
-    assert not any(words in " ".join(report.render_text(document).split()) for words in wanted)
+    assert not any(words in " ".join(text_of(document).split()) for words in wanted)
     document["workloads"][0] |= {"threads": 2, "suite": "fxmark"}
     document["rows"][0]["suite"] = "fxmark"
-    assert all(words in " ".join(report.render_text(document).split()) for words in wanted)
+    assert all(words in " ".join(text_of(document).split()) for words in wanted)
 
 
 def test_a_result_says_how_a_target_was_mounted():
     document = measure(ScriptedLab())
     assert document["targets"][-1]["setup"][-1] == "mount -t ext4 -o dax {device} {dir}"
-    assert "mount -t ext4 -o dax" in report.render_html(document)
+    assert "mount -t ext4 -o dax" in page_of(document)
 
 
 def test_a_targets_words_stay_text():
     words = "<script>$\\x$\x1b[2J"
     document = measure(ScriptedLab(faults={("posix", "rr", 0): Finished(1, "", words)}))
     document = json.loads(json.dumps(document).replace('"ext4-dax"', json.dumps(words)))
-    page = report.render_html(document)
+    page = page_of(document)
     assert "&lt;script&gt;" in page
     assert "<script>" not in page
-    assert "\x1b" not in page + report.render_text(document)
+    assert "\x1b" not in page + text_of(document)
 
 
 @pytest.mark.parametrize(

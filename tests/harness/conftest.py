@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from contextlib import closing
+from dataclasses import asdict
 from pathlib import Path
 
 import psutil
@@ -18,8 +19,8 @@ from ctfs_harness.crash.build import Engine
 from ctfs_harness.crash.campaign import Campaign, Group
 from ctfs_harness.crash.edits import edits_of
 from ctfs_harness.crash.pool import LocalPool
-from ctfs_harness.crash.result import Settings
 from ctfs_harness.crash.runner import Runner
+from ctfs_harness.schema.crash import Settings
 from ctfs_harness.workloads import parse
 
 
@@ -150,6 +151,7 @@ def made_up_bench():
                 for target, factor in factors.items():
                     factor = gap if target == "ext4-dax" else factor
                     cell = {"lab": "vm-tcg", "suite": suite, "workload": name, "target": target}
+                    cell |= {"emulated": True, "size": 1 << 20}
                     cell["metric"] = "wobbles_per_s" if suite == "unheard-of" else "ns_per_op"
                     low, middle, high = samples = [n * place * factor for n in (950, 1000, 1100)]
                     row = {**cell, "median": middle, "min": low, "max": high, "samples": samples}
@@ -160,7 +162,9 @@ def made_up_bench():
                         ratios.append({**cell, "baseline": next(iter(factors)), **figures})
         failed = rows.pop()
         return {
-            **json.loads(json.dumps(machine.result_header("bench", 0))),
+            **json.loads(json.dumps(asdict(machine.origin(0)))),
+            "schema": 1,
+            "kind": "bench",
             "verdict": "fail",
             "settings": {"size": 1 << 20, "repeat": 3},
             "lab": {"name": "vm-tcg"},

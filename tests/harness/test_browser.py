@@ -7,16 +7,17 @@ import shutil
 from dataclasses import replace
 from xml.etree import ElementTree
 
+import msgspec
 import pytest
 from playwright.sync_api import sync_playwright
 
 from ctfs_harness.crash import storage
-from ctfs_harness.crash.protocol import Event
 from ctfs_harness.history import entries
-from ctfs_harness.mutants.result import MutantsResult
 from ctfs_harness.nightly import site
 from ctfs_harness.reports import bench, crash, history, mutants
-from ctfs_harness.results import ResultsFolder, decode_result, load_result
+from ctfs_harness.results import ResultsFolder, load
+from ctfs_harness.schema.bench import BenchResult
+from ctfs_harness.schema.search import Event
 
 QUIET = "--disable-gpu --disable-quic --disable-background-networking --disable-component-update"
 PHONE = {"width": 360, "height": 740}
@@ -102,7 +103,7 @@ def pages(fake, made_up_bench, root, tmp_path):
 
     def of_mutants():
         where = root / "tests/fixtures/results/night/mutants"
-        return mutants.render_html(decode_result(load_result(where), MutantsResult, where))
+        return mutants.render_html(load(where))
 
     def of_program():
         result = storage.load(root / "tests/fixtures/results/program")
@@ -114,7 +115,7 @@ def pages(fake, made_up_bench, root, tmp_path):
 
     def of_bench():
         text = json.dumps(made_up_bench()).replace('"nova"', json.dumps(HOSTILE))
-        return bench.render_html(json.loads(text))
+        return bench.render_html(msgspec.convert(json.loads(text), BenchResult))
 
     return {
         "crash": lambda: crash.render_html(with_timeline(fake("out", fence_audit=True))),
@@ -168,7 +169,7 @@ def test_a_timeline_runs_from_the_lost_store_to_the_crash(visit, fake):
 def test_charts_and_tables_download(visit, made_up_bench):
     document = made_up_bench(["micro"])
     document["rows"][0]["target"] = "=1+1"
-    page = visit(bench.render_html(document))
+    page = visit(bench.render_html(msgspec.convert(document, BenchResult)))
 
     def download(name):
         with page.expect_download() as started:

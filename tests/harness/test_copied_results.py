@@ -37,15 +37,15 @@ def test_a_foreign_file_in_a_copy_is_still_refused(copy, name):
 
 
 @pytest.mark.parametrize(
-    ("change", "refused"),
-    [
-        ({"versions": {"other-tool": "1"}}, "result.json"),
-        ({"machine": None}, "result.json"),
-        ({"kind": "soup"}, "result.json"),
-        ({"kind": "bench"}, "junit.xml"),
-    ],
+    "change", [{"versions": {"other-tool": "1"}}, {"machine": None}, {"kind": "soup"}]
 )
-def test_a_result_vouches_only_for_its_own_kind_of_run(copy, result, change, refused):
+def test_only_a_result_of_ours_vouches(copy, result, change):
     (copy / "result.json").write_text(json.dumps({**result("copy"), **change}))
-    with pytest.raises(InputError, match=f"{refused} was not written by ctfs-harness"):
+    with pytest.raises(InputError, match=r"result\.json was not written by ctfs-harness"):
+        storage.open_folder(copy)
+
+
+def test_a_result_vouches_only_for_its_own_kind_of_run(copy, root):
+    shutil.copy(root / "tests/fixtures/results/bench/result.json", copy)
+    with pytest.raises(InputError, match=r"junit\.xml was not written by ctfs-harness"):
         storage.open_folder(copy)

@@ -9,10 +9,11 @@ import pytest
 from ctfs_harness import native, sources
 from ctfs_harness.crash.baseline import read_baseline
 from ctfs_harness.crash.compiled import left_out
-from ctfs_harness.crash.edits import Edits, edits_of
+from ctfs_harness.crash.edits import edits_of
 from ctfs_harness.crash.merge import merge
 from ctfs_harness.errors import InputError
 from ctfs_harness.reports.summary import render_text
+from ctfs_harness.schema.crash import Edits
 
 # Like ref-impl/, and quicker to preprocess.
 SMALL = {

@@ -10,14 +10,15 @@ from hypothesis import strategies as st
 
 from ctfs_harness import sources
 from ctfs_harness.crash.build import pack, unpack
-from ctfs_harness.crash.protocol import Finding
 from ctfs_harness.crash.shrink import Example, shrink
 from ctfs_harness.errors import CannotRunError, InputError
 from ctfs_harness.mutants.catalogue import load_catalogue, mutate
 from ctfs_harness.mutants.patches import PatchError, apply_patch
 from ctfs_harness.names import resolve_name
 from ctfs_harness.results import ResultsFolder
-from ctfs_harness.sizes import format_size, parse_size
+from ctfs_harness.schema.search import Finding
+from ctfs_harness.schema.text import format_size
+from ctfs_harness.sizes import parse_size
 from ctfs_harness.workloads import parse
 
 

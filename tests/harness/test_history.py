@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from ctfs_harness.history import entries
 from ctfs_harness.history.changes import Series
-from ctfs_harness.history.result import Fault, RatioPoint, Stage
 from ctfs_harness.history.runs import Run
+from ctfs_harness.schema.history import Fault, RatioPoint, Stage
 
 
 def run(*faults, complete=True, scope="all", ratios=()):

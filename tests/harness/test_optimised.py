@@ -9,10 +9,10 @@ import pytest
 from ctfs_harness import recorders, sources
 from ctfs_harness.crash.build import build_engine
 from ctfs_harness.crash.options import choose_groups
-from ctfs_harness.crash.result import Settings
 from ctfs_harness.crash.worker import JobError, Worker, make_job
 from ctfs_harness.errors import CannotRunError
 from ctfs_harness.recorders.trace import read_trace
+from ctfs_harness.schema.crash import Settings
 from ctfs_harness.workloads import parse
 
 SMALL = "create /log\n---\nappend /log 100\nappend /log 4k\n"

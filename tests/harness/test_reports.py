@@ -12,12 +12,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ctfs_harness.crash.protocol import Counts
-from ctfs_harness.crash.result import exhaustive_share
 from ctfs_harness.reports import bench, bench_view, paper
-from ctfs_harness.reports.bench_result import BenchResult
 from ctfs_harness.reports.downloads import csv_text
-from ctfs_harness.text import printable
+from ctfs_harness.schema.bench import BenchResult
+from ctfs_harness.schema.crash import exhaustive_share
+from ctfs_harness.schema.search import Counts
+from ctfs_harness.schema.text import printable
+
+
+def typed(document):
+    return msgspec.convert(document, BenchResult)
 
 
 class Page(HTMLParser):
@@ -74,7 +78,7 @@ def test_any_text_is_one_cell_of_csv_and_no_formula(text):
 
 def test_our_figure_stands_beside_the_papers_only_if_it_is_the_same_quantity(made_up_bench):
     def ours(document):
-        (section,) = bench_view.read(msgspec.convert(document, BenchResult)).sections
+        (section,) = bench_view.read(typed(document)).sections
         return {row.theirs: row.ours for row in paper.beside(section)}
 
     document = made_up_bench(["micro"], gap=6)
@@ -90,7 +94,7 @@ def test_our_figure_stands_beside_the_papers_only_if_it_is_the_same_quantity(mad
 
 
 def test_every_chart_names_its_lab_and_a_failed_cell_is_no_gap(made_up_bench):
-    page = bench.render_html(made_up_bench())
+    page = bench.render_html(typed(made_up_bench()))
     charts = re.findall(r'<svg role="img".*?</svg>', page, re.DOTALL)
     assert len(charts) == 5
     assert all("Lab: vm-tcg, emulated</text>" in chart for chart in charts)
@@ -103,7 +107,9 @@ def test_every_chart_names_its_lab_and_a_failed_cell_is_no_gap(made_up_bench):
 def test_a_peer_with_atomic_writes_is_drawn_beside_ctfs_strict(made_up_bench):
     document = made_up_bench(["ycsb"])
     document["targets"][3] = {"target": "nova", "guarantee": "atomic"}
-    (chart,) = re.findall(r'<svg role="img".*?</svg>', bench.render_html(document), re.DOTALL)
+    (chart,) = re.findall(
+        r'<svg role="img".*?</svg>', bench.render_html(typed(document)), re.DOTALL
+    )
     assert chart.index(">nova</text>") > chart.index("Sync and POSIX")
     assert chart.index(">nova</text>") > chart.index(">ctfs-strict</text>")
 
@@ -112,10 +118,10 @@ def test_a_page_says_what_favours_ctfs_and_whether_each_write_was_synced(made_up
     document = made_up_bench(["ycsb"])
     for row in document["rows"]:
         row["backend"] = "embedded" if row["target"].startswith("ctfs") else "kernel"
-    assert "prefaulted before the clock starts" in bench.render_html(document)
-    assert "--sync each" not in bench.render_text(document)
+    assert "prefaulted before the clock starts" in bench.render_html(typed(document))
+    assert "--sync each" not in bench.render_text(typed(document))
     document["settings"]["sync"] = "each"
-    assert "--sync each" in bench.render_text(document).partition("\n")[0]
+    assert "--sync each" in bench.render_text(typed(document)).partition("\n")[0]
 
 
 def test_a_copy_of_an_earlier_result_never_replaces_the_one_beside_it(fake, cli, result, tmp_path):

@@ -8,10 +8,11 @@ from typing import Any
 
 from ctfs_harness.bench import target_tables
 from ctfs_harness.bench.target_tables import Table
-from ctfs_harness.bench.targets import GUARANTEES, OWN, PatchedKernel, Target
+from ctfs_harness.bench.targets import OWN, PatchedKernel, Target
 from ctfs_harness.errors import InputError
 from ctfs_harness.lab.base import PLACEHOLDER, TMPFS, Command, FileSystem, fill
 from ctfs_harness.names import resolve_name
+from ctfs_harness.schema.bench import GUARANTEES
 
 VARIABLE = "CTFS_HARNESS_TARGETS"
 

@@ -16,7 +16,7 @@ from ctfs_harness.bench.model import (
     Trial,
     Workload,
 )
-from ctfs_harness.text import count
+from ctfs_harness.schema.text import count
 
 _SUMMARY = re.compile(r"^[\d.]+: IO Summary: +(\d+) ops,? +([\d.]+) ops/s", re.MULTILINE)
 _VERSION = re.compile(r"Filebench Version (\S+)")

@@ -20,8 +20,7 @@ from ctfs_harness.bench.model import (
     Workload,
 )
 from ctfs_harness.errors import InputError
-from ctfs_harness.sizes import format_size
-from ctfs_harness.text import count
+from ctfs_harness.schema.text import count, format_size
 
 _PATTERNS = {
     "read": "sequential reads",

@@ -8,7 +8,8 @@ from itertools import pairwise
 from pathlib import Path
 
 from ctfs_harness.errors import InputError
-from ctfs_harness.sizes import format_size, parse_size
+from ctfs_harness.schema.text import format_size
+from ctfs_harness.sizes import parse_size
 
 MAX_BYTES = 64 << 10
 UNTIMED = ("fill", "check")

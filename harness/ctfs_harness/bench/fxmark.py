@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ctfs_harness.bench import driver, tools
 from ctfs_harness.bench.model import Footprint, Sample, Suite, Tools, Trial, Workload
-from ctfs_harness.text import count
+from ctfs_harness.schema.text import count
 
 _DRIVER = "ctfs-fxmark"
 _BYTES_PER_FILE = 8192

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from ctfs_harness.bench import driver, resources, tools
 from ctfs_harness.bench.model import Footprint, Reach, Sample, Suite, Tools, Trial, Workload
-from ctfs_harness.sizes import format_size, parse_size
+from ctfs_harness.schema.text import format_size
+from ctfs_harness.sizes import parse_size
 
 BLOCK = 4096
 

@@ -16,7 +16,7 @@ from ctfs_harness.errors import BuildError, CannotRunError
 from ctfs_harness.lab import guest, host, qemu
 from ctfs_harness.lab.base import EXT4_DAX_ALIGNED, TMPFS
 from ctfs_harness.lab.programs import Program, is_loadable
-from ctfs_harness.sizes import format_size
+from ctfs_harness.schema.text import format_size
 
 # What QEMU and an idle guest take. RAM that the guest never touches costs nothing.
 _GUEST_OVERHEAD = 512 << 20

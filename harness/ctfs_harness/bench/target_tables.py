@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from ctfs_harness.bench.suites import SUITES
-from ctfs_harness.bench.targets import GUARANTEES
 from ctfs_harness.errors import InputError
 from ctfs_harness.lab.base import Command
 from ctfs_harness.names import resolve_name
+from ctfs_harness.schema.bench import GUARANTEES
 from ctfs_harness.sizes import parse_size
 
 if sys.version_info >= (3, 11):

@@ -5,12 +5,9 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from ctfs_harness.lab.base import Command, FileSystem
+from ctfs_harness.schema.bench import FLOOR, STRICT, SYNC
 
-FLOOR, SYNC, STRICT = "floor", "ctfs-sync", "ctfs-strict"
 EMBEDDED, KMOD = "embedded", "kmod"
-
-# What a write promises, and the mode of ctFS that is like for like.
-GUARANTEES = {"none": SYNC, "fsync": SYNC, "sync": SYNC, "atomic": STRICT, "strict": STRICT}
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,11 @@ import os
 from pathlib import Path
 
 from ctfs_harness import native, sources
+from ctfs_harness.atomic import write_atomically
 from ctfs_harness.bench.driver import TIMER
 from ctfs_harness.cache import cache_dir
 from ctfs_harness.errors import CannotRunError, InputError
 from ctfs_harness.lab.programs import which
-from ctfs_harness.results import write_atomically
 
 # This machine's programs, and how to get each.
 INSTALLED = {

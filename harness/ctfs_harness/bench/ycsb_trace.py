@@ -12,10 +12,10 @@ from collections import Counter
 from pathlib import Path
 
 from ctfs_harness import processes, progress, sources
+from ctfs_harness.atomic import write_atomically
 from ctfs_harness.bench import tools
 from ctfs_harness.cache import cache_dir, locked
 from ctfs_harness.errors import CannotRunError
-from ctfs_harness.results import write_atomically
 
 VARIABLE = "CTFS_HARNESS_YCSB"
 VERSION = "0.17.0"

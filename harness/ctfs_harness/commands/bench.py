@@ -9,19 +9,18 @@ from typing import Any
 import click
 
 from ctfs_harness import interrupts, machine, options
-from ctfs_harness.bench import campaign, catalogue, result, sizing, suites
+from ctfs_harness.bench import campaign, catalogue, sizing, suites
 from ctfs_harness.bench.model import Job, Suite
 from ctfs_harness.bench.request import Request
-from ctfs_harness.errors import Exit, InputError
+from ctfs_harness.bench.result import describe
+from ctfs_harness.errors import EXIT_CODES, InputError
 from ctfs_harness.lab.host import DEFAULT_TMPFS
 from ctfs_harness.lab.parts import KERNELS
 from ctfs_harness.names import resolve_name
 from ctfs_harness.reports import bench as report
 from ctfs_harness.results import REPORT, ResultsFolder
-from ctfs_harness.sizes import format_size
-from ctfs_harness.text import printable
+from ctfs_harness.schema.text import format_size, printable
 
-_EXITS = {"pass": Exit.OK, "fail": Exit.FAILURE, "incomplete": Exit.CANNOT_RUN}
 _MAX_THREADS = 1024
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
@@ -186,17 +185,17 @@ def command(out: Path, times: bool, instructions: bool, **given: Any) -> None:
         raise InputError("--no-times leaves the instruction counts, which are taken in a guest")
 
     with ResultsFolder(out) as folder:
-        header, started = machine.result_header("bench", request.seed), time.monotonic()
-        fields = result.describe(campaign.measure(request, times, instructions))
-        document = {**header, "seconds": round(time.monotonic() - started, 3), **fields}
+        origin, started = machine.origin(request.seed), time.monotonic()
+        runs = campaign.measure(request, times, instructions)
+        result = describe(runs, origin, time.monotonic() - started)
 
         with interrupts.deferred():
             folder.clear()
-            folder.write_result(document)
-        page = folder.write(REPORT, report.render_html(document))
-    click.echo(report.render_text(document))
+            folder.write_result(result)
+        page = folder.write(REPORT, report.render_html(result))
+    click.echo(report.render_text(result))
     click.echo(f"Report: {printable(str(page))}")
-    sys.exit(_EXITS[document["verdict"]])
+    sys.exit(EXIT_CODES[result.verdict])
 
 
 def check_arguments(words: Iterable[str]) -> None:

@@ -20,16 +20,15 @@ from ctfs_harness.crash.edits import edits_of
 from ctfs_harness.crash.pool import Pool, local_pool
 from ctfs_harness.crash.pool_file import check_pool
 from ctfs_harness.crash.program import MODE, TIMEOUT, ProgramRunner, ProgramTest
-from ctfs_harness.crash.result import MODELS, CrashResult, Program, Settings
 from ctfs_harness.crash.runner import Runner
-from ctfs_harness.errors import CannotRunError, InputError
+from ctfs_harness.errors import EXIT_CODES, CannotRunError, InputError
 from ctfs_harness.mutants.catalogue import find_mutant, load_catalogue, mutate
 from ctfs_harness.options import Name, baseline_option, completing, out_option
 from ctfs_harness.recorders import RECORDERS, prepare
 from ctfs_harness.reports.summary import render_text
 from ctfs_harness.results import ResultsFolder
+from ctfs_harness.schema.crash import MODELS, CrashResult, Program, Settings
 from ctfs_harness.terminal import show_outcome
-from ctfs_harness.verdicts import EXIT_CODES
 
 _FOR_CTFS_ONLY = (
     *("workloads", "suites", "sample", "count", "mode", "mutant", "source", "schedules"),

@@ -11,15 +11,15 @@ from ctfs_harness.crash import options
 from ctfs_harness.crash.baseline import read_baseline
 from ctfs_harness.crash.campaign import Campaign
 from ctfs_harness.crash.edits import edits_of
-from ctfs_harness.crash.result import Settings
+from ctfs_harness.errors import EXIT_CODES
 from ctfs_harness.mutants.catalogue import load_catalogue
-from ctfs_harness.mutants.result import MutantRow
 from ctfs_harness.mutants.runner import general_groups, run_mutants
 from ctfs_harness.names import resolve_name
 from ctfs_harness.options import baseline_option, completing, out_option
 from ctfs_harness.results import ResultsFolder
+from ctfs_harness.schema.crash import Settings
+from ctfs_harness.schema.mutants import MutantRow
 from ctfs_harness.terminal import show, show_outcome
-from ctfs_harness.verdicts import EXIT_CODES
 
 
 @click.command("mutants", short_help="Show that the search catches planted bugs.")

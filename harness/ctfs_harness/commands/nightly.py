@@ -12,18 +12,17 @@ from ctfs_harness import interrupts, progress
 from ctfs_harness.bench import catalogue
 from ctfs_harness.commands import bench
 from ctfs_harness.crash import options
-from ctfs_harness.crash.storage import MAX_SHARDS
-from ctfs_harness.errors import InputError
+from ctfs_harness.errors import EXIT_CODES, InputError
 from ctfs_harness.nightly import collect, site
-from ctfs_harness.nightly.result import StageRecord
 from ctfs_harness.nightly.runner import run_night
 from ctfs_harness.nightly.stages import STAGES, Plan
 from ctfs_harness.options import Name
 from ctfs_harness.reports.history import render_text
 from ctfs_harness.reports.units import format_duration
 from ctfs_harness.results import INDEX
+from ctfs_harness.schema.crash import MAX_SHARDS
+from ctfs_harness.schema.night import StageRecord
 from ctfs_harness.terminal import show
-from ctfs_harness.verdicts import EXIT_CODES
 
 _UNITS = {"s": 1, "m": 60, "h": 3600}
 _MAX_BUDGET = 7 * 24 * 3600

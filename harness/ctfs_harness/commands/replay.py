@@ -8,14 +8,14 @@ from pathlib import Path
 import click
 
 from ctfs_harness import __version__, progress
+from ctfs_harness.atomic import write_atomically
 from ctfs_harness.crash import options, storage
 from ctfs_harness.crash.build import sources_digest
 from ctfs_harness.crash.program import replay_program
 from ctfs_harness.crash.replay import dropped_site, find_failure, replay
-from ctfs_harness.crash.result import CrashResult
 from ctfs_harness.errors import CannotRunError, Exit, InputError
 from ctfs_harness.reports.failure import bug_report
-from ctfs_harness.results import write_atomically
+from ctfs_harness.schema.crash import CrashResult
 from ctfs_harness.sources import Tree
 from ctfs_harness.terminal import show
 

@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -11,53 +10,32 @@ import click
 from ctfs_harness import interrupts
 from ctfs_harness.crash import storage
 from ctfs_harness.crash.merge import merge
-from ctfs_harness.errors import Exit, InputError
+from ctfs_harness.errors import EXIT_CODES, Exit, InputError
 from ctfs_harness.history import entries
-from ctfs_harness.history.result import HistoryResult
-from ctfs_harness.machine import Origin
-from ctfs_harness.mutants.result import MutantsResult
 from ctfs_harness.nightly import site
 from ctfs_harness.options import out_option
 from ctfs_harness.reports import bench as bench_report
 from ctfs_harness.reports import crash as crash_report
 from ctfs_harness.reports import history as history_report
 from ctfs_harness.reports import mutants as mutants_report
-from ctfs_harness.reports.bench_result import BenchResult
 from ctfs_harness.reports.summary import render_text
 from ctfs_harness.results import (
     INDEX,
     REPORT,
     RESULT,
     ResultsFolder,
-    decode_result,
-    load_result,
+    load,
+    load_heading,
     result_path,
 )
 from ctfs_harness.terminal import show, show_outcome
-from ctfs_harness.verdicts import EXIT_CODES
 
 _DERIVED = ("history", "comparison")
 
-
-def _mutants_page(raw: dict[str, Any], where: Path) -> str:
-    return mutants_report.render_html(decode_result(raw, MutantsResult, where))
-
-
-def _bench_page(raw: dict[str, Any], where: Path) -> str:
-    decode_result(raw, Origin, where)
-    decode_result(raw, BenchResult, where)
-    return bench_report.render_html(raw)
-
-
-def _history_page(raw: dict[str, Any], where: Path) -> str:
-    return history_report.render_html(decode_result(raw, HistoryResult, where))
-
-
-_PAGES: dict[str, Callable[[dict[str, Any], Path], str]] = {
-    "mutants": _mutants_page,
-    "bench": _bench_page,
-    "history": _history_page,
-    "comparison": _history_page,
+_PAGES: dict[str, Callable[[Any], str]] = {
+    "mutants": mutants_report.render_html,
+    "bench": bench_report.render_html,
+    **dict.fromkeys(_DERIVED, history_report.render_html),
 }
 
 
@@ -94,7 +72,7 @@ def command(
         crash = not compare and any(map(_is_part_of_a_campaign, folders))
     else:
         _spare_neighbour(result_path(folders[0]), out)
-        crash = not site.is_site(folders[0]) and load_result(folders[0])["kind"] == "crash"
+        crash = not site.is_site(folders[0]) and load_heading(folders[0]).kind == "crash"
     if crash:
         sys.exit(_report_crash(folders, failures, out))
     if failures:
@@ -120,37 +98,38 @@ def _is_part_of_a_campaign(where: Path) -> bool:
 
 def _report_one(where: Path, out: Path | None) -> Exit:
     home = result_path(where).parent
-    raw: dict[str, Any] = {"kind": "site"} if site.is_site(where) else load_result(where)
-    if raw["kind"] in ("site", "night", *_DERIVED) and out and out.resolve() != home.resolve():
+    kind = "site" if site.is_site(where) else load_heading(where).kind
+    if kind in ("site", "night", *_DERIVED) and out and out.resolve() != home.resolve():
         raise InputError(f"{where}: its page has links to other folders, so it takes no --out")
-    if raw["kind"] == "site":
+    if kind == "site":
         with site.open_site(where) as folder:
             shown = site.write_index(folder).entries
         show(f"{history_report.render_text(shown)}\nReport: {home / INDEX}")
         return EXIT_CODES[shown[-1].verdict]
 
     with ResultsFolder(out or home) as folder:
-        raw = load_result(where)  # A run may have ended there before the lock was had.
-        if raw["kind"] == "night":
+        result = load(where)  # A run may have ended there before the lock was had.
+        if result.kind == "night":
             entry = site.write_night_page(folder)
             show(f"{history_report.render_text([entry])}\nReport: {home / REPORT}")
             return EXIT_CODES[entry.verdict]
-        if raw["kind"] not in _PAGES:
-            raise InputError(f"{result_path(where)}: an unknown kind of result: {raw['kind']!r}")
+        if result.kind not in _PAGES:
+            raise InputError(f"{result_path(where)} was replaced while it was read; try again")
 
-        html = _PAGES[raw["kind"]](raw, where)
+        html = _PAGES[result.kind](result)
         with interrupts.deferred():
             if folder.path.resolve() != home.resolve():
                 folder.clear()
-            folder.write_result(raw)
+            if not (folder.path / RESULT).exists():
+                folder.write_result(result)
             show(f"Report: {folder.write(REPORT, html)}")
-    return EXIT_CODES[raw["verdict"]]
+    return EXIT_CODES[result.verdict]
 
 
 def _report_series(folders: Sequence[Path], out: Path | None) -> Exit:
     out = out or Path("results", "comparison" if len(folders) == 2 else "history")
     with ResultsFolder(out) as folder:
-        kind = load_result(out)["kind"] if (out / RESULT).exists() else None
+        kind = load_heading(out).kind if (out / RESULT).exists() else None
         if site.is_site(out) or kind not in (None, *_DERIVED):
             raise InputError(f"{out} holds the results of a run; choose another folder with --out")
         if len(folders) == 2:
@@ -162,7 +141,7 @@ def _report_series(folders: Sequence[Path], out: Path | None) -> Exit:
 
         html = history_report.render_html(result)
         with interrupts.deferred():
-            folder.write_result(asdict(result))
+            folder.write_result(result)
             folder.write(REPORT, html)
     show_outcome(history_report.render_text(result.entries), out)
     return EXIT_CODES[result.verdict]

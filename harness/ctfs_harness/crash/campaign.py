@@ -7,8 +7,7 @@ from pathlib import Path
 
 from ctfs_harness import __version__, sources, workloads
 from ctfs_harness.crash.build import sources_digest
-from ctfs_harness.crash.edits import Edits
-from ctfs_harness.crash.result import CampaignInfo, GroupInfo, Settings
+from ctfs_harness.schema.crash import CampaignInfo, Edits, GroupInfo, Settings
 from ctfs_harness.sources import Tree
 from ctfs_harness.workloads import Suite, Workload
 
@@ -106,11 +105,6 @@ class Campaign:
                 return Run(number, position, group.name, workload, modes[mode])
             member -= len(group.members)
         raise IndexError(position)
-
-
-def runs_of_shard(info: CampaignInfo, shard: int) -> int:
-    total = sum(group.workloads for group in info.groups)
-    return len(range(shard - 1, total, info.shards)) * len(info.settings.modes)
 
 
 def difference(ours: CampaignInfo, theirs: CampaignInfo) -> str | None:

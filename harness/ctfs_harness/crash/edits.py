@@ -1,11 +1,10 @@
 """Which of the changes to ref-impl/ a campaign tests. Any other makes it incomplete."""
 
 import re
-from dataclasses import dataclass
 
 from ctfs_harness.crash.compiled import has_conditionals, left_out
+from ctfs_harness.schema.crash import Edits
 from ctfs_harness.sources import Tree
-from ctfs_harness.text import count
 
 # Nothing of ctFS is made from these.
 _PROSE = re.compile(
@@ -15,25 +14,6 @@ _PROSE = re.compile(
 # A build may find a new file of these kinds by itself. One of another kind has no effect until
 # some file names it, and that is a change too.
 _BUILT = re.compile(r".*\.(c|h|cc|cpp|hpp|inc|S|s|cmake)|(.*/)?(CMakeLists\.txt|Kbuild|Makefile)")
-
-
-@dataclass(frozen=True)
-class Edits:
-    """The files that were changed, added or removed. One is tested if all of its change is."""
-
-    tested: tuple[str, ...] = ()
-    not_tested: tuple[str, ...] = ()
-
-    def __or__(self, other: "Edits") -> "Edits":
-        missed = {*self.not_tested, *other.not_tested}
-        return Edits(tuple(sorted({*self.tested, *other.tested} - missed)), tuple(sorted(missed)))
-
-    @property
-    def gaps(self) -> list[str]:
-        if not self.not_tested:
-            return []
-        files = count(len(self.not_tested), "changed file")
-        return [f"not tested: {files} outside the recorded build: {', '.join(self.not_tested)}"]
 
 
 def edits_of(copy: Tree, baseline: Tree, *, binary: bool = False) -> Edits:

@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from ctfs_harness import interrupts, native
-from ctfs_harness.crash.result import Program, Settings
 from ctfs_harness.crash.worker import quick_scratch, remove_tree
 from ctfs_harness.errors import CannotRunError, InputError
 from ctfs_harness.recorders.program import AS_ON_PM
+from ctfs_harness.schema.crash import Program, Settings
 
 Answer = dict[str, Any]
 

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from ctfs_harness.crash.build import source_line
 from ctfs_harness.crash.campaign import Run
-from ctfs_harness.crash.protocol import Finding
-from ctfs_harness.crash.result import Failure, Hit
+from ctfs_harness.schema.crash import Failure, Hit
+from ctfs_harness.schema.search import Finding
 from ctfs_harness.sources import Tree
 from ctfs_harness.workloads import Workload, parse, user_text
 

@@ -3,12 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from ctfs_harness.crash.campaign import runs_of_shard
-from ctfs_harness.crash.result import CampaignInfo, CrashResult, Share, Totals
 from ctfs_harness.crash.tally import Tally
-from ctfs_harness.machine import SCHEMA, Origin
-from ctfs_harness.text import count, listed
-from ctfs_harness.verdicts import Verdict
+from ctfs_harness.schema.common import Origin, Verdict
+from ctfs_harness.schema.crash import CampaignInfo, CrashResult, Share, Totals
+from ctfs_harness.schema.text import count, listed
 
 
 def conclude(
@@ -29,8 +27,6 @@ def conclude(
     gaps += _gaps(tally.campaign, shares, totals)
     verdict: Verdict = "fail" if tally.failures else "incomplete" if gaps else "pass"
     return CrashResult(
-        schema=SCHEMA,
-        kind="crash",
         verdict=verdict,
         incomplete=tuple(gaps),
         seconds=round(seconds, 3),
@@ -84,7 +80,7 @@ def _missing_shards(campaign: CampaignInfo, shares: Sequence[Share]) -> list[str
 
 def _gaps(campaign: CampaignInfo, shares: Sequence[Share], totals: Totals) -> list[str]:
     gaps = [f"{error.run}: {error.message}" for share in shares for error in share.errors]
-    planned = sum(runs_of_shard(campaign, share.shard) for share in shares)
+    planned = sum(campaign.runs_of_shard(share.shard) for share in shares)
     if totals.runs != planned and not campaign.program:
         gaps.append(f"{totals.runs:,} of {count(planned, 'run')} finished")
     if not totals.states_checked and not totals.failures:

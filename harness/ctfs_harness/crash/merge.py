@@ -7,9 +7,9 @@ from pathlib import Path
 from ctfs_harness.crash import storage
 from ctfs_harness.crash.campaign import difference
 from ctfs_harness.crash.judge import conclude
-from ctfs_harness.crash.result import CrashResult
 from ctfs_harness.crash.tally import Tally
 from ctfs_harness.errors import InputError
+from ctfs_harness.schema.crash import CrashResult
 from ctfs_harness.sources import Tree
 
 

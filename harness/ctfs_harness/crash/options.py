@@ -9,10 +9,9 @@ import click
 
 from ctfs_harness import processes
 from ctfs_harness.crash.campaign import Group, distinct, suite_group, workload_group
-from ctfs_harness.crash.result import MODES, Settings
-from ctfs_harness.crash.storage import MAX_SHARDS
 from ctfs_harness.errors import InputError
 from ctfs_harness.options import Name, completing
+from ctfs_harness.schema.crash import MAX_SHARDS, MODES, Settings
 from ctfs_harness.workloads import SUITES, builtin_names, load
 
 MAX_JOBS = 1024

@@ -16,7 +16,6 @@ from ctfs_harness.crash.build import source_line, sources_digest
 from ctfs_harness.crash.failures import program_failure
 from ctfs_harness.crash.judge import conclude
 from ctfs_harness.crash.pool_file import Snapshot
-from ctfs_harness.crash.protocol import Counts, Finding
 from ctfs_harness.crash.remarks import (
     TAKE_TURNS,
     describe_recording,
@@ -24,7 +23,12 @@ from ctfs_harness.crash.remarks import (
     doubt_first_image,
     doubt_trace,
 )
-from ctfs_harness.crash.result import (
+from ctfs_harness.crash.tally import Tally
+from ctfs_harness.errors import InputError
+from ctfs_harness.recorders import other_files
+from ctfs_harness.recorders.program import OUTPUT
+from ctfs_harness.results import PROGRAM, ResultsFolder
+from ctfs_harness.schema.crash import (
     CampaignInfo,
     CrashResult,
     Failure,
@@ -33,12 +37,8 @@ from ctfs_harness.crash.result import (
     Settings,
     Share,
 )
-from ctfs_harness.crash.tally import Tally
-from ctfs_harness.errors import InputError
-from ctfs_harness.recorders import other_files
-from ctfs_harness.recorders.program import OUTPUT
-from ctfs_harness.results import PROGRAM, ResultsFolder
-from ctfs_harness.text import count
+from ctfs_harness.schema.search import Counts, Finding
+from ctfs_harness.schema.text import count
 
 MODE = "program"
 TIMEOUT = 10.0

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ctfs_harness.crash.result import Program, Recording, TraceWarning
 from ctfs_harness.errors import CannotRunError
-from ctfs_harness.text import count, listed
+from ctfs_harness.schema.crash import Program, Recording, TraceWarning
+from ctfs_harness.schema.text import count, listed
 
 # By the trait of docs/crashgen.md that a trace lacks.
 _BLIND_SPOTS = {

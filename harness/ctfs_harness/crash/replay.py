@@ -5,10 +5,10 @@ from pathlib import Path
 
 from ctfs_harness.crash.build import build_engine
 from ctfs_harness.crash.failures import with_finding, workload_of
-from ctfs_harness.crash.result import CrashResult, Failure
 from ctfs_harness.crash.worker import Worker, make_job
 from ctfs_harness.errors import InputError
 from ctfs_harness.names import resolve_name
+from ctfs_harness.schema.crash import CrashResult, Failure
 from ctfs_harness.sources import Tree
 
 

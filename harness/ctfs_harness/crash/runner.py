@@ -8,18 +8,18 @@ from itertools import chain, islice
 
 from ctfs_harness import interrupts, machine, progress
 from ctfs_harness.crash import storage
-from ctfs_harness.crash.campaign import Campaign, Run, runs_of_shard
+from ctfs_harness.crash.campaign import Campaign, Run
 from ctfs_harness.crash.failures import with_finding, workload_of
 from ctfs_harness.crash.judge import conclude
 from ctfs_harness.crash.pool import Pool
 from ctfs_harness.crash.protocol import Outcome
-from ctfs_harness.crash.result import CrashResult, RunError, Share
 from ctfs_harness.crash.shrink import Example, ShrinkTask, shrink_on_worker
 from ctfs_harness.crash.tally import Tally
 from ctfs_harness.crash.worker import JobError, Worker, make_job
 from ctfs_harness.errors import CannotRunError, InputError
 from ctfs_harness.results import ResultsFolder
-from ctfs_harness.text import count
+from ctfs_harness.schema.crash import CrashResult, RunError, Share
+from ctfs_harness.schema.text import count
 
 CHECKPOINT_SECONDS = 5
 MAX_ERRORS = 10
@@ -68,7 +68,7 @@ class Runner:
         self._folder = folder
         self._origin = machine.origin(campaign.settings.seed)
         self._tally = Tally(campaign.info)
-        self._share = Share(campaign.shard, runs_of_shard(campaign.info, campaign.shard))
+        self._share = Share(campaign.shard, campaign.info.runs_of_shard(campaign.shard))
         self._seconds = 0.0
         self._saved = self._began = time.monotonic()
         self._resumed = earlier is not None

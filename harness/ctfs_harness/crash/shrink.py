@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from ctfs_harness.crash.protocol import Finding
-from ctfs_harness.crash.result import Settings
 from ctfs_harness.crash.worker import JobError, Worker, make_job
 from ctfs_harness.errors import InputError
+from ctfs_harness.schema.crash import Settings
+from ctfs_harness.schema.search import Finding
 from ctfs_harness.workloads import Workload
 
 # A count and not a time, so that the outcome is the same on every machine.

@@ -1,13 +1,10 @@
 """The files of a crash campaign's results folder."""
 
 import shutil
-from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 from ctfs_harness.crash import build
-from ctfs_harness.crash.campaign import Campaign, difference, runs_of_shard
-from ctfs_harness.crash.result import CrashResult
+from ctfs_harness.crash.campaign import Campaign, difference
 from ctfs_harness.errors import InputError
 from ctfs_harness.reports import crash as crash_report
 from ctfs_harness.reports import junit
@@ -18,13 +15,11 @@ from ctfs_harness.results import (
     RESULT,
     SOURCES,
     ResultsFolder,
-    decode_result,
-    load_result,
+    load_as,
     result_path,
 )
+from ctfs_harness.schema.crash import CrashResult
 from ctfs_harness.sources import Tree
-
-MAX_SHARDS = 10_000
 
 
 def open_folder(path: Path) -> ResultsFolder:
@@ -35,7 +30,7 @@ def save_checkpoint(folder: ResultsFolder, result: CrashResult, ref_impl: Tree |
     """What resuming and replaying need."""
     if result.replayable and ref_impl is not None:
         folder.write(SOURCES, build.pack(ref_impl))
-    folder.write_result(asdict(result))
+    folder.write_result(result)
 
 
 def save(folder: ResultsFolder, result: CrashResult, ref_impl: Tree | None) -> None:
@@ -45,16 +40,7 @@ def save(folder: ResultsFolder, result: CrashResult, ref_impl: Tree | None) -> N
 
 
 def load(where: Path) -> CrashResult:
-    return decode(load_result(where), where)
-
-
-def decode(raw: dict[str, Any], where: Path) -> CrashResult:
-    if raw["kind"] != "crash":
-        raise InputError(f"{result_path(where)}: a result of `{raw['kind']}`, not of `crash`")
-    result = decode_result(raw, CrashResult, where)
-    if not _adds_up(result):
-        raise InputError(f"{result_path(where)}: a damaged result: its counts do not add up")
-    return result
+    return load_as(where, CrashResult)
 
 
 def has_sources(where: Path) -> bool:
@@ -94,21 +80,3 @@ def load_to_resume(where: Path, campaign: Campaign) -> CrashResult | None:
             f"{where / RESULT}: cannot resume another campaign: they differ in {cause}"
         )
     return earlier
-
-
-def _adds_up(result: CrashResult) -> bool:
-    campaign, shares = result.campaign, result.shares
-    return (
-        bool(shares and campaign.settings.modes)
-        and campaign.shards <= MAX_SHARDS
-        and all(1 <= share.shard <= campaign.shards for share in shares)
-        and all(
-            0 <= share.done <= share.reached <= share.runs == runs_of_shard(campaign, share.shard)
-            for share in shares
-        )
-        and sum(share.done for share in shares) == sum(row.runs for row in result.groups)
-        and result.totals.failures == len(result.failures)
-        and any(row.failed for row in result.groups) == bool(result.failures)
-        and result.verdict
-        == ("fail" if result.failures else "incomplete" if result.incomplete else "pass")
-    )

@@ -11,8 +11,8 @@ from dataclasses import asdict, replace
 from ctfs_harness.crash.build import source_line
 from ctfs_harness.crash.campaign import Run
 from ctfs_harness.crash.failures import failure_id, new_failure
-from ctfs_harness.crash.protocol import COUNTS, Counts, Outcome, PhaseCounts
-from ctfs_harness.crash.result import (
+from ctfs_harness.crash.protocol import Outcome
+from ctfs_harness.schema.crash import (
     CampaignInfo,
     CoverageRow,
     CrashResult,
@@ -26,6 +26,7 @@ from ctfs_harness.crash.result import (
     phase_order,
     summed,
 )
+from ctfs_harness.schema.search import COUNTS, Counts, PhaseCounts
 from ctfs_harness.sources import Tree
 
 

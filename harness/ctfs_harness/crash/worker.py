@@ -19,9 +19,9 @@ import msgspec
 from ctfs_harness import processes
 from ctfs_harness.crash.build import Engine
 from ctfs_harness.crash.protocol import PROTOCOL, Outcome
-from ctfs_harness.crash.result import Settings
 from ctfs_harness.errors import CannotRunError, InputError
 from ctfs_harness.recorders import RECORDERS
+from ctfs_harness.schema.crash import Settings
 from ctfs_harness.workloads import Workload, worker_text
 
 ATTEMPTS = 3

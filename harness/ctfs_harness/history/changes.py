@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from ctfs_harness.history.result import Fault, RatioPoint, Stage
 from ctfs_harness.history.runs import Run
-from ctfs_harness.reports.bench_result import INSTRUCTIONS
+from ctfs_harness.schema.bench import INSTRUCTIONS
+from ctfs_harness.schema.history import Fault, RatioPoint, Stage
 
 MAX_LISTED = 100
 # Instructions are counted once. Each of the two counts in a ratio repeats within 1%.

@@ -9,10 +9,16 @@ from pathlib import Path
 from ctfs_harness import machine
 from ctfs_harness.errors import InputError
 from ctfs_harness.history.changes import Series
-from ctfs_harness.history.result import TREND_ENTRIES, Entry, HistoryResult, Stage
 from ctfs_harness.history.runs import Run, read_run
-from ctfs_harness.nightly.result import NightResult, StageRecord, overall
-from ctfs_harness.results import REPORT, RESULT, decode_result, load_result, result_path
+from ctfs_harness.results import (
+    REPORT,
+    RESULT,
+    load,
+    load_heading,
+    result_path,
+)
+from ctfs_harness.schema.history import TREND_ENTRIES, Entry, HistoryResult, Stage
+from ctfs_harness.schema.night import NightResult, StageRecord, overall
 
 
 def history(folders: Sequence[Path], out: Path) -> HistoryResult:
@@ -23,7 +29,6 @@ def history(folders: Sequence[Path], out: Path) -> HistoryResult:
         entries[index] = replace(entry, stages=stages)
     return HistoryResult(
         **vars(machine.origin(0)),
-        schema=machine.SCHEMA,
         kind="history",
         verdict=entries[-1].verdict,
         entries=tuple(entries),
@@ -31,7 +36,7 @@ def history(folders: Sequence[Path], out: Path) -> HistoryResult:
 
 
 def comparison(first: Path, second: Path, out: Path) -> HistoryResult:
-    kinds = [load_result(where)["kind"] for where in (first, second)]
+    kinds = [load_heading(where).kind for where in (first, second)]
     result = history([first, second], out)
     for entry in result.entries:
         if entry.problem:
@@ -70,14 +75,13 @@ def read_entries(folders: Sequence[Path], out: Path) -> list[Entry]:
 
 
 def _read(entry: Entry, where: Path, out: Path) -> tuple[Entry, list[Run]]:
-    raw = load_result(where)
-    if raw["kind"] != "night":
-        run = read_run(raw, where)
-        entry = replace(entry, verdict=raw["verdict"], started=raw["started"])
-        return entry, [replace(run, stage=replace(run.stage, page=entry.page))]
-    night = decode_result(raw, NightResult, where)
-    entry = replace(entry, verdict=night.verdict, started=night.started, commit=night.commit)
-    return entry, [_stage(record, result_path(where).parent, out) for record in night.stages]
+    result = load(where)
+    entry = replace(entry, verdict=result.verdict, started=result.started)
+    if isinstance(result, NightResult):
+        runs = [_stage(record, result_path(where).parent, out) for record in result.stages]
+        return replace(entry, commit=result.commit), runs
+    run = read_run(result, where)
+    return entry, [replace(run, stage=replace(run.stage, page=entry.page))]
 
 
 def _stage(record: StageRecord, night: Path, out: Path) -> Run:
@@ -86,7 +90,7 @@ def _stage(record: StageRecord, night: Path, out: Path) -> Run:
     status = record.status
     if record.has_result:
         try:
-            run = read_run(load_result(folder), folder)
+            run = read_run(load(folder), folder)
         except InputError as error:
             run = Run(replace(run.stage, summary=str(error)))
             status = "fail" if status == "fail" else "unreadable"

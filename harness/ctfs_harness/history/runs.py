@@ -6,18 +6,16 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from ctfs_harness.crash import storage
-from ctfs_harness.crash.result import Failure
 from ctfs_harness.errors import InputError
-from ctfs_harness.history.result import Fault, RatioPoint, Stage
-from ctfs_harness.machine import Origin
-from ctfs_harness.mutants.result import MutantsResult
 from ctfs_harness.reports import bench_view, summary
-from ctfs_harness.reports.bench_result import BenchResult
 from ctfs_harness.reports.failure import headline
-from ctfs_harness.results import decode_result, result_path
-from ctfs_harness.sizes import format_size
-from ctfs_harness.text import count
+from ctfs_harness.results import result_path
+from ctfs_harness.schema.bench import BenchResult
+from ctfs_harness.schema.common import Result
+from ctfs_harness.schema.crash import CrashResult, Failure
+from ctfs_harness.schema.history import Fault, RatioPoint, Stage
+from ctfs_harness.schema.mutants import MutantsResult
+from ctfs_harness.schema.text import count, format_size
 
 
 @dataclass(frozen=True)
@@ -32,20 +30,17 @@ class Run:
     conditions: Mapping[str, str] = field(default_factory=dict)
 
 
-def read_run(raw: dict[str, Any], where: Path) -> Run:
-    """`raw` is what `load_result` read from `where`."""
-    if raw["kind"] not in _READERS:
-        raise InputError(f"{result_path(where)}: a result of kind {raw['kind']!r} has no history")
-    origin = decode_result(raw, Origin, where)
-    run = _READERS[raw["kind"]](raw, where)
-    conditions = {**run.conditions, "processor": origin.machine.cpu}
+def read_run(result: Result, where: Path) -> Run:
+    if result.kind not in _READERS:
+        raise InputError(f"{result_path(where)}: a result of kind {result.kind!r} has no history")
+    run = _READERS[result.kind](result)
+    conditions = {**run.conditions, "processor": result.machine.cpu}
     failures = sum(map(len, run.faults.values()))
-    stage = replace(run.stage, kind=raw["kind"], failures=failures)
+    stage = replace(run.stage, kind=result.kind, failures=failures)
     return replace(run, stage=stage, conditions=conditions)
 
 
-def _crash(raw: dict[str, Any], where: Path) -> Run:
-    result = storage.decode(raw, where)
+def _crash(result: CrashResult) -> Run:
     campaign, totals = result.campaign, result.totals
     faults: dict[str, tuple[Fault, ...]] = {}
     for failure in result.failures:
@@ -95,8 +90,7 @@ def _likeness(failure: Failure) -> str:
     return json.dumps([failure.finding.rule, place(last.site, last.function), lost])
 
 
-def _mutants(raw: dict[str, Any], where: Path) -> Run:
-    result = decode_result(raw, MutantsResult, where)
+def _mutants(result: MutantsResult) -> Run:
     judged = [row for row in result.mutants if row.verdict != "incomplete"]
     wrong = [row for row in judged if not row.as_expected]
     stage = Stage(
@@ -114,8 +108,7 @@ def _mutants(raw: dict[str, Any], where: Path) -> Run:
     )
 
 
-def _bench(raw: dict[str, Any], where: Path) -> Run:
-    result = decode_result(raw, BenchResult, where)
+def _bench(result: BenchResult) -> Run:
     view, settings = bench_view.read(result), result.settings
     ratios = tuple(
         RatioPoint(
@@ -160,7 +153,7 @@ def _bench(raw: dict[str, Any], where: Path) -> Run:
     )
 
 
-_READERS: dict[str, Callable[[dict[str, Any], Path], Run]] = {
+_READERS: dict[str, Callable[[Any], Run]] = {
     "crash": _crash,
     "mutants": _mutants,
     "bench": _bench,

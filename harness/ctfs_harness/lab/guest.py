@@ -15,7 +15,7 @@ from ctfs_harness.lab.base import SETUP_SECONDS, Command, FileSystem, Finished, 
 from ctfs_harness.lab.initramfs import Initramfs
 from ctfs_harness.lab.kernel import Kernel, ModuleInfo
 from ctfs_harness.lab.programs import Program, which
-from ctfs_harness.sizes import format_size
+from ctfs_harness.schema.text import format_size
 from ctfs_harness.sources import Tree
 
 PM_DEVICE = "/dev/pmem0"

@@ -16,7 +16,7 @@ from ctfs_harness.lab import device
 from ctfs_harness.lab.base import SETUP_SECONDS, TMPFS, FileSystem, Finished, Lab, dies_with_us
 from ctfs_harness.lab.kernel import ModuleInfo
 from ctfs_harness.lab.programs import which
-from ctfs_harness.sizes import format_size
+from ctfs_harness.schema.text import format_size
 
 DEFAULT_TMPFS = Path("/dev/shm")
 

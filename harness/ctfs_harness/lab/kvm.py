@@ -6,13 +6,13 @@ import platform
 from pathlib import Path
 
 from ctfs_harness import progress
+from ctfs_harness.atomic import write_atomically
 from ctfs_harness.cache import cache_dir
 from ctfs_harness.lab import qemu
 from ctfs_harness.lab.base import LabLostError
 from ctfs_harness.lab.initramfs import Initramfs
 from ctfs_harness.lab.kernel import Kernel
 from ctfs_harness.lab.programs import Program
-from ctfs_harness.results import write_atomically
 
 _PROBE_SECONDS = 8
 _PATIENT_SECONDS = 30

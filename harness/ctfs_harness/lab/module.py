@@ -8,11 +8,11 @@ import tempfile
 from pathlib import Path
 
 from ctfs_harness import native, processes, progress, sources
+from ctfs_harness.atomic import write_atomically
 from ctfs_harness.cache import cache_dir, locked
 from ctfs_harness.errors import BuildError, CannotRunError
 from ctfs_harness.lab import debian
 from ctfs_harness.lab.kernel import Kernel
-from ctfs_harness.results import write_atomically
 from ctfs_harness.sources import Tree
 
 HEADERS_VARIABLE = "CTFS_HARNESS_KERNEL_HEADERS"

@@ -1,29 +1,19 @@
 """mutants/catalogue.toml, and the patches that it lists."""
 
 import sys
-from dataclasses import dataclass
-from typing import Literal
 
 import msgspec
 
 from ctfs_harness.errors import InputError
 from ctfs_harness.mutants.patches import PatchError, apply_patch
 from ctfs_harness.names import resolve_name
+from ctfs_harness.schema.mutants import Mutant
 from ctfs_harness.sources import Tree, source_root
 
 if sys.version_info >= (3, 11):
     import tomllib
 else:
     import tomli as tomllib
-
-
-@dataclass(frozen=True, kw_only=True)
-class Mutant:
-    name: str
-    kind: Literal["flush", "logic", "recovery", "control"]
-    summary: str
-    expected: Literal["fail", "pass"]
-    model: Literal["adr", "eadr"] = "adr"
 
 
 def load_catalogue() -> dict[str, Mutant]:

@@ -13,10 +13,10 @@ from ctfs_harness.crash.pool import local_pool
 from ctfs_harness.crash.runner import Runner
 from ctfs_harness.crash.worker import Worker, make_job
 from ctfs_harness.errors import CannotRunError
-from ctfs_harness.mutants.catalogue import Mutant, mutate
-from ctfs_harness.mutants.result import MutantRow, MutantsResult, overall_verdict
+from ctfs_harness.mutants.catalogue import mutate
 from ctfs_harness.reports import mutants as mutants_report
 from ctfs_harness.results import REPORT, ResultsFolder
+from ctfs_harness.schema.mutants import Mutant, MutantRow, MutantsResult, overall_verdict
 from ctfs_harness.workloads import SUITES, builtin_names, load
 
 GENERAL_SUITES = ("seq1", "threads")
@@ -45,8 +45,6 @@ def run_mutants(
     def save() -> MutantsResult:
         result = MutantsResult(
             **vars(origin),
-            schema=machine.SCHEMA,
-            kind="mutants",
             verdict=overall_verdict(rows, plain.edits),
             seconds=round(time.monotonic() - began, 3),
             workloads=tuple(group.name for group in plain.groups),
@@ -54,7 +52,7 @@ def run_mutants(
             edits=plain.edits,
         )
         with interrupts.deferred():
-            folder.write_result(asdict(result))
+            folder.write_result(result)
             folder.write(REPORT, mutants_report.render_html(result))
         return result
 

@@ -10,11 +10,12 @@ from ctfs_harness import progress
 from ctfs_harness.crash import storage
 from ctfs_harness.errors import InputError
 from ctfs_harness.nightly import execution, site
-from ctfs_harness.nightly.result import NightResult, StageRecord, overall
 from ctfs_harness.nightly.runner import Night
 from ctfs_harness.nightly.stages import STAGES, Plan, record_name
 from ctfs_harness.options import as_operand
-from ctfs_harness.results import ResultsFolder, decode_result, load_result
+from ctfs_harness.results import ResultsFolder, load_as
+from ctfs_harness.schema.crash import MAX_SHARDS
+from ctfs_harness.schema.night import NightResult, StageRecord, overall
 
 _MERGE_SECONDS = 1800
 
@@ -38,7 +39,7 @@ def read_parts(folder: Path, day: date) -> list[Part]:
             progress.note(f"Left out: {each} has no night of {day}")
         for night in nights[-1:]:
             try:
-                parts.append(Part(night, decode_result(load_result(night), NightResult, night)))
+                parts.append(Part(night, load_as(night, NightResult)))
             except InputError as error:
                 progress.note(f"Left out: {error}")
     owners: dict[tuple[str, int], Part] = {}
@@ -66,7 +67,7 @@ def collect(folder: ResultsFolder, plan: Plan, parts: Sequence[Part]) -> None:
             budget=max(part.result.budget for part in parts),
             seconds=max(part.result.seconds for part in parts),
         )
-    shards = min(max((part.result.shards for part in parts), default=1), storage.MAX_SHARDS)
+    shards = min(max((part.result.shards for part in parts), default=1), MAX_SHARDS)
     planned = [record_name(s, n, shards) for s in plan.stages for n in range(1, max(shards, 1) + 1)]
     found: dict[str, list[tuple[Path, StageRecord]]] = {name: [] for name in planned}
     for part in parts:

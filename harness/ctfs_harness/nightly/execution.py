@@ -16,12 +16,17 @@ from ctfs_harness import processes
 from ctfs_harness.bench.selection import ALL_TARGETS
 from ctfs_harness.errors import Exit, InputError
 from ctfs_harness.lab.base import dies_with_us
-from ctfs_harness.nightly.result import StageRecord, Status
 from ctfs_harness.options import as_operand
-from ctfs_harness.reports.bench_result import BenchResult
 from ctfs_harness.reports.units import format_duration
-from ctfs_harness.results import RESULT, ResultsFolder, decode_result, load_result
-from ctfs_harness.text import count
+from ctfs_harness.results import (
+    RESULT,
+    ResultsFolder,
+    load_as,
+    load_heading,
+)
+from ctfs_harness.schema.bench import BenchResult
+from ctfs_harness.schema.night import StageRecord, Status
+from ctfs_harness.schema.text import count
 
 HARNESS = (sys.executable, "-m", "ctfs_harness")
 PYTEST = (sys.executable, "-m", "pytest", "--timeout=0", "-p", "no:cacheprovider")
@@ -45,20 +50,20 @@ def run_harness(
     record = replace(record, command=shlex.join(["ctfs-harness", *words]))
     record = replace(record, has_result=(out / RESULT).exists())
     try:
-        raw = load_result(out)
-        only_absences = raw["kind"] == "bench" and _lacks_only_extras(
-            decode_result(raw, BenchResult, out), foreseen
+        heading = load_heading(out)
+        only_absences = heading.kind == "bench" and _lacks_only_extras(
+            load_as(out, BenchResult), foreseen
         )
     except InputError:
         return replace(record, note=record.note or _last_words(night, record))
     status: Status = record.status
-    if raw.get("verdict") == "fail":
+    if heading.verdict == "fail":
         status = "fail"
     elif status == "incomplete":
-        passed = raw.get("verdict") == "pass" and record.exit_code == Exit.OK
+        passed = heading.verdict == "pass" and record.exit_code == Exit.OK
         if passed or (only_absences and record.exit_code == Exit.CANNOT_RUN):
             status = "pass"
-        elif raw.get("verdict") == "pass":
+        elif heading.verdict == "pass":
             record = replace(record, note=_last_words(night, record))
     return replace(record, status=status)
 
@@ -68,7 +73,7 @@ def interrupted(night: ResultsFolder, name: str) -> StageRecord:
     out = night.path / name
     status: Status = "incomplete"
     with suppress(InputError):
-        status = "fail" if load_result(out).get("verdict") == "fail" else status
+        status = "fail" if load_heading(out).verdict == "fail" else status
     note = "the night was interrupted"
     return StageRecord(name=name, status=status, note=note, has_result=(out / RESULT).exists())
 

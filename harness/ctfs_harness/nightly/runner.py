@@ -3,13 +3,13 @@
 import shutil
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 from ctfs_harness import interrupts, machine, processes, sources
 from ctfs_harness.nightly import execution
-from ctfs_harness.nightly.result import NightResult, StageRecord, overall
 from ctfs_harness.nightly.stages import STAGES, Plan, record_name
 from ctfs_harness.results import ResultsFolder
+from ctfs_harness.schema.night import NightResult, StageRecord, overall
 
 # Kept back for writing the site.
 _RESERVE_SHARE, _MAX_RESERVE_SECONDS = 0.04, 60
@@ -23,8 +23,6 @@ class Night:
         self.folder, self._began = folder, time.monotonic()
         self.result = NightResult(
             **vars(machine.origin(0)),
-            schema=machine.SCHEMA,
-            kind="night",
             verdict="incomplete",
             date=plan.day.isoformat(),
             budget=plan.budget,
@@ -49,7 +47,7 @@ class Night:
             seconds=max(self.result.seconds, round(self.elapsed, 1)),
         )
         with interrupts.deferred():
-            self.folder.write_result(asdict(self.result))
+            self.folder.write_result(self.result)
 
 
 def run_night(folder: ResultsFolder, plan: Plan, announce: Callable[[StageRecord], None]) -> None:

@@ -3,17 +3,23 @@
 import itertools
 import re
 from contextlib import suppress
-from dataclasses import asdict
 from datetime import date
 from pathlib import Path
 
 from ctfs_harness import interrupts, progress
 from ctfs_harness.errors import InputError
 from ctfs_harness.history import entries
-from ctfs_harness.history.result import Entry, HistoryResult
-from ctfs_harness.nightly.result import NightResult
 from ctfs_harness.reports import history as report
-from ctfs_harness.results import INDEX, REPORT, RESULT, ResultsFolder, decode_result, load_result
+from ctfs_harness.results import (
+    INDEX,
+    REPORT,
+    RESULT,
+    ResultsFolder,
+    load_as,
+    load_heading,
+)
+from ctfs_harness.schema.history import Entry, HistoryResult
+from ctfs_harness.schema.night import NightResult
 
 NIGHTS = "nights"
 _INDEXED_NIGHTS = 120
@@ -44,7 +50,7 @@ def open_site(site: Path) -> ResultsFolder:
     """Refuses a folder with another's index, or with the results of a run."""
     kind = "history"
     with suppress(InputError):  # An index that is cut short is made again.
-        kind = load_result(site)["kind"]
+        kind = load_heading(site).kind
     if kind != "history":
         raise InputError(f"{site} holds a result of `{kind}`; choose another folder for the site")
     return ResultsFolder(site, (RESULT, INDEX))
@@ -65,7 +71,7 @@ def new_night(site: Path, day: date) -> ResultsFolder:
 def write_night_page(folder: ResultsFolder) -> Entry:
     """What is new in it comes from the nights before it, if they lie beside it."""
     night = folder.path
-    result = decode_result(load_result(night), NightResult, night)
+    result = load_as(night, NightResult)
     siblings = nights_in(night.resolve().parent)
     earlier = siblings[: siblings.index(night.resolve())] if night.resolve() in siblings else []
     entry = entries.read_entries([*earlier, night][-_INDEXED_NIGHTS:], night)[-1]
@@ -78,7 +84,7 @@ def write_index(folder: ResultsFolder) -> HistoryResult:
     result = entries.history(nights_in(site / NIGHTS)[-_INDEXED_NIGHTS:], site)
     html = report.render_html(result)
     with interrupts.deferred():
-        folder.write_result(asdict(result))
+        folder.write_result(result)
         folder.write(INDEX, html)
     return result
 

@@ -11,9 +11,9 @@ from functools import partial
 from pathlib import Path
 
 from ctfs_harness import sources
-from ctfs_harness.crash.storage import MAX_SHARDS
 from ctfs_harness.errors import CannotRunError
 from ctfs_harness.recorders import pin, pmemcheck, valgrind
+from ctfs_harness.schema.crash import MAX_SHARDS
 from ctfs_harness.workloads import SUITES
 
 # Processor seconds a workload, with room for a machine that is twice as slow as ours.

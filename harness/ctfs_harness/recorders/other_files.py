@@ -14,7 +14,7 @@ from enum import Enum
 from pathlib import Path
 
 from ctfs_harness.errors import CannotRunError
-from ctfs_harness.text import listed
+from ctfs_harness.schema.text import listed
 
 # Writing to these sets something in the running kernel.
 _VOLATILE = (Path("/proc"), Path("/sys"), Path("/dev/mqueue"))

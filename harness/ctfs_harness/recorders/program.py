@@ -11,7 +11,7 @@ from pathlib import Path
 from ctfs_harness import processes
 from ctfs_harness.errors import CannotRunError
 from ctfs_harness.recorders.base import Run
-from ctfs_harness.text import printable
+from ctfs_harness.schema.text import printable
 
 OUTPUT = "program.log"
 LINGER_SECONDS = 10.0

@@ -1,52 +1,55 @@
-"""What the views read of a benchmark's result.json. Any suite, target or metric may appear."""
+"""The result.json of `bench`. Any suite, target or metric may appear."""
 
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal
+from typing import Literal
 
-import msgspec
-
-from ctfs_harness.verdicts import Verdict
+from ctfs_harness.schema.common import Count, Figure, Result, Seconds
 
 TIME = "ns_per_op"
 INSTRUCTIONS = "instructions_per_op"
 
-Figure = Annotated[float, msgspec.Meta(ge=0, le=1e30)]
-Whole = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
+FLOOR, SYNC, STRICT = "floor", "ctfs-sync", "ctfs-strict"
+
+# What a write promises, and the mode of ctFS that is like for like.
+GUARANTEES = {"none": SYNC, "fsync": SYNC, "sync": SYNC, "atomic": STRICT, "strict": STRICT}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Cell:
+    """A workload on a target, in one metric. Each says where it ran, since rows get copied."""
+
     lab: str
+    emulated: bool
+    target: str
+    backend: str = "none"
     suite: str
     workload: str
-    target: str
     metric: str
-    backend: str = "none"
+    size: Count
 
 
 @dataclass(frozen=True, kw_only=True)
-class Row(Cell):
-    """One of `rows` or of `measures`."""
-
+class Measure(Cell):
     median: Figure
-    min: Figure | None = None
-    max: Figure | None = None
+    min: Figure
+    max: Figure
     samples: tuple[Figure, ...] = ()
-    bytes_per_op: Whole = 0
-    copy: Figure | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Row(Measure):
+    """The cost of an operation. `copy` is the floor's part of it, and `other` the rest."""
+
     cpu_share: Figure | None = None
+    ops: Count = 0
+    bytes_per_op: Count = 0
+    dax: bool | None = None
     page_faults: Figure | None = None
     prefault_ns: Figure | None = None
-    pairs: Whole | None = None
-    dax: bool | None = None
-
-    @property
-    def low(self) -> float:
-        return self.median if self.min is None else self.min
-
-    @property
-    def high(self) -> float:
-        return self.median if self.max is None else self.max
+    prefault_faults: Figure | None = None
+    pairs: Count | None = None
+    copy: Figure | None = None
+    other: Figure | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,8 +90,10 @@ class Workload:
     suite: str
     workload: str
     summary: str = ""
-    threads: Whole = 1
-    files: Whole | None = None
+    threads: Count = 1
+    files: Count | None = None
+    seconds: Count | None = None
+    timed: bool = True
     versions: dict[str, str] = field(default_factory=dict)
 
 
@@ -106,8 +111,8 @@ class Target:
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    size: Whole
-    repeat: Whole
+    size: Count
+    repeat: Count
     sync: str = "end"
     keys: str = "off"
 
@@ -116,21 +121,20 @@ class Settings:
 class Lab:
     name: str
     medium: str = "dram"
-    facts: dict[str, Any] = field(default_factory=dict)
+    facts: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)
-class BenchResult:
-    verdict: Verdict
+class BenchResult(Result):
+    kind: Literal["bench"] = "bench"
+    seconds: Seconds = 0.0
+    stopped: str | None = None
     settings: Settings
     lab: Lab
-    rows: tuple[Row, ...]
-    kind: Literal["bench"] = "bench"
-    seconds: Figure = 0.0
-    stopped: str | None = None
     workloads: tuple[Workload, ...] = ()
     targets: tuple[Target, ...] = ()
-    measures: tuple[Row, ...] = ()
+    rows: tuple[Row, ...]
+    measures: tuple[Measure, ...] = ()
     ratios: tuple[Ratio, ...] = ()
     failed: tuple[Failed, ...] = ()
     skipped: tuple[Skipped, ...] = ()

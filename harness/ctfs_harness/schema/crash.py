@@ -1,17 +1,17 @@
-"""The result.json of a crash campaign. docs/results.md defines each field."""
+"""The result.json of a crash campaign."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import Any, Literal
 
-from ctfs_harness.crash.edits import Edits
-from ctfs_harness.crash.protocol import COUNTS, PHASES, Count, Counts, Finding, PhaseCounts
-from ctfs_harness.machine import Origin
-from ctfs_harness.verdicts import Verdict
+from ctfs_harness.schema.common import Count, Result
+from ctfs_harness.schema.search import COUNTS, PHASES, Counts, Finding, PhaseCounts
+from ctfs_harness.schema.text import count
 
 MODES = ("sync", "strict")
 MODELS = ("adr", "eadr", "weak-clflush")
+MAX_SHARDS = 10_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,6 +94,25 @@ class TraceWarning:
         return self.phase.startswith("libpmem") and self.phase not in ("libpmem", "libpmem2")
 
 
+@dataclass(frozen=True)
+class Edits:
+    """The files that were changed, added or removed. One is tested if all of its change is."""
+
+    tested: tuple[str, ...] = ()
+    not_tested: tuple[str, ...] = ()
+
+    def __or__(self, other: "Edits") -> "Edits":
+        missed = {*self.not_tested, *other.not_tested}
+        return Edits(tuple(sorted({*self.tested, *other.tested} - missed)), tuple(sorted(missed)))
+
+    @property
+    def gaps(self) -> list[str]:
+        if not self.not_tested:
+            return []
+        files = count(len(self.not_tested), "changed file")
+        return [f"not tested: {files} outside the recorded build: {', '.join(self.not_tested)}"]
+
+
 @dataclass(frozen=True, kw_only=True)
 class CampaignInfo:
     """All that decides the outcome. Only results that agree on it are resumed or merged."""
@@ -106,6 +125,10 @@ class CampaignInfo:
     shards: Count
     edits: Edits = field(default_factory=Edits)
     program: Program | None = None
+
+    def runs_of_shard(self, shard: int) -> int:
+        total = sum(group.workloads for group in self.groups)
+        return len(range(shard - 1, total, self.shards)) * len(self.settings.modes)
 
 
 @dataclass(frozen=True)
@@ -195,10 +218,8 @@ class FenceSite:
 
 
 @dataclass(frozen=True, kw_only=True)
-class CrashResult(Origin):
-    schema: int
-    kind: Literal["crash"]
-    verdict: Verdict
+class CrashResult(Result):
+    kind: Literal["crash"] = "crash"
     incomplete: tuple[str, ...]
     seconds: float
     totals: Totals
@@ -223,6 +244,27 @@ class CrashResult(Origin):
     @property
     def replayable(self) -> tuple[Failure, ...]:
         return (*self.failures, *(site.witness for site in self.fence_audit if site.witness))
+
+    def adds_up(self) -> bool:
+        campaign, shares = self.campaign, self.shares
+        return (
+            bool(shares and campaign.settings.modes)
+            and campaign.shards <= MAX_SHARDS
+            and all(1 <= share.shard <= campaign.shards for share in shares)
+            and all(
+                0
+                <= share.done
+                <= share.reached
+                <= share.runs
+                == campaign.runs_of_shard(share.shard)
+                for share in shares
+            )
+            and sum(share.done for share in shares) == sum(row.runs for row in self.groups)
+            and self.totals.failures == len(self.failures)
+            and any(row.failed for row in self.groups) == bool(self.failures)
+            and self.verdict
+            == ("fail" if self.failures else "incomplete" if self.incomplete else "pass")
+        )
 
 
 def summed(rows: Iterable[Counts]) -> dict[str, Any]:

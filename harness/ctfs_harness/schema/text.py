@@ -1,4 +1,4 @@
-"""Users' text on its way to a terminal, a page or an XML file."""
+"""Values in words, the same on a terminal, on a page and in an XML file."""
 
 import re
 from collections.abc import Sequence
@@ -23,6 +23,14 @@ def count(number: int, noun: str) -> str:
 def listed(names: Sequence[str], most: int = 8) -> str:
     """Such as `a, b` or `a, b, ...`."""
     return ", ".join(names[:most]) + (", ..." if len(names) > most else "")
+
+
+def format_size(size: int) -> str:
+    """A size for people to read, such as `4 KiB` or `1.5 GiB`."""
+    power = min(max(size.bit_length() - 1, 0) // 10, 5)
+    if not power:
+        return f"{size} B"
+    return f"{size / 1024**power:.1f}".removesuffix(".0") + f" {'KMGTP'[power - 1]}iB"
 
 
 def _escape(code: int) -> str:

@@ -1,13 +1,10 @@
-"""The result.json of a comparison or a history. docs/results.md defines each field."""
+"""The result.json of a comparison or a history."""
 
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ctfs_harness.crash.protocol import Count
-from ctfs_harness.machine import Origin
-from ctfs_harness.nightly.result import Seconds, Status
-from ctfs_harness.reports.bench_result import Figure
-from ctfs_harness.verdicts import Verdict
+from ctfs_harness.schema.common import Count, Figure, Result, Seconds, Verdict
+from ctfs_harness.schema.night import Status
 
 TREND_ENTRIES = 30
 """Only this many of the last entries keep the ratios that did not move."""
@@ -104,12 +101,10 @@ class Entry:
 
 
 @dataclass(frozen=True, kw_only=True)
-class HistoryResult(Origin):
+class HistoryResult(Result):
     """`entries` are oldest first, and the verdict is that of the last."""
 
-    schema: int
     kind: Literal["history", "comparison"]
-    verdict: Verdict
     entries: tuple[Entry, ...]
 
     def __post_init__(self) -> None:

@@ -1,13 +1,20 @@
-"""The result.json of `mutants`. docs/results.md defines each field."""
+"""The result.json of `mutants`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ctfs_harness.crash.edits import Edits
-from ctfs_harness.machine import Origin
-from ctfs_harness.mutants.catalogue import Mutant
-from ctfs_harness.verdicts import Verdict
+from ctfs_harness.schema.common import Result, Verdict
+from ctfs_harness.schema.crash import Edits
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mutant:
+    name: str
+    kind: Literal["flush", "logic", "recovery", "control"]
+    summary: str
+    expected: Literal["fail", "pass"]
+    model: Literal["adr", "eadr"] = "adr"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,10 +43,8 @@ class MutantRow(Mutant):
 
 
 @dataclass(frozen=True, kw_only=True)
-class MutantsResult(Origin):
-    schema: int
-    kind: Literal["mutants"]
-    verdict: Verdict
+class MutantsResult(Result):
+    kind: Literal["mutants"] = "mutants"
     seconds: float
     workloads: tuple[str, ...]
     mutants: tuple[MutantRow, ...]

@@ -1,4 +1,4 @@
-"""The result.json of one night. docs/results.md defines each field."""
+"""The result.json of one night."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -6,11 +6,9 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from ctfs_harness.machine import Origin
-from ctfs_harness.verdicts import Verdict
+from ctfs_harness.schema.common import Result, Seconds, Verdict
 
 Status = Literal["pass", "fail", "incomplete", "timed out", "not run", "absent", "unreadable"]
-Seconds = Annotated[float, Meta(ge=0, le=1e12)]
 # It names the stage's folder and its log, so it cannot lead out of the night's.
 StageName = Annotated[str, Meta(pattern=r"\A[a-z0-9][a-z0-9-]{0,63}\Z")]
 
@@ -31,10 +29,8 @@ class StageRecord:
 
 
 @dataclass(frozen=True, kw_only=True)
-class NightResult(Origin):
-    schema: int
-    kind: Literal["night"]
-    verdict: Verdict
+class NightResult(Result):
+    kind: Literal["night"] = "night"
     date: str
     budget: Seconds
     seconds: Seconds

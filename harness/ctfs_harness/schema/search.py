@@ -1,0 +1,88 @@
+"""What a search for crash states covered and found. A worker answers in these same classes."""
+
+from dataclasses import dataclass, fields
+
+from ctfs_harness.schema.common import Count
+
+PHASES = ("call", "ppt", "pswap", "log write", "log commit", "log apply", "recovery", "return")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Counts:
+    crash_points: Count = 0
+    exhaustive_points: Count = 0
+    bounded_points: Count = 0
+    quiet_points: Count = 0
+    states_checked: Count = 0
+    states_cached: Count = 0
+    states_pruned: Count = 0
+
+
+COUNTS = tuple(field.name for field in fields(Counts))
+
+
+@dataclass(frozen=True, kw_only=True)
+class PhaseCounts(Counts):
+    phase: str
+    depth: int
+
+
+@dataclass(frozen=True)
+class Store:
+    what: str
+    site: str = ""
+    function: str = ""
+    offset: int = 0
+    bytes: int = 0
+    phase: str = ""
+    thread: int = 0
+
+
+@dataclass(frozen=True)
+class Event(Store):
+    """A store, flush, fence or marker before a crash. `event` is its place in the trace."""
+
+    event: Count = 0
+    kind: str = "store"
+    fate: str = ""
+
+
+@dataclass(frozen=True)
+class Crash:
+    where: str
+    phase: str = ""
+    thread: int = 0
+    site: str = ""
+    function: str = ""
+    durable: tuple[Store, ...] = ()
+    lost: tuple[Store, ...] = ()
+    stores_lost: int = 0
+    events: Count = 0
+    timeline: tuple[Event, ...] = ()
+
+
+@dataclass(frozen=True)
+class RunningCall:
+    call: int
+    text: str
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One state that broke the contract."""
+
+    cause: str
+    rule: str
+    expected: str
+    found: str
+    confirmed: bool
+    state: str
+    schedule: int = 0
+    depth: int = 0
+    call: int | None = None
+    call_text: str | None = None
+    running: tuple[RunningCall, ...] = ()
+    crashes: tuple[Crash, ...] = ()
+    output: str = ""
+    markers: tuple[str, ...] = ()
+    marker_count: Count = 0
