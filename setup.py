@@ -32,7 +32,8 @@ class CleanBuild(build):
     """Setuptools would ship what an earlier build copied, even a file that has since gone."""
 
     def run(self) -> None:
-        shutil.rmtree(Path(self.build_lib, "ctfs_harness"), ignore_errors=True)
+        for package in ("ctfs_harness", "ctfs_reports"):
+            shutil.rmtree(Path(self.build_lib, package), ignore_errors=True)
         super().run()
 
 

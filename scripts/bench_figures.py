@@ -17,8 +17,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ctfs_harness.reports.units import format_time
 from ctfs_harness.schema.text import count, format_size
+from ctfs_reports.units import format_time
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGE = ROOT / "docs" / "benchmarks.md"

@@ -17,7 +17,7 @@ from pathlib import Path
 from ctfs_harness import machine, native, recorders
 from ctfs_harness.crash.worker import quick_scratch
 from ctfs_harness.errors import HarnessError
-from ctfs_harness.reports.summary import table
+from ctfs_reports.summary import table
 
 EXAMPLE = Path(__file__).resolve().parents[1] / "examples" / "stack.c"
 PUSH = ["./stack", "push", "pool", "1"]

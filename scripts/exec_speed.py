@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 
 from ctfs_harness import launcher, machine, native, sources
-from ctfs_harness.reports.summary import table
+from ctfs_reports.summary import table
 
 IMAGE_SIZES = {
     "data": "512M",

@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 from ctfs_harness import machine, native
-from ctfs_harness.reports.summary import table
+from ctfs_reports.summary import table
 
 POOL_BYTES = 64 << 20
 BASE = 0x5200000

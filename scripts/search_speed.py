@@ -15,9 +15,9 @@ from ctfs_harness.crash import storage
 from ctfs_harness.crash.campaign import Campaign, Group
 from ctfs_harness.crash.pool import local_pool
 from ctfs_harness.crash.runner import Runner
-from ctfs_harness.reports.summary import table
 from ctfs_harness.schema.crash import Settings
 from ctfs_harness.workloads import SUITES, Workload
+from ctfs_reports.summary import table
 
 SMALL = 32 << 10
 SUITE = SUITES["seq2"]

@@ -12,9 +12,9 @@ from pathlib import Path
 from ctfs_harness import sources
 from ctfs_harness.crash.build import Engine, build_engine
 from ctfs_harness.crash.worker import make_job
-from ctfs_harness.reports.summary import table
 from ctfs_harness.schema.crash import Settings
 from ctfs_harness.workloads import parse
+from ctfs_reports.summary import table
 
 MIB = 1 << 20
 

@@ -16,10 +16,10 @@ from ctfs_harness.bench.model import Job, Settings
 from ctfs_harness.bench.request import Request
 from ctfs_harness.bench.targets import Target
 from ctfs_harness.lab.base import EXT4_DAX, Finished, LabLostError
-from ctfs_harness.reports import bench as report
-from ctfs_harness.reports.units import format_time
 from ctfs_harness.schema.bench import BenchResult
 from ctfs_harness.schema.common import Machine, Origin
+from ctfs_reports import bench as report
+from ctfs_reports.units import format_time
 
 TARGETS = catalogue.load()
 CHOSEN = [

@@ -14,10 +14,10 @@ from playwright.sync_api import sync_playwright
 from ctfs_harness.crash import storage
 from ctfs_harness.history import entries
 from ctfs_harness.nightly import site
-from ctfs_harness.reports import bench, crash, history, mutants
 from ctfs_harness.results import ResultsFolder, load
 from ctfs_harness.schema.bench import BenchResult
 from ctfs_harness.schema.search import Event
+from ctfs_reports import bench, crash, history, mutants
 
 QUIET = "--disable-gpu --disable-quic --disable-background-networking --disable-component-update"
 PHONE = {"width": 360, "height": 740}

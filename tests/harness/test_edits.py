@@ -12,8 +12,8 @@ from ctfs_harness.crash.compiled import left_out
 from ctfs_harness.crash.edits import edits_of
 from ctfs_harness.crash.merge import merge
 from ctfs_harness.errors import InputError
-from ctfs_harness.reports.summary import render_text
 from ctfs_harness.schema.crash import Edits
+from ctfs_reports.summary import render_text
 
 # Like ref-impl/, and quicker to preprocess.
 SMALL = {

@@ -12,12 +12,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ctfs_harness.reports import bench, bench_view, paper
-from ctfs_harness.reports.downloads import csv_text
 from ctfs_harness.schema.bench import BenchResult
 from ctfs_harness.schema.crash import exhaustive_share
 from ctfs_harness.schema.search import Counts
 from ctfs_harness.schema.text import printable
+from ctfs_reports import bench, bench_view, paper
+from ctfs_reports.downloads import csv_text
 
 
 def typed(document):

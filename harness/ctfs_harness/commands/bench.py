@@ -17,9 +17,9 @@ from ctfs_harness.errors import EXIT_CODES, InputError
 from ctfs_harness.lab.host import DEFAULT_TMPFS
 from ctfs_harness.lab.parts import KERNELS
 from ctfs_harness.names import resolve_name
-from ctfs_harness.reports import bench as report
 from ctfs_harness.results import REPORT, ResultsFolder
 from ctfs_harness.schema.text import format_size, printable
+from ctfs_reports import bench as report
 
 _MAX_THREADS = 1024
 _FILE = click.Path(dir_okay=False, path_type=Path)

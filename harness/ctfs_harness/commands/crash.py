@@ -25,10 +25,10 @@ from ctfs_harness.errors import EXIT_CODES, CannotRunError, InputError
 from ctfs_harness.mutants.catalogue import find_mutant, load_catalogue, mutate
 from ctfs_harness.options import Name, baseline_option, completing, out_option
 from ctfs_harness.recorders import RECORDERS, prepare
-from ctfs_harness.reports.summary import render_text
 from ctfs_harness.results import ResultsFolder
 from ctfs_harness.schema.crash import MODELS, CrashResult, Program, Settings
 from ctfs_harness.terminal import show_outcome
+from ctfs_reports.summary import render_text
 
 _FOR_CTFS_ONLY = (
     *("workloads", "suites", "sample", "count", "mode", "mutant", "source", "schedules"),

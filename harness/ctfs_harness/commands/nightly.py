@@ -17,12 +17,12 @@ from ctfs_harness.nightly import collect, site
 from ctfs_harness.nightly.runner import run_night
 from ctfs_harness.nightly.stages import STAGES, Plan
 from ctfs_harness.options import Name
-from ctfs_harness.reports.history import render_text
-from ctfs_harness.reports.units import format_duration
 from ctfs_harness.results import INDEX
 from ctfs_harness.schema.crash import MAX_SHARDS
 from ctfs_harness.schema.night import StageRecord
 from ctfs_harness.terminal import show
+from ctfs_reports.history import render_text
+from ctfs_reports.units import format_duration
 
 _UNITS = {"s": 1, "m": 60, "h": 3600}
 _MAX_BUDGET = 7 * 24 * 3600

@@ -14,10 +14,10 @@ from ctfs_harness.crash.build import sources_digest
 from ctfs_harness.crash.program import replay_program
 from ctfs_harness.crash.replay import dropped_site, find_failure, replay
 from ctfs_harness.errors import CannotRunError, Exit, InputError
-from ctfs_harness.reports.failure import bug_report
 from ctfs_harness.schema.crash import CrashResult
 from ctfs_harness.sources import Tree
 from ctfs_harness.terminal import show
+from ctfs_reports.failure import bug_report
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 

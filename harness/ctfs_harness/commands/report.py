@@ -14,11 +14,6 @@ from ctfs_harness.errors import EXIT_CODES, Exit, InputError
 from ctfs_harness.history import entries
 from ctfs_harness.nightly import site
 from ctfs_harness.options import out_option
-from ctfs_harness.reports import bench as bench_report
-from ctfs_harness.reports import crash as crash_report
-from ctfs_harness.reports import history as history_report
-from ctfs_harness.reports import mutants as mutants_report
-from ctfs_harness.reports.summary import render_text
 from ctfs_harness.results import (
     INDEX,
     REPORT,
@@ -29,6 +24,11 @@ from ctfs_harness.results import (
     result_path,
 )
 from ctfs_harness.terminal import show, show_outcome
+from ctfs_reports import bench as bench_report
+from ctfs_reports import crash as crash_report
+from ctfs_reports import history as history_report
+from ctfs_reports import mutants as mutants_report
+from ctfs_reports.summary import render_text
 
 _DERIVED = ("history", "comparison")
 

@@ -6,8 +6,6 @@ from pathlib import Path
 from ctfs_harness.crash import build
 from ctfs_harness.crash.campaign import Campaign, difference
 from ctfs_harness.errors import InputError
-from ctfs_harness.reports import crash as crash_report
-from ctfs_harness.reports import junit
 from ctfs_harness.results import (
     JUNIT,
     PROGRAM,
@@ -20,6 +18,8 @@ from ctfs_harness.results import (
 )
 from ctfs_harness.schema.crash import CrashResult
 from ctfs_harness.sources import Tree
+from ctfs_reports import crash as crash_report
+from ctfs_reports import junit
 
 
 def open_folder(path: Path) -> ResultsFolder:

@@ -7,8 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from ctfs_harness.errors import InputError
-from ctfs_harness.reports import bench_view, summary
-from ctfs_harness.reports.failure import headline
 from ctfs_harness.results import result_path
 from ctfs_harness.schema.bench import BenchResult
 from ctfs_harness.schema.common import Result
@@ -16,6 +14,8 @@ from ctfs_harness.schema.crash import CrashResult, Failure
 from ctfs_harness.schema.history import Fault, RatioPoint, Stage
 from ctfs_harness.schema.mutants import MutantsResult
 from ctfs_harness.schema.text import count, format_size
+from ctfs_reports import bench_view, summary
+from ctfs_reports.failure import headline
 
 
 @dataclass(frozen=True)

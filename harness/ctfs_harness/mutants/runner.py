@@ -14,10 +14,10 @@ from ctfs_harness.crash.runner import Runner
 from ctfs_harness.crash.worker import Worker, make_job
 from ctfs_harness.errors import CannotRunError
 from ctfs_harness.mutants.catalogue import mutate
-from ctfs_harness.reports import mutants as mutants_report
 from ctfs_harness.results import REPORT, ResultsFolder
 from ctfs_harness.schema.mutants import Mutant, MutantRow, MutantsResult, overall_verdict
 from ctfs_harness.workloads import SUITES, builtin_names, load
+from ctfs_reports import mutants as mutants_report
 
 GENERAL_SUITES = ("seq1", "threads")
 

@@ -17,7 +17,6 @@ from ctfs_harness.bench.selection import ALL_TARGETS
 from ctfs_harness.errors import Exit, InputError
 from ctfs_harness.lab.base import dies_with_us
 from ctfs_harness.options import as_operand
-from ctfs_harness.reports.units import format_duration
 from ctfs_harness.results import (
     RESULT,
     ResultsFolder,
@@ -27,6 +26,7 @@ from ctfs_harness.results import (
 from ctfs_harness.schema.bench import BenchResult
 from ctfs_harness.schema.night import StageRecord, Status
 from ctfs_harness.schema.text import count
+from ctfs_reports.units import format_duration
 
 HARNESS = (sys.executable, "-m", "ctfs_harness")
 PYTEST = (sys.executable, "-m", "pytest", "--timeout=0", "-p", "no:cacheprovider")

@@ -9,7 +9,6 @@ from pathlib import Path
 from ctfs_harness import interrupts, progress
 from ctfs_harness.errors import InputError
 from ctfs_harness.history import entries
-from ctfs_harness.reports import history as report
 from ctfs_harness.results import (
     INDEX,
     REPORT,
@@ -20,6 +19,7 @@ from ctfs_harness.results import (
 )
 from ctfs_harness.schema.history import Entry, HistoryResult
 from ctfs_harness.schema.night import NightResult
+from ctfs_reports import history as report
 
 NIGHTS = "nights"
 _INDEXED_NIGHTS = 120

@@ -4,10 +4,10 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from ctfs_harness.reports.bench_view import Group, Section, value
-from ctfs_harness.reports.plotting import INK, PALETTE, Chart, figure, finish, label, panels
-from ctfs_harness.reports.units import format_rate, format_time
 from ctfs_harness.schema.bench import GUARANTEES, STRICT, BenchResult, Row
+from ctfs_reports.bench_view import Group, Section, value
+from ctfs_reports.plotting import INK, PALETTE, Chart, figure, finish, label, panels
+from ctfs_reports.units import format_rate, format_time
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -4,14 +4,14 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ctfs_harness.reports import trends
-from ctfs_harness.reports.downloads import csv_file
-from ctfs_harness.reports.page import render_page
-from ctfs_harness.reports.summary import table
-from ctfs_harness.reports.units import format_duration, format_ratio, metric_name
 from ctfs_harness.schema.history import TREND_ENTRIES, Entry, HistoryResult, RatioPoint, Stage
 from ctfs_harness.schema.night import NightResult
 from ctfs_harness.schema.text import count, printable
+from ctfs_reports import trends
+from ctfs_reports.downloads import csv_file
+from ctfs_reports.page import render_page
+from ctfs_reports.summary import table
+from ctfs_reports.units import format_duration, format_ratio, metric_name
 
 _SHOWN = 5
 

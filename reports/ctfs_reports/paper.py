@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from ctfs_harness.reports.bench_view import Section, ratio_span, span, value
-from ctfs_harness.reports.units import format_ratio
 from ctfs_harness.schema.bench import Row
+from ctfs_reports.bench_view import Section, ratio_span, span, value
+from ctfs_reports.units import format_ratio
 
 _OTHER_FIVE = ("swe", "rr", "rw", "sr", "sw")
 _WRITE_HEAVY = ("load-a", "load-e", "run-a", "run-b", "run-f")

@@ -1,8 +1,8 @@
 """The page of a run of the mutants."""
 
-from ctfs_harness.reports.downloads import csv_file
-from ctfs_harness.reports.page import render_page
 from ctfs_harness.schema.mutants import MutantsResult
+from ctfs_reports.downloads import csv_file
+from ctfs_reports.page import render_page
 
 
 def render_html(result: MutantsResult) -> str:

@@ -7,8 +7,8 @@ from urllib.parse import quote
 import jinja2
 from markupsafe import Markup
 
-from ctfs_harness.reports.units import format_duration, format_ratio, format_time, metric_name
 from ctfs_harness.schema.text import count, format_size, printable
+from ctfs_reports.units import format_duration, format_ratio, format_time, metric_name
 
 
 def render_page(template: str, result: object, **values: object) -> str:

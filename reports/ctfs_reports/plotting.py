@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 
 from markupsafe import Markup
 
-from ctfs_harness.reports.downloads import Download, svg_file
 from ctfs_harness.schema.text import printable
+from ctfs_reports.downloads import Download, svg_file
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

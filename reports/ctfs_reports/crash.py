@@ -3,9 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from ctfs_harness.reports import failure, summary, timeline
-from ctfs_harness.reports.downloads import csv_file
-from ctfs_harness.reports.page import render_page
 from ctfs_harness.schema.crash import (
     CoverageRow,
     CrashResult,
@@ -15,6 +12,9 @@ from ctfs_harness.schema.crash import (
     summed,
 )
 from ctfs_harness.schema.search import Counts
+from ctfs_reports import failure, summary, timeline
+from ctfs_reports.downloads import csv_file
+from ctfs_reports.page import render_page
 
 # A browser stays quick with this many pictures. The other failures are in words, a batch at a time.
 PICTURED_FAILURES = 100

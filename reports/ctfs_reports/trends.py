@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from ctfs_harness.reports.plotting import PALETTE, Chart, figure, finish, label, panels
 from ctfs_harness.schema.history import Entry, RatioPoint, Stage
+from ctfs_reports.plotting import PALETTE, Chart, figure, finish, label, panels
 
 _WIDTH, _HEIGHT = 192, 32
 _TICKS = 4

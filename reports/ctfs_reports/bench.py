@@ -3,14 +3,14 @@
 import textwrap
 from dataclasses import asdict
 
-from ctfs_harness.reports import bench_chart, bench_view, paper
-from ctfs_harness.reports.bench_view import Group, Section, read, spread, value
-from ctfs_harness.reports.downloads import Download, csv_file
-from ctfs_harness.reports.page import render_page
-from ctfs_harness.reports.summary import table
-from ctfs_harness.reports.units import format_ratio
 from ctfs_harness.schema.bench import BenchResult, Ratio
 from ctfs_harness.schema.text import printable
+from ctfs_reports import bench_chart, bench_view, paper
+from ctfs_reports.bench_view import Group, Section, read, spread, value
+from ctfs_reports.downloads import Download, csv_file
+from ctfs_reports.page import render_page
+from ctfs_reports.summary import table
+from ctfs_reports.units import format_ratio
 
 _WIDTH = 80
 

@@ -2,10 +2,10 @@
 
 from xml.etree import ElementTree
 
-from ctfs_harness.reports.failure import bug_report
-from ctfs_harness.reports.summary import caveats, subject
 from ctfs_harness.schema.crash import CrashResult, Failure
 from ctfs_harness.schema.text import printable
+from ctfs_reports.failure import bug_report
+from ctfs_reports.summary import caveats, subject
 
 _REPORTS_A_CASE = 20
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from ctfs_harness.reports.failure import bug_report
 from ctfs_harness.schema.crash import CrashResult, Settings, by_phase, exhaustive_share
 from ctfs_harness.schema.search import Counts
 from ctfs_harness.schema.text import count, listed, printable
+from ctfs_reports.failure import bug_report
 
 SHOWN_FAILURES = 3
 SHOWN_WARNINGS = 5

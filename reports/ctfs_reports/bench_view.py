@@ -5,13 +5,6 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from statistics import median
 
-from ctfs_harness.reports.units import (
-    format_metric,
-    format_rate,
-    format_ratio,
-    format_time,
-    metric_name,
-)
 from ctfs_harness.schema.bench import (
     INSTRUCTIONS,
     TIME,
@@ -23,6 +16,13 @@ from ctfs_harness.schema.bench import (
     Workload,
 )
 from ctfs_harness.schema.text import count, format_size
+from ctfs_reports.units import (
+    format_metric,
+    format_rate,
+    format_ratio,
+    format_time,
+    metric_name,
+)
 
 _EMULATION = {
     "vm-kvm": "Emulated: the guest's persistent memory is DRAM. Its processor is real (KVM).",

@@ -1,1 +1,0 @@
-"""Pages and other views of a result.json. Nothing here runs anything."""

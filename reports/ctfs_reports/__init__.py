@@ -1,0 +1,1 @@
+"""Pages and other views of a result. They run nothing, and know only `ctfs_harness.schema`."""
