@@ -25,6 +25,8 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
 
 add_compile_definitions(_GNU_SOURCE)
 add_compile_options(-Wall -Wextra -Wshadow $<$<BOOL:${CTFS_WERROR}>:-Werror>)
+# Line tables are enough for a profile or a backtrace of the C++, and are quicker to make.
+add_compile_options($<$<AND:$<COMPILE_LANGUAGE:CXX>,$<CONFIG:RelWithDebInfo>>:-g1>)
 find_package(Threads REQUIRED)
 
 add_subdirectory("${CTFS_REF_IMPL_DIR}" ref-impl)

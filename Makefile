@@ -6,10 +6,12 @@ VENV := .venv
 HARNESS := $(VENV)/bin/ctfs-harness
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
-# What the tests need from Debian.
-PACKAGES := g++ libpmem-dev libpmemobj-dev valgrind clang binutils libgtest-dev qemu-system-x86 cpio e2fsprogs
+# What the builds need from Debian, and what the tests need besides.
+BUILD_PACKAGES := g++ libgtest-dev valgrind
+PACKAGES := $(BUILD_PACKAGES) libpmem-dev libpmemobj-dev clang binutils qemu-system-x86 cpio e2fsprogs
 PACKAGES += chromium git pkg-config
-PACKAGES += fio libleveldb-dev sqlite3 maven liblmdb-dev lmdb-utils rsync rust-coreutils golang-go
+PACKAGES += fio libleveldb-dev sqlite3 maven liblmdb-dev lmdb-utils rsync rust-coreutils
+SLOW_TEST_PACKAGES := golang-go
 
 FEW_MUTANTS := no-fence-data-size pswap-not-recovered rename-drops-old-first
 NATIVE := ref-impl crashgen workloads tests
@@ -22,27 +24,31 @@ USER_SPACE_UNITS = $(filter-out ref-impl/kmod/% crashgen/record/pin/%,$(NATIVE_U
 CTEST := ctest --output-on-failure --no-tests=error --parallel $(JOBS)
 # A file's tests share builds and guests, so they stay together. Memory for guests caps the workers.
 PYTEST := $(VENV)/bin/pytest --numprocesses $(JOBS) --maxprocesses 2 --dist loadfile --no-loadscope-reorder
-SANITIZE_plain :=
+TIDY = $(VENV)/bin/python scripts/tidy.py --build build/lint --jobs $(JOBS)
+PIP_INSTALL := $(VENV)/bin/pip install --quiet --disable-pip-version-check --editable
+TIMED := scripts/timed
 SANITIZE_sanitized := address,undefined
 
 .NOTPARALLEL:
-.PHONY: demo setup test test-root test-full lint lint-user-space lint-module format clean packages bytecode
+.PHONY: demo setup test test-root test-full lint lint-user-space lint-module lint-deep format clean
+.PHONY: packages packages-to-build bytecode
 
 demo: $(VENV)/.installed
 	$(HARNESS) crash --workload append
 
 setup: packages $(VENV)/.installed-test
+	@scripts/need-packages $(SLOW_TEST_PACKAGES)
 
 test test-root test-full lint-module: export CTFS_HARNESS_CACHE ?= $(CURDIR)/build/cache
 # The tests are of the tree as it stands, so what is not yet committed counts as no change.
 test test-root test-full: export CTFS_HARNESS_BASELINE := $(CURDIR)/ref-impl
 
-test: build-plain build-sanitized bytecode
-	$(CTEST) --test-dir build/plain --label-exclude slow
-	$(CTEST) --test-dir build/sanitized --label-exclude slow
-	$(PYTEST) -m 'not slow'
-	$(HARNESS) crash --suite seq1 --out build/results/seq1
-	$(HARNESS) mutants $(FEW_MUTANTS:%=--mutant %) --out build/results/few-mutants
+test: packages build-plain build-sanitized bytecode
+	$(TIMED) ctest-plain $(CTEST) --test-dir build/plain --label-exclude slow
+	$(TIMED) ctest-sanitized $(CTEST) --test-dir build/sanitized --label-exclude slow
+	$(TIMED) pytest $(PYTEST) -m 'not slow' --durations 15
+	$(TIMED) seq1 $(HARNESS) crash --suite seq1 --out build/results/seq1
+	$(TIMED) mutants $(HARNESS) mutants $(FEW_MUTANTS:%=--mutant %) --out build/results/few-mutants
 
 # For root, after an ordinary user's `make test`: the tests that were skipped there. It builds nothing.
 test-root:
@@ -52,7 +58,7 @@ test-root:
 	done
 	$(VENV)/bin/pytest -m 'root and not slow'
 
-test-full: build-plain build-sanitized bytecode
+test-full: setup build-plain build-sanitized bytecode
 	$(CTEST) --test-dir build/plain
 	$(CTEST) --test-dir build/sanitized
 	$(PYTEST) --timeout 0
@@ -64,22 +70,23 @@ test-full: build-plain build-sanitized bytecode
 	done
 	$(HARNESS) crash --suite seq1 --pruning-audit --out build/results/pruning-audit
 	$(HARNESS) mutants --out build/results/mutants
+	$(MAKE) lint-deep
 
 lint: lint-user-space lint-module
 
-lint-user-space: $(VENV)/.installed-lint configure-plain
+# The linters have a build folder of their own, so that they can run beside the tests.
+lint-user-space: $(VENV)/.installed-lint packages configure-lint
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
-	$(VENV)/bin/mypy
-	@echo clang-format
-	@$(VENV)/bin/clang-format --dry-run --Werror $(NATIVE_UNITS) $(NATIVE_HEADERS)
-	@echo clang-tidy
-	@printf '%s\n' $(USER_SPACE_UNITS) | xargs -P $(JOBS) -n 1 $(VENV)/bin/clang-tidy -p build/plain \
-		--quiet --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics \
-		--extra-arg=-Wno-ignored-optimization-argument
+	$(TIMED) mypy $(VENV)/bin/mypy
+	@$(TIMED) clang-format $(VENV)/bin/clang-format --dry-run --Werror $(NATIVE_UNITS) $(NATIVE_HEADERS)
+	@$(TIMED) clang-tidy $(TIDY) $(USER_SPACE_UNITS)
 
 lint-module: $(VENV)/.installed-lint packages
-	$(VENV)/bin/python scripts/tidy_module.py
+	$(TIMED) clang-tidy-module $(VENV)/bin/python scripts/tidy_module.py
+
+lint-deep: $(VENV)/.installed-lint packages configure-lint
+	@$(TIMED) clang-tidy-deep $(TIDY) --deep $(USER_SPACE_UNITS)
 
 format: $(VENV)/.installed-lint
 	$(VENV)/bin/ruff format .
@@ -91,24 +98,32 @@ clean:
 packages:
 	@scripts/need-packages $(PACKAGES)
 
+packages-to-build:
+	@scripts/need-packages $(BUILD_PACKAGES)
+
 # Tests start the harness hundreds of times. Under PYTHONDONTWRITEBYTECODE each start would compile it.
 bytecode: $(VENV)/.installed-test
 	@$(VENV)/bin/python -m compileall -q harness
 
-configure-%: packages $(VENV)/.installed-test
+configure-%: packages-to-build $(VENV)/.installed-test
 	$(VENV)/bin/cmake -GNinja -S . -B build/$* --log-level=WARNING -DCTFS_TESTS=ON \
 		-DCTFS_WERROR=ON -DCTFS_SANITIZE=$(SANITIZE_$*)
 
 build-%: configure-%
-	$(VENV)/bin/cmake --build build/$* --parallel $(JOBS)
+	$(TIMED) $@ $(VENV)/bin/cmake --build build/$* --parallel $(JOBS)
 
 $(VENV)/bin/pip:
 	@scripts/make-venv '$(PYTHON)' $(VENV)
 
+# Each stamp stands for those before it as well.
 $(VENV)/.installed: pyproject.toml setup.py | $(VENV)/bin/pip
-	$(VENV)/bin/pip install --quiet --disable-pip-version-check --editable .
+	$(PIP_INSTALL) .
 	@touch $@
 
-$(VENV)/.installed-test $(VENV)/.installed-lint: $(VENV)/.installed-%: pyproject.toml setup.py | $(VENV)/bin/pip
-	$(VENV)/bin/pip install --quiet --disable-pip-version-check --editable '.[$*]'
-	@touch $@ $(VENV)/.installed
+$(VENV)/.installed-test: pyproject.toml setup.py | $(VENV)/bin/pip
+	$(TIMED) pip $(PIP_INSTALL) '.[test]'
+	@touch $(VENV)/.installed $@
+
+$(VENV)/.installed-lint: pyproject.toml setup.py | $(VENV)/bin/pip
+	$(TIMED) pip $(PIP_INSTALL) '.[test,lint]'
+	@touch $(VENV)/.installed $(VENV)/.installed-test $@
