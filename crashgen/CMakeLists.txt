@@ -55,17 +55,18 @@ add_subdirectory(record)
 add_subdirectory(record/builtin)
 
 add_subdirectory(check/command)
-add_subdirectory(subjects)
+add_subdirectory(fs)
+add_subdirectory(targets)
 
 add_executable(crashgen-worker worker/main.cpp)
-target_link_libraries(crashgen-worker PRIVATE crashgen_worker crashgen_subjects)
+target_link_libraries(crashgen-worker PRIVATE crashgen_worker crashgen_targets)
 
 # For the binary recorders: the very objects of libctu that users link, and a program to run them.
 add_library(ctfs-optimised MODULE $<TARGET_OBJECTS:ctu>)
 set_target_properties(ctfs-optimised PROPERTIES LINKER_LANGUAGE C)
 target_link_libraries(ctfs-optimised PRIVATE Threads::Threads)
-add_executable(crashgen-driver driver/main.cpp)
-target_link_libraries(crashgen-driver PRIVATE crashgen_subjects ${CMAKE_DL_LIBS})
+add_executable(crashgen-driver targets/ctfs/driver.cpp)
+target_link_libraries(crashgen-driver PRIVATE crashgen_targets ${CMAKE_DL_LIBS})
 target_compile_options(crashgen-driver PRIVATE -g0)
 
 # The recorder cannot run under a sanitizer, so such a build has no use for a worker.

@@ -158,6 +158,8 @@ struct SubjectOptions {
 	std::string workload; /* in the subject's canonical form */
 	std::string mode;
 	uint64_t seed = 0;
+	std::string
+		directory{}; /* where the target `directory` is mounted; no job can set it yet */
 	/* If false, run() starts no process and touches no file, and judge() cannot be called. */
 	bool consult_oracle = true;
 };
@@ -166,7 +168,7 @@ struct SubjectOptions {
 using SubjectFactory = std::unique_ptr<Subject>(const Library &library,
 						const SubjectOptions &options);
 
-/* The factory of crashgen-worker. subjects/ defines it, in the CMake target crashgen_subjects. */
+/* The factory of crashgen-worker. targets/ defines it, in the CMake target crashgen_targets. */
 SubjectFactory make_subject;
 
 } // namespace crashgen

@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <fstream>
 
-#include "driver/markers.h"
 #include "engine/trace/open.h"
+#include "targets/ctfs/driver_markers.h"
 
 namespace crashgen {
 namespace {

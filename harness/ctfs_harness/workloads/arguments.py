@@ -182,18 +182,21 @@ def _show_allocation(value: Argument) -> str:
     return next(name for name, mode in _ALLOCATIONS.items() if mode == value)
 
 
-PATH = Kind(_read_path)
-DESCRIPTOR = Kind(_read_descriptor)
-OFFSET = _size(0, MAX_OFFSET)
-DISTANCE = _size(-MAX_OFFSET, MAX_OFFSET)
-LENGTH = _size(0, MAX_LENGTH)
-PAGES = Kind(lambda word: read_size(word, 0, MAX_PAGE))
-TIMES = Kind(lambda word: read_size(word, 1, MAX_TIMES))
-MODE = Kind(_read_mode, lambda mode: f"{int(mode):03o}")
-ID = Kind(_read_id)
-TIME = Kind(_read_time, _show_time)
-FLAGS = Kind(_read_flags, _show_flags)
-ALLOCATION = Kind(_read_allocation, _show_allocation)
-WHENCE = _choice({"set": os.SEEK_SET, "cur": os.SEEK_CUR, "end": os.SEEK_END})
-PAGE_SIZE = _choice({"huge": 1, "small": 0})
-FLAG_USE = _choice({"flag": 1, "noflag": 0})
+# By their names in the table of calls.
+KINDS = {
+    **dict.fromkeys(("path", "other"), Kind(_read_path)),
+    **dict.fromkeys(("uid", "gid"), Kind(_read_id)),
+    **dict.fromkeys(("atime", "mtime"), Kind(_read_time, _show_time)),
+    "fd": Kind(_read_descriptor),
+    "offset": _size(0, MAX_OFFSET),
+    "distance": _size(-MAX_OFFSET, MAX_OFFSET),
+    "length": _size(0, MAX_LENGTH),
+    "pages": Kind(lambda word: read_size(word, 0, MAX_PAGE)),
+    "repeats": Kind(lambda word: read_size(word, 1, MAX_TIMES)),
+    "mode": Kind(_read_mode, lambda mode: f"{int(mode):03o}"),
+    "flags": Kind(_read_flags, _show_flags),
+    "allocation": Kind(_read_allocation, _show_allocation),
+    "whence": _choice({"set": os.SEEK_SET, "cur": os.SEEK_CUR, "end": os.SEEK_END}),
+    "page-size": _choice({"huge": 1, "small": 0}),
+    "flag-use": _choice({"flag": 1, "noflag": 0}),
+}

@@ -1,0 +1,147 @@
+// SPDX-License-Identifier: MIT
+#include "contract.h"
+
+#include "difference.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace crashgen::fs {
+namespace {
+
+size_t sum(const Progress &progress)
+{
+	return std::accumulate(progress.begin(), progress.end(), size_t{0});
+}
+
+Tree decode(std::string_view bytes)
+{
+	Reader reader(bytes);
+
+	return Tree::read(reader);
+}
+
+/*
+ * Each byte is old or new, and so is the size. Past the old size there is no old byte, so the added
+ * ones must all be there. A write also sets mtime and may clear setuid: each is old or new too.
+ */
+bool admits_torn(const Entry &expected, const Tear &tear, const Entry &found)
+{
+	const Attributes &old = tear.old_attributes;
+	Attributes mixed = expected.attributes;
+
+	if (found.attributes.size == old.size)
+		mixed.size = old.size;
+	if (found.attributes.mode == old.mode)
+		mixed.mode = old.mode;
+	if (found.attributes.mtime == old.mtime || old.mtime == any_time)
+		mixed.mtime = old.mtime;
+	return mixed.admit(found.attributes) && expected.path == found.path &&
+	       expected.first_name == found.first_name && expected.kept <= found.kept &&
+	       !found.content.first_foreign(expected.content, tear.old_content);
+}
+
+} // namespace
+
+Guarantee guarantee_named(const std::string &name)
+{
+	if (name != "sync" && name != "strict")
+		throw BadInput("mode must be sync or strict, not '" + name + "'");
+	return name == "sync" ? Guarantee::sync : Guarantee::strict;
+}
+
+bool admits(const Tree &expected, const std::vector<const Tear *> &tears, const Tree &found)
+{
+	const auto same = [&](const Entry &want, const Entry &have) {
+		const std::string &file = want.first_name.empty() ? want.path : want.first_name;
+
+		return want.admits(have) || std::any_of(tears.begin(), tears.end(), [&](auto tear) {
+			       return tear->path == file && admits_torn(want, *tear, have);
+		       });
+	};
+
+	return std::equal(expected.entries.begin(), expected.entries.end(), found.entries.begin(),
+			  found.entries.end(), same);
+}
+
+void Contract::add_call(uint32_t number, uint32_t steps)
+{
+	steps_after_.resize(std::max<size_t>(steps_after_.size(), number + 1));
+	steps_after_[number] = steps;
+}
+
+void Contract::add(Prefix prefix)
+{
+	const size_t total = sum(prefix.progress);
+
+	prefixes_.resize(std::max(prefixes_.size(), total + 1));
+	prefixes_[total].push_back(std::move(prefix));
+}
+
+Contract::Window Contract::window_at(const Moment &moment) const
+{
+	Window window;
+
+	for (const CallMarker &marker : moment.markers) {
+		/* A call with no step has no entry, and changes nothing. */
+		const uint32_t steps =
+			marker.call < steps_after_.size() ? steps_after_[marker.call] : 0;
+		uint32_t &bound =
+			(marker.returned ? window.returned : window.begun).at(marker.thread);
+
+		bound = std::max(bound, steps);
+	}
+	return window;
+}
+
+bool Contract::Window::holds(const Prefix &prefix) const
+{
+	bool any_running = false;
+
+	for (unsigned int thread = 0; thread < thread_count; thread++) {
+		const uint32_t steps = prefix.progress[thread];
+
+		if (steps < returned[thread] || steps > begun[thread] ||
+		    (prefix.doubtful[thread] && !is_running(prefix, thread)))
+			return false;
+		any_running |= thread && is_running(prefix, thread);
+	}
+	return any_running || !prefix.disproved;
+}
+
+std::optional<Violation> Contract::judge(std::string_view tree, const Moment &moment) const
+{
+	const Window window = window_at(moment);
+	std::vector<const Prefix *> prefixes;
+
+	for (size_t n = sum(window.returned); n <= sum(window.begun) && n < prefixes_.size(); n++) {
+		for (const Prefix &prefix : prefixes_[n]) {
+			if (!window.holds(prefix))
+				continue;
+			if (prefix.tree == tree)
+				return std::nullopt;
+			prefixes.push_back(&prefix);
+		}
+	}
+	if (prefixes.empty())
+		throw std::logic_error("the oracle has no state for this moment");
+
+	const Tree found = decode(tree);
+	std::vector<Expectation> legal;
+
+	for (auto prefix = prefixes.rbegin(); prefix != prefixes.rend(); ++prefix) {
+		Expectation expectation{decode((*prefix)->tree), {}};
+
+		for (const Tear &tear : (*prefix)->tears)
+			if (window.is_running(**prefix, tear.thread))
+				expectation.tears.push_back(&tear);
+		if (admits(expectation.tree, expectation.tears, found))
+			return std::nullopt;
+		legal.push_back(std::move(expectation));
+	}
+	std::reverse(legal.begin(), legal.end());
+	return tree_difference(legal, found, moment.running.empty() ? "durability" : "atomicity",
+			       script_.writers);
+}
+
+} // namespace crashgen::fs

@@ -1,0 +1,85 @@
+// SPDX-License-Identifier: MIT
+/*
+ * Points 1 to 4 of the crash contract: which trees a crash may leave.
+ *
+ * A prefix is the first steps of some order of the workload, with the tree that Linux has after
+ * them. The oracle adds every prefix here. A crash may leave the tree of any prefix that holds
+ * every step of the calls that have returned, and no step of a call that has not begun. With one
+ * thread, that is the tree before the running call or the tree after it.
+ */
+#ifndef CRASHGEN_FS_CONTRACT_H
+#define CRASHGEN_FS_CONTRACT_H
+
+#include "workload.h"
+
+namespace crashgen::fs {
+
+/* What a target promises of a write over existing bytes. The rest of the contract holds for both.
+ */
+enum class Guarantee : uint8_t {
+	sync,  /* each byte is old or new */
+	strict /* all are old, or all are new */
+};
+
+/* Throws BadInput. */
+Guarantee guarantee_named(const std::string &name);
+
+/* How many steps of each thread, from the end of set-up. */
+using Progress = std::array<uint32_t, thread_count>;
+
+/* A sync overwrite was the last step of @thread. While its call runs, the file may be torn. */
+struct Tear {
+	unsigned int thread;
+	std::string path;
+	Attributes old_attributes;
+	Content old_content;
+};
+
+struct Prefix {
+	Progress progress{};
+	std::string tree; /* encoded */
+	std::vector<Tear> tears;
+	/*
+	 * In this order, a thread's last step has another result than it had on the target. A crash
+	 * hides results, so the prefix is still legal, but only until that step's call returns.
+	 */
+	std::array<bool, thread_count> doubtful{};
+	/* A whole section, in an order that the running target did not end up with. */
+	bool disproved = false;
+};
+
+class Contract {
+public:
+	explicit Contract(const Script &script) : script_(script) {}
+
+	/* The call's thread has made @steps once the call has returned. */
+	void add_call(uint32_t number, uint32_t steps);
+	void add(Prefix prefix);
+
+	/* @tree is encoded. */
+	std::optional<Violation> judge(std::string_view tree, const Moment &moment) const;
+
+private:
+	struct Window {
+		Progress returned{}, begun{};
+
+		bool is_running(const Prefix &prefix, unsigned int thread) const
+		{
+			return prefix.progress[thread] > returned[thread];
+		}
+		bool holds(const Prefix &prefix) const;
+	};
+
+	Window window_at(const Moment &moment) const;
+
+	const Script &script_;
+	std::vector<uint32_t> steps_after_;         /* by call */
+	std::vector<std::vector<Prefix>> prefixes_; /* by the sum of their progress */
+};
+
+/* Whether @found is @expected, or @expected torn in the ways that @tears allow. */
+bool admits(const Tree &expected, const std::vector<const Tear *> &tears, const Tree &found);
+
+} // namespace crashgen::fs
+
+#endif

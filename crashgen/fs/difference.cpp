@@ -1,0 +1,327 @@
+// SPDX-License-Identifier: MIT
+#include "difference.h"
+
+#include <algorithm>
+#include <cstdio>
+
+namespace crashgen::fs {
+namespace {
+
+constexpr size_t most_paths = 3, most_choices = 4;
+
+using Words = std::vector<std::string>;
+
+std::string join(const Words &words, const std::string &between)
+{
+	std::string text;
+
+	for (const std::string &word : words)
+		text += (text.empty() ? "" : between) + word;
+	return text;
+}
+
+void add_once(Words &words, const std::string &word)
+{
+	if (std::find(words.begin(), words.end(), word) == words.end())
+		words.push_back(word);
+}
+
+std::string formatted(const char *format, uint64_t value)
+{
+	char text[32];
+
+	std::snprintf(text, sizeof(text), format, static_cast<unsigned long long>(value));
+	return text;
+}
+
+std::string count_of(uint64_t count, const std::string &noun)
+{
+	return std::to_string(count) + " " + noun + (count == 1 ? "" : "s");
+}
+
+std::string show_time(int64_t time)
+{
+	if (time < 0)
+		return time == any_time ? "at any time" : "from the clock";
+
+	std::string fraction = formatted(".%09llu", time % nanoseconds);
+
+	fraction.erase(fraction.find_last_not_of(".0") + 1);
+	return std::to_string(time / nanoseconds) + fraction;
+}
+
+/* One phrase for each attribute that a message names only if it differs. */
+Words traits_of(const Attributes &a)
+{
+	return {formatted("mode %03llo", a.mode & 07777),
+		"owner " + std::to_string(a.uid) + ":" + std::to_string(a.gid),
+		count_of(a.links, "link"), "atime " + show_time(a.atime),
+		"mtime " + show_time(a.mtime)};
+}
+
+std::string kind_of(const Attributes &a)
+{
+	return S_ISDIR(a.mode)   ? "a directory"
+	       : S_ISLNK(a.mode) ? "a symbolic link"
+				 : count_of(a.size, "byte");
+}
+
+bool agree(const Entry *expected, const Entry *found)
+{
+	return expected && found ? expected->admits(*found) : expected == found;
+}
+
+Words differing_paths(const Tree &expected, const Tree &found)
+{
+	Words paths;
+
+	for (const Entry &entry : expected.entries)
+		if (!agree(&entry, found.find(entry.path)))
+			paths.push_back(entry.path);
+	for (const Entry &entry : found.entries)
+		if (!expected.find(entry.path))
+			paths.push_back(entry.path);
+	return paths;
+}
+
+class Difference {
+public:
+	Difference(const std::vector<Expectation> &legal, const Tree &found,
+		   const Writers &writers);
+
+	Violation violation(const std::string &rule) const;
+
+private:
+	size_t distance(const Tree &expected) const;
+	std::string describe(const Tree &tree, const std::string &path) const;
+	std::string describe(const Tree &tree) const;
+	bool differs_in_kept(const std::string &path) const;
+	std::string expected() const;
+	const Tear *tear_of(const std::string &path) const;
+	bool was_never_in_file(const Entry &have, uint64_t offset) const;
+
+	const std::vector<Expectation> &legal_;
+	const Tree &found_;
+	const Writers &writers_;
+	const Tree *nearest_;
+	Words paths_;
+	size_t left_out_ = 0;
+};
+
+Difference::Difference(const std::vector<Expectation> &legal, const Tree &found,
+		       const Writers &writers)
+	: legal_(legal), found_(found), writers_(writers), nearest_(&legal.front().tree)
+{
+	for (const Expectation &other : legal)
+		if (distance(other.tree) <= distance(*nearest_))
+			nearest_ = &other.tree;
+	paths_ = differing_paths(*nearest_, found);
+	left_out_ = paths_.size() - std::min(paths_.size(), most_paths);
+	/* Half of a rename makes sense only beside its other half. */
+	for (const Expectation &other : legal)
+		for (const std::string &path : differing_paths(other.tree, *nearest_))
+			if (paths_.size() < most_paths)
+				add_once(paths_, path);
+	paths_.resize(std::min(paths_.size(), most_paths));
+	std::sort(paths_.begin(), paths_.end());
+}
+
+size_t Difference::distance(const Tree &expected) const
+{
+	size_t total = 0;
+
+	for (const std::string &path : differing_paths(expected, found_)) {
+		const Entry *want = expected.find(path), *have = found_.find(path);
+
+		if (!want || !have || want->attributes.size != have->attributes.size)
+			total += 4;
+		else
+			total += want->kept > have->kept ? 3 : 2;
+	}
+	return total;
+}
+
+bool Difference::differs_in_kept(const std::string &path) const
+{
+	const Entry *have = found_.find(path);
+
+	return have && std::any_of(legal_.begin(), legal_.end(), [&](const Expectation &other) {
+		       const Entry *want = other.tree.find(path);
+
+		       return want && want->kept > have->kept;
+	       });
+}
+
+/* What is said of one path, without the path. */
+std::string Difference::describe(const Tree &tree, const std::string &path) const
+{
+	const Entry *entry = tree.find(path);
+
+	if (!entry)
+		return "missing";
+
+	Words own = traits_of(entry->attributes), notable;
+	bool shared = false;
+	const auto compare = [&](const Entry *other, size_t i) {
+		shared |= other && other->first_name != entry->first_name;
+		if (other && traits_of(other->attributes)[i] != own[i])
+			add_once(notable, own[i]);
+	};
+
+	for (size_t i = 0; i < own.size(); i++) {
+		compare(found_.find(path), i);
+		for (const Expectation &other : legal_)
+			compare(other.tree.find(path), i);
+	}
+	if (differs_in_kept(path))
+		notable.push_back(count_of(entry->kept, "page") + " kept past its end");
+	if (shared && !entry->first_name.empty())
+		notable.push_back("the same file as " + show_path(entry->first_name));
+	return kind_of(entry->attributes) +
+	       (entry->target.empty() ? "" : " to " + show_path(entry->target)) +
+	       (notable.empty() ? "" : " (" + join(notable, ", ") + ")");
+}
+
+std::string Difference::describe(const Tree &tree) const
+{
+	Words parts;
+
+	parts.reserve(paths_.size());
+	for (const std::string &path : paths_)
+		parts.push_back(show_path(path) + " is " + describe(tree, path));
+	return join(parts, " and ");
+}
+
+std::string Difference::expected() const
+{
+	Words choices;
+	bool only_sizes = paths_.size() == 1;
+
+	for (const Expectation &other : legal_) {
+		const Entry *entry = other.tree.find(paths_[0]);
+
+		only_sizes &= entry && describe(other.tree, paths_[0]) ==
+					       count_of(entry->attributes.size, "byte");
+	}
+	for (const Expectation &other : legal_)
+		add_once(choices,
+			 only_sizes ? std::to_string(other.tree.find(paths_[0])->attributes.size)
+				    : describe(other.tree));
+	if (only_sizes)
+		return show_path(paths_[0]) + " is " + join(choices, " or ") + " bytes";
+	if (choices.size() > most_choices) {
+		choices.resize(most_choices);
+		choices.emplace_back("the like in another order");
+	}
+	return join(choices, ", or ");
+}
+
+const Tear *Difference::tear_of(const std::string &path) const
+{
+	for (const Expectation &other : legal_)
+		for (const Tear *tear : other.tears)
+			if (tear->path == path)
+				return tear;
+	return nullptr;
+}
+
+bool Difference::was_never_in_file(const Entry &have, uint64_t offset) const
+{
+	const auto byte_of = [offset](const Entry *entry) {
+		const ByteRun run = entry ? entry->content.run_at(offset) : ByteRun{};
+
+		return run.length ? run.byte_at(offset) : -1;
+	};
+
+	return std::none_of(legal_.begin(), legal_.end(), [&](const Expectation &other) {
+		return byte_of(other.tree.find(have.path)) == byte_of(&have);
+	});
+}
+
+Violation Difference::violation(const std::string &rule) const
+{
+	Violation violation{rule, expected(), describe(found_)};
+
+	if (left_out_)
+		violation.found +=
+			", and " + count_of(left_out_, "more path") + " with a difference";
+	for (const std::string &path : paths_) {
+		const Entry *want = nearest_->find(path), *have = found_.find(path);
+
+		if (!want || !have || !have->is_file() || !want->first_name.empty())
+			continue;
+
+		const Tear *tear = tear_of(path);
+		const auto range = have->content.first_foreign(
+			want->content, tear ? tear->old_content : want->content);
+
+		if (!range)
+			continue;
+
+		const bool foreign = was_never_in_file(*have, range->begin);
+
+		violation.expected += tear      ? ", with each byte old or new"
+				      : foreign ? ", with the data written"
+						: ", with all of the write or none of it";
+		violation.found +=
+			std::string(foreign || tear ? "; " : "; it is part old and part new, as ") +
+			(paths_.size() > 1 ? "in " + show_path(path) + ", " : "") +
+			describe_bytes(have->content, *range, writers_);
+		if (foreign)
+			violation.rule = "contents";
+
+		break;
+	}
+	return violation;
+}
+
+} // namespace
+
+std::string describe_bytes(const Content &content, Range range, const Writers &writers)
+{
+	const ByteRun run = content.run_at(range.begin);
+	const uint64_t length = range.end - range.begin;
+	/* Data from another offset begins with runs of a byte or two. */
+	const bool misplaced = run.is_written() && run.length < std::min<uint64_t>(length, 4);
+	const uint64_t last = range.begin + (misplaced ? length : std::min(length, run.length)) - 1;
+	std::string what = "data that was not written there";
+
+	if (!run.is_written())
+		what = run.value[0] == poison ? "free-space poison"
+		       : run.value[0]         ? formatted("the byte 0x%02llx", run.value[0])
+					      : "zeros";
+	else if (!misplaced && run.length > 1 && run.pattern() < writers.size())
+		what = "the data of `" + writers[run.pattern()] + (run.shift ? "`, moved" : "`");
+	if (last == range.begin)
+		return "byte " + std::to_string(last) + " holds " + what;
+	return std::to_string(range.begin) + ".." + std::to_string(last) + " hold " + what;
+}
+
+Violation tree_difference(const std::vector<Expectation> &legal, const Tree &found,
+			  const std::string &rule, const Writers &writers)
+{
+	return Difference(legal, found, writers).violation(rule);
+}
+
+Violation result_difference(const std::string &call, const StepResult &expected,
+			    const StepResult &found, const Writers &writers)
+{
+	const auto says = [&](const std::string &want, const std::string &have) {
+		return Violation{"result", call + " gives " + want + ", as on Linux",
+				 "it gives " + have};
+	};
+	const auto show = [](const Attributes &a) {
+		return kind_of(a) + " (" + join(traits_of(a), ", ") + ")";
+	};
+
+	if (expected.value != found.value)
+		return says(result_name(expected.value), result_name(found.value));
+	if (const auto range = found.data.first_foreign(expected.data, expected.data))
+		return says("data in which " + describe_bytes(expected.data, *range, writers),
+			    "data in which " + describe_bytes(found.data, *range, writers));
+	if (expected.text != found.text)
+		return says(show_path(expected.text), show_path(found.text));
+	return says(show(expected.attributes), show(found.attributes));
+}
+
+} // namespace crashgen::fs

@@ -1,0 +1,340 @@
+// SPDX-License-Identifier: MIT
+#include "directory.h"
+
+#include "host.h"
+
+#include <dirent.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+namespace crashgen::fs {
+namespace {
+
+/* openat2(2), for headers older than Linux 5.6. */
+constexpr long sys_openat2 = 437;
+constexpr uint64_t resolve_no_xdev = 0x01, resolve_no_magiclinks = 0x02, resolve_in_root = 0x10;
+
+struct OpenHow {
+	uint64_t flags, mode, resolve;
+};
+
+int open_in(int root, const std::string &path, int flags, mode_t mode)
+{
+	OpenHow how{static_cast<uint64_t>(flags | O_CLOEXEC), creates(flags) ? mode & 07777 : 0,
+		    resolve_in_root | resolve_no_magiclinks | resolve_no_xdev};
+	long fd = 0;
+
+	/* A rename anywhere on the machine makes the kernel doubt "..", and ask for a retry. */
+	do
+		fd = syscall(sys_openat2, root, path.c_str(), &how, sizeof(how));
+	while (fd < 0 && (errno == EAGAIN || errno == EINTR));
+	return static_cast<int>(fd);
+}
+
+} // namespace
+
+Directory::Directory(const std::string &path)
+	: root_(::open(path.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC))
+{
+	if (!root_)
+		host::fail(errno, "cannot open " + path);
+	if (!Descriptor(open_in(root_.get(), "/", O_PATH, 0)))
+		host::fail(errno, "the oracle needs openat2, from Linux 5.6 on");
+}
+
+Directory::~Directory()
+{
+	unmap_all();
+	for (const int fd : open_)
+		::close(fd);
+}
+
+Descriptor Directory::find(Path path, int flags) const
+{
+	return Descriptor(checked(open_in(root_.get(), path, O_PATH | flags, 0)));
+}
+
+Directory::Parent Directory::parent_of(Path path) const
+{
+	const size_t end = path.find_last_not_of('/');
+
+	if (end == std::string::npos || path.size() >= path_max)
+		return {find(path), ""};
+
+	const size_t start = path.rfind('/', end) + 1;
+
+	/* The dot asks for search permission, at the point where the whole path would. */
+	return {find(path.substr(0, start) + "."), path.substr(start)};
+}
+
+int Directory::open(Path path, int flags, mode_t mode)
+{
+	const int fd = checked(open_in(root_.get(), path, flags, mode));
+
+	if (fd < 0)
+		return fd;
+	open_.insert(fd);
+	/* Reads must leave the tree as it is. Only the owner may ask, so it is no flag of open. */
+	fcntl(fd, F_SETFL, flags | O_NOATIME);
+	return fd;
+}
+
+int Directory::close(int fd)
+{
+	return open_.erase(fd) ? checked(::close(fd)) : -EBADF;
+}
+
+int64_t Directory::read(int fd, void *buf, size_t len)
+{
+	return checked(::read(fd, buf, len));
+}
+
+int64_t Directory::pread(int fd, void *buf, size_t len, off_t offset)
+{
+	return checked(::pread(fd, buf, len, offset));
+}
+
+int64_t Directory::write(int fd, const void *buf, size_t len)
+{
+	return checked(::write(fd, buf, len));
+}
+
+int64_t Directory::pwrite(int fd, const void *buf, size_t len, off_t offset)
+{
+	return checked(::pwrite(fd, buf, len, offset));
+}
+
+int64_t Directory::lseek(int fd, off_t offset, int whence)
+{
+	struct stat status{};
+
+	/* Where a directory ends is each file system's own business. tmpfs will not say. */
+	if (whence == SEEK_END && !::fstat(fd, &status) && S_ISDIR(status.st_mode))
+		return -EINVAL;
+	return checked(::lseek(fd, offset, whence));
+}
+
+int Directory::fstat(int fd, struct stat *out)
+{
+	return checked(::fstat(fd, out));
+}
+
+int Directory::ftruncate(int fd, off_t size)
+{
+	return checked(::ftruncate(fd, size));
+}
+
+int Directory::fallocate(int fd, int mode, off_t offset, off_t len)
+{
+	return checked(::fallocate(fd, mode, offset, len));
+}
+
+int Directory::flink(int fd, Path new_path)
+{
+	return is_open(fd) ? link_to(fd, new_path) : -EBADF;
+}
+
+int Directory::fsync(int fd)
+{
+	return checked(::fsync(fd));
+}
+
+int Directory::mmap(int fd, size_t len)
+{
+	void *memory = ::mmap(nullptr, len, PROT_READ, MAP_SHARED, fd, 0);
+
+	if (memory == MAP_FAILED)
+		return checked(-1);
+	mappings_.emplace_back(memory, len);
+	return 0;
+}
+
+void Directory::unmap_all()
+{
+	for (const auto &[memory, len] : std::exchange(mappings_, {}))
+		munmap(memory, len);
+}
+
+int Directory::list(int fd, std::vector<Name> &names)
+{
+	alignas(dirent64) char buffer[8192];
+
+	for (;;) {
+		const long got = checked(syscall(SYS_getdents64, fd, buffer, sizeof(buffer)));
+
+		/* As in readdir(3), a directory that has been removed is simply empty. */
+		if (got <= 0)
+			return got == -ENOENT ? 0 : static_cast<int>(got);
+		for (long at = 0; at < got;) {
+			const auto *entry = reinterpret_cast<const dirent64 *>(buffer + at);
+
+			names.push_back({entry->d_name, entry->d_type});
+			at += entry->d_reclen;
+		}
+	}
+}
+
+int Directory::stat(Path path, struct stat *out)
+{
+	const Descriptor file = find(path);
+
+	return file ? fstat(file.get(), out) : file.get();
+}
+
+int Directory::lstat(Path path, struct stat *out)
+{
+	const Descriptor file = find(path, O_NOFOLLOW);
+
+	return file ? fstat(file.get(), out) : file.get();
+}
+
+int Directory::truncate(Path path, off_t size)
+{
+	if (size < 0)
+		return -EINVAL;
+
+	const Descriptor file = find(path);
+
+	return file ? checked(::truncate(host::name_of(file.get()).c_str(), size)) : file.get();
+}
+
+int Directory::mkdir(Path path, mode_t mode)
+{
+	const auto [directory, last] = parent_of(path);
+
+	if (!directory)
+		return directory.get();
+	return last.empty() ? -EEXIST : checked(mkdirat(directory.get(), last.c_str(), mode));
+}
+
+int Directory::rmdir(Path path)
+{
+	const auto [directory, last] = parent_of(path);
+
+	if (!directory)
+		return directory.get();
+	return last.empty() ? -EBUSY
+			    : checked(unlinkat(directory.get(), last.c_str(), AT_REMOVEDIR));
+}
+
+int Directory::link(Path old_path, Path new_path)
+{
+	const Descriptor file = find(old_path, O_NOFOLLOW);
+
+	return file ? link_to(file.get(), new_path) : file.get();
+}
+
+/* By way of /proc, as AT_EMPTY_PATH needs a privilege before Linux 6.10. */
+int Directory::link_to(int fd, Path new_path)
+{
+	const auto [directory, last] = parent_of(new_path);
+
+	if (!directory)
+		return directory.get();
+	if (last.empty())
+		return -EEXIST;
+	return checked(linkat(AT_FDCWD, host::name_of(fd).c_str(), directory.get(), last.c_str(),
+			      AT_SYMLINK_FOLLOW));
+}
+
+int Directory::symlink(Path target, Path path)
+{
+	if (target.empty() || target.size() >= path_max)
+		return target.empty() ? -ENOENT : -ENAMETOOLONG;
+
+	const auto [directory, last] = parent_of(path);
+
+	if (!directory)
+		return directory.get();
+	if (last.empty())
+		return -EEXIST;
+	return checked(symlinkat(target.c_str(), directory.get(), last.c_str()));
+}
+
+int64_t Directory::readlink(Path path, char *buf, size_t len)
+{
+	if (!len)
+		return -EINVAL;
+
+	const Descriptor file = find(path, O_NOFOLLOW);
+
+	if (!file)
+		return file.get();
+
+	const int64_t result = checked(readlinkat(file.get(), "", buf, len));
+
+	/* With an empty path, this is how the kernel says that the file is no link. */
+	return result == -ENOENT ? -EINVAL : result;
+}
+
+int Directory::unlink(Path path)
+{
+	const auto [directory, last] = parent_of(path);
+
+	if (!directory)
+		return directory.get();
+	return last.empty() ? -EISDIR : checked(unlinkat(directory.get(), last.c_str(), 0));
+}
+
+int Directory::rename_with(Path old_path, Path new_path, unsigned int flags)
+{
+	const Parent from = parent_of(old_path), to = parent_of(new_path);
+
+	if (!from.directory || !to.directory)
+		return from.directory ? to.directory.get() : from.directory.get();
+	if (from.last.empty() || to.last.empty())
+		return -EBUSY;
+
+	const int result = checked(renameat2(from.directory.get(), from.last.c_str(),
+					     to.directory.get(), to.last.c_str(), flags));
+	const std::string source = from.last.substr(0, from.last.find('/'));
+	struct stat status{};
+
+	/*
+	 * A file is renamed over a directory above it, and a path ends in a slash. Versions of
+	 * Linux differ on which of the two errors comes first.
+	 */
+	if (result == -ENOTEMPTY && (from.last.back() == '/' || to.last.back() == '/') &&
+	    !fstatat(from.directory.get(), source.c_str(), &status, AT_SYMLINK_NOFOLLOW) &&
+	    !S_ISDIR(status.st_mode))
+		return -ENOTDIR;
+	return result;
+}
+
+int Directory::rename(Path old_path, Path new_path)
+{
+	return rename_with(old_path, new_path, 0);
+}
+
+int Directory::exchange(Path one, Path other)
+{
+	return rename_with(one, other, RENAME_EXCHANGE);
+}
+
+int Directory::chmod(Path path, mode_t mode)
+{
+	const Descriptor file = find(path);
+
+	return file ? checked(::chmod(host::name_of(file.get()).c_str(), mode)) : file.get();
+}
+
+int Directory::chown(Path path, uid_t uid, gid_t gid)
+{
+	const Descriptor file = find(path);
+
+	return file ? checked(fchownat(file.get(), "", uid, gid, AT_EMPTY_PATH)) : file.get();
+}
+
+int Directory::utimens(Path path, const timespec times[2])
+{
+	if (times && times[0].tv_nsec == UTIME_OMIT && times[1].tv_nsec == UTIME_OMIT)
+		return 0; /* utimensat(2): the path is not even looked up */
+
+	const Descriptor file = find(path);
+
+	if (!file)
+		return file.get();
+	return checked(utimensat(AT_FDCWD, host::name_of(file.get()).c_str(), times, 0));
+}
+
+} // namespace crashgen::fs

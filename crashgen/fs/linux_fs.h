@@ -1,0 +1,52 @@
+// SPDX-License-Identifier: MIT
+/*
+ * Linux as the oracle: a scratch directory that gives the same answers on every host.
+ *
+ * It is a Directory, but for what depends on the host's file system. The modes of fallocate are
+ * made by LinuxRanges, an mtime on which hosts disagree is marked as such, and trouble of the
+ * host's own, such as a full disk, throws std::system_error so that it cannot pass for a result.
+ */
+#ifndef CRASHGEN_FS_LINUX_FS_H
+#define CRASHGEN_FS_LINUX_FS_H
+
+#include "directory.h"
+#include "linux_ranges.h"
+
+namespace crashgen::fs {
+
+class LinuxFs final : public Directory {
+public:
+	/* An empty root of mode 0755. One LinuxFs at a time may use @scratch. */
+	explicit LinuxFs(const Scratch &scratch);
+	~LinuxFs() override { remove_tree(root_path_); }
+
+	int open(Path path, int flags, mode_t mode) override;
+	int64_t write(int fd, const void *buf, size_t len) override;
+	int64_t pwrite(int fd, const void *buf, size_t len, off_t offset) override;
+	int ftruncate(int fd, off_t size) override;
+	int truncate(Path path, off_t size) override;
+	int fallocate(int fd, int mode, off_t offset, off_t len) override;
+	int mmap(int fd, size_t len) override;
+	/* Nothing here has to last, and a real one would wait for a disk. */
+	int fsync(int fd) override { return is_open(fd) ? 0 : -EBADF; }
+
+	uint64_t kept_pages(int, const struct stat &status) override
+	{
+		return ranges_.kept_pages(status);
+	}
+
+private:
+	int64_t checked(int64_t result) const override;
+	void note_resized(int fd, off_t old_size, off_t size);
+
+	std::string root_path_;
+	LinuxRanges ranges_;
+};
+
+/* Whether chown can name this user or group here. A user namespace may map only a few. */
+bool is_mapped_uid(uid_t uid);
+bool is_mapped_gid(gid_t gid);
+
+} // namespace crashgen::fs
+
+#endif

@@ -1,0 +1,29 @@
+// SPDX-License-Identifier: MIT
+/*
+ * The probe shows points 4 to 6 of the crash contract, by using the recovered file system. A tree
+ * can look right and yet hide damage: stale bytes past the end of a file show only once it grows,
+ * and leaked space only once everything is deleted.
+ */
+#ifndef CRASHGEN_FS_PROBE_H
+#define CRASHGEN_FS_PROBE_H
+
+#include "difference.h"
+#include "extension.h"
+
+namespace crashgen::fs {
+
+struct ProbePlan {
+	Space empty; /* of a new image */
+	const Extensions &extensions;
+	const Writers &writers;
+};
+
+/*
+ * Writes a new file, extends each file of @tree, and deletes everything. Throws Broken if a call
+ * fails, a file shows a byte that was not written to it, or any space stays in use.
+ */
+void probe(Target &target, const Tree &tree, const ProbePlan &plan);
+
+} // namespace crashgen::fs
+
+#endif

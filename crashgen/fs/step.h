@@ -1,0 +1,132 @@
+// SPDX-License-Identifier: MIT
+/*
+ * A step is one system call. A line of a workload is one step, or an open and one more: another
+ * thread can get in between the two, on Linux as on the target.
+ */
+#ifndef CRASHGEN_FS_STEP_H
+#define CRASHGEN_FS_STEP_H
+
+#include "target.h"
+#include "tree.h"
+
+#include <array>
+
+namespace crashgen::fs {
+
+/* clang-format off */
+#define STEP_OPS(X) \
+	X(open) X(close) X(read) X(pread) X(write) X(pwrite) X(lseek) X(fstat) X(ftruncate) \
+	X(fallocate) X(flink) X(fsync) X(list) X(stat) X(lstat) X(truncate) X(mkdir) X(rmdir) \
+	X(link) X(symlink) X(readlink) X(unlink) X(rename) X(chmod) X(chown) X(utimens) \
+	X(exchange) X(mmap)
+
+enum class Op : uint8_t {
+#define DECLARE(name) name,
+	STEP_OPS(DECLARE)
+#undef DECLARE
+};
+/* clang-format on */
+
+const char *name_of(Op op);
+Op op_named(const std::string &name);
+
+/* Descriptors have other numbers on each side, so steps name them by slot. */
+constexpr int slot_count = 80;
+
+struct Step {
+	Op op = Op::close;
+	std::string path, other; /* @other is the new name, or a link's target */
+	int slot = 0;
+	bool then_close = false;
+	int64_t offset = 0; /* or the new size */
+	int64_t length = 0;
+	int flags = 0; /* or whence, or the mode of fallocate */
+	mode_t mode = 0;
+	uid_t uid = 0;
+	gid_t gid = 0;
+	std::array<timespec, 2> times{};
+	uint32_t pattern = 0;
+	/*
+	 * The offset that the data is made or decoded for. Another thread may move the real one,
+	 * and both sides must still write the same bytes, so it is asked of the target alone: see
+	 * aim().
+	 */
+	uint64_t origin = 0;
+
+	bool writes() const { return op == Op::write || op == Op::pwrite; }
+	bool truncates() const { return op == Op::truncate || op == Op::ftruncate; }
+	bool has_mode(int bits) const { return op == Op::fallocate && (flags & bits); }
+	bool shifts() const { return has_mode(FALLOC_FL_COLLAPSE_RANGE | FALLOC_FL_INSERT_RANGE); }
+	/* Whether it can leave pages past the end of its file. */
+	bool keeps() const
+	{
+		return has_mode(FALLOC_FL_KEEP_SIZE) && !has_mode(FALLOC_FL_PUNCH_HOLE);
+	}
+	/* The most blocks of a file that it can touch. For a shift, see Stepper::blocks_of(). */
+	uint64_t blocks() const;
+};
+
+struct StepResult {
+	int64_t value = 0; /* 0 for any descriptor */
+	Content data;      /* that was read */
+	Attributes attributes;
+	std::string text; /* a link's target, or a sorted listing */
+
+	bool admits(const StepResult &found) const;
+};
+
+/* What a step can run short of. A truncate upwards takes only tables, and may use the reserve. */
+enum class Need : uint8_t {
+	nothing,
+	reserve,
+	space
+};
+
+/* Makes steps on one file system, and keeps its descriptors. */
+class Stepper {
+public:
+	Stepper(FileSystem &fs, const ExplicitTimes &times) : fs_(fs), times_(times)
+	{
+		fds_.fill(-1);
+	}
+
+	/* To open a slot that is in use closes it first. */
+	StepResult run(const Step &step);
+	/* For a step that gave ENOSPC on the target: closes what it closed, and does no more. */
+	void skip(const Step &step);
+
+	/* -1 if the slot is closed. */
+	int fd(int slot) const { return fds_.at(slot); }
+	/* Where the step would read or write. */
+	uint64_t position(const Step &step);
+	/* Sets the origin of a step that moves data. */
+	void aim(Step &step);
+	/* For a step that has just failed, and so changed nothing. */
+	Need need_of(const Step &step);
+	uint64_t blocks_of(const Step &step);
+
+private:
+	int64_t dispatch(const Step &step, StepResult &result);
+	int64_t read(const Step &step, StepResult &result);
+	int64_t write(const Step &step);
+	int64_t stat(const Step &step, StepResult &result);
+	int64_t list(const Step &step, StepResult &result);
+	int close(int slot);
+
+	FileSystem &fs_;
+	const ExplicitTimes &times_;
+	std::array<int, slot_count> fds_{};
+	std::array<bool, slot_count> appending_{};
+	bool has_mapped_ = false;
+};
+
+/*
+ * Why a target may not answer ENOSPC to a call that touches @blocks, with this space before and
+ * after it. That the tree is unchanged is for the oracle to show.
+ */
+std::optional<Violation> judge_no_space(const std::string &call, Need need, uint64_t blocks,
+					Space before, Space after);
+
+} // namespace crashgen::fs
+
+#endif

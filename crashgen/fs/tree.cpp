@@ -1,0 +1,279 @@
+// SPDX-License-Identifier: MIT
+#include "tree.h"
+
+#include "broken.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <dirent.h>
+#include <map>
+
+namespace crashgen::fs {
+namespace {
+
+constexpr size_t chunk = size_t{32} << 10;
+
+int64_t time_of(const timespec &time, const ExplicitTimes &times)
+{
+	if (time.tv_sec == unsettled_mtime)
+		return any_time;
+	if (time.tv_sec < 0 || time.tv_sec > INT32_MAX)
+		return clock_time;
+
+	const int64_t value = time.tv_sec * nanoseconds + time.tv_nsec;
+
+	return times.count(value) ? value : clock_time;
+}
+
+void read_range(FileSystem &fs, int fd, const std::string &path, uint64_t end, Content &content)
+{
+	uint8_t buffer[chunk];
+
+	while (content.size() < end) {
+		const uint64_t at = content.size();
+		const size_t want = std::min<uint64_t>(end - at, chunk);
+		const uint64_t got = must(fs.pread(fd, buffer, want, at), "pread", path);
+
+		if (got != want)
+			throw Broken("usable", show_path(path) + " can be read up to its size",
+				     "a read of " + std::to_string(want) + " bytes at " +
+					     std::to_string(at) + " gives " + std::to_string(got));
+		content.add(buffer, got);
+	}
+}
+
+class Walk {
+public:
+	Walk(FileSystem &fs, const ExplicitTimes &times) : fs_(fs), times_(times)
+	{
+		tree_.entries.reserve(16);
+	}
+
+	void visit(const std::string &path, uint8_t listed_type);
+	Tree take() { return std::move(tree_); }
+
+private:
+	void visit_children(const std::string &path, int fd);
+	bool is_later_name(Entry &entry);
+
+	FileSystem &fs_;
+	const ExplicitTimes &times_;
+	std::map<uint64_t, std::string> linked_;
+	Tree tree_;
+};
+
+bool Walk::is_later_name(Entry &entry)
+{
+	if (entry.attributes.links < 2)
+		return false;
+
+	const auto [first, is_new] = linked_.emplace(entry.inode, entry.path);
+
+	if (!is_new)
+		entry.first_name = first->second;
+	return !is_new;
+}
+
+void Walk::visit(const std::string &path, uint8_t listed_type)
+{
+	struct stat status;
+
+	must(fs_.lstat(path, &status), "lstat", path);
+	if (listed_type != DT_UNKNOWN && listed_type != IFTODT(status.st_mode))
+		throw Broken("usable", "readdir and lstat agree on the type of " + show_path(path),
+			     "they do not");
+
+	Entry &entry = tree_.entries.emplace_back();
+
+	entry.path = path;
+	entry.attributes = Attributes::of(status, times_);
+	entry.inode = status.st_ino;
+	if (is_later_name(entry))
+		return;
+	if (S_ISLNK(status.st_mode)) {
+		char target[path_max];
+
+		entry.target.assign(
+			target, must(fs_.readlink(path, target, sizeof(target)), "readlink", path));
+		return;
+	}
+
+	const mode_t mode = status.st_mode & 07777;
+	const mode_t needed = S_ISDIR(status.st_mode) ? S_IRUSR | S_IXUSR : S_IRUSR;
+	const mode_t grant = fs_.heeds_modes() ? needed & ~mode : 0;
+
+	if (grant)
+		must(fs_.chmod(path, mode | grant), "chmod", path);
+
+	const int fd = must(fs_.open(path, O_RDONLY | O_NOFOLLOW, 0), "open", path);
+
+	if (S_ISDIR(status.st_mode)) {
+		visit_children(path, fd);
+	} else {
+		entry.content = read_content(fs_, fd, path, 0, status.st_size);
+		entry.kept = fs_.kept_pages(fd, status);
+		must(fs_.close(fd), "close", path);
+	}
+	if (grant)
+		must(fs_.chmod(path, mode), "chmod", path);
+}
+
+/* Closes @fd before it goes down, so that depth costs no descriptors. */
+void Walk::visit_children(const std::string &path, int fd)
+{
+	std::vector<Name> names;
+
+	names.reserve(8);
+	must(fs_.list(fd, names), "readdir", path);
+	must(fs_.close(fd), "close", path);
+	std::sort(names.begin(), names.end(),
+		  [](const Name &a, const Name &b) { return a.name < b.name; });
+
+	std::string child = path.size() > 1 ? path + "/" : path;
+	const size_t prefix = child.size();
+
+	for (size_t i = 0; i < names.size(); i++) {
+		const Name &name = names[i];
+
+		if (name.name.empty() || name.name.find('/') != std::string::npos ||
+		    (i && name.name == names[i - 1].name))
+			throw Broken("usable", show_path(path) + " lists valid names, each once",
+				     "the name " + show_path(name.name) +
+					     " is invalid or comes twice");
+		if (name.name == "." || name.name == "..")
+			continue;
+		child.resize(prefix);
+		visit(child += name.name, name.type);
+	}
+}
+
+} // namespace
+
+Attributes Attributes::of(const struct stat &status, const ExplicitTimes &times)
+{
+	const bool directory = S_ISDIR(status.st_mode);
+
+	return {status.st_mode,
+		status.st_uid,
+		status.st_gid,
+		directory ? 0 : status.st_nlink,
+		directory ? 0 : static_cast<uint64_t>(status.st_size),
+		time_of(status.st_atim, times),
+		time_of(status.st_mtim, times)};
+}
+
+bool Attributes::admit(const Attributes &found) const
+{
+	return mode == found.mode && uid == found.uid && gid == found.gid && links == found.links &&
+	       size == found.size && atime == found.atime &&
+	       (mtime == found.mtime || mtime == any_time);
+}
+
+void Attributes::write(Writer &out) const
+{
+	for (const uint64_t value :
+	     {uint64_t{mode}, uint64_t{uid}, uint64_t{gid}, links, size,
+	      static_cast<uint64_t>(atime - any_time), static_cast<uint64_t>(mtime - any_time)})
+		out.number(value);
+}
+
+bool Entry::admits(const Entry &found) const
+{
+	return path == found.path && attributes.admit(found.attributes) &&
+	       first_name == found.first_name && target == found.target &&
+	       content == found.content && kept <= found.kept;
+}
+
+const Entry *Tree::find(const std::string &path) const
+{
+	/* The order of the walk: that of bytes, but that a slash comes before them all. */
+	const auto before = [](const Entry &entry, const std::string &other) {
+		const auto rank = [](char byte) { return byte == '/' ? 0 : byte & 0xff; };
+
+		return std::lexicographical_compare(
+			entry.path.begin(), entry.path.end(), other.begin(), other.end(),
+			[&](char a, char b) { return rank(a) < rank(b); });
+	};
+	const auto found = std::lower_bound(entries.begin(), entries.end(), path, before);
+
+	return found != entries.end() && found->path == path ? &*found : nullptr;
+}
+
+const Entry *Tree::find_inode(uint64_t inode) const
+{
+	for (const Entry &entry : entries)
+		if (entry.inode == inode)
+			return &entry;
+	return nullptr;
+}
+
+void Tree::write(Writer &out) const
+{
+	out.number(entries.size());
+	for (const Entry &entry : entries) {
+		out.text(entry.path);
+		entry.attributes.write(out);
+		out.text(entry.first_name);
+		out.text(entry.target);
+		entry.content.write(out);
+		out.number(entry.kept);
+	}
+}
+
+Tree Tree::read(Reader &in)
+{
+	Tree tree;
+
+	tree.entries.resize(in.number());
+	for (Entry &entry : tree.entries) {
+		Attributes &a = entry.attributes;
+
+		entry.path = in.text();
+		a.mode = in.number();
+		a.uid = in.number();
+		a.gid = in.number();
+		a.links = in.number();
+		a.size = in.number();
+		a.atime = static_cast<int64_t>(in.number()) + any_time;
+		a.mtime = static_cast<int64_t>(in.number()) + any_time;
+		entry.first_name = in.text();
+		entry.target = in.text();
+		entry.content = Content::read(in);
+		entry.kept = in.number();
+	}
+	return tree;
+}
+
+Tree read_tree(FileSystem &fs, const ExplicitTimes &times)
+{
+	Walk walk(fs, times);
+
+	walk.visit("/", DT_DIR);
+	return walk.take();
+}
+
+Content read_content(FileSystem &fs, int fd, const std::string &path, uint64_t offset,
+		     uint64_t size)
+{
+	Content content(offset);
+
+	while (size - content.size() > chunk) {
+		const uint64_t at = content.size();
+		const int64_t found = fs.lseek(fd, at, SEEK_DATA);
+		const uint64_t data = found == -ENXIO ? size : must(found, "SEEK_DATA", path);
+		const uint64_t hole =
+			data < size ? must(fs.lseek(fd, data, SEEK_HOLE), "SEEK_HOLE", path) : size;
+
+		if (data < at || hole > size || (data != size && hole <= data))
+			throw Broken("usable", "the data of " + show_path(path) + " lies inside it",
+				     "from " + std::to_string(at) + ", lseek finds data at " +
+					     std::to_string(data) + " and a hole at " +
+					     std::to_string(hole));
+		content.add_zeros(data - at);
+		read_range(fs, fd, path, hole, content);
+	}
+	read_range(fs, fd, path, size, content);
+	return content;
+}
+
+} // namespace crashgen::fs

@@ -1,0 +1,20 @@
+add_library(crashgen_directory STATIC directory/target.cpp)
+target_link_libraries(crashgen_directory PUBLIC crashgen_fs)
+
+# These reach ctFS only through pointers, so that one worker can load any recorded build of it, and
+# so that ctfs-compare can link the real one.
+add_library(crashgen_targets STATIC
+  ctfs/ctfs.cpp ctfs/fixed_env.cpp ctfs/target.cpp pswap/page_array.cpp pswap/subject.cpp table.cpp)
+target_include_directories(crashgen_targets PUBLIC ${CTFS_INCLUDE_DIRS})
+target_link_libraries(crashgen_targets PUBLIC crashgen_directory)
+
+add_executable(ctfs-compare ctfs/compare/comparison.cpp ctfs/compare/main.cpp)
+target_link_libraries(ctfs-compare PRIVATE crashgen_targets crashgen_generator ctu)
+
+# A user's first run waits for these builds: see ../CMakeLists.txt.
+foreach(target crashgen_fs crashgen_directory crashgen_targets)
+  target_compile_options(${target} PRIVATE $<$<CONFIG:RelWithDebInfo>:-g1>)
+  if(NOT CTFS_TESTS)
+    set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  endif()
+endforeach()

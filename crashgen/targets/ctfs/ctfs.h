@@ -1,0 +1,145 @@
+// SPDX-License-Identifier: MIT
+/* A mount of ctFS as a FileSystem, from the recorded library or from the one linked in. */
+#ifndef CRASHGEN_TARGETS_CTFS_CTFS_H
+#define CRASHGEN_TARGETS_CTFS_CTFS_H
+
+#include "fs/target.h"
+
+#include "ctu.h"
+#include "ctu_env.h"
+#include "ctu_posix.h"
+#include "libctu/pin.h"
+
+#include <cstdio>
+
+/* clang-format off */
+#define CTU_FUNCTIONS(X) \
+	X(mkfs_memory) X(mount_memory) X(check) X(set_identity) X(statfs) \
+	X(open) X(close) X(read) X(pread) X(write) X(pwrite) X(lseek) X(fstat) X(ftruncate) \
+	X(fallocate) X(fsync) X(readdir) X(stat) X(lstat) X(truncate) X(mkdir) X(rmdir) X(link) \
+	X(symlink) X(readlink) X(unlink) X(rename) X(chmod) X(chown) X(utimens) X(renameat) \
+	X(linkat)
+/* clang-format on */
+
+namespace crashgen::fs {
+
+struct CtuFunctions {
+#define DECLARE(name) decltype(&ctu_##name) name; /* NOLINT(bugprone-macro-parentheses) */
+	CTU_FUNCTIONS(DECLARE)
+#undef DECLARE
+	decltype(&pin_as_if_mapped) pin;
+};
+
+inline ctu_identity to_ctu(const Identity &identity)
+{
+	return {identity.uid, identity.gid, identity.groups.size(), identity.groups.data()};
+}
+
+/* It does not own the mount. */
+class Ctfs final : public FileSystem {
+public:
+	/* Unless it @counts_kept, which takes time, kept_pages() gives 0. */
+	Ctfs(const CtuFunctions &ctu, ctu_fs *fs, bool counts_kept = true)
+		: ctu_(ctu), fs_(fs), counts_kept_(counts_kept)
+	{
+	}
+
+	Space space();
+	void act_for(const Identity &identity);
+	FsckReport fsck();
+
+	int open(Path path, int flags, mode_t mode) override
+	{
+		return ctu_.open(fs_, path.c_str(), flags, mode);
+	}
+	int close(int fd) override { return ctu_.close(fs_, fd); }
+	int64_t read(int fd, void *buf, size_t len) override
+	{
+		return ctu_.read(fs_, fd, buf, len);
+	}
+	int64_t pread(int fd, void *buf, size_t len, off_t offset) override
+	{
+		return ctu_.pread(fs_, fd, buf, len, offset);
+	}
+	int64_t write(int fd, const void *buf, size_t len) override
+	{
+		return ctu_.write(fs_, fd, buf, len);
+	}
+	int64_t pwrite(int fd, const void *buf, size_t len, off_t offset) override
+	{
+		return ctu_.pwrite(fs_, fd, buf, len, offset);
+	}
+	int64_t lseek(int fd, off_t offset, int whence) override
+	{
+		return ctu_.lseek(fs_, fd, offset, whence);
+	}
+	int fstat(int fd, struct stat *out) override { return ctu_.fstat(fs_, fd, out); }
+	int ftruncate(int fd, off_t size) override { return ctu_.ftruncate(fs_, fd, size); }
+	int fallocate(int fd, int mode, off_t offset, off_t len) override
+	{
+		return ctu_.fallocate(fs_, fd, mode, offset, len);
+	}
+	int flink(int fd, Path new_path) override;
+	int fsync(int fd) override { return ctu_.fsync(fs_, fd); }
+	int mmap(int fd, size_t len) override { return ctu_.pin(fs_, fd, len); }
+	int list(int fd, std::vector<Name> &names) override;
+
+	int stat(Path path, struct stat *out) override { return ctu_.stat(fs_, path.c_str(), out); }
+	int lstat(Path path, struct stat *out) override
+	{
+		return ctu_.lstat(fs_, path.c_str(), out);
+	}
+	int truncate(Path path, off_t size) override
+	{
+		return ctu_.truncate(fs_, path.c_str(), size);
+	}
+	int mkdir(Path path, mode_t mode) override { return ctu_.mkdir(fs_, path.c_str(), mode); }
+	int rmdir(Path path) override { return ctu_.rmdir(fs_, path.c_str()); }
+	int link(Path old_path, Path new_path) override
+	{
+		return ctu_.link(fs_, old_path.c_str(), new_path.c_str());
+	}
+	int symlink(Path target, Path path) override
+	{
+		return ctu_.symlink(fs_, target.c_str(), path.c_str());
+	}
+	int64_t readlink(Path path, char *buf, size_t len) override
+	{
+		return ctu_.readlink(fs_, path.c_str(), buf, len);
+	}
+	int unlink(Path path) override { return ctu_.unlink(fs_, path.c_str()); }
+	int rename(Path old_path, Path new_path) override
+	{
+		return ctu_.rename(fs_, old_path.c_str(), new_path.c_str());
+	}
+	int exchange(Path one, Path other) override
+	{
+		const ctu_at from = {CTU_ROOT, one.c_str(), nullptr};
+		const ctu_at to = {CTU_ROOT, other.c_str(), nullptr};
+
+		return ctu_.renameat(fs_, &from, &to, RENAME_EXCHANGE);
+	}
+	int chmod(Path path, mode_t mode) override { return ctu_.chmod(fs_, path.c_str(), mode); }
+	int chown(Path path, uid_t uid, gid_t gid) override
+	{
+		return ctu_.chown(fs_, path.c_str(), uid, gid);
+	}
+	int utimens(Path path, const timespec times[2]) override
+	{
+		return ctu_.utimens(fs_, path.c_str(), times);
+	}
+
+	uint64_t kept_pages(int fd, const struct stat &status) override
+	{
+		return counts_kept_ ? FileSystem::kept_pages(fd, status) : 0;
+	}
+
+private:
+	const CtuFunctions &ctu_;
+	ctu_fs *fs_;
+	bool counts_kept_;
+};
+
+} // namespace crashgen::fs
+
+#endif

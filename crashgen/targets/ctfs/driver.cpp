@@ -1,0 +1,134 @@
+// SPDX-License-Identifier: MIT
+/*
+ * crashgen-driver makes the calls of one workload on an ordinary, optimised build of the code under
+ * test, with a file as the image. A binary recorder watches it, and the worker takes the trace.
+ */
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <fstream>
+#include <system_error>
+
+#include "check/subject.h"
+#include "driver_markers.h"
+#include "record/include/ctfs_marker.h"
+
+namespace crashgen::driver {
+namespace {
+
+class OptimisedLibrary final : public Library {
+public:
+	/* NOLINTNEXTLINE(clang-analyzer-optin.taint.GenericTaint): running it is the job */
+	explicit OptimisedLibrary(const char *path) : handle_(dlopen(path, RTLD_NOW))
+	{
+		if (!handle_)
+			throw BadInput(dlerror());
+	}
+
+	void *symbol(const char *name) const override
+	{
+		if (void *address = dlsym(handle_, name))
+			return address;
+		throw BadInput(std::string("the library has no symbol ") + name);
+	}
+
+private:
+	void *handle_;
+};
+
+/* It serves one run, and leaves the tidying to the end of the process. */
+class PlainMachine final : public Machine {
+public:
+	PlainMachine(const Library &library, const char *pool, uint64_t size) : size_(size)
+	{
+		const int fd = open(pool, O_RDWR | O_CLOEXEC);
+		struct stat status{};
+
+		if (fd < 0 || fstat(fd, &status))
+			throw std::system_error(errno, std::generic_category(), pool);
+		if (static_cast<uint64_t>(status.st_size) != size)
+			throw BadInput("the pool must have the size of the workload's image");
+
+		void *memory = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+
+		if (memory == MAP_FAILED)
+			throw std::system_error(errno, std::generic_category(), pool);
+		image_ = static_cast<uint8_t *>(memory);
+		library.function<void(int, void *, size_t)>("pmemcheck_register")(fd, image_, size);
+	}
+
+	uint8_t *image() override { return image_; }
+	uint64_t image_size() const override { return size_; }
+	void read(void *to, const void *from, size_t len) override { std::memcpy(to, from, len); }
+
+	void *allocate(size_t size) override
+	{
+		void *memory = mmap(nullptr, size + 1, PROT_READ | PROT_WRITE,
+				    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+		return memory == MAP_FAILED ? nullptr : memory;
+	}
+
+	void begin_call(uint32_t call, const std::string &) override
+	{
+		ctfs_marker(call_marker(call, false).c_str());
+	}
+	void end_call(uint32_t call) override { ctfs_marker(call_marker(call, true).c_str()); }
+
+	void parallel(const std::vector<std::function<void()>> &) override
+	{
+		throw BadInput("only the built-in recorder can schedule threads");
+	}
+	unsigned int thread() const override { return 0; }
+	void yield() override {}
+	void wait(const std::function<bool()> &ready) override
+	{
+		if (!ready())
+			throw std::runtime_error("the only thread waits for a lock");
+	}
+
+private:
+	uint8_t *image_ = nullptr;
+	uint64_t size_;
+};
+
+void drive(const char *library_path, const char *pool, const char *mode, const char *workload)
+{
+	std::ifstream file(workload);
+	SubjectOptions options;
+
+	if (!std::getline(file, options.workload, '\0'))
+		throw BadInput(std::string("cannot read ") + workload);
+	options.mode = mode;
+	options.consult_oracle = false;
+
+	const OptimisedLibrary library(library_path);
+	const std::unique_ptr<Subject> subject = make_subject(library, options);
+	PlainMachine machine(library, pool, subject->image_size());
+	const bool sound = !subject->run(machine);
+
+	ctfs_marker(end_marker(subject->answers(), sound).c_str());
+}
+
+} // namespace
+} // namespace crashgen::driver
+
+int main(int argc, char **argv)
+{
+	if (argc != 5) {
+		(void)std::fputs("usage: crashgen-driver LIBRARY POOL MODE WORKLOAD\n", stderr);
+		return 2;
+	}
+	try {
+		crashgen::driver::drive(argv[1], argv[2], argv[3], argv[4]);
+		return 0;
+	} catch (const std::exception &error) {
+		(void)std::fprintf(stderr, "crashgen-driver: %s\n", error.what());
+		return 3;
+	}
+}

@@ -1,0 +1,21 @@
+// SPDX-License-Identifier: MIT
+/* What a workload can run on. Each has a folder here, and a row in table.cpp. */
+#ifndef CRASHGEN_TARGETS_TARGETS_H
+#define CRASHGEN_TARGETS_TARGETS_H
+
+#include "fs/subject.h"
+
+namespace crashgen::fs {
+
+/* ctFS in this process, through the ctu.h of @library. @keeps_pages is as in Script. */
+std::unique_ptr<Target> make_ctfs(const Library &library, Guarantee guarantee, bool keeps_pages);
+
+/* Whatever is mounted at @path. It is @shared if others use that file system meanwhile. */
+std::unique_ptr<Target> make_directory(const std::string &path, bool shared);
+
+/* A bare address space, through ctk.h. It has no files, so it brings an oracle of its own. */
+std::unique_ptr<Subject> make_pswap_subject(const Library &library, Workload workload);
+
+} // namespace crashgen::fs
+
+#endif
