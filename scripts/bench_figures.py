@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measures the figures of docs/benchmarks.md again, and writes them into the page.
+"""Measures the figures of docs/figures.md again, and writes them into the page.
 
     scripts/bench_figures.py [--keep] [BLOCK...]
 
@@ -8,20 +8,19 @@ Peers come from $CTFS_HARNESS_TARGETS, and filebench from PATH or $CTFS_HARNESS_
 """
 
 import argparse
-import json
 import re
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
+from ctfs_harness.results import load_as
+from ctfs_harness.schema.bench import INSTRUCTIONS, BenchResult, Measure, Ratio, Skipped
 from ctfs_harness.schema.text import count, format_size
 from ctfs_reports.units import format_time
 
 ROOT = Path(__file__).resolve().parents[1]
-PAGE = ROOT / "docs" / "benchmarks.md"
+PAGE = ROOT / "docs" / "figures.md"
 
 _SIX = "append,swe,rr,rw,sr,sw"
 _KERNELS = "ext4-dax,xfs-dax,nova,nova-strict"
@@ -31,63 +30,17 @@ _PROGRAMS = (
 )
 _SWAPS = ",".join(f"swap-{pages}" for pages in (1, 64, 511, 512, 32768, 262143, 262144))
 
-
-@dataclass(frozen=True)
-class Goal:
-    comparison: str
-    workloads: str
-    bound: float
-    at_most: bool = True
-
-
-_ON_THE_HOST = (
-    Goal("ctfs-sync / floor", "swe,rr,rw,sr,sw", 1.3),
-    Goal("ctfs-sync / floor", "append", 2.5),
-    Goal("tmpfs / ctfs-sync", "append", 5, at_most=False),
-    Goal("ctfs-strict / floor", "overwrite-1M", 1.3),
-)
-_AHEAD = ("ext4-dax / ctfs-sync", "xfs-dax / ctfs-sync", "nova / ctfs-sync")
-_AHEAD += ("nova-strict / ctfs-strict",)
-
-BLOCKS: Mapping[str, tuple[str, Sequence[Goal]]] = {
-    "host": (
-        f"--compare tmpfs,ctfs-sync-keys --workload {_SIX},overwrite-1M,resources,recover-1k,"
-        "recover-10k,recover-100k --size 256M --repeat 11",
-        _ON_THE_HOST,
-    ),
-    "keys": (
-        f"--compare tmpfs,ctfs-sync-keys --workload {_SIX},overwrite-1M --size 256M --repeat 11",
-        _ON_THE_HOST,
-    ),
-    "scale": (
-        "--workload append-100M,append-10G,rr-100M,rr-10G,rw-100M,rw-10G --repeat 3",
-        (),
-    ),
-    "programs": (
-        f"--compare tmpfs --workload {_PROGRAMS},mwcl-2,load-a,run-a "
-        "--size 32M --repeat 3 --seconds 1",
-        (),
-    ),
-    "counts": (
-        f"--no-times --compare {_KERNELS},madfs,splitfs-posix,ctfs-sync-keys,ctfs-sync-4k "
-        f"--workload {_SIX}",
-        [Goal(each, "append,swe,rr,rw", 1, at_most=False) for each in _AHEAD],
-    ),
-    "ycsb": (
-        f"--no-times --compare {_KERNELS},madfs --suite ycsb",
-        [Goal(each, "load-a,run-a", 1, at_most=False) for each in _AHEAD],
-    ),
-    "guest": (
-        f"--no-instructions --compare {_KERNELS} "
-        "--workload append,swe,rr,rw,load-a,run-a,resources --size 16M --repeat 9",
-        [Goal(each, "append,swe,rr,rw,load-a,run-a", 1, at_most=False) for each in _AHEAD],
-    ),
-    "guest-programs": (
-        f"--no-times --compare ext4-dax,nova --workload {_PROGRAMS} "
-        "--size 16M --threads 1 --seconds 1",
-        (),
-    ),
-    "pswap": (f"--workload {_SWAPS} --size 1536M", ()),
+BLOCKS = {
+    "host": f"--compare tmpfs,ctfs-sync-keys --workload {_SIX},overwrite-1M,resources,recover-1k,"
+    "recover-10k,recover-100k --size 256M --repeat 11",
+    "programs": f"--compare tmpfs --workload {_PROGRAMS},mwcl-2,load-a,run-a "
+    "--size 32M --repeat 3 --seconds 1",
+    "counts": f"--no-times --compare {_KERNELS},madfs,splitfs-posix,ctfs-sync-keys,ctfs-sync-4k "
+    f"--workload {_SIX}",
+    "ycsb": f"--no-times --compare {_KERNELS},madfs --suite ycsb",
+    "guest-programs": f"--no-times --compare ext4-dax,nova --workload {_PROGRAMS} "
+    "--size 16M --threads 1 --seconds 1",
+    "pswap": f"--workload {_SWAPS} --size 1536M",
 }
 
 
@@ -100,78 +53,63 @@ def _table(corner: str, cells: Mapping[tuple[str, str], str]) -> Iterator[str]:
     yield ""
 
 
-def _ratio(one: Mapping[str, Any]) -> str:
-    spread = f" ({one['min']:.2f}\N{EN DASH}{one['max']:.2f})" if one["min"] != one["max"] else ""
-    return f"{one['ratio']:.2f}{spread}"
+def _ratio(one: Ratio) -> str:
+    spread = f" ({one.min:.2f}\N{EN DASH}{one.max:.2f})" if one.min != one.max else ""
+    return f"{one.ratio:.2f}{spread}"
 
 
-def _figure(one: Mapping[str, Any]) -> str:
-    if one["metric"].endswith("_bytes"):
-        return format_size(int(one["median"]))
-    counted = one["metric"] == "instructions_per_op"
-    return f"{one['median']:,.0f}" if counted else format_time(one["median"])
+def _figure(one: Measure) -> str:
+    if one.metric.endswith("_bytes"):
+        return format_size(int(one.median))
+    counted = one.metric == INSTRUCTIONS
+    return f"{one.median:,.0f}" if counted else format_time(one.median)
 
 
-def _verdicts(goals: Sequence[Goal], ratios: Mapping[tuple[str, str], Any]) -> Iterator[str]:
-    for goal in goals:
-        names = goal.workloads.split(",")
-        found = {name: ratios.get((name, goal.comparison), {}).get("ratio") for name in names}
-        missed = [
-            f"{name} ({ratio:.2f})" if ratio else f"{name} (not run)"
-            for name, ratio in found.items()
-            if not ratio or (ratio > goal.bound if goal.at_most else ratio < goal.bound)
-        ]
-        bound = f"at {'most' if goal.at_most else 'least'} {goal.bound:g}"
-        verdict = f"**missed** on {', '.join(missed)}" if missed else "met"
-        yield f"- Goal: {goal.comparison} {bound} on {', '.join(names)}: {verdict}."
-
-
-def _swaps(result: Mapping[str, Any]) -> Iterator[str]:
-    rows = result["rows"]
-    cells = {(r["workload"], "Pairs of entries"): f"{r['pairs']:,}" for r in rows if r["pairs"]}
-    yield f"`{result['lab']['name']}`, {count(result['settings']['repeat'], 'round')}."
+def _swaps(result: BenchResult) -> Iterator[str]:
+    rows = result.rows
+    cells = {(r.workload, "Pairs of entries"): f"{r.pairs:,}" for r in rows if r.pairs}
+    yield f"`{result.lab.name}`, {count(result.settings.repeat, 'round')}."
     yield ""
-    yield from _table("Median", cells | {(r["workload"], r["target"]): _figure(r) for r in rows})
+    yield from _table("Median", cells | {(r.workload, r.target): _figure(r) for r in rows})
 
 
-def _comparisons(goals: Sequence[Goal], result: Mapping[str, Any]) -> Iterator[str]:
-    settings, lab = result["settings"], result["lab"]
-    ratios = {(r["workload"], f"{r['target']} / {r['baseline']}"): r for r in result["ratios"]}
-    counted = result["rows"][0]["metric"] == "instructions_per_op"
+def _comparisons(result: BenchResult) -> Iterator[str]:
+    settings, lab = result.settings, result.lab
+    ratios = {(r.workload, f"{r.target} / {r.baseline}"): r for r in result.ratios}
+    counted = result.rows[0].metric == INSTRUCTIONS
     what = "Instructions" if counted else "Time"
-    emulated = ", emulated" * (lab["name"] != "host")
-    own = [row for row in result["rows"] if row["target"] == "ctfs-sync"]
-    cells = {(row["workload"], "ctfs-sync, a call"): _figure(row) for row in own}
+    emulated = ", emulated" * (lab.name != "host")
+    own = [row for row in result.rows if row.target == "ctfs-sync"]
+    cells = {(row.workload, "ctfs-sync, a call"): _figure(row) for row in own}
     cells |= {key: _ratio(one) for key, one in ratios.items()}
     measures = {
-        (f"{one['workload']}: {one['metric'].rpartition('_')[0]}", one["target"]): _figure(one)
-        for one in result["measures"]
-        if one["suite"] != "fio" or "p99_" in one["metric"]
+        (f"{one.workload}: {one.metric.rpartition('_')[0]}", one.target): _figure(one)
+        for one in result.measures
+        if one.suite != "fio" or "p99_" in one.metric
     }
-    drivers = [row for row in own if row["suite"] in ("micro", "scale") and not emulated]
-    busy = " The machine was busy." * any(row["cpu_share"] < 0.9 for row in drivers)
+    drivers = [row for row in own if row.suite in ("micro", "scale") and not emulated]
+    busy = " The machine was busy." * any((row.cpu_share or 0) < 0.9 for row in drivers)
     yield (
-        f"`{lab['name']}`, the {own[0]['backend']} back end, {format_size(settings['size'])}, "
-        f"{count(settings['repeat'], 'round')}.{busy}"
+        f"`{lab.name}`, the {own[0].backend} back end, {format_size(settings.size)}, "
+        f"{count(settings.repeat, 'round')}.{busy}"
     )
     yield ""
     yield from _table(f"{what}{emulated}", cells)
     yield from _table(f"Median{emulated}", measures) if measures else ()
-    yield from _verdicts(goals, ratios)
 
 
-def _skipped(one: Mapping[str, Any]) -> str:
-    cells = f"{', '.join(one['workloads'])} on " if one["suite"] else ""
-    return f"- Skipped: {cells}{one['target']}: {one['reason']}."
+def _skipped(one: Skipped) -> str:
+    cells = f"{', '.join(one.workloads)} on " if one.suite else ""
+    return f"- Skipped: {cells}{one.target}: {one.reason}."
 
 
-def render(arguments: str, goals: Sequence[Goal], result: Mapping[str, Any]) -> str:
-    swaps = result["rows"][0]["suite"] == "pswap"
+def render(arguments: str, result: BenchResult) -> str:
+    swaps = result.rows[0].suite == "pswap"
     lines = [
         *("```", f"ctfs-harness bench {arguments}", "```", ""),
-        *(_swaps(result) if swaps else _comparisons(goals, result)),
-        *(f"- Failed: {one['workload']} on {one['target']}." for one in result["failed"]),
-        *map(_skipped, result["skipped"]),
+        *(_swaps(result) if swaps else _comparisons(result)),
+        *(f"- Failed: {one.workload} on {one.target}." for one in result.failed),
+        *map(_skipped, result.skipped),
     ]
     return "\n".join(lines).strip()
 
@@ -184,18 +122,18 @@ def main() -> None:
     if unknown := set(options.blocks) - set(BLOCKS):
         parser.error(f"no block {unknown.pop()}; there are {', '.join(BLOCKS)}")
     for name in options.blocks or BLOCKS:
-        arguments, goals = BLOCKS[name]
+        arguments = BLOCKS[name]
         path = ROOT / "results" / "figures" / name / "result.json"
         if not (options.keep and path.exists()):
             path.unlink(missing_ok=True)
             argv = [sys.executable, "-m", "ctfs_harness", "bench", *arguments.split()]
             subprocess.run([*argv, "--out", path.parent], check=False)
-        result = json.loads(path.read_text()) if path.exists() else {}
-        if not result.get("rows") or result["stopped"]:
+        result = load_as(path, BenchResult) if path.exists() else None
+        if not result or not result.rows or result.stopped:
             sys.exit(f"{name} did not finish, so its figures stay as they were")
         pattern = rf"(?s)(.*<!-- figures: {name} -->\n).*?(<!-- end -->.*)"
         (before, after), *_ = re.findall(pattern, PAGE.read_text(encoding="utf-8"))
-        PAGE.write_text(f"{before}{render(arguments, goals, result)}\n{after}", encoding="utf-8")
+        PAGE.write_text(f"{before}{render(arguments, result)}\n{after}", encoding="utf-8")
 
 
 if __name__ == "__main__":

@@ -8,11 +8,12 @@ from dataclasses import asdict
 from pathlib import Path
 
 from ctfs_harness import native
-from ctfs_harness.bench import campaign, catalogue, result, suites
+from ctfs_harness.bench import campaign, result, suites
 from ctfs_harness.bench.model import Job
 from ctfs_harness.bench.request import Request
 from ctfs_harness.errors import HarnessError
 from ctfs_harness.schema.common import Origin
+from ctfs_harness.targets import catalogue
 
 PM = "/dev/pmem0"
 ORIGIN = Origin(command="", seed=0, started="", versions={}, machine=None)
@@ -52,6 +53,4 @@ def main():
 if sys.argv[1:]:
     main()
 else:
-    import encodings.utf_8_sig  # noqa: F401
-
     print(*filter(None, (getattr(m, "__file__", None) for m in [*sys.modules.values()])), sep="\n")

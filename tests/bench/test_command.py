@@ -9,11 +9,12 @@ from pathlib import Path
 
 import pytest
 
-from ctfs_harness.bench import catalogue, micro, planning
+from ctfs_harness.bench import micro, planning
 from ctfs_harness.bench.model import Job
 from ctfs_harness.bench.request import Request
 from ctfs_harness.errors import CannotRunError
 from ctfs_harness.lab import host
+from ctfs_harness.targets import catalogue
 
 RR = (Job(micro.SUITE, "rr"),)
 ALWAYS = {"ctfs-sync", "ctfs-strict", "floor"}

@@ -11,7 +11,8 @@ from pathlib import Path
 import pytest
 
 from ctfs_harness.lab import debian, guest
-from ctfs_harness.lab.base import EXT4_DAX, Finished, LabLostError, mounting
+from ctfs_harness.lab.base import Finished, LabLostError, mounting
+from ctfs_harness.targets import catalogue
 
 pytestmark = pytest.mark.skipif(
     not debian.has_apt() and "CTFS_HARNESS_KERNEL" not in os.environ,
@@ -92,7 +93,7 @@ def test_lines_arrive_as_they_come_and_pm_in_a_file_outlives_a_power_cut(tmp_pat
 
 @pytest.fixture(scope="module")
 def lab(driver):
-    kit = guest.prepare([EXT4_DAX])
+    kit = guest.prepare([catalogue.shipped("ext4-dax")])
     with guest.boot(kit, ram=1 << 30, pm=128 << 20, programs=[driver, Path("/bin/echo")]) as booted:
         yield booted
 
@@ -101,7 +102,9 @@ def lab(driver):
 @pytest.mark.parametrize("target", ["ctfs-sync", "floor", "posix"])
 def test_ext4_without_dax_is_refused(lab, driver, target):
     for options, code in (("dax=never", 3), ("dax=always", 0)):
-        folder = lab.directory(dataclasses.replace(EXT4_DAX, mount=mounting("ext4", options)))
+        folder = lab.directory(
+            dataclasses.replace(catalogue.shipped("ext4-dax"), mount=mounting("ext4", options))
+        )
         args = ["--target", target, "--workload", "append", "--size", "4096", "--dir", folder]
         done = lab.run(driver, [*args, "--require-dax"], 120)
         assert (done.code, "DAX" in done.stderr) == (code, bool(code))

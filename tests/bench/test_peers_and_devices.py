@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from ctfs_harness.bench import catalogue, places, tools
+from ctfs_harness.bench import places, tools
 from ctfs_harness.lab import debian, guest
-from ctfs_harness.lab.base import EXT4_DAX
+from ctfs_harness.targets import catalogue
 
 pytestmark = [
     pytest.mark.slow,
@@ -58,20 +58,22 @@ def test_a_panic_or_a_wrong_module_costs_only_its_target(bench, tmp_path):
 
 @pytest.mark.parametrize("peer", ["nova", "nova-strict", "madfs", "splitfs-posix"])
 def test_a_real_peer_runs(bench, peer):
-    if why := catalogue.peers()[peer]:
+    if why := catalogue.peers(catalogue.load())[peer]:
         pytest.skip(f"no registry has {peer}, and {catalogue.VARIABLE} names no build: {why}")
     _, result = bench(*ONCE, "--compare", peer, "--workload", "rr,rw", expect=0)
     assert [row["dax"] for row in result["rows"] if row["target"] == peer] == [True, True]
 
 
 def test_madfs_is_spared_what_it_is_known_not_to_survive(bench):
-    if why := catalogue.peers()["madfs"]:
+    if why := catalogue.peers(catalogue.load())["madfs"]:
         pytest.skip(f"no registry has madfs, and {catalogue.VARIABLE} names no build: {why}")
     args = ("--size", "16M", "--repeat", "1", "--no-instructions", "--accel", "tcg")
     names = "swe,sw,overwrite-1M,sqlite-wal"
     _, result = bench(*args, "--compare", "madfs", "--workload", names, expect=3)
     assert [row["workload"] for row in result["rows"] if row["target"] == "madfs"] == ["swe"]
-    assert {one["reason"] for one in result["skipped"]} <= catalogue.foreseen_skips()
+    assert {one["reason"] for one in result["skipped"]} <= catalogue.foreseen_skips(
+        catalogue.load()
+    )
 
 
 def test_a_device_is_erased_only_when_it_is_idle():
@@ -81,7 +83,9 @@ def test_a_device_is_erased_only_when_it_is_idle():
     python = Path(sys.executable).resolve()
     shipped = Path(catalogue.__file__).with_name("targets.toml")
     files = [python, shipped, *map(Path, modules), *kit.values()]
-    with guest.boot(guest.prepare([EXT4_DAX]).with_ctk(), pm=256 << 20, files=files) as lab:
+    with guest.boot(
+        guest.prepare([catalogue.shipped("ext4-dax")]).with_ctk(), pm=256 << 20, files=files
+    ) as lab:
         paths = os.pathsep.join([str(shipped.parents[2]), *sys.path])
         env = (f"PYTHONHOME={sys.base_prefix}", f"PYTHONPATH={paths}", "PYTHONUTF8=1")
         argv = (str(python), "-S", str(script), json.dumps(kit, default=str))
@@ -99,7 +103,7 @@ def test_a_device_is_erased_only_when_it_is_idle():
 
 
 def test_two_builds_of_nova_take_turns_in_one_guest(bench, tmp_path):
-    if why := catalogue.peers()["nova"]:
+    if why := catalogue.peers(catalogue.load())["nova"]:
         pytest.skip(f"no registry has nova, and {catalogue.VARIABLE} names no build: {why}")
     (module,) = catalogue.load()["nova"].paths
     shutil.copy(module, tmp_path / "other.ko")

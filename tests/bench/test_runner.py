@@ -11,13 +11,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ctfs_harness.bench import campaign, catalogue, micro, planning, result, runner
+from ctfs_harness.bench import campaign, micro, planning, result, runner
 from ctfs_harness.bench.model import Job, Settings
 from ctfs_harness.bench.request import Request
-from ctfs_harness.bench.targets import Target
-from ctfs_harness.lab.base import EXT4_DAX, Finished, LabLostError
+from ctfs_harness.lab.base import Finished, LabLostError
 from ctfs_harness.schema.bench import BenchResult
 from ctfs_harness.schema.common import Machine, Origin
+from ctfs_harness.targets import catalogue
+from ctfs_harness.targets.model import Target
 from ctfs_reports import bench as report
 from ctfs_reports.units import format_time
 
@@ -79,7 +80,7 @@ class ScriptedLab:
 def session(lab, repeat=3, targets=CHOSEN):
     tools = {"ctfs-micro": Path("x")}
     tasks = [runner.Task(Job(micro.SUITE, name), tools, targets) for name in ("append", "rr")]
-    return runner.Session(lab, EXT4_DAX, tasks, Settings(1 << 20, repeat, 0))
+    return runner.Session(lab, catalogue.shipped("ext4-dax"), tasks, Settings(1 << 20, repeat, 0))
 
 
 def described(runs):

@@ -9,12 +9,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ctfs_harness.bench import catalogue, micro, planning, selection
+from ctfs_harness.bench import micro, planning, selection
 from ctfs_harness.bench.model import Job
 from ctfs_harness.bench.request import Request
+from ctfs_harness.bench.suites import SUITES
 from ctfs_harness.errors import CannotRunError, InputError
 from ctfs_harness.lab import host
-from ctfs_harness.lab.base import EXT4_DAX, FileSystem, Finished, fill
+from ctfs_harness.lab.base import FileSystem, Finished, fill
+from ctfs_harness.targets import catalogue
 
 SMALL = ("--size", "1M", "--repeat", "1", "--workload", "append")
 NEW = '[new]\nguarantee = "none"\n'
@@ -29,20 +31,19 @@ def no_peers(monkeypatch):
 def load(tmp_path):
     def run(text):
         (tmp_path / "t.toml").write_bytes(text if isinstance(text, bytes) else text.encode())
-        return catalogue.load([tmp_path / "t.toml"])
+        return catalogue.load([tmp_path / "t.toml"], SUITES)
 
     return run
 
 
 def test_every_peer_is_compared_like_for_like_and_none_runs_without_its_build():
     known = catalogue.load()
-    assert {name: known[name].baseline for name in catalogue.peers()} == {
+    assert {name: known[name].baseline for name in catalogue.peers(known)} == {
         **dict.fromkeys(["nova", "splitfs", "splitfs-posix", "arckfs", "simurgh"], "ctfs-sync"),
         **dict.fromkeys(["nova-strict", "splitfs-strict", "madfs"], "ctfs-strict"),
     }
-    assert all(catalogue.peers().values())
+    assert all(catalogue.peers(known).values())
     assert "has not run" in known["arckfs"].unavailable
-    assert known["ext4-dax"].filesystem == EXT4_DAX
 
 
 def test_one_module_serves_both_novas_but_each_splitfs_mode_needs_its_own_build(load, tmp_path):
@@ -85,7 +86,7 @@ def test_a_file_from_windows_reads_the_same(load):
     [
         ("", "from 1 to 200 tables"),
         ("[a\n", "line 1"),
-        (NEW.encode("utf-16"), ":1: a TOML file must be saved as UTF-8"),
+        ((NEW + "# café").encode("latin-1"), ":3: this is not UTF-8 text"),
         ("a = " + "[" * 100_000, "nest too deeply"),
         ("#" * 300_000, "may hold"),
         ('mount = "x"', ":1: [mount] is not a table"),

@@ -8,10 +8,11 @@ import click
 import pytest
 
 from ctfs_harness import native
-from ctfs_harness.bench import catalogue, suites
+from ctfs_harness.bench import suites
 from ctfs_harness.cli import cli as commands
 from ctfs_harness.mutants.catalogue import load_catalogue
 from ctfs_harness.recorders import RECORDERS
+from ctfs_harness.targets import catalogue
 from ctfs_harness.workloads import SUITES, builtin_names
 
 FIXTURES = Path(__file__).resolve().parents[1] / "fixtures"

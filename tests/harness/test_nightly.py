@@ -17,13 +17,13 @@ from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ctfs_harness.bench import catalogue
 from ctfs_harness.cli import cli as harness
 from ctfs_harness.commands.nightly import command
 from ctfs_harness.errors import InputError
 from ctfs_harness.nightly import execution
 from ctfs_harness.nightly.stages import STAGES, Plan, Stage, seq3_slice
 from ctfs_harness.results import ResultsFolder
+from ctfs_harness.targets import catalogue
 
 # Copies a result to --out, and then exits or hangs. `report` is the real one.
 ACTOR = """

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from ctfs_harness.lab import base, guest
+from ctfs_harness.targets import catalogue
 
 PROGRAMS = ["ctfs-tests", "kmod-tests", "kmod-history", "ctfs-compare", "mkfs.ctfs", "fsck.ctfs"]
 PM = 128 << 20
@@ -60,7 +61,7 @@ def programs(root):
 
 
 def boot(programs, series="6.1", pm_file=None):
-    kit = guest.prepare([base.EXT4_DAX], series=series).with_ctk()
+    kit = guest.prepare([catalogue.shipped("ext4-dax")], series=series).with_ctk()
     paths = [programs / name for name in PROGRAMS]
     return guest.boot(kit, pm=PM, cpus=2, programs=paths, pm_file=pm_file)
 
@@ -100,7 +101,7 @@ def check_one_format(programs, machine, pm_file):
 
 
 def check_refusals(machine):
-    mounted = machine.directory(base.EXT4_DAX)
+    mounted = machine.directory(catalogue.shipped("ext4-dax"))
     run(machine, f"echo kept > {mounted}/file")
     assert "mounted or in use" in run(machine, f"mkfs.ctfs {DEVICE} --force", expect=3)
     assert "mounted or in use" in run(machine, f"kmod-history check {DEVICE} 0", expect=1)

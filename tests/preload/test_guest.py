@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from ctfs_harness import native
-from ctfs_harness.lab import base, guest
+from ctfs_harness.lab import guest
+from ctfs_harness.targets import catalogue
 
 STRAY_STORE = r"""#include <stdio.h>
 #include <string.h>
@@ -38,7 +39,7 @@ def test_on_a_device_and_with_keys(build, tmp_path):
     tools = [native.program(name) for name in ("ctfs-run", "mkfs.ctfs", "fsck.ctfs")]
     library = native.library("ctfs-preload")
     programs = [*tools, *own.values(), bash, cat, mkdir]
-    kit = guest.prepare([base.EXT4_DAX]).with_ctk()
+    kit = guest.prepare([catalogue.shipped("ext4-dax")]).with_ctk()
 
     with guest.boot(kit, pm=128 << 20, programs=programs, files=[library]) as machine:
 

@@ -1,9 +1,11 @@
 """What `doctor` says of the suites' programs and of the peers. Nothing is fetched or built."""
 
 from ctfs_harness import native, processes
-from ctfs_harness.bench import catalogue, tools, ycsb
+from ctfs_harness.bench import tools, ycsb
+from ctfs_harness.bench.suites import SUITES
 from ctfs_harness.doctor import Check
 from ctfs_harness.errors import HarnessError
+from ctfs_harness.targets import catalogue
 
 
 def checks() -> list[Check]:
@@ -36,7 +38,7 @@ def _leveldb() -> Check:
 
 def _peers() -> list[Check]:
     try:
-        peers = catalogue.peers()
+        peers = catalogue.peers(catalogue.load(suites=SUITES))
     except HarnessError as error:
         return [Check("peers", False, str(error), f"correct it, or unset {catalogue.VARIABLE}")]
     present = [name for name, why in peers.items() if not why]

@@ -10,6 +10,7 @@ from pathlib import Path
 from ctfs_harness.errors import InputError
 from ctfs_harness.schema.text import format_size
 from ctfs_harness.sizes import parse_size
+from ctfs_harness.textfile import read_text
 
 MAX_BYTES = 64 << 10
 UNTIMED = ("fill", "check")
@@ -65,26 +66,13 @@ class JobFile:
 
 
 def read(path: Path) -> JobFile:
-    lines = _lines(path)
+    lines = [line.strip() for line in read_text(path, MAX_BYTES).splitlines()]
     sections = _sections(lines)
     for number, cause in _mistakes(lines, sections):
         raise InputError(f"{path}:{number}: {cause}")
     if not any(job.timed for job in sections):
         raise InputError(f"{path}: it has no job to time, such as [my-job]")
     return JobFile(path, "".join(f"{line}\n" for line in lines).encode(), sections)
-
-
-def _lines(path: Path) -> list[str]:
-    try:
-        with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
-        if len(content) > MAX_BYTES:
-            raise InputError(f"{path}: a job file may hold {MAX_BYTES} bytes")
-        return [line.strip() for line in content.decode("utf-8-sig").splitlines()]
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path}: a job file must be saved as UTF-8") from error
 
 
 def _sections(lines: Sequence[str]) -> list[_Section]:

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from pathlib import Path
 
-from ctfs_harness.bench.targets import Target
 from ctfs_harness.lab.base import Command, Lab
+from ctfs_harness.targets.model import Target
 
 Tools = Mapping[str, Path]
 """The programs and files of this machine that a suite needs in its lab, by a name of its own."""

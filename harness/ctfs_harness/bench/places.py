@@ -8,9 +8,9 @@ from pathlib import Path
 from ctfs_harness import launcher, native
 from ctfs_harness.bench import tools
 from ctfs_harness.bench.model import Place, Reach, Settings, TargetFailedError, Tools, Workload
-from ctfs_harness.bench.targets import KMOD, Target
 from ctfs_harness.errors import CannotRunError
 from ctfs_harness.lab.base import SETUP_SECONDS, FileSystem, Lab, LabLostError, fill
+from ctfs_harness.targets.model import KMOD, Target
 
 _HUGE_PAGE = 2 << 20
 

@@ -11,17 +11,22 @@ from ctfs_harness import processes, progress
 from ctfs_harness.bench import selection, sizing
 from ctfs_harness.bench.request import Request
 from ctfs_harness.bench.runner import Session
-from ctfs_harness.bench.targets import EMBEDDED, KMOD, Target
 from ctfs_harness.errors import BuildError, CannotRunError
 from ctfs_harness.lab import guest, host, qemu
-from ctfs_harness.lab.base import EXT4_DAX_ALIGNED, TMPFS
+from ctfs_harness.lab.base import TMPFS, mounting
 from ctfs_harness.lab.programs import Program, is_loadable
 from ctfs_harness.schema.text import format_size
+from ctfs_harness.targets import catalogue
+from ctfs_harness.targets.model import EMBEDDED, KMOD, Target
 
 # What QEMU and an idle guest take. RAM that the guest never touches costs nothing.
 _GUEST_OVERHEAD = 512 << 20
 _MAX_FILES, _MAX_FILE_BYTES = 5000, 256 << 20  # of one target, in a guest
 _CTK_CONTROL = Path("/dev/ctk")
+
+# For files that are mapped. The stripe aligns their extents for 2 MiB pages, which otherwise
+# depends on the file's size. It slows appends, so ext4 itself is measured without it.
+EXT4_DAX_ALIGNED = replace(catalogue.shipped("ext4-dax"), mount=mounting("ext4", "dax,stripe=512"))
 _NO_PM = "it needs persistent memory: a guest (leave out --lab host), or --device"
 
 

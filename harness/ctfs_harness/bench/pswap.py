@@ -2,8 +2,8 @@
 
 from ctfs_harness.bench import driver, tools
 from ctfs_harness.bench.model import Footprint, Reach, Sample, Suite, Tools, Trial, Workload
-from ctfs_harness.bench.targets import EMBEDDED, KMOD, Target
 from ctfs_harness.schema.text import count
+from ctfs_harness.targets.model import EMBEDDED, KMOD, Target
 
 _PAGE = 4096
 _HUGE_PAGE = 2 << 20

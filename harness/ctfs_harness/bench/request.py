@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ctfs_harness.bench.model import Job, Reach
-from ctfs_harness.bench.targets import ALWAYS, EMBEDDED, KMOD, OWN, Target
 from ctfs_harness.lab.host import DEFAULT_TMPFS
 from ctfs_harness.schema.bench import FLOOR, STRICT, SYNC
+from ctfs_harness.targets.model import ALWAYS, EMBEDDED, KMOD, OWN, Target
 
 
 @dataclass(frozen=True)

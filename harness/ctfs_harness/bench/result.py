@@ -7,7 +7,6 @@ from statistics import median, median_low
 
 from ctfs_harness.bench.model import Cell, Job, Sample, Skip
 from ctfs_harness.bench.runner import Outcome, Session
-from ctfs_harness.bench.targets import Target
 from ctfs_harness.lab.base import PLACEHOLDER, TMPFS, Command, FileSystem
 from ctfs_harness.schema import bench as schema
 from ctfs_harness.schema.bench import (
@@ -22,6 +21,7 @@ from ctfs_harness.schema.bench import (
     Skipped,
 )
 from ctfs_harness.schema.common import Origin
+from ctfs_harness.targets.model import Target
 
 Measured = tuple[Session, Outcome]
 

@@ -17,9 +17,9 @@ from ctfs_harness.bench.model import (
     Tools,
     Trial,
 )
-from ctfs_harness.bench.targets import Target
 from ctfs_harness.errors import CannotRunError
 from ctfs_harness.lab.base import FileSystem, Lab, LabLostError
+from ctfs_harness.targets.model import Target
 
 
 @dataclass(frozen=True)

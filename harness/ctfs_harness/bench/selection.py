@@ -8,9 +8,9 @@ from ctfs_harness.bench import places
 from ctfs_harness.bench.model import Job, Reach, Skip, Tools
 from ctfs_harness.bench.request import Request
 from ctfs_harness.bench.runner import Task
-from ctfs_harness.bench.targets import Target, matches
 from ctfs_harness.errors import BuildError, CannotRunError
 from ctfs_harness.lab.base import Lab
+from ctfs_harness.targets.model import Target, matches
 
 ALL_TARGETS = "all"
 

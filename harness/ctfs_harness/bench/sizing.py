@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from ctfs_harness import progress
 from ctfs_harness.bench.model import Footprint, Job, Settings
 from ctfs_harness.bench.request import Request
-from ctfs_harness.bench.targets import Target
 from ctfs_harness.errors import CannotRunError, InputError
 from ctfs_harness.schema.text import format_size
+from ctfs_harness.targets.model import Target
 
 MIN_SIZE = 4096
 MAX_SIZE = 1 << 40

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from ctfs_harness import interrupts, machine, options
-from ctfs_harness.bench import campaign, catalogue, sizing, suites
+from ctfs_harness.bench import campaign, sizing, suites
 from ctfs_harness.bench.model import Job, Suite
 from ctfs_harness.bench.request import Request
 from ctfs_harness.bench.result import describe
@@ -19,6 +19,7 @@ from ctfs_harness.lab.parts import KERNELS
 from ctfs_harness.names import resolve_name
 from ctfs_harness.results import REPORT, ResultsFolder
 from ctfs_harness.schema.text import format_size, printable
+from ctfs_harness.targets import catalogue
 from ctfs_reports import bench as report
 
 _MAX_THREADS = 1024
@@ -239,7 +240,7 @@ def _request(
     if kernel and (device or lab == "host"):
         raise InputError("--kernel is for a guest; this machine runs the kernel that it has")
 
-    known = catalogue.load(targets)
+    known = catalogue.load(targets, suites.SUITES)
     offered = suites.configured(_threads(threads), seconds, fio_job)
     jobs = _jobs(offered, suite or (("fio",) if fio_job else ()), workload)
     for job in jobs:

@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 import click
 
-from ctfs_harness.bench import catalogue as bench_targets
 from ctfs_harness.bench import suites as bench_suites
 from ctfs_harness.mutants.catalogue import load_catalogue
 from ctfs_harness.options import Name
 from ctfs_harness.recorders import RECORDERS
+from ctfs_harness.targets import catalogue
 from ctfs_harness.terminal import show
 from ctfs_harness.workloads import SUITES, builtin_names, load
 
@@ -43,7 +43,8 @@ def _benchmark_workloads() -> _Rows:
 
 
 def _targets() -> _Rows:
-    return {name: target.summary for name, target in bench_targets.load().items()}
+    known = catalogue.load(suites=bench_suites.SUITES)
+    return {name: target.summary for name, target in known.items()}
 
 
 _SECTIONS: dict[str, tuple[str, Callable[[], _Rows]]] = {

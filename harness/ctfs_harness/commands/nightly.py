@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 
 from ctfs_harness import interrupts, progress
-from ctfs_harness.bench import catalogue
+from ctfs_harness.bench.suites import SUITES
 from ctfs_harness.commands import bench
 from ctfs_harness.crash import options
 from ctfs_harness.errors import EXIT_CODES, InputError
@@ -20,6 +20,7 @@ from ctfs_harness.options import Name
 from ctfs_harness.results import INDEX
 from ctfs_harness.schema.crash import MAX_SHARDS
 from ctfs_harness.schema.night import StageRecord
+from ctfs_harness.targets import catalogue
 from ctfs_harness.terminal import show
 from ctfs_reports.history import render_text
 from ctfs_reports.units import format_duration
@@ -153,6 +154,7 @@ def command(
     stages = tuple(name for name in STAGES if name in (only or STAGES) and name not in skip)
     if not stages:
         raise InputError("--stage and --skip leave no stage to run")
+    known = catalogue.load(targets, SUITES)
     plan = Plan(
         day=(day or datetime.now(timezone.utc)).date(),
         budget=budget,
@@ -163,8 +165,8 @@ def command(
         shards=shard[1],
         slices=slices,
         targets=targets,
-        peers=catalogue.peers(targets),
-        foreseen=catalogue.foreseen_skips(targets),
+        peers=catalogue.peers(known),
+        foreseen=catalogue.foreseen_skips(known),
         bench_options=bench_options,
     )
     if bench_options:

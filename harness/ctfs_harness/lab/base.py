@@ -8,7 +8,7 @@ import signal
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from ctfs_harness.errors import CannotRunError
@@ -58,24 +58,7 @@ def mounting(type: str, options: str, source: str = "{device}") -> tuple[Command
     return (("mount", "-t", type, "-o", options, source, "{dir}"),)
 
 
-_UNMOUNT = (("umount", "{dir}"),)
-
-TMPFS = FileSystem(mount=mounting("tmpfs", "size=100%", "tmpfs"), cleanup=_UNMOUNT)
-EXT4_DAX = FileSystem(
-    format=(
-        (
-            *("mke2fs", "-q", "-F", "-t", "ext4", "-b", "4096", "-m", "0"),
-            *("-E", "lazy_itable_init=0,lazy_journal_init=0,nodiscard", "{device}"),
-        ),
-    ),
-    mount=mounting("ext4", "dax"),
-    cleanup=_UNMOUNT,
-    modules=("crc32c_intel", "crc32c_generic", "ext4"),
-    dax=True,
-)
-# For files that are mapped. The stripe aligns their extents for 2 MiB pages, which otherwise
-# depends on the file's size. It slows appends, so ext4 itself is measured without it.
-EXT4_DAX_ALIGNED = replace(EXT4_DAX, mount=mounting("ext4", "dax,stripe=512"))
+TMPFS = FileSystem(mount=mounting("tmpfs", "size=100%", "tmpfs"), cleanup=(("umount", "{dir}"),))
 
 
 @dataclass(frozen=True)

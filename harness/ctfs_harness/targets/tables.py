@@ -4,17 +4,17 @@ import fnmatch
 import re
 import shlex
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ctfs_harness.bench.suites import SUITES
 from ctfs_harness.errors import InputError
 from ctfs_harness.lab.base import Command
 from ctfs_harness.names import resolve_name
 from ctfs_harness.schema.bench import GUARANTEES
 from ctfs_harness.sizes import parse_size
+from ctfs_harness.textfile import read_text
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -42,25 +42,27 @@ class Table:
         line = _find(lines, rf"(\[?[\w\"'+-]+\.)?['\"]?{re.escape(key)}['\"]?\s*[\].=]", first)
         return InputError(f"{self.file}:{line + 1}: [{self.name[:40]}] {cause}")
 
+    def check_patterns(self, suites: Collection[str]) -> None:
+        """One that could never match would let a cell run that its author meant to leave out."""
+        for key in ("skip", "any_kernel"):
+            for pattern in self.values.get(key, ()):
+                if not fnmatch.filter(suites, pattern.partition("/")[0]):
+                    raise self.error(
+                        key,
+                        f"{key}: {pattern[:40]!r} names no suite; write SUITE or SUITE/WORKLOAD, "
+                        f"with one of {', '.join(suites)}",
+                    )
+
 
 def _find(lines: list[str], pattern: str, start: int) -> int:
     begins = re.compile(rf"\s*{pattern}", re.IGNORECASE)
     return next((at for at in range(start, len(lines)) if begins.match(lines[at])), start)
 
 
-def read(file: Path) -> list[Table]:
+def read_tables(file: Path) -> list[Table]:
+    text = read_text(file, MAX_BYTES)
     try:
-        with file.open("rb") as stream:
-            content = stream.read(MAX_BYTES + 1)
-        if len(content) > MAX_BYTES:
-            raise InputError(f"{file}: a targets file may hold {MAX_BYTES} bytes")
-        text = content.decode("utf-8-sig")
         document = tomllib.loads(text)
-    except OSError as error:
-        raise InputError(f"{file}: {error.strerror}") from error
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{file}:{line}: a TOML file must be saved as UTF-8") from error
     except RecursionError:
         raise InputError(f"{file}: its values nest too deeply") from None
     except ValueError as error:
@@ -143,15 +145,7 @@ def _skips(value: object) -> dict[str, str | None]:
 
 
 def _patterns(value: object) -> tuple[str, ...]:
-    """One that could never match would let a cell run that its author meant to leave out."""
-    patterns = tuple(map(str.lower, _texts(value)))
-    for pattern in patterns:
-        if not fnmatch.filter(SUITES, pattern.partition("/")[0]):
-            raise InputError(
-                f"{pattern[:40]!r} names no suite; write SUITE or SUITE/WORKLOAD, with one of "
-                f"{', '.join(SUITES)}"
-            )
-    return patterns
+    return tuple(map(str.lower, _texts(value)))
 
 
 def _environment(value: object) -> dict[str, str]:

@@ -1,18 +1,18 @@
 """Every target by name: ctFS's own, the shipped peers, and those in the user's files."""
 
+import functools
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ctfs_harness.bench import target_tables
-from ctfs_harness.bench.target_tables import Table
-from ctfs_harness.bench.targets import OWN, PatchedKernel, Target
 from ctfs_harness.errors import InputError
 from ctfs_harness.lab.base import PLACEHOLDER, TMPFS, Command, FileSystem, fill
 from ctfs_harness.names import resolve_name
 from ctfs_harness.schema.bench import GUARANTEES
+from ctfs_harness.targets.model import OWN, PatchedKernel, Target
+from ctfs_harness.targets.tables import Table, read_tables
 
 VARIABLE = "CTFS_HARNESS_TARGETS"
 
@@ -23,39 +23,52 @@ _MERGED_KEYS = ("paths", "env", "skip")
 _LAB_NAMES = ("device", "dir")
 
 
-def load(files: Sequence[Path] = ()) -> dict[str, Target]:
-    """Without `files`, those that the environment names."""
-    return _load(files or [Path(name) for name in os.environ.get(VARIABLE, "").split(":") if name])
+def load(files: Sequence[Path] = (), suites: Collection[str] = ()) -> dict[str, Target]:
+    """Without `files`, those that the environment names.
+
+    The benchmarks give the names of their `suites`, and a table may then speak of no other.
+    """
+    named = [Path(name) for name in os.environ.get(VARIABLE, "").split(":") if name]
+    return _load(files or named, suites)
 
 
-def peers(files: Sequence[Path] = ()) -> dict[str, str | None]:
+@functools.cache
+def shipped(name: str) -> FileSystem:
+    """How targets.toml sets this file system up."""
+    filesystem = _load((), ())[name].filesystem
+    assert filesystem, f"{name} has no file system of its own"
+    return filesystem
+
+
+def peers(targets: Mapping[str, Target]) -> dict[str, str | None]:
     """The targets that the user must build or define, and why each is absent, if it is."""
-    ready = {name for name, each in _load(()).items() if not each.unavailable}
-    return {name: each.unavailable for name, each in load(files).items() if name not in ready}
+    ready = {name for name, each in _load((), ()).items() if not each.unavailable}
+    return {name: each.unavailable for name, each in targets.items() if name not in ready}
 
 
-def foreseen_skips(files: Sequence[Path] = ()) -> frozenset[str]:
+def foreseen_skips(targets: Mapping[str, Target]) -> frozenset[str]:
     """The reasons that the targets' own tables give for not running, as opposed to mishaps."""
-    targets = load(files).values()
     return frozenset(
         [
-            *(each.unavailable for each in targets if each.unavailable),
-            *(each.kernel.reason for each in targets if each.kernel),
-            *(why for each in targets for _, why in each.skips),
+            *(each.unavailable for each in targets.values() if each.unavailable),
+            *(each.kernel.reason for each in targets.values() if each.kernel),
+            *(why for each in targets.values() for _, why in each.skips),
         ]
     )
 
 
-def _load(files: Sequence[Path]) -> dict[str, Target]:
-    tables = {table.name: table for table in target_tables.read(_SHIPPED)}
+def _load(files: Sequence[Path], suites: Collection[str]) -> dict[str, Target]:
+    tables = {table.name: table for table in read_tables(_SHIPPED)}
     given: dict[str, Table] = {}
-    for table in (each for file in dict.fromkeys(files) for each in target_tables.read(file)):
+    for table in (each for file in dict.fromkeys(files) for each in read_tables(file)):
         if table.name in OWN:
             raise table.error(table.name, "is ctFS's own, and cannot be changed")
         if earlier := given.get(table.name):
             raise table.error(table.name, f"is also in {earlier.file}")
         given[table.name] = table
         tables[table.name] = _over(tables.get(table.name), _with_absolute_paths(table))
+    for table in tables.values() if suites else ():
+        table.check_patterns(suites)
     return {**OWN, **{name: _target(table, tables) for name, table in tables.items()}}
 
 
@@ -69,8 +82,8 @@ def _with_absolute_paths(table: Table) -> Table:
     return replace(table, values={**table.values, "paths": paths})
 
 
-def _over(shipped: Table | None, table: Table) -> Table:
-    if not shipped:
+def _over(base: Table | None, table: Table) -> Table:
+    if not base:
         return table
     for key in table.values:
         if key not in _USERS_KEYS:
@@ -79,7 +92,7 @@ def _over(shipped: Table | None, table: Table) -> Table:
                 f"is a shipped target, which takes only paths and version. To change its {key}, "
                 f'choose a new name and say like = "{table.name}"',
             )
-    return replace(table, values={**shipped.values, **table.values})
+    return replace(table, values={**base.values, **table.values})
 
 
 def _inherited(table: Table, tables: Mapping[str, Table], seen: tuple[str, ...]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""What can be measured. ctFS and its floor are here; every other target is data."""
+"""What a target is. ctFS and its floor are defined here; every other target is data."""
 
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
