@@ -1,13 +1,8 @@
-# ctk and the core of libctu touch the world only through pm.h and ctu_env.h, so a recorder can
-# compile them again with its own hooks. libctu/host holds what they run on in a real process.
-file(GLOB core_sources CONFIGURE_DEPENDS ctk/*.c libctu/*.c)
-file(GLOB host_sources CONFIGURE_DEPENDS libctu/host/*.c)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS ctk/*.c libctu/*.c)
 set(include_dirs "${CMAKE_CURRENT_SOURCE_DIR}/libctu/include" "${CMAKE_CURRENT_SOURCE_DIR}")
-
-set(CTFS_CORE_SOURCES "${core_sources}" PARENT_SCOPE)
 set(CTFS_INCLUDE_DIRS "${include_dirs}" PARENT_SCOPE)
 
-add_library(ctu STATIC ${core_sources} ${host_sources})
+add_library(ctu STATIC ${sources})
 target_include_directories(ctu PUBLIC ${include_dirs})
 target_compile_options(ctu PRIVATE -fno-strict-aliasing -fno-semantic-interposition)
 # GCC would save the same registers around each call in quick.h, which is short of stores.

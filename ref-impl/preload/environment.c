@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "environment.h"
+#include "handover.h"
 #include "launch.h"
-#include "legacy.h"
 #include "tls_room.h"
 
 #define OUR_VARIABLES 5
@@ -74,7 +74,7 @@ size_t environment_size(const struct environment *environment)
 static bool is_ours(const char *setting)
 {
 	static const char *const names[OUR_VARIABLES] = {"LD_PRELOAD", "LD_AUDIT", MOUNT_VARIABLE,
-							 LIBRARY_VARIABLE, LEGACY_VARIABLE};
+							 LIBRARY_VARIABLE, HANDOVER_VARIABLE};
 
 	for (int i = 0; i < OUR_VARIABLES; i++)
 		if (setting_value(setting, names[i]))
@@ -94,7 +94,7 @@ void environment_make(const struct environment *environment, const char **envp)
 	*envp++ = mount_setting;
 	*envp++ = library_setting;
 	*envp++ = text;
-	text += sprintf(text, LEGACY_VARIABLE "=%ld", environment->legacy_fd) + 1;
+	text += sprintf(text, HANDOVER_VARIABLE "=%ld", environment->handover_fd) + 1;
 	if (tls_room_wanted) {
 		const char *own = list_of(environment, TUNABLES_VARIABLE);
 

@@ -15,7 +15,7 @@ struct environment {
 	const char *const *given;
 	long count;
 	bool early; /* by LD_AUDIT */
-	long library_fd, legacy_fd;
+	long library_fd, handover_fd;
 };
 
 /* As the process found them at its start: "NAME=value". */

@@ -8,8 +8,8 @@
 #include "calls.h"
 #include "descriptors.h"
 #include "environment.h"
+#include "handover.h"
 #include "launch.h"
-#include "legacy.h"
 #include "masks.h"
 #include "program.h"
 #include "tls_room.h"
@@ -143,24 +143,24 @@ static bool stays_open(int fd)
 }
 
 /* A pipe, since RLIMIT_FSIZE would apply to a file. */
-static long legacy_send(struct exec *exec, const struct legacy *legacy)
+static long handover_send(struct exec *exec, const struct handover *handover)
 {
-	size_t size = sizeof(*legacy) + legacy->count * sizeof(*legacy->open);
+	size_t size = sizeof(*handover) + handover->count * sizeof(*handover->open);
 	int ends[2] = {-1, -1};
 	long result = kernel(SYS_pipe2, ends, O_NONBLOCK | O_CLOEXEC);
 
 	if (result)
 		return result;
-	exec->environment.legacy_fd = ends[0];
+	exec->environment.handover_fd = ends[0];
 	kernel(SYS_fcntl, ends[0], F_SETFD, 0);
 	if (size > 2 * PAGE)
 		kernel(SYS_fcntl, ends[1], F_SETPIPE_SZ, size);
-	result = kernel(SYS_write, ends[1], legacy, size);
+	result = kernel(SYS_write, ends[1], handover, size);
 	kernel(SYS_close, ends[1]);
 	return result == (long)size ? 0 : -ENOMEM;
 }
 
-static long legacy_write(struct exec *exec, struct legacy *legacy, int *handles)
+static long handover_write(struct exec *exec, struct handover *handover, int *handles)
 {
 	const struct program *binary = &exec->chain[exec->scripts];
 	const char *slash = strrchr(exec->name, '/');
@@ -169,54 +169,55 @@ static long legacy_write(struct exec *exec, struct legacy *legacy, int *handles)
 	size_t count = 0;
 	long err;
 
-	legacy->plan = own_plan;
-	legacy->image = own_image;
-	legacy->ignored = signals_ignored();
-	legacy->early = exec->environment.early;
-	legacy->cwd = process->cwd;
-	legacy->binary = binary->on_ctfs ? binary->fd : ON_HOST;
-	legacy->tls_room = tls_room_wanted;
+	handover->plan = own_plan;
+	handover->image = own_image;
+	handover->ignored = signals_ignored();
+	handover->early = exec->environment.early;
+	handover->cwd = process->cwd;
+	handover->binary = binary->on_ctfs ? binary->fd : ON_HOST;
+	handover->tls_room = tls_room_wanted;
 	if (tls_room_wanted)
-		kernel(SYS_prctl, PR_GET_NAME, legacy->name);
+		kernel(SYS_prctl, PR_GET_NAME, handover->name);
 	else if (exec->through_ctfs)
-		snprintf(legacy->name, sizeof(legacy->name), "%.15s",
+		snprintf(handover->name, sizeof(handover->name), "%.15s",
 			 slash ? slash + 1 : exec->name);
 	for (int fd = 0; fd < process->fd_end; fd++) {
 		int handle = handle_of(fd);
 
 		if (!stays_open(fd))
 			continue;
-		legacy->open[legacy->count].fd = fd;
-		legacy->open[legacy->count++].handle = handle;
+		handover->open[handover->count].fd = fd;
+		handover->open[handover->count++].handle = handle;
 		if (!(listed[handle / 64] >> handle % 64 & 1))
 			handles[count++] = handle;
 		listed[handle / 64] |= 1ULL << handle % 64;
 	}
-	if (legacy->cwd >= 0)
-		handles[count++] = legacy->cwd;
-	if (legacy->binary >= 0)
-		handles[count++] = legacy->binary;
+	if (handover->cwd >= 0)
+		handles[count++] = handover->cwd;
+	if (handover->binary >= 0)
+		handles[count++] = handover->binary;
 
-	legacy->token.fd = -1;
+	handover->token.fd = -1;
 	if (count) {
 		err = ctu_make_token(fs, self.borrower ? CTU_TOKEN_SPAWN : CTU_TOKEN_EXEC, handles,
-				     count, &legacy->token);
+				     count, &handover->token);
 		if (err)
 			return err;
-		exec->token_fd = legacy->token.fd;
+		exec->token_fd = handover->token.fd;
 		kernel(SYS_fcntl, exec->token_fd, F_SETFD, 0);
 	}
-	return legacy_send(exec, legacy);
+	return handover_send(exec, handover);
 }
 
-static long legacy_make(struct exec *exec)
+static long handover_make(struct exec *exec)
 {
 	size_t most = current()->open_count + 2;
-	struct legacy *legacy = memory_alloc(sizeof(*legacy) + most * sizeof(*legacy->open));
+	struct handover *handover =
+		memory_alloc(sizeof(*handover) + most * sizeof(*handover->open));
 	int *handles = memory_alloc(most * sizeof(*handles));
-	long err = legacy && handles ? legacy_write(exec, legacy, handles) : -ENOMEM;
+	long err = handover && handles ? handover_write(exec, handover, handles) : -ENOMEM;
 
-	memory_free(legacy);
+	memory_free(handover);
 	memory_free(handles);
 	return err;
 }
@@ -278,7 +279,7 @@ long do_exec(struct request *request)
 		.argv = (const char *const *)arg[0],
 		.environment = {.given = (const char *const *)arg[1],
 				.library_fd = -1,
-				.legacy_fd = -1},
+				.handover_fd = -1},
 		.copy_fd = -1,
 		.token_fd = -1,
 	};
@@ -305,7 +306,7 @@ long do_exec(struct request *request)
 		err = environment_prepare(&exec.environment, binary);
 	if (!err) {
 		lock_take(&current()->lock);
-		err = legacy_make(&exec);
+		err = handover_make(&exec);
 		if (!err)
 			err = exec_run(&exec);
 		lock_release(&current()->lock);
@@ -317,7 +318,7 @@ long do_exec(struct request *request)
 		program_close(binary);
 	kernel(SYS_close, exec.copy_fd);
 	kernel(SYS_close, exec.environment.library_fd);
-	kernel(SYS_close, exec.environment.legacy_fd);
+	kernel(SYS_close, exec.environment.handover_fd);
 	kernel(SYS_close, exec.token_fd);
 	return err;
 }

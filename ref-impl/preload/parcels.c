@@ -3,7 +3,7 @@
 #include <sys/socket.h>
 
 #include "descriptors.h"
-#include "legacy.h"
+#include "handover.h"
 #include "parcels.h"
 
 /* An abstract address: one that starts with a zero byte. */

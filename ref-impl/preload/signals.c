@@ -7,13 +7,13 @@
 #include <string.h>
 #include <ucontext.h>
 
+#include "libctu/host/siginfo.h"
 #include "mappings.h"
 #include "masks.h"
 #include "net.h"
 #include "patch.h"
 
-#define SIGNAL_CANCEL 32  /* glibc's, for pthread_cancel */
-#define FAULT_WAS_STORE 2 /* in x86's error code */
+#define SIGNAL_CANCEL 32 /* glibc's, for pthread_cancel */
 #define HAS_RESTORER 0x04000000UL
 
 static void on_signal(int number, siginfo_t *info, void *context);
@@ -173,12 +173,11 @@ static void signal_handle_bare(int number, const struct action *action, siginfo_
 /* Whether the fault was for a page of a mapped file that libctu had yet to map, and now has. */
 static bool fault_mend(int number, const siginfo_t *info, const ucontext_t *context)
 {
-	bool store = context->uc_mcontext.gregs[REG_ERR] & FAULT_WAS_STORE;
+	bool store = siginfo_was_store(context);
 	const long arg[6] = {(long)info->si_addr, 0, MS_FAULTED, number, store};
 
 	if (!has_mapped || !may_be_mapped((uintptr_t)info->si_addr, 1) ||
-	    !(number == SIGBUS ? info->si_code == BUS_ADRERR
-			       : number == SIGSEGV && info->si_code == SEGV_ACCERR))
+	    !siginfo_may_be_mended(number, info))
 		return false;
 	if (self.inside) {
 		fault_inside = (struct fault){number, store, info->si_addr};

@@ -12,8 +12,8 @@
 #include "ctu_env.h"
 #include "descriptors.h"
 #include "environment.h"
+#include "handover.h"
 #include "launch.h"
-#include "legacy.h"
 #include "masks.h"
 #include "net.h"
 #include "patch.h"
@@ -111,49 +111,49 @@ static void library_close(bool early)
 }
 
 /* NULL in the launcher, which is the first to have this library. */
-static struct legacy *legacy_read(void)
+static struct handover *handover_read(void)
 {
-	const char *value = getenv(LEGACY_VARIABLE);
+	const char *value = getenv(HANDOVER_VARIABLE);
 	long fd = value ? strtol(value, NULL, 10) : -1;
-	struct legacy *legacy;
+	struct handover *handover;
 	int size = 0;
 
 	if (!value)
 		return NULL;
-	unsetenv(LEGACY_VARIABLE);
+	unsetenv(HANDOVER_VARIABLE);
 	kernel(SYS_ioctl, fd, FIONREAD, &size);
-	legacy = size >= (int)sizeof(*legacy) ? memory_alloc(size) : NULL;
-	if (!legacy || kernel(SYS_read, fd, legacy, size) != size ||
-	    (size_t)size != sizeof(*legacy) + legacy->count * sizeof(*legacy->open))
-		die("cannot read the list of inherited files that " LEGACY_VARIABLE " names");
+	handover = size >= (int)sizeof(*handover) ? memory_alloc(size) : NULL;
+	if (!handover || kernel(SYS_read, fd, handover, size) != size ||
+	    (size_t)size != sizeof(*handover) + handover->count * sizeof(*handover->open))
+		die("cannot read the list of inherited files that " HANDOVER_VARIABLE " names");
 	kernel(SYS_close, fd);
-	return legacy;
+	return handover;
 }
 
 /* A child of vfork gives several descriptors one handle. */
-static void legacy_take(const struct legacy *legacy)
+static void handover_take(const struct handover *handover)
 {
 	uint64_t taken[CTU_OPEN_MAX / 64] = {0};
 
-	own_process->cwd = legacy->cwd;
-	own_process->binary = legacy->binary;
-	if (legacy->name[0])
-		kernel(SYS_prctl, PR_SET_NAME, legacy->name);
-	for (int i = 0; i < legacy->count; i++) {
-		int handle = legacy->open[i].handle;
+	own_process->cwd = handover->cwd;
+	own_process->binary = handover->binary;
+	if (handover->name[0])
+		kernel(SYS_prctl, PR_SET_NAME, handover->name);
+	for (int i = 0; i < handover->count; i++) {
+		int handle = handover->open[i].handle;
 		bool again = taken[handle / 64] >> handle % 64 & 1;
 
 		taken[handle / 64] |= 1ULL << handle % 64;
 		if (again)
 			handle = ctu_dup(fs, handle);
 		if (handle < 0)
-			die("cannot take over descriptor %d (errno %d)", legacy->open[i].fd,
+			die("cannot take over descriptor %d (errno %d)", handover->open[i].fd,
 			    -handle);
-		fd_assign(legacy->open[i].fd, handle);
+		fd_assign(handover->open[i].fd, handle);
 	}
 }
 
-static void image_identify(const char *path, const struct legacy *legacy)
+static void image_identify(const char *path, const struct handover *handover)
 {
 	struct stat status = {0};
 	long err = kernel(SYS_stat, path, &status);
@@ -161,17 +161,17 @@ static void image_identify(const char *path, const struct legacy *legacy)
 	if (err && err != -ENOENT)
 		return; /* The mount says why. */
 	own_image = (struct image_identity){status.st_dev, status.st_ino};
-	if (legacy &&
-	    (legacy->image.device != own_image.device || legacy->image.inode != own_image.inode))
+	if (handover && (handover->image.device != own_image.device ||
+			 handover->image.inode != own_image.inode))
 		die("%s: the image was moved or replaced while in use", path);
 }
 
-static void image_mount(const char *setting, const struct legacy *legacy)
+static void image_mount(const char *setting, const struct handover *handover)
 {
 	struct ctu_env env = *ctu_env_host();
 	struct ctu_mount_options options = {
 		.env = &env,
-		.token = legacy && legacy->token.fd >= 0 ? &legacy->token : NULL,
+		.token = handover && handover->token.fd >= 0 ? &handover->token : NULL,
 		.lowest_host_fd = fds_lowest_own(),
 	};
 	struct ctu_error error;
@@ -185,9 +185,9 @@ static void image_mount(const char *setting, const struct legacy *legacy)
 	if (*rest++ != ',')
 		die(MOUNT_VARIABLE " is not MODE,FLAGS,IMAGE");
 	options.flags |= CTU_MOUNT_FAULTS;
-	if (!legacy)
+	if (!handover)
 		options.flags &= ~CTU_MOUNT_PREFAULT;
-	image_identify(rest, legacy);
+	image_identify(rest, handover);
 	if (ctu_mount(rest, &options, &fs, &error))
 		die("%s: %s", rest, error.message);
 }
@@ -204,7 +204,7 @@ __attribute__((constructor(101))) static void find_environment(int argc, char **
 __attribute__((constructor)) static void start(int argc, char **argv)
 {
 	int kept_errno = errno;
-	struct legacy *legacy;
+	struct handover *handover;
 	long room = -1;
 	bool early;
 
@@ -222,27 +222,27 @@ __attribute__((constructor)) static void start(int argc, char **argv)
 	kernel(SYS_umask, own_process->umask);
 
 	setting_keep(library_setting, LIBRARY_VARIABLE);
-	legacy = legacy_read();
-	early = legacy && legacy->early;
+	handover = handover_read();
+	early = handover && handover->early;
 	library_close(early);
 	if (early)
-		tls_room_start(argv, legacy->tls_room);
+		tls_room_start(argv, handover->tls_room);
 	first_library_path = getenv("LD_LIBRARY_PATH");
 	/* The image must not come between us and the program's libc, which a jump has to reach. */
 	if (early)
 		room = kernel(SYS_mmap, 0, LIBRARY_ROOM, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS,
 			      -1);
-	image_mount(setting_keep(mount_setting, MOUNT_VARIABLE), legacy);
+	image_mount(setting_keep(mount_setting, MOUNT_VARIABLE), handover);
 	if (room >= 0)
 		kernel(SYS_munmap, room, LIBRARY_ROOM);
 	fds_start();
 	size_limit_update();
-	if (legacy)
-		legacy_take(legacy);
+	if (handover)
+		handover_take(handover);
 
-	signals_start(legacy ? legacy->ignored : 0);
+	signals_start(handover ? handover->ignored : 0);
 	mask_take_back();
-	patch_process(legacy ? &legacy->plan : NULL, early);
+	patch_process(handover ? &handover->plan : NULL, early);
 	net_spread();
 	errno = kept_errno;
 }

@@ -12,6 +12,10 @@ target_compile_options(ctfs-tests PRIVATE -O0 -g1) # GoogleTest's macros are slo
 gtest_discover_tests(ctfs-tests TEST_FILTER "-Slow*" DISCOVERY_TIMEOUT 60)
 gtest_discover_tests(ctfs-tests TEST_FILTER "Slow*" DISCOVERY_TIMEOUT 60 PROPERTIES LABELS slow)
 
+add_test(NAME Layers.RunOneWay
+         COMMAND python3 "${CMAKE_CURRENT_SOURCE_DIR}/layers.py" $<TARGET_OBJECTS:ctu>
+         COMMAND_EXPAND_LISTS)
+
 # The copy routines again, with each lesser choice of instructions.
 foreach(choice "clflush;sse2" "clflushopt;avx2")
   list(GET choice 0 flush)

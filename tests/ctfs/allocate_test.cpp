@@ -3,7 +3,7 @@
  * Linux's. */
 #include "child.h"
 #include "ctk/hash.h"
-#include "libctu/fs.h"
+#include "libctu/layout/fs.h"
 
 namespace {
 

@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "ctk/format.h"
-#include "libctu/fs.h"
+#include "libctu/layout/fs.h"
 #include "rig.h"
 
 namespace {

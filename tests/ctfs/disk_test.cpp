@@ -38,22 +38,9 @@ constexpr Step steps[] = {
 	[](const Calls &t, int) { EXPECT_EQ(ctu_rmdir(t.fs, "/d"), 0); },
 };
 
-std::string describe(const Calls &t)
+std::string disk_tree(const Calls &t)
 {
-	std::string text = t.problems();
-
-	for (const char *path : {"/f", "/d", "/d/g", "/e"}) {
-		struct stat status = {};
-
-		if (ctu_lstat(t.fs, path, &status))
-			continue;
-		text += path + (" " + std::to_string(status.st_mode) + " " +
-				std::to_string(status.st_nlink));
-		if (S_ISREG(status.st_mode))
-			text += " " + std::to_string(std::hash<std::string>()(t.get(path)));
-		text += '\n';
-	}
-	return text;
+	return t.problems() + t.describe({"/f", "/d", "/d/g", "/e"});
 }
 
 /* The tree before the first step, and after each. */
@@ -61,11 +48,11 @@ std::vector<std::string> expected_trees()
 {
 	MemoryFs t(image_size, CTU_STRICT);
 	const int fd = t.open("/f");
-	std::vector<std::string> trees = {describe(t)};
+	std::vector<std::string> trees = {disk_tree(t)};
 
 	for (Step step : steps) {
 		step(t, fd);
-		trees.push_back(describe(t));
+		trees.push_back(disk_tree(t));
 	}
 	trees.push_back(trees.back());
 	return trees;
@@ -147,7 +134,7 @@ protected:
 		options.env = seeded_env();
 		if (ctu_mount_memory(copy.data, image_size, &options, &t.fs, &error))
 			return error.message;
-		std::string text = describe(t);
+		std::string text = disk_tree(t);
 		ctu_abandon(t.fs);
 		return text;
 	}

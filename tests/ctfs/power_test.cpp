@@ -6,11 +6,11 @@
 #include <array>
 
 #include "child.h"
-#include "libctu/fs.h"
+#include "libctu/layout/fs.h"
 
 namespace {
 
-constexpr size_t image_size = MiB, lines = image_size / PM_LINE;
+constexpr size_t power_image_size = MiB, lines = power_image_size / PM_LINE;
 
 /* What a power failure is sure to leave of the image. */
 struct Medium {
@@ -19,7 +19,7 @@ struct Medium {
 		const size_t offset = static_cast<const uint8_t *>(addr) - image;
 
 		for (size_t line = offset / PM_LINE;
-		     offset < image_size && line * PM_LINE < offset + len; line++)
+		     offset < power_image_size && line * PM_LINE < offset + len; line++)
 			started.at(started_count++) = line;
 	}
 
@@ -32,7 +32,7 @@ struct Medium {
 	}
 
 	const uint8_t *image;
-	uint8_t durable[image_size];
+	uint8_t durable[power_image_size];
 	std::array<size_t, lines> started;
 	size_t started_count;
 };
@@ -48,42 +48,29 @@ void step()
 		steps_to_live--;
 }
 
-std::string describe(const Calls &t)
+std::string power_tree(const Calls &t)
 {
-	std::string text;
-
-	for (const char *path : {"/f", "/d", "/d/g", "/f/g", "/new", "/later"}) {
-		struct stat status = {};
-
-		if (ctu_stat(t.fs, path, &status))
-			continue;
-		text += path + (" " + std::to_string(status.st_mode) + " " +
-				std::to_string(status.st_nlink));
-		if (S_ISREG(status.st_mode))
-			text += " " + std::to_string(std::hash<std::string>()(t.get(path)));
-		text += '\n';
-	}
-	return text;
+	return t.describe({"/f", "/d", "/d/g", "/f/g", "/new", "/later"});
 }
 
 /* The tree after a power failure, in which one in @share of the lines in doubt get through. */
 std::string after_power_failure(std::mt19937_64 &random, unsigned int share)
 {
-	static Memory copy(image_size);
+	static Memory copy(power_image_size);
 	ctu_mount_options options = {};
 	Calls t;
 
-	memcpy(copy.data, medium->durable, image_size);
-	for (size_t at = 0; share && at < image_size; at += PM_LINE) {
+	memcpy(copy.data, medium->durable, power_image_size);
+	for (size_t at = 0; share && at < power_image_size; at += PM_LINE) {
 		if (memcmp(copy.data + at, medium->image + at, PM_LINE) != 0 &&
 		    random() % share == 0)
 			memcpy(copy.data + at, medium->image + at, PM_LINE);
 	}
 	options.env = seeded_env();
-	if (ctu_mount_memory(copy.data, image_size, &options, &t.fs, nullptr))
+	if (ctu_mount_memory(copy.data, power_image_size, &options, &t.fs, nullptr))
 		return "refused";
 	std::string text = t.problems();
-	text += describe(t);
+	text += power_tree(t);
 	ctu_abandon(t.fs);
 	return text;
 }
@@ -158,7 +145,7 @@ Outcome run(const Scenario &scenario, int last, const std::string &before = "",
 	Calls t;
 
 	env.now = [](void *) -> int64_t { return 1; }; /* So writes take their shortest way. */
-	mkfs.size = image_size;
+	mkfs.size = power_image_size;
 	mkfs.flags = CTU_MKFS_FORCE;
 	mkfs.env = options.env = &env;
 	options.mode = scenario.mode;
@@ -172,7 +159,7 @@ Outcome run(const Scenario &scenario, int last, const std::string &before = "",
 
 	medium = shared;
 	medium->image = t.fs->ctk.image;
-	memcpy(medium->durable, medium->image, image_size);
+	memcpy(medium->durable, medium->image, power_image_size);
 	outcome.died = Child(t.fs, [&] {
 			       const int fd = t.open("/f");
 
@@ -192,12 +179,12 @@ Outcome run(const Scenario &scenario, int last, const std::string &before = "",
 
 	medium->drain(); /* The kernel fences on its way to another process. */
 	t.space();
-	outcome.seen = describe(t);
+	outcome.seen = power_tree(t);
 	EXPECT_EQ(t.problems(), "");
 	EXPECT_EQ(after_power_failure(random, 0), outcome.seen);
 	/* Nor may anything that the dead call left in doubt undo or damage later work. */
 	t.put("/later", pattern(3, 30000));
-	EXPECT_EQ(after_power_failure(random, 0), describe(t));
+	EXPECT_EQ(after_power_failure(random, 0), power_tree(t));
 	medium = nullptr;
 	EXPECT_EQ(ctu_unmount(t.fs), 0);
 	close(memory);
@@ -226,24 +213,24 @@ TEST(PowerFailure, KeepsWhatAMappingStoredBeforeAnFsyncOnDax)
 {
 	static auto *const shared = shared_with_children<Medium>();
 	std::mt19937_64 random = seeded(0);
-	SharedFs t(image_size);
+	SharedFs t(power_image_size);
 	const int fd = t.open("/f");
 	void *memory = nullptr;
 
 	t.write(fd, 0, pattern(0, 20000));
 	medium = shared;
 	medium->image = t.fs->ctk.image;
-	memcpy(medium->durable, medium->image, image_size);
+	memcpy(medium->durable, medium->image, power_image_size);
 	for (bool whole_image : {false, true}) {
 		ASSERT_EQ(ctu_mmap(t.fs, nullptr, 20000, PROT_WRITE, MAP_SHARED, fd, 0, &memory),
 			  0);
 		static_cast<char *>(memory)[9000]++;
 		ASSERT_EQ(ctu_munmap(t.fs, memory, 20000), 0);
-		EXPECT_NE(after_power_failure(random, 0), describe(t));
+		EXPECT_NE(after_power_failure(random, 0), power_tree(t));
 		t.fs->medium = MEDIUM_DAX;
 		EXPECT_EQ(whole_image ? ctu_sync(t.fs) : ctu_fsync(t.fs, fd), 0);
 		t.fs->medium = MEDIUM_MEMORY;
-		EXPECT_EQ(after_power_failure(random, 0), describe(t));
+		EXPECT_EQ(after_power_failure(random, 0), power_tree(t));
 	}
 	medium = nullptr;
 }

@@ -125,6 +125,25 @@ public:
 		return found;
 	}
 
+	/* The mode, the links and a hash of the bytes of those @paths that exist. */
+	std::string describe(std::initializer_list<const char *> paths) const
+	{
+		std::string text;
+
+		for (const char *path : paths) {
+			struct stat status = {};
+
+			if (ctu_lstat(fs, path, &status))
+				continue;
+			text += path + (" " + std::to_string(status.st_mode) + " " +
+					std::to_string(status.st_nlink));
+			if (S_ISREG(status.st_mode))
+				text += " " + std::to_string(std::hash<std::string>()(get(path)));
+			text += '\n';
+		}
+		return text;
+	}
+
 	/* What fsck says, a line a problem. */
 	std::string problems() const
 	{

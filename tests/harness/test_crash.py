@@ -133,13 +133,13 @@ def test_a_copy_changed_also_outside_the_recorded_build_is_no_pass(
 ):
     (ref_impl_copy / "kmod/Kbuild").write_text("")
     insert(ref_impl_copy, "libctu/host/pm_x86.c", "pm_drain", "return;")
-    with (ref_impl_copy / "libctu/write.c").open("a") as file:
+    with (ref_impl_copy / "libctu/files/write.c").open("a") as file:
         file.write("/* Tested. */\n")
     output = cli("crash", *small, "--source", ref_impl_copy, "--jobs", "1", expect=3).stdout
     files = ["kmod/Kbuild", "libctu/host/pm_x86.c"]
     found = result("out")
     assert (found["verdict"], found["totals"]["runs"]) == ("incomplete", 2)
-    assert found["campaign"]["edits"] == {"tested": ["libctu/write.c"], "not_tested": files}
+    assert found["campaign"]["edits"] == {"tested": ["libctu/files/write.c"], "not_tested": files}
     again = cli("report", "out", expect=3).stdout
     pages = [(tmp_path / "out" / name).read_text() for name in ("report.html", "junit.xml")]
     for text in (output, again, *found["incomplete"], *pages):
@@ -209,7 +209,7 @@ def test_a_recovery_that_goes_wild_is_a_failure_and_the_run_goes_on(
 ):
     insert(
         ref_impl_copy,
-        "libctu/redo.c",
+        "libctu/log/redo.c",
         "redo_replay",
         f"if (redo_slot(fs, slot)->committed) {{ {statement} }}",
     )
@@ -235,16 +235,16 @@ def test_the_pruning_audit_checks_more_states(cli, result, small):
 def test_changed_code_gets_the_pruning_audit_unasked(cli, result, small, ref_impl_copy):
     """The baseline is what differs here, so that ctFS need not be built again."""
     changed = ("--baseline", ref_impl_copy)
-    insert(ref_impl_copy, "libctu/redo.c", "redo_commit", "pm_drain();")
+    insert(ref_impl_copy, "libctu/log/redo.c", "redo_commit", "pm_drain();")
     for words, audited in (((), False), (changed, True), ((*changed, "--pruning-audit=0"), False)):
         cli("crash", *small, *words, expect=0)
         assert bool(result("out")["totals"]["states_audited"]) == audited
 
 
 def test_the_fence_audit_tells_a_needed_fence_from_a_spare_one(cli, result, small, ref_impl_copy):
-    spare = insert(ref_impl_copy, "libctu/redo.c", "redo_commit", "pm_drain();")
+    spare = insert(ref_impl_copy, "libctu/log/redo.c", "redo_commit", "pm_drain();")
     output = cli("crash", *small, "--source", ref_impl_copy, "--fence-audit", expect=0).stdout
-    assert re.search(rf"fence libctu/redo.c:{spare} .* never shown to be needed", output)
+    assert re.search(rf"fence libctu/log/redo.c:{spare} .* never shown to be needed", output)
     needed = [site for site in result("out")["fence_audit"] if site["needed"]]
     assert {site["site"].split()[0] for site in needed} == {"fence", "flush"}
     output = cli("replay", "out", needed[0]["witness"]["id"], expect=1).stdout
@@ -267,7 +267,7 @@ def test_mutants_records_what_caught_each_bug(cli, result, small):
 @pytest.mark.parametrize(
     ("spoil", "cause"),
     [
-        (lambda copy: insert(copy, "libctu/redo.c", "redo_commit", "oops;"), "failed to build"),
+        (lambda copy: insert(copy, "libctu/log/redo.c", "redo_commit", "oops;"), "failed to build"),
         (lambda copy: plant(copy, "rename-drops-old-first"), "does not fit"),
         (lambda copy: plant(copy, "no-fence-data-size"), "fails without the mutant too"),
     ],
@@ -280,6 +280,6 @@ def test_a_mutant_that_proves_nothing_is_no_catch(cli, result, small, ref_impl_c
 
 
 def test_a_copy_that_does_not_compile_says_where(cli, result, small, ref_impl_copy):
-    line = insert(ref_impl_copy, "libctu/redo.c", "redo_commit", "oops;")
+    line = insert(ref_impl_copy, "libctu/log/redo.c", "redo_commit", "oops;")
     assert f"redo.c:{line}" in cli("crash", *small, "--source", ref_impl_copy, expect=3).stderr
     assert result("out")["verdict"] == "incomplete"

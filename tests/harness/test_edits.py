@@ -35,9 +35,8 @@ def edited(*paths):
 
 def test_the_recorded_files_are_those_that_the_compiler_reads(root):
     home = root / "ref-impl"
-    core = [
-        path.relative_to(home) for part in ("ctk", "libctu") for path in home.glob(f"{part}/*.c")
-    ]
+    units = [*home.glob("ctk/*.c"), *home.glob("libctu/*/*.c")]
+    core = [path.relative_to(home) for path in units if path.parent.name != "host"]
     flags = ["-MM", "-D_GNU_SOURCE", "-DPM_RECORDED", "-Ilibctu/include", "-I."]
     rules = subprocess.check_output([*native.compiler("CC"), *flags, *core], cwd=home, text=True)
     words = shlex.split(rules.replace("\\\n", " "))
@@ -50,9 +49,16 @@ def test_changed_added_and_removed_files_are_sorted_by_the_build():
     copy = edited("ctk/pm.h", "libctu/unused.h", "libctu/host/pm_x86.c", "dkms.conf")
     copy["libctu/new.c"] = b'#include "more/used.def"\n/*\n#include "unused.h"\n*/\n'
     copy["libctu/more/used.def"] = b"row;\n"
+    copy["libctu/more/deeper.c"] = b""
     del copy["ctk/log.c"], copy["kmod/main.c"]
     assert edits_of(copy, SMALL) == Edits(
-        tested=("ctk/log.c", "ctk/pm.h", "libctu/more/used.def", "libctu/new.c"),
+        tested=(
+            "ctk/log.c",
+            "ctk/pm.h",
+            "libctu/more/deeper.c",
+            "libctu/more/used.def",
+            "libctu/new.c",
+        ),
         not_tested=("dkms.conf", "kmod/main.c", "libctu/host/pm_x86.c", "libctu/unused.h"),
     )
     assert "libctu/host/pm_x86.c" in edits_of(copy, SMALL, binary=True).tested

@@ -71,7 +71,7 @@ def test_a_bug_in_the_real_instructions_is_found(cli, ref_impl_copy, tmp_path):
 
 @slow
 def test_the_audit_tells_a_flush_from_a_fence_on_its_line(cli, ref_impl_copy, result, tmp_path):
-    write = ref_impl_copy / "libctu/write.c"
+    write = ref_impl_copy / "libctu/files/write.c"
     text, edits = re.subn(r"(pm_store64\(.*;)\n\t+(pm_drain)", r"\1 \2", write.read_text())
     assert edits
     write.write_text(text)

@@ -13,11 +13,9 @@ if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
   if(NOT EXISTS "${CTFS_REF_IMPL_DIR}/ctk/pm.h")
     message(FATAL_ERROR "${CTFS_REF_IMPL_DIR} is not a copy of ref-impl/: it has no ctk/pm.h.")
   endif()
-  string(REGEX REPLACE "([][*?])" "[\\1]" literal_dir "${CTFS_REF_IMPL_DIR}")
-  file(GLOB CTFS_CORE_SOURCES CONFIGURE_DEPENDS "${literal_dir}/ctk/*.c" "${literal_dir}/libctu/*.c")
-  set(CTFS_INCLUDE_DIRS "${CTFS_REF_IMPL_DIR}/libctu/include" "${CTFS_REF_IMPL_DIR}")
 endif()
 
+include(ctfs_core.cmake)
 include(recorded.cmake)
-crashgen_add_recorded(ctfs-recorded ROOT "${CTFS_REF_IMPL_DIR}" SOURCES ${CTFS_CORE_SOURCES}
-                      INCLUDES ${CTFS_INCLUDE_DIRS})
+crashgen_add_recorded(ctfs-recorded ROOT "${CTFS_REF_IMPL_DIR}" SOURCES ${core_sources}
+                      INCLUDES ${core_includes})

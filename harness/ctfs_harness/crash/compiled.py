@@ -12,12 +12,11 @@ import shlex
 import tempfile
 from pathlib import Path
 
-from ctfs_harness import native, processes
+from ctfs_harness import native, processes, sources
+from ctfs_harness.errors import CannotRunError
 from ctfs_harness.sources import Tree
 
-# CTFS_CORE_SOURCES and CTFS_INCLUDE_DIRS, as ref-impl/CMakeLists.txt sets them.
-_CORE_SOURCE = re.compile(r"(ctk|libctu)/[^/]+\.c")
-_INCLUDE_DIRS = ("libctu/include", "")
+_CORE_RULE = sources.source_root() / "crashgen/record/builtin/ctfs_core.cmake"
 # A binary recorder also sees the real flushes, fences and copies.
 _PRIMITIVES = ("libctu/host/pm_x86.c", "libctu/host/pmemcheck.c")
 
@@ -38,15 +37,17 @@ _Stretch = list[bytes]
 def left_out(tree: Tree, binary: bool = False) -> dict[str, list[bytes]]:
     """For each file that is compiled, those of its lines that are not, with their conditionals."""
     files = {path: _stretches(data) for path, data in tree.items() if b"\0" not in data}
-    units = [p for p in files if _CORE_SOURCE.fullmatch(p) or (binary and p in _PRIMITIVES)]
     with tempfile.TemporaryDirectory(prefix="ctfs-harness-") as name:
         folder = Path(name)
         for number, (path, stretches) in enumerate(files.items()):
             (folder / path).parent.mkdir(parents=True, exist_ok=True)
             (folder / path).write_bytes(_marked(number, stretches))
-        seen = _preprocess(folder, units, _AS_SHIPPED)
+        inputs = _core_inputs(folder)
+        if binary:
+            inputs += [str(folder / path) for path in _PRIMITIVES if path in files]
+        seen = _preprocess([*_AS_SHIPPED, *inputs])
         if not binary:
-            seen &= _preprocess(folder, units, _AS_RECORDED)
+            seen &= _preprocess([*_AS_RECORDED, *inputs])
     return {
         path: _unseen(stretches, {place for file, place in seen if file == number})
         for number, (path, stretches) in enumerate(files.items())
@@ -78,11 +79,20 @@ def _marked(number: int, stretches: list[_Stretch]) -> bytes:
     return b"\n".join([*lines, b""])
 
 
-def _preprocess(folder: Path, units: list[str], flags: tuple[str, ...]) -> set[tuple[int, int]]:
+def _core_inputs(folder: Path) -> list[str]:
+    """The include folders and the sources that the recorded build takes from a copy."""
+    argv = [native.build_tool("cmake"), f"-DCTFS_REF_IMPL_DIR={folder}", "-P", str(_CORE_RULE)]
+    done = processes.run(argv, timeout=60)
+    if done.returncode:
+        raise CannotRunError(f"cannot list ctFS's sources: {done.stderr}")
+    includes, _, units = done.stdout.removesuffix("\n").partition("\n")
+    return [*(f"-I{each}" for each in includes.split(";")), *units.split(";")]
+
+
+def _preprocess(arguments: list[str]) -> set[tuple[int, int]]:
     """A unit that does not compile gives what it can. The build that follows says what is wrong."""
-    argv: list[str | Path] = [*native.compiler("CC"), *shlex.split(os.environ.get("CFLAGS", ""))]
-    argv += ["-E", "-P", "-w", *flags, *(f"-I{folder / each}" for each in _INCLUDE_DIRS)]
-    output = processes.run([*argv, *(folder / unit for unit in units)], timeout=600).stdout
+    compiler = [*native.compiler("CC"), *shlex.split(os.environ.get("CFLAGS", ""))]
+    output = processes.run([*compiler, "-E", "-P", "-w", *arguments], timeout=600).stdout
     return {(int(number), int(place)) for number, place in _PRAGMA.findall(output)}
 
 

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: MIT
 /* msync and madvise. The kernel would apply them to the image, or to whatever stands in for a page.
  */
-#include "../file.h"
-#include "../stores.h"
-#include "mapping.h"
+#include "libctu/calls/allocate.h"
+#include "libctu/sharing/stores.h"
+#include "mapping_list.h"
 
 #define ADVICE_POPULATE_READ 22 /* these three are newer than some headers */
 #define ADVICE_POPULATE_WRITE 23
@@ -19,7 +19,7 @@ static int part_sync(struct ctu_fs *fs, const struct part *part)
 	int err;
 
 	stores_flush(fs, &node, start, start + part->len);
-	err = stores_look(&call, &node, view_item(fs, part->view), LOOK_SYNC);
+	err = stores_look(&call, &node, view_resource(fs, part->view), LOOK_SYNC);
 	call_unlock(&call);
 	return err;
 }
@@ -59,7 +59,7 @@ void ctu_mappings_exit(struct ctu_fs *fs)
 		if (!view->shared || !view->open)
 			continue;
 		node = view_lock(&call, fs, view);
-		stores_end(&call, &node, view_item(fs, view));
+		stores_end(&call, &node, view_resource(fs, view));
 		call_unlock(&call);
 	}
 	mappings_unlock(fs);

@@ -2,9 +2,9 @@
 /* Touching a mapping: mending the faults of loads and stores, and copies that raise none. */
 #include <signal.h>
 
-#include "../file.h"
-#include "../holder.h"
-#include "mapping.h"
+#include "libctu/files/file.h"
+#include "libctu/sharing/client.h"
+#include "mapping_list.h"
 
 /* A fault that comes this often with nothing unmapped in between is the kernel's last word. */
 #define MOST_REPEATS 100U
@@ -19,7 +19,8 @@ static void view_follow_holes(struct ctu_fs *fs, struct view *view)
 	struct call call;
 	struct node node;
 
-	if (view->solid >= view_item(fs, view)->mapping.pinned || view->loose_pieces > FEW_PIECES)
+	if (view->solid >= view_resource(fs, view)->mapping.mapped_end ||
+	    view->loose_pieces > FEW_PIECES)
 		return;
 	node = view_lock(&call, fs, view);
 	view_count(views_of(fs), view, view->solid_pieces, 0);
@@ -29,14 +30,14 @@ static void view_follow_holes(struct ctu_fs *fs, struct view *view)
 
 static void view_follow_cut(struct ctu_fs *fs, struct view *view)
 {
-	struct item *item = view_item(fs, view);
+	struct resource *resource = view_resource(fs, view);
 	struct call call;
 	struct node node = view_lock(&call, fs, view);
 	uint64_t end = align_up(node.inode->size, CTK_PAGE);
 
-	if (item->mapping.pinned > end &&
+	if (resource->mapping.mapped_end > end &&
 	    !view_hide(fs, view, max64(end, view->start), view->end)) {
-		item->mapping.pinned = end > view->start ? end : 0;
+		resource->mapping.mapped_end = end > view->start ? end : 0;
 		file_trim(&call, &node);
 	}
 	call_unlock(&call);
@@ -44,13 +45,13 @@ static void view_follow_cut(struct ctu_fs *fs, struct view *view)
 
 void ctu_mappings_refresh(struct ctu_fs *fs)
 {
-	uint32_t *behind = &fs->holders[fs->holder].behind;
+	uint32_t *behind = &fs->clients[fs->client].behind;
 	struct views *views = fs->file ? views_of(fs) : NULL;
 
-	if (!views || !item_load(behind))
+	if (!views || !shared_load32(behind))
 		return;
 	mappings_lock(fs);
-	item_store(behind, false);
+	shared_store32(behind, false);
 	for (size_t i = 0; i < views->count; i++)
 		(views->forwarded ? view_follow_cut : view_follow_holes)(fs, &views->all[i]);
 	mappings_unlock(fs);
@@ -75,7 +76,8 @@ static int view_mend(struct call *call, const struct node *node, struct view *vi
 		return opens ? 0 : -EEXIST;
 	if (!err)
 		err = view_show(call, node, view, offset, store);
-	if (err && offset >= view->solid && offset < view_item(call->fs, view)->mapping.pinned)
+	if (err && offset >= view->solid &&
+	    offset < view_resource(call->fs, view)->mapping.mapped_end)
 		view_hide(call->fs, view, offset, offset + CTK_PAGE);
 	return err;
 }
@@ -91,7 +93,7 @@ static int mapping_mend(struct ctu_fs *fs, struct view *view, const void *addr, 
 		err = view_mend(&call, &node, view, align_down(view_offset(view, addr), CTK_PAGE),
 				store);
 		call_unlock(&call);
-	} while (holders_made_room(fs, err));
+	} while (clients_made_room(fs, err));
 	return err;
 }
 
@@ -201,7 +203,8 @@ static int part_copy(struct call *call, const struct node *node, const struct pa
 		return 0;
 	err = store && !view->open ? view_open(call, node, view) : 0;
 	if (!err &&
-	    end > (view_has_copies(view) ? view->solid : view_item(call->fs, view)->mapping.pinned))
+	    end > (view_has_copies(view) ? view->solid
+					 : view_resource(call->fs, view)->mapping.mapped_end))
 		err = view_fill(call, node, view);
 	if (!err && store && view->shared)
 		err = file_back(call, node, start, end);

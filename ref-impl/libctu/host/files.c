@@ -3,9 +3,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "../key.h"
 #include "disk.h"
-#include "image.h"
+#include "host.h"
+#include "libctu/log/pkey.h"
 
 /* ---- mkfs ---- */
 
@@ -21,7 +21,7 @@ static int mkfs_into(struct image *image, struct ctu_mkfs_options *options, stru
 
 	/* All that can be refused comes first, so that a file that is not replaced is not harmed.
 	 */
-	err = super_check_options(options, error);
+	err = mkfs_check_options(options, error);
 	if (!err)
 		err = image_allocate(image, options->size, error);
 	if (err)
@@ -145,12 +145,12 @@ static int hook_sync(struct ctu_fs *fs)
 	int err = image_sync(fs->file);
 
 	/* The kernel tells of a failed write once, and that may have been to a fence. */
-	return err ? err : fs_sync_if(fs, false);
+	return err ? err : fs_disk_error(fs);
 }
 
-static bool hook_is_alive(void *file, uint32_t holder)
+static bool hook_is_alive(void *file, uint32_t client)
 {
-	return segment_is_alive(file, holder);
+	return segment_is_alive(file, client);
 }
 
 static bool hook_leave(void *file)
@@ -177,6 +177,7 @@ static const struct image_hooks file_hooks = {
 	.lock_if_solid = mappings_lock_if_solid,
 	.refresh = ctu_mappings_refresh,
 	.vacate = views_vacate,
+	.mend_fault = ctu_mapping_signal,
 	.is_mapped = ctu_is_mapped,
 	.get = ctu_mapping_get,
 	.put = ctu_mapping_put,
@@ -304,10 +305,10 @@ static int mount_image(struct image *image, const char *path,
 
 	segment_leave_gate(image);
 	if ((options->flags & CTU_MOUNT_PREFAULT) && !image_is_device(image)) {
-		uint32_t key = key_open(fs);
+		uint32_t key = pkey_open(fs);
 
 		image_prefault(image);
-		key_close(key);
+		pkey_close(key);
 	}
 	*out = fs;
 	return 0;

@@ -1,12 +1,9 @@
 // SPDX-License-Identifier: MIT
 /* libctu's own handler of SIGBUS and SIGSEGV, for mounts whose caller does not pass faults on. */
 #include <pthread.h>
-#include <signal.h>
-#include <ucontext.h>
 
+#include "siginfo.h"
 #include "view.h"
-
-#define FAULT_WAS_STORE 2 /* in x86's error code */
 
 /* A mount joins the list under its mappings' lock, and so without this, which is for leaving it. */
 static pthread_rwlock_t leaving = PTHREAD_RWLOCK_INITIALIZER;
@@ -15,18 +12,18 @@ static struct sigaction found_for_bus, found_for_segv;
 
 static bool handler_mend(int number, const siginfo_t *info, const ucontext_t *context)
 {
-	bool store = context->uc_mcontext.gregs[REG_ERR] & FAULT_WAS_STORE;
+	bool store = siginfo_was_store(context);
 	uintptr_t addr = (uintptr_t)info->si_addr;
 	bool mended = false;
 
-	if (info->si_code != (number == SIGBUS ? BUS_ADRERR : SEGV_ACCERR))
+	if (!siginfo_may_be_mended(number, info))
 		return false;
 	pthread_rwlock_rdlock(&leaving);
 	for (struct ctu_fs *fs = __atomic_load_n(&watched, __ATOMIC_ACQUIRE); fs && !mended;
 	     fs = views_of(fs)->next_watched) {
 		mended = addr >= shared_load(&fs->mapped_low) &&
 			 addr < shared_load(&fs->mapped_high) && views_of(fs)->count &&
-			 ctu_mapping_signal(fs, number, info->si_addr, store);
+			 fs->hooks->mend_fault(fs, number, info->si_addr, store);
 	}
 	pthread_rwlock_unlock(&leaving);
 	return mended;

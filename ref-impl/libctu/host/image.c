@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Opening, mapping and closing an image. */
 #include <libgen.h>
 #include <limits.h>
 #include <linux/magic.h>
@@ -8,20 +9,12 @@
 #include <unistd.h>
 
 #include "disk.h"
-#include "image.h"
+#include "host.h"
 #include "pmemcheck.h"
 
 #ifndef MADV_POPULATE_WRITE
 #define MADV_POPULATE_WRITE 23 /* Linux 5.14 */
 #endif
-
-int image_fail(struct ctu_error *error, const char *what)
-{
-	int err = errno;
-	char text[128];
-
-	return mount_fail(error, -err, "%s: %s", what, strerror_r(err, text, sizeof(text)));
-}
 
 /* The size that stat gives a device is 0. */
 static int image_measure(struct image *image)

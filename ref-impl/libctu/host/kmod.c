@@ -12,7 +12,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "image.h"
+#include "host.h"
 
 /* A dying process loses its locks a moment before it lets go of the device. */
 #define CLAIM_ATTEMPTS 100

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: MIT
 /* The list of a mount's mappings: finding, splitting and joining them, and handing them to a child.
  */
-#include "../holder.h"
-#include "../pin.h"
-#include "mapping.h"
+#include "mapping_list.h"
+#include "libctu/sharing/client.h"
+#include "libctu/sharing/file_mapping.h"
 
 #define FIRST_ROOM 64U
 
@@ -103,27 +103,28 @@ static void views_drop(struct ctu_fs *fs, struct view *view)
 	struct call call;
 	struct node node = view_lock(&call, fs, view);
 
-	hold_drop(&call, view->hold, &node);
+	file_ref_drop(&call, view->ref, &node);
 	call_unlock(&call);
 	views_remove(views_of(fs), view);
 }
 
-/* A copy of the view's hold for @owner, from @start on; or 0. The inode is locked. */
-static uint32_t view_copy_hold(struct ctu_fs *fs, const struct view *view, uint32_t owner,
-			       uint64_t start)
+/* A copy of the view's reference for @owner, from @start on; or 0. The inode is locked. */
+static uint32_t view_copy_ref(struct ctu_fs *fs, const struct view *view, uint32_t owner,
+			      uint64_t start)
 {
-	uint32_t hold = item_take(fs, owner);
-	struct item *item = hold ? item_at(fs, hold) : NULL;
+	uint32_t ref = resource_take(fs, owner);
+	struct resource *resource = ref ? resource_at(fs, ref) : NULL;
 
-	if (!item)
+	if (!resource)
 		return 0;
-	item->bequeathed = owner != fs->holder;
-	item->mapping = view_item(fs, view)->mapping;
-	item->mapping.start = start;
-	item->mapping.pinned = item->mapping.pinned > start ? item->mapping.pinned : 0;
-	item->mapping.view = view - views_of(fs)->all;
-	hold_share(fs, hold, ITEM_MAPPING, view->hold);
-	return hold;
+	resource->bequeathed = owner != fs->client;
+	resource->mapping = view_resource(fs, view)->mapping;
+	resource->mapping.start = start;
+	resource->mapping.mapped_end =
+		resource->mapping.mapped_end > start ? resource->mapping.mapped_end : 0;
+	resource->mapping.view = view - views_of(fs)->all;
+	file_ref_share(fs, ref, RESOURCE_MAPPING, view->ref);
+	return ref;
 }
 
 /* ---- Splitting and joining ---- */
@@ -134,7 +135,7 @@ static int views_split_at(struct ctu_fs *fs, const char *addr)
 	int err = views_make_room(fs);
 	struct view *lower = mappings_find(fs, addr, 1), upper;
 	uint64_t solid, loose, share;
-	struct item *item;
+	struct resource *resource;
 	struct call call;
 
 	if (!lower || lower->address == addr)
@@ -145,14 +146,14 @@ static int views_split_at(struct ctu_fs *fs, const char *addr)
 	upper.solid = max64(upper.solid, upper.start);
 
 	view_lock(&call, fs, lower);
-	upper.hold = err ? 0 : view_copy_hold(fs, lower, fs->holder, upper.start);
-	if (upper.hold) {
-		item = view_item(fs, lower);
-		item->mapping.end = lower->end = upper.start;
-		item->mapping.pinned = min64(item->mapping.pinned, lower->end);
+	upper.ref = err ? 0 : view_copy_ref(fs, lower, fs->client, upper.start);
+	if (upper.ref) {
+		resource = view_resource(fs, lower);
+		resource->mapping.end = lower->end = upper.start;
+		resource->mapping.mapped_end = min64(resource->mapping.mapped_end, lower->end);
 	}
 	call_unlock(&call);
-	if (!upper.hold)
+	if (!upper.ref)
 		return -ENOMEM;
 
 	/* Solid pieces are shared out by length. Loose ones may all lie on either side. */
@@ -179,7 +180,7 @@ static bool view_goes_on(const struct ctu_fs *fs, const struct view *lower,
 			 const struct view *upper)
 {
 	return view_at(lower, lower->end) == upper->address && lower->end == upper->start &&
-	       view_item(fs, lower)->file == view_item(fs, upper)->file &&
+	       view_resource(fs, lower)->file == view_resource(fs, upper)->file &&
 	       lower->prot == upper->prot && lower->key == upper->key &&
 	       lower->shared == upper->shared && lower->unforked == upper->unforked;
 }
@@ -188,7 +189,7 @@ static bool view_goes_on(const struct ctu_fs *fs, const struct view *lower,
 static bool views_join(struct ctu_fs *fs, struct view *lower)
 {
 	struct view *upper = lower + 1;
-	struct item *item = view_item(fs, lower), *other = view_item(fs, upper);
+	struct resource *resource = view_resource(fs, lower), *other = view_resource(fs, upper);
 	struct call call;
 	struct node node = view_lock(&call, fs, lower);
 	int err = lower->open == upper->open ? 0
@@ -209,11 +210,12 @@ static bool views_join(struct ctu_fs *fs, struct view *lower)
 			   (whole ? 0 : upper->solid_pieces + 2));
 	lower->solid = whole ? upper->solid : lower->solid;
 	lower->has_shown_holes |= upper->has_shown_holes;
-	item->mapping.end = lower->end = upper->end;
-	item->mapping.pinned = max64(item->mapping.pinned, other->mapping.pinned);
-	item->mapping.shows_holes |= other->mapping.shows_holes;
+	resource->mapping.end = lower->end = upper->end;
+	resource->mapping.mapped_end =
+		max64(resource->mapping.mapped_end, other->mapping.mapped_end);
+	resource->mapping.shows_holes |= other->mapping.shows_holes;
 	other->mapping.storing = false; /* The next look at the whole sees its stores. */
-	hold_drop(&call, upper->hold, &node);
+	file_ref_drop(&call, upper->ref, &node);
 	call_unlock(&call);
 	views_remove(views_of(fs), upper);
 	return true;
@@ -240,7 +242,8 @@ static void mappings_forget(struct ctu_fs *fs, const char *addr, size_t len)
 	bool split = !mappings_split(fs, addr, len);
 	struct view *view;
 
-	/* With no item for what is left of a view, its hold must stay until the process has gone.
+	/* With no resource for what is left of a view, its reference must stay until the process
+	 * has gone.
 	 */
 	while ((view = mappings_find(fs, addr, len))) {
 		if (split)
@@ -309,7 +312,7 @@ int mappings_add(struct ctu_fs *fs, struct view wanted, int flags, void **out)
 	if (err && reserved)
 		munmap(wanted.address, len);
 	if (err)
-		hold_drop(&call, wanted.hold, &node);
+		file_ref_drop(&call, wanted.ref, &node);
 	call_unlock(&call);
 
 	if (err && view != &wanted)
@@ -321,42 +324,42 @@ int mappings_add(struct ctu_fs *fs, struct view wanted, int flags, void **out)
 
 /* ---- fork ---- */
 
-int mappings_bequeath(struct ctu_fs *fs, uint32_t holder)
+int mappings_bequeath(struct ctu_fs *fs, uint32_t client)
 {
 	struct views *views = views_of(fs);
 	int err = 0;
 
 	mappings_lock(fs);
 	if (views->count)
-		shadow_publish(fs, holder);
+		shadow_publish(fs, client);
 	for (struct view *view = views->all; view < views->all + views->count && !err; view++) {
 		struct call call;
 
 		view_lock(&call, fs, view);
-		if (!view->unforked && !view_copy_hold(fs, view, holder, view->start))
+		if (!view->unforked && !view_copy_ref(fs, view, client, view->start))
 			err = -ENFILE;
 		call_unlock(&call);
 	}
-	item_store(&fs->holders[holder].behind, views->count > 0);
+	shared_store32(&fs->clients[client].behind, views->count > 0);
 	mappings_unlock(fs);
 	return err;
 }
 
 /* A writer that came before this process could be found has not waited for it. */
-static void view_adopt(struct ctu_fs *fs, struct view *view, uint32_t hold)
+static void view_adopt(struct ctu_fs *fs, struct view *view, uint32_t ref)
 {
-	struct item *item = item_at(fs, hold);
+	struct resource *resource = resource_at(fs, ref);
 	struct call call;
 
-	view->hold = hold;
+	view->ref = ref;
 	view_lock(&call, fs, view);
-	item->bequeathed = false; /* It does not outlast an exec. */
+	resource->bequeathed = false; /* It does not outlast an exec. */
 	/* Another thread of the parent may have touched the view between the token and the fork. */
-	if (view->solid > max64(view->start, item->mapping.pinned) || view->loose_pieces)
-		view_hide(fs, view, max64(view->start, item->mapping.pinned), view->end);
-	item->mapping.storing = view->shared && view->open;
-	if (view->has_shown_holes && !item->mapping.shows_holes)
-		shadow_revoke(fs, fs->holder);
+	if (view->solid > max64(view->start, resource->mapping.mapped_end) || view->loose_pieces)
+		view_hide(fs, view, max64(view->start, resource->mapping.mapped_end), view->end);
+	resource->mapping.storing = view->shared && view->open;
+	if (view->has_shown_holes && !resource->mapping.shows_holes)
+		shadow_revoke(fs, fs->client);
 	call_unlock(&call);
 }
 
@@ -367,12 +370,12 @@ void mappings_adopt(struct ctu_fs *fs)
 	fs->env.lock_init(fs->env.context, &views->lock);
 	if (!views->count)
 		return;
-	shadow_publish(fs, fs->holder);
-	for (uint32_t at = 0; (at = item_next_of(fs, fs->holder, at));) {
-		const struct item *item = item_at(fs, at);
+	shadow_publish(fs, fs->client);
+	for (uint32_t at = 0; (at = resource_next_of(fs, fs->client, at));) {
+		const struct resource *resource = resource_at(fs, at);
 
-		if (item->kind == ITEM_MAPPING && item->mapping.view < views->count)
-			view_adopt(fs, &views->all[item->mapping.view], at);
+		if (resource->kind == RESOURCE_MAPPING && resource->mapping.view < views->count)
+			view_adopt(fs, &views->all[resource->mapping.view], at);
 	}
 	for (size_t i = views->count; i--;) {
 		if (views->all[i].unforked)

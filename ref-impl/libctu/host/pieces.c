@@ -2,8 +2,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "../holder.h"
 #include "cancel.h"
+#include "libctu/sharing/client.h"
 #include "pieces.h"
 
 #define PAST_ANY_IMAGE ((off_t)1 << 50)
@@ -171,9 +171,9 @@ static int view_map_hole(struct ctu_fs *fs, struct view *view, struct run *run)
 
 	if (shadow < 0)
 		return -ENODEV;
-	if (!view_item(fs, view)->mapping.shows_holes) {
-		shadow_publish(fs, fs->holder);
-		view_item(fs, view)->mapping.shows_holes = true;
+	if (!view_resource(fs, view)->mapping.shows_holes) {
+		shadow_publish(fs, fs->client);
+		view_resource(fs, view)->mapping.shows_holes = true;
 	}
 	view->has_shown_holes = true;
 	views_of(fs)->changes++;
@@ -196,7 +196,7 @@ int view_map_loose(struct ctu_fs *fs, struct view *view, struct run *run)
 uint64_t views_vacate(struct ctu_fs *fs, uint64_t ino, uint64_t start, uint64_t end)
 {
 	struct views *views = views_of(fs);
-	uint64_t pinned = 0;
+	uint64_t mapped_end = 0;
 
 	/* The module takes the pages out of every process itself. */
 	if (fs->window)
@@ -204,22 +204,25 @@ uint64_t views_vacate(struct ctu_fs *fs, uint64_t ino, uint64_t start, uint64_t 
 	/* A gap in a piece makes three of it. */
 	if (views_are_full(views))
 		views_evict(fs);
-	for (const struct item *item = NULL; (item = hold_next_mapping(fs, ino, item));) {
-		if (item_load(&item->owner) != fs->holder && item->mapping.start < end &&
-		    segment_is_alive(fs->file, item_load(&item->owner)))
-			pinned = max64(pinned, item->mapping.pinned);
+	for (const struct resource *resource = NULL;
+	     (resource = file_next_mapping(fs, ino, resource));) {
+		if (shared_load32(&resource->owner) != fs->client &&
+		    resource->mapping.start < end &&
+		    segment_is_alive(fs->file, shared_load32(&resource->owner)))
+			mapped_end = max64(mapped_end, resource->mapping.mapped_end);
 	}
 	for (struct view *view = views->all; view < views->all + views->count; view++) {
-		const struct item *item = view_item(fs, view);
+		const struct resource *resource = view_resource(fs, view);
 
-		if (item->ino != ino || view->start >= end || item->mapping.pinned <= start)
+		if (resource->ino != ino || view->start >= end ||
+		    resource->mapping.mapped_end <= start)
 			continue;
 		if (!views->forwarded)
 			handler_watch(fs);
-		item_store(&fs->holders[fs->holder].behind, true);
+		shared_store32(&fs->clients[fs->client].behind, true);
 		if (view_has_copies(view) ||
 		    view_hide(fs, view, max64(start, view->start), min64(end, view->end)))
-			pinned = max64(pinned, item->mapping.pinned);
+			mapped_end = max64(mapped_end, resource->mapping.mapped_end);
 	}
-	return pinned;
+	return mapped_end;
 }

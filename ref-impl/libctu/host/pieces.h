@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The kernel's mappings that a view is made of, and how many there may be. view.c says which to
+/* The kernel's mappings that a view is made of, and how many there may be. paging.c says which to
  * make. */
 #ifndef CTU_HOST_PIECES_H
 #define CTU_HOST_PIECES_H

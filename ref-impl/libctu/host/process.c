@@ -5,11 +5,11 @@
 #include <sys/shm.h>
 #include <unistd.h>
 
-#include "../descriptor.h"
-#include "../holder.h"
-#include "image.h"
+#include "host.h"
+#include "libctu/sharing/descriptor.h"
+#include "libctu/sharing/inherit.h"
 
-static_assert(HOLDER_LIMIT == 1U << 16, "a token's id: segment, generation and holder");
+static_assert(CLIENT_LIMIT == 1U << 16, "a token's id: segment, generation and holder");
 
 /* ---- Descriptors ---- */
 
@@ -49,7 +49,7 @@ int ctu_move_host_fd(struct ctu_fs *fs, int fd)
 	if (image && fd >= 0 && fd == image->shadow_fd) {
 		int err = process_move_fd(image, &image->shadow_fd);
 
-		shadow_publish(fs, fs->holder);
+		shadow_publish(fs, fs->client);
 		return err;
 	}
 	return -EBADF;
@@ -94,12 +94,12 @@ int ctu_has_key(const struct ctu_fs *fs)
 static pthread_mutex_t unheritable_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct image *unheritable;
 
-static void unheritable_hold(void)
+static void unheritable_enter(void)
 {
 	pthread_mutex_lock(&unheritable_lock);
 }
 
-static void unheritable_release(void)
+static void unheritable_leave(void)
 {
 	pthread_mutex_unlock(&unheritable_lock);
 }
@@ -110,18 +110,18 @@ static void unheritable_drop(void)
 	for (struct image *image = unheritable; image; image = image->next) {
 		shmdt(image->segment);
 		image->segment = NULL;
-		image->holder = 0;
+		image->client = 0;
 		image->at_gate = false;
 		image->views.count = 0;
 		image_close(image);
 	}
 	unheritable = NULL;
-	unheritable_release();
+	unheritable_leave();
 }
 
 static void unheritable_watch(void)
 {
-	pthread_atfork(unheritable_hold, unheritable_release, unheritable_drop);
+	pthread_atfork(unheritable_enter, unheritable_leave, unheritable_drop);
 }
 
 static void unheritable_add(struct image *image)
@@ -129,32 +129,32 @@ static void unheritable_add(struct image *image)
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 
 	pthread_once(&once, unheritable_watch);
-	unheritable_hold();
+	unheritable_enter();
 	image->next = unheritable;
 	unheritable = image;
-	unheritable_release();
+	unheritable_leave();
 }
 
 static void unheritable_remove(const struct image *image)
 {
 	struct image **link = &unheritable;
 
-	unheritable_hold();
+	unheritable_enter();
 	while (*link && *link != image)
 		link = &(*link)->next;
 	if (*link)
 		*link = image->next;
-	unheritable_release();
+	unheritable_leave();
 }
 
 /* ---- Tokens ---- */
 
-static uint64_t token_id(const struct ctu_fs *fs, uint32_t holder)
+static uint64_t token_id(const struct ctu_fs *fs, uint32_t client)
 {
 	const struct image *image = fs->file;
 
-	return (uint64_t)image->segment_id << 32 | (uint64_t)fs->holders[holder].generation << 16 |
-	       holder;
+	return (uint64_t)image->segment_id << 32 | (uint64_t)fs->clients[client].generation << 16 |
+	       client;
 }
 
 int token_segment_id(const struct ctu_token *token)
@@ -167,15 +167,15 @@ struct announcement {
 	int fd;
 };
 
-static int process_announce(void *context, uint32_t holder)
+static int process_announce(void *context, uint32_t client)
 {
 	const struct announcement *announcement = context;
 
-	return segment_announce(announcement->image, announcement->fd, holder);
+	return segment_announce(announcement->image, announcement->fd, client);
 }
 
 /*
- * A process that has given up its rights may be unable to open the image again. Then the new holder
+ * A process that has given up its rights may be unable to open the image again. Then the new client
  * shares our open file, and neither is seen to die before the other has.
  */
 static int token_open(const struct image *image, enum ctu_token_kind kind)
@@ -192,70 +192,70 @@ static int token_open(const struct image *image, enum ctu_token_kind kind)
 	return fd;
 }
 
-/* Returns the token's holder. */
+/* Returns the token's client. */
 static int token_fill(struct ctu_fs *fs, enum ctu_token_kind kind, int fd, const int *fds,
 		      size_t count)
 {
 	struct announcement announcement = {fs->file, fd};
-	int holder, err = 0;
+	int client, err = 0;
 
 	if (kind == CTU_TOKEN_EXEC) {
-		err = holder_offer_own(fs, fds, count);
-		return err ? err : (int)fs->holder;
+		err = client_offer_own(fs, fds, count);
+		return err ? err : (int)fs->client;
 	}
 
-	holder = holder_create(fs, HOLDER_OFFERED, process_announce, &announcement);
-	if (holder < 0)
-		return holder;
+	client = client_create(fs, CLIENT_OFFERED, process_announce, &announcement);
+	if (client < 0)
+		return client;
 	if (kind == CTU_TOKEN_FORK || count)
-		err = holder_bequeath(fs, holder, kind == CTU_TOKEN_FORK ? NULL : fds, count);
+		err = client_bequeath(fs, client, kind == CTU_TOKEN_FORK ? NULL : fds, count);
 	if (!err && kind == CTU_TOKEN_FORK)
-		err = mappings_bequeath(fs, holder);
-	return err ? err : holder;
+		err = mappings_bequeath(fs, client);
+	return err ? err : client;
 }
 
 int ctu_make_token(struct ctu_fs *fs, enum ctu_token_kind kind, const int *fds, size_t count,
 		   struct ctu_token *out)
 {
 	const struct image *image = fs->file;
-	int fd, holder;
+	int fd, client;
 
 	if (!image || !image->heritable || kind > CTU_TOKEN_EXEC || (count && !fds))
 		return -EINVAL;
 	fd = token_open(image, kind);
 	if (fd < 0)
 		return fd;
-	holder = token_fill(fs, kind, fd, fds, count);
-	if (holder < 0) {
+	client = token_fill(fs, kind, fd, fds, count);
+	if (client < 0) {
 		close(fd);
-		return holder;
+		return client;
 	}
-	*out = (struct ctu_token){.fd = fd, .id = token_id(fs, holder)};
+	*out = (struct ctu_token){.fd = fd, .id = token_id(fs, client)};
 	return 0;
 }
 
 int ctu_token_dup(struct ctu_fs *fs, uint64_t id)
 {
-	uint32_t holder = id % HOLDER_LIMIT, hold;
+	uint32_t client = id % CLIENT_LIMIT, ref;
 
-	if (!fs->file || id != token_id(fs, holder) || fs->holders[holder].state != HOLDER_OFFERED)
+	if (!fs->file || id != token_id(fs, client) || fs->clients[client].state != CLIENT_OFFERED)
 		return -ESTALE;
-	hold = item_next_of(fs, holder, 0);
-	if (!hold || item_at(fs, hold)->kind != ITEM_DESCRIPTOR)
+	ref = resource_next_of(fs, client, 0);
+	if (!ref || resource_at(fs, ref)->kind != RESOURCE_DESCRIPTOR)
 		return -ESTALE;
-	return descriptor_from_hold(fs, hold);
+	return descriptor_from_ref(fs, ref);
 }
 
 /* The token's descriptor is the mount's life_fd by now. */
 static int token_take_over(struct ctu_fs *fs, const struct ctu_token *token)
 {
 	struct image *image = fs->file;
-	int err = holder_take_over(fs, token->id % HOLDER_LIMIT, (uint16_t)(token->id >> 16));
+	int err = client_take_over(fs, token->id % CLIENT_LIMIT, (uint16_t)(token->id >> 16));
 
 	if (err == -ESTALE)
 		return err;
-	image->holder = fs->holder;
-	item_store(&fs->holders[fs->holder].pid, getpid());
+	image->client = fs->client;
+	shared_store32(&fs->clients[fs->client].pid, getpid());
 	mappings_adopt(fs);
 	return err;
 }
@@ -268,23 +268,23 @@ int ctu_forked(struct ctu_fs *fs, const struct ctu_token *token)
 		return -EINVAL;
 	close(image->life_fd);
 	image->life_fd = token->fd;
-	image->holder = fs->holder = 0;
+	image->client = fs->client = 0;
 	descriptor_forget_all(fs);
 	return token_take_over(fs, token);
 }
 
 /* ---- Coming and going ---- */
 
-static int process_become_holder(struct ctu_fs *fs)
+static int process_become_client(struct ctu_fs *fs)
 {
 	struct image *image = fs->file;
 	struct announcement announcement = {image, image->life_fd};
-	int holder = holder_create(fs, HOLDER_MOUNTED, process_announce, &announcement);
+	int client = client_create(fs, CLIENT_MOUNTED, process_announce, &announcement);
 
-	if (holder < 0)
-		return holder;
-	image->holder = fs->holder = holder;
-	item_store(&fs->holders[holder].pid, getpid());
+	if (client < 0)
+		return client;
+	image->client = fs->client = client;
+	shared_store32(&fs->clients[client].pid, getpid());
 	mappings_adopt(fs);
 	return 0;
 }
@@ -293,7 +293,7 @@ int process_enrol(struct ctu_fs *fs, const struct ctu_mount_options *options,
 		  struct ctu_error *error)
 {
 	struct image *image = fs->file;
-	int err = options->token ? token_take_over(fs, options->token) : process_become_holder(fs);
+	int err = options->token ? token_take_over(fs, options->token) : process_become_client(fs);
 
 	if (err == -ESTALE)
 		return mount_fail(error, err, "the token has been taken over already");

@@ -2,8 +2,8 @@
 /*
  * The segment that the mounts of an image share, with no server and no file of its own.
  *
- * Each holder has a read lock on the byte of the image whose number gives the segment's id and its
- * own. The kernel drops that lock with the process, so a lock means a live holder, and the process
+ * Each client has a read lock on the byte of the image whose number gives the segment's id and its
+ * own. The kernel drops that lock with the process, so a lock means a live client, and the process
  * that finds none is the first: it recovers the image, and makes a new segment.
  *
  * That is a System V segment which is marked for removal at birth, and so dies with its last user.
@@ -14,9 +14,9 @@
 #include <sys/shm.h>
 #include <unistd.h>
 
-#include "../holder.h"
 #include "ctk/hash.h"
-#include "image.h"
+#include "host.h"
+#include "libctu/sharing/client.h"
 
 #define GATE_BYTE 0
 #define FIRST_ID_BYTE 1
@@ -63,21 +63,21 @@ void segment_leave_gate(struct image *image)
 	image->at_gate = false;
 }
 
-static off_t segment_byte(const struct image *image, uint32_t holder)
+static off_t segment_byte(const struct image *image, uint32_t client)
 {
-	return FIRST_ID_BYTE + (off_t)image->segment_id * HOLDER_LIMIT + holder;
+	return FIRST_ID_BYTE + (off_t)image->segment_id * CLIENT_LIMIT + client;
 }
 
-int segment_announce(const struct image *image, int fd, uint32_t holder)
+int segment_announce(const struct image *image, int fd, uint32_t client)
 {
-	return segment_lock(fd, F_OFD_SETLK, F_RDLCK, segment_byte(image, holder)) ? -errno : 0;
+	return segment_lock(fd, F_OFD_SETLK, F_RDLCK, segment_byte(image, client)) ? -errno : 0;
 }
 
-bool segment_is_alive(const struct image *image, uint32_t holder)
+bool segment_is_alive(const struct image *image, uint32_t client)
 {
 	struct flock lock = {.l_type = F_WRLCK,
 			     .l_whence = SEEK_SET,
-			     .l_start = segment_byte(image, holder),
+			     .l_start = segment_byte(image, client),
 			     .l_len = 1};
 
 	return fcntl(image->fd, F_OFD_GETLK, &lock) || lock.l_type != F_UNLCK;
@@ -86,20 +86,20 @@ bool segment_is_alive(const struct image *image, uint32_t holder)
 /* Closing would not do: a child of fork() may hold the same open file. */
 void segment_withdraw(struct image *image)
 {
-	if (image->holder)
+	if (image->client)
 		segment_lock(image->life_fd, F_OFD_SETLK, F_UNLCK,
-			     segment_byte(image, image->holder));
-	image->holder = 0;
+			     segment_byte(image, image->client));
+	image->client = 0;
 }
 
-/* The id that some holder has, or -1. */
+/* The id that some client has, or -1. */
 static int segment_find(const struct image *image)
 {
 	struct flock lock = {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = FIRST_ID_BYTE};
 
 	if (fcntl(image->fd, F_OFD_GETLK, &lock) || lock.l_type == F_UNLCK)
 		return -1;
-	return (int)((lock.l_start - FIRST_ID_BYTE) / HOLDER_LIMIT & INT32_MAX);
+	return (int)((lock.l_start - FIRST_ID_BYTE) / CLIENT_LIMIT & INT32_MAX);
 }
 
 bool segment_has_others(const struct image *image)

@@ -18,9 +18,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "../holder.h"
 #include "cancel.h"
-#include "image.h"
+#include "host.h"
+#include "libctu/sharing/client.h"
 
 #define FIRST_SIZE ((off_t)1 << 62)
 
@@ -40,14 +40,14 @@ static uint32_t shadow_ino(int fd)
 	return fstat(fd, &status) ? 0 : status.st_ino;
 }
 
-void shadow_publish(const struct ctu_fs *fs, uint32_t holder)
+void shadow_publish(const struct ctu_fs *fs, uint32_t client)
 {
 	const struct image *image = fs->file;
-	struct holder *record = &fs->holders[holder];
+	struct client *record = &fs->clients[client];
 
-	item_store(&record->shadow_pid, item_load(&fs->holders[fs->holder].pid));
-	item_store(&record->shadow_fd, image->shadow_fd);
-	item_store(&record->shadow_ino, shadow_ino(image->shadow_fd));
+	shared_store32(&record->shadow_pid, shared_load32(&fs->clients[fs->client].pid));
+	shared_store32(&record->shadow_fd, image->shadow_fd);
+	shared_store32(&record->shadow_ino, shadow_ino(image->shadow_fd));
 }
 
 /* Only root and our own user can open our descriptors. A group with a user's number is that user's
@@ -84,21 +84,21 @@ static int shadow_was_cut(int result)
 	return result && errno != EPERM ? -errno : 0;
 }
 
-static bool shadow_is(const struct stat *status, const struct holder *record)
+static bool shadow_is(const struct stat *status, const struct client *record)
 {
-	return (uint32_t)status->st_ino == item_load(&record->shadow_ino) &&
+	return (uint32_t)status->st_ino == shared_load32(&record->shadow_ino) &&
 	       S_ISREG(status->st_mode) && !status->st_nlink;
 }
 
 /* The id may be another thread's by now, so nothing is opened for writing before it is known. */
-static int shadow_cut_through(unsigned long thread, const struct holder *record)
+static int shadow_cut_through(unsigned long thread, const struct client *record)
 {
 	struct stat found;
 	char path[64];
 	int place, err;
 
 	(void)snprintf(path, sizeof(path), "/proc/%lu/fd/%u", thread,
-		       item_load(&record->shadow_fd));
+		       shared_load32(&record->shadow_fd));
 	place = open(path, O_PATH | O_CLOEXEC);
 	/* With no descriptor to spare, we must trust that the name leads to one file twice. */
 	if (place < 0 && errno != EMFILE && errno != ENFILE)
@@ -114,13 +114,14 @@ static int shadow_cut_through(unsigned long thread, const struct holder *record)
 }
 
 /* A process whose first thread has ended shows its descriptors only under the others. */
-static int shadow_cut_through_threads(const struct holder *record)
+static int shadow_cut_through_threads(const struct client *record)
 {
 	_Alignas(struct dirent64) char entries[1024];
 	int err = -ESRCH, folder;
 	long len;
 
-	(void)snprintf(entries, sizeof(entries), "/proc/%u/task", item_load(&record->shadow_pid));
+	(void)snprintf(entries, sizeof(entries), "/proc/%u/task",
+		       shared_load32(&record->shadow_pid));
 	folder = open(entries, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	if (folder < 0)
 		return -errno;
@@ -134,7 +135,7 @@ static int shadow_cut_through_threads(const struct holder *record)
 	return err;
 }
 
-static int shadow_cut_of(const struct image *image, const struct holder *record)
+static int shadow_cut_of(const struct image *image, const struct client *record)
 {
 	struct stat own;
 
@@ -143,24 +144,24 @@ static int shadow_cut_of(const struct image *image, const struct holder *record)
 		return shadow_was_cut(
 			own.st_size ? ftruncate(image->shadow_fd, own.st_size - (off_t)SHADOW_SIZE)
 				    : 0);
-	return shadow_cut_through(item_load(&record->shadow_pid), record)
+	return shadow_cut_through(shared_load32(&record->shadow_pid), record)
 		       ? shadow_cut_through_threads(record)
 		       : 0;
 }
 
 /* One that is on offer is in exec, which ends its mappings, or looks for itself after fork. */
-static bool shadow_is_needed(const struct ctu_fs *fs, uint32_t holder)
+static bool shadow_is_needed(const struct ctu_fs *fs, uint32_t client)
 {
-	return __atomic_load_n(&fs->holders[holder].state, __ATOMIC_ACQUIRE) == HOLDER_MOUNTED &&
-	       segment_is_alive(fs->file, holder);
+	return __atomic_load_n(&fs->clients[client].state, __ATOMIC_ACQUIRE) == CLIENT_MOUNTED &&
+	       segment_is_alive(fs->file, client);
 }
 
-int shadow_revoke(struct ctu_fs *fs, uint32_t holder)
+int shadow_revoke(struct ctu_fs *fs, uint32_t client)
 {
 	int cancel = cancel_forbid(), attempts = REACH_ATTEMPTS;
 
-	while (attempts && shadow_cut_of(fs->file, &fs->holders[holder]) &&
-	       shadow_is_needed(fs, holder)) {
+	while (attempts && shadow_cut_of(fs->file, &fs->clients[client]) &&
+	       shadow_is_needed(fs, client)) {
 		usleep(REACH_PAUSE_US);
 		attempts--;
 	}

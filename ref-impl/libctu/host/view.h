@@ -15,8 +15,8 @@
 
 #include <sys/mman.h>
 
-#include "../hold.h"
-#include "image.h"
+#include "host.h"
+#include "libctu/sharing/file_ref.h"
 
 #define ACCESS_BITS (PROT_READ | PROT_WRITE | PROT_EXEC)
 
@@ -30,7 +30,7 @@ struct view {
 	uint64_t filled_end; /* in the file: where the last hole that a store filled ends */
 	uint32_t fill_pages; /* and its length */
 	uint32_t fills;      /* how many did not go on from the one before */
-	uint32_t hold;
+	uint32_t ref;
 	int prot;
 	int key; /* a protection key, or 0 */
 	bool shared;
@@ -44,9 +44,9 @@ static inline struct views *views_of(const struct ctu_fs *fs)
 	return &((struct image *)fs->file)->views;
 }
 
-static inline struct item *view_item(const struct ctu_fs *fs, const struct view *view)
+static inline struct resource *view_resource(const struct ctu_fs *fs, const struct view *view)
 {
-	return item_at(fs, view->hold);
+	return resource_at(fs, view->ref);
 }
 
 static inline char *view_at(const struct view *view, uint64_t offset)
@@ -68,21 +68,21 @@ static inline bool view_has_copies(const struct view *view)
 /* Whether its open file allows stores through a shared mapping. */
 static inline bool view_may_write(const struct ctu_fs *fs, const struct view *view)
 {
-	return (item_at(fs, view_item(fs, view)->file)->open.flags & O_ACCMODE) == O_RDWR;
+	return (resource_at(fs, view_resource(fs, view)->file)->open.flags & O_ACCMODE) == O_RDWR;
 }
 
 static inline struct node view_lock(struct call *call, struct ctu_fs *fs, const struct view *view)
 {
 	call_begin(call, fs);
-	call_lock(call, inode_lock(fs, view_item(fs, view)->ino));
-	return node_of(fs, view_item(fs, view)->ino);
+	call_lock(call, inode_lock(fs, view_resource(fs, view)->ino));
+	return node_of(fs, view_resource(fs, view)->ino);
 }
 
 /* Takes addresses for a new view, placed by mmap's @flags. They raise SIGBUS, as on Linux past the
  * end. */
 int view_reserve(const struct ctu_fs *fs, struct view *view, int flags);
 
-/* Pins what the file has gained, and maps as much as should not wait for a fault. */
+/* Takes in what the file has gained, and maps as much as should not wait for a fault. */
 int view_fill(struct call *call, const struct node *node, struct view *view);
 
 /* Maps the page at @offset, which the file has; as a real one, for a @store. */

@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: MIT */
+/* fsck's state, and its passes. They read the image and trust none of it. */
+#ifndef CTU_CHECK_H
+#define CTU_CHECK_H
+
+#include <inttypes.h>
+
+#include "libctu/partitions/inode.h"
+
+/* What is known of an inode. */
+struct tally {
+	uint32_t links; /* names, "." and ".." found for it */
+	uint8_t type;   /* 0 if it is free, or too damaged to follow */
+};
+
+struct check {
+	struct ctu_fs *fs;
+	ctu_problem_fn *report;
+	void *context;
+	struct ctu_census *census;
+
+	uint64_t owned_pages; /* backed pages whose owner has been found */
+
+	/* The Allocated partitions in order of address, each with CHECK_CLAIMED once a file has it.
+	 */
+	uint64_t *partitions;
+	uint64_t partition_count, partition_room;
+
+	struct tally *tallies;
+	uint64_t inode_end; /* past the last inode in use */
+	uint32_t *queue;    /* directories that the tree has led to */
+	uint64_t queued;
+};
+
+#define CHECK_CLAIMED (1ULL << 63)
+
+__attribute__((format(printf, 2, 3))) void check_problem(struct check *check, const char *format,
+							 ...);
+
+/* partitions.c */
+
+/* Checks every header, and lists the Allocated partitions. 0 or -ENOMEM. */
+int check_partitions(struct check *check);
+void check_claim_partition(struct check *check, const struct node *node);
+void check_partitions_claimed(struct check *check);
+
+/* tree.c. Goes through every directory that the root leads to, and counts links. */
+void check_tree(struct check *check);
+
+#endif

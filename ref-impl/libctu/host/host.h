@@ -1,0 +1,166 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * What the files of host/ share: an image in a file or on a device, and a mount's mappings of it.
+ */
+#ifndef CTU_HOST_HOST_H
+#define CTU_HOST_HOST_H
+
+#include "kmod/ctk_ioctl.h"
+#include "libctu/mount/mount.h"
+
+/* A mount's mappings, by address. view.h has the rest. */
+struct views {
+	struct ctu_lock lock;
+	struct view *all;
+	size_t count, room;
+	uint64_t solid_pieces, loose_pieces; /* the sums of theirs */
+	uint64_t most_pieces;                /* vm.max_map_count */
+	uint64_t changes;                    /* moves when pages that were mapped may fault again */
+	bool forwarded;                      /* CTU_MOUNT_FAULTS */
+	bool watched;                        /* libctu's own handler mends their faults */
+	struct ctu_fs *next_watched;
+};
+
+struct image {
+	int fd;
+	/*
+	 * Holds the locks on the image. A mount's is an open file of its own, as a mapping or a
+	 * child of fork() would keep the other open, and so the locks, after the process has died.
+	 */
+	int life_fd;
+	int lowest_fd;
+	bool at_gate;
+	struct stat status;
+	uint64_t size;
+	void *memory; /* NULL unless mapped */
+	enum medium_kind medium;
+	struct disk *disk; /* NULL unless fences wait for it */
+	int module_fd;     /* a device's descriptor from the module, or -1 */
+	void *window;      /* its data partition, of window_size bytes */
+	uint64_t window_size;
+	void *metadata_window;
+	struct ctk_ioc_why why;
+	void *segment; /* NULL unless attached */
+	int segment_id;
+	uint32_t client; /* the one that life_fd stands for, or 0 */
+
+	/* Of a mount. */
+	bool heritable;
+	int key;       /* the protection key, or 0 */
+	int shadow_fd; /* see shadow.c; or -1 */
+	struct views views;
+	struct image *next; /* among those that a child of fork() lets go of */
+};
+
+static inline bool image_is_device(const struct image *image)
+{
+	return S_ISBLK(image->status.st_mode);
+}
+
+/* Gives "@what: " and errno's text, and returns minus errno. */
+static inline int image_fail(struct ctu_error *error, const char *what)
+{
+	int err = errno;
+	char text[128];
+
+	return mount_fail(error, -err, "%s: %s", what, strerror_r(err, text, sizeof(text)));
+}
+
+/* image.c */
+
+/* Opens a file or device, and waits at its gate. After an error there is nothing to close. */
+int image_open(struct image *image, const char *path, int flags, struct ctu_error *error);
+/* The same for a mount, with both descriptors. A @token brings one, and goes past the gate. */
+int image_open_to_mount(struct image *image, const char *path, const struct ctu_token *token,
+			struct ctu_error *error);
+/* A new open file on the image, or -1. */
+int image_reopen(const struct image *image, int flags);
+/* Gives the file @size bytes of real blocks, so that no store to it can fail. */
+int image_allocate(struct image *image, uint64_t size, struct ctu_error *error);
+/* With MAP_SHARED, on DAX if it can be had; or with MAP_PRIVATE, as a copy to try things on. */
+int image_map(struct image *image, int sharing, struct ctu_error *error);
+/* Makes the name of a new image durable. */
+int image_sync_name(const char *path, struct ctu_error *error);
+void image_prefault(const struct image *image);
+int image_sync(const struct image *image);
+void image_unmap(struct image *image);
+void image_close(struct image *image);
+
+/* kmod.c */
+
+/* Waits a little for the device to be neither mounted nor attached. -EBUSY if it stays so. */
+int kmod_wait_for_device(const char *path, struct ctu_error *error);
+/* Attaches the device. Maps its virtual range as the window, and the image, read-only. */
+int kmod_map(struct image *image, struct ctu_error *error);
+/* Has a mount that was prepared on such an image use the module. */
+void kmod_take_over(struct ctu_fs *fs);
+/* The offset at which the module maps the pages at @addr, and goes with them when they move. */
+off_t kmod_following_offset(const struct image *image, uint64_t addr);
+void kmod_close(struct image *image);
+
+/* segment.c */
+
+/* Mounts, unmounts, mkfs and fsck pass through the gate one at a time; fsck's may overlap. */
+int segment_enter_gate(struct image *image, bool exclusive);
+void segment_leave_gate(struct image *image);
+/* At the gate: whether any client is alive. */
+bool segment_has_others(const struct image *image);
+/* At the gate: attaches the segment of those clients. -ESRCH if there are none. */
+int segment_join(struct image *image, size_t size, void **shared, struct ctu_error *error);
+/* Attaches the segment @id, which a token names. */
+int segment_join_id(struct image *image, int id, size_t size, void **shared,
+		    struct ctu_error *error);
+/* At the gate: makes and attaches a zeroed segment. Others see it once it has a client. */
+int segment_create(struct image *image, size_t size, void **shared, struct ctu_error *error);
+/* Has @client count as alive for as long as the open file behind @fd is open. */
+int segment_announce(const struct image *image, int fd, uint32_t client);
+bool segment_is_alive(const struct image *image, uint32_t client);
+/* Ends the life of this mount's client. */
+void segment_withdraw(struct image *image);
+/* Withdraws, detaches, and leaves the gate. */
+void segment_close(struct image *image);
+
+/* mapping_list.c */
+
+/* Gives @client a reference for each of this mount's mappings. */
+int mappings_bequeath(struct ctu_fs *fs, uint32_t client);
+/* Starts the list of mappings: with those of the parent that the mount's client has, if any. */
+void mappings_adopt(struct ctu_fs *fs);
+void mappings_unmap_all(struct ctu_fs *fs);
+void mappings_set_lock(struct ctu_fs *fs, bool locked);
+
+/* pieces.c */
+
+uint64_t views_vacate(struct ctu_fs *fs, uint64_t ino, uint64_t start, uint64_t end);
+
+/* fault.c */
+
+bool mappings_lock_if_solid(struct ctu_fs *fs, const void *addr, size_t len, bool store);
+
+/* shadow.c */
+
+#define SHADOW_SIZE CTK_HUGE_PAGE
+
+void shadow_open(struct image *image);
+/* Says in @client's record where this process has its shadow. */
+void shadow_publish(const struct ctu_fs *fs, uint32_t client);
+/* The offset in shadow_fd of SHADOW_SIZE bytes of zeros; or -1 if a writer might not reach them. */
+off_t shadow_offset(const struct image *image);
+int shadow_revoke(struct ctu_fs *fs, uint32_t client);
+
+/* handler.c */
+
+/* Has libctu's own signal handler mend the faults in the mappings of @fs, or no longer. */
+void handler_watch(struct ctu_fs *fs);
+void handler_unwatch(struct ctu_fs *fs);
+
+/* process.c */
+
+/* Gives a started mount its client, a new one or the @token's, and its place in the process. */
+int process_enrol(struct ctu_fs *fs, const struct ctu_mount_options *options,
+		  struct ctu_error *error);
+/* Undoes that, as far as it got. */
+void process_leave(struct ctu_fs *fs);
+int token_segment_id(const struct ctu_token *token);
+
+#endif

@@ -1,0 +1,77 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The hierarchy of partitions in the data partition. A partition is named by one word, its address
+ * plus its level, as an inode holds it.
+ */
+#ifndef CTU_PARTITION_H
+#define CTU_PARTITION_H
+
+#include "libctu/log/tx.h"
+
+#define PARTITION_CHILDREN 8U
+
+static inline uint64_t partition_address(uint64_t partition)
+{
+	return align_down(partition, CTK_PAGE);
+}
+
+static inline unsigned int partition_level(uint64_t partition)
+{
+	return partition % CTK_PAGE;
+}
+
+/* 0 for no partition. */
+static inline uint64_t partition_size(uint64_t partition)
+{
+	return partition ? ctk_level_size(partition_level(partition)) : 0;
+}
+
+static inline uint64_t partition_end(uint64_t partition)
+{
+	return partition_address(partition) + partition_size(partition);
+}
+
+/* The level of the smallest partition that holds @size bytes. */
+static inline unsigned int partition_level_for(uint64_t size)
+{
+	unsigned int level = 0;
+
+	while (ctk_level_size(level) < size)
+		level++;
+	return level;
+}
+
+/* How many children of @level an L3 has, the one that holds its header included. */
+static inline unsigned int partition_bitmap_size(unsigned int level)
+{
+	return 1U << (3 * (CTU_BITMAP_LEVEL - level));
+}
+
+/* Where a header page keeps the states of the children of its partition of @level. */
+static inline unsigned int partition_header_index(unsigned int level)
+{
+	return level - CTU_BITMAP_LEVEL - 1;
+}
+
+static inline unsigned int partition_child_state(uint64_t header, unsigned int child)
+{
+	return (header >> (8 * child)) & 0xff;
+}
+
+/* The state byte that a partition of @level, from L4 up, has in its parent's header. */
+unsigned int partition_summary(uint64_t header, unsigned int level);
+
+/* The header of a newly split partition of @level, from L4 up. */
+uint64_t partition_new_header(unsigned int level);
+
+/* A partition of @level with no page backed. Fails the transaction with -ENOSPC if there is none.
+ */
+uint64_t partition_alloc(struct tx *tx, unsigned int level);
+
+/* Frees @partition and its pages. A transaction that also allocates must do that first. */
+void partition_free(struct tx *tx, uint64_t partition);
+
+/* Releases the pages that discarded transactions left in Empty partitions. */
+int partition_sweep(struct ctu_fs *fs);
+
+#endif
