@@ -79,6 +79,7 @@ lint-user-space: $(VENV)/.installed-lint packages configure-lint
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(TIMED) mypy $(VENV)/bin/mypy
+	$(VENV)/bin/lint-imports --no-cache
 	@$(TIMED) clang-format $(VENV)/bin/clang-format --dry-run --Werror $(NATIVE_UNITS) $(NATIVE_HEADERS)
 	@$(TIMED) clang-tidy $(TIDY) $(USER_SPACE_UNITS)
 
@@ -103,7 +104,7 @@ packages-to-build:
 
 # Tests start the harness hundreds of times. Under PYTHONDONTWRITEBYTECODE each start would compile it.
 bytecode: $(VENV)/.installed-test
-	@$(VENV)/bin/python -m compileall -q harness
+	@$(VENV)/bin/python -m compileall -q harness reports
 
 configure-%: packages-to-build $(VENV)/.installed-test
 	$(VENV)/bin/cmake -GNinja -S . -B build/$* --log-level=WARNING -DCTFS_TESTS=ON \

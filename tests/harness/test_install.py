@@ -16,6 +16,9 @@ NOBODY = {"user": 65534, "group": 65534, "extra_groups": []} if os.geteuid() == 
 PATH = "/usr/local/bin:/usr/bin:/bin"
 # What is not installed. Any other folder must be, so a new one has to be shipped or named here.
 FOR_DEVELOPERS = ("ci", "docs", "scripts", "tests", "LICENSES")
+# Optimising takes most of a build's time, and has no bearing on what is installed. The slow forms
+# are built as a user's are.
+QUICK_BUILD = {"CMAKE_BUILD_TYPE": "None", "CFLAGS": "-O1"}
 
 
 def python_for_all():
@@ -30,9 +33,9 @@ def python_for_all():
     pytest.skip("there is no Python 3.10 that an ordinary user can run")
 
 
-def call(*argv, **options):
-    env = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
-    done = subprocess.run(argv, capture_output=True, text=True, **{"env": env, **options})
+def call(*argv, env=None, **options):
+    env = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"} | (env or {})
+    done = subprocess.run(argv, capture_output=True, text=True, env=env, **options)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 
@@ -53,14 +56,12 @@ def commit_a_copy(root, checkout):
 
 
 def installed_name(name):
-    """Where a file of the checkout is in the package, or None."""
+    """Where a file of the checkout is in site-packages, or None."""
     top, _, rest = name.partition("/")
     hidden = any(part.startswith(".") for part in name.split("/"))
     if hidden or top in FOR_DEVELOPERS or (not rest and name != "CMakeLists.txt"):
         return None
-    if top == "harness":
-        return rest.removeprefix("ctfs_harness/")
-    return name if top == "reports" else f"_sources/{name}"
+    return rest if top in ("harness", "reports") else f"ctfs_harness/_sources/{name}"
 
 
 def package(form, checkout, names):
@@ -91,7 +92,9 @@ def installed(request, root):
         names = commit_a_copy(root, base / "checkout")
         call(python, "-m", "venv", "--without-pip", base / "venv")
         pip = [sys.executable, "-m", "pip", "--python", base / "venv", "install", "--no-compile"]
-        call(*pip, "--quiet", package(request.param, base / "checkout", names), umask=0o022)
+        env = QUICK_BUILD if request.param == "sdist" else {}
+        made = package(request.param, base / "checkout", names)
+        call(*pip, "--quiet", made, env=env, umask=0o022)
         shutil.rmtree(base / "checkout")
         home = base / "a home"
         home.mkdir()
@@ -116,9 +119,9 @@ def installed(request, root):
 
 def test_every_file_that_a_user_needs_is_installed(installed):
     wanted = filter(None, map(installed_name, installed.names))
-    assert [name for name in wanted if not (installed.site / "ctfs_harness" / name).exists()] == []
+    assert [name for name in wanted if not (installed.site / name).exists()] == []
     (record,) = installed.site.glob("ctfs_harness-*/top_level.txt")
-    assert record.read_text().split() == ["ctfs_harness"]
+    assert record.read_text().split() == ["ctfs_harness", "ctfs_reports"]
 
 
 def test_ctfs_passes_with_nothing_to_build_and_a_mutant_fails(installed):
