@@ -25,7 +25,7 @@ class Cell:
     suite: str
     workload: str
     metric: str
-    size: Count
+    size: Count | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
