@@ -2,11 +2,13 @@
 
 import json
 import shutil
+import zipfile
 
 import pytest
 
 from ctfs_harness.crash import storage
 from ctfs_harness.errors import InputError
+from ctfs_harness.results import ResultsFolder
 
 FILES = ["junit.xml", "ref-impl.zip", "report.html", "result.json"]
 
@@ -34,6 +36,43 @@ def test_a_foreign_file_in_a_copy_is_still_refused(copy, name):
     with pytest.raises(InputError, match=f"{name} was not written by ctfs-harness"):
         storage.open_folder(copy)
     assert (copy / name).read_text() == "mine"
+
+
+def pytests_own_junit(path):
+    case = '<testcase classname="crash.test_mine" name="test_it" time="0.1" />'
+    path.write_text(f'<?xml version="1.0"?><testsuites><testsuite>{case}</testsuite></testsuites>')
+
+
+def page_about_the_harness(path):
+    path.write_text("<!doctype html><title>Mine</title><svg><title>a · ctfs-harness</title></svg>")
+
+
+def archive_with_a_file_added(path):
+    with zipfile.ZipFile(path, "a") as archive:
+        archive.writestr("ref-impl/notes.txt", "mine")
+
+
+def link_to_our_page(path):
+    path.unlink()
+    path.symlink_to("../out/report.html")
+
+
+@pytest.mark.parametrize(
+    ("name", "make"),
+    [
+        ("junit.xml", pytests_own_junit),
+        ("report.html", page_about_the_harness),
+        ("report.html", link_to_our_page),
+        ("ref-impl.zip", archive_with_a_file_added),
+    ],
+)
+def test_a_users_file_that_resembles_ours_is_neither_replaced_nor_removed(copy, name, make):
+    make(copy / name)
+    with pytest.raises(InputError, match=f"{name} was not written by ctfs-harness"):
+        storage.open_folder(copy)
+    with ResultsFolder(copy, ()) as folder:
+        folder.remove()
+    assert [path.name for path in copy.iterdir()] == [name]
 
 
 @pytest.mark.parametrize(

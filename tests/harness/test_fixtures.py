@@ -4,6 +4,7 @@ import hashlib
 import json
 import lzma
 import shutil
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -15,6 +16,7 @@ from hypothesis import strategies as st
 
 from ctfs_harness.commands.report import command as report
 from ctfs_harness.errors import InputError
+from ctfs_harness.results import ResultsFolder, load
 
 FIXTURES = Path(__file__).resolve().parents[1] / "fixtures"
 
@@ -119,6 +121,32 @@ def test_a_result_of_schema_1_renders(tmp_path, name):
     code, words = RESULTS[name]
     assert done.exit_code == code
     assert words in (folder / "report.html").read_text()
+
+
+def cut_to(ours, theirs):
+    """`ours` without the keys that were added after `theirs` was written."""
+    if isinstance(theirs, dict):
+        return {key: cut_to(ours[key], value) for key, value in theirs.items()}
+    if isinstance(theirs, list):
+        return [cut_to(*pair) for pair in zip(ours, theirs, strict=True)]
+    return ours
+
+
+@pytest.mark.parametrize("name", RESULTS)
+def test_a_result_of_schema_1_loses_nothing_when_it_is_read_and_written(tmp_path, name):
+    released = FIXTURES / "results" / name / "result.json"
+    with ResultsFolder(tmp_path) as folder:
+        written = folder.write_result(load(released))
+    ours, theirs = (json.loads(path.read_text()) for path in (written, released))
+    assert cut_to(ours, theirs) == theirs
+
+
+def test_a_copy_of_a_folder_of_0_1_0_is_taken_over(tmp_path):
+    folder = shutil.copytree(FIXTURES / "results/crash", tmp_path / "copy")
+    subprocess.run(["tar", "-xf", FIXTURES / "views-0.1.0.tar.xz", "-C", folder], check=True)
+    with ResultsFolder(folder, ["result.json", "report.html", "junit.xml"]) as opened:
+        opened.remove()
+    assert not folder.exists()
 
 
 def places(value):

@@ -19,6 +19,7 @@ from ctfs_harness.results import ResultsFolder
 from ctfs_harness.schema.search import Finding
 from ctfs_harness.schema.text import format_size
 from ctfs_harness.sizes import parse_size
+from ctfs_harness.textfile import read_text
 from ctfs_harness.workloads import parse
 
 
@@ -37,6 +38,27 @@ def test_sizes(text, size):
 def test_wrong_sizes(text):
     with pytest.raises(InputError):
         parse_size(text)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+def test_a_text_file_may_have_a_byte_order_mark(tmp_path, encoding):
+    (tmp_path / "f").write_bytes("\ufeffcafé\r\n".encode(encoding))
+    assert read_text(tmp_path / "f", 100) == "café\r\n"
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"a\r\nb\r\xe9\n", "f:3: this is not UTF-8 text"),
+        (b"\xef\xbb\xbfa\n\xe9\n\n\n", "f:2: this is not UTF-8 text"),
+        ("a\nb".encode("utf-16")[:-1], "f:2: this is not UTF-16"),
+        (b"a" * 101, "f: such a file may hold 100 B"),
+    ],
+)
+def test_a_file_that_is_not_text_is_refused_with_the_cause(tmp_path, content, cause):
+    (tmp_path / "f").write_bytes(content)
+    with pytest.raises(InputError, match=cause):
+        read_text(tmp_path / "f", 100)
 
 
 def test_names_ignore_case_and_suggest_the_nearest():
