@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ctfs_harness.errors import InputError
 from ctfs_harness.workloads import (
     Call,
     WorkloadError,
@@ -172,11 +173,11 @@ def test_files_that_cannot_be_read(tmp_path):
         (tmp_path / "latin", "latin:2: this is not UTF-8"),
         (tmp_path / "missing", "No such file"),
         (tmp_path, "Is a directory"),
-        ("/dev/zero", "larger than 4 MiB"),
+        ("/dev/zero", "may hold 4 MiB"),
         ("apend", "did you mean append"),
         ("seq1-99999", "has workloads 0 to"),
     ]:
-        with pytest.raises(WorkloadError, match=cause):
+        with pytest.raises(InputError, match=cause):
             load(path)
 
 

@@ -4,28 +4,28 @@ from __future__ import annotations
 
 from itertools import combinations_with_replacement
 
-from .sequences import Step, setup_for
+from .sequences import Choice, setup_for
 
 # They meet on one file, on one name, in one directory, in the allocator, or not at all.
-_STEPS = (
-    Step("create /A/new"),
-    Step("mkdir /B/sub"),
-    Step("rmdir /B"),
-    Step("unlink /A/foo"),
-    Step("link /A/foo /B/foo"),
-    Step("link /bar /A/new"),
-    Step("rename /A/foo /bar"),
-    Step("rename /bar /A/new"),
-    Step("rename /A /B/sub"),
-    Step("rename /B /A/new"),
-    Step("chmod /bar 600"),
-    Step("append /bar 4k"),
-    Step("fwrite b 200", "open"),
-    Step("pwrite a 4990 30", "open"),
-    Step("pread b 4000 2000", "open"),
-    Step("truncate /A/foo 77"),
+_CHOICES = (
+    Choice("create /A/new"),
+    Choice("mkdir /B/sub"),
+    Choice("rmdir /B"),
+    Choice("unlink /A/foo"),
+    Choice("link /A/foo /B/foo"),
+    Choice("link /bar /A/new"),
+    Choice("rename /A/foo /bar"),
+    Choice("rename /bar /A/new"),
+    Choice("rename /A /B/sub"),
+    Choice("rename /B /A/new"),
+    Choice("chmod /bar 600"),
+    Choice("append /bar 4k"),
+    Choice("fwrite b 200", "open"),
+    Choice("pwrite a 4990 30", "open"),
+    Choice("pread b 4000 2000", "open"),
+    Choice("truncate /A/foo 77"),
 )
-_PAIRS = tuple(combinations_with_replacement(_STEPS, 2))
+_PAIRS = tuple(combinations_with_replacement(_CHOICES, 2))
 
 COUNT = len(_PAIRS)
 

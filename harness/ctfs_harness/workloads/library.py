@@ -7,11 +7,13 @@ import os
 from pathlib import Path
 
 from ctfs_harness.sources import source_root
+from ctfs_harness.textfile import read_text
 
 from .model import Workload, WorkloadError
-from .parser import MAX_FILE_BYTES, decode, parse
+from .parser import parse
 from .suites import suite_member
 
+MAX_FILE_BYTES = 4 << 20
 _SUFFIX = ".txt"
 
 
@@ -26,13 +28,7 @@ def builtin_names() -> list[str]:
 
 def load_file(path: str | os.PathLike[str]) -> Workload:
     """Reads a workload file, which may be a pipe. The workload is named after it."""
-    file = os.fspath(path)
-    try:
-        with Path(file).open("rb") as stream:
-            data = stream.read(MAX_FILE_BYTES + 1)
-    except OSError as error:
-        raise WorkloadError(file, None, f"cannot be read: {error.strerror}") from None
-    return parse(decode(data, file), Path(file).stem, file)
+    return parse(read_text(Path(path), MAX_FILE_BYTES), Path(path).stem, os.fspath(path))
 
 
 def load(name: str | os.PathLike[str]) -> Workload:

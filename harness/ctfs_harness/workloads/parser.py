@@ -2,51 +2,29 @@
 
 from __future__ import annotations
 
-import codecs
 import difflib
 import re
 import shlex
 from dataclasses import replace
 from functools import lru_cache
 
-from .arguments import MIB, read_size, show_size
+from .arguments import read_size, show_size
 from .calls import CALLS, Parameter
 from .model import Argument, Call, Workload, WorkloadError, number_sections
 from .sizing import MAX_IMAGE, MIN_IMAGE, PAGE, TooLargeError, image_size_for
 
-MAX_FILE_BYTES = 4 * MIB
 MAX_LINE_CHARACTERS = 20_000
 MAX_CALLS = 10_000
 MAX_CRASHED_CALLS = 1_000
 MAX_THREAD_CALLS = 4  # the oracle runs every order of a section
 MAX_DESCRIPTORS = 64
 
-# UTF-32's little-endian mark starts like UTF-16's, so it comes first.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _NEWLINE = re.compile(r"\r*\n|\r")
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f\ud800-\udfff]")
 # As in a shell, a `#` inside a word or in quotes starts no comment.
 _QUOTED_OR_COMMENT = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*"|(?P<comment>(?:^|\s)#.*)""")
 _BLANKS = " \t\u00a0\u2007\u202f\u3000"
 _KEYWORDS = ("image", "repeat", "thread", "join")
-
-
-def decode(data: bytes, file: str) -> str:
-    """The text of a file in UTF-8, or in UTF-16 or UTF-32 with a byte-order mark."""
-    if len(data) > MAX_FILE_BYTES:
-        raise WorkloadError(file, None, f"the file is larger than {MAX_FILE_BYTES // MIB} MiB")
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8")
-    try:
-        return data.decode(encoding)
-    except UnicodeDecodeError as error:
-        line = len(_NEWLINE.split(data[: error.start].decode(encoding, "replace")))
-        cause = f"this is not {encoding.upper()} text; save the file as UTF-8"
-        raise WorkloadError(file, line, cause) from None
 
 
 def parse(text: str, name: str, file: str | None = None) -> Workload:

@@ -41,151 +41,153 @@ FIXTURES = {
 
 
 @dataclass(frozen=True)
-class Step:
+class Choice:
+    """A call that a suite can draw, and the fixture that it needs."""
+
     call: str
     needs: str = ""
 
 
 # seq3 draws on these.
 CORE = (
-    Step("create /A/new"),
-    Step(f"create /B/{LONG}"),
-    Step("mkdir /A/sub"),
-    Step("rmdir /B"),
-    Step("unlink /A/foo"),
-    Step("unlink /bar"),
-    Step("link /A/foo /B/foo"),
-    Step("link /bar /A/new"),
-    Step("symlink ../A/foo /B/foo"),
-    Step("rename /A/foo /A/new"),
-    Step("rename /A/foo /B/foo"),
-    Step("rename /A/foo /bar"),
-    Step("rename /bar /A/foo"),
-    Step(f"rename /bar /B/{LONG}"),
-    Step("rename /B /A/sub"),
-    Step("rename /A /B"),
-    Step("chmod /A/foo 600"),
-    Step("utimens /A/foo 1000.5 2000.25"),
-    Step("append /bar 7"),
-    Step("append /bar 3996"),  # to the end of L0
-    Step("append /bar 4k"),  # L0 to L1
-    Step("append /A/foo 131"),
-    Step("write /A/foo 3 70"),
-    Step("write /A/foo 0 4k"),
-    Step("write /A/foo 4090 1000"),  # across a page and the end
-    Step("write /A/foo 100 13k"),  # long enough to be staged
-    Step("write /bar 9000 50"),  # past a gap
-    Step("write /A/foo 32760 20"),  # L1 to L2
-    Step("truncate /A/foo 0"),
-    Step("truncate /A/foo 77"),  # L1 to L0
-    Step("truncate /A/foo 4500"),
-    Step("truncate /A/foo 9000"),
-    Step("truncate /bar 5000"),
-    Step("fallocate /bar 50 8k"),
-    Step("pwrite a 4990 30", "open"),
-    Step("fwrite b 200", "open"),
-    Step("ftruncate a 10", "open"),
+    Choice("create /A/new"),
+    Choice(f"create /B/{LONG}"),
+    Choice("mkdir /A/sub"),
+    Choice("rmdir /B"),
+    Choice("unlink /A/foo"),
+    Choice("unlink /bar"),
+    Choice("link /A/foo /B/foo"),
+    Choice("link /bar /A/new"),
+    Choice("symlink ../A/foo /B/foo"),
+    Choice("rename /A/foo /A/new"),
+    Choice("rename /A/foo /B/foo"),
+    Choice("rename /A/foo /bar"),
+    Choice("rename /bar /A/foo"),
+    Choice(f"rename /bar /B/{LONG}"),
+    Choice("rename /B /A/sub"),
+    Choice("rename /A /B"),
+    Choice("chmod /A/foo 600"),
+    Choice("utimens /A/foo 1000.5 2000.25"),
+    Choice("append /bar 7"),
+    Choice("append /bar 3996"),  # to the end of L0
+    Choice("append /bar 4k"),  # L0 to L1
+    Choice("append /A/foo 131"),
+    Choice("write /A/foo 3 70"),
+    Choice("write /A/foo 0 4k"),
+    Choice("write /A/foo 4090 1000"),  # across a page and the end
+    Choice("write /A/foo 100 13k"),  # long enough to be staged
+    Choice("write /bar 9000 50"),  # past a gap
+    Choice("write /A/foo 32760 20"),  # L1 to L2
+    Choice("truncate /A/foo 0"),
+    Choice("truncate /A/foo 77"),  # L1 to L0
+    Choice("truncate /A/foo 4500"),
+    Choice("truncate /A/foo 9000"),
+    Choice("truncate /bar 5000"),
+    Choice("fallocate /bar 50 8k"),
+    Choice("pwrite a 4990 30", "open"),
+    Choice("fwrite b 200", "open"),
+    Choice("ftruncate a 10", "open"),
 )
 
 # seq2 adds these.
 WIDER = (
-    Step("chown /bar 1 2"),
-    Step("append /A/new0 1", "empty"),
-    Step(f"unlink /A/{LONG}", "long"),
-    Step(f"rename /A/{LONG} /A/{OTHER_LONG}", "long"),
-    Step("unlink /A/twin", "links"),
-    Step("rename /A/sym /A/twin", "links"),
-    Step("open c /A/foo wronly,trunc"),
-    Step("close a", "open"),
-    Step("fwrite t 100", "orphan"),
-    Step("close t", "orphan"),
-    Step("write /l1 4k 16k", "l1"),  # whole pages, staged
-    Step("write /l1 1000 15000", "l1"),  # staged, with both edges inside pages
-    Step("append /l2 200", "l2"),  # L2 to L3
-    Step("truncate /l2 5", "l2"),
-    Step("append /l3 200", "l3"),  # L3 to L4
-    Step("truncate /l4 4100", "l4"),
-    Step(f"create /C/{LONG}", "bucket"),  # splits a bucket
-    Step("append /A/foo 7000", "full"),  # takes the last free pages
-    Step("write /A/foo 0 200k", "full"),  # ENOSPC
+    Choice("chown /bar 1 2"),
+    Choice("append /A/new0 1", "empty"),
+    Choice(f"unlink /A/{LONG}", "long"),
+    Choice(f"rename /A/{LONG} /A/{OTHER_LONG}", "long"),
+    Choice("unlink /A/twin", "links"),
+    Choice("rename /A/sym /A/twin", "links"),
+    Choice("open c /A/foo wronly,trunc"),
+    Choice("close a", "open"),
+    Choice("fwrite t 100", "orphan"),
+    Choice("close t", "orphan"),
+    Choice("write /l1 4k 16k", "l1"),  # whole pages, staged
+    Choice("write /l1 1000 15000", "l1"),  # staged, with both edges inside pages
+    Choice("append /l2 200", "l2"),  # L2 to L3
+    Choice("truncate /l2 5", "l2"),
+    Choice("append /l3 200", "l3"),  # L3 to L4
+    Choice("truncate /l4 4100", "l4"),
+    Choice(f"create /C/{LONG}", "bucket"),  # splits a bucket
+    Choice("append /A/foo 7000", "full"),  # takes the last free pages
+    Choice("write /A/foo 0 200k", "full"),  # ENOSPC
 )
 
 # seq1 adds these.
 WIDEST = (
-    Step("mkdir /B/" + LONG),
-    Step("rmdir /A"),
-    Step("create /bar"),
-    Step("rename /A /A/foo"),
-    Step("rename /bar /A/twin", "links"),
-    Step(f"symlink {'t' * 1000} /B/far"),
-    Step("chmod /A 000"),
-    Step("utimens /A omit 3000"),
-    Step("append /bar 7", "later"),  # the clock has moved, so mtime changes too
-    Step("append /bar 4k", "later"),
-    Step("write /A/foo 3 70", "later"),
-    Step("write /A/foo 100 13k", "later"),
-    Step("append /A/new0 4k", "empty"),
-    Step("truncate /A/new0 40k", "empty"),
-    Step("append /l1 8k", "l1"),  # to the end of L1
-    Step("append /l1 8193", "l1"),
-    Step("write /l1 20000 14000", "l1"),  # an overwrite that also leaves L1
-    Step("truncate /l1 4k", "l1"),
-    Step("truncate /l3 256k", "l3"),
-    Step("write /l4 2097000 300", "l4"),
-    Step("unlink /l4", "l4"),
-    Step("ftruncate t 1", "orphan"),
-    Step("ffallocate b 4k 30k", "open"),
-    Step("unlink /A/foo", "open"),
-    Step("rename /bar /A/foo", "open"),
-    Step(f"rename /bar /C/{LONG}", "bucket"),
-    Step("unlink /A/foo", "full"),
-    Step("truncate /A/foo 1", "full"),
-    Step("create /B/new", "full"),
-    Step("fallocate /bar 50 8k keep-size"),
-    Step("fallocate /A/new0 32k 4k keep-size", "empty"),
-    Step("write /bar 9000 50", "kept"),
-    Step("truncate /bar 100", "kept"),  # gives the pages up
-    Step("fallocate /bar 0 4k insert-range", "kept"),
-    Step("fallocate /A/foo 3 70 punch-hole"),
-    Step("fallocate /l1 1000 15000 punch-hole", "l1"),
-    Step("fallocate /A/foo 4090 5000 zero-range"),
-    Step("fallocate /A/foo 4090 5000 zero-range,keep-size"),
-    Step("fallocate /A/foo 0 4k collapse-range"),  # L1 to L0
-    Step("fallocate /l1 4k 8k collapse-range", "l1"),
-    Step("fallocate /l1 8k 12k insert-range", "l1"),  # L1 to L2
-    Step("fallocate /A/foo 0 4k punch-hole", "full"),
-    Step("open u /A tmpfile"),
-    Step("flink u /B/new", "unnamed"),
-    Step("close u", "unnamed"),
+    Choice("mkdir /B/" + LONG),
+    Choice("rmdir /A"),
+    Choice("create /bar"),
+    Choice("rename /A /A/foo"),
+    Choice("rename /bar /A/twin", "links"),
+    Choice(f"symlink {'t' * 1000} /B/far"),
+    Choice("chmod /A 000"),
+    Choice("utimens /A omit 3000"),
+    Choice("append /bar 7", "later"),  # the clock has moved, so mtime changes too
+    Choice("append /bar 4k", "later"),
+    Choice("write /A/foo 3 70", "later"),
+    Choice("write /A/foo 100 13k", "later"),
+    Choice("append /A/new0 4k", "empty"),
+    Choice("truncate /A/new0 40k", "empty"),
+    Choice("append /l1 8k", "l1"),  # to the end of L1
+    Choice("append /l1 8193", "l1"),
+    Choice("write /l1 20000 14000", "l1"),  # an overwrite that also leaves L1
+    Choice("truncate /l1 4k", "l1"),
+    Choice("truncate /l3 256k", "l3"),
+    Choice("write /l4 2097000 300", "l4"),
+    Choice("unlink /l4", "l4"),
+    Choice("ftruncate t 1", "orphan"),
+    Choice("ffallocate b 4k 30k", "open"),
+    Choice("unlink /A/foo", "open"),
+    Choice("rename /bar /A/foo", "open"),
+    Choice(f"rename /bar /C/{LONG}", "bucket"),
+    Choice("unlink /A/foo", "full"),
+    Choice("truncate /A/foo 1", "full"),
+    Choice("create /B/new", "full"),
+    Choice("fallocate /bar 50 8k keep-size"),
+    Choice("fallocate /A/new0 32k 4k keep-size", "empty"),
+    Choice("write /bar 9000 50", "kept"),
+    Choice("truncate /bar 100", "kept"),  # gives the pages up
+    Choice("fallocate /bar 0 4k insert-range", "kept"),
+    Choice("fallocate /A/foo 3 70 punch-hole"),
+    Choice("fallocate /l1 1000 15000 punch-hole", "l1"),
+    Choice("fallocate /A/foo 4090 5000 zero-range"),
+    Choice("fallocate /A/foo 4090 5000 zero-range,keep-size"),
+    Choice("fallocate /A/foo 0 4k collapse-range"),  # L1 to L0
+    Choice("fallocate /l1 4k 8k collapse-range", "l1"),
+    Choice("fallocate /l1 8k 12k insert-range", "l1"),  # L1 to L2
+    Choice("fallocate /A/foo 0 4k punch-hole", "full"),
+    Choice("open u /A tmpfile"),
+    Choice("flink u /B/new", "unnamed"),
+    Choice("close u", "unnamed"),
 )
 
-_SEQ1_STEPS = CORE + WIDER + WIDEST
-_SEQ2_STEPS = CORE + WIDER
+_SEQ1_CHOICES = CORE + WIDER + WIDEST
+_SEQ2_CHOICES = CORE + WIDER
 
-SEQ1 = len(_SEQ1_STEPS)
-SEQ2 = len(_SEQ2_STEPS) ** 2
+SEQ1 = len(_SEQ1_CHOICES)
+SEQ2 = len(_SEQ2_CHOICES) ** 2
 SEQ3 = len(CORE) ** 3
 
 
-def setup_for(steps: Sequence[Step]) -> str:
-    """The set-up that the steps need, down to the --- line."""
-    needs = {step.needs for step in steps}
+def setup_for(choices: Sequence[Choice]) -> str:
+    """The set-up that the choices need, down to the --- line."""
+    needs = {choice.needs for choice in choices}
     image = "image 1M\n" if "full" in needs else ""
     return image + TREE + "".join(FIXTURES[name] for name in FIXTURES if name in needs) + "---\n"
 
 
-def _sequence(alphabet: Sequence[Step], length: int, index: int) -> str:
+def _sequence(alphabet: Sequence[Choice], length: int, index: int) -> str:
     base = len(alphabet)
-    steps = [alphabet[index // base**place % base] for place in reversed(range(length))]
-    return setup_for(steps) + "".join(f"{step.call}\n" for step in steps)
+    choices = [alphabet[index // base**place % base] for place in reversed(range(length))]
+    return setup_for(choices) + "".join(f"{choice.call}\n" for choice in choices)
 
 
 def seq1(index: int, _seed: int) -> str:
-    return _sequence(_SEQ1_STEPS, 1, index)
+    return _sequence(_SEQ1_CHOICES, 1, index)
 
 
 def seq2(index: int, _seed: int) -> str:
-    return _sequence(_SEQ2_STEPS, 2, index)
+    return _sequence(_SEQ2_CHOICES, 2, index)
 
 
 def seq3(index: int, _seed: int) -> str:
