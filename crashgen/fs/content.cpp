@@ -234,19 +234,6 @@ void Content::add_zeros(uint64_t len)
 	end_ += len;
 }
 
-void Content::add_pattern(uint64_t len, uint32_t pattern)
-{
-	uint8_t bytes[1024];
-
-	while (len) {
-		const size_t n = std::min<uint64_t>(len, sizeof(bytes));
-
-		fill_pattern(bytes, n, end_, pattern);
-		add(bytes, n);
-		len -= n;
-	}
-}
-
 /* Walks the runs, at offsets that never go down. */
 class Content::Cursor {
 public:

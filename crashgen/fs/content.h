@@ -29,9 +29,8 @@ void fill_pattern(uint8_t *to, size_t len, uint64_t offset, uint32_t pattern);
 
 struct ByteRun {
 	uint64_t length;
-	uint8_t value[2]; /* at even and at odd offsets, without the noise */
-	uint16_t shift =
-		0; /* added to an offset to find its noise; not 0 for data that has moved */
+	uint8_t value[2];   /* at even and at odd offsets, without the noise */
+	uint16_t shift = 0; /* added to an offset to find its noise, if the data has moved */
 
 	uint8_t byte_at(uint64_t offset) const;
 	bool is_written() const { return (value[0] & 0xc0) == 0x40; }
@@ -62,7 +61,6 @@ public:
 
 	void add(const uint8_t *bytes, size_t len);
 	void add_zeros(uint64_t len);
-	void add_pattern(uint64_t len, uint32_t pattern);
 
 	uint64_t size() const { return end_; }
 	/* The bytes from @offset on. */

@@ -4,6 +4,7 @@
 #include "difference.h"
 
 #include <algorithm>
+#include <cassert>
 #include <numeric>
 
 namespace crashgen::fs {
@@ -66,6 +67,7 @@ bool admits(const Tree &expected, const std::vector<const Tear *> &tears, const 
 
 void Contract::add_call(uint32_t number, uint32_t steps)
 {
+	assert(number > 0); /* Set-up has no markers. */
 	steps_after_.resize(std::max<size_t>(steps_after_.size(), number + 1));
 	steps_after_[number] = steps;
 }

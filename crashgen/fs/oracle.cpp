@@ -6,6 +6,7 @@
 #include "linux_fs.h"
 
 #include <algorithm>
+#include <cassert>
 
 namespace crashgen::fs {
 namespace {
@@ -279,7 +280,9 @@ std::optional<Violation> Oracle::run_stage(const Stage &stage)
 {
 	size_t left = 0;
 
+	/* The orders that are left differ in effect, but each has all the earlier steps. */
 	start_ = branches_.front().prefix.progress;
+	assert(branches_.back().prefix.progress == start_);
 	for (unsigned int thread = 0; thread < thread_count; thread++) {
 		uint32_t steps = start_[thread];
 

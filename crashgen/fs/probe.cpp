@@ -3,6 +3,7 @@
 
 #include "broken.h"
 
+#include <cassert>
 #include <cerrno>
 
 namespace crashgen::fs {
@@ -28,7 +29,6 @@ private:
 	void extend(const Entry &entry, uint64_t turn);
 	void expect(int fd, const std::string &path, uint64_t from, const Content &expected,
 		    const char *rule, const char *when);
-	void delete_all();
 
 	Target &target_;
 	FileSystem &fs_;
@@ -87,6 +87,7 @@ bool Probe::grow(int fd, const std::string &path, Growth growth, Content &expect
 	const uint64_t at = growth.size - 1;
 	uint8_t last = 0;
 
+	assert(growth.size > expected.size());
 	if (growth.way == Way::write)
 		fill_pattern(&last, 1, at, probe_pattern);
 
@@ -117,18 +118,6 @@ void Probe::extend(const Entry &entry, uint64_t turn)
 	must(fs_.close(fd), "close", entry.path);
 }
 
-void Probe::delete_all()
-{
-	for (size_t i = tree_.entries.size(); i-- > 1;) {
-		const Entry &entry = tree_.entries[i];
-
-		if (S_ISDIR(entry.attributes.mode))
-			must(fs_.rmdir(entry.path), "rmdir", entry.path);
-		else
-			must(fs_.unlink(entry.path), "unlink", entry.path);
-	}
-}
-
 void Probe::run()
 {
 	const std::string path = unused_path();
@@ -147,24 +136,38 @@ void Probe::run()
 	for (const Entry &entry : tree_.entries)
 		if (entry.is_file() && entry.first_name.empty())
 			extend(entry, turn++);
-	delete_all();
+	delete_all(fs_, tree_);
 	if (full)
 		write_new_file(path);
 	must(fs_.unlink(path), "unlink", path);
-
-	const Space space = target_.space();
-	const auto show = [](Space of) {
-		return std::to_string(of.free_blocks) + " blocks and " +
-		       std::to_string(of.free_inodes) + " inodes are free";
-	};
-
-	if (!space.shared && (space.free_blocks != plan_.empty.free_blocks ||
-			      space.free_inodes != plan_.empty.free_inodes))
-		throw Broken("leak", "once everything is deleted, " + show(plan_.empty),
-			     show(space));
+	expect_no_leak(plan_.empty, target_.space());
 }
 
 } // namespace
+
+void delete_all(FileSystem &fs, const Tree &tree)
+{
+	for (size_t i = tree.entries.size(); i-- > 1;) {
+		const Entry &entry = tree.entries[i];
+
+		if (S_ISDIR(entry.attributes.mode))
+			must(fs.rmdir(entry.path), "rmdir", entry.path);
+		else
+			must(fs.unlink(entry.path), "unlink", entry.path);
+	}
+}
+
+void expect_no_leak(const Space &empty, const Space &now)
+{
+	const auto show = [](const Space &space) {
+		return std::to_string(space.free_blocks) + " blocks and " +
+		       std::to_string(space.free_inodes) + " inodes are free";
+	};
+
+	if (!now.shared &&
+	    (now.free_blocks != empty.free_blocks || now.free_inodes != empty.free_inodes))
+		throw Broken("leak", "once everything is deleted, " + show(empty), show(now));
+}
 
 void probe(Target &target, const Tree &tree, const ProbePlan &plan)
 {

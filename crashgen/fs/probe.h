@@ -24,6 +24,10 @@ struct ProbePlan {
  */
 void probe(Target &target, const Tree &tree, const ProbePlan &plan);
 
+/* The last two steps of that. They throw Broken too. */
+void delete_all(FileSystem &fs, const Tree &tree);
+void expect_no_leak(const Space &empty, const Space &now);
+
 } // namespace crashgen::fs
 
 #endif

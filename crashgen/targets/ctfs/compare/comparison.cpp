@@ -2,7 +2,7 @@
 #include "comparison.h"
 
 #include "fs/broken.h"
-#include "fs/difference.h"
+#include "fs/probe.h"
 
 #include <algorithm>
 #include <cerrno>
@@ -191,12 +191,7 @@ void Comparison::delete_everything(Ctfs &fs)
 	const Tree tree = compare_trees(fs);
 
 	fs.act_for(Identity{});
-	for (size_t i = tree.entries.size(); i-- > 1;) {
-		const Entry &entry = tree.entries[i];
-
-		must(S_ISDIR(entry.attributes.mode) ? fs.rmdir(entry.path) : fs.unlink(entry.path),
-		     "removing", entry.path);
-	}
+	delete_all(fs, tree);
 }
 
 } // namespace crashgen::fs

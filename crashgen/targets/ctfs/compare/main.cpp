@@ -2,6 +2,7 @@
 /* ctfs-compare: seeded random calls must give the same results on ctFS as on Linux. */
 #include "comparison.h"
 #include "fs/broken.h"
+#include "fs/probe.h"
 
 #include <algorithm>
 #include <charconv>
@@ -27,8 +28,7 @@ constexpr const char *usage = R"(usage: ctfs-compare [OPTION]...
 Exit status: 0 the same, 1 a difference, 2 bad arguments, 3 could not run.
 )";
 
-/* The image is unmounted, checked and mounted again after each round. Every third is nearly full.
- */
+/* After each round the image is checked and mounted again. Every third round is nearly full. */
 constexpr uint64_t calls_in_round = 2500;
 
 struct Options {
@@ -178,15 +178,7 @@ void compare(const Options &options, Comparison &comparison)
 	Mount mount(options);
 
 	comparison.delete_everything(mount.fs());
-
-	const Space space = mount.fs().space();
-
-	if (space.free_blocks != empty.free_blocks || space.free_inodes != empty.free_inodes)
-		throw Broken("leak", "all space comes back once everything is deleted",
-			     std::to_string(empty.free_blocks - space.free_blocks) +
-				     " blocks and " +
-				     std::to_string(empty.free_inodes - space.free_inodes) +
-				     " inodes stay in use");
+	expect_no_leak(empty, mount.fs().space());
 	mount.unmount_and_check();
 }
 
