@@ -10,6 +10,7 @@ target_compile_options(ctu PRIVATE $<$<C_COMPILER_ID:GNU>:-fno-caller-saves>)
 target_link_libraries(ctu PUBLIC Threads::Threads)
 if(CTFS_SANITIZE)
   target_compile_options(ctu PUBLIC -fsanitize=${CTFS_SANITIZE} -fno-sanitize-recover=all)
+  target_compile_options(ctu PRIVATE -UNDEBUG)
   target_link_options(ctu PUBLIC -fsanitize=${CTFS_SANITIZE})
 endif()
 

@@ -58,6 +58,7 @@ static void back_new_pages(struct ctk *ctk, uint64_t *entries, uint64_t count, u
 
 		run = count;
 		page = ctk_run_alloc(ctk, &run);
+		ctk_assert(page && run && run <= count); /* ctk_back() has counted the pages. */
 		first = back_ready(ctk, page, run * CTK_PAGE, flags);
 		for (uint64_t i = 0; i < run; i++)
 			entries[i] = first + i * CTK_PAGE;
@@ -78,6 +79,7 @@ static uint64_t back_new_entry(struct ctk *ctk, unsigned int level, uint64_t add
 	}
 
 	page = ctk_page_alloc(ctk, false);
+	ctk_assert(page);
 	draft = ctk->state->draft[level - 1];
 	memset(draft, 0, CTK_PAGE);
 	if (level == PPT_PMD) {

@@ -10,8 +10,7 @@
 #define CTK_MIN_TOP_LEVEL 9U
 #define CTK_MAX_TOP_LEVEL 11U
 
-/* The first pages of an image. All others are handed out by the page allocator. */
-#define CTK_SUPER_AT (0 * CTK_PAGE)
+/* The superblock and these two come first. All other pages are handed out by the allocator. */
 #define CTK_LOG_AT (1 * CTK_PAGE)
 #define CTK_ROOT_AT (2 * CTK_PAGE)
 #define CTK_FIXED_PAGES 3U

@@ -91,6 +91,7 @@ static void log_write_page(struct ctk *ctk, uint64_t next)
 	struct ctk_change *change = &ctk->state->change;
 	size_t len = log_part_bytes(&change->part);
 
+	ctk_assert(change->part.used <= CTK_LOG_WORDS);
 	change->part.next = next;
 	change->checksum = ctk_hash(&change->part, len, change->checksum);
 	pm_copy(&log_page(ctk, change->page)->part, &change->part, len);
@@ -117,6 +118,8 @@ int ctk_log_set(struct ctk *ctk, const uint64_t *target, const uint64_t *values,
 	struct ctk_change *change = &ctk->state->change;
 	uint64_t offset = (const uint8_t *)target - ctk->image;
 
+	ctk_assert(offset >= CTK_ROOT_AT &&
+		   offset % sizeof(*target) == 0); /* Or replay refuses it. */
 	change->targets += count;
 	while (count) {
 		uint64_t taken;

@@ -70,6 +70,7 @@ static void block_account(struct ctk_pool *pool, uint64_t block, int pages)
 	unsigned int before = *count;
 	unsigned int after = before + pages;
 
+	ctk_assert(after <= BLOCK_PAGES);
 	*count = after;
 	pool->free_pages -= pages;
 	if (before % BLOCK_PAGES && after % BLOCK_PAGES)
@@ -148,6 +149,7 @@ static uint64_t pool_find_small(struct ctk_pool *pool)
 			block = summary_first(pool, whole_blocks(pool));
 		pool->recent = block;
 	}
+	ctk_assert(block < pool->blocks);
 	for (word = block * BLOCK_WORDS; !~bits[word]; word++)
 		;
 	return word * 64 + __builtin_ctzll(~bits[word]);
@@ -220,6 +222,7 @@ void ctk_run_free(struct ctk *ctk, uint64_t page, uint64_t count)
 		uint64_t *word = &page_bits(pool)[index / 64];
 
 		length = min64(end - index, 64 - index % 64);
+		ctk_assert(!(~*word & bit_run(index % 64, length))); /* No page is freed twice. */
 		*word &= ~bit_run(index % 64, length);
 		if (!*word)
 			bit_assign(roomy_blocks(pool), index / BLOCK_PAGES, true);

@@ -1,7 +1,12 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 /*
- * The persistent page table: reading it, and the changes of shape that alter no mapping. Each of
- * those shows through one store, so none needs the log.
+ * The persistent page table (PPT) has the shape of x86-64's: four levels of tables with 512 entries
+ * each. It lies in the image, and its entries are offsets there, so it means the same wherever the
+ * image is mapped. No MMU reads it. The module copies from it at a page fault, and the embedded
+ * back end walks it with ctk_resolve().
+ *
+ * Here is reading it, and the changes of shape that alter no mapping: adding or removing an empty
+ * table, and splitting a huge page. Each shows through one store, so none needs the log.
  */
 #include "internal.h"
 
@@ -89,6 +94,7 @@ static int ppt_expand(struct ctk *ctk, uint64_t *entry)
 	uint64_t page = ctk_page_alloc(ctk, false);
 	uint64_t value = *entry;
 
+	ctk_assert(!value || (value & PPT_HUGE));
 	if (!page)
 		return -ENOSPC;
 

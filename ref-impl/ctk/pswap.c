@@ -1,8 +1,13 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 /*
- * pswap. It goes through both ranges in steps, each a run of entries at the highest level that
- * both addresses are aligned to, and logs each run's new values. The flag is one more word of the
- * same change, which is all that ties it to the swap.
+ * pswap exchanges the pages behind two ranges of addresses, by exchanging their entries in the PPT.
+ * An entry higher up stands for 512 of those below it, so the cost depends on alignment and hardly
+ * on size: 1 GiB + 2 MiB + 8 KiB, from aligned addresses, is four pairs of entries.
+ *
+ * It goes through both ranges in steps, each a run of entries at the highest level that both
+ * addresses are aligned to, and logs each run's new values. All that needs space (new tables, the
+ * splitting of huge pages, more pages of log) comes before the commit, so nothing can fail after
+ * it. The flag is one more word of the same change, which is all that ties it to the swap.
  */
 #include "internal.h"
 
@@ -63,6 +68,7 @@ static int64_t pswap_log_step(struct ctk *ctk, const struct pswap_step *step)
 	a += skipped;
 	b += skipped;
 	count -= skipped;
+	ctk_assert(count); /* One of the two runs is no hole. */
 	while (!a[count - 1] && !b[count - 1])
 		count--;
 

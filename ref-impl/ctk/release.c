@@ -15,6 +15,7 @@ static bool release_covers(const struct ctk *ctk, uint64_t entry, unsigned int l
 	if (!entry || end - addr == ppt_span(level))
 		return true;
 
+	ctk_assert(!ppt_is_leaf(entry, level)); /* A huge page at either end has been split. */
 	level--;
 	first = ppt_index(addr, level);
 	last = ppt_index(end - 1, level);
@@ -107,6 +108,7 @@ int ctk_release(struct ctk *ctk, uint64_t addr, uint64_t pages)
 	/* Pages are freed before the commit, which is safe as nothing is allocated in between. */
 	if (!err)
 		release_cut(ctk, ppt_root(ctk), PPT_PGD, addr, end);
+	ctk_assert(ctk->state->change.page == CTK_LOG_AT); /* So it works on a full image. */
 	ctk_log_commit(ctk);
 	pm_phase_leave();
 	return err;

@@ -18,6 +18,20 @@
 #include <string.h>
 #endif
 
+/*
+ * An invariant of the code, which no image can break: damage gets an error instead. The recorded
+ * build checks it, as does any without NDEBUG. The others evaluate it and drop the result, so that
+ * no build does what another does not. It must read nothing from the image, as each such load would
+ * be one more branch of the crash search.
+ */
+#if defined(PM_RECORDED) || defined(__clang_analyzer__)
+#define ctk_assert(holds) ((holds) ? (void)0 : __builtin_trap())
+#elif defined(__KERNEL__) || defined(NDEBUG)
+#define ctk_assert(holds) ((void)(holds))
+#else
+#define ctk_assert(holds) assert(holds)
+#endif
+
 static inline uint64_t min64(uint64_t a, uint64_t b)
 {
 	return a < b ? a : b;

@@ -31,7 +31,7 @@ if(NOT CTFS_SANITIZE)
   list(FILTER ctu_sources EXCLUDE REGEX "pm_x86")
   add_executable(ctfs-races races.c ${ctu_sources})
   target_include_directories(ctfs-races PRIVATE ${CTFS_INCLUDE_DIRS})
-  target_compile_options(ctfs-races PRIVATE -O1 -g1 -fno-strict-aliasing -fsanitize=thread
+  target_compile_options(ctfs-races PRIVATE -O1 -g1 -UNDEBUG -fno-strict-aliasing -fsanitize=thread
     $<$<C_COMPILER_ID:GNU>:-Wno-tsan>)
   target_link_options(ctfs-races PRIVATE -fsanitize=thread)
   target_link_libraries(ctfs-races PRIVATE Threads::Threads)

@@ -53,6 +53,17 @@ struct Space {
 	std::vector<uint64_t> state;
 };
 
+#ifdef __SANITIZE_ADDRESS__
+extern "C" void ctk_run_free(ctk *k, uint64_t page, uint64_t count);
+
+TEST(Ctk, TheSanitizedBuildAssertsItsInvariants)
+{
+	Space space(MiB);
+
+	EXPECT_DEATH(ctk_run_free(&space.k, MiB - page, 1), "ctk_run_free.*Assertion");
+}
+#endif
+
 TEST(Pswap, ThePapersExampleExchangesFourPairs)
 {
 	const uint64_t count = pud + pmd + 2, a = pud, b = 4 * pud;

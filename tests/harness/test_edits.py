@@ -2,6 +2,7 @@
 
 import shlex
 import shutil
+import signal
 import subprocess
 
 import pytest
@@ -171,3 +172,15 @@ def test_no_name_in_an_edit_can_turn_the_hooks_off(root, tmp_path):
     flags = ["-fsanitize=thread", "-fPIC", f"-include{root}/crashgen/record/builtin/filter.h"]
     subprocess.run([*compiler, *flags, "-c", "edit.c"], cwd=tmp_path, check=True)
     assert "tap" in subprocess.check_output(["nm", "-u", "edit.o"], cwd=tmp_path, text=True)
+
+
+@pytest.mark.parametrize(("flags", "stops"), [([], False), (["-DPM_RECORDED"], True)])
+def test_an_assertion_does_the_same_work_in_every_build(root, tmp_path, flags, stops):
+    """Or a fence inside one would be tested, and not shipped."""
+    (tmp_path / "a.c").write_text(
+        '#include "ctk/types.h"\nint main(void) { int n = 0; ctk_assert(!++n); return n; }\n'
+    )
+    build = [*native.compiler("CC"), "-DNDEBUG", *flags, f"-I{root}/ref-impl", "a.c"]
+    subprocess.run(build, cwd=tmp_path, check=True)
+    code = subprocess.run(["./a.out"], cwd=tmp_path, check=False).returncode
+    assert code == (-signal.SIGILL if stops else 1)

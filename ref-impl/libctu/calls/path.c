@@ -269,6 +269,7 @@ int path_walk(const struct call *call, const struct ctu_at *at, unsigned int how
 			       : at->dir != CTU_ROOT && (how & PATH_MAY_BE_NULL);
 	int err = itself ? 0 : path_check(at->path);
 
+	ctk_assert(!call->held); /* A walk locks directories in any order. */
 	path_not_left(at);
 	if (!err)
 		err = walk_start(call->fs, at, &out->parent);

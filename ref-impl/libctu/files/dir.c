@@ -197,6 +197,7 @@ static bool dir_may_split(struct ctu_fs *fs, uint64_t inodes)
 int dir_make_room(struct call *call, const struct node *dir, const struct name *name,
 		  struct dir_place *place, uint64_t inodes)
 {
+	ctk_assert(call_has_locked(call, dir->ino));
 	for (bool first = true; dir_bucket(call->fs, dir, name->key, place); first = false) {
 		int err;
 
@@ -252,6 +253,8 @@ void dir_insert(struct tx *tx, const struct node *dir, const struct name *name,
 	if (tx->err)
 		return;
 
+	ctk_assert(name->len <= CTU_NAME_MAX && place->cell &&
+		   place->cell + count <= CTU_BUCKET_CELLS);
 	/* The cells mean nothing until they are tagged, so they need no log. */
 	memset(cells, 0, count * CTU_CELL_SIZE);
 	entry->key = bucket_unique_key(place->bucket, name->key);

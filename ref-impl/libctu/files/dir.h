@@ -1,5 +1,11 @@
 /* SPDX-License-Identifier: MIT */
-/* Directories. The caller holds the directory's lock. */
+/*
+ * A directory is a file of one-page buckets, and the hash of a name, its key, says which bucket has
+ * its entry. So a lookup reads one page, however large the directory is. A bucket that is full is
+ * split in two by the next bit of the keys, and no other is touched. bucket.h says where each lies.
+ *
+ * The caller holds the directory's lock.
+ */
 #ifndef CTU_DIR_H
 #define CTU_DIR_H
 

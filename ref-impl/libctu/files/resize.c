@@ -1,5 +1,9 @@
 // SPDX-License-Identifier: MIT
-/* Keeping each file in the smallest partition that holds it. No data is ever copied. */
+/*
+ * Keeping each file in the smallest partition that holds it: the paper's upgrade and downgrade. One
+ * transaction allocates the new partition, frees the old one and points the inode at the new. Its
+ * pswap takes the pages across, so no data is ever copied.
+ */
 #include "file.h"
 
 /* Moves the file to the partition for @size bytes; to none, for 0. */
@@ -9,6 +13,7 @@ static int file_move(struct call *call, const struct node *node, uint64_t size, 
 	uint64_t new = 0;
 	struct tx tx;
 
+	ctk_assert(call_has_locked(call, node->ino));
 	tx_begin(&tx, call);
 	tx.flags = flags;
 	if (size)

@@ -2,6 +2,12 @@
 /*
  * The calls that change a file's bytes. Each first gets all the space that it needs, then writes
  * what no reader can see yet, and last shows it in one atomic step.
+ *
+ * For an append that step is the store of the new size. Bytes that readers already see are another
+ * matter. Sync mode overwrites them in place, so a crash may leave a mix of old and new. Strict
+ * mode puts the new bytes elsewhere first: a few pages go into the log, and more go into a staging
+ * partition, whose pages pswap then exchanges with the file's. file_write() chooses among these.
+ * calls/quick.h has a shorter way for the commonest cases.
  */
 #include "file.h"
 #include "permission.h"
@@ -33,6 +39,7 @@ int file_publish(struct call *call, const struct node *node, const struct outcom
 {
 	struct tx tx;
 
+	ctk_assert(call_has_locked(call, node->ino));
 	if (file_needs_stamp(node, outcome)) {
 		tx_begin(&tx, call);
 		file_log_outcome(&tx, node, outcome);
@@ -187,6 +194,7 @@ int file_write(struct call *call, const struct node *node, uint64_t offset, cons
 	bool ahead = offset <= size && end > max64(align_up(size, CTK_HUGE_PAGE), CTK_HUGE_PAGE);
 	int err = end > size ? file_back_beyond(call, node, offset, end, ahead) : 0;
 
+	ctk_assert(len && len <= CTU_IO_MAX && end <= fs_max_file_size(call->fs));
 	if (err)
 		goto trim;
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* A mount, and the volatile state that all mounts of one image share. */
+/* A mount: all that one process knows of an image. Nearly every function takes one. */
 #ifndef CTU_FS_H
 #define CTU_FS_H
 

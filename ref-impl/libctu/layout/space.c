@@ -101,6 +101,7 @@ int space_back(struct ctu_fs *fs, uint64_t addr, uint64_t end, unsigned int flag
 
 int space_release(struct ctu_fs *fs, uint64_t addr, uint64_t end)
 {
+	ctk_assert((addr | end) % CTK_PAGE == 0);
 	return addr < end ? fs->backend->release(fs, addr, (end - addr) / CTK_PAGE) : 0;
 }
 

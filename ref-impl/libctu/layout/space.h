@@ -1,5 +1,10 @@
 /* SPDX-License-Identifier: MIT */
-/* Bytes in the virtual range, a physical run at a time. Nothing here drains. */
+/*
+ * ctU thinks in addresses of the virtual range, where each file is contiguous. The pages behind
+ * them need not be, and an address with no page is a hole. These functions work on a stretch of
+ * addresses: they ask the back end for one physical run after another, or under the module leave
+ * that to the MMU. None of them waits for its stores to be durable.
+ */
 #ifndef CTU_SPACE_H
 #define CTU_SPACE_H
 

@@ -2,8 +2,10 @@
 /*
  * A call in progress, and the locks that it holds.
  *
- * A transaction writes its ticket on each lock that it runs under. Whoever finds that a lock's
- * holder died reads the ticket, and finishes or discards that transaction before going on.
+ * The locks lie in memory that processes share, and a process may be killed while it holds some. So
+ * each transaction has a number, its ticket, and writes that on each lock that it runs under.
+ * Whoever finds that a lock's holder died reads the ticket, and finishes or discards that
+ * transaction before going on: see recovery/death.c.
  */
 #ifndef CTU_CALL_H
 #define CTU_CALL_H
@@ -73,6 +75,7 @@ static inline void call_begin(struct call *call, struct ctu_fs *fs)
 
 static inline void call_keep_lock(struct call *call, struct shared_lock *lock)
 {
+	ctk_assert(call->held < CALL_MAX_LOCKS);
 	call->locks[call->held++] = lock;
 	lock->note = 0;
 }
@@ -85,9 +88,19 @@ static inline void call_lock(struct call *call, struct shared_lock *lock)
 	call_keep_lock(call, lock);
 }
 
+static inline bool call_has_locked(const struct call *call, uint64_t ino)
+{
+	for (unsigned int i = 0; i < call->held; i++) {
+		if (call->locks[i] == inode_lock(call->fs, ino))
+			return true;
+	}
+	return false;
+}
+
 /* For a call's first lock. It needs call_unlock() even if that is busy. */
 static inline bool call_try_lock(struct call *call, struct shared_lock *lock)
 {
+	ctk_assert(!call->held);
 	call->key = pkey_open(call->fs);
 	if (!lock_try(call->fs, lock))
 		return false;

@@ -1,8 +1,13 @@
 // SPDX-License-Identifier: MIT
 /*
- * A transaction passes four ordering points: its records are durable, then its commit word, then
- * its updates, then its retirement. Records assign and never read what they change, so a replay
- * may start from any mix of old and new.
+ * The redo log makes a change to many words atomic. The new values are first written to a slot of
+ * the log, and one store then marks the slot as committed. Only after that are the words themselves
+ * updated. A crash before the mark leaves them as they were, and after it recovery does the updates
+ * again.
+ *
+ * So a transaction passes four ordering points: its records are durable, then its commit word, then
+ * its updates, then its retirement. Records assign and never read what they change, so a replay may
+ * start from any mix of old and new.
  */
 #include "redo.h"
 #include "ctk/hash.h"

@@ -12,8 +12,7 @@ static unsigned int tx_take_slot(const struct call *call)
 	struct ctu_fs *fs = call->fs;
 	struct shared_lock *slots = fs->shared->slots;
 	/* Calls on different inodes start at different slots, and so seldom meet. */
-	unsigned int first =
-		call->held ? (call->locks[call->held - 1] - fs->inode_locks) % fs->slots : 0;
+	unsigned int first = (call->locks[call->held - 1] - fs->inode_locks) % fs->slots;
 
 	for (unsigned int i = 0; i < fs->slots; i++) {
 		unsigned int slot = (first + i) % fs->slots;
@@ -30,6 +29,7 @@ void tx_begin(struct tx *tx, struct call *call)
 	struct shared_lock *slot;
 	uint64_t ticket;
 
+	ctk_assert(call->held); /* Or a death would leave its ticket where nobody looks. */
 	memset(tx, 0, offsetof(struct tx, log.records));
 	tx->fs = call->fs;
 	tx->slot = tx_take_slot(call);
@@ -92,6 +92,7 @@ void tx_set(struct tx *tx, uint64_t addr, uint64_t value)
 {
 	struct ctu_record *record = tx_find(tx, addr);
 
+	ctk_assert(addr % sizeof(uint64_t) == 0);
 	if (record)
 		record->value = value;
 	else
@@ -102,6 +103,7 @@ void tx_release(struct tx *tx, uint64_t addr, uint64_t end)
 {
 	uint64_t kept = 0;
 
+	ctk_assert((addr | end) % CTK_PAGE == 0);
 	/* A second replay would find no page for a word in the range, so none is set. */
 	for (uint64_t i = 0; i < tx->log.count; i++) {
 		const struct ctu_record *record = &tx->log.records[i];
@@ -124,6 +126,7 @@ uint64_t tx_stage_copy(struct tx *tx, uint64_t addr, uint64_t len)
 {
 	uint64_t source = staging_address(tx->slot);
 
+	ctk_assert(!tx->staged_end && len <= CTU_STAGING_SIZE);
 	tx->staged_end = source + align_up(len, CTK_PAGE);
 	tx_check(tx, space_back(tx->fs, source, tx->staged_end, 0));
 	tx_copy(tx, addr, source, len);
@@ -145,6 +148,7 @@ void tx_write(struct tx *tx, uint64_t addr, const void *buf, uint64_t len)
 /* The slot's staging partition is one hole, and a copy from a hole is zeros. */
 void tx_zero(struct tx *tx, uint64_t addr, uint64_t end)
 {
+	ctk_assert(!tx->staged_end);
 	while ((addr = space_seek(tx->fs, addr, end, true)) < end) {
 		uint64_t len = min64(end - addr, CTU_STAGING_SIZE);
 
@@ -155,6 +159,7 @@ void tx_zero(struct tx *tx, uint64_t addr, uint64_t end)
 
 void tx_swap(struct tx *tx, uint64_t a, uint64_t b, uint64_t pages)
 {
+	ctk_assert(tx->swap_count < CTK_MAX_SWAPS);
 	if (pages)
 		tx->swaps[tx->swap_count++] = (struct ctk_swap){a, b, pages};
 }
@@ -163,6 +168,7 @@ uint64_t tx_stage(struct tx *tx, uint64_t addr, uint64_t end)
 {
 	uint64_t staged = staging_address(tx->slot) + addr % STAGING_ALIGN;
 
+	ctk_assert(!tx->staged_end && (addr | end) % CTK_PAGE == 0);
 	tx->staged_end = staged + (end - addr);
 	tx_check(tx, space_back(tx->fs, staged, tx->staged_end, 0));
 	tx_swap(tx, addr, staged, (end - addr) / CTK_PAGE);

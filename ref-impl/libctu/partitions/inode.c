@@ -132,6 +132,7 @@ uint64_t inode_alloc(struct tx *tx, const struct ctu_inode *fields)
 	struct ctu_fs *fs = tx->fs;
 	uint64_t ino, word;
 
+	ctk_assert(tx->inodes_added <= 0); /* A second would get the same number. */
 	tx_lock_allocator(tx);
 	ino = inode_first_free(fs);
 	if (!tx_check(tx, ino < fs->inodes ? 0 : -ENOSPC))
@@ -172,6 +173,7 @@ int inode_destroy(struct call *call, const struct node *node)
 {
 	struct tx tx;
 
+	ctk_assert(call_has_locked(call, node->ino));
 	lock_expire_refs(inode_lock(call->fs, node->ino)); /* A walk can start at an open file. */
 	tx_begin(&tx, call);
 	inode_free(&tx, node);

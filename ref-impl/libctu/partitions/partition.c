@@ -1,8 +1,12 @@
 // SPDX-License-Identifier: MIT
 /*
- * A header holds each child's state and availability level, so an allocation reads one word a
- * level on its way down and never backtracks. On the way up, each header gets its child's new
- * state. Nothing is kept in memory: the headers are the allocator.
+ * The allocator of partitions. A Partitioned one has a header in its first page, with a byte for
+ * each child: its state, and its availability level, which is the highest level that is Empty
+ * inside it. So an allocation reads one word a level on its way down, and never backtracks. On the
+ * way up, each header gets its child's new state. Freeing goes the same way, and merges a partition
+ * that has come to hold nothing.
+ *
+ * Nothing is kept in memory: the headers are the allocator, and they change through the log.
  */
 #include "partition.h"
 
@@ -154,6 +158,7 @@ uint64_t partition_alloc(struct tx *tx, unsigned int level)
 
 	tx_lock_allocator(tx);
 	header_take(tx, fs_data_at(tx->fs), tx->fs->top_level, level, &found);
+	ctk_assert(tx->err || found % ctk_level_size(level) == 0);
 	return tx->err ? 0 : found + level;
 }
 

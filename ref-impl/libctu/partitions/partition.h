@@ -1,7 +1,11 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The hierarchy of partitions in the data partition. A partition is named by one word, its address
- * plus its level, as an inode holds it.
+ * Each file lies in one partition: a range of addresses whose size is 4 KiB at level 0 (L0), and
+ * eight times more at each next level. A partition is Empty, Allocated to a file, or Partitioned
+ * into eight children of the level below. An L3 is the exception: it is split straight into L0, L1
+ * or L2 children, with a bit for each. The data partition is the root of this tree.
+ *
+ * A partition is named by one word, its address plus its level, as an inode holds it.
  */
 #ifndef CTU_PARTITION_H
 #define CTU_PARTITION_H

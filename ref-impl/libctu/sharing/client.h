@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Clients: the owners of resources. Each mount is one, and so is each token on its way to a new
- * process. The host says which are alive, and any mount frees what the others have left.
+ * A client is an owner of resources. Each mount is one, and so is each token on its way to a new
+ * process. No server watches over them: the host can tell whether a client is alive, and any mount
+ * that runs short, or meets a lock, frees what the dead ones have left.
  */
 #ifndef CTU_CLIENT_H
 #define CTU_CLIENT_H

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* A mount's table of descriptors. What they share with others is in their resources. */
+/*
+ * Descriptors, as on Linux: each mount has its own table of them, and each leads to an open file,
+ * with the offset and the flags. That lies in shared memory, as dup and fork share it.
+ */
 #ifndef CTU_DESCRIPTOR_H
 #define CTU_DESCRIPTOR_H
 

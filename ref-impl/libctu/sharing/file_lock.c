@@ -1,5 +1,4 @@
 // SPDX-License-Identifier: MIT
-/* Byte-range locks and flock. An inode's locks are a list of resources, in no order. */
 #include "file_lock.h"
 
 static void locks_wake(struct ctu_fs *fs)

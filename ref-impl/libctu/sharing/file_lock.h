@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* Locks that programs take on files. The inode is locked. */
+/*
+ * Byte-range locks and flock, as programs take them. An inode's locks are a list of resources, in
+ * no order. The caller holds the inode's own lock.
+ */
 #ifndef CTU_FILE_LOCK_H
 #define CTU_FILE_LOCK_H
 

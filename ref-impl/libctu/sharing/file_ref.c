@@ -15,6 +15,7 @@ static void file_ref_list(struct ctu_fs *fs, uint32_t ref, enum resource_kind ki
 	struct resource *resource = resource_at(fs, ref);
 	uint32_t *link = file_ref_link(fs, resource);
 
+	ctk_assert(resource->kind == RESOURCE_BLANK);
 	resource->next = shared_load32(link);
 	resource_become(resource, kind);
 	shared_store32(link, ref);
@@ -73,6 +74,7 @@ int file_ref_drop(struct call *call, uint32_t ref, const struct node *node)
 	bool beyond = resource->kind == RESOURCE_MAPPING &&
 		      resource->mapping.mapped_end > align_up(node->inode->size, CTK_PAGE);
 
+	ctk_assert(resource->ino == node->ino && call_has_locked(call, node->ino));
 	if (resource->kind == RESOURCE_MAPPING)
 		stores_end(call, node, resource);
 	if (shared_load32(&fs->uses[node->ino].locks))

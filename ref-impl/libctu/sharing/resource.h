@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * What processes hold of files: open files, descriptors, mappings and locks, all in shared memory.
+ * Resources are what processes have of files: open files, descriptors, mappings and locks. Each is
+ * a record in shared memory (layout/shared.h), so that others can free it if its process dies.
  *
- * A process may die at any instruction, so nothing here is counted. Each resource names its owner
+ * That may happen at any instruction, so nothing here is counted. Each resource names its owner
  * from the store that takes it to the store that frees it, and joins or leaves its inode's list in
  * one store. Whoever finds the owner dead can thus tell how far it got.
  */
