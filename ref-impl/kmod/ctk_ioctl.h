@@ -78,8 +78,8 @@ struct ctk_ioc_pswap_two {
 /*
  * Returns a new descriptor, with close-on-exec. The first for a device claims it (EBUSY if it is
  * mounted) and recovers ctk; it is let go with the last descriptor and mapping. ENOTBLK, ENODEV
- * and EROFS mean no block device, no synchronous DAX and a read-only device. The errors of
- * ctk_open() and ctk_recover() come with a why.
+ * and EROFS mean no block device, no synchronous DAX and a read-only device, and EIO one with
+ * bad blocks. The errors of ctk_open() and ctk_recover() come with a why.
  */
 #define CTK_IOC_ATTACH _IOWR(CTK_IOC_TYPE, 1, struct ctk_ioc_attach)
 

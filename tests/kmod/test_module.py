@@ -173,6 +173,12 @@ def cut_power(programs, pm_file, delay):
 
 @pytest.mark.slow
 def test_power_cuts_lose_no_acknowledged_call(programs, tmp_path):
+    """QEMU is killed while the guest makes calls, and notes each return in the device's last page.
+
+    The files must then be as after the noted calls, or one more. The delays repeat, but not the
+    instruction at which each cut falls. Few fall while ctk's log is committed, so device_test.cpp
+    attaches such an image. Every store survives a killed QEMU, so no missing flush can show here.
+    """
     pm_file = new_pm_file(programs, tmp_path / "pm")
     moments = random.Random(4)
     found = "checked 0 calls; ctk's log was idle"

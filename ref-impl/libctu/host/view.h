@@ -6,6 +6,7 @@
  * gets only vm.max_map_count of them. So a view starts with a *solid* part, which leads to real
  * pages and stays. The rest is *loose*: it raises SIGBUS until a fault maps a piece of it, and is
  * thrown out again when pieces run short. Holes are always loose, and read-only: see shadow.c.
+ * Compacting the file instead would need free space, and could not move what others have mapped.
  * Under the module, all that the file has is solid.
  *
  * All of this needs the mappings' lock, and what takes a call also needs the inode's.

@@ -195,12 +195,15 @@ int ctu_mapping_put(struct ctu_fs *fs, void *to, const void *from, size_t len);
  * Open files on their way to another process or program. They stay open as long as the kernel
  * descriptor does, in any process, so nothing is lost or leaked whoever dies on the way.
  *
- *   fork         ctu_make_token(FORK); fork; the child: ctu_forked(); the parent: close(token.fd)
- *   vfork, exec  ctu_make_token(SPAWN) in the child; clear FD_CLOEXEC; exec; ctu_mount() with the
- * token exec         the same with ctu_make_token(EXEC); if exec fails, close(token.fd)
+ *   fork    ctu_make_token(FORK); fork; the child: ctu_forked(); the parent: close(token.fd)
+ *   vfork   the child: ctu_make_token(SPAWN); clear FD_CLOEXEC; exec; ctu_mount() with the token
+ *   exec    the same with ctu_make_token(EXEC); if exec fails, close(token.fd)
  *
  * Descriptors keep their numbers. A token is taken over once, which uses up its kernel descriptor;
  * a second time gives -ESTALE. A process need not unmount: others reclaim what it held.
+ *
+ * Making a token opens the image again through /proc. If the process can no longer do that, the two
+ * count as one: what either held is reclaimed when both have gone.
  */
 struct ctu_token {
 	int fd; /* the kernel's, with FD_CLOEXEC. It may be moved to another number */

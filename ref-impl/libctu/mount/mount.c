@@ -9,6 +9,7 @@
 #include "libctu/sharing/descriptor.h"
 #include "mount.h"
 
+/* Inodes share locks by their number: a mutex for each of 2^30 could not be set up at mount. */
 #define MIN_INODE_LOCKS 16U
 #define MAX_INODE_LOCKS 4096U
 #define PAGES_PER_INODE_LOCK 256U
