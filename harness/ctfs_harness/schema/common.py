@@ -11,7 +11,7 @@ Verdict = Literal["pass", "fail", "incomplete"]
 
 # The bounds keep a damaged file from overflowing the arithmetic of a report.
 Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
-Figure = Annotated[float, Meta(ge=0, le=1e30)]
+Figure = Count | Annotated[float, Meta(ge=0, le=1e30)]  # A whole number stays whole.
 Seconds = Annotated[float, Meta(ge=0, le=1e12)]
 
 
