@@ -27,6 +27,9 @@ add_compile_definitions(_GNU_SOURCE)
 add_compile_options(-Wall -Wextra -Wshadow $<$<BOOL:${CTFS_WERROR}>:-Werror>)
 # Line tables are enough for a profile or a backtrace of the C++, and are quicker to make.
 add_compile_options($<$<AND:$<COMPILE_LANGUAGE:CXX>,$<CONFIG:RelWithDebInfo>>:-g1>)
+if(CTFS_SANITIZE)
+  add_compile_options(-O1) # It builds sooner than -O2, and optimises fewer bad accesses away.
+endif()
 find_package(Threads REQUIRED)
 
 add_subdirectory("${CTFS_REF_IMPL_DIR}" ref-impl)
