@@ -6,9 +6,8 @@ VENV := .venv
 HARNESS := $(VENV)/bin/ctfs-harness
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
-# What the builds need from Debian, and what the tests need besides.
-BUILD_PACKAGES := g++ libgtest-dev valgrind
-PACKAGES := $(BUILD_PACKAGES) libpmem-dev libpmemobj-dev clang binutils qemu-system-x86 cpio e2fsprogs
+# What the tests need from Debian.
+PACKAGES := g++ libpmem-dev libpmemobj-dev valgrind clang binutils libgtest-dev qemu-system-x86 cpio e2fsprogs
 PACKAGES += chromium git pkg-config
 PACKAGES += fio libleveldb-dev sqlite3 maven liblmdb-dev lmdb-utils rsync rust-coreutils
 SLOW_TEST_PACKAGES := golang-go
@@ -31,19 +30,19 @@ SANITIZE_sanitized := address,undefined
 
 .NOTPARALLEL:
 .PHONY: demo setup test test-root test-full lint lint-user-space lint-module lint-deep format clean
-.PHONY: packages packages-to-build bytecode
+.PHONY: packages bytecode
 
 demo: $(VENV)/.installed
 	$(HARNESS) crash --workload append
 
-setup: packages $(VENV)/.installed-test
+setup: packages $(VENV)/.installed-lint
 	@scripts/need-packages $(SLOW_TEST_PACKAGES)
 
 test test-root test-full lint-module: export CTFS_HARNESS_CACHE ?= $(CURDIR)/build/cache
 # The tests are of the tree as it stands, so what is not yet committed counts as no change.
 test test-root test-full: export CTFS_HARNESS_BASELINE := $(CURDIR)/ref-impl
 
-test: packages build-plain build-sanitized bytecode
+test: build-plain build-sanitized bytecode
 	$(TIMED) ctest-plain $(CTEST) --test-dir build/plain --label-exclude slow
 	$(TIMED) ctest-sanitized $(CTEST) --test-dir build/sanitized --label-exclude slow
 	$(TIMED) pytest $(PYTEST) -m 'not slow' --durations 15
@@ -75,18 +74,18 @@ test-full: setup build-plain build-sanitized bytecode
 lint: lint-user-space lint-module
 
 # The linters have a build folder of their own, so that they can run beside the tests.
-lint-user-space: $(VENV)/.installed-lint packages configure-lint
+lint-user-space: $(VENV)/.installed-lint configure-lint
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(TIMED) mypy $(VENV)/bin/mypy
-	$(VENV)/bin/lint-imports --no-cache
+	$(VENV)/bin/lint-imports --no-cache --no-logo
 	@$(TIMED) clang-format $(VENV)/bin/clang-format --dry-run --Werror $(NATIVE_UNITS) $(NATIVE_HEADERS)
 	@$(TIMED) clang-tidy $(TIDY) $(USER_SPACE_UNITS)
 
 lint-module: $(VENV)/.installed-lint packages
 	$(TIMED) clang-tidy-module $(VENV)/bin/python scripts/tidy_module.py
 
-lint-deep: $(VENV)/.installed-lint packages configure-lint
+lint-deep: $(VENV)/.installed-lint configure-lint
 	@$(TIMED) clang-tidy-deep $(TIDY) --deep $(USER_SPACE_UNITS)
 
 format: $(VENV)/.installed-lint
@@ -99,14 +98,11 @@ clean:
 packages:
 	@scripts/need-packages $(PACKAGES)
 
-packages-to-build:
-	@scripts/need-packages $(BUILD_PACKAGES)
-
 # Tests start the harness hundreds of times. Under PYTHONDONTWRITEBYTECODE each start would compile it.
 bytecode: $(VENV)/.installed-test
 	@$(VENV)/bin/python -m compileall -q harness reports
 
-configure-%: packages-to-build $(VENV)/.installed-test
+configure-%: packages $(VENV)/.installed-test
 	$(VENV)/bin/cmake -GNinja -S . -B build/$* --log-level=WARNING -DCTFS_TESTS=ON \
 		-DCTFS_WERROR=ON -DCTFS_SANITIZE=$(SANITIZE_$*)
 
