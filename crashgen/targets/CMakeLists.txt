@@ -10,11 +10,3 @@ target_link_libraries(crashgen_targets PUBLIC crashgen_directory)
 
 add_executable(ctfs-compare ctfs/compare/comparison.cpp ctfs/compare/main.cpp)
 target_link_libraries(ctfs-compare PRIVATE crashgen_targets crashgen_generator ctu)
-
-# A user's first run waits for these builds: see ../CMakeLists.txt.
-foreach(target crashgen_fs crashgen_directory crashgen_targets)
-  target_compile_options(${target} PRIVATE $<$<CONFIG:RelWithDebInfo>:-g1>)
-  if(NOT CTFS_TESTS)
-    set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
-  endif()
-endforeach()

@@ -1,5 +1,5 @@
 add_executable(targets-test ctfs_test.cpp page_array_test.cpp)
-target_compile_options(targets-test PRIVATE -O0 -g1) # Most of the time would go to compiling them.
+target_compile_options(targets-test PRIVATE -O0) # Most of the time would go to compiling them.
 target_link_libraries(targets-test PRIVATE crashgen_targets ctu GTest::gtest_main)
 gtest_discover_tests(targets-test TEST_PREFIX targets. DISCOVERY_MODE PRE_TEST)
 
@@ -10,6 +10,9 @@ endfunction()
 
 add_comparison(sync --mode sync --seed 1)
 add_comparison(strict --mode strict --seed 2)
+if(CTFS_SANITIZE)
+  set_tests_properties(compare.sync compare.strict PROPERTIES LABELS slow)
+endif()
 add_comparison(smallest-image --mode strict --seed 3 --size 1 --calls 15000)
 add_comparison(ordinary-user --mode sync --seed 4 --user 1001 --calls 15000)
 add_comparison(many-users --mode strict --seed 5 --many-users --calls 15000)
