@@ -4,3 +4,9 @@ add_executable(fs-test content_test.cpp contract_test.cpp directory_test.cpp ext
 target_compile_options(fs-test PRIVATE -O0) # Most of the time would go to compiling them.
 target_link_libraries(fs-test PRIVATE crashgen_directory crashgen_generator GTest::gtest_main)
 gtest_discover_tests(fs-test TEST_PREFIX fs. DISCOVERY_MODE PRE_TEST)
+
+# Other tests get their sanitizers from libctu.
+if(CTFS_SANITIZE)
+  target_compile_options(fs-test PRIVATE -fsanitize=${CTFS_SANITIZE} -fno-sanitize-recover=all)
+  target_link_options(fs-test PRIVATE -fsanitize=${CTFS_SANITIZE})
+endif()
