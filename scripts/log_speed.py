@@ -1,6 +1,6 @@
 """Shows how the time and memory to read a pmemcheck log grow with its length. Run it when idle.
 
-It times crashgen-external up to its first check: reading the log, and looking for warnings.
+It times the worker's `inspect` job: reading the log, and looking for warnings.
 """
 
 import json
@@ -33,21 +33,21 @@ def write_log(path: Path, stores: int) -> None:
 
 
 def read_log(folder: Path, stores: int) -> tuple[float, float]:
-    """Seconds of processor time, and MiB at the peak. The checker ends the job, by failing."""
-    job = {"image": "pool", "name": "pool", "trace": "log", "check": "false", "scratch": "."}
+    """Seconds of processor time, and MiB at the peak."""
+    job = {"job": "inspect", "image": "pool", "trace": "log", "check": "false", "depth": 1}
     with subprocess.Popen(
-        [native.program("crashgen-external")],
+        [native.program("crashgen-worker")],
         cwd=folder,
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
     ) as process:
         assert process.stdin and process.stdout
-        process.stdin.write(json.dumps({**job, "budget": 1}).encode())
+        process.stdin.write(json.dumps(job).encode())
         process.stdin.close()
         answers = process.stdout.readlines()
         usage = os.wait4(process.pid, 0)[2]
-    if json.loads(answers[0]).get("stores") != stores:
-        raise SystemExit(f"the log was not read: {answers[0]!r}")
+    if json.loads(answers[1]).get("stores") != stores:
+        raise SystemExit(f"the log was not read: {answers[1]!r}")
     return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 

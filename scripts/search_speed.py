@@ -16,6 +16,7 @@ from ctfs_harness.crash.campaign import Campaign, Group
 from ctfs_harness.crash.pool import local_pool
 from ctfs_harness.crash.runner import Runner
 from ctfs_harness.schema.crash import Settings
+from ctfs_harness.targets.ctfs.target import Ctfs
 from ctfs_harness.workloads import SUITES, Workload
 from ctfs_reports.summary import table
 
@@ -40,12 +41,12 @@ def starts_a_second() -> float:
 
 def states_a_second(members: list[int], jobs: int) -> float:
     """Over a whole campaign with the default settings: recording, the oracle and Python count."""
-    ref_impl = sources.read_ref_impl()
+    target = Ctfs(sources.read_ref_impl())
     group = Group(SUITE.name, members, SUITE.__getitem__, "")
-    campaign = Campaign(groups=(group,), settings=Settings(), ref_impl=ref_impl)
+    campaign = Campaign(groups=(group,), settings=Settings(), target=target)
     with tempfile.TemporaryDirectory(prefix="ctfs-harness-") as folder:
         runner = Runner(campaign, storage.open_folder(Path(folder)))
-        result = runner.run(lambda: local_pool(ref_impl, jobs))
+        result = runner.run(lambda: local_pool(target, jobs))
     if result.verdict != "pass":
         raise SystemExit(f"the campaign's verdict is {result.verdict}")
     return result.totals.states_checked / result.seconds

@@ -10,9 +10,10 @@ import subprocess
 from pathlib import Path
 
 from ctfs_harness import sources
-from ctfs_harness.crash.build import Engine, build_engine
 from ctfs_harness.crash.worker import make_job
 from ctfs_harness.schema.crash import Settings
+from ctfs_harness.targets.crashable import Engine
+from ctfs_harness.targets.ctfs.target import Ctfs
 from ctfs_harness.workloads import parse
 from ctfs_reports.summary import table
 
@@ -41,7 +42,7 @@ SHAPES = {
 def measure(engine: Engine, text: str, mode: str, budget: int) -> tuple[int, float]:
     """The peak in bytes, and the seconds of processor time, of a worker that runs one job."""
     job = make_job(Settings(budget=budget, schedules=2), parse(text, "benchmark"), mode)
-    command = [engine.worker, "--library", engine.library]
+    command = [engine.worker, "--library", str(engine.library)]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as worker:
         assert worker.stdin and worker.stdout
         worker.stdin.write(json.dumps(job).encode() + b"\n")
@@ -66,7 +67,7 @@ def main() -> None:
     if args.build:
         engine = Engine(args.build / "bin/crashgen-worker", args.build / "lib/libctfs-recorded.so")
     else:
-        engine = build_engine(sources.read_ref_impl())
+        engine = Ctfs(sources.read_ref_impl()).engine()
     size = args.size * MIB
     base, _ = measure(engine, "create /f\n---\nappend /f 1", "sync", args.budget)
     rows = [[f"base {base / MIB:.0f} MiB", "MiB written", "sync", "strict", "seconds"]]

@@ -3,8 +3,8 @@
 #ifndef CRASHGEN_FS_BROKEN_H
 #define CRASHGEN_FS_BROKEN_H
 
-#include "check/subject.h"
 #include "file_system.h"
+#include "record/subject.h"
 
 #include <exception>
 

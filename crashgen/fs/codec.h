@@ -3,7 +3,7 @@
 #ifndef CRASHGEN_FS_CODEC_H
 #define CRASHGEN_FS_CODEC_H
 
-#include "check/subject.h"
+#include "record/subject.h"
 
 #include <cstdint>
 #include <string>

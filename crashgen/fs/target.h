@@ -7,8 +7,8 @@
 #ifndef CRASHGEN_FS_TARGET_H
 #define CRASHGEN_FS_TARGET_H
 
-#include "check/subject.h"
 #include "file_system.h"
+#include "record/subject.h"
 
 namespace crashgen::fs {
 

@@ -1,17 +1,16 @@
 # The binary recorders. The harness builds the Valgrind tool and the pintool itself, against what
 # the user has installed; see harness/ctfs_harness/recorders/.
 
-# It takes two files of the libraries, and not the libraries, so that a recording does not wait for
-# the search to be built.
+# It takes three files of the libraries, and not the libraries, so that a recording does not wait
+# for the search to be built.
 add_executable(crashgen-assemble
   assembler/journal_reader.cpp
   assembler/main.cpp
   assembler/origins.cpp
-  assembler/verify.cpp
-  ../support/addr2line.cpp
-  ../engine/trace/trace_file.cpp)
+  ../engine/trace/verify.cpp
+  ../engine/trace/trace_file.cpp
+  ../support/addr2line.cpp)
 target_link_libraries(crashgen-assemble PRIVATE crashgen_subject_api)
-target_compile_options(crashgen-assemble PRIVATE $<$<CONFIG:RelWithDebInfo>:-g1>)
 if(CTFS_SANITIZE)
   set_target_properties(crashgen-assemble PROPERTIES EXCLUDE_FROM_ALL ON)
 endif()

@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: MIT
 /* Source lines from addr2line, which comes with the linker that every C compiler needs. */
-#ifndef CRASHGEN_RECORDERS_BUILTIN_ADDR2LINE_H
-#define CRASHGEN_RECORDERS_BUILTIN_ADDR2LINE_H
+#ifndef CRASHGEN_SUPPORT_ADDR2LINE_H
+#define CRASHGEN_SUPPORT_ADDR2LINE_H
 
 #include <map>
 #include <set>
+#include <vector>
 
-#include "engine/trace/trace.h"
+#include "support/site.h"
 
 namespace crashgen {
 

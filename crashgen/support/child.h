@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Lines over a descriptor, and a forked child at the other end of them. */
-#ifndef CRASHGEN_WORKER_CHILD_H
-#define CRASHGEN_WORKER_CHILD_H
+#ifndef CRASHGEN_SUPPORT_CHILD_H
+#define CRASHGEN_SUPPORT_CHILD_H
 
 #include <sys/types.h>
 

@@ -5,7 +5,7 @@
 #include <charconv>
 #include <cstdlib>
 
-#include "check/subject.h"
+#include "support/errors.h"
 
 namespace crashgen::json {
 namespace {
@@ -91,6 +91,10 @@ private:
 	{
 		if (accept("null"))
 			return nullptr;
+		if (accept("true"))
+			return true;
+		if (accept("false"))
+			return false;
 		if (accept("["))
 			return strings();
 		if (text_.substr(at_, 1) == "\"")
@@ -242,6 +246,13 @@ Object &Object::raw(std::string_view key, std::string_view json)
 	members_ += (members_.empty() ? "" : ", ") + quote(key) + ": ";
 	members_ += json;
 	return *this;
+}
+
+Object &Object::texts(std::string_view key, Strings values)
+{
+	for (std::string &value : values)
+		value = quote(value);
+	return raw(key, array(values));
 }
 
 } // namespace crashgen::json

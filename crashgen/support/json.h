@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* As much JSON as the worker's protocol has: flat objects in, nested ones out. */
-#ifndef CRASHGEN_WORKER_JSON_H
-#define CRASHGEN_WORKER_JSON_H
+#ifndef CRASHGEN_SUPPORT_JSON_H
+#define CRASHGEN_SUPPORT_JSON_H
 
 #include <cstdint>
 #include <map>
@@ -13,10 +13,11 @@
 namespace crashgen::json {
 
 using Strings = std::vector<std::string>;
-using Value = std::variant<std::nullptr_t, uint64_t, double, std::string, Strings>;
+using Value = std::variant<std::nullptr_t, bool, uint64_t, double, std::string, Strings>;
 using Fields = std::map<std::string, Value>;
 
-/* One object whose values are null, numbers from 0, strings or lists of them. Throws BadInput. */
+/* One object whose values are null, flags, numbers from 0, strings or lists of strings. Throws
+ * BadInput. */
 Fields parse(std::string_view text);
 
 /* Bytes that are not UTF-8 become \udc80 to \udcff, and parse() turns them back. */
@@ -32,6 +33,7 @@ public:
 	{
 		return raw(key, quote(value));
 	}
+	Object &texts(std::string_view key, Strings values);
 	Object &number(std::string_view key, uint64_t value)
 	{
 		return raw(key, std::to_string(value));

@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: MIT
 /* Reads the keys of a job, and refuses wrong and unknown ones. */
-#ifndef CRASHGEN_WORKER_KEYS_H
-#define CRASHGEN_WORKER_KEYS_H
+#ifndef CRASHGEN_SUPPORT_KEYS_H
+#define CRASHGEN_SUPPORT_KEYS_H
 
-#include "check/subject.h"
+#include <optional>
+
+#include "support/errors.h"
 #include "support/json.h"
 
 namespace crashgen {
@@ -30,11 +32,21 @@ public:
 		return take<std::string>(key, "a string").value_or("");
 	}
 
+	bool flag(const std::string &key)
+	{
+		return take<bool>(key, "true or false").value_or(false);
+	}
+
+	json::Strings list(const std::string &key)
+	{
+		return take<json::Strings>(key, "a list of strings").value_or(json::Strings());
+	}
+
 	template <typename Number>
 	void number(const std::string &key, Number &value, uint64_t least, uint64_t most)
 	{
 		std::string range = std::to_string(least) + " to " + std::to_string(most);
-		uint64_t given = take<uint64_t>(key, range).value_or(value);
+		uint64_t given = take<uint64_t>(key, range).value_or(static_cast<uint64_t>(value));
 
 		if (given < least || given > most)
 			throw BadInput(key + " must be " + range);

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Descriptors and mappings that end with their owner, and system calls that throw. */
-#ifndef CRASHGEN_EXTERNAL_POSIX_H
-#define CRASHGEN_EXTERNAL_POSIX_H
+#ifndef CRASHGEN_SUPPORT_POSIX_H
+#define CRASHGEN_SUPPORT_POSIX_H
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -12,7 +12,7 @@
 #include <system_error>
 #include <utility>
 
-namespace crashgen::external {
+namespace crashgen {
 
 /* Passes on the @result of a system call, unless it failed. */
 template <typename Number>
@@ -40,6 +40,7 @@ public:
 			close(number_);
 	}
 
+	explicit operator bool() const { return number_ >= 0; }
 	int get() const { return number_; }
 
 private:
@@ -65,15 +66,6 @@ private:
 	uint64_t size_;
 };
 
-inline void write_at(int file, const void *data, uint64_t length, uint64_t offset,
-		     const std::string &path)
-{
-	for (uint64_t done = 0; done < length;)
-		done += must(pwrite(file, static_cast<const uint8_t *>(data) + done, length - done,
-				    static_cast<off_t>(offset + done)),
-			     "cannot write " + path);
-}
-
-} // namespace crashgen::external
+} // namespace crashgen
 
 #endif

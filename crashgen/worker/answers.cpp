@@ -53,18 +53,6 @@ std::string event_list(const std::vector<EventNote> &events)
 	return json::array(items);
 }
 
-} // namespace
-
-json::Object answer(const char *type, const std::string &id)
-{
-	return json::Object().text("type", type).text("id", id);
-}
-
-std::string error_line(const std::string &id, const char *kind, const std::string &message)
-{
-	return answer("error", id).text("kind", kind).text("message", message).str();
-}
-
 json::Object &add_counts(json::Object &object, const Counts &counts)
 {
 	return object.number("crash_points", counts.exhaustive_points + counts.bounded_points)
@@ -76,8 +64,65 @@ json::Object &add_counts(json::Object &object, const Counts &counts)
 		.number("states_pruned", counts.states_pruned);
 }
 
-std::string done_line(const std::string &id, const Summary &summary, const Legend &legend)
+json::Object &add_failure(json::Object &object, const Failure &failure, uint64_t schedule)
 {
+	json::Strings running;
+	json::Strings crashes;
+
+	running.reserve(failure.running.size());
+	for (const CallNote &call : failure.running)
+		running.push_back(
+			json::Object().number("call", call.call).text("text", call.text).str());
+	crashes.reserve(failure.crashes.size());
+	for (const CrashNote &crash : failure.crashes)
+		crashes.push_back(located(crash.site, crash.phase, crash.thread)
+					  .text("where", crash.where)
+					  .raw("durable", store_list(crash.durable))
+					  .raw("lost", store_list(crash.lost))
+					  .number("stores_lost", crash.lost.size())
+					  .number("events", crash.events)
+					  .raw("timeline", event_list(crash.timeline))
+					  .str());
+	return object.text("cause", failure.cause)
+		.text("rule", failure.violation.rule)
+		.text("expected", failure.violation.expected)
+		.text("found", failure.violation.found)
+		.text("state", state_name(failure))
+		.number("schedule", schedule)
+		.number("depth", failure.state.size())
+		.raw("call", failure.call ? std::to_string(failure.call->call) : "null")
+		.text("call_text", failure.call ? failure.call->text : "")
+		.raw("running", json::array(running))
+		.raw("crashes", json::array(crashes))
+		.text("output", failure.output)
+		.texts("markers", failure.markers)
+		.number("marker_count", failure.marker_count);
+}
+
+json::Object site_answer(const std::string &id, const std::string &site,
+			 const std::string &function)
+{
+	return answer("site", id).text("site", site).text("function", function);
+}
+
+} // namespace
+
+json::Object answer(const char *type, const std::string &id)
+{
+	return json::Object().text("type", type).text("id", id);
+}
+
+std::string error_line(const std::string &id, const std::exception &error)
+{
+	return answer("error", id)
+		.text("kind", dynamic_cast<const BadInput *>(&error) ? "input" : "internal")
+		.text("message", error.what())
+		.str();
+}
+
+std::string done_line(const std::string &id, const Summary &summary)
+{
+	static const char *const stops[] = {"", "quota", "patience", "interrupted"};
 	json::Strings rows;
 	json::Object totals;
 	Counts sum;
@@ -87,9 +132,7 @@ std::string done_line(const std::string &id, const Summary &summary, const Legen
 		auto [depth, phase] = key;
 		json::Object row;
 
-		row.text("phase", phase == phase_of_return
-					  ? "return"
-					  : legend.phase(static_cast<uint8_t>(phase)));
+		row.text("phase", summary.phases.at(phase));
 		rows.push_back(add_counts(row.number("depth", depth), counts).str());
 		sum.exhaustive_points += counts.exhaustive_points;
 		sum.bounded_points += counts.bounded_points;
@@ -101,7 +144,9 @@ std::string done_line(const std::string &id, const Summary &summary, const Legen
 	}
 	add_counts(totals, sum).number("recovery_states_checked", in_recovery);
 	return answer("done", id)
-		.flag("complete", summary.complete)
+		.flag("complete", summary.stop == Stop::none)
+		.text("stopped", stops[static_cast<size_t>(summary.stop)])
+		.texts("remarks", summary.remarks)
 		.number("failures", summary.failures)
 		.number("failing_states", summary.coverage.failing_states)
 		.number("schedules", summary.schedules)
@@ -128,36 +173,28 @@ std::string warning_line(const std::string &id, const Warning &warning)
 		.str();
 }
 
-json::Object &add_failure(json::Object &object, const Failure &failure, uint64_t schedule)
+std::string report_line(const std::string &id, const Report &report, bool confirmed)
 {
-	json::Strings running;
-	json::Strings crashes;
+	json::Object failure = report.drop.empty() ? answer("failure", id) : json::Object();
 
-	running.reserve(failure.running.size());
-	for (const CallNote &call : failure.running)
-		running.push_back(
-			json::Object().number("call", call.call).text("text", call.text).str());
-	crashes.reserve(failure.crashes.size());
-	for (const CrashNote &crash : failure.crashes)
-		crashes.push_back(located(crash.site, crash.phase, crash.thread)
-					  .text("where", crash.where)
-					  .raw("durable", store_list(crash.durable))
-					  .raw("lost", store_list(crash.lost))
-					  .number("stores_lost", crash.lost.size())
-					  .number("events", crash.events)
-					  .raw("timeline", event_list(crash.timeline))
-					  .str());
-	return object.text("cause", failure.cause)
-		.text("rule", failure.violation.rule)
-		.text("expected", failure.violation.expected)
-		.text("found", failure.violation.found)
-		.text("state", failure.state.empty() ? state_of_run : format_state(failure.state))
-		.number("schedule", schedule)
-		.number("depth", failure.state.size())
-		.raw("call", failure.call ? std::to_string(failure.call->call) : "null")
-		.text("call_text", failure.call ? failure.call->text : "")
-		.raw("running", json::array(running))
-		.raw("crashes", json::array(crashes));
+	add_failure(failure, report.failure, report.schedule).flag("confirmed", confirmed);
+	if (report.drop.empty())
+		return failure.str();
+	return site_answer(id, report.drop, report.function)
+		.flag("needed", true)
+		.raw("failure", failure.str())
+		.str();
+}
+
+std::string unneeded_site_line(const std::string &id, const std::string &site,
+			       const std::string &function)
+{
+	return site_answer(id, site, function).flag("needed", false).raw("failure", "null").str();
+}
+
+std::string state_name(const Failure &failure)
+{
+	return failure.state.empty() ? state_of_run : format_state(failure.state);
 }
 
 } // namespace crashgen

@@ -10,22 +10,35 @@
 
 namespace crashgen {
 
+/* A failure, and the flush or fence site that was dropped to get it, if any. */
+struct Report {
+	Failure failure;
+	uint64_t schedule = 0;
+	std::string drop;
+	std::string function; /* of that site */
+};
+
 struct Summary {
 	Coverage coverage;
-	bool complete = true;
+	std::map<int, std::string> phases; /* the names of those in @coverage */
+	Stop stop = Stop::none;
+	std::vector<std::string> remarks;
 	uint64_t failures = 0;
 	uint64_t schedules = 0;
 	double seconds = 0;
 };
 
 json::Object answer(const char *type, const std::string &id);
-std::string error_line(const std::string &id, const char *kind, const std::string &message);
-json::Object &add_counts(json::Object &object, const Counts &counts);
-std::string done_line(const std::string &id, const Summary &summary, const Legend &legend);
+std::string error_line(const std::string &id, const std::exception &error);
+std::string done_line(const std::string &id, const Summary &summary);
 std::string warning_line(const std::string &id, const Warning &warning);
+/* A `failure` answer, or for a dropped site its `site` answer. */
+std::string report_line(const std::string &id, const Report &report, bool confirmed);
+std::string unneeded_site_line(const std::string &id, const std::string &site,
+			       const std::string &function);
 
-/* Adds every key of a failure but "confirmed". */
-json::Object &add_failure(json::Object &object, const Failure &failure, uint64_t schedule);
+/* As a job names it. */
+std::string state_name(const Failure &failure);
 
 } // namespace crashgen
 

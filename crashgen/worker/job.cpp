@@ -20,6 +20,42 @@ void check_replay(Job &job)
 	job.depth = static_cast<unsigned int>(crashes);
 }
 
+void parse_program(Keys &keys, Job &job, const std::string &command)
+{
+	ProgramOptions &program = job.program.emplace();
+
+	program.check = {command, keys.text("scratch"), keys.text("name"), job.timeout};
+	keys.number("jobs", program.check.jobs, 1, 1024);
+	program.log.pool = keys.text("pool");
+	program.log.pool_is_exact = keys.flag("recorded");
+	program.surroundings = {program.log.pool, program.log.pool_is_exact, keys.list("outputs")};
+	program.trace_name = keys.text("trace_name");
+	program.source_root = keys.text("source_root");
+	program.fail_fast = keys.flag("fail_fast");
+	program.fit_budget = keys.flag("fit_budget");
+	if (job.task == Job::Task::replay)
+		program.surroundings = {};
+}
+
+void check_keys_together(const Job &job)
+{
+	const RecordedFiles &files = job.files;
+
+	if (job.task != Job::Task::replay && !(job.state.empty() && job.drop.empty()))
+		throw BadInput("state and drop are for a replay job");
+	if (!files.trace.empty() && !job.save_trace.empty())
+		throw BadInput("trace does not go with save_trace");
+	if (!job.program && job.task == Job::Task::inspect)
+		throw BadInput("an inspect job needs check");
+	if (!job.program && (files.trace.empty() != files.image.empty() ||
+			     files.trace.empty() != files.last_image.empty()))
+		throw BadInput("trace, image and last_image go together");
+	if (job.program && (files.trace.empty() || files.image.empty()))
+		throw BadInput("check needs trace and image");
+	if (job.program && (job.task == Job::Task::fences || job.depth > 1))
+		throw BadInput("with check, depth is 1 and fences are not audited");
+}
+
 } // namespace
 
 void parse_job(std::string_view line, Job &job)
@@ -27,7 +63,8 @@ void parse_job(std::string_view line, Job &job)
 	Keys keys(json::parse(line));
 
 	job.id = keys.text("id");
-	job.task = static_cast<Job::Task>(keys.choice("job", {"search", "replay", "fences"}));
+	job.task = static_cast<Job::Task>(
+		keys.choice("job", {"search", "replay", "fences", "inspect"}));
 	job.subject.name = keys.text("subject");
 	job.subject.workload = keys.text("workload");
 	job.subject.mode = keys.text("mode");
@@ -40,24 +77,31 @@ void parse_job(std::string_view line, Job &job)
 	keys.number("audit", job.audit, 0, 1000);
 	keys.seconds("timeout", job.timeout);
 	keys.number("max_failures", job.max_failures, 1, 10000);
-	job.trace = keys.text("trace");
-	job.pool = keys.text("pool");
+	job.files = {keys.text("trace"), keys.text("image"), keys.text("last_image")};
 	job.save_trace = keys.text("save_trace");
 	job.save_image = keys.text("save_image");
 	job.state = keys.text("state");
 	job.drop = keys.text("drop");
-	for (const std::string &site :
-	     keys.take<json::Strings>("skip", "a list of strings").value_or(json::Strings()))
+	for (const std::string &site : keys.list("skip"))
 		job.skip.insert(site);
+	if (const std::string command = keys.text("check"); !command.empty())
+		parse_program(keys, job, command);
 	keys.finish();
 
-	if (job.trace.empty() != job.pool.empty() ||
-	    (!job.trace.empty() && !job.save_trace.empty()))
-		throw BadInput("trace and pool go together, and without save_trace");
 	if (job.task == Job::Task::replay)
 		check_replay(job);
-	else if (!job.state.empty() || !job.drop.empty())
-		throw BadInput("state and drop are for a replay job");
+	check_keys_together(job);
+}
+
+SearchOptions search_options(const Job &job)
+{
+	SearchOptions options;
+
+	options.rules.domain = job.domain;
+	options.depth = job.depth;
+	options.budget = job.budget;
+	options.seed = job.subject.seed;
+	return options;
 }
 
 } // namespace crashgen

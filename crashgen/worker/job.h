@@ -5,25 +5,40 @@
 
 #include <set>
 
-#include "check/subject.h"
-#include "engine/model/model.h"
-#include "support/json.h"
+#include "check/command/vetting.h"
+#include "engine/search/search.h"
+#include "engine/trace/pmemcheck_log.h"
+#include "record/run.h"
+#include "record/subject.h"
 
 namespace crashgen {
 
 /* The state of a failure that needed no crash. */
 constexpr const char *state_of_run = "run";
 
+/* The keys of a job that has a user's program in place of a subject. */
+struct ProgramOptions {
+	command::Options check;
+	command::Surroundings surroundings;
+	LogOptions log;
+	std::string trace_name;
+	std::string source_root;
+	bool fail_fast = false;
+	bool fit_budget = false;
+};
+
 struct Job {
 	enum class Task : uint8_t {
 		search,
 		replay,
 		fences,
+		inspect,
 	};
 
 	std::string id;
 	Task task = Task::search;
 	SubjectOptions subject;
+	std::optional<ProgramOptions> program;
 	Domain domain = Domain::adr;
 	unsigned int depth = 2;
 	uint64_t budget = 256;
@@ -32,8 +47,7 @@ struct Job {
 	unsigned int audit = 0;
 	double timeout = 5;
 	size_t max_failures = 8;
-	std::string trace; /* of crashgen-driver, to search in place of the built-in one */
-	std::string pool;  /* the image that the driver left */
+	RecordedFiles files; /* of the program, or of crashgen-driver */
 	std::string save_trace;
 	std::string save_image;
 	std::string state;
@@ -43,6 +57,8 @@ struct Job {
 
 /* Throws BadInput. The id is set first, so that the error can carry it. */
 void parse_job(std::string_view line, Job &job);
+
+SearchOptions search_options(const Job &job);
 
 } // namespace crashgen
 

@@ -1,38 +1,30 @@
 // SPDX-License-Identifier: MIT
-/* Does one job, in the process that runs the code under test. */
+/*
+ * The process that does job after job, and so runs the code under test.
+ *
+ * Each line that it sends to the supervisor starts with a tag. After a `confirm` line it waits for
+ * "yes" or "no". Any other line that it is sent is a job.
+ */
 #ifndef CRASHGEN_WORKER_RUNNER_H
 #define CRASHGEN_WORKER_RUNNER_H
 
-#include "worker/answers.h"
-#include "worker/rig.h"
+#include <csignal>
+
+#include "support/child.h"
+#include "worker/experiment.h"
 
 namespace crashgen {
 
-/* A failure, and the flush or fence site that was dropped to get it, if any. */
-struct Report {
-	Failure failure;
-	uint64_t schedule = 0;
-	std::string drop;
-	std::string function; /* of that site */
+enum class Tag : char {
+	progress = 'p',
+	confirm = 'c',  /* the rule, state, schedule and drop of a failure */
+	held = 'h',     /* an answer, which counts only if the job comes to an end */
+	last = 'l',     /* the job's last answer */
+	retiring = 'r', /* the same, and the runner then exits */
 };
 
-struct JobResult {
-	Summary summary;
-	std::vector<Report> reports;
-	std::map<std::string, std::string> unneeded_sites; /* with their functions */
-};
-
-struct Runner {
-	RecordedLibrary &library;
-	Recorder &recorder;
-	SubjectFactory &make_subject;
-	Lifeline &lifeline;
-
-	/* @on_progress gets the number of states checked so far. */
-	JobResult run(const Job &job, const std::function<void(uint64_t)> &on_progress) const;
-	/* Whether a replay job's state breaks @rule. It explains nothing, and so is quick. */
-	bool confirm(const Job &job, const std::string &rule) const;
-};
+/* Does jobs until its input ends, or it is unfit for more. @stop cuts the one in hand short. */
+void serve_jobs(Channel &supervisor, Workbench &bench, const volatile std::sig_atomic_t &stop);
 
 } // namespace crashgen
 

@@ -8,9 +8,9 @@
 #include <unistd.h>
 
 #include <iostream>
-#include <system_error>
 
-#include "support/child.h"
+#include "support/keys.h"
+#include "worker/job_run.h"
 #include "worker/runner.h"
 
 namespace crashgen {
@@ -19,63 +19,7 @@ namespace {
 constexpr int protocol_version = 1;
 constexpr unsigned int max_attempts = 16;
 constexpr unsigned int max_kills = 2;
-
-/* A runner's lines start with one of these. */
-constexpr char tag_progress = 'p';
-constexpr char tag_held = 'h';     /* an answer, which counts only if the job comes to an end */
-constexpr char tag_failure = 'f';  /* the same, with what is needed to confirm it */
-constexpr char tag_last = 'l';     /* the job's last answer */
-constexpr char tag_retiring = 'r'; /* the same, and the runner then exits */
-
-/* The answer comes without its closing braces, so that "confirmed" can be added to the failure. */
-std::string failure_message(const Job &job, const Report &report)
-{
-	json::Object failure = report.drop.empty() ? answer("failure", job.id) : json::Object();
-	std::string line = add_failure(failure, report.failure, report.schedule).str();
-	const State &state = report.failure.state;
-	std::string closing = "}";
-
-	if (!report.drop.empty()) {
-		line = answer("site", job.id)
-			       .text("site", report.drop)
-			       .text("function", report.function)
-			       .flag("needed", true)
-			       .raw("failure", line)
-			       .str();
-		closing = "}}";
-	}
-	return json::Object()
-		.text("opening", line.substr(0, line.size() - closing.size()))
-		.text("closing", closing)
-		.text("rule", report.failure.violation.rule)
-		.text("state", state.empty() ? state_of_run : format_state(state))
-		.text("drop", job.task == Job::Task::replay ? job.drop : report.drop)
-		.number("schedule", report.schedule)
-		.str();
-}
-
-/* Returns whether this process is fit for another job. */
-bool serve_job(const Runner &runner, const Job &job, const Channel &channel)
-{
-	JobResult result = runner.run(job, [&](uint64_t states) {
-		channel.send(tag_progress +
-			     answer("progress", job.id).number("states_checked", states).str());
-	});
-	bool fit = !runner.recorder.faults();
-
-	for (const Report &report : result.reports)
-		channel.send(tag_failure + failure_message(job, report));
-	for (const auto &[site, function] : result.unneeded_sites)
-		channel.send(tag_held + answer("site", job.id)
-						.text("site", site)
-						.text("function", function)
-						.flag("needed", false)
-						.raw("failure", "null")
-						.str());
-	channel.send((fit ? tag_last : tag_retiring) +
-		     done_line(job.id, result.summary, runner.library));
-	return fit;
-}
+constexpr unsigned int seconds_to_stop = 10;
 
 /* What a child's end says of the code that it was running; nothing if it was killed from outside.
  */
@@ -93,21 +37,28 @@ std::optional<Violation> cause_of_death(int status)
 			 std::string("the process died: ") + strsignal(WTERMSIG(status))};
 }
 
-Activity &shared_activity()
-{
-	void *memory = mmap(nullptr, sizeof(Activity), PROT_READ | PROT_WRITE,
-			    MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+/* What the supervisor and its children share. */
+struct Shared {
+	Activity running;
+	Activity confirming;
+	volatile std::sig_atomic_t stop = 0;
+};
 
-	if (memory == MAP_FAILED)
-		throw std::system_error(errno, std::generic_category(), "mmap");
-	return *new (memory) Activity;
+Shared &shared()
+{
+	static const Mapping memory(sizeof(Shared), PROT_READ | PROT_WRITE,
+				    MAP_SHARED | MAP_ANONYMOUS);
+	static Shared &it = *new (memory.data()) Shared;
+
+	return it;
 }
 
 class Supervisor {
 public:
-	Supervisor(const std::string &library, SubjectFactory &make_subject)
-		: library_(library), make_subject_(make_subject)
+	Supervisor(const char *library, SubjectFactory &make_subject) : make_subject_(make_subject)
 	{
+		if (library)
+			library_ = std::make_unique<RecordedLibrary>(library);
 	}
 
 	void serve()
@@ -126,11 +77,11 @@ public:
 					throw BadInput("a job must be shorter than 64 MiB");
 				parse_job(*line, job);
 				supervise(job, *line);
-			} catch (const BadInput &error) {
-				say(error_line(job.id, "input", error.what()));
 			} catch (const std::exception &error) {
-				say(error_line(job.id, "internal", error.what()));
+				say(error_line(job.id, error));
 			}
+			if (shared().stop)
+				return;
 		}
 	}
 
@@ -141,46 +92,22 @@ private:
 			_exit(EXIT_FAILURE);
 	}
 
-	int runner_main(Channel &channel, const std::vector<Death> &deaths)
-	{
-		Job job;
-
-		try {
-			Recorder recorder(library_);
-			Lifeline lifeline{activity_, deaths};
-
-			while (std::optional<std::string> line = channel.receive()) {
-				parse_job(*line, job = {});
-				if (!serve_job({library_, recorder, make_subject_, lifeline}, job,
-					       channel))
-					break;
-				lifeline.deaths.clear();
-			}
-		} catch (const BadInput &error) {
-			channel.send(tag_retiring +
-				     error_line(job_id_of(job), "input", error.what()));
-		} catch (const std::exception &error) {
-			channel.send(tag_retiring +
-				     error_line(job_id_of(job), "internal", error.what()));
-		}
-		return EXIT_SUCCESS;
-	}
-
-	/* A runner can fail before it has read the job for which it was started. */
-	const std::string &job_id_of(const Job &job) const { return job.id.empty() ? id_ : job.id; }
-
 	void supervise(const Job &job, const std::string &line)
 	{
 		std::vector<Death> deaths;
 		unsigned int kills = 0;
 
-		id_ = job.id;
 		for (unsigned int attempt = 0; attempt < max_attempts; attempt++) {
 			if (!runner_) {
-				activity_ = {};
+				shared().running = {};
 				sent_ahead_ = false;
 				runner_ = std::make_unique<Child>([&](Channel &channel) {
-					return runner_main(channel, deaths);
+					Workbench bench{library_.get(),
+							make_subject_,
+							{shared().running, deaths}};
+
+					serve_jobs(channel, bench, shared().stop);
+					return EXIT_SUCCESS;
 				});
 			}
 			if (!sent_ahead_)
@@ -194,11 +121,11 @@ private:
 			if (!cause && ++kills > max_kills)
 				throw std::runtime_error(
 					"the job was killed three times; is memory short?");
-			if (cause && activity_.stage == Activity::Stage::other)
+			if (cause && shared().running.stage == Activity::Stage::other)
 				throw std::runtime_error("outside the code under test, " +
 							 cause->found);
 			if (cause)
-				deaths.push_back({activity_, *cause});
+				deaths.push_back({shared().running, *cause});
 		}
 		throw std::runtime_error("the code under test kills each process that runs it");
 	}
@@ -228,75 +155,87 @@ private:
 		std::vector<std::string> held;
 
 		while (std::optional<std::string> line = runner_->channel().receive()) {
-			char tag = (*line)[0];
+			const auto tag = static_cast<Tag>((*line)[0]);
 
-			if (tag == tag_progress) {
-				say(line->substr(1));
-				continue;
+			if (line->back() != '}')
+				return false; /* The death cut it short. */
+			line->erase(0, 1);
+			if (tag == Tag::progress) {
+				say(*line);
+			} else if (tag == Tag::confirm) {
+				runner_->channel().send(confirm(job, *line) ? "yes" : "no");
+			} else if (tag == Tag::held) {
+				held.push_back(std::move(*line));
+			} else {
+				if (tag == Tag::retiring)
+					runner_.reset();
+				for (const std::string &answer : held)
+					say(answer);
+				say(*line);
+				return true;
 			}
-			held.push_back(std::move(*line));
-			if (tag != tag_last && tag != tag_retiring)
-				continue;
-			if (held.back().back() != '}')
-				return false;
-			if (tag == tag_retiring)
-				runner_.reset();
-			for (const std::string &message : held)
-				say(message[0] == tag_failure ? confirmed(job, message.substr(1))
-							      : message.substr(1));
-			return true;
 		}
 		return false;
 	}
 
-	std::string confirmed(Job job, const std::string &message)
+	/* Whether a fresh process builds the failing state again, and finds the same rule broken.
+	 */
+	bool confirm(Job job, const std::string &request)
 	{
-		json::Fields fields = json::parse(message);
-		auto text = [&](const char *key) { return std::get<std::string>(fields.at(key)); };
+		Keys failure(json::parse(request));
+		const std::string rule = failure.text("rule");
 
-		job.state = text("state");
-		job.drop = text("drop");
-		job.schedule = std::get<uint64_t>(fields.at("schedule"));
-		confirming_ = {};
+		if (shared().stop)
+			return false;
+		job.state = failure.text("state");
+		job.drop = failure.text("drop");
+		failure.number("schedule", job.schedule, 0, UINT64_MAX);
+		shared().confirming = {};
 
 		Child child([&](Channel &channel) {
-			Recorder recorder(library_);
-			Lifeline lifeline{confirming_, {}};
-			Runner runner{library_, recorder, make_subject_, lifeline};
+			Workbench bench{library_.get(), make_subject_, {shared().confirming, {}}};
+			const auto go_on = [](const Coverage &) { return !shared().stop; };
 
-			channel.send(runner.confirm(job, text("rule")) ? "true" : "false");
+			channel.send(state_breaks(job, bench, go_on, rule) ? "yes" : "no");
 			return EXIT_SUCCESS;
 		});
-		std::optional<std::string> verdict = child.channel().receive();
-		int status = child.finish();
-		if (!verdict) {
-			std::optional<Violation> cause = cause_of_death(status);
-			bool alike = cause && cause->rule == text("rule") &&
-				     confirming_.stage != Activity::Stage::other;
-
-			verdict = alike ? "true" : "false";
-		}
-		return text("opening") + ", \"confirmed\": " + *verdict + text("closing");
+		const std::optional<std::string> verdict = child.channel().receive();
+		const std::optional<Violation> death = cause_of_death(child.finish());
+		if (verdict)
+			return *verdict == "yes";
+		return death && death->rule == rule &&
+		       shared().confirming.stage != Activity::Stage::other;
 	}
 
-	RecordedLibrary library_;
+	std::unique_ptr<RecordedLibrary> library_;
 	SubjectFactory &make_subject_;
-	Activity &activity_ = shared_activity(); /* the runner's */
-	Activity &confirming_ = shared_activity();
 	Channel user_{STDIN_FILENO, STDOUT_FILENO};
 	std::unique_ptr<Child> runner_;
-	std::string id_;          /* of the job in hand */
 	bool sent_ahead_ = false; /* the runner already has the next job */
 };
 
+/* What has been found is still reported, unless that takes too long. */
+void interrupt(int)
+{
+	shared().stop = 1;
+	alarm(seconds_to_stop);
+}
+
 void configure_process()
 {
-	const rlimit no_cores = {0, 0};
+	rlimit cores = {0, 0};
 
 	die_with_parent(getppid());
+	/* Out of the reach of Ctrl-C. A new session would also undo the user's nice(1). */
+	setpgid(0, 0);
+	shared(); /* before any child or signal */
+	(void)std::signal(SIGINT, interrupt);
 	(void)std::signal(SIGPIPE, SIG_IGN);
 	(void)std::signal(SIGCHLD, SIG_DFL);
-	setrlimit(RLIMIT_CORE, &no_cores);
+	/* A check that faults in one state may do so in thousands. */
+	getrlimit(RLIMIT_CORE, &cores);
+	cores.rlim_cur = 0;
+	setrlimit(RLIMIT_CORE, &cores);
 	/*
 	 * Each job frees what the next one needs, and a new page costs as much as a tenth of a
 	 * state. Large blocks go back at once, or each vector that grew would leave its old ones.
@@ -309,13 +248,13 @@ void configure_process()
 
 int worker_main(int argc, char **argv, SubjectFactory &make_subject)
 {
-	if (argc != 3 || std::string_view(argv[1]) != "--library") {
-		std::cerr << "usage: crashgen-worker --library FILE < JOBS\n";
+	if (argc != 1 && (argc != 3 || std::string_view(argv[1]) != "--library")) {
+		std::cerr << "usage: crashgen-worker [--library FILE] < JOBS\n";
 		return 2;
 	}
 	try {
 		configure_process();
-		Supervisor(argv[2], make_subject).serve();
+		Supervisor(argc == 3 ? argv[2] : nullptr, make_subject).serve();
 		return 0;
 	} catch (const BadInput &error) {
 		std::cerr << "crashgen-worker: " << error.what() << '\n';

@@ -7,7 +7,7 @@
 #ifndef CRASHGEN_WORKER_SUPERVISOR_H
 #define CRASHGEN_WORKER_SUPERVISOR_H
 
-#include "check/subject.h"
+#include "record/subject.h"
 
 namespace crashgen {
 

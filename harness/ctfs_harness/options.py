@@ -11,7 +11,7 @@ from ctfs_harness.errors import InputError
 from ctfs_harness.names import resolve_name
 from ctfs_harness.sizes import parse_size
 
-_Command = TypeVar("_Command", bound=Callable[..., None])
+_Command = TypeVar("_Command", bound=Callable[..., object])
 _Completer = Callable[[click.Context, click.Parameter, str], list[CompletionItem]]
 
 

@@ -5,9 +5,9 @@
 
 #include <sstream>
 
-#include "check/subject.h"
 #include "engine/trace/open.h"
 #include "engine/trace/warnings.h"
+#include "record/subject.h"
 
 namespace crashgen::test {
 

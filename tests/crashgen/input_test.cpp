@@ -6,6 +6,7 @@
 
 #include "engine/trace/trace_file.h"
 #include "program.h"
+#include "support/json.h"
 #include "worker/job.h"
 
 namespace crashgen::test {

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: MIT
 /* The compact forms in which large workloads are held must lose nothing. */
-#include "check/subject.h"
 #include "engine/model/image.h"
 #include "engine/trace/digest.h"
 #include "record/builtin/journal.h"
 #include "record/builtin/poisoned_region.h"
+#include "record/subject.h"
 
 #include <gtest/gtest.h>
 

@@ -110,21 +110,21 @@ private:
 
 using Look = std::function<std::string(Session &)>;
 
-struct FunctionChecker final : Checker {
+struct FunctionChecker final : Checker, Judge {
 	Look look;
 	/* The rule that an observation breaks, or "". */
 	std::function<std::string(const std::string &, const Moment &)> rule;
 	bool accesses_known = true;
 	uint64_t checks = 0;
 
-	Outcome check(const Image &image) override
+	void submit(const Image &image, size_t, std::shared_ptr<Check> check) override
 	{
 		Session session(Bytes(image.data(), image.data() + image.size()));
 		Outcome outcome = session.finish(look(session));
 
 		checks++;
 		outcome.accesses_known = accesses_known;
-		return outcome;
+		check->outcome = std::make_shared<Outcome>(std::move(outcome));
 	}
 
 	std::optional<Violation> judge(const std::string &observation,
@@ -159,7 +159,7 @@ struct Bench {
 	Bytes memory;
 	Image image;
 	FunctionChecker checker;
-	Observer observer{checker};
+	Observer observer{checker, checker};
 	SearchOptions options;
 	Coverage coverage;
 };

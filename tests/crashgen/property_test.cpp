@@ -127,7 +127,7 @@ Outcomes by_search(Bench &bench, const Program &program)
 	Outcomes outcomes;
 
 	bench.checker.rule = [&](const std::string &observation, const Moment &moment) {
-		outcomes.emplace(observation, moment.labels.size());
+		outcomes.emplace(observation, moment.labels);
 		return "";
 	};
 	bench.run(program);
@@ -247,6 +247,83 @@ TEST(Property, ACheckerThatHidesItsLoadsIsShownEveryLegalImage)
 		};
 		ASSERT_EQ(by_search(test.bench, test.program), test.legal()) << "seed " << seed;
 	}
+}
+
+/* Holds a batch of images, and answers them in an order of its own. One image in 5 fails. */
+class BatchChecker final : public Checker, public Judge {
+public:
+	explicit BatchChecker(size_t room) : room_(room), random_(room) {}
+
+	bool reports_loads() const override { return false; }
+	bool reads_markers() const override { return true; }
+	bool has_room() const override { return held_.size() < room_; }
+
+	void submit(const Image &image, size_t markers, std::shared_ptr<Check> check) override
+	{
+		held_.emplace_back(hash_bytes(markers, image.data(), image.size()), check);
+		most_held = std::max(most_held, held_.size());
+	}
+
+	void collect() override
+	{
+		std::swap(held_.at(random_.below(held_.size())), held_.back());
+
+		Outcome outcome;
+		outcome.observation = held_.back().first % 5 ? "" : "broken";
+		if (held_.back().first % 15 == 0)
+			outcome.cost = Outcome::Cost::timeout;
+		held_.back().second->outcome = std::make_shared<Outcome>(outcome);
+		held_.pop_back();
+	}
+
+	std::optional<Violation> judge(const std::string &observation, const Moment &) override
+	{
+		if (observation.empty())
+			return std::nullopt;
+		return Violation{observation, "", ""};
+	}
+
+	size_t most_held = 0;
+
+private:
+	size_t room_;
+	Random random_;
+	std::vector<std::pair<uint64_t, std::shared_ptr<Check>>> held_;
+};
+
+TEST(Property, AResultDoesNotDependOnHowManyImagesTheCheckerHolds)
+{
+	std::set<Stop> stops;
+	size_t most_held = 0;
+
+	for (uint64_t seed = 0; seed < PROPERTY_SEEDS / 2; seed++) {
+		const auto search_with = [&](size_t room) {
+			Case test(seed, 1);
+			Bench &bench = test.bench;
+			BatchChecker checker(room);
+			Observer observer(checker, checker);
+
+			bench.options.budget = seed % 2 ? 1000 : 4;
+			bench.options.quota = {2, static_cast<Quota::WhenFull>(seed % 3)};
+
+			const SearchResult result = search(test.program.trace, bench.image,
+							   observer, bench.options, bench.coverage);
+			std::string text = std::to_string(bench.coverage.failing_states);
+			for (const auto count : {&Counts::exhaustive_points,
+						 &Counts::bounded_points, &Counts::quiet_points,
+						 &Counts::states_checked, &Counts::states_cached})
+				text += " " + std::to_string(bench.total(count));
+			for (const Finding &finding : result.findings)
+				text += " " + format_state(finding.state);
+			stops.insert(result.stop);
+			most_held = std::max(most_held, checker.most_held);
+			return std::pair(text, result.stop);
+		};
+
+		ASSERT_EQ(search_with(1), search_with(7)) << "seed " << seed;
+	}
+	EXPECT_EQ(most_held, 7U);
+	EXPECT_EQ(stops, (std::set{Stop::none, Stop::quota, Stop::patience}));
 }
 
 } // namespace

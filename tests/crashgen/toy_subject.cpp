@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "check/subject.h"
+#include "record/subject.h"
 #include "worker/supervisor.h"
 
 extern "C" {

@@ -2,7 +2,7 @@
 #ifndef TESTS_FS_MEMORY_MACHINE_H
 #define TESTS_FS_MEMORY_MACHINE_H
 
-#include "check/subject.h"
+#include "record/subject.h"
 
 #include <cstdlib>
 #include <cstring>

@@ -15,12 +15,13 @@ import pytest
 
 from ctfs_harness import machine, sources
 from ctfs_harness.crash import storage
-from ctfs_harness.crash.build import Engine
 from ctfs_harness.crash.campaign import Campaign, Group
-from ctfs_harness.crash.edits import edits_of
 from ctfs_harness.crash.pool import LocalPool
 from ctfs_harness.crash.runner import Runner
 from ctfs_harness.schema.crash import Settings
+from ctfs_harness.targets.crashable import Engine
+from ctfs_harness.targets.ctfs.edits import edits_of
+from ctfs_harness.targets.ctfs.target import Ctfs
 from ctfs_harness.workloads import parse
 
 
@@ -111,8 +112,7 @@ def fake(tmp_path):
         campaign = Campaign(
             groups=(Group("made", range(count), make or _made_up_workload, "digest"),),
             settings=Settings(**settings),
-            ref_impl=ref_impl,
-            edits=edits_of(ref_impl, baseline),
+            target=Ctfs(ref_impl, edits=edits_of(ref_impl, baseline)),
             shard=shard[0],
             shards=shard[1],
         )

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import shutil
 from contextlib import suppress
 from xml.etree import ElementTree
@@ -10,6 +11,7 @@ import pytest
 
 from ctfs_harness import sources
 from ctfs_harness.mutants.catalogue import find_mutant, load_catalogue, mutate
+from ctfs_harness.targets.ctfs.archive import pack
 
 MAIL = """\
 mkdir /mail
@@ -95,7 +97,7 @@ def test_the_check_can_fail(cli, result, mutant, workload):
     assert re.match(
         rf"FAIL {workload}/strict, call \d+: .+, crash .+\n  expected  .+\n  found     .+\n", output
     )
-    assert re.search(r"^  (durable|lost) .* (ctk|libctu)/\w+\.[ch]:\d+$", output, re.MULTILINE)
+    assert re.search(r"^  (durable|lost) .* (ctk|libctu)/[\w/]+\.[ch]:\d+$", output, re.MULTILINE)
     assert f"  replay    ctfs-harness replay out {failure['id']}\n" in output
     assert failure["calls"] < failure["original_calls"]
     assert failure["finding"]["found"] in cli("replay", "out", failure["id"], expect=1).stdout
@@ -283,3 +285,25 @@ def test_a_copy_that_does_not_compile_says_where(cli, result, small, ref_impl_co
     line = insert(ref_impl_copy, "libctu/log/redo.c", "redo_commit", "oops;")
     assert f"redo.c:{line}" in cli("crash", *small, "--source", ref_impl_copy, expect=3).stderr
     assert result("out")["verdict"] == "incomplete"
+
+
+def test_the_help_groups_the_options_by_what_is_tested(cli):
+    headings = ("Testing ctFS:", "Testing your own program:", "The search, for both:")
+    _, *sections = re.split("|".join(headings), cli("crash", "--help", expect=0).stdout)
+    for section, flag in zip(sections, ("--mutant", "--check", "--budget"), strict=True):
+        assert f"\n  {flag} " in section
+
+
+def test_a_failure_of_an_old_release_that_cannot_be_rebuilt_gives_its_workload(
+    cli, root, result, tmp_path
+):
+    shutil.copytree(root / "tests/fixtures/results/crash", tmp_path / "old")
+    failure = result("old")["failures"][0]
+    # With no sources, and then with sources in which its state does not exist or does not fail.
+    for _ in range(2):
+        done = cli("replay", "old", failure["id"], expect=3)
+        assert failure["workload_text"] in done.stdout
+        (tmp_path / "old/ref-impl.zip").write_bytes(pack(sources.read_ref_impl()))
+
+    (tmp_path / "FILE").write_text(failure["workload_text"])
+    cli(*shlex.split(done.stdout.partition("and run: ctfs-harness")[2]), expect=1)

@@ -8,12 +8,12 @@ import subprocess
 import pytest
 
 from ctfs_harness import native, sources
-from ctfs_harness.crash.baseline import read_baseline
-from ctfs_harness.crash.compiled import left_out
-from ctfs_harness.crash.edits import edits_of
 from ctfs_harness.crash.merge import merge
 from ctfs_harness.errors import InputError
 from ctfs_harness.schema.crash import Edits
+from ctfs_harness.targets.ctfs.baseline import read_baseline
+from ctfs_harness.targets.ctfs.compiled import left_out
+from ctfs_harness.targets.ctfs.edits import edits_of
 from ctfs_reports.summary import render_text
 
 # Like ref-impl/, and quicker to preprocess.
@@ -114,7 +114,7 @@ def test_neither_a_merge_nor_resuming_forgets_an_untested_change(fake, tmp_path)
     copy = edited("kmod/main.c")
     assert fake("1", count=2, shard=(1, 2), ref_impl=copy, baseline=copy).verdict == "pass"
     fake("2", count=2, shard=(2, 2), ref_impl=copy, baseline=SMALL)
-    merged, _ = merge([tmp_path / "1", tmp_path / "2"], tmp_path / "merged")
+    merged = merge([tmp_path / "1", tmp_path / "2"], tmp_path / "merged")
     resumed = fake("2", count=2, shard=(2, 2), ref_impl=copy, baseline=copy, resume=True)
     for result in (merged, resumed):
         assert result.verdict == "incomplete"

@@ -9,7 +9,6 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from ctfs_harness import sources
-from ctfs_harness.crash.build import pack, unpack
 from ctfs_harness.crash.shrink import Example, shrink
 from ctfs_harness.errors import CannotRunError, InputError
 from ctfs_harness.mutants.catalogue import load_catalogue, mutate
@@ -19,6 +18,7 @@ from ctfs_harness.results import ResultsFolder
 from ctfs_harness.schema.search import Finding
 from ctfs_harness.schema.text import format_size
 from ctfs_harness.sizes import parse_size
+from ctfs_harness.targets.ctfs.archive import pack, unpack
 from ctfs_harness.textfile import read_text
 from ctfs_harness.workloads import parse
 

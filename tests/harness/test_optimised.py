@@ -7,12 +7,12 @@ from dataclasses import replace
 import pytest
 
 from ctfs_harness import recorders, sources
-from ctfs_harness.crash.build import build_engine
 from ctfs_harness.crash.options import choose_groups
 from ctfs_harness.crash.worker import JobError, Worker, make_job
 from ctfs_harness.errors import CannotRunError
 from ctfs_harness.recorders.trace import read_trace
 from ctfs_harness.schema.crash import Settings
+from ctfs_harness.targets.ctfs.target import Ctfs
 from ctfs_harness.workloads import parse
 
 SMALL = "create /log\n---\nappend /log 100\nappend /log 4k\n"
@@ -33,7 +33,7 @@ def recorder(request):
 
 @pytest.fixture(scope="module")
 def engine():
-    return build_engine(sources.read_ref_impl(), "valgrind")
+    return Ctfs(sources.read_ref_impl(), recorder="valgrind").engine()
 
 
 def test_append_passes(cli, result, recorder):
@@ -55,7 +55,7 @@ def test_append_passes(cli, result, recorder):
 def test_a_mutant_fails_and_replays(cli, result, recorder, mutant, workload):
     args = ("--workload", workload, "--mutant", mutant, "--mode", "strict", "--out", "out")
     output = cli("crash", *args, "--recorder", recorder, expect=1).stdout
-    assert re.search(r"^  (durable|lost) .* (ctk|libctu)/\w+\.[ch]:\d+$", output, re.MULTILINE)
+    assert re.search(r"^  (durable|lost) .* (ctk|libctu)/[\w/]+\.[ch]:\d+$", output, re.MULTILINE)
     failure = result("out")["failures"][0]
     assert failure["finding"]["found"] in cli("replay", "out", failure["id"], expect=1).stdout
 
@@ -148,7 +148,7 @@ def search_recorded(engine, tmp_path):
 
 
 def test_a_trace_that_lacks_a_store_is_no_pass(search_recorded):
-    with pytest.raises(JobError, match="missed a store to the page at"):
+    with pytest.raises(JobError, match=r"misses 1 of the bytes .* valgrind missed a store"):
         search_recorded(damage=lambda pool: pool.write_bytes(pool.read_bytes()[:-1] + b"x"))
 
 

@@ -5,11 +5,12 @@ import shlex
 import shutil
 import struct
 import zipfile
+from types import SimpleNamespace
 
 import pytest
 
-from ctfs_harness.crash import pool_file, remarks
 from ctfs_harness.errors import InputError
+from ctfs_harness.programs import pool_file, remarks
 
 
 @pytest.mark.parametrize(
@@ -122,9 +123,9 @@ def test_a_run_that_changes_no_byte_checks_nothing(cli, written):
 @pytest.mark.parametrize(("start", "doubted"), [(b"PMEMOBJ\0", False), (b"anything", True)])
 def test_stores_that_pmemcheck_missed_are_no_pass(tmp_path, start, doubted):
     (tmp_path / "pool").write_bytes(start)
-    answer = {"recorder": "pmemcheck", "missed_bytes": 10}
-    assert bool(remarks.doubt_trace(tmp_path / "pool", answer)) == doubted
-    assert not remarks.doubt_trace(tmp_path / "pool", {**answer, "missed_bytes": 0})
+    facts = SimpleNamespace(recorder="pmemcheck", missed_bytes=10)
+    assert bool(remarks.doubt_trace(tmp_path / "pool", facts)) == doubted
+    assert not remarks.doubt_trace(tmp_path / "pool", SimpleNamespace(missed_bytes=0))
 
 
 @pytest.mark.parametrize(

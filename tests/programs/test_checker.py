@@ -208,6 +208,30 @@ def test_a_failure_keeps_the_checkers_output(cli, written, result, tmp_path, end
     assert "&lt;b&gt;\\xff\\x1b {}" in (tmp_path / "out" / "report.html").read_text()
 
 
+@pytest.mark.parametrize("only_once", [False, True])
+def test_a_failure_is_confirmed_by_running_the_checker_again(cli, written, result, only_once):
+    again = "test -e failed && exit 0; " if only_once else ""
+    check = f"{FAILS_ON_010} || {{ {again}echo >>failed; exit 1; }}"
+    done = cli(*written(THREE_LINES), "--check", check, expect=1)
+    (failure,) = result()["failures"]
+    assert failure["finding"]["confirmed"] != only_once
+    assert ("fresh process" in done.stdout) == only_once
+
+
+def test_an_interrupted_search_keeps_what_it_has_found(written, result, tmp_path):
+    wait = "test $CTFS_MARKER_COUNT = 0 || { echo $$ >pid; mv pid pids; exec sleep 900; }"
+    options = ["--check", f"{wait}; {FAILS_ON_010}", "--jobs", "1", "--timeout", "900"]
+    argv = [sys.executable, "-m", "ctfs_harness", *written(f"{THREE_LINES} late"), *options]
+    with subprocess.Popen(argv, cwd=tmp_path) as harness:
+        while not (tmp_path / "pids").exists():
+            assert harness.poll() is None
+            time.sleep(0.02)
+        harness.send_signal(signal.SIGINT)
+    assert (harness.returncode, result()["incomplete"]) == (1, ["interrupted"])
+    assert len(result()["failures"]) == 1 and (tmp_path / "out/program.zip").exists()
+    assert gone(tmp_path / "pids")
+
+
 def test_a_hanging_checker_is_killed_with_its_children(cli, written, result, tmp_path):
     hang = "echo stuck; sleep 900 & echo $! >>pids; setsid sleep 900 & echo $$ $! >>pids; wait"
     check = f"{FAILS_ON_010} || {{ trap '' TERM; {hang}; }}"

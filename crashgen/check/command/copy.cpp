@@ -10,7 +10,7 @@
 
 #include "engine/model/line.h"
 
-namespace crashgen::external {
+namespace crashgen::command {
 
 std::optional<PrivateCopy::Identity> PrivateCopy::Identity::of(const std::string &path)
 {
@@ -139,4 +139,4 @@ bool PrivateCopy::saw_writer() const
 	return seen || errno != EAGAIN;
 }
 
-} // namespace crashgen::external
+} // namespace crashgen::command

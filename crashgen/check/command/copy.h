@@ -4,8 +4,8 @@
  * checker changed are found by comparison and written again, with those in which the states differ.
  * If the checker did more than change its bytes or its size, it is made anew.
  */
-#ifndef CRASHGEN_EXTERNAL_COPY_H
-#define CRASHGEN_EXTERNAL_COPY_H
+#ifndef CRASHGEN_CHECK_COMMAND_COPY_H
+#define CRASHGEN_CHECK_COMMAND_COPY_H
 
 #include <sys/stat.h>
 
@@ -14,7 +14,7 @@
 
 #include "check/command/pool.h"
 
-namespace crashgen::external {
+namespace crashgen::command {
 
 class PrivateCopy {
 public:
@@ -60,6 +60,6 @@ private:
 	Descriptor events_; /* of inotify, if it can be had */
 };
 
-} // namespace crashgen::external
+} // namespace crashgen::command
 
 #endif

@@ -1,21 +1,16 @@
 // SPDX-License-Identifier: MIT
 /* A program's pool in memory. Pools are mostly zeros, so nothing here walks the whole of one. */
-#ifndef CRASHGEN_EXTERNAL_POOL_H
-#define CRASHGEN_EXTERNAL_POOL_H
+#ifndef CRASHGEN_CHECK_COMMAND_POOL_H
+#define CRASHGEN_CHECK_COMMAND_POOL_H
 
 #include <vector>
 
-#include "support/posix.h"
 #include "engine/trace/trace.h"
+#include "support/files.h"
 
-namespace crashgen::external {
+namespace crashgen::command {
 
 constexpr uint64_t page_size = 4096;
-
-struct ByteRange {
-	uint64_t offset;
-	uint64_t length;
-};
 
 class Pool {
 public:
@@ -29,10 +24,6 @@ public:
 	uint64_t size() const { return size_; }
 	const std::vector<uint64_t> &stored_lines() const { return lines_; }
 
-	/* Whether some word that is not zero is stored by @trace, and only ever as it already is.
-	 */
-	bool already_holds_data_of(const Trace &trace) const;
-
 	/* Writes the pool into @file, which is empty. Its zeros stay holes. */
 	void write_all(int file, const std::string &path) const;
 	/* @pages are sorted offsets. */
@@ -41,17 +32,15 @@ public:
 
 	/* The pages in which @file, of the same size and mapped at @bytes, differs. */
 	std::vector<uint64_t> differing_pages(int file, const uint8_t *bytes) const;
-	/* Ranges that lie less than a word apart are joined. */
-	std::vector<ByteRange> differences(const std::string &path) const;
 
 private:
-	Descriptor file_;
+	InputFile file_;
 	uint64_t size_;
 	Mapping memory_;
 	std::vector<uint64_t> lines_;
 	std::vector<uint64_t> pages_; /* all that are not zero in some state, sorted */
 };
 
-} // namespace crashgen::external
+} // namespace crashgen::command
 
 #endif

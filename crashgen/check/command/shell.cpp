@@ -16,7 +16,7 @@
 #include <cstring>
 #include <sstream>
 
-namespace crashgen::external {
+namespace crashgen::command {
 namespace {
 
 constexpr size_t max_output = 4096;
@@ -212,4 +212,4 @@ std::optional<Ending> Shell::run(const std::string &command, double timeout) con
 	return Ending{"hang", found.str(), std::move(output)};
 }
 
-} // namespace crashgen::external
+} // namespace crashgen::command

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Runs a user's command, and leaves none of its processes behind. */
-#ifndef CRASHGEN_EXTERNAL_SHELL_H
-#define CRASHGEN_EXTERNAL_SHELL_H
+#ifndef CRASHGEN_CHECK_COMMAND_SHELL_H
+#define CRASHGEN_CHECK_COMMAND_SHELL_H
 
 #include <optional>
 #include <tuple>
@@ -9,7 +9,7 @@
 
 #include "support/posix.h"
 
-namespace crashgen::external {
+namespace crashgen::command {
 
 /* How a command ended. All three are empty if it exited with 0. */
 struct Ending {
@@ -42,6 +42,6 @@ private:
 	Descriptor child_signals_;
 };
 
-} // namespace crashgen::external
+} // namespace crashgen::command
 
 #endif

@@ -8,7 +8,7 @@
 #include <array>
 #include <cstring>
 
-namespace crashgen::external {
+namespace crashgen::command {
 namespace {
 
 bool is_file_of_size(const std::string &path, uint64_t size)
@@ -90,12 +90,12 @@ void Watch::begin(const std::string &copy, const std::string &pool, uint64_t siz
 						       IN_ACCESS | IN_ONESHOT);
 }
 
-Habits Watch::end()
+Usage Watch::end()
 {
 	uint32_t on_copy = 0;
 	bool pool_written = false;
 	bool read_first = false;
-	Habits found;
+	Usage found;
 
 	take_events(events_, [&](const inotify_event &event, const char *name) {
 		const std::string path = folder_ + name;
@@ -129,8 +129,9 @@ Habits Watch::end()
 	if (on_copy)
 		found.instead.clear();
 	if (on_copy & (IN_OPEN | IN_Q_OVERFLOW))
-		found.use = on_copy & IN_ACCESS || was_accessed() || !shows_mappings_ ? Use::read
-										      : Use::opened;
+		found.copy = on_copy & IN_ACCESS || was_accessed() || !shows_mappings_
+				     ? Use::read
+				     : Use::opened;
 	copy_ = Descriptor();
 	return found;
 }
@@ -170,4 +171,4 @@ std::string OutputWatch::read_file()
 	return found;
 }
 
-} // namespace crashgen::external
+} // namespace crashgen::command

@@ -7,15 +7,15 @@
  * the file system keeps none. Loads through a mapping leave no sign, so to map a file is to read
  * it.
  */
-#ifndef CRASHGEN_EXTERNAL_WATCH_H
-#define CRASHGEN_EXTERNAL_WATCH_H
+#ifndef CRASHGEN_CHECK_COMMAND_WATCH_H
+#define CRASHGEN_CHECK_COMMAND_WATCH_H
 
 #include <map>
 #include <vector>
 
 #include "support/posix.h"
 
-namespace crashgen::external {
+namespace crashgen::command {
 
 /* Of its copy. */
 enum class Use : uint8_t {
@@ -24,8 +24,9 @@ enum class Use : uint8_t {
 	read,
 };
 
-struct Habits {
-	Use use = Use::none;
+/* What a checker did with the files around it. */
+struct Usage {
+	Use copy = Use::none;
 	/* A file beside the pool and of its size, if it opened one and never its copy. */
 	std::string instead;
 	/* It opened the pool, and had not put anything there first. */
@@ -43,7 +44,7 @@ public:
 
 	/* With a @pool, which has @size bytes, its folder is watched too. */
 	void begin(const std::string &copy, const std::string &pool, uint64_t size);
-	Habits end();
+	Usage end();
 
 private:
 	bool was_accessed() const;
@@ -79,6 +80,6 @@ private:
 	std::map<int, File> files_; /* by their watches */
 };
 
-} // namespace crashgen::external
+} // namespace crashgen::command
 
 #endif

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* One image that stands for every crash state in turn: apply a delta, check, undo. */
-#ifndef CRASHGEN_MODEL_IMAGE_H
-#define CRASHGEN_MODEL_IMAGE_H
+#ifndef CRASHGEN_ENGINE_MODEL_IMAGE_H
+#define CRASHGEN_ENGINE_MODEL_IMAGE_H
 
 #include <cstring>
 #include <optional>

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Cache lines. A set of the bytes of one line is a 64-bit mask, with bit i for byte i. */
-#ifndef CRASHGEN_MODEL_LINE_H
-#define CRASHGEN_MODEL_LINE_H
+#ifndef CRASHGEN_ENGINE_MODEL_LINE_H
+#define CRASHGEN_ENGINE_MODEL_LINE_H
 
 #include <emmintrin.h>
 

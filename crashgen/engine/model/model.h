@@ -12,8 +12,8 @@
  * Between two events that make something durable, the set of legal images only grows. So it is
  * enough to crash just before each, and wherever a marker changes what is allowed.
  */
-#ifndef CRASHGEN_MODEL_MODEL_H
-#define CRASHGEN_MODEL_MODEL_H
+#ifndef CRASHGEN_ENGINE_MODEL_MODEL_H
+#define CRASHGEN_ENGINE_MODEL_MODEL_H
 
 #include <functional>
 
@@ -31,6 +31,8 @@ struct Rules {
 	Domain domain = Domain::adr;
 	/* If set, the flushes and fences that it picks are treated as never executed. */
 	std::function<bool(const Event &)> dropped;
+	/* Those could make nothing durable anyway, so a failure need not mention it. */
+	bool dropped_are_idle = false;
 };
 
 struct Point {

@@ -1,14 +1,19 @@
 // SPDX-License-Identifier: MIT
-/* What the search needs of whatever recovers and checks an image, in this process or another. */
-#ifndef CRASHGEN_SEARCH_CHECKER_H
-#define CRASHGEN_SEARCH_CHECKER_H
+/*
+ * What does this image recover to? A checker answers that, whether it runs recovery in this
+ * process or starts a user's command.
+ *
+ * A checker may hold a batch of images at once, and answer them in any order. The search gives it
+ * one at a time if it reports its loads, since they choose the next image. Otherwise the images do
+ * not depend on the answers, and the search keeps it as busy as it has room for.
+ */
+#ifndef CRASHGEN_ENGINE_SEARCH_CHECKER_H
+#define CRASHGEN_ENGINE_SEARCH_CHECKER_H
 
 #include <memory>
-#include <optional>
-#include <unordered_map>
 
 #include "engine/model/image.h"
-#include "check/subject.h"
+#include "engine/search/judge.h"
 
 namespace crashgen {
 
@@ -29,11 +34,20 @@ struct Access {
 	bool is_store() const { return packed & store_bit; }
 };
 
-/* All that one recovery and its checks did. It depends on the image alone. */
+/* All that one recovery and its checks did. */
 struct Outcome {
-	std::string observation;
+	/* What it takes from a job's patience: see observer.h. */
+	enum class Cost : uint8_t {
+		none = 0,
+		death = 1, /* of the process that checked it */
+		timeout = 2,
+	};
+
+	std::string observation;        /* for the judge */
+	std::string output;             /* for the user, if the state fails */
 	std::optional<Violation> fault; /* set if they never finished */
 	std::optional<uint32_t> fault_site;
+	Cost cost = Cost::none;
 
 	/* If false, they count as having read every byte, and every legal image is a new state. */
 	bool accesses_known = false;
@@ -44,42 +58,30 @@ struct Outcome {
 	std::vector<uint32_t> accesses_before;
 };
 
+/* One image that a checker was given. */
+struct Check {
+	std::shared_ptr<const Outcome> outcome; /* null until the checker has answered */
+	bool counted = false;                   /* as a state that was checked */
+	bool charged = false;                   /* to the job's patience */
+};
+
 class Checker {
 public:
 	virtual ~Checker() = default;
-	/* Recovers and checks @image, and leaves it as it was. */
-	virtual Outcome check(const Image &image) = 0;
-	virtual std::optional<Violation> judge(const std::string &observation,
-					       const Moment &moment) = 0;
-	/* Whether checks have come to cost so much, in time-outs, that a search should stop. */
-	virtual bool exhausted() const { return false; }
+
+	virtual bool reports_loads() const { return true; }
+	/* If it is told of the markers before the crash, an image alone does not fix its answer. */
+	virtual bool reads_markers() const { return false; }
+
+	/*
+	 * Takes @image as it stands, after @markers markers, and leaves it as it was. It sets the
+	 * outcome of @check now, or in a later collect(). Call it only if has_room().
+	 */
+	virtual void submit(const Image &image, size_t markers, std::shared_ptr<Check> check) = 0;
+	virtual bool has_room() const { return true; }
+	/* Takes the answers that have come, after a short wait if there are none. */
+	virtual void collect() {}
 };
-
-/*
- * Remembers what was observed in each image. It never holds a verdict: an image that is legal
- * inside a call can be illegal once the call has returned.
- */
-class Observer {
-public:
-	explicit Observer(Checker &checker) : checker_(checker) {}
-
-	struct Result {
-		std::shared_ptr<const Outcome> outcome;
-		bool cached;
-	};
-
-	Result observe(const Image &image);
-	std::optional<Violation> judge(const Outcome &outcome, const Moment &moment);
-	Checker &checker() { return checker_; }
-
-private:
-	Checker &checker_;
-	std::unordered_map<Digest, std::shared_ptr<const Outcome>, DigestHash> cache_;
-	size_t bytes_ = 0;
-};
-
-/* Brings @moment from after @from events of @trace to after @to events. */
-void advance(Moment &moment, const Trace &trace, size_t from, size_t to);
 
 } // namespace crashgen
 

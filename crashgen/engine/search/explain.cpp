@@ -13,6 +13,7 @@ constexpr size_t max_durable_notes = 4;
 constexpr size_t timeline_window = 16;
 constexpr size_t timeline_losses = 4;
 constexpr size_t max_marker_text = 200;
+constexpr size_t max_markers_listed = 16;
 
 std::optional<CallNote> find_call(const Trace &trace, size_t events, std::optional<uint32_t> call)
 {
@@ -37,6 +38,16 @@ std::optional<CallNote> call_at(const Trace &trace, const Point &point, const Mo
 		if (!in_call || marker->thread == trace.events[point.events].thread)
 			return find_call(trace, point.events, marker->call);
 	return std::nullopt;
+}
+
+std::vector<std::string> last_markers(const Trace &trace, size_t events)
+{
+	std::vector<std::string> markers;
+
+	while (events-- && markers.size() < max_markers_listed)
+		if (trace.events[events].kind == Kind::marker)
+			markers.insert(markers.begin(), trace.one_line(trace.events[events]));
+	return markers;
 }
 
 StoreNote note_store(const Trace &trace, const Loss &part, Legend &legend)
@@ -160,7 +171,7 @@ void add_timeline(CrashNote &note, const Scene &scene, const std::map<uint32_t, 
 			entry.detail.what = trace.text(event).substr(0, max_marker_text);
 			entry.detail.thread = event.thread;
 		} else {
-			if (rules.dropped && rules.dropped(event))
+			if (rules.dropped && !rules.dropped_are_idle && rules.dropped(event))
 				entry.fate = Fate::dropped;
 			entry.detail = {"",
 					legend.site(event.site),
@@ -250,6 +261,9 @@ Failure explain(Replayer &replayer, const Replay &replay, Legend &legend)
 	failure.violation = *replay.violation;
 	failure.state = replay.state;
 	failure.cause = failure.violation.rule;
+	failure.output = replay.outcome->output;
+	failure.markers = last_markers(*first.trace, first.point.events);
+	failure.marker_count = replayer.moment().labels;
 	failure.call = call_at(*first.trace, first.point, replayer.moment());
 	for (uint32_t call : replayer.moment().running)
 		if (auto note = find_call(*first.trace, first.point.events, call))

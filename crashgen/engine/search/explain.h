@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* A failing state in the user's terms: calls, source lines, and what was durable and lost. */
-#ifndef CRASHGEN_SEARCH_EXPLAIN_H
-#define CRASHGEN_SEARCH_EXPLAIN_H
+#ifndef CRASHGEN_ENGINE_SEARCH_EXPLAIN_H
+#define CRASHGEN_ENGINE_SEARCH_EXPLAIN_H
 
 #include "engine/search/replay.h"
 
@@ -57,6 +57,9 @@ struct Failure {
 	std::optional<CallNote> call;
 	std::vector<CallNote> running;
 	std::vector<CrashNote> crashes;
+	std::string output;               /* of the checker */
+	std::vector<std::string> markers; /* the last of a program's before the crash */
+	size_t marker_count = 0;
 };
 
 /* @replay must have a violation. */

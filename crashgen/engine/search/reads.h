@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Which units in flight an outcome depended on. */
-#ifndef CRASHGEN_SEARCH_READS_H
-#define CRASHGEN_SEARCH_READS_H
+#ifndef CRASHGEN_ENGINE_SEARCH_READS_H
+#define CRASHGEN_ENGINE_SEARCH_READS_H
 
 #include "engine/model/in_flight.h"
 #include "engine/search/checker.h"

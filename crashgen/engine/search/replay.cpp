@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <set>
 
+#include "support/errors.h"
+
 namespace crashgen {
 namespace {
 
@@ -137,31 +139,50 @@ Replayer::Replayer(const Trace &trace, const Rules &rules, Image &image, Observe
 	advance(moment_, trace, 0, model_.point().events);
 }
 
-std::optional<Replay> Replayer::replay(const State &state, const Inspect &inspect)
+std::optional<Replay> Replayer::replay(const State &state)
 {
 	Replay replay;
+	const auto check = [&] {
+		const std::shared_ptr<Check> last = ask();
+
+		replay.violation = observer_.judge(*last, moment_);
+		replay.outcome = last->outcome;
+	};
 
 	if (!descend(state, {nullptr, &trace_, model_.point(), {}}, model_.in_flight(), replay,
-		     inspect))
+		     check))
 		return std::nullopt;
-	replay.violation = observer_.judge(*replay.outcome, moment_);
 	return replay;
 }
 
-std::optional<Replay> Replayer::breaks(const State &state, const std::string &rule)
+bool Replayer::show(const State &state, const std::function<void()> &look)
 {
+	Replay replay;
+	const auto look_if_exact = [&] {
+		if (replay.exact)
+			look();
+	};
+
+	return descend(state, {nullptr, &trace_, model_.point(), {}}, model_.in_flight(), replay,
+		       look_if_exact) &&
+	       replay.exact;
+}
+
+std::optional<Replay> Replayer::breaks(const State &state, const std::string &rule)
+try {
 	std::optional<Replay> result = replay(state);
 
 	if (result && result->violation && result->violation->rule == rule)
 		return result;
 	return std::nullopt;
+} catch (const Interrupted &) {
+	return std::nullopt;
 }
 
 bool Replayer::descend(const State &state, Scene scene, InFlight &in_flight, Replay &replay,
-		       const Inspect &inspect)
+		       const std::function<void()> &look)
 {
 	auto crash = static_cast<uint8_t>(replay.scenes.size());
-	bool is_last = crash + 1U == state.size();
 	Image::Scope scope(image_);
 
 	replay.exact &= choose(in_flight, state[crash].lost);
@@ -170,19 +191,25 @@ bool Replayer::descend(const State &state, Scene scene, InFlight &in_flight, Rep
 	for (const Fragment &fragment : in_flight.fragments())
 		scene.in_flight.insert(fragment.store);
 	replay.scenes.push_back(std::move(scene));
-	if (is_last && inspect)
-		inspect(image_);
-
-	std::shared_ptr<const Outcome> outcome = observer_.observe(image_).outcome;
-	if (is_last) {
-		replay.outcome = std::move(outcome);
+	if (crash + 1U == state.size()) {
+		look();
 		return true;
 	}
 
-	Model model(outcome->recovery, rules_, image_, crash + 1);
+	const std::shared_ptr<Check> check = ask();
+	const Trace &recovery = observer_.wait(*check).recovery;
+	Model model(recovery, rules_, image_, crash + 1);
 	return seek(model, state[crash + 1].point) &&
-	       descend(state, {outcome, &outcome->recovery, model.point(), {}}, model.in_flight(),
-		       replay, inspect);
+	       descend(state, {check->outcome, &recovery, model.point(), {}}, model.in_flight(),
+		       replay, look);
+}
+
+std::shared_ptr<Check> Replayer::ask()
+{
+	std::shared_ptr<Check> check = observer_.ask(image_, moment_);
+
+	check->counted = true;
+	return check;
 }
 
 Replay shrink(Replayer &replayer, Replay failing)

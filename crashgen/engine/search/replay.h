@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: MIT
 /* Builds crash states again from their names, to shrink them, explain them or save them. */
-#ifndef CRASHGEN_SEARCH_REPLAY_H
-#define CRASHGEN_SEARCH_REPLAY_H
+#ifndef CRASHGEN_ENGINE_SEARCH_REPLAY_H
+#define CRASHGEN_ENGINE_SEARCH_REPLAY_H
 
 #include <set>
 
 #include "engine/model/model.h"
-#include "engine/search/checker.h"
+#include "engine/search/observer.h"
 #include "engine/search/state.h"
 
 namespace crashgen {
@@ -34,22 +34,26 @@ public:
 	Replayer(const Trace &trace, const Rules &rules, Image &image, Observer &observer,
 		 uint32_t point);
 
-	using Inspect = std::function<void(const Image &)>;
+	/* Nothing, if a recovery has no such point. */
+	std::optional<Replay> replay(const State &state);
 
-	/* Nothing, if a recovery has no such point. @inspect is shown the last image, unrecovered.
+	/*
+	 * Calls @look while the last image of @state is in place, and checks only the images before
+	 * it. Returns false, and does not, unless every loss of @state names something.
 	 */
-	std::optional<Replay> replay(const State &state, const Inspect &inspect = {});
+	bool show(const State &state, const std::function<void()> &look);
 
-	/* Whether @state exists and breaks @rule. */
+	/* Whether @state exists and breaks @rule. A state that is not answered in time does not. */
 	std::optional<Replay> breaks(const State &state, const std::string &rule);
 
 	const Rules &rules() const { return rules_; }
 	const Moment &moment() const { return moment_; }
-	bool exhausted() const { return observer_.checker().exhausted(); }
+	bool exhausted() const { return !observer_.may_shrink(); }
 
 private:
 	bool descend(const State &state, Scene scene, InFlight &in_flight, Replay &replay,
-		     const Inspect &inspect);
+		     const std::function<void()> &look);
+	std::shared_ptr<Check> ask();
 
 	const Trace &trace_;
 	const Rules &rules_;

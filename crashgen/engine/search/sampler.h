@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* The order in which states are tried at a point that has more of them than the budget. */
-#ifndef CRASHGEN_SEARCH_SAMPLER_H
-#define CRASHGEN_SEARCH_SAMPLER_H
+#ifndef CRASHGEN_ENGINE_SEARCH_SAMPLER_H
+#define CRASHGEN_ENGINE_SEARCH_SAMPLER_H
 
 #include <functional>
 

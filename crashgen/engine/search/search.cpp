@@ -3,6 +3,7 @@
 
 #include <unordered_set>
 
+#include "engine/search/backlog.h"
 #include "engine/search/reads.h"
 #include "engine/search/sampler.h"
 #include "engine/trace/trace_file.h"
@@ -46,26 +47,32 @@ int phase_at(const Trace &trace, const Point &point, bool in_recovery)
 	return next.phase;
 }
 
+struct Stopped : std::exception {
+	explicit Stopped(Stop cause) : why(cause) {}
+
+	Stop why;
+};
+
 class Search {
 public:
-	Search(Image &image, Observer &observer, const SearchOptions &options, Coverage &coverage)
-		: image_(image), observer_(observer), options_(options), coverage_(coverage)
+	Search(const Trace &trace, Image &image, Observer &observer, const SearchOptions &options,
+	       Coverage &coverage)
+		: trace_(trace), image_(image), observer_(observer), options_(options),
+		  coverage_(coverage), backlog_(observer), findings_(trace, options.quota)
 	{
 	}
 
-	SearchResult run(const Trace &trace)
+	SearchResult run()
 	{
-		Model model(trace, options_.rules, image_);
-		size_t events = 0;
-
-		while (!stopped() && model.next()) {
-			advance(moment_, trace, events, model.point().events);
-			events = model.point().events;
-			point_failed_ = false;
-			explore(model.in_flight(), model.point(),
-				phase_at(trace, model.point(), false));
+		try {
+			explore_each_point();
+			backlog_.catch_up(0);
+		} catch (const Stopped &stopped) {
+			return {findings_.take(), stopped.why};
+		} catch (const Interrupted &) {
+			return {findings_.take(), Stop::interrupted};
 		}
-		return std::move(result_);
+		return {findings_.take(), Stop::none};
 	}
 
 private:
@@ -79,12 +86,24 @@ private:
 		uint64_t spent = 0;
 	};
 
-	bool stopped()
+	void explore_each_point()
 	{
-		if (result_.findings.size() >= options_.max_findings ||
-		    (!result_.findings.empty() && observer_.checker().exhausted()))
-			result_.complete = false;
-		return !result_.complete;
+		Model model(trace_, options_.rules, image_);
+
+		for (size_t events = 0; model.next();) {
+			advance(moment_, trace_, events, model.point().events);
+			events = model.point().events;
+			point_failed_ = false;
+			explore(model.in_flight(), model.point(),
+				phase_at(trace_, model.point(), false));
+			backlog_.add([this] { stop_if_full(Quota::WhenFull::end_point); });
+		}
+	}
+
+	void stop_if_full(Quota::WhenFull now) const
+	{
+		if (findings_.full() && options_.quota.when_full == now)
+			throw Stopped(Stop::quota);
 	}
 
 	/* A recovery of a state that has failed could only show the same bug again. */
@@ -99,15 +118,18 @@ private:
 		Level level{point.number, in_flight, coverage_.counts[{depth, phase}], seed, {}};
 		std::vector<Branch> branches(1);
 
+		/* A point is bounded until it is known to be more, as the search may stop in it. */
 		levels_.push_back(&level);
+		backlog_.add([&counts = level.counts] { counts.bounded_points++; });
 		if (branch_out(level, branches)) {
-			(level.in_flight.empty() ? level.counts.quiet_points
-						 : level.counts.exhaustive_points)++;
+			backlog_.add([&counts = level.counts, quiet = in_flight.empty()] {
+				counts.bounded_points--;
+				(quiet ? counts.quiet_points : counts.exhaustive_points)++;
+			});
 			for (size_t i = 0; i < branches.size() && goes_deeper(); i++)
 				if (branches[i].recovery_stores)
 					deepen(level, branches, i);
 		} else {
-			level.counts.bounded_points++;
 			bound(level);
 		}
 		levels_.pop_back();
@@ -136,10 +158,9 @@ private:
 
 			std::vector<Dependence> found =
 				settle_reads(level.in_flight, image_, *outcome, room);
-			if (found.size() > room ||
-			    (point_failed_ && observer_.checker().exhausted()))
+			if (found.size() > room)
 				return false;
-			pruned += level.in_flight.open_units();
+			pruned += observer_.reports_loads() ? level.in_flight.open_units() : 0;
 			audit(level, *outcome);
 			for (size_t taken = 0; taken < found.size(); taken++)
 				branches.push_back({i, taken, {}});
@@ -160,13 +181,10 @@ private:
 		bool first = true;
 
 		auto check = [&] {
-			if (point_failed_ && observer_.checker().exhausted())
-				return true;
-
 			Image::Scope scope(image_);
 			level.in_flight.apply(image_);
 			bool fresh = !level.seen.count(image_.digest());
-			auto outcome = fresh ? visit(level) : observer_.observe(image_).outcome;
+			auto outcome = fresh ? visit(level) : look_again();
 
 			if (goes_deeper() && !outcome->recovery.payloads.empty() &&
 			    recoveries.insert(fingerprint(outcome->recovery)).second)
@@ -187,7 +205,7 @@ private:
 			fork = branches[branch.parent].dependences[branch.taken].access;
 		enter(level.in_flight, branches, index);
 		level.in_flight.apply(image_);
-		crash_recovery(level, *observer_.observe(image_).outcome, branch.dependences, fork);
+		crash_recovery(level, *look_again(), branch.dependences, fork);
 	}
 
 	/*
@@ -220,32 +238,55 @@ private:
 		}
 	}
 
-	/* Counts and judges the image as it stands. */
+	/* Has the image checked, counted and judged as it stands. */
 	std::shared_ptr<const Outcome> visit(Level &level)
 	{
-		auto [outcome, cached] = observer_.observe(image_);
+		if (observer_.interrupted())
+			throw Interrupted();
 
-		(cached ? level.counts.states_cached : level.counts.states_checked)++;
+		const std::shared_ptr<Check> check = observer_.ask(image_, moment_);
+		const uint32_t point = levels_.front()->point;
+		uint64_t &count = std::exchange(check->counted, true) ? level.counts.states_cached
+								      : level.counts.states_checked;
+
 		level.seen.insert(image_.digest());
 		level.spent++;
-		if (options_.on_state)
-			options_.on_state(level.point, moment_, [this] { return current_state(); });
-		if (auto violation = observer_.judge(*outcome, moment_))
-			report(*violation);
-		return outcome;
+		if (backlog_.is_due(*check))
+			take(*check, count, point, moment_, [this] { return current_state(); });
+		else
+			backlog_.add(check, [this, check, &count, point, moment = moment_,
+					     state = current_state()] {
+				take(*check, count, point, moment, [&] { return state; });
+			});
+		return observer_.reports_loads() ? check->outcome : reads_everything_;
 	}
 
-	void report(const Violation &violation)
+	/* For an image that has been visited. */
+	std::shared_ptr<const Outcome> look_again()
 	{
-		uint32_t point = levels_.front()->point;
-		auto [last, is_first] = last_broken_.try_emplace(violation.rule, point);
+		if (!observer_.reports_loads())
+			return reads_everything_;
 
+		const std::shared_ptr<Check> check = observer_.ask(image_, moment_);
+		check->counted = true;
+		return check->outcome;
+	}
+
+	template <typename Name>
+	void take(Check &check, uint64_t &count, uint32_t point, const Moment &moment,
+		  const Name &name)
+	{
+		const std::optional<Violation> violation = observer_.judge(check, moment);
+
+		count++;
+		if (!violation)
+			return;
 		coverage_.failing_states++;
 		point_failed_ = true;
-		if ((is_first || last->second + 1 < point) &&
-		    result_.findings.size() < options_.max_findings)
-			result_.findings.push_back({current_state(), violation});
-		last->second = point;
+		findings_.add(point, *violation, name);
+		stop_if_full(Quota::WhenFull::stop);
+		if (!observer_.may_search())
+			throw Stopped(Stop::patience);
 	}
 
 	/* A later crash can be the one that decides a unit of an earlier one. */
@@ -274,7 +315,8 @@ private:
 	/* A load that the recorder missed would make pruning unsound; this is how it shows. */
 	void audit(Level &level, const Outcome &expected)
 	{
-		if (!options_.audit || expected.fault || !level.in_flight.open_units())
+		if (!options_.audit || !expected.accesses_known || expected.fault ||
+		    !level.in_flight.open_units())
 			return;
 
 		Random random(combine(level.seed, level.spent));
@@ -287,9 +329,9 @@ private:
 			level.in_flight.apply(image_);
 			coverage_.states_audited++;
 
-			Outcome outcome = observer_.checker().check(image_);
-			if (outcome.fault || outcome.observation != expected.observation ||
-			    fingerprint(outcome.recovery) != fingerprint(expected.recovery))
+			const auto outcome = observer_.ask_again(image_, moment_);
+			if (outcome->fault || outcome->observation != expected.observation ||
+			    fingerprint(outcome->recovery) != fingerprint(expected.recovery))
 				throw std::runtime_error(
 					"the audit failed in state " +
 					format_state(current_state()) +
@@ -297,16 +339,19 @@ private:
 		}
 	}
 
+	const Trace &trace_;
 	Image &image_;
 	Observer &observer_;
 	const SearchOptions &options_;
 	Coverage &coverage_;
 
+	Backlog backlog_;
+	Findings findings_;
 	std::vector<Level *> levels_;
 	Moment moment_;
-	bool point_failed_ = false;                   /* of the first crash */
-	std::map<std::string, uint32_t> last_broken_; /* by rule, the last such point */
-	SearchResult result_;
+	bool point_failed_ = false; /* of the first crash */
+	/* What the search goes by, if the checker does not report its loads. */
+	const std::shared_ptr<const Outcome> reads_everything_ = std::make_shared<Outcome>();
 };
 
 } // namespace
@@ -314,7 +359,7 @@ private:
 SearchResult search(const Trace &trace, Image &image, Observer &observer,
 		    const SearchOptions &options, Coverage &coverage)
 {
-	return Search(image, observer, options, coverage).run(trace);
+	return Search(trace, image, observer, options, coverage).run();
 }
 
 } // namespace crashgen

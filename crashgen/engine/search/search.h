@@ -7,14 +7,12 @@
  * The branches divide the legal images into classes that no load tells apart, and one image of each
  * class is checked. If there are more classes than the budget, the point is sampled instead.
  */
-#ifndef CRASHGEN_SEARCH_SEARCH_H
-#define CRASHGEN_SEARCH_SEARCH_H
-
-#include <map>
+#ifndef CRASHGEN_ENGINE_SEARCH_SEARCH_H
+#define CRASHGEN_ENGINE_SEARCH_SEARCH_H
 
 #include "engine/model/model.h"
-#include "engine/search/checker.h"
-#include "engine/search/state.h"
+#include "engine/search/findings.h"
+#include "engine/search/observer.h"
 
 namespace crashgen {
 
@@ -24,14 +22,11 @@ struct SearchOptions {
 	uint64_t budget = 256; /* states a point, cached ones included */
 	uint64_t seed = 0;
 	unsigned int audit = 0; /* how often to choose each state's unread units again */
-	size_t max_findings = 8;
+	Quota quota;
 	/* If set, it is shown each recovery that is crashed. */
 	std::function<void(const Trace &)> on_recovery;
 	/* If set, the stores of the run that it picks are sampled last. */
 	std::function<bool(uint32_t store)> is_background;
-	/* If set, it is told of each state, cached or not, while its image is in place. */
-	std::function<void(uint32_t point, const Moment &, const std::function<State()> &name)>
-		on_state;
 };
 
 struct Counts {
@@ -53,15 +48,17 @@ struct Coverage {
 	uint64_t states_audited = 0;
 };
 
-struct Finding {
-	State state;
-	Violation violation;
+/* Why a search ended before its last point. */
+enum class Stop : uint8_t {
+	none,
+	quota,
+	patience,
+	interrupted,
 };
 
 struct SearchResult {
-	/* The first state to break each rule, in each stretch of points that break it. */
 	std::vector<Finding> findings;
-	bool complete = true;
+	Stop stop = Stop::none;
 };
 
 /*

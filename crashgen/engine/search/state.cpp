@@ -4,7 +4,7 @@
 #include <charconv>
 #include <map>
 
-#include "check/subject.h"
+#include "support/errors.h"
 
 namespace crashgen {
 namespace {

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* The name of one crash state: enough to build its image again from the trace. */
-#ifndef CRASHGEN_SEARCH_STATE_H
-#define CRASHGEN_SEARCH_STATE_H
+#ifndef CRASHGEN_ENGINE_SEARCH_STATE_H
+#define CRASHGEN_ENGINE_SEARCH_STATE_H
 
 #include <string>
 #include <vector>

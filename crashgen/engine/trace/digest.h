@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Hashing and random numbers that come out the same with every compiler and C++ library. */
-#ifndef CRASHGEN_TRACE_DIGEST_H
-#define CRASHGEN_TRACE_DIGEST_H
+#ifndef CRASHGEN_ENGINE_TRACE_DIGEST_H
+#define CRASHGEN_ENGINE_TRACE_DIGEST_H
 
 #include <cstddef>
 #include <cstdint>

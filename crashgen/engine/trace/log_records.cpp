@@ -5,7 +5,7 @@
 #include <charconv>
 #include <istream>
 
-#include "check/subject.h"
+#include "support/errors.h"
 
 namespace crashgen {
 namespace {

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* The text of a pmemcheck log: its records, among Valgrind's own messages, and their fields. */
-#ifndef CRASHGEN_TRACE_LOG_RECORDS_H
-#define CRASHGEN_TRACE_LOG_RECORDS_H
+#ifndef CRASHGEN_ENGINE_TRACE_LOG_RECORDS_H
+#define CRASHGEN_ENGINE_TRACE_LOG_RECORDS_H
 
 #include <iosfwd>
 #include <optional>

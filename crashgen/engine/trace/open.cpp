@@ -5,7 +5,7 @@
 #include <fstream>
 #include <system_error>
 
-#include "check/subject.h"
+#include "support/errors.h"
 
 namespace crashgen {
 namespace {

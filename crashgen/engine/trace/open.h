@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* A recording of either format: a trace of ours, or a pmemcheck log. */
-#ifndef CRASHGEN_TRACE_OPEN_H
-#define CRASHGEN_TRACE_OPEN_H
+#ifndef CRASHGEN_ENGINE_TRACE_OPEN_H
+#define CRASHGEN_ENGINE_TRACE_OPEN_H
 
 #include "engine/trace/pmemcheck_log.h"
 

@@ -7,9 +7,9 @@
 #include <unordered_map>
 
 #include "engine/model/line.h"
-#include "check/subject.h"
 #include "engine/trace/digest.h"
 #include "engine/trace/log_records.h"
+#include "support/errors.h"
 
 namespace crashgen {
 namespace {

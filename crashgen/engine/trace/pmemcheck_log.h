@@ -8,8 +8,8 @@
  *  - that a flush is a clwb, and so needs a fence;
  *  - that each FENCE is one, although rdtscp is logged as one too.
  */
-#ifndef CRASHGEN_TRACE_PMEMCHECK_LOG_H
-#define CRASHGEN_TRACE_PMEMCHECK_LOG_H
+#ifndef CRASHGEN_ENGINE_TRACE_PMEMCHECK_LOG_H
+#define CRASHGEN_ENGINE_TRACE_PMEMCHECK_LOG_H
 
 #include "engine/trace/trace_file.h"
 

@@ -1,13 +1,15 @@
 // SPDX-License-Identifier: MIT
 /* What a program did to an image, in program order. Every recorder produces this. */
-#ifndef CRASHGEN_TRACE_TRACE_H
-#define CRASHGEN_TRACE_TRACE_H
+#ifndef CRASHGEN_ENGINE_TRACE_TRACE_H
+#define CRASHGEN_ENGINE_TRACE_TRACE_H
 
 #include <cstddef>
 #include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "support/site.h"
 
 namespace crashgen {
 
@@ -85,15 +87,16 @@ struct Trace {
 	{
 		return {reinterpret_cast<const char *>(data(event)), event.length};
 	}
-};
 
-/* A source location. */
-struct Site {
-	std::string file;
-	uint32_t line = 0; /* 0 if unknown */
-	std::string function;
+	/* The text of a marker as a checker and a user see it. */
+	std::string one_line(const Event &event) const
+	{
+		std::string line(text(event));
 
-	std::string label() const { return line ? file + ":" + std::to_string(line) : file; }
+		for (char &byte : line)
+			byte = byte && byte != '\n' ? byte : ' ';
+		return line;
+	}
 };
 
 /* Names for the numbers in events. A recorder may look them up late. */

@@ -6,8 +6,8 @@
 #include <istream>
 #include <ostream>
 
-#include "check/subject.h"
 #include "engine/trace/digest.h"
+#include "support/errors.h"
 
 namespace crashgen {
 namespace {

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Traces on disk. docs/crashgen.md gives the bytes. */
-#ifndef CRASHGEN_TRACE_TRACE_FILE_H
-#define CRASHGEN_TRACE_TRACE_FILE_H
+#ifndef CRASHGEN_ENGINE_TRACE_TRACE_FILE_H
+#define CRASHGEN_ENGINE_TRACE_TRACE_FILE_H
 
 #include <iosfwd>
 

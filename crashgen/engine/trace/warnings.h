@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* What a trace shows with no checker: stores that are never made durable, and wasted work. */
-#ifndef CRASHGEN_TRACE_WARNINGS_H
-#define CRASHGEN_TRACE_WARNINGS_H
+#ifndef CRASHGEN_ENGINE_TRACE_WARNINGS_H
+#define CRASHGEN_ENGINE_TRACE_WARNINGS_H
 
 #include "engine/model/model.h"
 

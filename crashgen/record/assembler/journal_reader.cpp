@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <cstring>
 
-#include "record/assembler/file.h"
 #include "record/assembler/origins.h"
 #include "record/common/journal_format.h"
+#include "support/files.h"
 
 namespace crashgen {
 namespace {

@@ -4,25 +4,10 @@
  * other files, TRACE.files has the rec_use, the site and the path of each use, with a 0 after each.
  */
 #include <cstdio>
-#include <fstream>
 
+#include "engine/trace/verify.h"
 #include "record/assembler/journal_reader.h"
-#include "record/assembler/verify.h"
-
-namespace {
-
-template <typename Write>
-void save(const std::string &path, Write write)
-{
-	std::ofstream out(path, std::ios::binary);
-
-	write(out);
-	out.close();
-	if (!out)
-		throw std::runtime_error("cannot write " + path);
-}
-
-} // namespace
+#include "support/files.h"
 
 int main(int argc, char **argv)
 {
@@ -36,12 +21,15 @@ int main(int argc, char **argv)
 		std::vector<crashgen::FileUse> uses;
 		crashgen::Recording recording = crashgen::read_journal(argv[2], uses);
 
-		crashgen::verify(recording, argv[3], argv[4]);
+		crashgen::verify(recording.trace, recording.image_size, argv[3], argv[4],
+				 "something that the recorder cannot see wrote them, such as a "
+				 "process that the program did not start, or asynchronous I/O");
 		recording.traits |= crashgen::verified;
 		recording.recorder = argv[1];
-		save(trace, [&](std::ostream &out) { crashgen::write_trace(out, recording); });
+		crashgen::save(trace,
+			       [&](std::ostream &out) { crashgen::write_trace(out, recording); });
 		if (!uses.empty())
-			save(trace + ".files", [&](std::ostream &out) {
+			crashgen::save(trace + ".files", [&](std::ostream &out) {
 				for (const crashgen::FileUse &use : uses)
 					out << use.how << '\0' << use.site << '\0' << use.path
 					    << '\0' << use.events << '\0';

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Picks, from a call stack, the line that its user would look at. */
-#ifndef CRASHGEN_RECORDERS_ASSEMBLER_ORIGINS_H
-#define CRASHGEN_RECORDERS_ASSEMBLER_ORIGINS_H
+#ifndef CRASHGEN_RECORD_ASSEMBLER_ORIGINS_H
+#define CRASHGEN_RECORD_ASSEMBLER_ORIGINS_H
 
 #include <unordered_map>
 

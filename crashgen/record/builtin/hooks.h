@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* What the hooks share. They are linked into the recorded library, but not instrumented. */
-#ifndef CRASHGEN_RECORDERS_BUILTIN_HOOKS_H
-#define CRASHGEN_RECORDERS_BUILTIN_HOOKS_H
+#ifndef CRASHGEN_RECORD_BUILTIN_HOOKS_H
+#define CRASHGEN_RECORD_BUILTIN_HOOKS_H
 
 #include "tap.h"
 

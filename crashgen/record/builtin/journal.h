@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* What the hooked stores overwrote, so that they can be undone without a copy of the image. */
-#ifndef CRASHGEN_RECORDERS_BUILTIN_JOURNAL_H
-#define CRASHGEN_RECORDERS_BUILTIN_JOURNAL_H
+#ifndef CRASHGEN_RECORD_BUILTIN_JOURNAL_H
+#define CRASHGEN_RECORD_BUILTIN_JOURNAL_H
 
 #include <cstring>
 #include <vector>

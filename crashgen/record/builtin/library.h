@@ -1,15 +1,15 @@
 // SPDX-License-Identifier: MIT
 /* A recorded library in this process, and the source lines of its instructions. */
-#ifndef CRASHGEN_RECORDERS_BUILTIN_LIBRARY_H
-#define CRASHGEN_RECORDERS_BUILTIN_LIBRARY_H
+#ifndef CRASHGEN_RECORD_BUILTIN_LIBRARY_H
+#define CRASHGEN_RECORD_BUILTIN_LIBRARY_H
 
 #include <array>
 #include <map>
 #include <unordered_map>
 
-#include "record/builtin/tap.h"
-#include "check/subject.h"
 #include "engine/trace/trace.h"
+#include "record/builtin/tap.h"
+#include "record/subject.h"
 
 namespace crashgen {
 

@@ -9,7 +9,7 @@
 #include <system_error>
 #include <vector>
 
-#include "check/subject.h"
+#include "record/subject.h"
 
 namespace crashgen {
 namespace {

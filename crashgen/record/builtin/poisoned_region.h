@@ -6,8 +6,8 @@
  * small file of poison over and over, privately. A store copies the page, and dropping the copy
  * brings the poison back.
  */
-#ifndef CRASHGEN_RECORDERS_BUILTIN_POISONED_REGION_H
-#define CRASHGEN_RECORDERS_BUILTIN_POISONED_REGION_H
+#ifndef CRASHGEN_RECORD_BUILTIN_POISONED_REGION_H
+#define CRASHGEN_RECORD_BUILTIN_POISONED_REGION_H
 
 #include <optional>
 

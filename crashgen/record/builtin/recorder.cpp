@@ -96,7 +96,7 @@ void Recorder::prepare(uint64_t image_size, double timeout)
 	marks_.resize((image_size / 8 + page_size - 1) / page_size * page_size);
 	tap_.size = image_size;
 	sandbox_.set_timeout(timeout);
-	faults_ = timeouts_ = 0;
+	faults_ = 0;
 }
 
 void Recorder::start(Trace *trace, uint8_t phase)
@@ -124,7 +124,6 @@ std::optional<Fault> Recorder::guard(const std::function<void()> &body)
 	trace_ = nullptr;
 	tap_.recording = 0;
 	faults_ += fault.has_value();
-	timeouts_ += fault && fault->timed_out;
 	return fault;
 }
 
@@ -248,6 +247,7 @@ Outcome Recorder::check(Subject &subject, bool record_recovery)
 	if (fault) {
 		outcome.fault = fault->violation;
 		outcome.fault_site = fault->site;
+		outcome.cost = fault->timed_out ? Outcome::Cost::timeout : Outcome::Cost::none;
 		outcome.recovery = {};
 	}
 	outcome.accesses_known = true;

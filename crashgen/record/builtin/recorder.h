@@ -1,25 +1,18 @@
 // SPDX-License-Identifier: MIT
 /* The built-in recorder: the machine on which a subject runs, with every access to its image seen.
  */
-#ifndef CRASHGEN_RECORDERS_BUILTIN_RECORDER_H
-#define CRASHGEN_RECORDERS_BUILTIN_RECORDER_H
+#ifndef CRASHGEN_RECORD_BUILTIN_RECORDER_H
+#define CRASHGEN_RECORD_BUILTIN_RECORDER_H
 
+#include "engine/search/checker.h"
+#include "engine/trace/trace_file.h"
 #include "record/builtin/journal.h"
 #include "record/builtin/poisoned_region.h"
 #include "record/builtin/sandbox.h"
 #include "record/builtin/scheduler.h"
-#include "engine/search/checker.h"
-#include "engine/trace/trace_file.h"
+#include "record/run.h"
 
 namespace crashgen {
-
-struct Run {
-	Trace calls;
-	bool has_threads = false;
-	bool setup_has_threads = false; /* if not, every schedule gives the same first image */
-	std::optional<Violation> violation;
-	std::optional<uint32_t> fault_site;
-};
 
 /* There is one in a process. Between uses its image is all poison, and it is never filled again. */
 class Recorder final : public Machine {
@@ -49,7 +42,6 @@ public:
 
 	/* Counted since prepare(). After a fault, this process's memory is not to be trusted. */
 	unsigned int faults() const { return faults_; }
-	unsigned int timeouts() const { return timeouts_; }
 
 	/* @trace with the names that it needs, for a file. */
 	Recording recording(const Trace &trace);
@@ -98,7 +90,6 @@ private:
 
 	size_t allocated_ = 0;
 	unsigned int faults_ = 0;
-	unsigned int timeouts_ = 0;
 
 	Run *run_ = nullptr;     /* null in a check */
 	Trace *trace_ = nullptr; /* null when nothing is recorded */

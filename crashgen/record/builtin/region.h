@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Memory with nothing mapped near it, so that an access just outside faults. */
-#ifndef CRASHGEN_RECORDERS_BUILTIN_REGION_H
-#define CRASHGEN_RECORDERS_BUILTIN_REGION_H
+#ifndef CRASHGEN_RECORD_BUILTIN_REGION_H
+#define CRASHGEN_RECORD_BUILTIN_REGION_H
 
 #include <cstddef>
 #include <cstdint>

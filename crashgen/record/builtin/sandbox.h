@@ -3,8 +3,8 @@
  * Runs code that may fault or loop, and comes back. This is the cheap line of defence, with no
  * system call for a state; what kills the process outright is left to worker/supervisor.h.
  */
-#ifndef CRASHGEN_RECORDERS_BUILTIN_SANDBOX_H
-#define CRASHGEN_RECORDERS_BUILTIN_SANDBOX_H
+#ifndef CRASHGEN_RECORD_BUILTIN_SANDBOX_H
+#define CRASHGEN_RECORD_BUILTIN_SANDBOX_H
 
 #include <csetjmp>
 #include <csignal>

@@ -3,7 +3,7 @@
 
 #include <utility>
 
-#include "check/subject.h"
+#include "support/errors.h"
 
 namespace crashgen {
 namespace {

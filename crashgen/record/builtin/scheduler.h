@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Threads as coroutines that switch only where they offer to, as a seed decides. */
-#ifndef CRASHGEN_RECORDERS_BUILTIN_SCHEDULER_H
-#define CRASHGEN_RECORDERS_BUILTIN_SCHEDULER_H
+#ifndef CRASHGEN_RECORD_BUILTIN_SCHEDULER_H
+#define CRASHGEN_RECORD_BUILTIN_SCHEDULER_H
 
 #include <ucontext.h>
 
@@ -11,8 +11,8 @@
 #include <memory>
 #include <vector>
 
-#include "record/builtin/region.h"
 #include "engine/trace/digest.h"
+#include "record/builtin/region.h"
 
 namespace crashgen {
 

@@ -3,8 +3,8 @@
  * How a recorded library talks to the process that loaded it. The library is linked without libc,
  * so this structure is its only way out, and its linker refuses any call that would go round it.
  */
-#ifndef CRASHGEN_RECORDERS_BUILTIN_TAP_H
-#define CRASHGEN_RECORDERS_BUILTIN_TAP_H
+#ifndef CRASHGEN_RECORD_BUILTIN_TAP_H
+#define CRASHGEN_RECORD_BUILTIN_TAP_H
 
 #include <stdarg.h>
 #include <stddef.h>

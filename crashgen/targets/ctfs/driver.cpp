@@ -14,9 +14,9 @@
 #include <fstream>
 #include <system_error>
 
-#include "check/subject.h"
-#include "driver_markers.h"
+#include "record/driver_markers.h"
 #include "record/include/ctfs_marker.h"
+#include "record/subject.h"
 
 namespace crashgen::driver {
 namespace {

@@ -7,7 +7,7 @@
 #ifndef CRASHGEN_TARGETS_CTFS_FIXED_ENV_H
 #define CRASHGEN_TARGETS_CTFS_FIXED_ENV_H
 
-#include "check/subject.h"
+#include "record/subject.h"
 
 #include "ctu_env.h"
 

@@ -1,16 +1,13 @@
 """`ctfs-harness mutants`."""
 
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import click
 
 from ctfs_harness import sources
 from ctfs_harness.crash import options
-from ctfs_harness.crash.baseline import read_baseline
 from ctfs_harness.crash.campaign import Campaign
-from ctfs_harness.crash.edits import edits_of
 from ctfs_harness.errors import EXIT_CODES
 from ctfs_harness.mutants.catalogue import load_catalogue
 from ctfs_harness.mutants.runner import general_groups, run_mutants
@@ -19,6 +16,9 @@ from ctfs_harness.options import baseline_option, completing, out_option
 from ctfs_harness.results import ResultsFolder
 from ctfs_harness.schema.crash import Settings
 from ctfs_harness.schema.mutants import MutantRow
+from ctfs_harness.targets.ctfs.baseline import read_baseline
+from ctfs_harness.targets.ctfs.edits import edits_of
+from ctfs_harness.targets.ctfs.target import Ctfs
 from ctfs_harness.terminal import show, show_outcome
 
 
@@ -67,12 +67,11 @@ def command(
     catalogue = load_catalogue()
     chosen = dict.fromkeys(resolve_name("mutant", name, catalogue) for name in names) or catalogue
     ref_impl = sources.read_ref_impl(source)
-    plain = Campaign(
-        groups=options.choose_groups(workloads, suites, seed) or tuple(general_groups(seed)),
-        settings=Settings(modes=options.modes_of(mode), depth=depth, budget=budget, seed=seed),
-        ref_impl=ref_impl,
-        source=str(source) if source else None,
-    )
+    groups = options.choose_groups(workloads, suites, seed) or tuple(general_groups(seed))
+    settings = Settings(modes=options.modes_of(mode), depth=depth, budget=budget, seed=seed)
+    edits = edits_of(ref_impl, read_baseline(baseline))
+    target = Ctfs(ref_impl, source=str(source) if source else None, edits=edits)
+    plain = Campaign(groups=groups, settings=settings, target=target)
     width = max(map(len, chosen), default=0)
 
     def announce(row: MutantRow) -> None:
@@ -81,7 +80,6 @@ def command(
         show(f"{row.name:<{width}}  {row.outcome:<7} {detail}")
 
     with ResultsFolder(out or Path("results", "mutants")) as folder:
-        plain = replace(plain, edits=edits_of(ref_impl, read_baseline(baseline)))
         result = run_mutants([catalogue[name] for name in chosen], plain, folder, jobs, announce)
     verdict = result.verdict.upper()
     notes = "".join(f"\n  {note}" for note in result.edits.gaps)

@@ -1,21 +1,26 @@
 """`ctfs-harness replay`."""
 
 import os
+import shlex
 import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 import click
 
-from ctfs_harness import __version__, progress
+from ctfs_harness import __version__, machine, progress
 from ctfs_harness.atomic import write_atomically
 from ctfs_harness.crash import options, storage
-from ctfs_harness.crash.build import sources_digest
-from ctfs_harness.crash.program import replay_program
 from ctfs_harness.crash.replay import dropped_site, find_failure, replay
-from ctfs_harness.errors import CannotRunError, Exit, InputError
-from ctfs_harness.schema.crash import CrashResult
-from ctfs_harness.sources import Tree
+from ctfs_harness.errors import CannotRunError, Exit, HarnessError, InputError
+from ctfs_harness.programs.target import UserProgram
+from ctfs_harness.results import PROGRAM, SOURCES, result_path
+from ctfs_harness.schema.crash import CrashResult, Failure, Program, Settings
+from ctfs_harness.targets.ctfs.archive import read_archive
+from ctfs_harness.targets.ctfs.target import Ctfs
 from ctfs_harness.terminal import show
 from ctfs_reports.failure import bug_report
 
@@ -43,6 +48,7 @@ def command(
 
     This builds and runs the copy of ctFS that the folder holds, or runs the --check command that it
     names, so replay only results that you trust. It exits with 1 when the failure is reproduced.
+    If it cannot be, it prints the workload to run again, and exits with 3.
 
     \b
     Example:
@@ -58,48 +64,79 @@ def command(
     for path in filter(None, (save_image, save_workload)):
         _check_destination(path, force)
 
-    partial = save_image and save_image.with_name(f".ctfs-harness-{os.getpid()}.partial")
-
-    def keep_image() -> None:
-        if partial and save_image:
-            partial.replace(save_image)
-            show(f"Saved the crash image, before recovery, as {save_image}")
-
-    try:
-        if program:
-            if check:
-                program = replace(program, check=check, directory=str(Path.cwd()))
-                result = replace(result, campaign=replace(result.campaign, program=program))
-            archive = storage.program_archive(folder)
-            again = replay_program(result, failure, program, archive, partial, keep_image)
-        else:
-            again = replay(result, failure, _sources(result, folder), partial, tool)
-        if again:
-            if site := dropped_site(result, failure):
-                show(f"Without the {site}:")
-            show(bug_report(result, again, full=True))
-        if not program:
-            keep_image()
-    finally:
-        if partial:
-            partial.unlink(missing_ok=True)
     if save_workload:
         write_atomically(save_workload, failure.workload_text.encode(errors="surrogateescape"))
         show(f"Saved the workload as {save_workload}")
+    if program and check:
+        program = replace(program, check=check, directory=str(Path.cwd()))
+        result = replace(result, campaign=replace(result.campaign, program=program))
 
-    if not again:
-        raise CannotRunError(f"{failure.id} was not reproduced: its state breaks no rule here")
+    with _saving(save_image) as keys:
+        if program:
+            again = _replay_program(result, failure, program, folder, keys)
+        else:
+            again = _replay_ctfs(result, failure, folder, keys, tool)
+        if site := dropped_site(result, failure):
+            show(f"Without the {site}:")
+        show(bug_report(result, again, full=True))
     if again.finding.rule != failure.finding.rule:
         progress.note(f"The campaign saw another rule broken in this state: {failure.message}")
     sys.exit(Exit.FAILURE)
 
 
-def _sources(result: CrashResult, folder: Path) -> Tree:
-    ref_impl = storage.load_sources(folder)
+def _replay_program(
+    result: CrashResult, failure: Failure, program: Program, folder: Path, keys: dict[str, object]
+) -> Failure:
+    target, lines = UserProgram(program), failure.source_lines
+    with target.unpacked(result_path(folder).with_name(PROGRAM)) as job:
+        return replay(result, failure, target.engine(), job | keys, lambda at: lines.get(at, ""))
+
+
+def _replay_ctfs(
+    result: CrashResult, failure: Failure, folder: Path, keys: dict[str, object], tool: Path | None
+) -> Failure:
     campaign = result.campaign
-    if (sources_digest(ref_impl), __version__) != (campaign.sources, campaign.version):
-        progress.note("This result was made by another ctfs-harness, or from other sources.")
-    return ref_impl
+    try:
+        ref_impl = read_archive(result_path(folder).with_name(SOURCES))
+        target = Ctfs(ref_impl, recorder=campaign.settings.recorder, tool=tool)
+        if (target.digest(), __version__) != (campaign.sources, campaign.version):
+            progress.note("This result was made by another ctfs-harness, or from other sources.")
+        return replay(result, failure, target.engine(), keys, target.source_line)
+    except HarnessError as error:
+        # What another build of the harness stored is no bad input, even if we cannot use it.
+        ours = result.versions.get("sources") == machine.origin(0).versions["sources"]
+        if ours and isinstance(error, InputError):
+            raise
+        show(f"To search for it again, save this workload as FILE:\n\n{failure.workload_text}")
+        show(f"and run: {_command_to_search(result, failure)}")
+        raise CannotRunError(f"the failure cannot be rebuilt here: {error}") from error
+
+
+def _command_to_search(result: CrashResult, failure: Failure) -> str:
+    settings, words = result.campaign.settings, ["--workload", "FILE", "--mode", failure.mode]
+    for name in ("model", "recorder", "depth", "budget", "seed", "schedules"):
+        if getattr(settings, name) != getattr(Settings, name):
+            words += [f"--{name}", str(getattr(settings, name))]
+    for name, value in (("--source", result.source), ("--mutant", result.campaign.mutant)):
+        words += [name, value] if value else []
+    words += ["--fence-audit"] if dropped_site(result, failure) else []
+    return shlex.join(["ctfs-harness", "crash", *words])
+
+
+@contextmanager
+def _saving(image: Path | None) -> Iterator[dict[str, object]]:
+    """The keys that make a job save its image. It is kept even if the checker then goes wrong."""
+    if not image:
+        yield {}
+        return
+    with tempfile.TemporaryDirectory(prefix=".ctfs-harness-", dir=image.parent) as folder:
+        saved = Path(folder, "image").absolute()
+        try:
+            yield {"save_image": str(saved)}
+        finally:
+            if saved.exists():
+                saved.replace(image)
+                show(f"Saved the crash image, before recovery, as {image}")
 
 
 def _check_destination(path: Path, force: bool) -> None:

@@ -153,7 +153,7 @@ def _report_crash(folders: Sequence[Path], failures: Sequence[str], out: Path | 
     whole = len(folders) == 1 and (first.merged or first.campaign.shards == 1)
     out = out or (homes[0] if whole else Path("results", "merged"))
     with storage.open_folder(out) as folder:
-        result, ref_impl = merge(folders, out)
+        result = merge(folders, out)
         in_place = any(out.resolve() == home.resolve() for home in homes)
         if in_place and not whole:
             raise InputError(f"{out} holds one of the shards; choose another folder with --out")
@@ -163,8 +163,8 @@ def _report_crash(folders: Sequence[Path], failures: Sequence[str], out: Path | 
         with interrupts.deferred():
             if not in_place:
                 folder.clear()
-                storage.copy_program(folders[0], folder)
-            storage.save(folder, result, ref_impl)
+                storage.copy_for_replay(folders, folder)
+            storage.save(folder, result)
             if failures:
                 folder.write(REPORT, crash_report.render_html(result, first=failures))
     show_outcome(render_text(result), out)

@@ -1,1 +1,1 @@
-"""Crash campaigns: what to run, running it on crashgen's workers, and the results."""
+"""Crash campaigns on any target: what to run, running it on workers, and the results."""

@@ -1,14 +1,13 @@
 """What a campaign runs, in which order, and which shard runs what."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 
 from ctfs_harness import __version__, sources, workloads
-from ctfs_harness.crash.build import sources_digest
-from ctfs_harness.schema.crash import CampaignInfo, Edits, GroupInfo, Settings
-from ctfs_harness.sources import Tree
+from ctfs_harness.schema.crash import CampaignInfo, GroupInfo, Settings
+from ctfs_harness.targets.crashable import Crashable
 from ctfs_harness.workloads import Suite, Workload
 
 
@@ -18,7 +17,7 @@ class Group:
 
     name: str
     members: Sequence[int]
-    make: Callable[[int], Workload]
+    make: Callable[[int], Workload | None]
     digest: str
     named: bool = False
 
@@ -26,6 +25,11 @@ class Group:
 def workload_group(workload: Workload) -> Group:
     digest = sources.tree_digest({"": workloads.worker_text(workload).encode()})
     return Group(workload.name, range(1), lambda _: workload, digest, named=True)
+
+
+def program_group(name: str) -> Group:
+    """A user's program makes its own calls, so it is one run with no workload."""
+    return Group(name, range(1), lambda _: None, "")
 
 
 def suite_group(suite: Suite, seed: int, sample: float | None = None) -> Group:
@@ -60,12 +64,16 @@ class Run:
     number: int
     position: int
     group: str
-    workload: Workload
+    workload: Workload | None
     mode: str
 
     @property
+    def workload_name(self) -> str:
+        return self.group if self.workload is None else self.workload.name
+
+    @property
     def name(self) -> str:
-        return f"{self.workload.name}/{self.mode}"
+        return f"{self.workload_name}/{self.mode}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,24 +82,21 @@ class Campaign:
 
     groups: tuple[Group, ...]
     settings: Settings
-    ref_impl: Tree
-    mutant: str | None = None
-    source: str | None = None
-    edits: Edits = field(default_factory=Edits)
+    target: Crashable
     shard: int = 1
     shards: int = 1
 
     @cached_property
     def info(self) -> CampaignInfo:
-        return CampaignInfo(
+        info = CampaignInfo(
             settings=self.settings,
             groups=tuple(GroupInfo(g.name, len(g.members), g.digest, g.named) for g in self.groups),
-            mutant=self.mutant,
-            sources=sources_digest(self.ref_impl),
+            mutant=None,
+            sources=self.target.digest(),
             version=__version__,
             shards=self.shards,
-            edits=self.edits,
         )
+        return self.target.describe(info)
 
     def run_at(self, position: int) -> Run:
         """This shard's run number `position`, from 0."""
@@ -118,7 +123,7 @@ def difference(ours: CampaignInfo, theirs: CampaignInfo) -> str | None:
     if ours.groups != theirs.groups:
         return "the workloads"
     if ours.sources != theirs.sources:
-        return "the sources of ctFS or of crashgen"
+        return "the sources of the target or of crashgen"
     return None
 
 

@@ -1,24 +1,24 @@
 """A pool on a Dask cluster. Each Dask thread drives one worker process, built on its machine."""
 
 import logging
+import pickle
 import time
 import uuid
+import zlib
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 import distributed
 
 from ctfs_harness import __version__, interrupts
-from ctfs_harness.crash.build import build_engine, pack, sources_digest, unpack
 from ctfs_harness.crash.pool import TICK_SECONDS, Pool, Result, Task, attempt
 from ctfs_harness.crash.worker import JobError, Worker
 from ctfs_harness.errors import CannotRunError, InputError
-from ctfs_harness.sources import Tree
+from ctfs_harness.targets.crashable import Crashable
 
 _CONNECT_SECONDS = 10
 _NO_WORKERS_SECONDS = 60
@@ -30,11 +30,10 @@ _BATCHES_AHEAD = 4
 class _Order:
     """What a Dask worker needs, beside its tasks."""
 
-    packed: bytes
-    sources: str
+    target: bytes
+    """Compressed, since it goes with every batch."""
+    digest: str
     version: str
-    recorder: str
-    tool: Path | None
     stop_event: str
 
 
@@ -42,8 +41,8 @@ def _run_batch(
     order: _Order, work: Callable[[Worker, Task], Result], tasks: list[Task]
 ) -> list[Result | JobError]:
     host = distributed.get_worker()
-    ref_impl = unpack(order.packed, "the campaign's sources")
-    if (__version__, sources_digest(ref_impl)) != (order.version, order.sources):
+    target: Crashable = pickle.loads(zlib.decompress(order.target))
+    if (__version__, target.digest()) != (order.version, order.digest):
         raise CannotRunError(f"the Dask worker {host.address} has another ctfs-harness than this")
 
     event = distributed.Event(order.stop_event)
@@ -56,9 +55,8 @@ def _run_batch(
         asked = time.monotonic()
         return bool(event.is_set())
 
-    engine = build_engine(ref_impl, order.recorder, order.tool)
     # Dask clears out the local directory of a worker that was killed.
-    with closing(Worker(engine, should_stop, host.local_directory)) as worker:
+    with closing(Worker(target.engine(), should_stop, host.local_directory)) as worker:
         return [attempt(work, worker, task) for task in tasks]
 
 
@@ -126,7 +124,7 @@ class _DaskPool:
 
 
 @contextmanager
-def dask_pool(ref_impl: Tree, address: str, recorder: str, tool: Path | None) -> Iterator[Pool]:
+def dask_pool(target: Crashable, address: str) -> Iterator[Pool]:
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
     try:
         client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
@@ -136,7 +134,7 @@ def dask_pool(ref_impl: Tree, address: str, recorder: str, tool: Path | None) ->
         raise CannotRunError(f"no Dask scheduler answers at {address}") from error
 
     order = _Order(
-        pack(ref_impl), sources_digest(ref_impl), __version__, recorder, tool, uuid.uuid4().hex
+        zlib.compress(pickle.dumps(target)), target.digest(), __version__, uuid.uuid4().hex
     )
     try:
         yield _DaskPool(client, order)

@@ -4,13 +4,15 @@ import hashlib
 import json
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
-from ctfs_harness.crash.build import source_line
 from ctfs_harness.crash.campaign import Run
 from ctfs_harness.schema.crash import Failure, Hit
 from ctfs_harness.schema.search import Finding
-from ctfs_harness.sources import Tree
 from ctfs_harness.workloads import Workload, parse, user_text
+
+LineAt = Callable[[str], str]
+"""Gives the text at a site, or nothing."""
 
 
 def failure_id(*identity: str) -> str:
@@ -18,62 +20,41 @@ def failure_id(*identity: str) -> str:
     return hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:8]
 
 
-def new_failure(identifier: str, run: Run, finding: Finding, ref_impl: Tree) -> Failure:
+def new_failure(identifier: str, run: Run, finding: Finding, line_at: LineAt) -> Failure:
+    calls = 0 if run.workload is None else run.workload.size
     return Failure(
         id=identifier,
-        workload=run.workload.name,
-        call=finding.call_text or "",
-        message=_message(finding),
+        workload=run.workload_name,
         mode=run.mode,
-        finding=finding,
-        workload_text=user_text(run.workload),
-        calls=run.workload.size,
-        shrunk=False,
+        shrunk=run.workload is None,
         original_call=finding.call,
-        original_calls=run.workload.size,
+        original_calls=calls,
         run=run.number,
         hits=(Hit(run.group, run.mode, 1),),
-        source_lines=_source_lines(finding, ref_impl),
+        **_shown_by(run.workload, finding, line_at),
     )
 
 
-def program_failure(
-    name: str, mode: str, finding: Finding, line_at: Callable[[str], str]
+def with_finding(
+    failure: Failure, workload: Workload | None, finding: Finding, line_at: LineAt
 ) -> Failure:
-    """A failure of someone else's program, which has no calls."""
-    return Failure(
-        id=failure_id(finding.cause),
-        workload=name,
-        call="",
-        message=_message(finding),
-        mode=mode,
-        finding=finding,
-        workload_text="",
-        calls=0,
-        shrunk=True,
-        original_call=None,
-        original_calls=0,
-        run=0,
-        hits=(Hit(name, mode, 1),),
-        source_lines={site: line for site in _sites(finding) if (line := line_at(site))},
-    )
-
-
-def with_finding(failure: Failure, workload: Workload, finding: Finding, ref_impl: Tree) -> Failure:
     """The same failure, as found in another workload or another process."""
-    return replace(
-        failure,
-        call=finding.call_text or "",
-        message=_message(finding),
-        finding=finding,
-        workload_text=user_text(workload),
-        calls=workload.size,
-        source_lines=_source_lines(finding, ref_impl),
-    )
+    return replace(failure, **_shown_by(workload, finding, line_at))
 
 
 def workload_of(failure: Failure) -> Workload:
     return parse(failure.workload_text, failure.workload)
+
+
+def _shown_by(workload: Workload | None, finding: Finding, line_at: LineAt) -> dict[str, Any]:
+    return {
+        "call": finding.call_text or "",
+        "message": _message(finding),
+        "finding": finding,
+        "workload_text": "" if workload is None else user_text(workload),
+        "calls": 0 if workload is None else workload.size,
+        "source_lines": {site: line for site in _sites(finding) if (line := line_at(site))},
+    }
 
 
 def _message(finding: Finding) -> str:
@@ -86,7 +67,3 @@ def _sites(finding: Finding) -> list[str]:
     for crash in finding.crashes:
         sites.update(store.site for store in (*crash.durable, *crash.lost, *crash.timeline))
     return sorted(sites)
-
-
-def _source_lines(finding: Finding, ref_impl: Tree) -> dict[str, str]:
-    return {site: line for site in _sites(finding) if (line := source_line(ref_impl, site))}

@@ -10,17 +10,15 @@ from ctfs_harness.crash.judge import conclude
 from ctfs_harness.crash.tally import Tally
 from ctfs_harness.errors import InputError
 from ctfs_harness.schema.crash import CrashResult
-from ctfs_harness.sources import Tree
 
 
-def merge(folders: Sequence[Path], out: Path) -> tuple[CrashResult, Tree | None]:
-    """The whole campaign's result, as if it were in `out`, and the sources to replay it with."""
+def merge(folders: Sequence[Path], out: Path) -> CrashResult:
+    """The whole campaign's result, as if it were in `out`."""
     first = storage.load(folders[0])
     tally = Tally(first.campaign)
     owners: dict[int, Path] = {}
     shares = []
     seconds = 0.0
-    ref_impl = None
     for folder in folders:
         result = storage.load(folder)
         if cause := difference(first.campaign, result.campaign):
@@ -38,13 +36,10 @@ def merge(folders: Sequence[Path], out: Path) -> tuple[CrashResult, Tree | None]
             shares.append(share)
         tally.add_result(result)
         seconds += result.seconds
-        if ref_impl is None and result.replayable and storage.has_sources(folder):
-            ref_impl = storage.load_sources(folder)
 
     # A program's run has no shards whose progress would show again that it was cut short.
     if first.campaign.program:
-        return replace(first, folder=str(out)), None
-    merged = conclude(
+        return replace(first, folder=str(out))
+    return conclude(
         tally, shares, origin=first, seconds=seconds, folder=out, source=first.source, merged=True
     )
-    return merged, ref_impl

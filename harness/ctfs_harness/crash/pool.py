@@ -9,13 +9,11 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from itertools import islice
-from pathlib import Path
 from typing import Protocol, TypeVar
 
 from ctfs_harness import interrupts
-from ctfs_harness.crash.build import Engine, build_engine
 from ctfs_harness.crash.worker import JobError, Worker
-from ctfs_harness.sources import Tree
+from ctfs_harness.targets.crashable import Crashable, Engine
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -75,8 +73,13 @@ class LocalPool:
                 if not window:
                     return
                 task, future = window.popleft()
-                while not wait([future], TICK_SECONDS).done:
-                    tick()
+                try:
+                    while not wait([future], TICK_SECONDS).done:
+                        tick()
+                except KeyboardInterrupt:
+                    if self._engine.winds_down and self._wind_down(future):
+                        yield task, future.result()
+                    raise
                 yield task, future.result()
         finally:
             for _, future in window:
@@ -93,6 +96,14 @@ class LocalPool:
         for worker in self._workers.values():
             worker.close()
 
+    def _wind_down(self, future: Future[Result]) -> bool:
+        """Returns whether the task still gave a result."""
+        while True:  # Its thread may not have a worker yet.
+            for worker in list(self._workers.values()):
+                worker.wind_down()
+            if wait([future], TICK_SECONDS).done:
+                return not future.exception()
+
     def _run(self, work: Callable[[Worker, Task], Result], task: Task) -> Result | JobError:
         thread = threading.get_ident()
         if thread not in self._workers:
@@ -101,10 +112,8 @@ class LocalPool:
 
 
 @contextmanager
-def local_pool(
-    ref_impl: Tree, jobs: int, recorder: str = "builtin", tool: Path | None = None
-) -> Iterator[Pool]:
-    pool = LocalPool(build_engine(ref_impl, recorder, tool), jobs)
+def local_pool(target: Crashable, jobs: int) -> Iterator[Pool]:
+    pool = LocalPool(target.engine(), jobs)
     try:
         yield pool
     finally:

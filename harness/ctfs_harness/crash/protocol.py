@@ -17,11 +17,44 @@ class SiteTrial:
 
 
 @dataclass(frozen=True)
+class RecordingFacts:
+    recorder: str
+    traits: int
+    other_files: tuple[str, ...]
+    stores: int
+    threads: int
+    markers: int
+    markers_fit: bool
+    budget: int
+    changes_a_byte: bool
+    ends_as_it_began: bool
+    already_written: bool
+    missed_bytes: int
+    missed: tuple[tuple[int, int], ...]
+
+
+@dataclass(frozen=True)
+class WarningFacts:
+    kind: str
+    site: str
+    function: str
+    phase: str
+    count: int
+    executions: int
+    bytes: int
+    offset: int
+
+
+@dataclass(frozen=True)
 class Outcome:
     """All answers to one job."""
 
     complete: bool
+    stopped: str = ""
+    remarks: tuple[str, ...] = ()
     coverage: tuple[PhaseCounts, ...] = ()
     states_audited: int = 0
     findings: tuple[Finding, ...] = ()
     sites: tuple[SiteTrial, ...] = ()
+    recording: RecordingFacts | None = None
+    warnings: tuple[WarningFacts, ...] = ()

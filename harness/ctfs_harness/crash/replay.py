@@ -1,15 +1,14 @@
 """Rebuilds one failing state from a results folder."""
 
+from collections.abc import Mapping
 from contextlib import closing
-from pathlib import Path
 
-from ctfs_harness.crash.build import build_engine
-from ctfs_harness.crash.failures import with_finding, workload_of
+from ctfs_harness.crash.failures import LineAt, with_finding, workload_of
 from ctfs_harness.crash.worker import Worker, make_job
-from ctfs_harness.errors import InputError
+from ctfs_harness.errors import CannotRunError, InputError
 from ctfs_harness.names import resolve_name
 from ctfs_harness.schema.crash import CrashResult, Failure
-from ctfs_harness.sources import Tree
+from ctfs_harness.targets.crashable import Engine
 
 
 def find_failure(result: CrashResult, identifier: str) -> Failure:
@@ -29,17 +28,16 @@ def dropped_site(result: CrashResult, failure: Failure) -> str | None:
 
 
 def replay(
-    result: CrashResult, failure: Failure, ref_impl: Tree, image: Path | None, tool: Path | None
-) -> Failure | None:
-    """The failure as a fresh worker sees it, or None if the state breaks no rule."""
-    workload = workload_of(failure)
-    job = make_job(result.campaign.settings, workload, failure.mode, job="replay")
+    result: CrashResult, failure: Failure, engine: Engine, keys: Mapping[str, object], at: LineAt
+) -> Failure:
+    """The failure as a fresh worker sees it."""
+    workload = None if result.campaign.program else workload_of(failure)
+    job = make_job(result.campaign.settings, workload, failure.mode, job="replay", **keys)
     job.update(state=failure.finding.state, schedule=failure.finding.schedule)
     if site := dropped_site(result, failure):
         job["drop"] = site
-    if image:
-        job["save_image"] = str(image.absolute())
-    engine = build_engine(ref_impl, result.campaign.settings.recorder, tool)
     with closing(Worker(engine)) as worker:
         findings = worker.run(job).findings
-    return with_finding(failure, workload, findings[0], ref_impl) if findings else None
+    if not findings:
+        raise CannotRunError(f"{failure.id} was not reproduced: its state breaks no rule here")
+    return with_finding(failure, workload, findings[0], at)

@@ -1,4 +1,8 @@
-"""Runs a campaign: searches each workload, shrinks the failures, and keeps the results on disk."""
+"""Runs a campaign, on ctFS or on a user's program.
+
+It gets the target ready, has the workers search each run, shrinks the workloads that failed, and
+keeps the results on disk all the while.
+"""
 
 import time
 from collections.abc import Callable, Iterator
@@ -20,6 +24,7 @@ from ctfs_harness.errors import CannotRunError, InputError
 from ctfs_harness.results import ResultsFolder
 from ctfs_harness.schema.crash import CrashResult, RunError, Share
 from ctfs_harness.schema.text import count
+from ctfs_harness.targets.crashable import Preparation
 
 CHECKPOINT_SECONDS = 5
 MAX_ERRORS = 10
@@ -32,6 +37,12 @@ _AHEAD_IN_AUDIT = 2
 # Runs go to a worker in batches, of a size that leaves every worker many batches.
 _LARGEST_BATCH = 16
 _FEWEST_BATCHES = 32
+
+# A workload's search ends early only once it has failed, and other runs follow. A program has one.
+_CUT_SHORT = {
+    "quota": "--fail-fast stopped the search at its first failure",
+    "patience": "the search stopped at the checker's second time-out",
+}
 
 
 @dataclass(frozen=True)
@@ -48,11 +59,13 @@ def _search_on_worker(worker: Worker, batch: list[_SearchTask]) -> list[Outcome 
             if not outcome.findings and not any(row.states_checked for row in outcome.coverage):
                 raise JobError("no state was checked")
             outcomes.append(outcome)
-        except JobError as error:
-            outcomes.append(error)
-        except InputError as error:
+        except (JobError, InputError) as error:
             workload = task.run.workload
-            raise InputError(f"{workload.source or workload.name}: {error}") from error
+            if workload is None:  # No other run follows, so its error is the campaign's.
+                raise CannotRunError(str(error)) if isinstance(error, JobError) else error from None
+            if isinstance(error, InputError):
+                raise InputError(f"{workload.source or workload.name}: {error}") from error
+            outcomes.append(error)
     return outcomes
 
 
@@ -65,6 +78,7 @@ class Runner:
         self.final: CrashResult | None = None
         """What `run` left in the folder, also if it raised."""
         self._campaign = campaign
+        self._target = campaign.target
         self._folder = folder
         self._origin = machine.origin(campaign.settings.seed)
         self._tally = Tally(campaign.info)
@@ -72,6 +86,9 @@ class Runner:
         self._seconds = 0.0
         self._saved = self._began = time.monotonic()
         self._resumed = earlier is not None
+        self._prepared = Preparation(campaign.settings)
+        self._gap: str | None = None
+        self._kept = False
         if earlier:
             self._tally.add_result(earlier)
             self._share = replace(earlier.shares[0], failed_fast=False)
@@ -88,17 +105,26 @@ class Runner:
         try:
             with interrupts.deferred():
                 self._checkpoint()
-            with open_pool() as pool:
-                self._began = time.monotonic()
-                self._search(pool, fail_fast)
-            if any(not failure.shrunk for failure in self._tally.failures.values()):
+            with self._target.prepared(self._campaign.settings) as prepared:
+                self._adopt(prepared)
                 with open_pool() as pool:
-                    self._shrink(pool)
+                    self._began = time.monotonic()
+                    self._search(pool, fail_fast)
+                if any(not failure.shrunk for failure in self._tally.failures.values()):
+                    with open_pool() as pool:
+                        self._shrink(pool)
         except BaseException as error:
             cause = "interrupted" if isinstance(error, KeyboardInterrupt) else str(error)
             self._finish(cause or type(error).__name__)
             raise
-        return self._finish(None)
+        return self._finish(self._gap)
+
+    def _adopt(self, prepared: Preparation) -> None:
+        tally = self._tally
+        tally.campaign = replace(tally.campaign, settings=prepared.settings)
+        tally.recording, tally.warnings = prepared.recording, list(prepared.warnings)
+        self._prepared, self._gap = prepared, prepared.doubt
+        self._seconds += prepared.seconds
 
     def _result(self, stopped: str | None) -> CrashResult:
         return conclude(
@@ -107,16 +133,17 @@ class Runner:
             origin=self._origin,
             seconds=self._seconds + time.monotonic() - self._began,
             folder=self._folder.path,
-            source=self._campaign.source,
+            source=self._target.source,
             stopped=stopped,
         )
 
     def _tasks(self) -> Iterator[_SearchTask]:
-        settings, share = self._campaign.settings, self._share
+        settings, share = self._prepared.settings, self._share
         retries = [error.position for error in share.errors]
         for position in chain(retries, range(share.reached, share.runs)):
             run = self._campaign.run_at(position)
-            job = make_job(settings, run.workload, run.mode, audit=settings.pruning_audit)
+            job = make_job(settings, run.workload, run.mode, **self._prepared.job)
+            job["audit"] = settings.pruning_audit
             if settings.fence_audit:
                 job.update(job="fences", skip=self._tally.settled_sites(before=run.number))
             yield _SearchTask(run, job)
@@ -136,8 +163,9 @@ class Runner:
 
     def _search(self, pool: Pool, fail_fast: bool) -> None:
         earlier_states = self._tally.states_checked
-        label = self._campaign.mutant or "Searching"
-        with progress.bar(label, self._share.runs, "runs") as bar:
+        label = self._campaign.info.mutant or "Searching"
+        total = (self._share.runs, "runs") if self._share.runs != 1 else (None, "")
+        with progress.bar(label, *total) as bar:
 
             def tick(steps: int = 0) -> None:
                 states = max(self._tally.states_checked, earlier_states + pool.states_checked())
@@ -154,7 +182,7 @@ class Runner:
                 errors += isinstance(outcome, JobError)
                 if errors >= MAX_ERRORS:
                     raise CannotRunError(f"gave up after {errors} runs that could not be checked")
-                if fail_fast and self._tally.failures:
+                if fail_fast and self._tally.failures and run.workload is not None:
                     self._share = replace(self._share, failed_fast=True)
                     return
 
@@ -163,9 +191,19 @@ class Runner:
         if isinstance(outcome, JobError):
             errors.append(RunError(run.position, run.name, str(outcome)))
         else:
-            self._tally.add_run(run, outcome, self._campaign.ref_impl)
+            self._tally.add_run(run, outcome, self._target.source_line)
+            if run.workload is None:
+                self._gap = _CUT_SHORT.get(outcome.stopped, self._gap)
         reached = max(self._share.reached, run.position + 1)
         self._share = replace(self._share, reached=reached, errors=tuple(errors))
+        self._keep_for_replay()
+
+    def _keep_for_replay(self) -> None:
+        """Once, before any result that has a failure is written."""
+        sites = self._tally.sites.values()
+        if not self._kept and (self._tally.failures or any(site.witness for site in sites)):
+            self._kept = True
+            self._target.keep(self._folder)
 
     def _shrink(self, pool: Pool) -> None:
         failures = self._tally.failures
@@ -179,7 +217,7 @@ class Runner:
                 if not isinstance(example, JobError):
                     failure = replace(failures[task.failure_id], shrunk=True)
                     failures[failure.id] = with_finding(
-                        failure, example.workload, example.finding, self._campaign.ref_impl
+                        failure, example.workload, example.finding, self._target.source_line
                     )
                 bar.advance()
                 self._checkpoint_if_due()
@@ -189,13 +227,13 @@ class Runner:
             self._checkpoint()
 
     def _checkpoint(self) -> None:
-        result = self._result("it is still running, or was killed")
-        storage.save_checkpoint(self._folder, result, self._campaign.ref_impl)
+        self._keep_for_replay()
+        self._folder.write_result(self._result("it is still running, or was killed"))
         self._saved = time.monotonic()
 
     def _finish(self, stopped: str | None) -> CrashResult:
         with interrupts.deferred():
             result = self._result(stopped)
-            storage.save(self._folder, result, self._campaign.ref_impl)
+            storage.save(self._folder, result)
             self.final = result
         return result

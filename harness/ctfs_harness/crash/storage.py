@@ -1,9 +1,9 @@
 """The files of a crash campaign's results folder."""
 
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
-from ctfs_harness.crash import build
 from ctfs_harness.crash.campaign import Campaign, difference
 from ctfs_harness.errors import InputError
 from ctfs_harness.results import (
@@ -17,7 +17,6 @@ from ctfs_harness.results import (
     result_path,
 )
 from ctfs_harness.schema.crash import CrashResult
-from ctfs_harness.sources import Tree
 from ctfs_reports import crash as crash_report
 from ctfs_reports import junit
 
@@ -26,15 +25,8 @@ def open_folder(path: Path) -> ResultsFolder:
     return ResultsFolder(path, (RESULT, REPORT, JUNIT, SOURCES, PROGRAM))
 
 
-def save_checkpoint(folder: ResultsFolder, result: CrashResult, ref_impl: Tree | None) -> None:
-    """What resuming and replaying need."""
-    if result.replayable and ref_impl is not None:
-        folder.write(SOURCES, build.pack(ref_impl))
+def save(folder: ResultsFolder, result: CrashResult) -> None:
     folder.write_result(result)
-
-
-def save(folder: ResultsFolder, result: CrashResult, ref_impl: Tree | None) -> None:
-    save_checkpoint(folder, result, ref_impl)
     folder.write(JUNIT, junit.render_xml(result))
     folder.write(REPORT, crash_report.render_html(result))
 
@@ -43,29 +35,12 @@ def load(where: Path) -> CrashResult:
     return load_as(where, CrashResult)
 
 
-def has_sources(where: Path) -> bool:
-    return result_path(where).with_name(SOURCES).is_file()
-
-
-def load_sources(where: Path) -> Tree:
-    """The ctFS that the failures in a results folder were found in."""
-    path = result_path(where).with_name(SOURCES)
-    try:
-        if path.stat().st_size > build.MAX_PACKED_BYTES:
-            raise InputError(f"{path}: too large to be a copy of ref-impl/")
-        return build.unpack(path.read_bytes(), str(path))
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}; it has the sources that failed") from error
-
-
-def program_archive(where: Path) -> Path:
-    """The first image and the trace that the failures of someone else's program were found in."""
-    return result_path(where).with_name(PROGRAM)
-
-
-def copy_program(where: Path, folder: ResultsFolder) -> None:
-    if program_archive(where).is_file():
-        shutil.copyfile(program_archive(where), folder.claim(PROGRAM))
+def copy_for_replay(folders: Sequence[Path], out: ResultsFolder) -> None:
+    """What the target kept. It is the same in each shard of a campaign that has it."""
+    for name in (SOURCES, PROGRAM):
+        kept = (result_path(where).with_name(name) for where in folders)
+        if path := next(filter(Path.is_file, kept), None):
+            shutil.copyfile(path, out.claim(name))
 
 
 def load_to_resume(where: Path, campaign: Campaign) -> CrashResult | None:

@@ -5,12 +5,10 @@ number of groups, causes and sites, and not on the number of workloads.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 
-from ctfs_harness.crash.build import source_line
 from ctfs_harness.crash.campaign import Run
-from ctfs_harness.crash.failures import failure_id, new_failure
+from ctfs_harness.crash.failures import LineAt, failure_id, new_failure
 from ctfs_harness.crash.protocol import Outcome
 from ctfs_harness.schema.crash import (
     CampaignInfo,
@@ -26,8 +24,7 @@ from ctfs_harness.schema.crash import (
     phase_order,
     summed,
 )
-from ctfs_harness.schema.search import COUNTS, Counts, PhaseCounts
-from ctfs_harness.sources import Tree
+from ctfs_harness.schema.search import COUNTS, PhaseCounts
 
 
 class Tally:
@@ -43,31 +40,24 @@ class Tally:
         self._failed: Counter[tuple[str, str]] = Counter()
         self._coverage: dict[tuple[str, str, str, int], Counter[str]] = defaultdict(Counter)
 
-    def add_run(self, run: Run, outcome: Outcome, ref_impl: Tree) -> None:
+    def add_run(self, run: Run, outcome: Outcome, line_at: LineAt) -> None:
         self._runs[run.group, run.mode] += 1
         self._failed[run.group, run.mode] += bool(outcome.findings)
         self._states_audited += outcome.states_audited
+        if self.recording:
+            limits = self.recording.limits + outcome.remarks
+            self.recording = replace(self.recording, limits=limits)
         for counts in outcome.coverage:
             self._add_counts(run.group, run.mode, counts)
         for finding in outcome.findings:
-            self._add_failure(new_failure(failure_id(finding.cause), run, finding, ref_impl))
+            self._add_failure(new_failure(failure_id(finding.cause), run, finding, line_at))
         for trial in outcome.sites:
-            line = source_line(ref_impl, trial.site.partition(" ")[2])
+            line = line_at(trial.site.partition(" ")[2])
             site = FenceSite(trial.site, trial.function, line, False, 1, None)
             if trial.failure:
-                witness = new_failure(failure_id("drop", trial.site), run, trial.failure, ref_impl)
+                witness = new_failure(failure_id("drop", trial.site), run, trial.failure, line_at)
                 site = replace(site, needed=True, trials=0, witness=witness)
             self._add_site(site)
-
-    def add_program(
-        self, group: str, mode: str, counts: Counts, failures: Sequence[Failure]
-    ) -> None:
-        """The one run of someone else's program. Its points have one phase, named as its mode."""
-        self._runs[group, mode] += 1
-        self._failed[group, mode] += bool(failures)
-        self._add_counts(group, mode, PhaseCounts(phase=mode, depth=1, **asdict(counts)))
-        for failure in failures:
-            self._add_failure(failure)
 
     def add_result(self, result: CrashResult) -> None:
         # The sources are the same, but a commit in between may have moved the baseline.

@@ -17,11 +17,11 @@ from typing import Any
 import msgspec
 
 from ctfs_harness import processes
-from ctfs_harness.crash.build import Engine
 from ctfs_harness.crash.protocol import PROTOCOL, Outcome
 from ctfs_harness.errors import CannotRunError, InputError
 from ctfs_harness.recorders import RECORDERS
 from ctfs_harness.schema.crash import Settings
+from ctfs_harness.targets.crashable import Engine
 from ctfs_harness.workloads import Workload, worker_text
 
 ATTEMPTS = 3
@@ -30,6 +30,7 @@ _SILENT_SECONDS = 600
 _POLL_SECONDS = 0.5
 # Well within a pipe's capacity, so that neither side can block the other.
 _AHEAD_BYTES = 4096 * 4
+_HELD = ("failure", "site", "recording", "warning")
 _SHM = "/dev/shm"
 
 
@@ -46,15 +47,16 @@ class _LostError(Exception):
 
 
 def make_job(
-    settings: Settings, workload: Workload, mode: str, **extra: object
+    settings: Settings, workload: Workload | None, mode: str, /, **extra: object
 ) -> dict[str, object]:
-    if RECORDERS[settings.recorder].binary:
+    """A user's program has no workload."""
+    if workload is not None:
+        extra.update(workload=worker_text(workload), mode=mode)
+    if workload is not None and RECORDERS[settings.recorder].binary:
         if any(call.thread for call in workload.calls):
             raise InputError(f"{workload.name} has threads, which need --recorder builtin")
         extra["image_size"] = workload.image_size
     return {
-        "workload": worker_text(workload),
-        "mode": mode,
         "model": settings.model,
         "depth": settings.depth,
         "budget": settings.budget,
@@ -88,6 +90,7 @@ class Worker:
         self._unread = b""
         self._sent: deque[Mapping[str, object]] = deque()
         self._killing = threading.Lock()
+        self._winding_down = False
 
     def run(self, job: Mapping[str, object], then: Sequence[Mapping[str, object]] = ()) -> Outcome:
         """Nothing that a lost process said of a job is kept: the job is run again.
@@ -102,10 +105,19 @@ class Worker:
                 self.close()
         raise JobError(f"the worker was lost {ATTEMPTS} times: {cause}")
 
+    def wind_down(self) -> None:
+        """Makes the job in hand end soon, with what it has found. Safe from any thread."""
+        with self._killing:
+            if self._process and not self._winding_down:
+                self._process.send_signal(signal.SIGINT)
+            self._winding_down = True
+
     def kill(self) -> None:
         """Safe from any thread."""
         with self._killing, suppress(ProcessLookupError):
             if self._process:
+                # It leads a group of its own only once it has started.
+                self._process.kill()
                 os.killpg(self._process.pid, signal.SIGKILL)
 
     def close(self) -> None:
@@ -125,14 +137,17 @@ class Worker:
         self._janitor.enter_context(processes.removed_after(self._scratch))
         self._unread = b""
         self._sent.clear()
-        with (self._scratch / "stderr").open("wb") as stderr:
+        engine = self._engine
+        with (self._scratch / "stderr").open("wb") as stderr, self._killing:
+            if self._winding_down:
+                raise StoppedError("stopped")
             self._process = subprocess.Popen(
-                [self._engine.worker, "--library", self._engine.library],
+                [engine.worker, *(("--library", engine.library) if engine.library else ())],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=stderr,
-                env={**os.environ, "TMPDIR": str(self._scratch)},
-                start_new_session=True,
+                cwd=engine.directory,
+                env=engine.environment or {**os.environ, "TMPDIR": str(self._scratch)},
             )
         if self._read(_SILENT_SECONDS).get("protocol") != PROTOCOL:
             raise _LostError(f"it does not speak protocol {PROTOCOL}")
@@ -169,7 +184,7 @@ class Worker:
         self._send(job, then)
 
         before = self.states_checked
-        answers: dict[str, list[dict[str, Any]]] = {"failure": [], "site": []}
+        answers: dict[str, list[dict[str, Any]]] = {kind: [] for kind in _HELD}
         try:
             while (answer := self._read(_SILENT_SECONDS + 10 * job["timeout"]))["type"] != "done":
                 if answer["type"] == "error":
@@ -181,10 +196,16 @@ class Worker:
                     answers[answer["type"]].append(answer)
             self.states_checked = before + answer["totals"]["states_checked"]
             whole = {**answer, "findings": answers["failure"], "sites": answers["site"]}
+            whole.update(
+                recording=next(iter(answers["recording"]), None), warnings=answers["warning"]
+            )
             outcome = msgspec.convert(whole, Outcome)
         except (KeyError, TypeError, msgspec.ValidationError) as error:
             raise _LostError(f"its answer breaks the protocol: {error!r}") from error
-        if not outcome.findings and (answer.get("failures") or not outcome.complete):
+        if outcome.stopped == "interrupted":
+            if not self._winding_down:
+                raise _LostError("something interrupted it")
+        elif not outcome.findings and (answer.get("failures") or not outcome.complete):
             raise JobError("the search stopped early, and reported no failure")
         return outcome
 

@@ -7,7 +7,6 @@ from dataclasses import asdict, replace
 
 from ctfs_harness import interrupts, machine
 from ctfs_harness.crash import storage
-from ctfs_harness.crash.build import build_engine
 from ctfs_harness.crash.campaign import Campaign, Group, suite_group, workload_group
 from ctfs_harness.crash.pool import local_pool
 from ctfs_harness.crash.runner import Runner
@@ -16,6 +15,7 @@ from ctfs_harness.errors import CannotRunError
 from ctfs_harness.mutants.catalogue import mutate
 from ctfs_harness.results import REPORT, ResultsFolder
 from ctfs_harness.schema.mutants import Mutant, MutantRow, MutantsResult, overall_verdict
+from ctfs_harness.targets.ctfs.target import Ctfs
 from ctfs_harness.workloads import SUITES, builtin_names, load
 from ctfs_reports import mutants as mutants_report
 
@@ -45,11 +45,11 @@ def run_mutants(
     def save() -> MutantsResult:
         result = MutantsResult(
             **vars(origin),
-            verdict=overall_verdict(rows, plain.edits),
+            verdict=overall_verdict(rows, plain.info.edits),
             seconds=round(time.monotonic() - began, 3),
             workloads=tuple(group.name for group in plain.groups),
             mutants=tuple(rows),
-            edits=plain.edits,
+            edits=plain.info.edits,
         )
         with interrupts.deferred():
             folder.write_result(result)
@@ -73,9 +73,12 @@ def run_mutants(
 
 def _try_mutant(mutant: Mutant, plain: Campaign, folder: ResultsFolder, jobs: int) -> MutantRow:
     plain = replace(plain, settings=replace(plain.settings, model=mutant.model))
-    campaign = replace(plain, ref_impl=mutate(plain.ref_impl, mutant), mutant=mutant.name)
-    result = Runner(campaign, folder).run(
-        lambda: local_pool(campaign.ref_impl, jobs), fail_fast=mutant.expected == "fail"
+    assert isinstance(plain.target, Ctfs)
+    target = replace(
+        plain.target, ref_impl=mutate(plain.target.ref_impl, mutant), mutant=mutant.name
+    )
+    result = Runner(replace(plain, target=target), folder).run(
+        lambda: local_pool(target, jobs), fail_fast=mutant.expected == "fail"
     )
     row = MutantRow(
         **asdict(mutant),
@@ -93,7 +96,7 @@ def _try_mutant(mutant: Mutant, plain: Campaign, folder: ResultsFolder, jobs: in
     if mutant.expected == "fail":
         if not failure.finding.confirmed:
             return replace(row, verdict="incomplete", message=f"{run.name} failed only once")
-        with closing(Worker(build_engine(plain.ref_impl))) as worker:
+        with closing(Worker(plain.target.engine())) as worker:
             if worker.run(make_job(plain.settings, run.workload, run.mode)).findings:
                 message = f"{run.name} fails without the mutant too"
                 return replace(row, verdict="incomplete", message=message)

@@ -111,5 +111,5 @@ def _copy(night: ResultsFolder, home: Path, record: StageRecord) -> StageRecord:
         except InputError:
             return record  # It is of another kind, or the history will flag it.
         with storage.open_folder(out) as folder:
-            storage.save(folder, replace(result, folder=str(out)), None)
+            storage.save(folder, replace(result, folder=str(out)))
     return record

@@ -1,0 +1,73 @@
+// SPDX-License-Identifier: MIT
+/*
+ * The one collector of findings. A bug breaks its rule in many states of many points in a row, and
+ * each finding is later shrunk, which is slow. So only the first state of such a stretch is kept.
+ */
+#ifndef CRASHGEN_ENGINE_SEARCH_FINDINGS_H
+#define CRASHGEN_ENGINE_SEARCH_FINDINGS_H
+
+#include <map>
+#include <set>
+
+#include "engine/search/judge.h"
+#include "engine/search/state.h"
+
+namespace crashgen {
+
+struct Finding {
+	State state;
+	Violation violation;
+};
+
+struct Quota {
+	enum class WhenFull : uint8_t {
+		end_point, /* the search ends with the crash point in hand */
+		stop,      /* it ends at once */
+		go_on,     /* it counts the failing states that remain */
+	};
+
+	size_t findings = 8;
+	WhenFull when_full = WhenFull::end_point;
+	/* Leave out a state that breaks the same rule, by losing stores of the same sites. */
+	bool distinct_sites = false;
+};
+
+class Findings {
+public:
+	Findings(const Trace &trace, const Quota &quota) : trace_(trace), quota_(quota) {}
+
+	/* Give it each failing state, in the order of the search. @name() gives the state. */
+	template <typename Name>
+	void add(uint32_t point, const Violation &violation, const Name &name)
+	{
+		auto [last, is_first] = last_broken_.try_emplace(violation.rule, point);
+
+		if ((is_first || last->second + 1 < point) && !full())
+			keep({name(), violation});
+		last->second = point;
+	}
+
+	bool full() const { return kept_.size() >= quota_.findings; }
+	std::vector<Finding> take() { return std::move(kept_); }
+
+private:
+	void keep(Finding finding)
+	{
+		std::set<uint32_t> sites;
+
+		for (const Loss &loss : finding.state[0].lost)
+			sites.insert(trace_.events[loss.store].site);
+		if (!quota_.distinct_sites || looks_.emplace(finding.violation.rule, sites).second)
+			kept_.push_back(std::move(finding));
+	}
+
+	const Trace &trace_;
+	const Quota &quota_;
+	std::vector<Finding> kept_;
+	std::map<std::string, uint32_t> last_broken_; /* by rule, the last such point */
+	std::set<std::pair<std::string, std::set<uint32_t>>> looks_;
+};
+
+} // namespace crashgen
+
+#endif

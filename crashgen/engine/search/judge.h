@@ -1,0 +1,49 @@
+// SPDX-License-Identifier: MIT
+/* Whether what a checker observed is allowed, given when the crash came. */
+#ifndef CRASHGEN_ENGINE_SEARCH_JUDGE_H
+#define CRASHGEN_ENGINE_SEARCH_JUDGE_H
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace crashgen {
+
+struct CallMarker {
+	uint32_t call;
+	uint32_t thread;
+	bool returned; /* false where the call begins */
+};
+
+/* When the first crash came. Later crashes, in recovery, do not change what is allowed. */
+struct Moment {
+	std::vector<CallMarker> markers; /* all that came before it, in order */
+	std::vector<uint32_t> running;   /* calls begun that have not returned */
+	size_t returned = 0;             /* how many calls have returned */
+	size_t labels = 0;               /* how many markers a program with no calls has passed */
+};
+
+struct Violation {
+	/*
+	 * Which promise broke, such as "atomicity" or "fsck". Grouping and shrinking keep it, so it
+	 * holds no path and no number.
+	 */
+	std::string rule;
+	std::string expected; /* one line each, for the user */
+	std::string found;
+	/* Of a run with no crash: the call at fault. Default: the last one begun. */
+	std::optional<uint32_t> call = std::nullopt;
+};
+
+class Judge {
+public:
+	virtual ~Judge() = default;
+	/* It must not touch the image. */
+	virtual std::optional<Violation> judge(const std::string &observation,
+					       const Moment &moment) = 0;
+};
+
+} // namespace crashgen
+
+#endif

@@ -1,0 +1,90 @@
+// SPDX-License-Identifier: MIT
+/*
+ * The way from an image to a verdict, for the search and for replay alike: ask the checker, unless
+ * it has answered for an equal image, and show its answer to the judge.
+ *
+ * Answers are remembered and verdicts are not. An image that is legal inside a call can be illegal
+ * once the call has returned.
+ */
+#ifndef CRASHGEN_ENGINE_SEARCH_OBSERVER_H
+#define CRASHGEN_ENGINE_SEARCH_OBSERVER_H
+
+#include <functional>
+#include <stdexcept>
+#include <unordered_map>
+
+#include "engine/search/checker.h"
+
+namespace crashgen {
+
+/* The user will wait no longer for an answer. */
+struct Interrupted : std::runtime_error {
+	Interrupted() : std::runtime_error("interrupted") {}
+};
+
+class Observer {
+public:
+	/* It is called often, and returns false once the job should stop. */
+	using Pulse = std::function<bool()>;
+
+	Observer(
+		Checker &checker, Judge &judge, Pulse pulse = [] { return true; })
+		: checker_(checker), judge_(judge), pulse_(std::move(pulse))
+	{
+	}
+
+	/* These three throw Interrupted, but only in place of waiting. */
+	std::shared_ptr<Check> ask(const Image &image, const Moment &moment);
+	const Outcome &wait(const Check &check);
+	/* Asks and waits, past what is remembered. */
+	std::shared_ptr<const Outcome> ask_again(const Image &image, const Moment &moment);
+
+	std::optional<Violation> judge(Check &check, const Moment &moment);
+
+	bool reports_loads() const { return checker_.reports_loads(); }
+	bool interrupted() const { return !pulse_(); }
+
+	/*
+	 * A time-out costs seconds, and a death starts the job again. So a search ends at its
+	 * second time-out or its fourth death, and shrinking may then spend as much again.
+	 */
+	bool may_search() const { return spent_ < patience; }
+	bool may_shrink() const { return spent_ < 2 * patience && !interrupted(); }
+
+private:
+	static constexpr unsigned int patience = 4;
+
+	struct Question {
+		Digest image;
+		size_t markers;
+
+		bool operator==(const Question &other) const
+		{
+			return image == other.image && markers == other.markers;
+		}
+	};
+
+	struct QuestionHash {
+		size_t operator()(const Question &question) const
+		{
+			return DigestHash()(question.image) + question.markers;
+		}
+	};
+
+	std::shared_ptr<Check> submit(const Image &image, const Moment &moment);
+	void collect();
+
+	Checker &checker_;
+	Judge &judge_;
+	Pulse pulse_;
+	std::unordered_map<Question, std::shared_ptr<Check>, QuestionHash> cache_;
+	size_t bytes_ = 0;
+	unsigned int spent_ = 0;
+};
+
+/* Brings @moment from after @from events of @trace to after @to events. */
+void advance(Moment &moment, const Trace &trace, size_t from, size_t to);
+
+} // namespace crashgen
+
+#endif

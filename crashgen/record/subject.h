@@ -1,0 +1,135 @@
+// SPDX-License-Identifier: MIT
+/*
+ * A subject is code that is recorded, recovered and judged inside the worker's own process.
+ *
+ * The engine calls run() once for each schedule. Then, for each crash state of that run, it calls
+ * recover() and observe() on the crash image, and judge() on what was observed. It undoes every
+ * store to the image itself.
+ */
+#ifndef CRASHGEN_RECORD_SUBJECT_H
+#define CRASHGEN_RECORD_SUBJECT_H
+
+#include <functional>
+#include <memory>
+
+#include "engine/search/judge.h"
+#include "support/errors.h"
+
+namespace crashgen {
+
+/* Every byte of an image holds this before a run. */
+constexpr uint8_t poison = 0xdb;
+
+/* The recorded build of the code under test. It stays loaded for the life of the process. */
+class Library {
+public:
+	virtual ~Library() = default;
+	/* Throws BadInput if there is no such symbol. */
+	virtual void *symbol(const char *name) const = 0;
+
+	/* For example: library.function<decltype(ctu_open)>("ctu_open"). */
+	template <typename Function>
+	Function *function(const char *name) const
+	{
+		return reinterpret_cast<Function *>(symbol(name));
+	}
+};
+
+/* What a subject runs on. It is the same object, with the same image address, throughout a job. */
+class Machine {
+public:
+	virtual ~Machine() = default;
+
+	/* Aligned to 2 MiB. Only the library, and read() below, may touch it. */
+	virtual uint8_t *image() = 0;
+	virtual uint64_t image_size() const = 0;
+	/* A memcpy out of the image that the search sees. A load that it misses is a false pass. */
+	virtual void read(void *to, const void *from, size_t len) = 0;
+
+	/*
+	 * Volatile memory: zeroed, aligned to 64 bytes, null past 1 GiB in all. It is all dropped
+	 * before each run() and recover(), as in a crash, and there is no other way to free it.
+	 */
+	virtual void *allocate(size_t size) = 0;
+
+	/*
+	 * Markers, for run() only. Stores before the first begin_call() are set-up: they count as
+	 * durable and are not crashed. @call is the subject's own number, shown to the user as it
+	 * is, and @text is the call as the user would write it.
+	 */
+	virtual void begin_call(uint32_t call, const std::string &text) = 0;
+	virtual void end_call(uint32_t call) = 0;
+	/*
+	 * For run() only: a piece of work that has no markers has ended, such as a call of the
+	 * set-up. The limits by which code counts as looping start again, as they do at a marker.
+	 */
+	virtual void note_progress() {}
+
+	/*
+	 * Runs up to 8 bodies as threads 1, 2, ... until all have returned; for run() only. They
+	 * are coroutines, and switch only at fences, yield() and wait(), as the job's schedule
+	 * says.
+	 */
+	virtual void parallel(const std::vector<std::function<void()>> &bodies) = 0;
+	/* 0 outside parallel(). */
+	virtual unsigned int thread() const = 0;
+	/* Another thread may run now. Call it at lock operations. Does nothing outside parallel().
+	 */
+	virtual void yield() = 0;
+	/* Blocks until @ready. If no thread can go on, also outside parallel(), that is a finding.
+	 */
+	virtual void wait(const std::function<bool()> &ready) = 0;
+};
+
+/*
+ * If the library faults or loops, the engine leaves run(), recover() or observe() by longjmp. So
+ * recover() must start from nothing, and resources belong in members, not in locals.
+ */
+class Subject : public Judge {
+public:
+	/* A multiple of 4 KiB, up to 2 GiB. Each run scans the image once, so keep it small. */
+	virtual uint64_t image_size() const = 0;
+
+	/*
+	 * Formats the poisoned image, does the set-up and makes the calls. The same schedule must
+	 * give the same stores. Returns what was wrong with no crash at all, such as an errno.
+	 */
+	virtual std::optional<Violation> run(Machine &machine) = 0;
+
+	/* A hash of what the calls of the last run() answered, unless run() alone can judge that.
+	 */
+	virtual uint64_t answers() const { return 0; }
+
+	/* Recovers the image. At depth 2 and more, it is these stores that are crashed. */
+	virtual void recover(Machine &machine) = 0;
+
+	/*
+	 * Follows each recover(), failed or not. Runs every check, and may store to the image.
+	 * Returns all that judge() needs, in any encoding. With recover() it must be a pure
+	 * function of the image: the same loads, stores and result whatever the moment, the
+	 * schedule or the states before. Results are cached and compared, so shorter is faster.
+	 */
+	virtual std::string observe(Machine &machine) = 0;
+};
+
+struct SubjectOptions {
+	std::string name;     /* the job's "subject", which may be empty */
+	std::string workload; /* in the subject's canonical form */
+	std::string mode;
+	uint64_t seed = 0;
+	std::string
+		directory{}; /* where the target `directory` is mounted; no job can set it yet */
+	/* If false, run() starts no process and touches no file, and judge() cannot be called. */
+	bool consult_oracle = true;
+};
+
+/* Makes the subject of one job. A process makes many, one at a time. */
+using SubjectFactory = std::unique_ptr<Subject>(const Library &library,
+						const SubjectOptions &options);
+
+/* The factory of crashgen-worker. targets/ defines it, in the CMake target crashgen_targets. */
+SubjectFactory make_subject;
+
+} // namespace crashgen
+
+#endif

@@ -1,0 +1,26 @@
+// SPDX-License-Identifier: MIT
+/* How a job tells bad input from a run that could not go on. */
+#ifndef CRASHGEN_SUPPORT_ERRORS_H
+#define CRASHGEN_SUPPORT_ERRORS_H
+
+#include <stdexcept>
+#include <string>
+
+namespace crashgen {
+
+/* The job is wrong, not the code under test. Any other exception means "could not run". */
+struct BadInput : std::runtime_error {
+	using std::runtime_error::runtime_error;
+};
+
+/* A broken invariant ends the job with an error, in every build. It must never end as a pass. */
+inline void invariant(bool holds, const char *file = __builtin_FILE(), int line = __builtin_LINE())
+{
+	if (!holds)
+		throw std::logic_error("a bug in crashgen: the invariant at " + std::string(file) +
+				       ":" + std::to_string(line) + " does not hold");
+}
+
+} // namespace crashgen
+
+#endif

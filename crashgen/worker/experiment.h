@@ -1,0 +1,55 @@
+// SPDX-License-Identifier: MIT
+/*
+ * What one job tests: a recorder, a checker and a judge, put together. All else that a job does,
+ * from the search to the confirming of a failure, is the same for every kind.
+ */
+#ifndef CRASHGEN_WORKER_EXPERIMENT_H
+#define CRASHGEN_WORKER_EXPERIMENT_H
+
+#include "check/in_process.h"
+#include "worker/job.h"
+
+namespace crashgen {
+
+class Experiment {
+public:
+	using Visit = std::function<void(const Run &, Image &)>;
+
+	virtual ~Experiment() = default;
+
+	virtual Checker &checker() = 0;
+	virtual Judge &judge() = 0;
+	/* Of the run in hand, and of its recoveries. */
+	virtual Legend &legend() = 0;
+	/* The name under which the points of a phase are counted. */
+	virtual std::string phase_name(int phase) = 0;
+
+	/* Shows @visit the run of one schedule, with its first image in place. */
+	virtual void with_run(uint64_t schedule, const Visit &visit) = 0;
+	/* Changes what a search would do by default. */
+	virtual void adapt(SearchOptions &) {}
+
+	/* These throw if the checker's answers cannot be believed. The first image is in place. */
+	virtual void before_checks(Observer &) {}
+	/* Returns what the user must know of how the checks ran. */
+	virtual std::vector<std::string> after_checks(Stop) { return {}; }
+
+	/* The image as it stands. */
+	virtual void save_image(const std::string &path) = 0;
+	virtual void save_trace(const Run &, const std::string &) {}
+};
+
+/* What a process that runs experiments keeps from job to job. */
+struct Workbench {
+	RecordedLibrary *library; /* null if the worker was given none */
+	SubjectFactory &make_subject;
+	Lifeline lifeline;
+	std::optional<Recorder> recorder = std::nullopt; /* made when a subject first needs it */
+};
+
+std::unique_ptr<Experiment> subject_experiment(const Job &job, Workbench &bench);
+std::unique_ptr<Experiment> program_experiment(const Job &job, const ProgramOptions &program);
+
+} // namespace crashgen
+
+#endif

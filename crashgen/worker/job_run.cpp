@@ -1,0 +1,295 @@
+// SPDX-License-Identifier: MIT
+#include "worker/job_run.h"
+
+#include <chrono>
+#include <unordered_set>
+
+namespace crashgen {
+namespace {
+
+/* A flush or fence site has one name for all the call stacks that reach its line. */
+std::string site_name(const Event &event, Legend &legend)
+{
+	return (is_flush(event.kind) ? "flush " : "fence ") + legend.site(event.site).label();
+}
+
+/* In a binary recorder's trace, a flush and a fence on one line share their site. */
+uint64_t site_key(const Event &event)
+{
+	return uint64_t{event.site} << 1 | is_flush(event.kind);
+}
+
+class JobRun {
+public:
+	JobRun(const Job &job, Workbench &bench, const Progress &progress)
+		: job_(job), experiment_(job.program ? program_experiment(job, *job.program)
+						     : subject_experiment(job, bench)),
+		  observer_(experiment_->checker(), experiment_->judge(),
+			    [this, &progress] { return progress(summary_.coverage); })
+	{
+	}
+
+	JobResult run()
+	{
+		try {
+			if (job_.task == Job::Task::replay)
+				with_run(job_.schedule, [this] { replay(); });
+			else
+				each_schedule([this] { search_run(); });
+			if (job_.task == Job::Task::fences && result_.reports.empty())
+				each_schedule([this] { audit_fences(); });
+		} catch (const Interrupted &) {
+			summary_.stop = Stop::interrupted;
+		}
+		for (const auto &[key, counts] : summary_.coverage.counts)
+			summary_.phases[key.second] = experiment_->phase_name(key.second);
+		return std::move(result_);
+	}
+
+	bool breaks(const std::string &rule)
+	{
+		bool broken = false;
+
+		with_run(job_.schedule, [&] {
+			if (job_.state == state_of_run) {
+				broken = run_->violation && run_->violation->rule == rule;
+				return;
+			}
+
+			const State state = parse_state(job_.state);
+			const Rules rules = options(job_.drop).rules;
+			broken = replayer(rules, state).breaks(state, rule).has_value();
+		});
+		return broken;
+	}
+
+private:
+	void with_run(uint64_t schedule, const std::function<void()> &body)
+	{
+		schedule_ = schedule;
+		experiment_->with_run(schedule, [&](const Run &run, Image &image) {
+			run_ = &run;
+			image_ = &image;
+			body();
+		});
+	}
+
+	/* The same for each schedule that gives a new trace. */
+	void each_schedule(const std::function<void()> &body)
+	{
+		std::unordered_set<uint64_t> seen;
+		bool more = true;
+
+		for (uint64_t i = 0; more && i < job_.schedules; i++) {
+			with_run(job_.schedule + i, [&] {
+				if (!run_->has_threads || run_->setup_has_threads ||
+				    run_->violation || seen.insert(fingerprint(run_->calls)).second)
+					body();
+				more = run_->has_threads && summary_.stop == Stop::none;
+			});
+		}
+	}
+
+	void search_run()
+	{
+		if (!summary_.schedules++) {
+			save_trace();
+			save_image();
+		}
+		if (report_wrong_run())
+			return;
+
+		SearchOptions settings = options("", job_.max_failures - result_.reports.size());
+		settings.audit = job_.audit;
+		if (job_.task == Job::Task::fences) {
+			note_sites(run_->calls);
+			settings.on_recovery = [this](const Trace &trace) { note_sites(trace); };
+		}
+
+		experiment_->before_checks(observer_);
+		const SearchResult found =
+			search(run_->calls, *image_, observer_, settings, summary_.coverage);
+		summary_.stop = found.stop;
+		summary_.remarks = experiment_->after_checks(found.stop);
+
+		for (const Finding &finding : found.findings)
+			add(examine(settings.rules, finding));
+		if (observer_.interrupted())
+			summary_.stop = Stop::interrupted;
+	}
+
+	/* Builds a failing state again, shrinks it, and puts it in the user's terms. */
+	Failure examine(const Rules &rules, const Finding &finding)
+	{
+		Replayer states = replayer(rules, finding.state);
+		std::optional<Replay> replay = states.breaks(finding.state, finding.violation.rule);
+
+		if (!replay)
+			throw std::runtime_error("state " + format_state(finding.state) +
+						 " broke rule " + finding.violation.rule + " (" +
+						 finding.violation.found +
+						 "), but not when it was built again");
+		return explain(states, shrink(states, std::move(*replay)), legend());
+	}
+
+	void replay()
+	{
+		summary_.schedules = 1;
+		save_trace();
+		if (job_.state == state_of_run || run_->violation) {
+			const Image::Scope scope(*image_);
+
+			image_->apply(run_->calls);
+			save_image();
+			report_wrong_run();
+			return;
+		}
+
+		/* The image is saved first, so that a checker which is broken does not withhold it.
+		 */
+		const State state = parse_state(job_.state);
+		const Rules rules = options(job_.drop).rules;
+		if (!replayer(rules, state).show(state, [this] { save_image(); }))
+			throw BadInput("this run has no state " + job_.state +
+				       ": it comes from another workload, model or build");
+		experiment_->before_checks(observer_);
+
+		Replayer states = replayer(rules, state);
+		const std::optional<Replay> replay = states.replay(state);
+		summary_.coverage.counts[{state.size(), phase_of_return}].states_checked = 1;
+		if (replay && replay->violation) {
+			summary_.coverage.failing_states = 1;
+			add(explain(states, *replay, legend()));
+		}
+	}
+
+	void note_sites(const Trace &trace)
+	{
+		for (const Event &event : trace.events)
+			if (!has_payload(event.kind))
+				ordering_events_.try_emplace(site_key(event), event);
+	}
+
+	/* What a recovery observes does not depend on flushes, so all trials share one cache. */
+	void audit_fences()
+	{
+		std::map<std::string, std::string> &open = result_.unneeded_sites;
+
+		for (const auto &[key, event] : std::exchange(ordering_events_, {}))
+			if (!job_.skip.count(site_name(event, legend())))
+				open.emplace(site_name(event, legend()),
+					     legend().site(event.site).function);
+		for (auto site = open.begin(); site != open.end();) {
+			const SearchOptions settings = options(site->first);
+			Coverage ignored;
+			const SearchResult found =
+				search(run_->calls, *image_, observer_, settings, ignored);
+
+			if (found.stop == Stop::interrupted)
+				throw Interrupted();
+			if (found.findings.empty()) {
+				++site;
+				continue;
+			}
+			result_.reports.push_back({examine(settings.rules, found.findings[0]),
+						   schedule_, site->first, site->second});
+			site = open.erase(site);
+		}
+	}
+
+	/* @drop names a flush or fence site that is to count as never executed. */
+	SearchOptions options(const std::string &drop, size_t findings = 1)
+	{
+		SearchOptions options = search_options(job_);
+
+		options.quota.findings = findings;
+		experiment_->adapt(options);
+		if (!drop.empty())
+			options.rules.dropped = [this, drop, known = std::map<uint64_t, bool>()](
+							const Event &event) mutable {
+				auto [entry, is_new] = known.try_emplace(site_key(event));
+
+				if (is_new)
+					entry->second = site_name(event, legend()) == drop;
+				return entry->second;
+			};
+		return options;
+	}
+
+	Replayer replayer(const Rules &rules, const State &state)
+	{
+		return {run_->calls, rules, *image_, observer_, state[0].point};
+	}
+
+	Legend &legend() { return experiment_->legend(); }
+
+	/* Returns whether the run went wrong with no crash at all. */
+	bool report_wrong_run()
+	{
+		if (!run_->violation)
+			return false;
+		add(explain_run(run_->calls, *run_->violation, run_->fault_site, legend()));
+		summary_.stop = Stop::quota;
+		return true;
+	}
+
+	void add(Failure failure)
+	{
+		for (const Report &report : result_.reports)
+			if (report.failure.cause == failure.cause)
+				return;
+		result_.reports.push_back({std::move(failure), schedule_, "", ""});
+		summary_.failures++;
+	}
+
+	void save_image()
+	{
+		const std::string partial = job_.save_image + ".partial";
+
+		/* The file appears whole or not at all. */
+		if (job_.save_image.empty())
+			return;
+		experiment_->save_image(partial);
+		must(std::rename(partial.c_str(), job_.save_image.c_str()),
+		     "cannot write " + job_.save_image);
+	}
+
+	void save_trace()
+	{
+		if (!job_.save_trace.empty())
+			experiment_->save_trace(*run_, job_.save_trace);
+	}
+
+	const Job &job_;
+	std::unique_ptr<Experiment> experiment_;
+	Observer observer_;
+	JobResult result_;
+	Summary &summary_ = result_.summary;
+
+	/* Within with_run(). */
+	uint64_t schedule_ = 0;
+	const Run *run_ = nullptr;
+	Image *image_ = nullptr;
+
+	std::map<uint64_t, Event> ordering_events_; /* one for each site that is to be audited */
+};
+
+} // namespace
+
+JobResult run_job(const Job &job, Workbench &bench, const Progress &progress)
+{
+	const auto start = std::chrono::steady_clock::now();
+	JobResult result = JobRun(job, bench, progress).run();
+
+	result.summary.seconds =
+		std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+	return result;
+}
+
+bool state_breaks(const Job &job, Workbench &bench, const Progress &progress,
+		  const std::string &rule)
+{
+	return JobRun(job, bench, progress).breaks(rule);
+}
+
+} // namespace crashgen

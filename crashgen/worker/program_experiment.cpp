@@ -1,0 +1,75 @@
+// SPDX-License-Identifier: MIT
+/* A user's program: recorded beforehand, and checked and judged by the user's command. */
+#include "worker/experiment.h"
+#include "worker/program_run.h"
+
+namespace crashgen {
+namespace {
+
+class ProgramExperiment final : public Experiment {
+public:
+	ProgramExperiment(const Job &job, const ProgramOptions &options)
+		: options_(options), program_(job, options),
+		  checker_(program_.pool, program_.run.calls, options.check)
+	{
+	}
+
+	Checker &checker() override { return checker_; }
+	Judge &judge() override { return checker_; }
+	Legend &legend() override { return program_.recording; }
+	std::string phase_name(int) override { return "program"; }
+
+	void with_run(uint64_t, const Visit &visit) override
+	{
+		visit(program_.run, program_.image);
+	}
+
+	/* This run is all that there is, so the search goes to its end, and every check is slow. */
+	void adapt(SearchOptions &options) override
+	{
+		program_.spare_budget(options);
+		options.quota.when_full = Quota::WhenFull::go_on;
+		options.quota.distinct_sites = true;
+		if (options_.fail_fast)
+			options.quota = {1, Quota::WhenFull::stop};
+	}
+
+	void before_checks(Observer &observer) override
+	{
+		vetting_ = std::make_unique<command::Vetting>(checker_, observer, program_.image,
+							      options_.surroundings);
+	}
+
+	std::vector<std::string> after_checks(Stop stop) override
+	{
+		vetting_->finish(stop == Stop::none);
+		if (!checker_.usage().take_turns)
+			return {};
+		return {"the checker writes to the pool or a copy beside it, so the checks ran one "
+			"at a time"};
+	}
+
+	void save_image(const std::string &path) override
+	{
+		const Descriptor file(
+			must(open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666),
+			     "cannot create " + path));
+
+		program_.pool.write_all(file.get(), path);
+	}
+
+private:
+	const ProgramOptions &options_;
+	ProgramRun program_;
+	command::CommandChecker checker_;
+	std::unique_ptr<command::Vetting> vetting_;
+};
+
+} // namespace
+
+std::unique_ptr<Experiment> program_experiment(const Job &job, const ProgramOptions &program)
+{
+	return std::make_unique<ProgramExperiment>(job, program);
+}
+
+} // namespace crashgen

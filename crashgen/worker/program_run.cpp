@@ -1,0 +1,84 @@
+// SPDX-License-Identifier: MIT
+#include "worker/program_run.h"
+
+#include "engine/trace/open.h"
+
+namespace crashgen {
+namespace {
+
+/* Drops the fences that can make nothing durable: each image at one is legal at the next point. */
+Rules rules_without_idle_fences(const Trace &trace, Domain domain)
+{
+	auto idle = std::make_shared<std::vector<bool>>(trace.events.size());
+	std::vector<bool> has_work(UINT16_MAX + 1);
+
+	for (size_t i = 0; i < trace.events.size(); i++) {
+		const Event &event = trace.events[i];
+
+		if (event.kind == Kind::fence || event.kind == Kind::locked) {
+			(*idle)[i] = !has_work[event.thread];
+			has_work[event.thread] = false;
+		} else if (event.kind == Kind::stream || is_flush(event.kind)) {
+			has_work[event.thread] = true;
+		}
+	}
+
+	const auto is_idle = [idle, first = trace.events.data()](const Event &event) -> bool {
+		return (*idle)[&event - first];
+	};
+	return {domain, is_idle, true};
+}
+
+/*
+ * Picks the stores of libpmemobj that are never flushed. It keeps its locks and pointers in the
+ * pool, and those dozens of small stores would take the whole budget at every point.
+ */
+std::function<bool(uint32_t)> run_time_stores(const Trace &trace, const Legend &legend)
+{
+	std::multimap<uint64_t, uint32_t> unflushed;
+	std::set<uint32_t> stores;
+
+	for (uint32_t i = 0; i < trace.events.size(); i++) {
+		const Event &event = trace.events[i];
+
+		if (event.kind == Kind::store && legend.phase(event.phase) == "libpmemobj")
+			unflushed.emplace(line_of(event.offset), i);
+		else if (is_flush(event.kind))
+			unflushed.erase(unflushed.lower_bound(line_of(event.offset)),
+					unflushed.lower_bound(event.offset + event.length));
+	}
+	for (const auto &[line, store] : unflushed)
+		stores.insert(store);
+	return [stores = std::move(stores)](uint32_t store) { return stores.count(store) > 0; };
+}
+
+} // namespace
+
+ProgramRun::ProgramRun(const Job &job, const ProgramOptions &program)
+	: pool(job.files.image), image(pool.data(), pool.size())
+{
+	const std::string root = program.source_root + "/";
+	const std::vector<Event> &events = run.calls.events;
+	LogOptions log = program.log;
+
+	log.image_size = pool.size();
+	recording = open_recording(job.files.trace, log, program.trace_name);
+	run.calls = std::exchange(recording.trace, {});
+	if (std::none_of(events.begin(), events.end(),
+			 [](const Event &event) { return is_store(event.kind) && event.length; }))
+		throw std::runtime_error(program.trace_name +
+					 " has no store to the pool, so there is nothing to check");
+	pool.expect_stores(run.calls);
+	/* So that a failure has one id wherever the project is checked out. */
+	for (Site &site : recording.sites)
+		if (root != "/" && site.file.rfind(root, 0) == 0)
+			site.file.erase(0, root.size());
+}
+
+void ProgramRun::spare_budget(SearchOptions &options) const
+{
+	options.rules = rules_without_idle_fences(run.calls, options.rules.domain);
+	options.is_background = run_time_stores(run.calls, recording);
+}
+
+} // namespace crashgen

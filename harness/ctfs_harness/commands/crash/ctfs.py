@@ -1,0 +1,172 @@
+"""`crash` on ctFS."""
+
+import importlib.util
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NoReturn
+
+import click
+
+from ctfs_harness import progress, sources
+from ctfs_harness.commands.crash.search import SearchOptions, folder_name, run_and_exit
+from ctfs_harness.commands.crash.sections import given
+from ctfs_harness.crash import options, storage
+from ctfs_harness.crash.campaign import Campaign
+from ctfs_harness.crash.pool import Pool, local_pool
+from ctfs_harness.crash.runner import Runner
+from ctfs_harness.errors import CannotRunError, InputError
+from ctfs_harness.mutants.catalogue import find_mutant, load_catalogue, mutate
+from ctfs_harness.options import baseline_option, completing
+from ctfs_harness.recorders import RECORDERS, prepare
+from ctfs_harness.schema.crash import CrashResult, Settings
+from ctfs_harness.targets.ctfs.baseline import read_baseline
+from ctfs_harness.targets.ctfs.edits import edits_of
+from ctfs_harness.targets.ctfs.target import Ctfs
+
+
+@options.workload
+@options.suite
+@click.option(
+    "--sample",
+    metavar="SHARE",
+    callback=options.parse_sample,
+    help="Run a seeded share of each suite, such as 5%.",
+)
+@click.option(
+    "--count",
+    type=click.IntRange(1, 10_000_000),
+    metavar="N",
+    help="How many workloads --suite random has.",
+)
+@options.mode
+@click.option(
+    "--mutant",
+    metavar="NAME",
+    shell_complete=completing(load_catalogue),
+    help="Plant this bug or control first.",
+)
+@options.source
+@baseline_option
+@click.option(
+    "--schedules",
+    type=click.IntRange(1, 100_000),
+    metavar="N",
+    default=Settings.schedules,
+    show_default=True,
+    help="Schedules for each workload that has threads.",
+)
+@click.option(
+    "--fence-audit",
+    is_flag=True,
+    help="Drop each flush and fence site in turn, and report which are needed.",
+)
+@click.option(
+    "--pruning-audit",
+    type=click.IntRange(0, 1000),
+    metavar="[N]",
+    is_flag=False,
+    flag_value=1,
+    default=0,
+    show_default="1 if ctFS was changed, else 0",
+    help="Choose each state's unread stores again, N times (1), and require the same outcome.",
+)
+@click.option(
+    "--shard",
+    metavar="I/N",
+    default="1/1",
+    callback=options.parse_shard,
+    help="Run the Ith of N shares. `report` merges them.",
+)
+@click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
+@click.option("--resume", is_flag=True, help="Continue the same command's interrupted campaign.")
+@dataclass(frozen=True)
+class CtfsOptions:
+    workloads: tuple[str, ...]
+    suites: tuple[str, ...]
+    sample: float | None
+    count: int | None
+    mode: str
+    mutant: str | None
+    source: Path | None
+    baseline: str | None
+    schedules: int
+    fence_audit: bool
+    pruning_audit: int
+    shard: tuple[int, int]
+    scheduler: str | None
+    resume: bool
+
+
+def crash_ctfs(ctfs: CtfsOptions, search: SearchOptions) -> NoReturn:
+    if search.tool and not RECORDERS[search.recorder].binary:
+        raise InputError("--recorder-path goes with --recorder valgrind, pmemcheck or pin")
+    if not ctfs.workloads and not ctfs.suites:
+        raise InputError("nothing to run: give --workload or --suite (see `ctfs-harness list`)")
+    groups = options.choose_groups(
+        ctfs.workloads, ctfs.suites, search.seed, ctfs.sample, ctfs.count
+    )
+    if ctfs.scheduler is not None and not importlib.util.find_spec("distributed"):
+        raise CannotRunError("--scheduler needs Dask; get it with `pip install distributed`")
+
+    target = _target(ctfs, search)
+    # Pruning trusts the hooks to see every load, and new code may have one that they miss.
+    audits = 1 if target.edits.tested and not given("pruning_audit") else ctfs.pruning_audit
+    settings = replace(
+        search.settings(),
+        modes=options.modes_of(ctfs.mode),
+        schedules=ctfs.schedules,
+        pruning_audit=audits,
+        fence_audit=ctfs.fence_audit,
+    )
+    shard, shards = ctfs.shard
+    campaign = Campaign(groups=groups, settings=settings, target=target, shard=shard, shards=shards)
+
+    def open_pool() -> AbstractContextManager[Pool]:
+        if ctfs.scheduler is None:
+            return local_pool(target, search.jobs)
+        from ctfs_harness.crash.cluster import dask_pool
+
+        return dask_pool(target, ctfs.scheduler)
+
+    with storage.open_folder(search.out or _default_folder(campaign)) as folder:
+        if RECORDERS[target.recorder].binary and ctfs.scheduler is None:
+            prepare(target.recorder, target.tool)  # before an earlier result there is cleared
+        earlier = _earlier(campaign, folder.path) if ctfs.resume else None
+        advice = "Interrupted. Add --resume to the same command to continue."
+        run_and_exit(Runner(campaign, folder, earlier), open_pool, search.fail_fast, advice)
+
+
+def _target(ctfs: CtfsOptions, search: SearchOptions) -> Ctfs:
+    planted = None if ctfs.mutant is None else find_mutant(ctfs.mutant)
+    if planted and planted.model not in ("adr", search.model):
+        progress.note(f"{planted.name} is meant for --model {planted.model}.")
+    ref_impl = sources.read_ref_impl(ctfs.source)
+    binary = RECORDERS[search.recorder].binary
+    return Ctfs(
+        mutate(ref_impl, planted) if planted else ref_impl,
+        source=str(ctfs.source) if ctfs.source else None,
+        mutant=planted.name if planted else None,
+        edits=edits_of(ref_impl, read_baseline(ctfs.baseline), binary=binary),
+        recorder=search.recorder,
+        tool=search.tool and search.tool.absolute(),
+    )
+
+
+def _earlier(campaign: Campaign, out: Path) -> CrashResult | None:
+    if earlier := storage.load_to_resume(out, campaign):
+        progress.note(f"Resuming after {earlier.totals.runs:,} of {earlier.shares[0].runs:,} runs.")
+    else:
+        progress.note(f"There is nothing to resume in {out}; starting from the beginning.")
+    return earlier
+
+
+def _default_folder(campaign: Campaign) -> Path:
+    names = [group.name for group in campaign.groups]
+    parts = ["+".join(names) if len(names) <= 3 else f"{names[0]}+{len(names) - 1}"]
+    if campaign.info.mutant:
+        parts.append(campaign.info.mutant)
+    name = folder_name("-".join(parts))
+    if campaign.shards > 1:
+        name += f"-{campaign.shard}of{campaign.shards}"
+    return Path("results", name)

@@ -1,0 +1,85 @@
+"""`crash` on a user's own program."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NoReturn
+
+import click
+
+from ctfs_harness.commands.crash.search import SearchOptions, folder_name, run_and_exit
+from ctfs_harness.commands.crash.sections import given
+from ctfs_harness.crash import options, storage
+from ctfs_harness.crash.campaign import Campaign, program_group
+from ctfs_harness.crash.pool import local_pool
+from ctfs_harness.crash.runner import Runner
+from ctfs_harness.errors import InputError
+from ctfs_harness.programs.pool_file import check_pool
+from ctfs_harness.programs.target import MODE, TIMEOUT, UserProgram
+from ctfs_harness.schema.crash import Program
+
+
+@click.option("--image", metavar="POOL", help="Your program's pool, as it is before the run.")
+@click.option(
+    "--check",
+    metavar="'CMD {}'",
+    help="A shell command that exits with 0 if {}, a copy of a crash image, is consistent.",
+)
+@click.option("--trace", metavar="FILE", help="A trace or a pmemcheck log, in place of a program.")
+@options.ignore_file
+@click.argument("argv", nargs=-1, metavar="[-- PROGRAM ARGS...]")
+@dataclass(frozen=True)
+class ProgramOptions:
+    image: str | None
+    check: str | None
+    trace: str | None
+    ignored: tuple[Path, ...]
+    argv: tuple[str, ...]
+
+    @property
+    def wanted(self) -> bool:
+        return (self.image, self.check, self.trace) != (None, None, None)
+
+
+def crash_program(program: ProgramOptions, search: SearchOptions) -> NoReturn:
+    if given("depth") and search.depth > 1:
+        raise InputError("--depth is 1 with --image: a checker's own recovery is not crashed")
+    settings = replace(
+        search.settings(),
+        modes=(MODE,),
+        recorder=search.recorder if given("recorder") else "valgrind",
+        depth=1,
+        schedules=1,
+        timeout=search.timeout if given("timeout") else TIMEOUT,
+    )
+    target = UserProgram(
+        _program(program),
+        fit_budget=not (given("budget") or search.require_exhaustive),
+        jobs=search.jobs,
+        fail_fast=search.fail_fast,
+        tool=search.tool and search.tool.absolute(),
+        ignored=program.ignored,
+    )
+    name = target.program.name
+    campaign = Campaign(groups=(program_group(name),), settings=settings, target=target)
+    with storage.open_folder(search.out or Path("results", folder_name(name))) as folder:
+        runner = Runner(campaign, folder)
+        run_and_exit(runner, lambda: local_pool(target, 1), search.fail_fast, "Interrupted.")
+
+
+def _program(program: ProgramOptions) -> Program:
+    image, check, trace, argv = program.image, program.check, program.trace, program.argv
+    if image is None:
+        raise InputError("--image is missing: it names the pool as it is before the run")
+    if not check or not check.strip():
+        raise InputError("--check is missing: give a command such as './app check {}'")
+    if bool(argv) == (trace is not None):
+        raise InputError("give either a program, after --, or --trace FILE")
+    check_pool(Path(image))
+    return Program(
+        image=image,
+        pool=str(Path(image).resolve()),
+        check=check,
+        directory=str(Path.cwd()),
+        argv=argv,
+        trace=trace,
+    )

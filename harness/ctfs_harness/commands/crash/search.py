@@ -1,0 +1,103 @@
+"""The options of `crash` that hold for any target, and the running of its campaign."""
+
+import re
+import sys
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NoReturn
+
+import click
+
+from ctfs_harness import progress
+from ctfs_harness.crash import options
+from ctfs_harness.crash.pool import Pool
+from ctfs_harness.crash.runner import Runner
+from ctfs_harness.errors import EXIT_CODES
+from ctfs_harness.options import Name, out_option
+from ctfs_harness.programs.target import TIMEOUT
+from ctfs_harness.recorders import RECORDERS
+from ctfs_harness.schema.crash import MODELS, Settings
+from ctfs_harness.terminal import show_outcome
+from ctfs_reports.summary import render_text
+
+
+@click.option(
+    "--model",
+    type=Name("model", MODELS),
+    default=Settings.model,
+    show_default=True,
+    help="With eadr, the processor's caches are persistent. With weak-clflush, clflush needs a "
+    "fence, as AMD's manual has it.",
+)
+@click.option(
+    "--recorder",
+    type=Name("recorder", RECORDERS),
+    default=Settings.recorder,
+    show_default="builtin for ctFS, valgrind for a program",
+)
+@options.recorder_path
+@options.depth
+@options.budget
+@click.option(
+    "--require-exhaustive", is_flag=True, help="A bounded point makes the run incomplete."
+)
+@click.option(
+    "--timeout",
+    type=float,
+    metavar="SECONDS",
+    default=Settings.timeout,
+    show_default=f"{Settings.timeout:g} for ctFS, {TIMEOUT:g} for a program",
+    callback=options.parse_timeout,
+    help="For one recovery and its checks, or one run of --check.",
+)
+@click.option("--fail-fast", is_flag=True, help="Stop at the first workload that fails.")
+@options.seed
+@options.jobs
+@out_option("results/NAME")
+@dataclass(frozen=True)
+class SearchOptions:
+    model: str
+    recorder: str
+    tool: Path | None
+    depth: int
+    budget: int
+    require_exhaustive: bool
+    timeout: float
+    fail_fast: bool
+    seed: int
+    jobs: int
+    out: Path | None
+
+    def settings(self) -> Settings:
+        return Settings(
+            model=self.model,
+            recorder=self.recorder,
+            depth=self.depth,
+            budget=self.budget,
+            seed=self.seed,
+            timeout=self.timeout,
+            require_exhaustive=self.require_exhaustive,
+        )
+
+
+def run_and_exit(
+    runner: Runner,
+    open_pool: Callable[[], AbstractContextManager[Pool]],
+    fail_fast: bool,
+    if_interrupted: str,
+) -> NoReturn:
+    try:
+        result = runner.run(open_pool, fail_fast=fail_fast)
+    except KeyboardInterrupt:
+        if not runner.final:
+            raise
+        result = runner.final
+        progress.note(if_interrupted)
+    show_outcome(render_text(result), Path(result.folder))
+    sys.exit(EXIT_CODES[result.verdict])
+
+
+def folder_name(text: str) -> str:
+    return re.sub(r"[^\w+-]", "_", text, flags=re.ASCII)[:100] or "program"

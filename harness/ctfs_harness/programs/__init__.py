@@ -1,0 +1,1 @@
+"""A user's own program as the target of `crash`: its pool, its recording and its checker."""

@@ -1,0 +1,92 @@
+"""In words: what a recording cannot show, and what a trace alone warns of."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from ctfs_harness.crash.protocol import RecordingFacts, WarningFacts
+from ctfs_harness.schema.crash import Program, Recording, TraceWarning
+from ctfs_harness.schema.text import count, listed
+
+# By the trait of docs/crashgen.md that a trace lacks.
+_BLIND_SPOTS = {
+    1: "streaming stores count as cached unless they are marked",
+    2: "every flush needs a fence",
+    4: "all threads count as one",
+    8: "locked instructions are not seen",
+    16: "the kernel's stores are not seen",
+}
+
+_OF_PMEMCHECK = (
+    "rdtscp counts as a fence",
+    "80-bit and fxsave stores are not seen",
+    "other files are seen only where their mappings are registered",
+)
+# libpmemobj hides the run-time part of its pools from pmemcheck.
+_PMEMOBJ_SIGNATURE = b"PMEMOBJ\0"
+
+
+def describe_recording(
+    program: Program, facts: RecordingFacts, outputs: Sequence[Path]
+) -> Recording:
+    recorder, missed = facts.recorder, facts.missed_bytes
+    limits = []
+    spots = [text for trait, text in _BLIND_SPOTS.items() if not facts.traits & trait]
+    spots += _OF_PMEMCHECK if recorder == "pmemcheck" else ()
+    if spots:
+        limits.append(f"the {recorder} recorder is lossy: {', '.join(spots)}")
+    if program.trace is not None:
+        limits.append("the trace is unverified: it was not compared with the pool that it left")
+    if facts.ends_as_it_began:
+        limits.append("the trace ends with the image that it began with")
+    if missed:
+        ranges = listed([f"{at:#x}..{at + length - 1:#x}" for at, length in facts.missed])
+        limits.append(f"the trace does not rebuild {count(missed, 'byte')} of the pool: {ranges}")
+    if not facts.markers_fit:
+        limits.append("CTFS_MARKERS holds only the newest markers; CTFS_MARKERS_FILE has them all")
+    if outputs:
+        names = listed([str(path) for path in outputs])
+        limits.append(f"the program also changed {names}, which no crash image holds")
+    if facts.threads > 1:
+        limits.append(f"{facts.threads:,} threads stored to the pool, in one schedule only")
+    limits.append("the checker's own recovery was not crashed")
+    return Recording(
+        recorder=recorder,
+        verified=program.trace is None and not missed,
+        stores=facts.stores,
+        markers=facts.markers,
+        limits=tuple(limits),
+        missed=facts.missed,
+    )
+
+
+def doubt_first_image(program: Program, facts: RecordingFacts) -> str | None:
+    """Over the pool that a run left, a lost store finds its value in place, and cannot show."""
+    if facts.changes_a_byte and (program.trace is None or not facts.already_written):
+        return None
+    return (
+        f"{program.image} already holds all that the trace stores; "
+        "--image must be the pool as it was before the run"
+    )
+
+
+def doubt_trace(first_image: Path, facts: RecordingFacts) -> str | None:
+    """A store that the recorder missed is in no crash image, so none of its bugs can show."""
+    with first_image.open("rb") as file:
+        if not facts.missed_bytes or file.read(8) == _PMEMOBJ_SIGNATURE:
+            return None
+    return f"{facts.recorder} missed some of the program's stores; use --recorder valgrind"
+
+
+def describe_warning(warning: WarningFacts, source_line: str) -> TraceWarning:
+    share = f"{warning.count:,} of {warning.executions:,}"
+    first = f"the first at {warning.offset:#x}"
+    size = count(warning.bytes, "byte")
+    message = {
+        "not-durable": f"{share} stores never made durable: {size}, {first}",
+        "redundant-flush": f"{share} flushes had nothing to write back, {first}",
+        "redundant-fence": f"{share} fences had no flush or streaming store to wait for",
+    }[warning.kind]
+    if warning.phase.startswith("lib"):
+        message += f" (inside {warning.phase})"
+    return TraceWarning(**asdict(warning), message=message, source_line=source_line)

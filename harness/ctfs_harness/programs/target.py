@@ -1,0 +1,189 @@
+"""Records a user's program, or reads its trace, and hands the worker the user's checker.
+
+The pool is copied first, and is put back before any check and again however the run ends.
+"""
+
+import os
+import shutil
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from ctfs_harness import interrupts, native, progress, recorders, sources
+from ctfs_harness.crash.protocol import Outcome
+from ctfs_harness.crash.worker import Worker, make_job, quick_scratch, remove_tree
+from ctfs_harness.errors import InputError
+from ctfs_harness.programs import pool_file, remarks
+from ctfs_harness.programs.pool_file import Snapshot
+from ctfs_harness.recorders import other_files
+from ctfs_harness.recorders.program import AS_ON_PM, OUTPUT
+from ctfs_harness.results import PROGRAM, ResultsFolder
+from ctfs_harness.schema.crash import CampaignInfo, Program, Settings
+from ctfs_harness.targets.crashable import Crashable, Engine, Preparation, line_of
+
+MODE = "program"
+TIMEOUT = 10.0
+
+_MAX_FAILURES = 16
+_MAX_NAME_BYTES = 200
+_SOURCE_SUFFIXES = (".c", ".h", ".cc", ".cpp", ".cxx", ".hh", ".hpp", ".rs", ".go", ".zig", ".S")
+
+
+@dataclass
+class UserProgram(Crashable):
+    program: Program
+    fit_budget: bool = False
+    jobs: int = 1
+    fail_fast: bool = False
+    tool: Path | None = None
+    ignored: tuple[Path, ...] = ()
+    """The files and folders that the program may change beside its pool."""
+    _searched: tuple[Path, Path] = field(init=False)
+    """Its first image and its trace, while it is prepared."""
+
+    def describe(self, campaign: CampaignInfo) -> CampaignInfo:
+        return replace(campaign, program=self.program)
+
+    def digest(self) -> str:
+        return sources.tree_digest(sources.read_tree(sources.source_root() / "crashgen"))
+
+    def engine(self) -> Engine:
+        directory = Path(self.program.directory)
+        return Engine(
+            native.program("crashgen-worker"),
+            # As for the program. It also spares the checker an msync for each flush.
+            environment={**AS_ON_PM, **os.environ},
+            directory=directory if directory.is_dir() else None,
+            winds_down=True,
+        )
+
+    @contextmanager
+    def prepared(self, settings: Settings) -> Iterator[Preparation]:
+        program, engine = self.program, self.engine()
+        with pool_file.snapshot(Path(program.image)) as snapshot:
+            # The builds and the recorder's self-test are no part of the run's time.
+            if program.argv and shutil.which(program.argv[0]):
+                recorders.prepare(settings.recorder, self.tool)
+            began = time.monotonic()
+            trace, outputs, locks = self._record(settings.recorder, snapshot)
+            self._searched = snapshot.copy, trace
+            with self._job(snapshot.copy, trace) as job:
+                seen = self._inspect(engine, settings, job, snapshot)
+                facts = seen.recording
+                assert facts
+                logged = [
+                    other_files.Use(other_files.How.WROTE, Path(p)) for p in facts.other_files
+                ]
+                changed = outputs + other_files.tolerate(logged, self.ignored)
+                yield Preparation(
+                    replace(settings, budget=facts.budget, recorder=facts.recorder),
+                    job | {"outputs": [str(path) for path in outputs if path not in locks]},
+                    remarks.describe_recording(program, facts, changed),
+                    tuple(
+                        remarks.describe_warning(warning, self.source_line(warning.site))
+                        for warning in seen.warnings
+                    ),
+                    remarks.doubt_first_image(program, facts)
+                    or remarks.doubt_trace(snapshot.copy, facts),
+                    time.monotonic() - began,
+                )
+
+    @contextmanager
+    def unpacked(self, archive: Path) -> Iterator[dict[str, object]]:
+        """The keys of a job on what `keep` saved."""
+        with tempfile.TemporaryDirectory(prefix="ctfs-harness-") as work:
+            before, trace = Path(work, "before"), Path(work, "trace")
+            pool_file.unpack(archive, before, trace)
+            with self._job(before, trace) as job:
+                yield job | {"trace_name": str(archive)}
+
+    def source_line(self, site: str) -> str:
+        """A trace from elsewhere may name any file, and a report is passed around: none is read."""
+        name = site.rpartition(":")[0]
+        path = Path(name)
+        if self.program.trace is None and path.suffix in _SOURCE_SUFFIXES:
+            with suppress(OSError, ValueError):
+                if path.is_file() and path.stat().st_size <= sources.MAX_FILE_BYTES:
+                    return line_of({name: path.read_bytes()}, site)
+        return ""
+
+    def keep(self, folder: ResultsFolder) -> None:
+        pool_file.pack(folder.claim(PROGRAM), *self._searched)
+
+    def _record(self, recorder: str, snapshot: Snapshot) -> tuple[Path, list[Path], set[Path]]:
+        """The trace, the other files that the program changed, and those of them that are locks."""
+        program, work = self.program, snapshot.copy.parent
+        if program.trace is not None:
+            return _as_file(Path(program.trace), work / "trace"), [], set()
+        began_ns, out = time.time_ns(), work / "recording"
+        with progress.status(f"Recording {program.name}"):
+            trace = recorders.record(
+                recorder, program.argv, snapshot.pool, before=snapshot.copy, out=out, tool=self.tool
+            )
+        # That file is ours: it takes what the program prints.
+        own = (out / OUTPUT).resolve()
+        uses = [use for use in other_files.read_uses(trace, began_ns) if use.path != own]
+        return trace, other_files.tolerate(uses, self.ignored), other_files.never_filled(uses)
+
+    def _inspect(
+        self, engine: Engine, settings: Settings, job: dict[str, object], snapshot: Snapshot
+    ) -> Outcome:
+        """Compares the trace with the pool that the program left, and then puts that back."""
+        job = make_job(settings, None, MODE, job="inspect", fit_budget=self.fit_budget, **job)
+        if self.program.trace is None:
+            job["last_image"] = str(snapshot.pool)
+        with closing(Worker(engine)) as worker:
+            outcome = worker.run(job)
+        if self.program.trace is None:
+            snapshot.restore()
+        return outcome
+
+    @contextmanager
+    def _job(self, image: Path, trace: Path) -> Iterator[dict[str, object]]:
+        program, name = self.program, Path(self.program.image).name
+        with _scratch(image.stat().st_size * self.jobs) as scratch:
+            yield {
+                "check": program.check,
+                "image": str(image.absolute()),
+                "name": name if len(os.fsencode(name)) <= _MAX_NAME_BYTES else "pool",
+                "trace": str(trace.absolute()),
+                "trace_name": program.trace or f"the trace of {program.argv[0]}",
+                "pool": program.pool,
+                "recorded": program.trace is None,
+                "source_root": program.directory,
+                "scratch": str(scratch),
+                "jobs": self.jobs,
+                "fail_fast": self.fail_fast,
+                "max_failures": _MAX_FAILURES,
+            }
+
+
+@contextmanager
+def _scratch(room: int) -> Iterator[Path]:
+    """In memory if the copies fit there: a checker gets SIGBUS from a mapping on a full disk."""
+    parent = quick_scratch()
+    if parent and shutil.disk_usage(parent).free < 2 * room:
+        parent = None
+    folder = Path(tempfile.mkdtemp(prefix="ctfs-harness-", dir=parent)).absolute()
+    try:
+        yield folder
+    finally:
+        with interrupts.deferred():
+            remove_tree(folder)
+
+
+def _as_file(trace: Path, spare: Path) -> Path:
+    """A pipe can be read only once, and a link such as /dev/stdin only by this process."""
+    try:
+        if trace.is_file() and not trace.is_symlink():
+            return trace
+        if trace.is_char_device():
+            raise InputError(f"{trace}: a trace must be a file or a pipe")
+        with trace.open("rb") as source, spare.open("wb") as copy:
+            shutil.copyfileobj(source, copy)
+    except OSError as error:
+        raise InputError(f"{trace}: {error.strerror}") from error
+    return spare

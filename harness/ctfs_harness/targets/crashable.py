@@ -1,0 +1,85 @@
+"""All that a crash campaign knows of what it tests. ctFS and a user's program each provide it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+from ctfs_harness.results import ResultsFolder
+from ctfs_harness.schema.crash import CampaignInfo, Recording, Settings, TraceWarning
+
+
+class Driver(Protocol):
+    def record(self, job: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+        """`job` with its trace, which stays in `folder` until the next call."""
+
+
+@dataclass(frozen=True)
+class Engine:
+    """How to start a worker."""
+
+    worker: Path
+    library: Path | None = None
+    driver: Driver | None = None
+    """Records each job before the worker gets it, in place of the built-in recorder."""
+    environment: Mapping[str, str] | None = None
+    """By default it is ours, with a TMPDIR that is removed afterwards."""
+    directory: Path | None = None
+    winds_down: bool = False
+    """After Ctrl-C it reports what it has found. This is for a job that cannot be resumed."""
+
+
+@dataclass(frozen=True)
+class Preparation:
+    """What a target learnt as it got ready."""
+
+    settings: Settings
+    job: Mapping[str, object] = field(default_factory=dict)
+    """Keys that each job needs."""
+    recording: Recording | None = None
+    warnings: tuple[TraceWarning, ...] = ()
+    doubt: str | None = None
+    """Why a search that finds nothing would be no pass."""
+    seconds: float = 0
+    """Its share of the campaign's time."""
+
+
+class Crashable(ABC):
+    source: str | None = None
+    """The user's name for a copy of the code under test."""
+
+    @abstractmethod
+    def describe(self, campaign: CampaignInfo) -> CampaignInfo:
+        """Adds what identifies the code under test."""
+
+    @contextmanager
+    def prepared(self, settings: Settings) -> Iterator[Preparation]:
+        """Around the whole search."""
+        yield Preparation(settings)
+
+    @abstractmethod
+    def digest(self) -> str:
+        """Stands for all the native code that `engine` builds."""
+
+    @abstractmethod
+    def engine(self) -> Engine:
+        """Builds what a worker needs, on this machine."""
+
+    @abstractmethod
+    def source_line(self, site: str) -> str:
+        """The text at `FILE:LINE`, or nothing if it is not known."""
+
+    @abstractmethod
+    def keep(self, folder: ResultsFolder) -> None:
+        """Saves what `replay` will need of a failure."""
+
+
+def line_of(files: Mapping[str, bytes], site: str) -> str:
+    """The text at `FILE:LINE`, or nothing if that is not among `files`."""
+    path, _, number = site.rpartition(":")
+    lines = files.get(path, b"").split(b"\n")
+    if not (number.isdecimal() and 0 < int(number) <= len(lines)):
+        return ""
+    return lines[int(number) - 1].decode(errors="replace").strip()

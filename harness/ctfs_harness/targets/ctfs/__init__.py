@@ -1,0 +1,1 @@
+"""ctFS as the target of `crash`: its sources, what was changed in them, and their builds."""
