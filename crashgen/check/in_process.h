@@ -4,8 +4,7 @@
  * reports its loads. Such a check may kill the process. So it first says what it is about to do, in
  * memory that outlives it, and the next process takes the death as the outcome.
  */
-#ifndef CRASHGEN_CHECK_IN_PROCESS_H
-#define CRASHGEN_CHECK_IN_PROCESS_H
+#pragma once
 
 #include "record/builtin/recorder.h"
 
@@ -59,5 +58,3 @@ private:
 };
 
 } // namespace crashgen
-
-#endif

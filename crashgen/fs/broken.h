@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Ends a check at the first promise that it finds broken. */
-#ifndef CRASHGEN_FS_BROKEN_H
-#define CRASHGEN_FS_BROKEN_H
+#pragma once
 
 #include "file_system.h"
 #include "record/subject.h"
@@ -32,5 +31,3 @@ Result must(Result result, const char *call, const std::string &path)
 }
 
 } // namespace crashgen::fs
-
-#endif

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Observations as short strings. Only this process reads what it wrote. */
-#ifndef CRASHGEN_FS_CODEC_H
-#define CRASHGEN_FS_CODEC_H
+#pragma once
 
 #include "record/subject.h"
 
@@ -97,5 +96,3 @@ private:
 };
 
 } // namespace crashgen::fs
-
-#endif

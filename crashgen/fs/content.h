@@ -11,8 +11,7 @@
  * few bytes decode to runs of a byte or two. They are enough to tell which noise it is, and from
  * there on it is one run again.
  */
-#ifndef CRASHGEN_FS_CONTENT_H
-#define CRASHGEN_FS_CONTENT_H
+#pragma once
 
 #include "codec.h"
 
@@ -97,5 +96,3 @@ private:
 };
 
 } // namespace crashgen::fs
-
-#endif

@@ -7,8 +7,7 @@
  * every step of the calls that have returned, and no step of a call that has not begun. With one
  * thread, that is the tree before the running call or the tree after it.
  */
-#ifndef CRASHGEN_FS_CONTRACT_H
-#define CRASHGEN_FS_CONTRACT_H
+#pragma once
 
 #include "workload.h"
 
@@ -81,5 +80,3 @@ private:
 bool admits(const Tree &expected, const std::vector<const Tear *> &tears, const Tree &found);
 
 } // namespace crashgen::fs
-
-#endif

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Says how a tree differs from those that were allowed. It decides nothing. */
-#ifndef CRASHGEN_FS_DIFFERENCE_H
-#define CRASHGEN_FS_DIFFERENCE_H
+#pragma once
 
 #include "contract.h"
 
@@ -27,5 +26,3 @@ Violation result_difference(const std::string &call, const StepResult &expected,
 			    const StepResult &found, const Writers &writers);
 
 } // namespace crashgen::fs
-
-#endif

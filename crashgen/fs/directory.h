@@ -6,8 +6,7 @@
  * inside, as after chroot(). A call then gets either the file, by descriptor, or its parent and a
  * last name that the call does not follow.
  */
-#ifndef CRASHGEN_FS_DIRECTORY_H
-#define CRASHGEN_FS_DIRECTORY_H
+#pragma once
 
 #include "file_system.h"
 #include "scratch.h"
@@ -80,5 +79,3 @@ private:
 };
 
 } // namespace crashgen::fs
-
-#endif

@@ -12,8 +12,7 @@
  * left past an end, and on to the end of that page. It stops at the next 2 MiB boundary, unless a
  * write could cross that or the file has kept pages further on.
  */
-#ifndef CRASHGEN_FS_EXTENSION_H
-#define CRASHGEN_FS_EXTENSION_H
+#pragma once
 
 #include "workload.h"
 
@@ -52,5 +51,3 @@ private:
 };
 
 } // namespace crashgen::fs
-
-#endif

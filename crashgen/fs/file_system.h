@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* What a target and its oracle have in common, so that one piece of code drives and reads both. */
-#ifndef CRASHGEN_FS_FILE_SYSTEM_H
-#define CRASHGEN_FS_FILE_SYSTEM_H
+#pragma once
 
 #include <cstdint>
 #include <fcntl.h>
@@ -96,5 +95,3 @@ std::string result_name(int64_t result);
 std::string show_path(const std::string &path);
 
 } // namespace crashgen::fs
-
-#endif

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Seeded random steps, aimed by looking at the oracle's tree. */
-#ifndef CRASHGEN_FS_GENERATOR_H
-#define CRASHGEN_FS_GENERATOR_H
+#pragma once
 
 #include "step.h"
 
@@ -60,5 +59,3 @@ private:
 };
 
 } // namespace crashgen::fs
-
-#endif

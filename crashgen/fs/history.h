@@ -4,8 +4,7 @@
  * tree after each call. The target goes first, as only it can tell how the threads interleave and
  * which steps find no space. The oracle then repeats the history on Linux.
  */
-#ifndef CRASHGEN_FS_HISTORY_H
-#define CRASHGEN_FS_HISTORY_H
+#pragma once
 
 #include "workload.h"
 
@@ -65,5 +64,3 @@ private:
 };
 
 } // namespace crashgen::fs
-
-#endif

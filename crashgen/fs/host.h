@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Calls that the oracle makes on the host, whose own troubles must not pass for results. */
-#ifndef CRASHGEN_FS_HOST_H
-#define CRASHGEN_FS_HOST_H
+#pragma once
 
 #include <cerrno>
 #include <cstdint>
@@ -41,5 +40,3 @@ inline std::string name_of(int fd)
 }
 
 } // namespace crashgen::fs::host
-
-#endif

@@ -6,8 +6,7 @@
  * made by LinuxRanges, an mtime on which hosts disagree is marked as such, and trouble of the
  * host's own, such as a full disk, throws std::system_error so that it cannot pass for a result.
  */
-#ifndef CRASHGEN_FS_LINUX_FS_H
-#define CRASHGEN_FS_LINUX_FS_H
+#pragma once
 
 #include "directory.h"
 #include "linux_ranges.h"
@@ -48,5 +47,3 @@ bool is_mapped_uid(uid_t uid);
 bool is_mapped_gid(gid_t gid);
 
 } // namespace crashgen::fs
-
-#endif

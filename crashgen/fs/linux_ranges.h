@@ -9,8 +9,7 @@
  * Hosts also differ in what they allocate. So the pages that FALLOC_FL_KEEP_SIZE promises past the
  * end of each file are noted here, and not looked for there.
  */
-#ifndef CRASHGEN_FS_LINUX_RANGES_H
-#define CRASHGEN_FS_LINUX_RANGES_H
+#pragma once
 
 #include "file_system.h"
 
@@ -44,5 +43,3 @@ private:
 };
 
 } // namespace crashgen::fs
-
-#endif

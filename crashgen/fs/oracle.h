@@ -5,8 +5,7 @@
  * In a two-thread section it tries every order of the steps, but for those that put a step before
  * one that had ended when it began. Linux cannot undo a step, so each order starts from the set-up.
  */
-#ifndef CRASHGEN_FS_ORACLE_H
-#define CRASHGEN_FS_ORACLE_H
+#pragma once
 
 #include "contract.h"
 #include "history.h"
@@ -23,5 +22,3 @@ std::optional<Violation> consult_linux(
 	const std::function<void()> &on_step = [] {});
 
 } // namespace crashgen::fs
-
-#endif

@@ -4,8 +4,7 @@
  * can look right and yet hide damage: stale bytes past the end of a file show only once it grows,
  * and leaked space only once everything is deleted.
  */
-#ifndef CRASHGEN_FS_PROBE_H
-#define CRASHGEN_FS_PROBE_H
+#pragma once
 
 #include "difference.h"
 #include "extension.h"
@@ -29,5 +28,3 @@ void delete_all(FileSystem &fs, const Tree &tree);
 void expect_no_leak(const Space &empty, const Space &now);
 
 } // namespace crashgen::fs
-
-#endif

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* A temporary directory that does not outlive its process, however that ends. */
-#ifndef CRASHGEN_FS_SCRATCH_H
-#define CRASHGEN_FS_SCRATCH_H
+#pragma once
 
 #include <string>
 #include <sys/types.h>
@@ -56,5 +55,3 @@ private:
 void remove_tree(const std::string &path);
 
 } // namespace crashgen::fs
-
-#endif

@@ -3,8 +3,7 @@
  * A step is one system call. A line of a workload is one step, or an open and one more: another
  * thread can get in between the two, on Linux as on the target.
  */
-#ifndef CRASHGEN_FS_STEP_H
-#define CRASHGEN_FS_STEP_H
+#pragma once
 
 #include "target.h"
 #include "tree.h"
@@ -128,5 +127,3 @@ std::optional<Violation> judge_no_space(const std::string &call, Need need, uint
 					Space before, Space after);
 
 } // namespace crashgen::fs
-
-#endif

@@ -6,8 +6,7 @@
  * trees that a crash may leave: the contract. Then, for each crash state, the target recovers, and
  * is checked by its fsck, read into a tree and probed. Last, the contract judges that tree.
  */
-#ifndef CRASHGEN_FS_SUBJECT_H
-#define CRASHGEN_FS_SUBJECT_H
+#pragma once
 
 #include "contract.h"
 
@@ -17,5 +16,3 @@ std::unique_ptr<Subject> make_file_subject(std::unique_ptr<Target> target, Workl
 					   Guarantee guarantee, bool consult_oracle);
 
 } // namespace crashgen::fs
-
-#endif

@@ -4,8 +4,7 @@
  * offers its calls as a FileSystem. All the rest of a crash test is the same for every target:
  * make_file_subject() adds it.
  */
-#ifndef CRASHGEN_FS_TARGET_H
-#define CRASHGEN_FS_TARGET_H
+#pragma once
 
 #include "file_system.h"
 #include "record/subject.h"
@@ -53,5 +52,3 @@ public:
 };
 
 } // namespace crashgen::fs
-
-#endif

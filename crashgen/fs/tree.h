@@ -4,8 +4,7 @@
  * walk reads it from the target and from the oracle, and leaves out what file systems are free to
  * differ in, such as inode numbers and the time of day. So equal trees encode to equal bytes.
  */
-#ifndef CRASHGEN_FS_TREE_H
-#define CRASHGEN_FS_TREE_H
+#pragma once
 
 #include "content.h"
 #include "file_system.h"
@@ -73,5 +72,3 @@ Content read_content(FileSystem &fs, int fd, const std::string &path, uint64_t o
 		     uint64_t size);
 
 } // namespace crashgen::fs
-
-#endif

@@ -4,8 +4,7 @@
  * writes. Python has checked the user's text and given the helpful messages; here a fault is only
  * refused. A script is the same calls, turned into steps as calls.txt says.
  */
-#ifndef CRASHGEN_FS_WORKLOAD_H
-#define CRASHGEN_FS_WORKLOAD_H
+#pragma once
 
 #include "step.h"
 
@@ -53,5 +52,3 @@ struct Script {
 };
 
 } // namespace crashgen::fs
-
-#endif

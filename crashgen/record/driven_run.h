@@ -4,8 +4,7 @@
  * the same workload, which still supplies the oracle. Recovery stays with the built-in recorder,
  * since pruning needs its loads.
  */
-#ifndef CRASHGEN_WORKER_DRIVEN_RUN_H
-#define CRASHGEN_WORKER_DRIVEN_RUN_H
+#pragma once
 
 #include "engine/model/image.h"
 #include "engine/trace/trace_file.h"
@@ -38,5 +37,3 @@ private:
 };
 
 } // namespace crashgen
-
-#endif

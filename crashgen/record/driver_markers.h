@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* What crashgen-driver tells the worker through a binary recorder. */
-#ifndef CRASHGEN_RECORD_DRIVER_MARKERS_H
-#define CRASHGEN_RECORD_DRIVER_MARKERS_H
+#pragma once
 
 #include <string>
 
@@ -19,5 +18,3 @@ inline std::string end_marker(uint64_t answers, bool sound)
 }
 
 } // namespace crashgen::driver
-
-#endif

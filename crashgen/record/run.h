@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* What any recorder gives the search. */
-#ifndef CRASHGEN_RECORD_RUN_H
-#define CRASHGEN_RECORD_RUN_H
+#pragma once
 
 #include "engine/search/judge.h"
 #include "engine/trace/trace.h"
@@ -24,5 +23,3 @@ struct RecordedFiles {
 };
 
 } // namespace crashgen
-
-#endif

@@ -6,8 +6,7 @@
  * recover() and observe() on the crash image, and judge() on what was observed. It undoes every
  * store to the image itself.
  */
-#ifndef CRASHGEN_RECORD_SUBJECT_H
-#define CRASHGEN_RECORD_SUBJECT_H
+#pragma once
 
 #include <functional>
 #include <memory>
@@ -131,5 +130,3 @@ using SubjectFactory = std::unique_ptr<Subject>(const Library &library,
 SubjectFactory make_subject;
 
 } // namespace crashgen
-
-#endif

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Source lines from addr2line, which comes with the linker that every C compiler needs. */
-#ifndef CRASHGEN_SUPPORT_ADDR2LINE_H
-#define CRASHGEN_SUPPORT_ADDR2LINE_H
+#pragma once
 
 #include <map>
 #include <set>
@@ -19,5 +18,3 @@ std::map<uint32_t, std::vector<Site>> addr2line(const std::string &path,
 						const std::set<uint32_t> &addresses);
 
 } // namespace crashgen
-
-#endif

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Lines over a descriptor, and a forked child at the other end of them. */
-#ifndef CRASHGEN_SUPPORT_CHILD_H
-#define CRASHGEN_SUPPORT_CHILD_H
+#pragma once
 
 #include <sys/types.h>
 
@@ -55,5 +54,3 @@ private:
 };
 
 } // namespace crashgen
-
-#endif

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* How a job tells bad input from a run that could not go on. */
-#ifndef CRASHGEN_SUPPORT_ERRORS_H
-#define CRASHGEN_SUPPORT_ERRORS_H
+#pragma once
 
 #include <stdexcept>
 #include <string>
@@ -22,5 +21,3 @@ inline void invariant(bool holds, const char *file = __builtin_FILE(), int line 
 }
 
 } // namespace crashgen
-
-#endif

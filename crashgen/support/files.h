@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Files that may be large and mostly holes. */
-#ifndef CRASHGEN_SUPPORT_FILES_H
-#define CRASHGEN_SUPPORT_FILES_H
+#pragma once
 
 #include <fcntl.h>
 
@@ -81,5 +80,3 @@ void save(const std::string &path, Write write)
 }
 
 } // namespace crashgen
-
-#endif

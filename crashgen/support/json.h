@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* As much JSON as the worker's protocol has: flat objects in, nested ones out. */
-#ifndef CRASHGEN_SUPPORT_JSON_H
-#define CRASHGEN_SUPPORT_JSON_H
+#pragma once
 
 #include <cstdint>
 #include <map>
@@ -50,5 +49,3 @@ private:
 };
 
 } // namespace crashgen::json
-
-#endif

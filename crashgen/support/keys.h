@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Reads the keys of a job, and refuses wrong and unknown ones. */
-#ifndef CRASHGEN_SUPPORT_KEYS_H
-#define CRASHGEN_SUPPORT_KEYS_H
+#pragma once
 
 #include <optional>
 
@@ -90,5 +89,3 @@ private:
 };
 
 } // namespace crashgen
-
-#endif

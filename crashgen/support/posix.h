@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Descriptors and mappings that end with their owner, and system calls that throw. */
-#ifndef CRASHGEN_SUPPORT_POSIX_H
-#define CRASHGEN_SUPPORT_POSIX_H
+#pragma once
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -67,5 +66,3 @@ private:
 };
 
 } // namespace crashgen
-
-#endif

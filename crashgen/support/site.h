@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* A source location. */
-#ifndef CRASHGEN_SUPPORT_SITE_H
-#define CRASHGEN_SUPPORT_SITE_H
+#pragma once
 
 #include <cstdint>
 #include <string>
@@ -17,5 +16,3 @@ struct Site {
 };
 
 } // namespace crashgen
-
-#endif

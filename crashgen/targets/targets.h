@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* What a workload can run on. Each has a folder here, and a row in table.cpp. */
-#ifndef CRASHGEN_TARGETS_TARGETS_H
-#define CRASHGEN_TARGETS_TARGETS_H
+#pragma once
 
 #include "fs/subject.h"
 
@@ -17,5 +16,3 @@ std::unique_ptr<Target> make_directory(const std::string &path, bool shared);
 std::unique_ptr<Subject> make_pswap_subject(const Library &library, Workload workload);
 
 } // namespace crashgen::fs
-
-#endif

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* The lines that the worker prints. */
-#ifndef CRASHGEN_WORKER_ANSWERS_H
-#define CRASHGEN_WORKER_ANSWERS_H
+#pragma once
 
 #include "engine/search/explain.h"
 #include "engine/search/search.h"
@@ -41,5 +40,3 @@ std::string unneeded_site_line(const std::string &id, const std::string &site,
 std::string state_name(const Failure &failure);
 
 } // namespace crashgen
-
-#endif

@@ -3,8 +3,7 @@
  * What one job tests: a recorder, a checker and a judge, put together. All else that a job does,
  * from the search to the confirming of a failure, is the same for every kind.
  */
-#ifndef CRASHGEN_WORKER_EXPERIMENT_H
-#define CRASHGEN_WORKER_EXPERIMENT_H
+#pragma once
 
 #include "check/in_process.h"
 #include "worker/job.h"
@@ -51,5 +50,3 @@ std::unique_ptr<Experiment> subject_experiment(const Job &job, Workbench &bench)
 std::unique_ptr<Experiment> program_experiment(const Job &job, const ProgramOptions &program);
 
 } // namespace crashgen
-
-#endif

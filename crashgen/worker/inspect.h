@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* What the recording of a user's program shows with no checker. */
-#ifndef CRASHGEN_WORKER_INSPECT_H
-#define CRASHGEN_WORKER_INSPECT_H
+#pragma once
 
 #include "worker/job.h"
 
@@ -11,5 +10,3 @@ namespace crashgen {
 std::vector<std::string> inspect(const Job &job, const ProgramOptions &options);
 
 } // namespace crashgen
-
-#endif

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* One line of the worker's input. docs/crashgen.md says what each key means. */
-#ifndef CRASHGEN_WORKER_JOB_H
-#define CRASHGEN_WORKER_JOB_H
+#pragma once
 
 #include <set>
 
@@ -61,5 +60,3 @@ void parse_job(std::string_view line, Job &job);
 SearchOptions search_options(const Job &job);
 
 } // namespace crashgen
-
-#endif

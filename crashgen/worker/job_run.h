@@ -3,8 +3,7 @@
  * One job, from its runs to its explained failures: record, search, shrink, explain. It is the same
  * for ctFS and for a user's program; experiment.h has what differs.
  */
-#ifndef CRASHGEN_WORKER_JOB_RUN_H
-#define CRASHGEN_WORKER_JOB_RUN_H
+#pragma once
 
 #include "worker/answers.h"
 #include "worker/experiment.h"
@@ -27,5 +26,3 @@ bool state_breaks(const Job &job, Workbench &bench, const Progress &progress,
 		  const std::string &rule);
 
 } // namespace crashgen
-
-#endif

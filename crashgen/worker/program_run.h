@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* The recording of a user's program, over its first image, ready to be searched. */
-#ifndef CRASHGEN_WORKER_PROGRAM_RUN_H
-#define CRASHGEN_WORKER_PROGRAM_RUN_H
+#pragma once
 
 #include "worker/job.h"
 
@@ -21,5 +20,3 @@ struct ProgramRun {
 };
 
 } // namespace crashgen
-
-#endif

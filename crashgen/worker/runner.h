@@ -5,8 +5,7 @@
  * Each line that it sends to the supervisor starts with a tag. After a `confirm` line it waits for
  * "yes" or "no". Any other line that it is sent is a job.
  */
-#ifndef CRASHGEN_WORKER_RUNNER_H
-#define CRASHGEN_WORKER_RUNNER_H
+#pragma once
 
 #include <csignal>
 
@@ -27,5 +26,3 @@ enum class Tag : char {
 void serve_jobs(Channel &supervisor, Workbench &bench, const volatile std::sig_atomic_t &stop);
 
 } // namespace crashgen
-
-#endif

@@ -4,8 +4,7 @@
  * fresh. One child, the runner, does job after job. If a check kills it, the job starts again in a
  * new runner that takes the death as that image's outcome. Another child confirms each failure.
  */
-#ifndef CRASHGEN_WORKER_SUPERVISOR_H
-#define CRASHGEN_WORKER_SUPERVISOR_H
+#pragma once
 
 #include "record/subject.h"
 
@@ -15,5 +14,3 @@ namespace crashgen {
 int worker_main(int argc, char **argv, SubjectFactory &make_subject);
 
 } // namespace crashgen
-
-#endif

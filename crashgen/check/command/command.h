@@ -6,8 +6,7 @@
  * the command and ends all that it leaves running. A slot ends when this process does in any way.
  * Nothing is known of the command's loads, so it is given as many images at once as it has slots.
  */
-#ifndef CRASHGEN_CHECK_COMMAND_COMMAND_H
-#define CRASHGEN_CHECK_COMMAND_COMMAND_H
+#pragma once
 
 #include <map>
 
@@ -72,5 +71,3 @@ private:
 };
 
 } // namespace crashgen::command
-
-#endif

@@ -4,8 +4,7 @@
  * checker changed are found by comparison and written again, with those in which the states differ.
  * If the checker did more than change its bytes or its size, it is made anew.
  */
-#ifndef CRASHGEN_CHECK_COMMAND_COPY_H
-#define CRASHGEN_CHECK_COMMAND_COPY_H
+#pragma once
 
 #include <sys/stat.h>
 
@@ -61,5 +60,3 @@ private:
 };
 
 } // namespace crashgen::command
-
-#endif

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* A program's pool in memory. Pools are mostly zeros, so nothing here walks the whole of one. */
-#ifndef CRASHGEN_CHECK_COMMAND_POOL_H
-#define CRASHGEN_CHECK_COMMAND_POOL_H
+#pragma once
 
 #include <vector>
 
@@ -42,5 +41,3 @@ private:
 };
 
 } // namespace crashgen::command
-
-#endif

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Runs a user's command, and leaves none of its processes behind. */
-#ifndef CRASHGEN_CHECK_COMMAND_SHELL_H
-#define CRASHGEN_CHECK_COMMAND_SHELL_H
+#pragma once
 
 #include <optional>
 #include <tuple>
@@ -43,5 +42,3 @@ private:
 };
 
 } // namespace crashgen::command
-
-#endif

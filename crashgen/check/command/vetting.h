@@ -3,8 +3,7 @@
  * Whether the answers of a user's checker can be believed. One that fails the untouched image fails
  * them all, and one that judges some other file than its copy passes them all.
  */
-#ifndef CRASHGEN_CHECK_COMMAND_VETTING_H
-#define CRASHGEN_CHECK_COMMAND_VETTING_H
+#pragma once
 
 #include "check/command/command.h"
 #include "engine/search/observer.h"
@@ -40,5 +39,3 @@ private:
 };
 
 } // namespace crashgen::command
-
-#endif

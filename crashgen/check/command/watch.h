@@ -7,8 +7,7 @@
  * the file system keeps none. Loads through a mapping leave no sign, so to map a file is to read
  * it.
  */
-#ifndef CRASHGEN_CHECK_COMMAND_WATCH_H
-#define CRASHGEN_CHECK_COMMAND_WATCH_H
+#pragma once
 
 #include <map>
 #include <vector>
@@ -81,5 +80,3 @@ private:
 };
 
 } // namespace crashgen::command
-
-#endif

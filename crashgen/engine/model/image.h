@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* One image that stands for every crash state in turn: apply a delta, check, undo. */
-#ifndef CRASHGEN_ENGINE_MODEL_IMAGE_H
-#define CRASHGEN_ENGINE_MODEL_IMAGE_H
+#pragma once
 
 #include <cstring>
 #include <optional>
@@ -101,5 +100,3 @@ private:
 };
 
 } // namespace crashgen
-
-#endif

@@ -12,8 +12,7 @@
  * Nothing else is ordered, so lines are independent. Each unit is kept, lost or open; keep() and
  * lose() follow the order, so that every open unit can still go either way.
  */
-#ifndef CRASHGEN_ENGINE_MODEL_IN_FLIGHT_H
-#define CRASHGEN_ENGINE_MODEL_IN_FLIGHT_H
+#pragma once
 
 #include <cstddef>
 #include <utility>
@@ -112,5 +111,3 @@ private:
 };
 
 } // namespace crashgen
-
-#endif

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Cache lines. A set of the bytes of one line is a 64-bit mask, with bit i for byte i. */
-#ifndef CRASHGEN_ENGINE_MODEL_LINE_H
-#define CRASHGEN_ENGINE_MODEL_LINE_H
+#pragma once
 
 #include <emmintrin.h>
 
@@ -92,5 +91,3 @@ inline uint64_t differing_bytes(const Line &a, const Line &b)
 }
 
 } // namespace crashgen
-
-#endif

@@ -12,8 +12,7 @@
  * Between two events that make something durable, the set of legal images only grows. So it is
  * enough to crash just before each, and wherever a marker changes what is allowed.
  */
-#ifndef CRASHGEN_ENGINE_MODEL_MODEL_H
-#define CRASHGEN_ENGINE_MODEL_MODEL_H
+#pragma once
 
 #include <functional>
 
@@ -92,5 +91,3 @@ private:
 };
 
 } // namespace crashgen
-
-#endif

@@ -6,8 +6,7 @@
  * and every earlier step has run, and a search that stops drops the rest. So a result is the same
  * however many checks ran at once, and however far the search had run ahead.
  */
-#ifndef CRASHGEN_ENGINE_SEARCH_BACKLOG_H
-#define CRASHGEN_ENGINE_SEARCH_BACKLOG_H
+#pragma once
 
 #include <deque>
 
@@ -60,5 +59,3 @@ private:
 };
 
 } // namespace crashgen
-
-#endif

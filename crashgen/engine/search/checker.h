@@ -7,8 +7,7 @@
  * one at a time if it reports its loads, since they choose the next image. Otherwise the images do
  * not depend on the answers, and the search keeps it as busy as it has room for.
  */
-#ifndef CRASHGEN_ENGINE_SEARCH_CHECKER_H
-#define CRASHGEN_ENGINE_SEARCH_CHECKER_H
+#pragma once
 
 #include <memory>
 
@@ -84,5 +83,3 @@ public:
 };
 
 } // namespace crashgen
-
-#endif

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* A failing state in the user's terms: calls, source lines, and what was durable and lost. */
-#ifndef CRASHGEN_ENGINE_SEARCH_EXPLAIN_H
-#define CRASHGEN_ENGINE_SEARCH_EXPLAIN_H
+#pragma once
 
 #include "engine/search/replay.h"
 
@@ -70,5 +69,3 @@ Failure explain_run(const Trace &trace, Violation violation, std::optional<uint3
 		    Legend &legend);
 
 } // namespace crashgen
-
-#endif

@@ -3,8 +3,7 @@
  * The one collector of findings. A bug breaks its rule in many states of many points in a row, and
  * each finding is later shrunk, which is slow. So only the first state of such a stretch is kept.
  */
-#ifndef CRASHGEN_ENGINE_SEARCH_FINDINGS_H
-#define CRASHGEN_ENGINE_SEARCH_FINDINGS_H
+#pragma once
 
 #include <map>
 #include <set>
@@ -69,5 +68,3 @@ private:
 };
 
 } // namespace crashgen
-
-#endif

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Whether what a checker observed is allowed, given when the crash came. */
-#ifndef CRASHGEN_ENGINE_SEARCH_JUDGE_H
-#define CRASHGEN_ENGINE_SEARCH_JUDGE_H
+#pragma once
 
 #include <cstdint>
 #include <optional>
@@ -45,5 +44,3 @@ public:
 };
 
 } // namespace crashgen
-
-#endif

@@ -6,8 +6,7 @@
  * Answers are remembered and verdicts are not. An image that is legal inside a call can be illegal
  * once the call has returned.
  */
-#ifndef CRASHGEN_ENGINE_SEARCH_OBSERVER_H
-#define CRASHGEN_ENGINE_SEARCH_OBSERVER_H
+#pragma once
 
 #include <functional>
 #include <stdexcept>
@@ -86,5 +85,3 @@ private:
 void advance(Moment &moment, const Trace &trace, size_t from, size_t to);
 
 } // namespace crashgen
-
-#endif

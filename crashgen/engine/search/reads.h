@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Which units in flight an outcome depended on. */
-#ifndef CRASHGEN_ENGINE_SEARCH_READS_H
-#define CRASHGEN_ENGINE_SEARCH_READS_H
+#pragma once
 
 #include "engine/model/in_flight.h"
 #include "engine/search/checker.h"
@@ -26,5 +25,3 @@ std::vector<Dependence> settle_reads(InFlight &in_flight, const Image &durable,
 				     const Outcome &outcome, uint64_t limit);
 
 } // namespace crashgen
-
-#endif

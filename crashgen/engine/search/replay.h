@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Builds crash states again from their names, to shrink them, explain them or save them. */
-#ifndef CRASHGEN_ENGINE_SEARCH_REPLAY_H
-#define CRASHGEN_ENGINE_SEARCH_REPLAY_H
+#pragma once
 
 #include <set>
 
@@ -70,5 +69,3 @@ private:
 Replay shrink(Replayer &replayer, Replay failing);
 
 } // namespace crashgen
-
-#endif

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* The order in which states are tried at a point that has more of them than the budget. */
-#ifndef CRASHGEN_ENGINE_SEARCH_SAMPLER_H
-#define CRASHGEN_ENGINE_SEARCH_SAMPLER_H
+#pragma once
 
 #include <functional>
 
@@ -28,5 +27,3 @@ void sample(InFlight &in_flight, uint64_t budget, Random &random,
 	    const std::function<bool(uint32_t store)> &is_background = {});
 
 } // namespace crashgen
-
-#endif

@@ -7,8 +7,7 @@
  * The branches divide the legal images into classes that no load tells apart, and one image of each
  * class is checked. If there are more classes than the budget, the point is sampled instead.
  */
-#ifndef CRASHGEN_ENGINE_SEARCH_SEARCH_H
-#define CRASHGEN_ENGINE_SEARCH_SEARCH_H
+#pragma once
 
 #include "engine/model/model.h"
 #include "engine/search/findings.h"
@@ -69,5 +68,3 @@ SearchResult search(const Trace &trace, Image &image, Observer &observer,
 		    const SearchOptions &options, Coverage &coverage);
 
 } // namespace crashgen
-
-#endif

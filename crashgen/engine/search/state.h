@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* The name of one crash state: enough to build its image again from the trace. */
-#ifndef CRASHGEN_ENGINE_SEARCH_STATE_H
-#define CRASHGEN_ENGINE_SEARCH_STATE_H
+#pragma once
 
 #include <string>
 #include <vector>
@@ -38,5 +37,3 @@ std::vector<Loss> losses(const std::vector<Fragment> &fragments, uint8_t crash);
 bool choose(InFlight &in_flight, const std::vector<Loss> &lost);
 
 } // namespace crashgen
-
-#endif

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Hashing and random numbers that come out the same with every compiler and C++ library. */
-#ifndef CRASHGEN_ENGINE_TRACE_DIGEST_H
-#define CRASHGEN_ENGINE_TRACE_DIGEST_H
+#pragma once
 
 #include <cstddef>
 #include <cstdint>
@@ -54,5 +53,3 @@ private:
 };
 
 } // namespace crashgen
-
-#endif

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* The text of a pmemcheck log: its records, among Valgrind's own messages, and their fields. */
-#ifndef CRASHGEN_ENGINE_TRACE_LOG_RECORDS_H
-#define CRASHGEN_ENGINE_TRACE_LOG_RECORDS_H
+#pragma once
 
 #include <iosfwd>
 #include <optional>
@@ -59,5 +58,3 @@ std::string_view marker_before_message(std::string_view text);
 Site site_of_frames(std::string_view frames, const std::vector<std::string> &skipped_files);
 
 } // namespace crashgen
-
-#endif

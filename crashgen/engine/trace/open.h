@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* A recording of either format: a trace of ours, or a pmemcheck log. */
-#ifndef CRASHGEN_ENGINE_TRACE_OPEN_H
-#define CRASHGEN_ENGINE_TRACE_OPEN_H
+#pragma once
 
 #include "engine/trace/pmemcheck_log.h"
 
@@ -18,5 +17,3 @@ Recording open_recording(const std::string &path, const LogOptions &options = {}
 			 const std::string &name = "");
 
 } // namespace crashgen
-
-#endif

@@ -8,8 +8,7 @@
  *  - that a flush is a clwb, and so needs a fence;
  *  - that each FENCE is one, although rdtscp is logged as one too.
  */
-#ifndef CRASHGEN_ENGINE_TRACE_PMEMCHECK_LOG_H
-#define CRASHGEN_ENGINE_TRACE_PMEMCHECK_LOG_H
+#pragma once
 
 #include "engine/trace/trace_file.h"
 
@@ -37,5 +36,3 @@ struct LogOptions {
 Recording read_pmemcheck_log(std::istream &in, const LogOptions &options = {});
 
 } // namespace crashgen
-
-#endif

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* What a program did to an image, in program order. Every recorder produces this. */
-#ifndef CRASHGEN_ENGINE_TRACE_TRACE_H
-#define CRASHGEN_ENGINE_TRACE_TRACE_H
+#pragma once
 
 #include <cstddef>
 #include <cstdint>
@@ -108,5 +107,3 @@ public:
 };
 
 } // namespace crashgen
-
-#endif

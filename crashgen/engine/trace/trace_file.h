@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Traces on disk. docs/crashgen.md gives the bytes. */
-#ifndef CRASHGEN_ENGINE_TRACE_TRACE_FILE_H
-#define CRASHGEN_ENGINE_TRACE_TRACE_FILE_H
+#pragma once
 
 #include <iosfwd>
 
@@ -48,5 +47,3 @@ Recording read_trace(std::istream &in);
 uint64_t fingerprint(const Trace &trace);
 
 } // namespace crashgen
-
-#endif

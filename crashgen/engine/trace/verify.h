@@ -3,8 +3,7 @@
  * The one check that a trace rebuilds its image. A store that a recorder missed is in no crash
  * state, so none of its bugs could show. It does show in the last image.
  */
-#ifndef CRASHGEN_ENGINE_TRACE_VERIFY_H
-#define CRASHGEN_ENGINE_TRACE_VERIFY_H
+#pragma once
 
 #include "engine/trace/trace.h"
 
@@ -34,5 +33,3 @@ void verify(const Trace &trace, uint64_t image_size, const std::string &first,
 	    const std::string &last, const std::string &suspect);
 
 } // namespace crashgen
-
-#endif

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* What a trace shows with no checker: stores that are never made durable, and wasted work. */
-#ifndef CRASHGEN_ENGINE_TRACE_WARNINGS_H
-#define CRASHGEN_ENGINE_TRACE_WARNINGS_H
+#pragma once
 
 #include "engine/model/model.h"
 
@@ -32,5 +31,3 @@ struct Warning {
 std::vector<Warning> find_warnings(const Trace &trace, Legend &legend, Domain domain);
 
 } // namespace crashgen
-
-#endif

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
-#ifndef CRASHGEN_RECORD_ASSEMBLER_JOURNAL_READER_H
-#define CRASHGEN_RECORD_ASSEMBLER_JOURNAL_READER_H
+#pragma once
 
 #include "engine/trace/trace_file.h"
 
@@ -18,5 +17,3 @@ struct FileUse {
 Recording read_journal(const std::string &path, std::vector<FileUse> &uses);
 
 } // namespace crashgen
-
-#endif

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Picks, from a call stack, the line that its user would look at. */
-#ifndef CRASHGEN_RECORD_ASSEMBLER_ORIGINS_H
-#define CRASHGEN_RECORD_ASSEMBLER_ORIGINS_H
+#pragma once
 
 #include <unordered_map>
 
@@ -21,5 +20,3 @@ using Stacks = std::vector<std::pair<uint32_t, std::string_view>>;
 std::unordered_map<uint32_t, Origin> find_origins(const Stacks &stacks, Recording &recording);
 
 } // namespace crashgen
-
-#endif

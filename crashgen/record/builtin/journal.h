@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* What the hooked stores overwrote, so that they can be undone without a copy of the image. */
-#ifndef CRASHGEN_RECORD_BUILTIN_JOURNAL_H
-#define CRASHGEN_RECORD_BUILTIN_JOURNAL_H
+#pragma once
 
 #include <cstring>
 #include <vector>
@@ -112,5 +111,3 @@ private:
 };
 
 } // namespace crashgen
-
-#endif

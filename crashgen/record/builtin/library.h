@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* A recorded library in this process, and the source lines of its instructions. */
-#ifndef CRASHGEN_RECORD_BUILTIN_LIBRARY_H
-#define CRASHGEN_RECORD_BUILTIN_LIBRARY_H
+#pragma once
 
 #include <array>
 #include <map>
@@ -62,5 +61,3 @@ private:
 };
 
 } // namespace crashgen
-
-#endif

@@ -6,8 +6,7 @@
  * small file of poison over and over, privately. A store copies the page, and dropping the copy
  * brings the poison back.
  */
-#ifndef CRASHGEN_RECORD_BUILTIN_POISONED_REGION_H
-#define CRASHGEN_RECORD_BUILTIN_POISONED_REGION_H
+#pragma once
 
 #include <optional>
 
@@ -34,5 +33,3 @@ private:
 };
 
 } // namespace crashgen
-
-#endif

@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* The built-in recorder: the machine on which a subject runs, with every access to its image seen.
  */
-#ifndef CRASHGEN_RECORD_BUILTIN_RECORDER_H
-#define CRASHGEN_RECORD_BUILTIN_RECORDER_H
+#pragma once
 
 #include "engine/search/checker.h"
 #include "engine/trace/trace_file.h"
@@ -106,5 +105,3 @@ private:
 };
 
 } // namespace crashgen
-
-#endif

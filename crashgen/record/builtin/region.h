@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Memory with nothing mapped near it, so that an access just outside faults. */
-#ifndef CRASHGEN_RECORD_BUILTIN_REGION_H
-#define CRASHGEN_RECORD_BUILTIN_REGION_H
+#pragma once
 
 #include <cstddef>
 #include <cstdint>
@@ -35,5 +34,3 @@ private:
 };
 
 } // namespace crashgen
-
-#endif

@@ -3,8 +3,7 @@
  * Runs code that may fault or loop, and comes back. This is the cheap line of defence, with no
  * system call for a state; what kills the process outright is left to worker/supervisor.h.
  */
-#ifndef CRASHGEN_RECORD_BUILTIN_SANDBOX_H
-#define CRASHGEN_RECORD_BUILTIN_SANDBOX_H
+#pragma once
 
 #include <csetjmp>
 #include <csignal>
@@ -74,5 +73,3 @@ private:
 };
 
 } // namespace crashgen
-
-#endif

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Threads as coroutines that switch only where they offer to, as a seed decides. */
-#ifndef CRASHGEN_RECORD_BUILTIN_SCHEDULER_H
-#define CRASHGEN_RECORD_BUILTIN_SCHEDULER_H
+#pragma once
 
 #include <ucontext.h>
 
@@ -59,5 +58,3 @@ private:
 };
 
 } // namespace crashgen
-
-#endif

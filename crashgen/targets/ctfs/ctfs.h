@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* A mount of ctFS as a FileSystem, from the recorded library or from the one linked in. */
-#ifndef CRASHGEN_TARGETS_CTFS_CTFS_H
-#define CRASHGEN_TARGETS_CTFS_CTFS_H
+#pragma once
 
 #include "fs/target.h"
 
@@ -141,5 +140,3 @@ private:
 };
 
 } // namespace crashgen::fs
-
-#endif

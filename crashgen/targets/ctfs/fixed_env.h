@@ -4,8 +4,7 @@
  * answers in every run, so that a run can be repeated store for store. Each lock operation is a
  * point at which the machine may switch threads.
  */
-#ifndef CRASHGEN_TARGETS_CTFS_FIXED_ENV_H
-#define CRASHGEN_TARGETS_CTFS_FIXED_ENV_H
+#pragma once
 
 #include "record/subject.h"
 
@@ -36,5 +35,3 @@ private:
 };
 
 } // namespace crashgen::fs
-
-#endif

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* The oracle for raw pswap: an array of pages, each a hole or a stamp that says where it began. */
-#ifndef CRASHGEN_TARGETS_PSWAP_PAGE_ARRAY_H
-#define CRASHGEN_TARGETS_PSWAP_PAGE_ARRAY_H
+#pragma once
 
 #include "fs/codec.h"
 
@@ -40,5 +39,3 @@ private:
 };
 
 } // namespace crashgen::fs
-
-#endif

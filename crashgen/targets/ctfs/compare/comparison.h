@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Makes the same random calls on a mounted ctFS and on Linux, and stops at the first difference. */
-#ifndef CRASHGEN_TARGETS_CTFS_COMPARE_COMPARISON_H
-#define CRASHGEN_TARGETS_CTFS_COMPARE_COMPARISON_H
+#pragma once
 
 #include "fs/generator.h"
 #include "fs/linux_fs.h"
@@ -49,5 +48,3 @@ private:
 };
 
 } // namespace crashgen::fs
-
-#endif
