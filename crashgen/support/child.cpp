@@ -10,8 +10,6 @@
 #include <cerrno>
 #include <csignal>
 #include <cstdlib>
-#include <system_error>
-#include <utility>
 
 namespace crashgen {
 
@@ -71,9 +69,11 @@ Child::Child(const std::function<int(Channel &)> &body)
 	std::array<int, 2> ends{};
 	pid_t parent = getpid();
 
-	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()))
-		throw std::system_error(errno, std::generic_category(), "socketpair");
-	pid_ = fork();
+	must(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()), "socketpair");
+	socket_ = Descriptor(ends[0]);
+
+	const Descriptor theirs(ends[1]);
+	pid_ = must(fork(), "fork");
 	if (pid_ == 0) {
 		Channel channel(ends[1], ends[1]);
 
@@ -87,15 +87,7 @@ Child::Child(const std::function<int(Channel &)> &body)
 			_exit(EXIT_FAILURE);
 		}
 	}
-
-	int error = errno;
-	close(ends[1]);
-	if (pid_ < 0) {
-		close(ends[0]);
-		throw std::system_error(error, std::generic_category(), "fork");
-	}
-	socket_ = ends[0];
-	channel_ = Channel(socket_, socket_);
+	channel_ = Channel(ends[0], ends[0]);
 }
 
 Child::~Child()
@@ -109,8 +101,7 @@ int Child::finish()
 	int status = 0;
 
 	/* A younger child may hold a copy of the socket, so closing it would not be enough. */
-	shutdown(socket_, SHUT_RDWR);
-	close(socket_);
+	shutdown(socket_.get(), SHUT_RDWR);
 	while (waitpid(pid_, &status, 0) < 0 && errno == EINTR)
 		;
 	pid_ = 0;

@@ -8,6 +8,8 @@
 #include <optional>
 #include <string>
 
+#include "support/posix.h"
+
 namespace crashgen {
 
 class Channel {
@@ -49,7 +51,7 @@ public:
 
 private:
 	pid_t pid_ = 0;
-	int socket_ = -1;
+	Descriptor socket_;
 	Channel channel_{-1, -1};
 };
 

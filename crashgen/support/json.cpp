@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "support/json.h"
 
-#include <array>
 #include <charconv>
 #include <cstdlib>
 
@@ -9,39 +8,6 @@
 
 namespace crashgen::json {
 namespace {
-
-constexpr uint32_t high_surrogates = 0xd800;
-constexpr uint32_t low_surrogates = 0xdc00;
-constexpr uint32_t past_surrogates = 0xe000;
-
-void append_utf8(std::string &to, uint32_t code)
-{
-	constexpr std::array<uint8_t, 4> leads = {0x00, 0xc0, 0xe0, 0xf0};
-	unsigned int more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-
-	to += static_cast<char>(leads[more] | code >> (6 * more));
-	while (more--)
-		to += static_cast<char>(0x80 | ((code >> (6 * more)) & 0x3f));
-}
-
-/* The length of the multi-byte character that @bytes starts with; 0 if it is not well formed. */
-size_t utf8_length(std::string_view bytes)
-{
-	constexpr std::array<uint32_t, 5> least = {0, 0, 0x80, 0x800, 0x10000};
-	auto lead = static_cast<uint8_t>(bytes[0]);
-	size_t length = 2 + (lead >= 0xe0) + (lead >= 0xf0);
-	uint32_t code = lead & (0x7fU >> length);
-
-	if (lead < 0xc0 || lead > 0xf4 || bytes.size() < length)
-		return 0;
-	for (size_t i = 1; i < length; i++) {
-		if ((bytes[i] & 0xc0) != 0x80)
-			return 0;
-		code = code << 6 | (bytes[i] & 0x3f);
-	}
-	bool is_surrogate = code >= high_surrogates && code < past_surrogates;
-	return code < least[length] || code > 0x10ffff || is_surrogate ? 0 : length;
-}
 
 class Parser {
 public:
@@ -158,7 +124,7 @@ private:
 			}
 			c = next();
 			if (c == 'u') {
-				unicode(bytes);
+				bytes += escaped_ascii();
 				continue;
 			}
 			require(letters.find(c) != std::string_view::npos, "an unknown escape");
@@ -167,36 +133,17 @@ private:
 		return bytes;
 	}
 
-	uint32_t four_digits()
+	char escaped_ascii()
 	{
-		std::string_view digits = text_.substr(at_, 4);
+		const std::string_view digits = text_.substr(at_, 4);
+		const char *first = digits.data();
 		uint32_t code = 0;
-		auto result =
-			std::from_chars(digits.data(), digits.data() + digits.size(), code, 16);
 
-		require(result.ptr - digits.data() == 4, "expected four hexadecimal digits");
+		require(std::from_chars(first, first + digits.size(), code, 16).ptr == first + 4 &&
+				code < 0x80,
+			"expected 0000 to 007f; send other bytes as they are");
 		at_ += 4;
-		return code;
-	}
-
-	void unicode(std::string &bytes)
-	{
-		uint32_t code = four_digits();
-
-		if (code >= low_surrogates + 0x80 && code <= low_surrogates + 0xff) {
-			bytes += static_cast<char>(code - low_surrogates);
-			return;
-		}
-		if (code >= high_surrogates && code < past_surrogates) {
-			require(code < low_surrogates && next() == '\\' && next() == 'u',
-				"half of a surrogate pair");
-
-			uint32_t low = four_digits();
-			require(low >= low_surrogates && low < past_surrogates,
-				"half of a surrogate pair");
-			code = 0x10000 + ((code - high_surrogates) << 10) + (low - low_surrogates);
-		}
-		append_utf8(bytes, code);
+		return static_cast<char>(code);
 	}
 
 	std::string_view text_;
@@ -215,19 +162,13 @@ std::string quote(std::string_view bytes)
 	constexpr std::string_view digits = "0123456789abcdef";
 	std::string text = "\"";
 
-	while (!bytes.empty()) {
-		auto byte = static_cast<uint8_t>(bytes[0]);
-		size_t length = byte < 0x80 ? byte >= 0x20 : utf8_length(bytes);
-
+	for (const char byte : bytes) {
 		if (byte == '"' || byte == '\\')
-			text += '\\';
-		if (length) {
-			text += bytes.substr(0, length);
-		} else {
-			text += byte < 0x80 ? "\\u00" : "\\udc";
-			text += {digits[byte >> 4], digits[byte & 15]};
-		}
-		bytes.remove_prefix(std::max<size_t>(length, 1));
+			text += {'\\', byte};
+		else if (static_cast<uint8_t>(byte) < 0x20)
+			text += {'\\', 'u', '0', '0', digits[byte >> 4], digits[byte & 15]};
+		else
+			text += byte;
 	}
 	return text + '"';
 }

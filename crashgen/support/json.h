@@ -19,7 +19,7 @@ using Fields = std::map<std::string, Value>;
  * BadInput. */
 Fields parse(std::string_view text);
 
-/* Bytes that are not UTF-8 become \udc80 to \udcff, and parse() turns them back. */
+/* Strings are bytes, as paths are. Whoever wants text decodes the whole line. */
 std::string quote(std::string_view bytes);
 
 /* @items are JSON already. */

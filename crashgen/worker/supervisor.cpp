@@ -16,7 +16,7 @@
 namespace crashgen {
 namespace {
 
-constexpr int protocol_version = 1;
+constexpr int protocol_version = 2;
 constexpr unsigned int max_attempts = 16;
 constexpr unsigned int max_kills = 2;
 constexpr unsigned int seconds_to_stop = 10;

@@ -66,7 +66,7 @@ def bug_report(result: CrashResult, failure: Failure, *, full: bool = False) -> 
     else:
         rows += _workload_rows(failure, full)
     if not finding.confirmed:
-        rows.append(("note", "a fresh process did not find this failure again"))
+        rows.append(("note", "no fresh process has confirmed this failure"))
     if not full:
         rows.append(("replay", replay_command(result, failure)))
     lines = [f"FAIL {headline(failure)}", *(f"  {label:<9} {text}" for label, text in rows)]

@@ -77,7 +77,7 @@ TEST_F(WorkerTest, ACorrectProgramPassesWithEachPhaseAndDepthCounted)
 {
 	std::string done = worker.ask(job("correct").text("id", "j").number("audit", 2)).last;
 
-	EXPECT_EQ(worker.greeting, R"({"type": "ready", "protocol": 1})");
+	EXPECT_EQ(worker.greeting, R"({"type": "ready", "protocol": 2})");
 	EXPECT_EQ(field(done, "id"), "j");
 	EXPECT_EQ(field(done, "failures"), "0");
 	EXPECT_EQ(field(done, "bounded_points"), "0");

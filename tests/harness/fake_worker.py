@@ -69,6 +69,6 @@ def answer(job):
     say(type="done", complete=fault != "cut", totals=counts, coverage=coverage)
 
 
-say(type="ready", protocol=1)
+say(type="ready", protocol=2)
 for line in sys.stdin:
     answer(json.loads(line))

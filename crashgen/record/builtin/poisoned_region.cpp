@@ -1,15 +1,12 @@
 // SPDX-License-Identifier: MIT
 #include "record/builtin/poisoned_region.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <cstring>
-#include <system_error>
 #include <vector>
 
 #include "record/subject.h"
+#include "support/files.h"
 
 namespace crashgen {
 namespace {
@@ -26,20 +23,13 @@ bool is_poison(const uint8_t *bytes, size_t length)
 void PoisonedRegion::map_poison(size_t end)
 {
 	const std::vector<uint8_t> bytes(stretch, poison);
-	const int fd = memfd_create("poison", MFD_CLOEXEC);
-	bool sound = fd >= 0 && write(fd, bytes.data(), stretch) == stretch;
+	const Descriptor file(must(memfd_create("poison", MFD_CLOEXEC), "cannot map the image"));
 
-	while (sound && poisoned_end_ < end) {
-		sound = mmap(data() + poisoned_end_, stretch, PROT_NONE,
-			     MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE, fd, 0) != MAP_FAILED;
-		poisoned_end_ += sound ? stretch : 0;
-	}
-
-	const int error = errno;
-
-	close(fd);
-	if (!sound)
-		throw std::system_error(error, std::generic_category(), "cannot map the image");
+	write_at(file.get(), bytes.data(), stretch, 0, "the image's poison");
+	for (; poisoned_end_ < end; poisoned_end_ += stretch)
+		if (mmap(data() + poisoned_end_, stretch, PROT_NONE,
+			 MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE, file.get(), 0) == MAP_FAILED)
+			must(-1, "cannot map the image");
 }
 
 void PoisonedRegion::fit(size_t size)

@@ -1,21 +1,14 @@
 // SPDX-License-Identifier: MIT
 #include "record/builtin/region.h"
 
-#include <sys/mman.h>
-
-#include <cerrno>
 #include <cstring>
-#include <system_error>
+
+#include "support/posix.h"
 
 namespace crashgen {
 namespace {
 
 constexpr size_t alignment = 2 << 20;
-
-[[noreturn]] void fail(const char *what)
-{
-	throw std::system_error(errno, std::generic_category(), what);
-}
 
 } // namespace
 
@@ -28,7 +21,8 @@ Region::Region(size_t capacity, size_t moat)
 		if (mapping_ != MAP_FAILED)
 			break;
 		if (!moat)
-			fail("cannot reserve address space (raise ulimit -v: a worker reserves far "
+			must(-1,
+			     "cannot reserve address space (raise ulimit -v: a worker reserves far "
 			     "more than it uses)");
 	}
 
@@ -49,11 +43,13 @@ bool Region::is_near(const void *address) const
 
 void Region::resize(size_t size)
 {
-	if (size > size_ && mprotect(data_ + size_, size - size_, PROT_READ | PROT_WRITE))
-		fail("cannot map memory");
-	if (size < size_ && (mprotect(data_ + size, size_ - size, PROT_NONE) ||
-			     madvise(data_ + size, size_ - size, MADV_DONTNEED)))
-		fail("cannot unmap memory");
+	if (size > size_)
+		must(mprotect(data_ + size_, size - size_, PROT_READ | PROT_WRITE),
+		     "cannot map memory");
+	if (size < size_) {
+		must(mprotect(data_ + size, size_ - size, PROT_NONE), "cannot unmap memory");
+		must(madvise(data_ + size, size_ - size, MADV_DONTNEED), "cannot unmap memory");
+	}
 	size_ = size;
 }
 
@@ -61,8 +57,8 @@ void Region::clear()
 {
 	if (size_ <= alignment)
 		std::memset(data_, 0, size_);
-	else if (madvise(data_, size_, MADV_DONTNEED))
-		fail("cannot clear memory");
+	else
+		must(madvise(data_, size_, MADV_DONTNEED), "cannot clear memory");
 }
 
 } // namespace crashgen

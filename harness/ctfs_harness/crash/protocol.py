@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ctfs_harness.schema.search import Finding, PhaseCounts
 
-PROTOCOL = 1
+PROTOCOL = 2
 
 
 @dataclass(frozen=True)

@@ -167,15 +167,15 @@ class Worker:
                 job, then = self._engine.driver.record(job, self._scratch / "recording"), ()
             except CannotRunError as error:
                 raise JobError(str(error)) from error
-        lines = json.dumps(job) + "\n"
+        lines = _line(job)
         for later in then:
-            if len(more := lines + json.dumps(later) + "\n") > _AHEAD_BYTES:
+            if len(more := lines + _line(later)) > _AHEAD_BYTES:
                 break
             lines = more
             self._sent.append(later)
         # A dead worker shows at the next read, with its cause.
         with suppress(BrokenPipeError):
-            self._process.stdin.write(lines.encode())
+            self._process.stdin.write(lines)
             self._process.stdin.flush()
 
     def _converse(self, job: Mapping[str, Any], then: Sequence[Mapping[str, object]]) -> Outcome:
@@ -229,7 +229,7 @@ class Worker:
                 raise _LostError(self._cause_of_death())
         line, _, self._unread = self._unread.partition(b"\n")
         with suppress(ValueError):
-            if isinstance(answer := json.loads(line), dict):
+            if isinstance(answer := json.loads(os.fsdecode(line)), dict):
                 return answer
         raise _LostError(f"it printed {line[:200]!r}")
 
@@ -244,6 +244,14 @@ class Worker:
         assert self._scratch
         words = (self._scratch / "stderr").read_bytes()[-1000:].decode(errors="replace").strip()
         return f": {words}" if words else ""
+
+
+def _line(job: Mapping[str, object]) -> bytes:
+    """The protocol's strings are bytes, as paths and commands are."""
+    try:
+        return os.fsencode(json.dumps(job, ensure_ascii=False) + "\n")
+    except UnicodeError as error:
+        raise InputError(f"a name or command cannot be passed on: {error}") from error
 
 
 def quick_scratch() -> str | None:
