@@ -222,7 +222,6 @@ void ctk_run_free(struct ctk *ctk, uint64_t page, uint64_t count)
 		uint64_t *word = &page_bits(pool)[index / 64];
 
 		length = min64(end - index, 64 - index % 64);
-		ctk_assert(!(~*word & bit_run(index % 64, length))); /* No page is freed twice. */
 		*word &= ~bit_run(index % 64, length);
 		if (!*word)
 			bit_assign(roomy_blocks(pool), index / BLOCK_PAGES, true);

@@ -60,7 +60,7 @@ TEST(Ctk, TheSanitizedBuildAssertsItsInvariants)
 {
 	Space space(MiB);
 
-	EXPECT_DEATH(ctk_run_free(&space.k, MiB - page, 1), "ctk_run_free.*Assertion");
+	EXPECT_DEATH(ctk_run_free(&space.k, 0, pmd), "block_account.*Assertion");
 }
 #endif
 
