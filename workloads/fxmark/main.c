@@ -67,10 +67,8 @@ int main(int argc, char **argv)
 
 	if (!pattern || !parse_number(argv[2], &threads) || !parse_number(argv[3], &files) ||
 	    (argc == 6 && !parse_number(argv[5], &seed)) || !threads || threads > MAX_THREADS ||
-	    files < threads || files > MAX_FILES) {
-		complain("%s", usage);
-		return STATUS_USAGE;
-	}
+	    files < threads || files > MAX_FILES)
+		quit(STATUS_USAGE, "%s", usage);
 	workers = scratch_memory(threads * sizeof(*workers));
 	if (!workers)
 		return STATUS_UNAVAILABLE;

@@ -336,8 +336,5 @@ static const struct pattern patterns[] = {
 
 const struct pattern *pattern_find(const char *name)
 {
-	for (size_t i = 0; i < sizeof(patterns) / sizeof(*patterns); i++)
-		if (!strcmp(patterns[i].name, name))
-			return &patterns[i];
-	return NULL;
+	return find_row(patterns, name);
 }

@@ -8,6 +8,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <unistd.h>
 
 #define BLOCK 4096ULL
 #define HUGE_PAGE (512 * BLOCK)
@@ -41,32 +42,38 @@ bool parse_number(const char *text, uint64_t *out);
 /* Closes that object with measures, given as pairs of a name and a uint64_t, and then NULL. */
 enum status print_measures(const char *name, ...);
 void complain(const char *format, ...) __attribute__((format(printf, 1, 2)));
+/* Complains, and exits with @status. Other threads may be running, so nothing is torn down. */
+#define quit(status, ...) (complain(__VA_ARGS__), _exit(status))
 
 /* Says that @what failed on @path, with errno, and exits with STATUS_FAILED. */
 _Noreturn void fail(const char *what, const char *path);
 /* Formats a path, or exits if it is too long. Returns @path. */
 char *make_path(char path[PATH_MAX], const char *format, ...) __attribute__((format(printf, 2, 3)));
 
+/* The row of an array whose first member is the string @name, or NULL. */
+#define find_row(rows, name) find_named(rows, sizeof(rows) / sizeof(*(rows)), sizeof(*(rows)), name)
+const void *find_named(const void *rows, size_t count, size_t size, const char *name);
+
 /* pattern.c */
 uint64_t pattern_mix(uint64_t value);
 
-/* scratch.c. These say why when they fail. */
+/* scratch.c. What these acquire lasts until the process ends. */
 
 struct mapping {
 	uint8_t *data;
 	bool dax;
-	uint8_t *window; /* address space, with room to align the data */
-	size_t window_size;
 };
 
-/* Opens a new file in @dir and puts its name in @path, or returns -1. The caller removes it. */
-int scratch_file(char path[PATH_MAX], const char *dir, int flags);
-/* Whether @path is a block device. Nothing else is erased as one. */
-bool is_device(const char *path);
-/* Prefaulted private memory, or NULL. */
+/* Prefaulted private memory. It says why and returns NULL if there is none. */
 void *scratch_memory(size_t size);
+
+/* The rest quit with STATUS_UNAVAILABLE if they fail. */
+
+/* Opens a new file in @dir and puts its name in @path. The caller removes it. */
+int scratch_file(char path[PATH_MAX], const char *dir, int flags);
+/* Nothing but a block device is erased as one. */
+void require_device(const char *path);
 /* Maps a new file in @dir that has no name. With @small_pages it cannot get huge pages. */
-bool scratch_map(struct mapping *out, const char *dir, size_t size, bool small_pages);
-void scratch_unmap(struct mapping *mapping);
+struct mapping scratch_map(const char *dir, size_t size, bool small_pages);
 
 #endif

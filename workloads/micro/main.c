@@ -18,23 +18,27 @@ static const char usage[] =
 	"                  [--phase fill|filled]\n"
 	"For ctFS on the ctk module, --erase-device DEVICE takes the place of --dir.\n";
 
-static const struct target_ops *const targets[] = {&ctfs_sync_ops, &ctfs_strict_ops, &floor_ops,
-						   &posix_ops};
-
-static const struct target_ops *target_find(const char *name)
-{
-	for (size_t i = 0; i < sizeof(targets) / sizeof(const struct target_ops *); i++)
-		if (!strcmp(targets[i]->name, name))
-			return targets[i];
-	return NULL;
-}
+static const struct target_name {
+	const char *name;
+	const struct target_ops *ops;
+	bool strict;
+} targets[] = {
+	{"ctfs-sync", &ctfs_ops, false},
+	{"ctfs-strict", &ctfs_ops, true},
+	{"floor", &floor_ops, false},
+	{"posix", &posix_ops, false},
+};
 
 static bool parse_option(struct config *config, int option, const char *value)
 {
+	const struct target_name *named;
+
 	switch (option) {
 	case 't':
-		config->target = target_find(value);
-		return config->target;
+		named = find_row(targets, value);
+		config->target = named ? named->ops : NULL;
+		config->strict = named && named->strict;
+		return named;
 	case 'w':
 		config->workload = workload_find(value);
 		return config->workload;
@@ -52,23 +56,11 @@ static bool parse_option(struct config *config, int option, const char *value)
 	case 'D':
 		config->device = value;
 		return true;
-	case 'p':
-		config->small_pages = true;
-		return true;
-	case 'k':
-		config->keys = true;
-		return true;
 	case 'f':
 		config->phase = strcmp(value, "fill") == 0 ? PHASE_FILL : PHASE_FILLED;
 		return config->phase == PHASE_FILL || strcmp(value, "filled") == 0;
-	case 'x':
-		config->require_dax = true;
-		return true;
-	case 'e':
-		config->sync_each = true;
-		return true;
 	default:
-		return false;
+		return option == 0; /* a flag, which getopt_long() has set */
 	}
 }
 
@@ -84,7 +76,7 @@ static const char *size_problem(const struct config *config)
 
 static bool parse_arguments(struct config *config, int argc, char **argv)
 {
-	static const struct option options[] = {
+	const struct option options[] = {
 		{"target", required_argument, NULL, 't'},
 		{"workload", required_argument, NULL, 'w'},
 		{"dir", required_argument, NULL, 'd'},
@@ -92,11 +84,11 @@ static bool parse_arguments(struct config *config, int argc, char **argv)
 		{"call-size", required_argument, NULL, 'c'},
 		{"image-size", required_argument, NULL, 'i'},
 		{"seed", required_argument, NULL, 'r'},
-		{"require-dax", no_argument, NULL, 'x'},
-		{"sync-each", no_argument, NULL, 'e'},
-		{"small-pages", no_argument, NULL, 'p'},
+		{"require-dax", no_argument, &config->require_dax, true},
+		{"sync-each", no_argument, &config->sync_each, true},
+		{"small-pages", no_argument, &config->small_pages, true},
 		{"erase-device", required_argument, NULL, 'D'},
-		{"keys", no_argument, NULL, 'k'},
+		{"keys", no_argument, &config->keys, true},
 		{"phase", required_argument, NULL, 'f'},
 		{0},
 	};
@@ -114,7 +106,7 @@ static bool parse_arguments(struct config *config, int argc, char **argv)
 		complain("--target, --workload and --size are all needed");
 		return false;
 	}
-	if (!config->dir == !config->device || (config->device && !config->target->takes_device)) {
+	if (!config->dir == !config->device || (config->device && config->target != &ctfs_ops)) {
 		complain("give --dir, or for ctFS either that or --erase-device");
 		return false;
 	}
@@ -133,9 +125,9 @@ static bool parse_arguments(struct config *config, int argc, char **argv)
 int main(int argc, char **argv)
 {
 	struct config config = {.call_size = BLOCK};
-	struct target *target, facts;
-	enum status status, closed;
-	struct sample sample;
+	struct target target = {0};
+	enum status status = STATUS_UNAVAILABLE, closed;
+	struct sample sample = {0};
 	uint64_t setup_faults;
 
 	if (!parse_arguments(&config, argc, argv)) {
@@ -144,29 +136,22 @@ int main(int argc, char **argv)
 	}
 	catch_signals();
 	setup_faults = page_faults();
-	target = config.target->open(&config);
+	config.target->open(&target, &config);
 	setup_faults = page_faults() - setup_faults;
-	if (!target)
-		return STATUS_UNAVAILABLE;
-	facts = *target;
-	if (config.require_dax && !facts.dax) {
+	if (config.require_dax && !target.dax)
 		complain("the kernel reports no DAX for files in %s",
 			 config.dir ? config.dir : config.device);
-		config.target->close(target);
-		return STATUS_UNAVAILABLE;
-	}
-	status = workload_run(&config, target, &sample);
-	closed = config.target->close(target);
-	if (stop_requested) {
-		complain("stopped by a signal");
-		return STATUS_UNAVAILABLE;
-	}
+	else
+		status = workload_run(&config, &target, &sample);
+	closed = config.target->close ? config.target->close(&target) : STATUS_OK;
+	if (stop_requested)
+		quit(STATUS_UNAVAILABLE, "stopped by a signal");
 	if (status || closed)
 		return (int)(status ? status : closed);
 
-	print_sample(&sample, facts.dax);
+	print_sample(&sample, target.dax);
 	printf(", \"plan\": \"%016" PRIx64 "\"", sample.plan);
-	printf(", \"prefault_ns\": %" PRIu64, facts.prefault_ns);
+	printf(", \"prefault_ns\": %" PRIu64, target.prefault_ns);
 	printf(", \"prefault_faults\": %" PRIu64 "}\n", setup_faults);
 	return fflush(stdout) ? STATUS_UNAVAILABLE : STATUS_OK;
 }

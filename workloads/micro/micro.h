@@ -29,34 +29,39 @@ struct config {
 	uint64_t image_size; /* ctFS only */
 	uint64_t seed;
 	enum phase phase; /* POSIX only */
-	bool require_dax;
-	bool keys;        /* ctFS only: protection keys */
-	bool small_pages; /* ctFS and the floor only */
-	bool sync_each;   /* POSIX only: O_DSYNC, instead of one fsync after the last write */
+	bool strict;      /* ctFS only */
+	/* These are flags, of the type that getopt_long() sets. */
+	int require_dax;
+	int keys;        /* ctFS only: protection keys */
+	int small_pages; /* ctFS and the floor only */
+	int sync_each;   /* POSIX only: O_DSYNC, instead of one fsync after the last write */
 };
 
-/* One open, empty file. Each target embeds this at the start of its own state. */
+/* One open, empty file. */
 struct target {
 	bool dax;             /* as the kernel reports it, not as it was asked for */
 	uint64_t prefault_ns; /* 0 for a target that maps nothing */
+	uint8_t *data;        /* the floor only */
+	struct ctu_fs *fs;    /* ctFS only */
+	int fd;               /* ctFS and POSIX only */
+	char path[PATH_MAX];  /* POSIX only; empty if it is not to be removed */
 };
 
 /* But for open and close, these return what the system call would, or minus its errno. */
 struct target_ops {
-	const char *name;
-	bool takes_device;
-	/* Says why and returns NULL if it cannot. */
-	struct target *(*open)(const struct config *config);
+	/* Fills in a zeroed @target, or quits with STATUS_UNAVAILABLE and leaves nothing behind. */
+	void (*open)(struct target *target, const struct config *config);
 	ssize_t (*pread)(struct target *target, void *buf, size_t len, off_t offset);
 	ssize_t (*pwrite)(struct target *target, const void *buf, size_t len, off_t offset);
 	/* NULL where every write is durable when it returns. */
 	int (*fsync)(struct target *target);
 	/* NULL where there is no file to have a size. */
 	off_t (*size)(struct target *target);
+	/* NULL where the end of the process is enough. */
 	enum status (*close)(struct target *target);
 };
 
-extern const struct target_ops ctfs_sync_ops, ctfs_strict_ops, floor_ops, posix_ops;
+extern const struct target_ops ctfs_ops, floor_ops, posix_ops;
 
 struct workload {
 	const char *name;

@@ -9,7 +9,6 @@
 #include <string.h>
 #include <sys/resource.h>
 #include <time.h>
-#include <unistd.h>
 
 #include "ctu_env.h"
 #include "driver.h"
@@ -52,11 +51,9 @@ void complain(const char *format, ...)
 	fputc('\n', stderr);
 }
 
-/* Other threads may be running, so nothing is torn down. */
 void fail(const char *what, const char *path)
 {
-	complain("%s %s: %s", what, path, errno ? strerror(errno) : "wrong result");
-	_exit(STATUS_FAILED);
+	quit(STATUS_FAILED, "%s %s: %s", what, path, errno ? strerror(errno) : "wrong result");
 }
 
 char *make_path(char path[PATH_MAX], const char *format, ...)
@@ -67,10 +64,17 @@ char *make_path(char path[PATH_MAX], const char *format, ...)
 	va_start(args, format);
 	len = vsnprintf(path, PATH_MAX, format, args);
 	va_end(args);
-	if (len < PATH_MAX)
-		return path;
-	complain("a path is longer than %d bytes", PATH_MAX);
-	_exit(STATUS_USAGE);
+	if (len >= PATH_MAX)
+		quit(STATUS_USAGE, "a path is longer than %d bytes", PATH_MAX);
+	return path;
+}
+
+const void *find_named(const void *rows, size_t count, size_t size, const char *name)
+{
+	for (const char *row = rows; count--; row += size)
+		if (!strcmp(*(const char *const *)row, name))
+			return row;
+	return NULL;
 }
 
 bool parse_number(const char *text, uint64_t *out)

@@ -23,9 +23,7 @@ bool space_open_embedded(struct space *space, const char *dir, uint64_t size)
 {
 	int err;
 
-	*space = (struct space){.module_fd = -1};
-	if (!scratch_map(&space->file, dir, size, false))
-		return false;
+	*space = (struct space){.module_fd = -1, .file = scratch_map(dir, size, false)};
 	space->dax = space->file.dax;
 	err = ctk_format(space->file.data, size, uuid);
 	if (!err)
@@ -43,7 +41,7 @@ bool space_open_embedded(struct space *space, const char *dir, uint64_t size)
 static int device_format(const char *device, uint64_t size)
 {
 	void *start = scratch_memory(FORMAT_SIZE);
-	int fd = start && is_device(device) ? open(device, O_RDWR | O_EXCL) : -1;
+	int fd = start ? open(device, O_RDWR | O_EXCL) : -1;
 	bool written = fd >= 0 && lseek(fd, 0, SEEK_END) >= (off_t)size &&
 		       !ctk_format(start, size, uuid) &&
 		       pwrite(fd, start, FORMAT_SIZE, 0) == FORMAT_SIZE && !fsync(fd);
@@ -63,6 +61,7 @@ bool space_open_kmod(struct space *space, const char *device, uint64_t size)
 
 	if (control < 0)
 		return space_failed("cannot open " CTK_CONTROL_PATH, errno);
+	require_device(device);
 	attach.fd = device_format(device, size);
 	if (attach.fd < 0) {
 		complain("cannot format %s: it is in use, too small or not writable", device);

@@ -107,16 +107,15 @@ int main(int argc, char **argv)
 	struct stat place;
 	uint64_t files;
 
-	if (argc != 4 || !parse_number(argv[1], &files) || !parse_number(argv[2], &format.size)) {
-		complain("usage: ctfs-recovery FILES IMAGE-BYTES DIR|DEVICE (which is erased)");
-		return STATUS_USAGE;
-	}
+	if (argc != 4 || !parse_number(argv[1], &files) || !parse_number(argv[2], &format.size))
+		quit(STATUS_USAGE,
+		     "usage: ctfs-recovery FILES IMAGE-BYTES DIR|DEVICE (which is erased)");
 	catch_signals();
 	on_device = !stat(argv[3], &place) && S_ISBLK(place.st_mode);
 	if (on_device)
 		make_path(image, "%s", argv[3]);
-	else if (close(scratch_file(image, argv[3], 0)))
-		return STATUS_UNAVAILABLE;
+	else
+		close(scratch_file(image, argv[3], 0));
 
 	formatted = !refused(ctu_mkfs(image, &format, &error), "mkfs", &error);
 	right = formatted && populate_and_die(image, files) &&

@@ -79,10 +79,8 @@ int main(int argc, char **argv)
 	struct statvfs space;
 	char path[PATH_MAX];
 
-	if (argc != 3 || !text || !parse_number(text, &started)) {
-		complain("usage: ctfs-timer -- ctfs-resources DIR BACKING");
-		return STATUS_USAGE;
-	}
+	if (argc != 3 || !text || !parse_number(text, &started))
+		quit(STATUS_USAGE, "usage: ctfs-timer -- ctfs-resources DIR BACKING");
 	if (statvfs(argv[1], &space))
 		fail("statvfs", argv[1]);
 	touch(make_path(path, "%s/first", argv[1]), O_CREAT | O_EXCL);

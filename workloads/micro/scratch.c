@@ -8,7 +8,6 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "driver.h"
 
@@ -22,18 +21,16 @@ int scratch_file(char path[PATH_MAX], const char *dir, int flags)
 	    PATH_MAX)
 		fd = open(path, O_RDWR | O_CREAT | O_EXCL | flags, 0600);
 	if (fd < 0)
-		complain("cannot create a file in %s: %s", dir, strerror(errno));
+		quit(STATUS_UNAVAILABLE, "cannot create a file in %s: %s", dir, strerror(errno));
 	return fd;
 }
 
-bool is_device(const char *path)
+void require_device(const char *path)
 {
 	struct stat status;
 
-	if (!stat(path, &status) && S_ISBLK(status.st_mode))
-		return true;
-	complain("%s is not a block device", path);
-	return false;
+	if (stat(path, &status) || !S_ISBLK(status.st_mode))
+		quit(STATUS_UNAVAILABLE, "%s is not a block device", path);
 }
 
 void *scratch_memory(size_t size)
@@ -65,42 +62,30 @@ static bool scratch_allocate(int fd, size_t size)
 static bool scratch_place(struct mapping *out, int fd, size_t size, bool small_pages)
 {
 	const int access = PROT_READ | PROT_WRITE;
+	uint8_t *window =
+		mmap(NULL, size + HUGE_PAGE + BLOCK, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
-	out->window_size = size + HUGE_PAGE + BLOCK;
-	out->window = mmap(NULL, out->window_size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	if (out->window == MAP_FAILED)
+	if (window == MAP_FAILED)
 		return false;
 	/* A huge page needs its address and its offset in the file to be aligned alike. */
-	out->data = out->window + -(uintptr_t)out->window % HUGE_PAGE + (small_pages ? BLOCK : 0);
+	out->data = window + -(uintptr_t)window % HUGE_PAGE + (small_pages ? BLOCK : 0);
 	out->dax = mmap(out->data, size, access, MAP_FIXED | MAP_SHARED_VALIDATE | MAP_SYNC, fd,
 			0) != MAP_FAILED;
 	return out->dax ||
 	       mmap(out->data, size, access, MAP_FIXED | MAP_SHARED, fd, 0) != MAP_FAILED;
 }
 
-bool scratch_map(struct mapping *out, const char *dir, size_t size, bool small_pages)
+struct mapping scratch_map(const char *dir, size_t size, bool small_pages)
 {
 	char path[PATH_MAX];
 	int fd = scratch_file(path, dir, 0);
-	bool mapped;
+	struct mapping mapping;
 
-	*out = (struct mapping){.window = MAP_FAILED};
-	if (fd < 0)
-		return false;
 	unlink(path);
 	size += -size % HUGE_PAGE;
-	mapped = scratch_allocate(fd, size) && scratch_place(out, fd, size, small_pages);
-	if (!mapped) {
-		complain("cannot map %zu bytes in %s: %s", size, dir, strerror(errno));
-		scratch_unmap(out);
-	}
+	if (!scratch_allocate(fd, size) || !scratch_place(&mapping, fd, size, small_pages))
+		quit(STATUS_UNAVAILABLE, "cannot map %zu bytes in %s: %s", size, dir,
+		     strerror(errno));
 	close(fd);
-	return mapped;
-}
-
-void scratch_unmap(struct mapping *mapping)
-{
-	if (mapping->window != MAP_FAILED)
-		munmap(mapping->window, mapping->window_size);
-	mapping->window = MAP_FAILED;
+	return mapping;
 }

@@ -3,24 +3,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
-#include <unistd.h>
 
 #include "micro.h"
-
-struct posix_target {
-	struct target base;
-	int fd;
-	char path[PATH_MAX]; /* empty if it is not to be removed */
-};
-
-static int posix_fd(const struct target *target)
-{
-	return ((const struct posix_target *)target)->fd;
-}
 
 static bool posix_is_dax(int fd)
 {
@@ -34,87 +21,70 @@ static bool posix_is_dax(int fd)
  * On tmpfs the name goes at once, or a killed run would hold memory until the next boot. Elsewhere
  * it stays, as ext4 does less journalling for a file that is already an orphan.
  */
-static void posix_drop_name_on_tmpfs(struct posix_target *posix)
+static void posix_drop_name_on_tmpfs(struct target *target)
 {
 	struct statfs status;
 
-	if (!fstatfs(posix->fd, &status) && status.f_type == TMPFS_MAGIC && !unlink(posix->path))
-		posix->path[0] = '\0';
+	if (!fstatfs(target->fd, &status) && status.f_type == TMPFS_MAGIC && !unlink(target->path))
+		target->path[0] = '\0';
 }
 
 static enum status posix_close(struct target *target)
 {
-	struct posix_target *posix = (struct posix_target *)target;
-
-	if (posix->path[0])
-		unlink(posix->path);
-	close(posix->fd);
-	free(posix);
+	if (target->path[0])
+		unlink(target->path);
+	close(target->fd);
 	return STATUS_OK;
 }
 
-static int posix_open_file(struct posix_target *posix, const struct config *config)
+static void posix_open(struct target *target, const struct config *config)
 {
-	int flags = config->sync_each ? O_DSYNC : 0, fd;
+	int flags = config->sync_each ? O_DSYNC : 0;
 
-	if (config->phase == PHASE_ALL)
-		return scratch_file(posix->path, config->dir, flags);
-	if (config->phase == PHASE_FILL)
-		flags = O_CREAT | O_EXCL;
-	fd = open(make_path(posix->path, "%s/ctfs-micro-filled", config->dir), O_RDWR | flags,
-		  0600);
-	if (fd < 0)
-		complain("cannot open %s: %s", posix->path, strerror(errno));
-	if (config->phase == PHASE_FILL)
-		posix->path[0] = '\0';
-	return fd;
-}
-
-static struct target *posix_open(const struct config *config)
-{
-	struct posix_target *posix = calloc(1, sizeof(*posix));
-
-	if (!posix)
-		return NULL;
-	posix->fd = posix_open_file(posix, config);
-	if (posix->fd < 0) {
-		free(posix);
-		return NULL;
+	if (config->phase == PHASE_ALL) {
+		target->fd = scratch_file(target->path, config->dir, flags);
+		posix_drop_name_on_tmpfs(target);
+	} else {
+		if (config->phase == PHASE_FILL)
+			flags = O_CREAT | O_EXCL;
+		make_path(target->path, "%s/ctfs-micro-filled", config->dir);
+		target->fd = open(target->path, O_RDWR | flags, 0600);
+		if (target->fd < 0)
+			quit(STATUS_UNAVAILABLE, "cannot open %s: %s", target->path,
+			     strerror(errno));
+		if (config->phase == PHASE_FILL)
+			target->path[0] = '\0';
 	}
-	if (config->phase == PHASE_ALL)
-		posix_drop_name_on_tmpfs(posix);
-	posix->base.dax = posix_is_dax(posix->fd);
-	return &posix->base;
+	target->dax = posix_is_dax(target->fd);
 }
 
 static ssize_t posix_pread(struct target *target, void *buf, size_t len, off_t offset)
 {
-	ssize_t done = pread(posix_fd(target), buf, len, offset);
+	ssize_t done = pread(target->fd, buf, len, offset);
 
 	return done < 0 ? -errno : done;
 }
 
 static ssize_t posix_pwrite(struct target *target, const void *buf, size_t len, off_t offset)
 {
-	ssize_t done = pwrite(posix_fd(target), buf, len, offset);
+	ssize_t done = pwrite(target->fd, buf, len, offset);
 
 	return done < 0 ? -errno : done;
 }
 
 static int posix_fsync(struct target *target)
 {
-	return fsync(posix_fd(target)) ? -errno : 0;
+	return fsync(target->fd) ? -errno : 0;
 }
 
 static off_t posix_size(struct target *target)
 {
 	struct stat status;
 
-	return fstat(posix_fd(target), &status) ? -errno : status.st_size;
+	return fstat(target->fd, &status) ? -errno : status.st_size;
 }
 
 const struct target_ops posix_ops = {
-	.name = "posix",
 	.open = posix_open,
 	.pread = posix_pread,
 	.pwrite = posix_pwrite,

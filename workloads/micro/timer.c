@@ -78,8 +78,7 @@ static _Noreturn void become(char **argv, uint64_t started, const sigset_t *mask
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	sigprocmask(SIG_SETMASK, mask, NULL);
 	execvp(argv[0], argv);
-	complain("cannot start %s: %s", argv[0], strerror(errno));
-	_exit(NOT_STARTED);
+	quit(NOT_STARTED, "cannot start %s: %s", argv[0], strerror(errno));
 }
 
 static void remove_mapped(pid_t pid, const char *prefix)
@@ -168,10 +167,8 @@ int main(int argc, char **argv)
 		sigaddset(&signals, awaited[i]);
 	sigprocmask(SIG_BLOCK, &signals, &before);
 	prctl(PR_SET_CHILD_SUBREAPER, 1);
-	if (options.contain && !contain()) {
-		complain("cannot contain %s: %s", argv[optind], strerror(errno));
-		return NOT_STARTED;
-	}
+	if (options.contain && !contain())
+		quit(NOT_STARTED, "cannot contain %s: %s", argv[optind], strerror(errno));
 
 	alarm(options.timeout < UINT_MAX ? options.timeout : UINT_MAX);
 	started = now_ns();

@@ -32,10 +32,7 @@ struct run {
 
 const struct workload *workload_find(const char *name)
 {
-	for (size_t i = 0; i < sizeof(workloads) / sizeof(*workloads); i++)
-		if (!strcmp(workloads[i].name, name))
-			return &workloads[i];
-	return NULL;
+	return find_row(workloads, name);
 }
 
 static void run_plan(struct run *run)

@@ -193,13 +193,10 @@ int main(int argc, char **argv)
 	uint64_t before, after;
 
 	if (argc < 5 || count > MAX_TRACES || !parse_number(argv[2], &model.seed) ||
-	    (strcmp(argv[3], "end") != 0 && strcmp(argv[3], "each") != 0)) {
-		complain("usage: ctfs-ycsb DIR SEED end|each LOAD-TRACE [RUN-TRACE]");
-		return STATUS_USAGE;
-	}
+	    (strcmp(argv[3], "end") != 0 && strcmp(argv[3], "each") != 0))
+		quit(STATUS_USAGE, "usage: ctfs-ycsb DIR SEED end|each LOAD-TRACE [RUN-TRACE]");
 	for (size_t t = 0; t < count; t++)
-		if (!trace_read(&traces[t], argv[4 + t]))
-			return STATUS_USAGE;
+		traces[t] = trace_read(argv[4 + t]);
 	if (!model_run(&model, traces, count))
 		return STATUS_UNAVAILABLE;
 	for (size_t at = 0; at < sizeof(noise); at++)

@@ -21,29 +21,26 @@ static bool parse_line(struct operation *out, char *line)
 	return true;
 }
 
-bool trace_read(struct trace *trace, const char *path)
+struct trace trace_read(const char *path)
 {
 	FILE *file = fopen(path, "r");
+	struct trace trace = {0};
 	size_t lines = 0;
 	char line[128];
 
-	if (!file) {
-		complain("%s: %s", path, strerror(errno));
-		return false;
-	}
+	if (!file)
+		quit(STATUS_USAGE, "%s: %s", path, strerror(errno));
 	while (fgets(line, sizeof(line), file))
 		lines++;
-	*trace = (struct trace){.operations =
-					scratch_memory((lines + 1) * sizeof(struct operation))};
-	if (trace->operations && !fseek(file, 0, SEEK_SET))
-		while (trace->count < lines && fgets(line, sizeof(line), file) &&
-		       parse_line(&trace->operations[trace->count], line))
-			trace->count++;
+	trace.operations = scratch_memory((lines + 1) * sizeof(struct operation));
+	if (trace.operations && !fseek(file, 0, SEEK_SET))
+		while (trace.count < lines && fgets(line, sizeof(line), file) &&
+		       parse_line(&trace.operations[trace.count], line))
+			trace.count++;
 	fclose(file);
-	if (lines && trace->count == lines)
-		return true;
-	complain("%s:%zu: expected an operation", path, trace->count + 1);
-	return false;
+	if (!lines || trace.count != lines)
+		quit(STATUS_USAGE, "%s:%zu: expected an operation", path, trace.count + 1);
+	return trace;
 }
 
 /* A record starts with its key, so either can be compared. */

@@ -33,8 +33,8 @@ struct model {
 	uint64_t seed;
 };
 
-/* These say why when they fail. */
-bool trace_read(struct trace *trace, const char *path);
+/* The first quits if it fails, and the second says why. */
+struct trace trace_read(const char *path);
 bool model_run(struct model *model, struct trace *traces, size_t count);
 
 uint64_t model_stamp(const struct model *model, const struct record *record);
