@@ -105,6 +105,7 @@ void call_dispatch(struct frame *frame);
 
 /* Makes a call that may block. A signal ends it with -EINTR or RESULT_RETRY. */
 long call_blocking(long number, const long arg[6]);
+#define blocking(number, ...) call_blocking(number, KERNEL_ARGS(__VA_ARGS__))
 
 /* memory.c: 0, or -EFAULT. */
 long user_readable(const void *memory, size_t len);
@@ -160,7 +161,7 @@ call_fn do_chdir, do_fchdir, do_getcwd;
 long name_of_handle(int handle, char name[CTU_PATH_MAX]);
 
 /* mappings.c */
-call_fn do_mmap, do_munmap, do_msync, do_mremap, do_change_range, do_mlock, do_mseal, do_exit;
+call_fn do_mmap, do_msync, do_mremap, do_change_range, do_mlock, do_mseal, do_exit;
 
 /* polling.c */
 call_fn do_poll, do_select;

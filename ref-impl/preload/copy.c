@@ -71,7 +71,7 @@ static long side_read(const struct side *side, void *buf, size_t len, long done)
 	len = len < COPY_STEP ? len : COPY_STEP;
 	if (side->handle != ON_HOST)
 		return ctu_pread(fs, side->handle, buf, len, side->at + done);
-	return call_blocking(SYS_pread64, KERNEL_ARGS(side->fd, buf, len, side->at + done, 0, 0));
+	return blocking(SYS_pread64, side->fd, buf, len, side->at + done);
 }
 
 /* This moves the open file's own offset, but not one that was given. */
@@ -80,7 +80,7 @@ static long side_write(const struct side *side, const void *buf, size_t len, lon
 	long result;
 
 	if (side->handle == ON_HOST)
-		return call_blocking(SYS_write, KERNEL_ARGS(side->fd, buf, len, 0, 0, 0));
+		return blocking(SYS_write, side->fd, buf, len);
 	result = side->given ? ctu_pwrite(fs, side->handle, buf, len, side->at + done)
 			     : ctu_write(fs, side->handle, buf, len);
 	return done ? result : size_checked(result);
@@ -115,8 +115,7 @@ static long copy_to_pipe(const struct side *from, const struct side *to, size_t 
 	kernel(SYS_fcntl, own[1], F_SETFL, O_NONBLOCK);
 	result = kernel(SYS_write, own[1], buf, got);
 	if (result > 0)
-		result =
-			call_blocking(SYS_splice, KERNEL_ARGS(own[0], 0, to->fd, 0, result, flags));
+		result = blocking(SYS_splice, own[0], 0, to->fd, 0, result, flags);
 	kernel(SYS_close, own[0]);
 	kernel(SYS_close, own[1]);
 	return side_move(from, result);
@@ -131,7 +130,7 @@ static long copy_from_pipe(const struct side *from, const struct side *to, size_
 	if (result)
 		return result;
 	len = len < sizeof(buf) ? len : sizeof(buf);
-	result = call_blocking(SYS_tee, KERNEL_ARGS(from->fd, own[1], len, flags, 0, 0));
+	result = blocking(SYS_tee, from->fd, own[1], len, flags);
 	if (result > 0)
 		result = kernel(SYS_read, own[0], buf, result);
 	if (result > 0)

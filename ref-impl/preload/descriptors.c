@@ -158,19 +158,21 @@ bool fd_is_placeholder(int fd)
 	       found.st_dev == ours.st_dev && found.st_ino == ours.st_ino;
 }
 
-long fd_duplicate(int handle, long lowest, bool close_on_exec)
+long fd_fill(long fd, int handle)
 {
-	long fd = fd_reserve(lowest, close_on_exec);
-
-	if (fd < 0)
-		return fd;
-	handle = handle_copy(handle);
 	if (handle < 0) {
 		kernel(SYS_close, fd);
 		return handle;
 	}
 	fd_assign((int)fd, handle);
 	return fd;
+}
+
+long fd_duplicate(int handle, long lowest, bool close_on_exec)
+{
+	long fd = fd_reserve(lowest, close_on_exec);
+
+	return fd < 0 ? fd : fd_fill(fd, handle_copy(handle));
 }
 
 long do_dup(struct request *request)

@@ -24,6 +24,9 @@ void fds_lend(struct process *borrower);
 /* A placeholder at the lowest free number from @lowest up, or minus the errno. */
 long fd_reserve(long lowest, bool close_on_exec);
 
+/* Gives a reserved @fd its @handle, and returns it. If that is an error, frees @fd instead. */
+long fd_fill(long fd, int handle);
+
 /* Gives @fd a handle, or ON_HOST, and closes the one that it had. */
 void fd_assign(int fd, int handle);
 

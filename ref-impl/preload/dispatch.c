@@ -76,9 +76,8 @@ static long paths_on_host(const struct call *call, struct request *request, int 
 
 static long path_refuse(const struct call *call, struct route *route)
 {
-	int flags = AT_EMPTY_PATH | (route->follow == FOLLOW ? 0 : AT_SYMLINK_NOFOLLOW);
 	struct stat status;
-	long err = ctu_fstatat(fs, &route->at, &status, flags);
+	long err = ctu_fstatat(fs, &route->at, &status, route_flags(route) | AT_EMPTY_PATH);
 
 	return err ? err : -call->refusal;
 }

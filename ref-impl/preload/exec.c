@@ -222,12 +222,6 @@ static long handover_make(struct exec *exec)
 	return err;
 }
 
-static void script_arguments_make(const struct exec *exec, const char **argv)
-{
-	for (long i = 0; exec_word(exec, i); i++)
-		argv[i] = exec_word(exec, i);
-}
-
 static long exec_call(const struct exec *exec, const char **argv, const char **envp)
 {
 	struct request *request = exec->request;
@@ -239,7 +233,8 @@ static long exec_call(const struct exec *exec, const char **argv, const char **e
 		return call_blocking(request->number, request->arg);
 	}
 	if (exec->scripts) {
-		script_arguments_make(exec, argv);
+		for (long i = 0; exec_word(exec, i); i++)
+			argv[i] = exec_word(exec, i);
 		arg[2] = (long)argv;
 	}
 	if (exec->copy_fd >= 0) {

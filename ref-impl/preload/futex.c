@@ -40,7 +40,7 @@ static long futex_poll(const volatile uint32_t *word, int command, uint32_t valu
 	while (!err && *word == value) {
 		if (given && nanoseconds_now(command) >= deadline)
 			return -ETIMEDOUT;
-		err = call_blocking(SYS_nanosleep, KERNEL_ARGS(&nap, 0, 0, 0, 0, 0, 0));
+		err = blocking(SYS_nanosleep, &nap);
 	}
 	return err == -EINTR && !self.interrupted ? 0 : err;
 }

@@ -27,9 +27,10 @@ static inline long kernel_call(long number, const long arg[6])
 	return number;
 }
 
-#define KERNEL_ARGS(a, b, c, d, e, f, ...)                                                         \
+#define SIX_ARGS(a, b, c, d, e, f, ...)                                                            \
 	((const long[6]){(long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f)})
-#define kernel(number, ...) kernel_call(number, KERNEL_ARGS(__VA_ARGS__, 0, 0, 0, 0, 0, 0))
+#define KERNEL_ARGS(...) SIX_ARGS(__VA_ARGS__, 0, 0, 0, 0, 0, 0)
+#define kernel(number, ...) kernel_call(number, KERNEL_ARGS(__VA_ARGS__))
 
 /* Zeroed memory that costs nothing until it is touched, or NULL. */
 static inline void *pages_map(size_t size)

@@ -37,9 +37,9 @@ static const char *tag_text(const struct link_map *object, int64_t wanted)
 
 static const char *origin_of(const struct link_map *object)
 {
-	const long arg[6] = {(long)"/proc/self/exe", (long)origin, sizeof(origin) - 1};
-	long len = object->l_prev ? snprintf(origin, sizeof(origin), "%s", object->l_name)
-				  : entry_as_program(SYS_readlink, arg);
+	long len = object->l_prev
+			   ? snprintf(origin, sizeof(origin), "%s", object->l_name)
+			   : as_program(SYS_readlink, "/proc/self/exe", origin, sizeof(origin) - 1);
 	char *slash = len > 0 && len < (long)sizeof(origin) ? memrchr(origin, '/', len) : NULL;
 
 	if (!slash)
@@ -62,7 +62,6 @@ static enum find list_search(const char *list, const char *separators, const str
 			     const char *name)
 {
 	struct statfs place = {0};
-	const long arg[6] = {(long)found, (long)&place};
 
 	for (bool more = list && *list; more; list++) {
 		size_t len = strcspn(list, separators), token = origin_token_len(list);
@@ -70,7 +69,7 @@ static enum find list_search(const char *list, const char *separators, const str
 
 		if (snprintf(found, sizeof(found), "%s%.*s/%s", start, (int)(len - token),
 			     list + token, name) < (int)sizeof(found) &&
-		    entry_as_program(SYS_statfs, arg) == 0)
+		    as_program(SYS_statfs, found, &place) == 0)
 			return place.f_type == CTU_STATFS_MAGIC ? FOUND_ON_CTFS : FOUND_ON_HOST;
 		list += len;
 		more = *list;

@@ -51,7 +51,9 @@ void memory_free(void *memory)
 	}
 }
 
-/* The linker sends libctu's calls here, as a program's own malloc may not be ready when we mount.
+/*
+ * The linker sends libctu's calls here. It makes them as it checks an image at the first mount,
+ * when a program's own malloc may not be ready.
  */
 void *__wrap_malloc(size_t size)
 {

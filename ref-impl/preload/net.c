@@ -10,28 +10,17 @@
 #define DISPATCH_ON 1
 #define CODE_DISPATCHED 2 /* of SIGSYS */
 
-static void net_spread_with(const volatile bool *selector)
+void net_spread(bool bare)
 {
 	long err = kernel(SYS_prctl, SET_DISPATCH, DISPATCH_ON, __ehdr_start,
-			  (uintptr_t)__etext - (uintptr_t)__ehdr_start, selector);
+			  (uintptr_t)__etext - (uintptr_t)__ehdr_start, bare ? NULL : &self.netted);
 
 	if (err)
 		die("%s cannot run on ctFS: the kernel refuses Syscall User Dispatch (errno %ld), "
-		    "so "
-		    "a call could reach the host's files unseen. Use Linux 5.11 or later, with no "
-		    "sandbox or emulator that forbids prctl(PR_SET_SYSCALL_USER_DISPATCH), or link "
-		    "the program with libctu",
+		    "so a call could reach the host's files unseen. Use Linux 5.11 or later, with "
+		    "no sandbox or emulator that forbids prctl(PR_SET_SYSCALL_USER_DISPATCH), or "
+		    "link the program with libctu",
 		    program_name, -err);
-}
-
-void net_spread(void)
-{
-	net_spread_with(&self.netted);
-}
-
-void net_spread_bare(void)
-{
-	net_spread_with(NULL);
 }
 
 /* The kernel has left the call's number in rax, and the address after the call in rip. */

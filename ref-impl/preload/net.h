@@ -12,10 +12,11 @@
 
 #include "state.h"
 
-/* Each new thread and process needs this. It ends the process with a message if it cannot. */
-void net_spread(void);
-/* The same for a bare thread, which is never inside. */
-void net_spread_bare(void);
+/*
+ * Each new thread and process needs this. A @bare thread is never inside. It ends the process with
+ * a message if it cannot.
+ */
+void net_spread(bool bare);
 
 /* If this SIGSYS is the net's, sends the thread on to trap_enter() and returns true. */
 bool net_catch(const siginfo_t *info, ucontext_t *context);

@@ -161,8 +161,7 @@ static long route_follow(struct request *request, const struct how *how, bool fr
 			result = arrival_check(route, rules, links);
 	}
 	return result ? result
-		      : call_blocking(NR_openat2, KERNEL_ARGS(route->host_dir, route->host_path,
-							      how, sizeof(*how), 0, 0));
+		      : blocking(NR_openat2, route->host_dir, route->host_path, how, sizeof(*how));
 }
 
 static bool is_host_root(int dir)

@@ -233,11 +233,6 @@ static bool is_named(const struct dl_phdr_info *object, const char *start)
 	return strncmp(slash ? slash + 1 : object->dlpi_name, start, strlen(start)) == 0;
 }
 
-static bool is_libc(const struct dl_phdr_info *object)
-{
-	return is_named(object, "libc.so.") || is_named(object, "libc-2.");
-}
-
 static bool is_linker(const struct dl_phdr_info *object)
 {
 	return is_named(object, "ld-linux-x86-64.so.") || is_named(object, "ld-2.");
@@ -246,8 +241,8 @@ static bool is_linker(const struct dl_phdr_info *object)
 /* Before glibc 2.34, the last two make system calls of their own. */
 static bool is_of_libc(const struct dl_phdr_info *object)
 {
-	return is_libc(object) || is_named(object, "libpthread.so.") ||
-	       is_named(object, "librt.so.");
+	return is_named(object, "libc.so.") || is_named(object, "libc-2.") ||
+	       is_named(object, "libpthread.so.") || is_named(object, "librt.so.");
 }
 
 static int cover_object(struct dl_phdr_info *object, size_t size, void *context)

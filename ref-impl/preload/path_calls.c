@@ -25,10 +25,7 @@ static const struct ctu_at *at_of(const struct request *request)
 
 static int flags_of(const struct request *request)
 {
-	const struct route *route = request->route;
-
-	return request->flags | route->at_flags |
-	       (route->follow == FOLLOW ? 0 : AT_SYMLINK_NOFOLLOW);
+	return request->flags | route_flags(request->route);
 }
 
 static long path_stat(const struct request *request, struct stat *status)
@@ -45,17 +42,8 @@ long do_open(struct request *request)
 	int flags = is_creat ? O_CREAT | O_WRONLY | O_TRUNC : request->flags;
 	mode_t mode = after_path(request)[is_creat ? 0 : 1] & ~current()->umask;
 	long fd = fd_reserve(0, flags & O_CLOEXEC);
-	int handle;
 
-	if (fd < 0)
-		return fd;
-	handle = handle_keep(route_open(request->route, flags, mode));
-	if (handle < 0) {
-		kernel(SYS_close, fd);
-		return handle;
-	}
-	fd_assign((int)fd, handle);
-	return fd;
+	return fd < 0 ? fd : fd_fill(fd, handle_keep(route_open(request->route, flags, mode)));
 }
 
 enum follow open_follows(int flags)

@@ -29,7 +29,7 @@ static long program_refuse(const struct program *program, const char *why)
 
 static long open_on_ctfs(struct program *program, const struct route *route)
 {
-	int flags = route->at_flags | (route->follow == FOLLOW ? 0 : AT_SYMLINK_NOFOLLOW);
+	int flags = route_flags(route);
 	long err = ctu_fstatat(fs, &route->at, &program->status, flags);
 
 	if (!err && !S_ISREG(program->status.st_mode))
@@ -105,13 +105,12 @@ static bool changes_identity(const struct program *program)
 bool paths_reach_ctfs(const char *list, const char *separators)
 {
 	char path[CTU_PATH_MAX];
-	struct route route;
 
 	for (bool more = *list; more; list++) {
 		size_t len = strcspn(list, separators);
 
 		snprintf(path, sizeof(path), "%.*s", len ? (int)len : 1, len ? list : ".");
-		if (!route_start(&route, AT_FDCWD, path, FOLLOW) && route.on_ctfs)
+		if (path_enters_ctfs(AT_FDCWD, path))
 			return true;
 		list += len;
 		more = *list;

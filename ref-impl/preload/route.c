@@ -240,7 +240,7 @@ long route_leave(struct route *route)
 
 long route_settle(struct route *route)
 {
-	int flags = AT_EMPTY_PATH | (route->follow == FOLLOW ? 0 : AT_SYMLINK_NOFOLLOW);
+	int flags = route_flags(route) | AT_EMPTY_PATH;
 	struct stat status;
 	long err = 0;
 

@@ -30,6 +30,12 @@ struct route {
 	char outside[CTU_PATH_MAX];
 };
 
+/* The AT_ flags with which libctu is to look up `at`. */
+static inline int route_flags(const struct route *route)
+{
+	return route->at_flags | (route->follow == FOLLOW ? 0 : AT_SYMLINK_NOFOLLOW);
+}
+
 /* Finds the first stretch on ctFS, if there is one. @path may be NULL, for @dir itself. */
 long route_start(struct route *route, int dir, const char *path, enum follow follow);
 

@@ -174,7 +174,6 @@ static void signal_handle_bare(int number, const struct action *action, siginfo_
 static bool fault_mend(int number, const siginfo_t *info, const ucontext_t *context)
 {
 	bool store = siginfo_was_store(context);
-	const long arg[6] = {(long)info->si_addr, 0, MS_FAULTED, number, store};
 
 	if (!has_mapped || !may_be_mapped((uintptr_t)info->si_addr, 1) ||
 	    !siginfo_may_be_mended(number, info))
@@ -183,7 +182,7 @@ static bool fault_mend(int number, const siginfo_t *info, const ucontext_t *cont
 		fault_inside = (struct fault){number, store, info->si_addr};
 		return false;
 	}
-	return entry_as_program(SYS_msync, arg) == 0;
+	return as_program(SYS_msync, info->si_addr, 0, MS_FAULTED, number, store) == 0;
 }
 
 static void on_signal(int number, siginfo_t *info, void *context)

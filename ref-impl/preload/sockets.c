@@ -124,7 +124,7 @@ static long send_with_parcels(long socket, const struct msghdr *message, long fl
 			*places[i] = parcels[made++] = (int)result;
 	}
 	if (result >= 0)
-		result = call_blocking(SYS_sendmsg, KERNEL_ARGS(socket, message, flags, 0, 0, 0));
+		result = blocking(SYS_sendmsg, socket, message, flags);
 	while (made)
 		kernel(SYS_close, parcels[--made]);
 	return result;
@@ -148,9 +148,7 @@ static long message_send(long socket, const struct msghdr *given, long flags)
 		message.msg_namelen = sizeof(address.un);
 	}
 	if (!has_our_rights(&message))
-		return result ? result
-			      : call_blocking(SYS_sendmsg,
-					      KERNEL_ARGS(socket, &message, flags, 0, 0, 0));
+		return result ? result : blocking(SYS_sendmsg, socket, &message, flags);
 
 	control = memory_alloc(message.msg_controllen);
 	if (!control)
@@ -199,8 +197,7 @@ long do_sendmmsg(struct request *request)
 
 		result = message_send(arg[0], message, arg[3]);
 		if (result == RESULT_PASS)
-			result = call_blocking(SYS_sendmsg,
-					       KERNEL_ARGS(arg[0], message, arg[3], 0, 0, 0));
+			result = blocking(SYS_sendmsg, arg[0], message, arg[3]);
 		sent = result;
 		if (result >= 0)
 			result = user_put(&messages[at].msg_len, &sent, sizeof(sent));

@@ -212,7 +212,7 @@ void spawn_finish(struct frame *frame)
 	int kept_errno = errno;
 
 	if (frame->rax == 0) {
-		net_spread();
+		net_spread(false);
 		if (heir.clears_handlers)
 			signals_start(signals_ignored());
 	}

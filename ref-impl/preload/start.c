@@ -30,12 +30,15 @@ struct image_identity own_image;
 char mount_setting[SETTING_SIZE], library_setting[SETTING_SIZE];
 const char *first_library_path, *program_name;
 
-static void say_list(const char *format, va_list args)
+void say(const char *format, ...)
 {
 	char line[2 * CTU_PATH_MAX] = "ctfs: ";
 	size_t len = strlen(line);
+	va_list args;
 
+	va_start(args, format);
 	(void)vsnprintf(line + len, sizeof(line) - len - 1, format, args);
+	va_end(args);
 	len = strlen(line);
 	line[len++] = '\n';
 	if (fs && handle_of(STDERR_FILENO) >= 0)
@@ -44,22 +47,8 @@ static void say_list(const char *format, va_list args)
 		kernel(SYS_write, STDERR_FILENO, line, len);
 }
 
-void say(const char *format, ...)
+void give_up(void)
 {
-	va_list args;
-
-	va_start(args, format);
-	say_list(format, args);
-	va_end(args);
-}
-
-void die(const char *format, ...)
-{
-	va_list args;
-
-	va_start(args, format);
-	say_list(format, args);
-	va_end(args);
 	for (;;)
 		kernel(SYS_exit_group, TOOL_COULD_NOT_RUN);
 }
@@ -80,7 +69,7 @@ static void env_free(void *context, void *memory)
 static int env_wait(void *context, uint32_t *word, uint32_t value)
 {
 	const struct timespec limit = {.tv_nsec = LONGEST_WAIT_NS};
-	long err = call_blocking(SYS_futex, KERNEL_ARGS(word, FUTEX_WAIT, value, &limit, 0, 0));
+	long err = blocking(SYS_futex, word, FUTEX_WAIT, value, &limit);
 
 	(void)context;
 	return err == -EINTR || err == RESULT_RETRY ? -EINTR : 0;
@@ -243,6 +232,6 @@ __attribute__((constructor)) static void start(int argc, char **argv)
 	signals_start(handover ? handover->ignored : 0);
 	mask_take_back();
 	patch_process(handover ? &handover->plan : NULL, early);
-	net_spread();
+	net_spread(false);
 	errno = kept_errno;
 }

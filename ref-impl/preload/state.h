@@ -90,6 +90,9 @@ extern _Thread_local struct thread self;
 extern const char *program_name;
 extern bool has_mapped; /* a file of ctFS, ever */
 
+/* Like kernel(), but as if the program had made the call, so that it can lead to ctFS. */
+#define as_program(number, ...) entry_as_program(number, KERNEL_ARGS(__VA_ARGS__))
+
 static inline struct process *current(void)
 {
 	return self.borrower ? self.borrower : own_process;
@@ -138,7 +141,8 @@ static inline void signal_send_self(int number, const siginfo_t *info)
 
 /* Writes a line on the program's standard error, wherever that leads. */
 __attribute__((format(printf, 1, 2))) void say(const char *format, ...);
-__attribute__((format(printf, 1, 2), noreturn)) void die(const char *format, ...);
+_Noreturn void give_up(void);
+#define die(...) (say(__VA_ARGS__), give_up())
 
 /* Zeroed and aligned to 64 bytes. Unlike malloc, it may interrupt malloc, and outlives fork. */
 void *memory_alloc(size_t size);

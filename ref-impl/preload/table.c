@@ -18,6 +18,9 @@
 /* A path as the first argument, or a directory and a path as the first two. */
 #define PATH(...) {__VA_ARGS__, .when = ON_PATH, .path = {1}}
 #define AT(...) {__VA_ARGS__, .when = ON_PATH, .fd = {1}, .path = {2}}
+/* Two paths, each alone or after its directory. */
+#define TWO_PATHS(...) {__VA_ARGS__, .when = ON_PATH, .path = {1, 2}}
+#define TWO_AT(...) {__VA_ARGS__, .when = ON_PATH, .fd = {1, 3}, .path = {2, 4}}
 
 const struct call calls[NR_LIMIT + 1] = {
 	/* Descriptors */
@@ -112,7 +115,7 @@ const struct call calls[NR_LIMIT + 1] = {
 
 	/* Mappings */
 	[SYS_mmap] = {.run = do_mmap, .when = IF_MAPPED, .fd = {5}},
-	[SYS_munmap] = WHEN(IF_MAPPED, do_munmap),
+	[SYS_munmap] = WHEN(IF_MAPPED, do_change_range),
 	[SYS_msync] = WHEN(IF_MAPPED, do_msync),
 	[SYS_mprotect] = WHEN(IF_MAPPED, do_change_range),
 	[SYS_pkey_mprotect] = WHEN(IF_MAPPED, do_change_range),
@@ -170,20 +173,11 @@ const struct call calls[NR_LIMIT + 1] = {
 			   .fd = {2},
 			   .path = {3},
 			   .follow = FOLLOW_NEVER},
-	[SYS_link] = {.run = do_link, .when = ON_PATH, .path = {1, 2}, .follow = FOLLOW_IF_SLASH},
-	[SYS_linkat] = {.run = do_link, .when = ON_PATH, .fd = {1, 3}, .path = {2, 4}, .flags = 5},
-	[SYS_rename] = {.run = do_rename, .when = ON_PATH, .path = {1, 2}, .follow = FOLLOW_NEVER},
-	[SYS_renameat] = {.run = do_rename,
-			  .when = ON_PATH,
-			  .fd = {1, 3},
-			  .path = {2, 4},
-			  .follow = FOLLOW_NEVER},
-	[SYS_renameat2] = {.run = do_rename,
-			   .when = ON_PATH,
-			   .fd = {1, 3},
-			   .path = {2, 4},
-			   .flags = 5,
-			   .follow = FOLLOW_NEVER},
+	[SYS_link] = TWO_PATHS(.run = do_link, .follow = FOLLOW_IF_SLASH),
+	[SYS_linkat] = TWO_AT(.run = do_link, .flags = 5),
+	[SYS_rename] = TWO_PATHS(.run = do_rename, .follow = FOLLOW_NEVER),
+	[SYS_renameat] = TWO_AT(.run = do_rename, .follow = FOLLOW_NEVER),
+	[SYS_renameat2] = TWO_AT(.run = do_rename, .flags = 5, .follow = FOLLOW_NEVER),
 	[SYS_fchdir] = {.run = do_fchdir, .when = ALWAYS, .fd = {1}},
 	[SYS_getcwd] = WHEN(ALWAYS, do_getcwd),
 
@@ -203,12 +197,12 @@ const struct call calls[NR_LIMIT + 1] = {
 	[SYS_inotify_add_watch] = {.refusal = EOPNOTSUPP, .when = ON_PATH, .path = {2}},
 	[SYS_fanotify_mark] = {.refusal = EOPNOTSUPP, .when = ON_PATH, .fd = {4}, .path = {5}},
 	[SYS_chroot] = PATH(.refusal = EPERM),
-	[SYS_pivot_root] = {.refusal = EPERM, .when = ON_PATH, .path = {1, 2}},
+	[SYS_pivot_root] = TWO_PATHS(.refusal = EPERM),
 	[SYS_mount] = {.run = do_mount, .when = ON_PATH, .path = {2}, .on_host_too = true},
 	[SYS_umount2] = PATH(.refusal = EPERM),
 	[NR_open_tree] = AT(.refusal = EPERM),
 	[NR_open_tree_attr] = AT(.refusal = EPERM),
-	[NR_move_mount] = {.refusal = EPERM, .when = ON_PATH, .fd = {1, 3}, .path = {2, 4}},
+	[NR_move_mount] = TWO_AT(.refusal = EPERM),
 	[NR_fspick] = AT(.refusal = EPERM),
 	[NR_fsconfig] = WHEN(ALWAYS, do_fsconfig),
 	[SYS_bpf] = WHEN(ALWAYS, do_bpf),

@@ -11,8 +11,6 @@
 #define USUAL_ROOM 1024 /* glibc leaves more than this, after ourselves and our libc */
 #define MAX_SEGMENTS 32
 
-#define as_program(number, ...) entry_as_program(number, KERNEL_ARGS(__VA_ARGS__, 0, 0, 0, 0, 0, 0))
-
 size_t tls_room_wanted;
 
 static char **arguments; /* NULL once it is too late to start again */

@@ -109,14 +109,12 @@ static void trap_started(struct frame *frame)
 	const struct spawn *spawn = frame->rax ? &self.spawn : spawn_on_stack(frame_stack(frame));
 
 	frame->resume = spawn->resume;
-	if (!frame->rax && spawn->bare) {
-		net_spread_bare();
-		signals_mask(SIG_SETMASK, spawn->mask & ~KEPT_OPEN);
-		return;
-	}
 	if (!frame->rax)
-		net_spread();
-	mask_set(spawn->mask);
+		net_spread(spawn->bare);
+	if (!frame->rax && spawn->bare)
+		signals_mask(SIG_SETMASK, spawn->mask & ~KEPT_OPEN);
+	else
+		mask_set(spawn->mask);
 }
 
 /* For a call that waits for signals, or with a mask of its own. Handlers run on top of it. */

@@ -137,22 +137,17 @@ static int decode_operands(struct decoder *d, char form)
 {
 	int z = d->short_operand && !(d->rex & REX_W) ? 2 : 4;
 
+	if (form == 'm' || form == 'M' || form == 'Z')
+		decode_modrm(d);
 	switch (form) {
 	case '.':
-		return 0;
 	case 'm':
-		decode_modrm(d);
 		return 0;
-	case 'M':
-		decode_modrm(d);
-		return 1;
-	case 'Z':
-		decode_modrm(d);
-		return z;
 	case 't':
 		return decode_modrm(d) < 2 ? 1 : 0;
 	case 'T':
 		return decode_modrm(d) < 2 ? z : 0;
+	case 'M':
 	case 'b':
 	case 'j':
 		return 1;
@@ -162,6 +157,7 @@ static int decode_operands(struct decoder *d, char form)
 		return 3;
 	case 'J':
 		return 4;
+	case 'Z':
 	case 'z':
 		return z;
 	case 'v':
