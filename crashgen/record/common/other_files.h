@@ -7,7 +7,16 @@
 #ifndef CRASHGEN_RECORDERS_OTHER_FILES_H
 #define CRASHGEN_RECORDERS_OTHER_FILES_H
 
-#include "call.h"
+#include "recorder.h"
+
+/* A system call of the program's, which has succeeded. */
+struct call {
+	struct rec_thread *thread;
+	uintptr_t pc;
+	long number;
+	const uintptr_t *args;
+	uintptr_t result;
+};
 
 /* These need the journal's lock. */
 void rec_note_descriptor(const struct call *call, enum rec_use use, uintptr_t fd);

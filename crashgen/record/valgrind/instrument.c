@@ -51,19 +51,9 @@ static void on_flush(Addr pc, UWord kind, Addr address)
 	rec_flush(running_thread(), pc, (enum rec_kind)kind, address);
 }
 
-static void on_fence(Addr pc)
+static void on_ordering(Addr pc, void (*record)(struct rec_thread *, uintptr_t))
 {
-	rec_fence(running_thread(), pc);
-}
-
-static void on_locked(Addr pc)
-{
-	rec_locked(running_thread(), pc);
-}
-
-static void on_serialised(Addr pc)
-{
-	rec_serialised(running_thread(), pc);
+	record(running_thread(), pc);
 }
 
 /* Valgrind hides these two, and a library would then use clflush, which needs no fence. */
@@ -130,6 +120,12 @@ static void call(struct block *block, IRExpr *condition, void *helper, IRExpr **
 	emit(block, IRStmt_Dirty(dirty));
 }
 
+/* @record is rec_fence(), rec_locked() or rec_serialised(). */
+static void add_ordering(struct block *block, void (*record)(struct rec_thread *, uintptr_t))
+{
+	call(block, NULL, on_ordering, mkIRExprVec_2(word(block->pc), word((HWord)record)));
+}
+
 static HWord size_of(const struct block *block, IRExpr *value)
 {
 	return sizeofIRType(typeOfIRExpr(block->out->tyenv, value));
@@ -194,7 +190,7 @@ static void add_compare_and_swap(struct block *block, IRStmt *statement)
 	IRExpr *near, *differs, *swapped;
 
 	if (block->insn.locked)
-		call(block, NULL, on_locked, mkIRExprVec_1(word(block->pc)));
+		add_ordering(block, rec_locked);
 	near = begin_store(block, cas->addr, size);
 	emit(block, statement);
 	differs = difference(block, cas->oldLo, cas->expdLo);
@@ -252,7 +248,7 @@ static void add_statement(struct block *block, IRStmt *statement)
 		block->insn = rec_decode((const uint8_t *)block->pc);
 		emit(block, statement);
 		if (block->insn.serialises)
-			call(block, NULL, on_serialised, mkIRExprVec_1(word(block->pc)));
+			add_ordering(block, rec_serialised);
 		break;
 	case Ist_Store:
 		add_store(block, statement, statement->Ist.Store.addr,
@@ -276,7 +272,7 @@ static void add_statement(struct block *block, IRStmt *statement)
 	case Ist_MBE:
 		emit(block, statement);
 		if (block->insn.fence)
-			call(block, NULL, on_fence, mkIRExprVec_1(word(block->pc)));
+			add_ordering(block, rec_fence);
 		break;
 	default:
 		emit(block, statement);
