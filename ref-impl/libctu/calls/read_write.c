@@ -53,6 +53,7 @@ static int vectors_copy(struct ctu_fs *fs, const struct iovec *iov, char *all, s
 	int err = 0;
 
 	for (size_t done = 0; done < total && !err; iov++) {
+		// NOLINTNEXTLINE(clang-analyzer-security.ArrayBound): they hold at least @total
 		size_t len = min64(iov->iov_len, total - done);
 		void *to = gathering ? all + done : iov->iov_base;
 		const void *from = gathering ? iov->iov_base : all + done;
