@@ -5,7 +5,6 @@ add_library(crashgen_fs STATIC
   linux_fs.cpp linux_ranges.cpp oracle.cpp probe.cpp scratch.cpp step.cpp subject.cpp tree.cpp
   workload.cpp)
 target_link_libraries(crashgen_fs PUBLIC crashgen_subject_api)
-target_compile_options(crashgen_fs PRIVATE -UNDEBUG) # A wrong judge must stop, in every build.
 
 # The table of calls is compiled in, as one string.
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS calls.txt)

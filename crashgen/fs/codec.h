@@ -2,8 +2,6 @@
 /* Observations as short strings. Only this process reads what it wrote. */
 #pragma once
 
-#include "record/subject.h"
-
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -32,16 +30,7 @@ public:
 		bytes_.append(value);
 	}
 
-	void violation(const std::optional<Violation> &value)
-	{
-		number(value.has_value());
-		if (!value)
-			return;
-		text(value->rule);
-		text(value->expected);
-		text(value->found);
-	}
-
+	std::string &bytes() { return bytes_; }
 	std::string take() { return std::move(bytes_); }
 
 private:
@@ -75,19 +64,6 @@ public:
 		const std::string_view value = rest_.substr(0, length);
 
 		rest_.remove_prefix(value.size());
-		return value;
-	}
-
-	std::optional<Violation> violation()
-	{
-		if (!number())
-			return std::nullopt;
-
-		Violation value;
-
-		value.rule = text();
-		value.expected = text();
-		value.found = text();
 		return value;
 	}
 

@@ -331,11 +331,7 @@ void Content::write(Writer &out) const
 	out.number(begin_);
 	out.number(end_);
 	out.text(earlier_);
-
-	std::string last;
-
-	append_run(last, last_);
-	out.text(last);
+	append_run(out.bytes(), last_);
 }
 
 Content Content::read(Reader &in)
@@ -344,10 +340,7 @@ Content Content::read(Reader &in)
 
 	content.end_ = in.number();
 	content.earlier_ = in.text();
-
-	Reader last(in.text());
-
-	content.last_ = read_run(last);
+	content.last_ = read_run(in);
 	return content;
 }
 

@@ -14,6 +14,7 @@
 #pragma once
 
 #include "codec.h"
+#include "record/subject.h"
 
 #include <cstddef>
 #include <cstdint>

@@ -4,7 +4,6 @@
 #include "difference.h"
 
 #include <algorithm>
-#include <cassert>
 #include <numeric>
 
 namespace crashgen::fs {
@@ -13,13 +12,6 @@ namespace {
 size_t sum(const Progress &progress)
 {
 	return std::accumulate(progress.begin(), progress.end(), size_t{0});
-}
-
-Tree decode(std::string_view bytes)
-{
-	Reader reader(bytes);
-
-	return Tree::read(reader);
 }
 
 /*
@@ -41,6 +33,31 @@ bool admits_torn(const Entry &expected, const Tear &tear, const Entry &found)
 	       expected.first_name == found.first_name && expected.kept <= found.kept &&
 	       !found.content.first_foreign(expected.content, tear.old_content);
 }
+
+/* The steps that a crash must leave, and those that it may. */
+struct Window {
+	Progress returned{}, begun{};
+
+	bool is_running(const Prefix &prefix, unsigned int thread) const
+	{
+		return prefix.progress[thread] > returned[thread];
+	}
+
+	bool holds(const Prefix &prefix) const
+	{
+		bool any_running = false;
+
+		for (unsigned int thread = 0; thread < thread_count; thread++) {
+			const uint32_t steps = prefix.progress[thread];
+
+			if (steps < returned[thread] || steps > begun[thread] ||
+			    (prefix.doubtful[thread] && !is_running(prefix, thread)))
+				return false;
+			any_running |= thread && is_running(prefix, thread);
+		}
+		return any_running || !prefix.disproved;
+	}
+};
 
 } // namespace
 
@@ -67,7 +84,7 @@ bool admits(const Tree &expected, const std::vector<const Tear *> &tears, const 
 
 void Contract::add_call(uint32_t number, uint32_t steps)
 {
-	assert(number > 0); /* Set-up has no markers. */
+	invariant(number > 0); /* Set-up has no markers. */
 	steps_after_.resize(std::max<size_t>(steps_after_.size(), number + 1));
 	steps_after_[number] = steps;
 }
@@ -80,42 +97,19 @@ void Contract::add(Prefix prefix)
 	prefixes_[total].push_back(std::move(prefix));
 }
 
-Contract::Window Contract::window_at(const Moment &moment) const
-{
-	Window window;
-
-	for (const CallMarker &marker : moment.markers) {
-		/* A call with no step has no entry, and changes nothing. */
-		const uint32_t steps =
-			marker.call < steps_after_.size() ? steps_after_[marker.call] : 0;
-		uint32_t &bound =
-			(marker.returned ? window.returned : window.begun).at(marker.thread);
-
-		bound = std::max(bound, steps);
-	}
-	return window;
-}
-
-bool Contract::Window::holds(const Prefix &prefix) const
-{
-	bool any_running = false;
-
-	for (unsigned int thread = 0; thread < thread_count; thread++) {
-		const uint32_t steps = prefix.progress[thread];
-
-		if (steps < returned[thread] || steps > begun[thread] ||
-		    (prefix.doubtful[thread] && !is_running(prefix, thread)))
-			return false;
-		any_running |= thread && is_running(prefix, thread);
-	}
-	return any_running || !prefix.disproved;
-}
-
 std::optional<Violation> Contract::judge(std::string_view tree, const Moment &moment) const
 {
-	const Window window = window_at(moment);
+	Window window;
 	std::vector<const Prefix *> prefixes;
 
+	for (const CallMarker &marker : moment.markers) {
+		Progress &bound = marker.returned ? window.returned : window.begun;
+
+		/* A call with no step has no entry, and changes nothing. */
+		if (marker.call < steps_after_.size())
+			bound.at(marker.thread) =
+				std::max(bound.at(marker.thread), steps_after_[marker.call]);
+	}
 	for (size_t n = sum(window.returned); n <= sum(window.begun) && n < prefixes_.size(); n++) {
 		for (const Prefix &prefix : prefixes_[n]) {
 			if (!window.holds(prefix))
@@ -128,11 +122,11 @@ std::optional<Violation> Contract::judge(std::string_view tree, const Moment &mo
 	if (prefixes.empty())
 		throw std::logic_error("the oracle has no state for this moment");
 
-	const Tree found = decode(tree);
+	const Tree found = Tree::decode(tree);
 	std::vector<Expectation> legal;
 
 	for (auto prefix = prefixes.rbegin(); prefix != prefixes.rend(); ++prefix) {
-		Expectation expectation{decode((*prefix)->tree), {}};
+		Expectation expectation{Tree::decode((*prefix)->tree), {}};
 
 		for (const Tear &tear : (*prefix)->tears)
 			if (window.is_running(**prefix, tear.thread))
@@ -143,7 +137,7 @@ std::optional<Violation> Contract::judge(std::string_view tree, const Moment &mo
 	}
 	std::reverse(legal.begin(), legal.end());
 	return tree_difference(legal, found, moment.running.empty() ? "durability" : "atomicity",
-			       script_.writers);
+			       writers_);
 }
 
 } // namespace crashgen::fs

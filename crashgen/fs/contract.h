@@ -45,11 +45,13 @@ struct Prefix {
 	std::array<bool, thread_count> doubtful{};
 	/* A whole section, in an order that the running target did not end up with. */
 	bool disproved = false;
+
+	bool is_doubtful() const { return doubtful != decltype(doubtful){}; }
 };
 
 class Contract {
 public:
-	explicit Contract(const Script &script) : script_(script) {}
+	explicit Contract(const Writers &writers) : writers_(writers) {}
 
 	/* The call's thread has made @steps once the call has returned. */
 	void add_call(uint32_t number, uint32_t steps);
@@ -59,19 +61,7 @@ public:
 	std::optional<Violation> judge(std::string_view tree, const Moment &moment) const;
 
 private:
-	struct Window {
-		Progress returned{}, begun{};
-
-		bool is_running(const Prefix &prefix, unsigned int thread) const
-		{
-			return prefix.progress[thread] > returned[thread];
-		}
-		bool holds(const Prefix &prefix) const;
-	};
-
-	Window window_at(const Moment &moment) const;
-
-	const Script &script_;
+	const Writers &writers_;
 	std::vector<uint32_t> steps_after_;         /* by call */
 	std::vector<std::vector<Prefix>> prefixes_; /* by the sum of their progress */
 };

@@ -11,9 +11,6 @@ struct Expectation {
 	std::vector<const Tear *> tears;
 };
 
-/* The call behind each pattern. It may be empty. */
-using Writers = std::vector<std::string>;
-
 /* The rule is "contents" if a file shows bytes that were never its own, else @rule. */
 Violation tree_difference(const std::vector<Expectation> &legal, const Tree &found,
 			  const std::string &rule, const Writers &writers);

@@ -1,10 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "directory.h"
 
-#include "host.h"
-
 #include <dirent.h>
-#include <sys/mman.h>
 #include <sys/syscall.h>
 
 namespace crashgen::fs {
@@ -34,12 +31,10 @@ int open_in(int root, const std::string &path, int flags, mode_t mode)
 } // namespace
 
 Directory::Directory(const std::string &path)
-	: root_(::open(path.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC))
+	: root_(must(::open(path.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC), "cannot open " + path))
 {
-	if (!root_)
-		host::fail(errno, "cannot open " + path);
-	if (!Descriptor(open_in(root_.get(), "/", O_PATH, 0)))
-		host::fail(errno, "the oracle needs openat2, from Linux 5.6 on");
+	::close(must(open_in(root_.get(), "/", O_PATH, 0),
+		     "the oracle needs openat2, from Linux 5.6 on"));
 }
 
 Directory::~Directory()
@@ -67,6 +62,27 @@ Directory::Parent Directory::parent_of(Path path) const
 	return {find(path.substr(0, start) + "."), path.substr(start)};
 }
 
+/* Makes the system call @call(fd) on the file that @path leads to. */
+template <typename Call>
+int64_t Directory::on_file(Path path, int flags, Call call)
+{
+	const Descriptor file = find(path, flags);
+
+	return file ? checked(call(file.get())) : file.get();
+}
+
+/* Makes the system call @call(parent, last name). The root has neither, and gives @for_root. */
+template <typename Call>
+int Directory::on_name(Path path, int for_root, Call call)
+{
+	const Parent parent = parent_of(path);
+
+	if (!parent.directory)
+		return parent.directory.get();
+	return parent.last.empty() ? for_root
+				   : checked(call(parent.directory.get(), parent.last.c_str()));
+}
+
 int Directory::open(Path path, int flags, mode_t mode)
 {
 	const int fd = checked(open_in(root_.get(), path, flags, mode));
@@ -79,31 +95,6 @@ int Directory::open(Path path, int flags, mode_t mode)
 	return fd;
 }
 
-int Directory::close(int fd)
-{
-	return open_.erase(fd) ? checked(::close(fd)) : -EBADF;
-}
-
-int64_t Directory::read(int fd, void *buf, size_t len)
-{
-	return checked(::read(fd, buf, len));
-}
-
-int64_t Directory::pread(int fd, void *buf, size_t len, off_t offset)
-{
-	return checked(::pread(fd, buf, len, offset));
-}
-
-int64_t Directory::write(int fd, const void *buf, size_t len)
-{
-	return checked(::write(fd, buf, len));
-}
-
-int64_t Directory::pwrite(int fd, const void *buf, size_t len, off_t offset)
-{
-	return checked(::pwrite(fd, buf, len, offset));
-}
-
 int64_t Directory::lseek(int fd, off_t offset, int whence)
 {
 	struct stat status{};
@@ -112,31 +103,6 @@ int64_t Directory::lseek(int fd, off_t offset, int whence)
 	if (whence == SEEK_END && !::fstat(fd, &status) && S_ISDIR(status.st_mode))
 		return -EINVAL;
 	return checked(::lseek(fd, offset, whence));
-}
-
-int Directory::fstat(int fd, struct stat *out)
-{
-	return checked(::fstat(fd, out));
-}
-
-int Directory::ftruncate(int fd, off_t size)
-{
-	return checked(::ftruncate(fd, size));
-}
-
-int Directory::fallocate(int fd, int mode, off_t offset, off_t len)
-{
-	return checked(::fallocate(fd, mode, offset, len));
-}
-
-int Directory::flink(int fd, Path new_path)
-{
-	return is_open(fd) ? link_to(fd, new_path) : -EBADF;
-}
-
-int Directory::fsync(int fd)
-{
-	return checked(::fsync(fd));
 }
 
 int Directory::mmap(int fd, size_t len)
@@ -176,45 +142,30 @@ int Directory::list(int fd, std::vector<Name> &names)
 
 int Directory::stat(Path path, struct stat *out)
 {
-	const Descriptor file = find(path);
-
-	return file ? fstat(file.get(), out) : file.get();
+	return on_file(path, 0, [&](int fd) { return ::fstat(fd, out); });
 }
 
 int Directory::lstat(Path path, struct stat *out)
 {
-	const Descriptor file = find(path, O_NOFOLLOW);
-
-	return file ? fstat(file.get(), out) : file.get();
+	return on_file(path, O_NOFOLLOW, [&](int fd) { return ::fstat(fd, out); });
 }
 
 int Directory::truncate(Path path, off_t size)
 {
 	if (size < 0)
 		return -EINVAL;
-
-	const Descriptor file = find(path);
-
-	return file ? checked(::truncate(host::name_of(file.get()).c_str(), size)) : file.get();
+	return on_file(path, 0, [&](int fd) { return ::truncate(path_of(fd).c_str(), size); });
 }
 
 int Directory::mkdir(Path path, mode_t mode)
 {
-	const auto [directory, last] = parent_of(path);
-
-	if (!directory)
-		return directory.get();
-	return last.empty() ? -EEXIST : checked(mkdirat(directory.get(), last.c_str(), mode));
+	return on_name(path, -EEXIST, [&](int at, auto name) { return mkdirat(at, name, mode); });
 }
 
 int Directory::rmdir(Path path)
 {
-	const auto [directory, last] = parent_of(path);
-
-	if (!directory)
-		return directory.get();
-	return last.empty() ? -EBUSY
-			    : checked(unlinkat(directory.get(), last.c_str(), AT_REMOVEDIR));
+	return on_name(path, -EBUSY,
+		       [](int at, auto name) { return unlinkat(at, name, AT_REMOVEDIR); });
 }
 
 int Directory::link(Path old_path, Path new_path)
@@ -227,28 +178,17 @@ int Directory::link(Path old_path, Path new_path)
 /* By way of /proc, as AT_EMPTY_PATH needs a privilege before Linux 6.10. */
 int Directory::link_to(int fd, Path new_path)
 {
-	const auto [directory, last] = parent_of(new_path);
-
-	if (!directory)
-		return directory.get();
-	if (last.empty())
-		return -EEXIST;
-	return checked(linkat(AT_FDCWD, host::name_of(fd).c_str(), directory.get(), last.c_str(),
-			      AT_SYMLINK_FOLLOW));
+	return on_name(new_path, -EEXIST, [&](int at, auto name) {
+		return linkat(AT_FDCWD, path_of(fd).c_str(), at, name, AT_SYMLINK_FOLLOW);
+	});
 }
 
 int Directory::symlink(Path target, Path path)
 {
 	if (target.empty() || target.size() >= path_max)
 		return target.empty() ? -ENOENT : -ENAMETOOLONG;
-
-	const auto [directory, last] = parent_of(path);
-
-	if (!directory)
-		return directory.get();
-	if (last.empty())
-		return -EEXIST;
-	return checked(symlinkat(target.c_str(), directory.get(), last.c_str()));
+	return on_name(path, -EEXIST,
+		       [&](int at, auto name) { return symlinkat(target.c_str(), at, name); });
 }
 
 int64_t Directory::readlink(Path path, char *buf, size_t len)
@@ -269,11 +209,7 @@ int64_t Directory::readlink(Path path, char *buf, size_t len)
 
 int Directory::unlink(Path path)
 {
-	const auto [directory, last] = parent_of(path);
-
-	if (!directory)
-		return directory.get();
-	return last.empty() ? -EISDIR : checked(unlinkat(directory.get(), last.c_str(), 0));
+	return on_name(path, -EISDIR, [](int at, auto name) { return unlinkat(at, name, 0); });
 }
 
 int Directory::rename_with(Path old_path, Path new_path, unsigned int flags)
@@ -301,40 +237,22 @@ int Directory::rename_with(Path old_path, Path new_path, unsigned int flags)
 	return result;
 }
 
-int Directory::rename(Path old_path, Path new_path)
-{
-	return rename_with(old_path, new_path, 0);
-}
-
-int Directory::exchange(Path one, Path other)
-{
-	return rename_with(one, other, RENAME_EXCHANGE);
-}
-
 int Directory::chmod(Path path, mode_t mode)
 {
-	const Descriptor file = find(path);
-
-	return file ? checked(::chmod(host::name_of(file.get()).c_str(), mode)) : file.get();
+	return on_file(path, 0, [&](int fd) { return ::chmod(path_of(fd).c_str(), mode); });
 }
 
 int Directory::chown(Path path, uid_t uid, gid_t gid)
 {
-	const Descriptor file = find(path);
-
-	return file ? checked(fchownat(file.get(), "", uid, gid, AT_EMPTY_PATH)) : file.get();
+	return on_file(path, 0, [&](int fd) { return fchownat(fd, "", uid, gid, AT_EMPTY_PATH); });
 }
 
 int Directory::utimens(Path path, const timespec times[2])
 {
 	if (times && times[0].tv_nsec == UTIME_OMIT && times[1].tv_nsec == UTIME_OMIT)
 		return 0; /* utimensat(2): the path is not even looked up */
-
-	const Descriptor file = find(path);
-
-	if (!file)
-		return file.get();
-	return checked(utimensat(AT_FDCWD, host::name_of(file.get()).c_str(), times, 0));
+	return on_file(path, 0,
+		       [&](int fd) { return utimensat(AT_FDCWD, path_of(fd).c_str(), times, 0); });
 }
 
 } // namespace crashgen::fs

@@ -9,12 +9,18 @@
 #pragma once
 
 #include "file_system.h"
-#include "scratch.h"
+#include "support/posix.h"
 
-#include <cerrno>
+#include <cstdio>
 #include <set>
 
 namespace crashgen::fs {
+
+/* A path to an open file. It leads to that file even if it is a symbolic link. */
+inline std::string path_of(int fd)
+{
+	return "/proc/self/fd/" + std::to_string(fd);
+}
 
 class Directory : public FileSystem {
 public:
@@ -23,17 +29,35 @@ public:
 	~Directory() override;
 
 	int open(Path path, int flags, mode_t mode) override;
-	int close(int fd) override;
-	int64_t read(int fd, void *buf, size_t len) override;
-	int64_t pread(int fd, void *buf, size_t len, off_t offset) override;
-	int64_t write(int fd, const void *buf, size_t len) override;
-	int64_t pwrite(int fd, const void *buf, size_t len, off_t offset) override;
+	int close(int fd) override { return open_.erase(fd) ? checked(::close(fd)) : -EBADF; }
+	int64_t read(int fd, void *buf, size_t len) override
+	{
+		return checked(::read(fd, buf, len));
+	}
+	int64_t pread(int fd, void *buf, size_t len, off_t offset) override
+	{
+		return checked(::pread(fd, buf, len, offset));
+	}
+	int64_t write(int fd, const void *buf, size_t len) override
+	{
+		return checked(::write(fd, buf, len));
+	}
+	int64_t pwrite(int fd, const void *buf, size_t len, off_t offset) override
+	{
+		return checked(::pwrite(fd, buf, len, offset));
+	}
 	int64_t lseek(int fd, off_t offset, int whence) override;
-	int fstat(int fd, struct stat *out) override;
-	int ftruncate(int fd, off_t size) override;
-	int fallocate(int fd, int mode, off_t offset, off_t len) override;
-	int flink(int fd, Path new_path) override;
-	int fsync(int fd) override;
+	int fstat(int fd, struct stat *out) override { return checked(::fstat(fd, out)); }
+	int ftruncate(int fd, off_t size) override { return checked(::ftruncate(fd, size)); }
+	int fallocate(int fd, int mode, off_t offset, off_t len) override
+	{
+		return checked(::fallocate(fd, mode, offset, len));
+	}
+	int flink(int fd, Path new_path) override
+	{
+		return is_open(fd) ? link_to(fd, new_path) : -EBADF;
+	}
+	int fsync(int fd) override { return checked(::fsync(fd)); }
 	int mmap(int fd, size_t len) override;
 	int list(int fd, std::vector<Name> &names) override;
 
@@ -46,8 +70,14 @@ public:
 	int symlink(Path target, Path path) override;
 	int64_t readlink(Path path, char *buf, size_t len) override;
 	int unlink(Path path) override;
-	int rename(Path old_path, Path new_path) override;
-	int exchange(Path one, Path other) override;
+	int rename(Path old_path, Path new_path) override
+	{
+		return rename_with(old_path, new_path, 0);
+	}
+	int exchange(Path one, Path other) override
+	{
+		return rename_with(one, other, RENAME_EXCHANGE);
+	}
 	int chmod(Path path, mode_t mode) override;
 	int chown(Path path, uid_t uid, gid_t gid) override;
 	int utimens(Path path, const timespec times[2]) override;
@@ -58,6 +88,7 @@ protected:
 	/* Every system call's result passes through here. Returns it, or minus its errno. */
 	virtual int64_t checked(int64_t result) const { return result < 0 ? -errno : result; }
 
+	/* If there is no such file, the descriptor holds minus the errno. */
 	Descriptor find(Path path, int flags = 0) const;
 	bool is_open(int fd) const { return open_.count(fd); }
 	void unmap_all();
@@ -69,6 +100,10 @@ private:
 	};
 
 	Parent parent_of(Path path) const;
+	template <typename Call>
+	int64_t on_file(Path path, int flags, Call call);
+	template <typename Call>
+	int on_name(Path path, int for_root, Call call);
 	int link_to(int fd, Path new_path);
 	int rename_with(Path old_path, Path new_path, unsigned int flags);
 

@@ -24,16 +24,14 @@ Way way_at(uint64_t turn)
 
 } // namespace
 
-Extensions::Extensions(const Workload &workload, const Script &script)
+Extensions::Extensions(const Workload &workload)
 {
 	/* No size or position exceeds the furthest named offset plus all relative moves. */
 	uint64_t named = 0, moved = 0, inserted = 0;
 	bool displaces = false; /* a size can fall, or a position can lie past the end */
 
-	for (size_t i = 0; i < workload.calls.size(); i++) {
-		const Call &call = workload.calls[i];
-
-		for (const Step &step : script.steps[i]) {
+	for (const Call &call : workload.calls) {
+		for (const Step &step : call.steps) {
 			const uint64_t offset = std::max<int64_t>(step.offset, 0);
 			const uint64_t length = step.length;
 			const bool places = step.op == Op::pwrite || step.op == Op::fallocate;

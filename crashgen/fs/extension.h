@@ -35,7 +35,7 @@ struct Growth {
 /* Where a workload can leave stale bytes, in any of its files and under any schedule. */
 class Extensions {
 public:
-	Extensions(const Workload &workload, const Script &script);
+	explicit Extensions(const Workload &workload);
 
 	/*
 	 * For a file of @size bytes, in order. @turn chooses which way takes which part. @keeps is

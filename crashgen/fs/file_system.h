@@ -35,6 +35,8 @@ struct Identity {
 struct Name {
 	std::string name;
 	uint8_t type; /* DT_REG, DT_DIR or DT_LNK */
+
+	bool operator<(const Name &other) const { return name < other.name; }
 };
 
 /* Each call is the Linux call of that name, and returns its result or minus its errno. */

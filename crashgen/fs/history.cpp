@@ -27,19 +27,12 @@ uint64_t History::digest() const
 	for (const Stage &stage : stages) {
 		std::for_each(stage.lanes.begin(), stage.lanes.end(), add);
 		if (stage.tree)
-			stage.tree->write(out);
+			out.text(stage.tree->encode());
 	}
 
 	const std::string bytes = out.take();
 
 	return hash_bytes(0, bytes.data(), bytes.size());
-}
-
-Performer::Performer(const Workload &workload, const Script &script, Machine &machine,
-		     Target &target, Identity identity)
-	: workload_(workload), script_(script), machine_(machine), target_(target),
-	  identity_(std::move(identity)), stepper_(target.files(), script.times)
-{
 }
 
 const History &Performer::perform()
@@ -49,9 +42,9 @@ const History &Performer::perform()
 
 	for (; !calls[i].number; i++) {
 		if (calls[i].op == "fill")
-			fill(i);
+			fill(calls[i]);
 		else
-			perform_call(i, history_.setup);
+			perform_call(calls[i], history_.setup);
 	}
 	while (i < calls.size()) {
 		const size_t first = i++;
@@ -63,7 +56,7 @@ const History &Performer::perform()
 		if (section)
 			perform_section(first, i);
 		else
-			perform_call(first, history_.stages.back().lanes[0]);
+			perform_call(calls[first], history_.stages.back().lanes[0]);
 		inspect(calls[i - 1]);
 	}
 	return history_;
@@ -75,28 +68,27 @@ void Performer::perform_section(size_t first, size_t end)
 		return [this, first, end, thread] {
 			for (size_t i = first; i < end; i++)
 				if (workload_.calls[i].thread == thread)
-					perform_call(i, history_.stages.back().lanes[thread]);
+					perform_call(workload_.calls[i],
+						     history_.stages.back().lanes[thread]);
 		};
 	};
 
 	for (size_t i = first; i < end; i++)
-		for (const Step &step : script_.steps[i])
+		for (const Step &step : workload_.calls[i].steps)
 			section_blocks_ +=
 				step.shifts() ? workload_.image_size / page_size : step.blocks();
 	machine_.parallel({body(1), body(2)});
 	section_blocks_ = 0;
 }
 
-void Performer::perform_call(size_t index, std::vector<MadeStep> &lane)
+void Performer::perform_call(const Call &call, std::vector<MadeStep> &lane)
 {
-	const Call &call = workload_.calls[index];
-
 	/* The clock stands for the first call and moves for the second, and so every three. */
 	if (call.op == "tick" || call.number % 3 == 2)
 		target_.tick();
 	if (call.number)
 		machine_.begin_call(call.number, call.text);
-	for (const Step &step : script_.steps[index])
+	for (const Step &step : call.steps)
 		if (perform_step(step, call, lane) < 0)
 			break;
 	if (call.number)
@@ -104,14 +96,13 @@ void Performer::perform_call(size_t index, std::vector<MadeStep> &lane)
 }
 
 /* Appends ever less, as page tables take their share too. */
-void Performer::fill(size_t index)
+void Performer::fill(const Call &call)
 {
-	const Call &call = workload_.calls[index];
-	Step step = script_.steps[index][1];
+	Step step = call.steps[1];
 	const uint64_t leave = step.offset / page_size;
 	uint64_t most = 1024;
 
-	if (perform_step(script_.steps[index][0], call, history_.setup) < 0)
+	if (perform_step(call.steps[0], call, history_.setup) < 0)
 		return;
 	step.then_close = false;
 	/* Counting what was written ends the loop also if statfs is wrong. */
@@ -171,7 +162,7 @@ void Performer::inspect(const Call &last)
 		machine_.note_progress();
 		target_.act_for(Identity{});
 		const Tree &tree = history_.stages.back().tree.emplace(
-			read_tree(target_.files(), script_.times));
+			read_tree(target_.files(), workload_.times));
 
 		if (tree.entries.size() * workload_.calls.back().number > most_entries)
 			throw BadInput("the workload is too large: its crashed calls times its "

@@ -39,21 +39,23 @@ struct History {
 /* Makes the calls of a workload on a mounted target, between the machine's markers. */
 class Performer {
 public:
-	Performer(const Workload &workload, const Script &script, Machine &machine, Target &target,
-		  Identity identity);
+	Performer(const Workload &workload, Machine &machine, Target &target, Identity identity)
+		: workload_(workload), machine_(machine), target_(target),
+		  identity_(std::move(identity)), stepper_(target.files(), workload.times)
+	{
+	}
 
 	const History &perform();
 	const History &history() const { return history_; }
 
 private:
 	void perform_section(size_t first, size_t end);
-	void perform_call(size_t index, std::vector<MadeStep> &lane);
-	void fill(size_t index);
+	void perform_call(const Call &call, std::vector<MadeStep> &lane);
+	void fill(const Call &call);
 	int64_t perform_step(Step step, const Call &call, std::vector<MadeStep> &lane);
 	void inspect(const Call &last);
 
 	const Workload &workload_;
-	const Script &script_;
 	Machine &machine_;
 	Target &target_;
 	Identity identity_;

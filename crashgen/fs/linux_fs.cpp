@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "linux_fs.h"
 
-#include "host.h"
+#include "linux_ranges.h"
 #include "tree.h"
 
 #include <fstream>
@@ -11,8 +11,7 @@ namespace {
 
 std::string made_directory(const std::string &path)
 {
-	if (mkdir(path.c_str(), 0755))
-		host::fail(errno, "cannot make " + path);
+	must(mkdir(path.c_str(), 0755), "cannot make " + path);
 	return path;
 }
 
@@ -20,15 +19,16 @@ void unsettle(int fd)
 {
 	const timespec times[2] = {{0, UTIME_OMIT}, {unsettled_mtime, 0}};
 
-	utimensat(AT_FDCWD, host::name_of(fd).c_str(), times, 0);
+	utimensat(AT_FDCWD, path_of(fd).c_str(), times, 0);
 }
 
-/* -1 if @fd is not open. */
-off_t size_of(int fd)
+/* Zeros if @fd is not open. The call that follows then fails too. */
+struct stat status_of(int fd)
 {
 	struct stat status{};
 
-	return ::fstat(fd, &status) ? -1 : status.st_size;
+	::fstat(fd, &status);
+	return status;
 }
 
 bool is_mapped(const char *map, uint64_t id)
@@ -66,71 +66,113 @@ int64_t LinuxFs::checked(int64_t result) const
 		return result;
 	for (const int error : {ENOSPC, EDQUOT, EIO, ENOMEM, EMFILE, ENFILE, EOPNOTSUPP, EROFS})
 		if (errno == error)
-			host::fail(error);
+			must(result, scratch_failed);
 	return -errno;
 }
 
 int LinuxFs::open(Path path, int flags, mode_t mode)
 {
-	const bool is_new =
-		ranges_.knows_any_file() && creates(flags) && (!(flags & O_CREAT) || !find(path));
+	if (files_.empty())
+		return Directory::open(path, flags, mode);
+
+	const bool is_new = creates(flags) && (!(flags & O_CREAT) || !find(path));
 	const int fd = Directory::open(path, flags, mode);
 
+	/* A new file may have an old one's number. */
 	if (fd >= 0 && is_new)
-		ranges_.note_created(fd);
+		files_.erase(status_of(fd).st_ino);
 	else if (fd >= 0 && (flags & O_TRUNC))
-		ranges_.note_shrunk(fd);
+		files_[status_of(fd).st_ino].kept.clear();
 	return fd;
 }
 
 int64_t LinuxFs::write(int fd, const void *buf, size_t len)
 {
-	return host::whole(Directory::write(fd, buf, len), len);
+	return whole(Directory::write(fd, buf, len), len);
 }
 
 int64_t LinuxFs::pwrite(int fd, const void *buf, size_t len, off_t offset)
 {
-	return host::whole(Directory::pwrite(fd, buf, len, offset), len);
+	return whole(Directory::pwrite(fd, buf, len, offset), len);
 }
 
-void LinuxFs::note_resized(int fd, off_t old_size, off_t size)
+void LinuxFs::note_resized(int fd, const struct stat &before, off_t size)
 {
-	if (size == old_size)
+	if (size == before.st_size)
 		unsettle(fd);
-	if (size <= old_size)
-		ranges_.note_shrunk(fd);
+	if (size <= before.st_size && files_.count(before.st_ino))
+		files_[before.st_ino].kept.clear();
 }
 
 int LinuxFs::ftruncate(int fd, off_t size)
 {
-	const off_t old_size = size_of(fd);
+	const struct stat before = status_of(fd);
 	const int result = Directory::ftruncate(fd, size);
 
 	if (!result)
-		note_resized(fd, old_size, size);
+		note_resized(fd, before, size);
 	return result;
 }
 
 int LinuxFs::truncate(Path path, off_t size)
 {
 	const Descriptor file = find(path);
-	const off_t old_size = size_of(file.get());
+	const struct stat before = status_of(file.get());
 	const int result = Directory::truncate(path, size);
 
 	if (!result)
-		note_resized(file.get(), old_size, size);
+		note_resized(file.get(), before, size);
 	return result;
 }
 
 int LinuxFs::fallocate(int fd, int mode, off_t offset, off_t len)
 {
-	const bool changes_no_byte = !(mode & ~FALLOC_FL_KEEP_SIZE) || offset >= size_of(fd);
-	const int result = mode ? ranges_.fallocate(fd, mode, offset, len)
+	const struct stat before = status_of(fd);
+	const bool changes_no_byte = !(mode & ~FALLOC_FL_KEEP_SIZE) || offset >= before.st_size;
+	const int result = mode ? fallocate_like_ext4(fd, mode, offset, len, before.st_size)
 				: Directory::fallocate(fd, 0, offset, len);
 
+	if (!result && mode)
+		note_range(before, mode, offset, offset + len);
 	if (!result && changes_no_byte)
 		unsettle(fd);
 	return result;
+}
+
+void LinuxFs::note_range(const struct stat &before, int mode, uint64_t offset, uint64_t end)
+{
+	File &file = files_[before.st_ino];
+	std::set<uint64_t> &kept = file.kept;
+	const uint64_t inside = pages_for(before.st_size), pages = (end - offset) / page_size;
+	const bool inserts = mode == FALLOC_FL_INSERT_RANGE;
+
+	kept.erase(kept.begin(), kept.lower_bound(inside));
+	if (inserts || mode == FALLOC_FL_COLLAPSE_RANGE) {
+		/* The pages of a mapped file stay where they are, so it is promised none. */
+		for (const uint64_t page : std::exchange(kept, {}))
+			if (!file.mapped)
+				kept.insert(inserts ? page + pages : page - pages);
+	} else if (mode & FALLOC_FL_PUNCH_HOLE) {
+		if (pages_for(offset) < end / page_size)
+			kept.erase(kept.lower_bound(pages_for(offset)),
+				   kept.lower_bound(end / page_size));
+	} else if (mode & FALLOC_FL_KEEP_SIZE) {
+		for (uint64_t page = std::max(inside, offset / page_size); page < pages_for(end);
+		     page++)
+			kept.insert(page);
+	}
+}
+
+uint64_t LinuxFs::kept_pages(int, const struct stat &status)
+{
+	const auto file = files_.find(status.st_ino);
+
+	if (file == files_.end())
+		return 0;
+
+	const std::set<uint64_t> &kept = file->second.kept;
+
+	return std::distance(kept.lower_bound(pages_for(status.st_size)), kept.end());
 }
 
 int LinuxFs::mmap(int fd, size_t len)
@@ -138,7 +180,7 @@ int LinuxFs::mmap(int fd, size_t len)
 	const int result = Directory::mmap(fd, len);
 
 	if (!result)
-		ranges_.note_mapped(fd);
+		files_[status_of(fd).st_ino].mapped = true;
 	unmap_all(); /* No later call can tell whether the mapping is still there. */
 	return result;
 }

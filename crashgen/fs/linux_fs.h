@@ -3,13 +3,18 @@
  * Linux as the oracle: a scratch directory that gives the same answers on every host.
  *
  * It is a Directory, but for what depends on the host's file system. The modes of fallocate are
- * made by LinuxRanges, an mtime on which hosts disagree is marked as such, and trouble of the
+ * those of linux_ranges.h, an mtime on which hosts disagree is marked as such, and trouble of the
  * host's own, such as a full disk, throws std::system_error so that it cannot pass for a result.
+ *
+ * Hosts also differ in what they allocate. So the pages that FALLOC_FL_KEEP_SIZE promises past the
+ * end of each file are noted here, and not looked for there.
  */
 #pragma once
 
 #include "directory.h"
-#include "linux_ranges.h"
+#include "scratch.h"
+
+#include <map>
 
 namespace crashgen::fs {
 
@@ -29,17 +34,20 @@ public:
 	/* Nothing here has to last, and a real one would wait for a disk. */
 	int fsync(int fd) override { return is_open(fd) ? 0 : -EBADF; }
 
-	uint64_t kept_pages(int, const struct stat &status) override
-	{
-		return ranges_.kept_pages(status);
-	}
+	uint64_t kept_pages(int fd, const struct stat &status) override;
 
 private:
+	struct File {
+		std::set<uint64_t> kept; /* page numbers; the file may since have grown over some */
+		bool mapped = false;
+	};
+
 	int64_t checked(int64_t result) const override;
-	void note_resized(int fd, off_t old_size, off_t size);
+	void note_resized(int fd, const struct stat &before, off_t size);
+	void note_range(const struct stat &before, int mode, uint64_t offset, uint64_t end);
 
 	std::string root_path_;
-	LinuxRanges ranges_;
+	std::map<ino_t, File> files_;
 };
 
 /* Whether chown can name this user or group here. A user namespace may map only a few. */

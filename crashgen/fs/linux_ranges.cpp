@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "linux_ranges.h"
 
-#include "host.h"
+#include "directory.h"
 #include "scratch.h"
 
 #include <algorithm>
@@ -10,22 +10,18 @@
 namespace crashgen::fs {
 namespace {
 
-using host::sure;
-
 constexpr int keep_size = FALLOC_FL_KEEP_SIZE, punch_hole = FALLOC_FL_PUNCH_HOLE | keep_size;
 constexpr int zero_range = FALLOC_FL_ZERO_RANGE;
 constexpr int collapse_range = FALLOC_FL_COLLAPSE_RANGE, insert_range = FALLOC_FL_INSERT_RANGE;
 
-struct stat status_of(int fd)
+template <typename Result>
+Result sure(Result result)
 {
-	struct stat status{};
-
-	sure(fstat(fd, &status));
-	return status;
+	return must(result, scratch_failed);
 }
 
 /* In the order of Linux's own checks. */
-int refusal(int fd, int mode, off_t offset, off_t len)
+int refusal(int fd, int mode, off_t offset, off_t len, off_t size)
 {
 	const int flags = fcntl(fd, F_GETFL);
 	const bool shifts = mode == collapse_range || mode == insert_range;
@@ -38,8 +34,8 @@ int refusal(int fd, int mode, off_t offset, off_t len)
 		return -EOPNOTSUPP;
 	if ((flags & O_ACCMODE) == O_RDONLY)
 		return -EBADF;
-	if (shifts && ((offset | len) % page_size ||
-		       offset + (mode == collapse_range ? len : 0) >= status_of(fd).st_size))
+	if (shifts &&
+	    ((offset | len) % page_size || offset + (mode == collapse_range ? len : 0) >= size))
 		return -EINVAL;
 	return 0;
 }
@@ -50,18 +46,15 @@ int refusal(int fd, int mode, off_t offset, off_t len)
  */
 class Editor {
 public:
-	explicit Editor(int fd)
-		: user_(setfsuid(geteuid())), name_(host::name_of(fd)),
-		  mode_(status_of(fd).st_mode & 07777)
+	explicit Editor(int fd) : user_(setfsuid(geteuid())), name_(path_of(fd))
 	{
+		sure(fstat(fd, &before_));
 		sure(chmod(name_.c_str(), S_IRUSR | S_IWUSR));
 		file_ = Descriptor(sure(open(name_.c_str(), O_RDWR | O_NOATIME | O_CLOEXEC)));
 	}
-	Editor(const Editor &) = delete;
-	Editor &operator=(const Editor &) = delete;
 	~Editor()
 	{
-		chmod(name_.c_str(), mode_);
+		chmod(name_.c_str(), before_.st_mode & 07777);
 		setfsuid(user_);
 	}
 
@@ -82,7 +75,7 @@ public:
 private:
 	uid_t user_;
 	std::string name_;
-	mode_t mode_;
+	struct stat before_{};
 	Descriptor file_;
 };
 
@@ -97,20 +90,29 @@ void Editor::move(off_t from, off_t to)
 		for (const off_t hole = sure(lseek(fd, at, SEEK_HOLE)); at < hole;)
 			at += pieces.emplace_back(at, std::min(hole - at, longest)).second;
 	if (errno != ENXIO)
-		host::fail(errno);
+		sure(-1);
 	if (to > from)
 		std::reverse(pieces.begin(), pieces.end());
 	for (const auto &[at, len] : pieces) {
 		bytes.resize(len);
 		if (sure(pread(fd, bytes.data(), len, at)) != len)
-			host::fail(EIO);
+			throw std::system_error(EIO, std::generic_category(), scratch_failed);
 		punch(at, len);
-		host::whole(sure(pwrite(fd, bytes.data(), len, at - from + to)), len);
+		whole(sure(pwrite(fd, bytes.data(), len, at - from + to)), len);
 	}
 }
 
-void edit(int fd, int mode, off_t offset, off_t len, off_t size)
+} // namespace
+
+int fallocate_like_ext4(int fd, int mode, off_t offset, off_t len, off_t size)
 {
+	if (const int error = refusal(fd, mode, offset, len, size))
+		return error;
+	/* This is the caller's own change of the file, which may cost it its set-id bits. */
+	sure(fallocate(fd, keep_size, 0, 1));
+	if (mode == keep_size)
+		return 0;
+
 	Editor file(fd);
 
 	if (mode == insert_range) {
@@ -126,75 +128,7 @@ void edit(int fd, int mode, off_t offset, off_t len, off_t size)
 	if (mode == zero_range)
 		file.resize(std::max(size, offset + len));
 	file.touch();
-}
-
-} // namespace
-
-int LinuxRanges::fallocate(int fd, int mode, off_t offset, off_t len)
-{
-	if (const int error = refusal(fd, mode, offset, len))
-		return error;
-
-	const struct stat before = status_of(fd);
-
-	/* This is the caller's own change of the file, which may cost it its set-id bits. */
-	sure(::fallocate(fd, keep_size, 0, 1));
-	if (mode != keep_size)
-		edit(fd, mode, offset, len, before.st_size);
-	note_range(before, mode, offset, offset + len);
 	return 0;
-}
-
-void LinuxRanges::note_range(const struct stat &before, int mode, uint64_t offset, uint64_t end)
-{
-	File &file = files_[before.st_ino];
-	std::set<uint64_t> &kept = file.kept;
-	const uint64_t inside = pages_for(before.st_size), pages = (end - offset) / page_size;
-
-	kept.erase(kept.begin(), kept.lower_bound(inside));
-	if (mode == collapse_range || mode == insert_range) {
-		/* The pages of a mapped file stay where they are, so it is promised none. */
-		for (const uint64_t page : std::exchange(kept, {}))
-			if (!file.mapped)
-				kept.insert(mode == insert_range ? page + pages : page - pages);
-	} else if (mode == punch_hole) {
-		if (pages_for(offset) < end / page_size)
-			kept.erase(kept.lower_bound(pages_for(offset)),
-				   kept.lower_bound(end / page_size));
-	} else if (mode & keep_size) {
-		for (uint64_t page = std::max(inside, offset / page_size); page < pages_for(end);
-		     page++)
-			kept.insert(page);
-	}
-}
-
-uint64_t LinuxRanges::kept_pages(const struct stat &status) const
-{
-	const auto file = files_.find(status.st_ino);
-
-	if (file == files_.end())
-		return 0;
-
-	const std::set<uint64_t> &kept = file->second.kept;
-
-	return std::distance(kept.lower_bound(pages_for(status.st_size)), kept.end());
-}
-
-void LinuxRanges::note_created(int fd)
-{
-	if (knows_any_file())
-		files_.erase(status_of(fd).st_ino);
-}
-
-void LinuxRanges::note_shrunk(int fd)
-{
-	if (knows_any_file())
-		files_[status_of(fd).st_ino].kept.clear();
-}
-
-void LinuxRanges::note_mapped(int fd)
-{
-	files_[status_of(fd).st_ino].mapped = true;
 }
 
 } // namespace crashgen::fs

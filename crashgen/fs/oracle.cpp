@@ -6,7 +6,6 @@
 #include "linux_fs.h"
 
 #include <algorithm>
-#include <cassert>
 
 namespace crashgen::fs {
 namespace {
@@ -18,16 +17,15 @@ using Order = std::vector<const MadeStep *>;
 /* A Linux directory, and the steps that it has seen. */
 class Replica {
 public:
-	Replica(const Scratch &scratch, const Script &script, Guarantee guarantee,
-		const std::function<void()> &on_step)
-		: script_(script), guarantee_(guarantee), on_step_(on_step), fs_(scratch),
-		  stepper_(fs_, script.times)
+	Replica(const Scratch &scratch, const ExplicitTimes &times, Guarantee guarantee)
+		: times_(times), guarantee_(guarantee), fs_(scratch), stepper_(fs_, times)
 	{
 	}
 
 	StepResult apply(const MadeStep &made);
 	const Tree &tree();
-	std::vector<Tear> tears();
+	/* Sets the tree and the tears. */
+	void describe(Prefix &prefix);
 	/* What later steps can tell of the descriptors, or nothing if that cannot be told. */
 	std::optional<std::string> descriptors();
 	const Order &order() const { return order_; }
@@ -40,9 +38,8 @@ private:
 
 	const Entry *overwritten_by(const Step &step);
 
-	const Script &script_;
+	const ExplicitTimes &times_;
 	Guarantee guarantee_;
-	const std::function<void()> &on_step_;
 	LinuxFs fs_;
 	Stepper stepper_;
 	Order order_;
@@ -54,7 +51,7 @@ const Tree &Replica::tree()
 {
 	try {
 		if (!tree_)
-			tree_ = read_tree(fs_, script_.times);
+			tree_ = read_tree(fs_, times_);
 		return *tree_;
 	} catch (const Broken &broken) {
 		if (broken.violation.found.find("ENAMETOOLONG") != std::string::npos)
@@ -79,7 +76,6 @@ StepResult Replica::apply(const MadeStep &made)
 {
 	std::optional<Overwrite> &overwrite = overwrites_[made.call->thread];
 
-	on_step_();
 	order_.push_back(&made);
 	overwrite.reset();
 	if (made.is_skipped()) {
@@ -98,20 +94,19 @@ StepResult Replica::apply(const MadeStep &made)
 	return result;
 }
 
-std::vector<Tear> Replica::tears()
+void Replica::describe(Prefix &prefix)
 {
-	std::vector<Tear> tears;
-
+	prefix.tree = tree().encode();
+	prefix.tears.clear();
 	for (unsigned int thread = 0; thread < thread_count; thread++) {
 		const std::optional<Overwrite> &overwrite = overwrites_[thread];
 		const Entry *now = overwrite ? tree().find_inode(overwrite->before.inode) : nullptr;
 
 		/* A write that another has followed is complete. */
 		if (overwrite && now && now->content == overwrite->after)
-			tears.push_back({thread, now->path, overwrite->before.attributes,
-					 overwrite->before.content});
+			prefix.tears.push_back({thread, now->path, overwrite->before.attributes,
+						overwrite->before.content});
 	}
-	return tears;
 }
 
 std::optional<std::string> Replica::descriptors()
@@ -142,14 +137,13 @@ struct Branch {
 
 class Oracle {
 public:
-	Oracle(const History &history, const Script &script, Guarantee guarantee,
-	       Contract &contract, const std::function<void()> &on_step)
-		: history_(history), script_(script), guarantee_(guarantee), contract_(contract),
-		  on_step_(on_step)
+	Oracle(const Workload &workload, Guarantee guarantee, Contract &contract,
+	       const std::function<void()> &on_step)
+		: workload_(workload), guarantee_(guarantee), contract_(contract), on_step_(on_step)
 	{
 	}
 
-	std::optional<Violation> run();
+	std::optional<Violation> run(const History &history);
 
 private:
 	std::optional<Violation> run_stage(const Stage &stage);
@@ -158,11 +152,10 @@ private:
 		    std::vector<Branch> &into);
 	bool is_new(Replica &replica, const Prefix &prefix);
 	Replica &replica_at(const Order &order);
-	void describe(Replica &replica, Prefix &prefix);
+	bool repeat(Replica &replica, const MadeStep &made, bool blames);
 	void blame(Violation violation, const Call &call);
 
-	const History &history_;
-	const Script &script_;
+	const Workload &workload_;
 	Guarantee guarantee_;
 	Contract &contract_;
 	const std::function<void()> &on_step_;
@@ -171,7 +164,6 @@ private:
 	std::vector<Branch> branches_;
 	Progress start_{}; /* of the stage */
 	std::set<std::string> seen_;
-
 	std::optional<Violation> latest_;
 };
 
@@ -180,10 +172,10 @@ Replica &Oracle::replica_at(const Order &order)
 	if (!replica_ || replica_->order().size() > order.size() ||
 	    !std::equal(replica_->order().begin(), replica_->order().end(), order.begin())) {
 		replica_.reset();
-		replica_ = std::make_unique<Replica>(scratch_, script_, guarantee_, on_step_);
+		replica_ = std::make_unique<Replica>(scratch_, workload_.times, guarantee_);
 	}
 	for (size_t i = replica_->order().size(); i < order.size(); i++)
-		replica_->apply(*order[i]);
+		repeat(*replica_, *order[i], false);
 	return *replica_;
 }
 
@@ -195,6 +187,20 @@ void Oracle::blame(Violation violation, const Call &call)
 		violation.found += "; no other order of the two threads explains the run either";
 	violation.call = call.number;
 	latest_ = std::move(violation);
+}
+
+/* Whether the step gives on Linux what it gave on the target. */
+bool Oracle::repeat(Replica &replica, const MadeStep &made, bool blames)
+{
+	on_step_();
+
+	const StepResult result = replica.apply(made);
+	const bool agrees = result.admits(made.result);
+
+	if (!agrees && blames)
+		blame(result_difference(made.call->text, result, made.result, workload_.writers),
+		      *made.call);
+	return agrees;
 }
 
 /* Whether the thread has a next step, and every step that ended before that began is in. */
@@ -239,41 +245,24 @@ void Oracle::extend(const Stage &stage, const Branch &from, unsigned int thread,
 {
 	const MadeStep &made = stage.lanes[thread][from.prefix.progress[thread] - start_[thread]];
 	Replica &replica = replica_at(from.order);
-	const StepResult result = replica.apply(made);
-	const auto doubtful = [](const Prefix &prefix) {
-		return std::count(prefix.doubtful.begin(), prefix.doubtful.end(), true) > 0;
-	};
 	Prefix prefix = from.prefix;
 
 	prefix.progress[thread]++;
-	if (!result.admits(made.result)) {
-		if (!doubtful(prefix))
-			blame(result_difference(made.call->text, result, made.result,
-						script_.writers),
-			      *made.call);
+	if (!repeat(replica, made, !prefix.is_doubtful()))
 		prefix.doubtful[thread] = true;
-	}
-	describe(replica, prefix);
-	if (last && stage.tree && !doubtful(prefix) && !admits(replica.tree(), {}, *stage.tree)) {
+	replica.describe(prefix);
+	if (last && stage.tree && !prefix.is_doubtful() &&
+	    !admits(replica.tree(), {}, *stage.tree)) {
 		blame(tree_difference({{replica.tree(), {}}}, *stage.tree, "result",
-				      script_.writers),
+				      workload_.writers),
 		      *made.call);
 		prefix.disproved = true;
 	}
 	if ((thread || branches_.size() > 1) && !is_new(replica, prefix))
 		return;
-	if (!last || !(doubtful(prefix) || prefix.disproved))
+	if (!last || !(prefix.is_doubtful() || prefix.disproved))
 		into.push_back({replica.order(), prefix});
 	contract_.add(std::move(prefix));
-}
-
-void Oracle::describe(Replica &replica, Prefix &prefix)
-{
-	Writer out;
-
-	replica.tree().write(out);
-	prefix.tree = out.take();
-	prefix.tears = replica.tears();
 }
 
 std::optional<Violation> Oracle::run_stage(const Stage &stage)
@@ -282,7 +271,7 @@ std::optional<Violation> Oracle::run_stage(const Stage &stage)
 
 	/* The orders that are left differ in effect, but each has all the earlier steps. */
 	start_ = branches_.front().prefix.progress;
-	assert(branches_.back().prefix.progress == start_);
+	invariant(branches_.back().prefix.progress == start_);
 	for (unsigned int thread = 0; thread < thread_count; thread++) {
 		uint32_t steps = start_[thread];
 
@@ -308,24 +297,18 @@ std::optional<Violation> Oracle::run_stage(const Stage &stage)
 	return std::nullopt;
 }
 
-std::optional<Violation> Oracle::run()
+std::optional<Violation> Oracle::run(const History &history)
 {
 	Replica &replica = replica_at({});
 	Prefix prefix;
 
-	for (const MadeStep &made : history_.setup) {
-		const StepResult result = replica.apply(made);
-
-		if (result.admits(made.result))
-			continue;
-		blame(result_difference(made.call->text, result, made.result, script_.writers),
-		      *made.call);
-		return latest_;
-	}
-	describe(replica, prefix);
+	for (const MadeStep &made : history.setup)
+		if (!repeat(replica, made, true))
+			return latest_;
+	replica.describe(prefix);
 	branches_.push_back({replica.order(), prefix});
 	contract_.add(std::move(prefix));
-	for (const Stage &stage : history_.stages)
+	for (const Stage &stage : history.stages)
 		if (auto violation = run_stage(stage))
 			return violation;
 	return std::nullopt;
@@ -333,11 +316,11 @@ std::optional<Violation> Oracle::run()
 
 } // namespace
 
-std::optional<Violation> consult_linux(const History &history, const Script &script,
+std::optional<Violation> consult_linux(const History &history, const Workload &workload,
 				       Guarantee guarantee, Contract &contract,
 				       const std::function<void()> &on_step)
 {
-	return Oracle(history, script, guarantee, contract, on_step).run();
+	return Oracle(workload, guarantee, contract, on_step).run(history);
 }
 
 } // namespace crashgen::fs

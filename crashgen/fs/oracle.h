@@ -14,11 +14,11 @@ namespace crashgen::fs {
 
 /*
  * Fills in @contract, or returns how the history differs from Linux in every order.
- * @on_step is called before each step on Linux. Throws BadInput
- * for a workload that is too large to follow.
+ * @on_step is called before each step on Linux. Throws BadInput for a workload that is too large to
+ * follow.
  */
 std::optional<Violation> consult_linux(
-	const History &history, const Script &script, Guarantee guarantee, Contract &contract,
+	const History &history, const Workload &workload, Guarantee guarantee, Contract &contract,
 	const std::function<void()> &on_step = [] {});
 
 } // namespace crashgen::fs

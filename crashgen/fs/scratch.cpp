@@ -1,18 +1,17 @@
 // SPDX-License-Identifier: MIT
 #include "scratch.h"
 
-#include <cerrno>
 #include <csignal>
 #include <cstdlib>
 #include <dirent.h>
 #include <fcntl.h>
+#include <filesystem>
 #include <random>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <sys/xattr.h>
-#include <system_error>
 #include <vector>
 
 namespace crashgen::fs {
@@ -34,6 +33,24 @@ std::vector<std::string> names_in(int at, const char *path)
 			names.push_back(std::move(name));
 	closedir(dir);
 	return names;
+}
+
+/* @here is the only open directory, so that depth costs no descriptors. It ends where it began. */
+void remove_entry(Descriptor &here, const char *name)
+{
+	if (unlinkat(here.get(), name, 0) == 0 || errno != EISDIR)
+		return;
+	fchmodat(here.get(), name, S_IRWXU, 0);
+
+	const int inner = openat(here.get(), name, directory_flags);
+
+	if (inner < 0)
+		return;
+	here = Descriptor(inner);
+	for (const std::string &child : names_in(inner, "."))
+		remove_entry(here, child.c_str());
+	here = Descriptor(openat(here.get(), "..", O_PATH | O_CLOEXEC));
+	unlinkat(here.get(), name, AT_REMOVEDIR);
 }
 
 std::string parent_directory()
@@ -72,9 +89,6 @@ std::string parent_directory()
 /* Looks after the paths that begin with its prefix. A fork is slow, so a process has one. */
 class Janitor {
 public:
-	Janitor() = default;
-	Janitor(const Janitor &) = delete;
-	Janitor &operator=(const Janitor &) = delete;
 	~Janitor()
 	{
 		if (owner_ != getpid())
@@ -108,10 +122,8 @@ void Janitor::start()
 
 	prefix_ = parent_directory() + "/ctfs-oracle-" + std::to_string(device()) +
 		  std::to_string(device()) + "-";
-	if (access("/proc/self/fd", X_OK))
-		throw std::system_error(errno, std::generic_category(), "the oracle needs /proc");
-	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
-		throw std::system_error(errno, std::generic_category(), "socketpair");
+	must(access("/proc/self/fd", X_OK), "the oracle needs /proc");
+	must(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends), "socketpair");
 	lifeline_ = Descriptor(ends[0]);
 	pid_ = fork();
 	if (!pid_)
@@ -127,41 +139,17 @@ void Janitor::start()
 
 void remove_tree(const std::string &path)
 {
-	struct Level {
-		std::string name;
-		std::vector<std::string> left;
-	};
-	/* Only one directory is open at a time, so that depth is no limit. */
-	std::vector<Level> levels{{"", {path}}};
-	Descriptor here;
-	int at = AT_FDCWD;
+	const std::filesystem::path full = std::filesystem::absolute(path);
+	Descriptor parent(open(full.parent_path().c_str(), O_PATH | O_CLOEXEC));
 
-	while (levels.size() > 1 || !levels.back().left.empty()) {
-		if (levels.back().left.empty()) {
-			const std::string name = std::move(levels.back().name);
+	remove_entry(parent, full.filename().c_str());
+}
 
-			levels.pop_back();
-			if (levels.size() > 1)
-				here = Descriptor(openat(at, "..", O_PATH | O_CLOEXEC));
-			if (!here)
-				return;
-			at = levels.size() > 1 ? here.get() : AT_FDCWD;
-			unlinkat(at, name.c_str(), AT_REMOVEDIR);
-			continue;
-		}
-
-		const std::string name = std::move(levels.back().left.back());
-
-		levels.back().left.pop_back();
-		if (unlinkat(at, name.c_str(), 0) == 0 || errno != EISDIR)
-			continue;
-		fchmodat(at, name.c_str(), S_IRWXU, 0);
-		if (const int inner = openat(at, name.c_str(), directory_flags); inner >= 0) {
-			here = Descriptor(inner);
-			at = inner;
-			levels.push_back({name, names_in(at, ".")});
-		}
-	}
+int64_t whole(int64_t written, size_t len)
+{
+	if (written >= 0 && static_cast<size_t>(written) < len)
+		throw std::system_error(ENOSPC, std::generic_category(), scratch_failed);
+	return written;
 }
 
 Scratch::Scratch()

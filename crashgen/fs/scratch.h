@@ -2,35 +2,9 @@
 /* A temporary directory that does not outlive its process, however that ends. */
 #pragma once
 
-#include <string>
-#include <sys/types.h>
-#include <unistd.h>
-#include <utility>
+#include "support/posix.h"
 
 namespace crashgen::fs {
-
-/* Owns a descriptor. A negative one is minus the errno of the call that did not give it. */
-class Descriptor {
-public:
-	explicit Descriptor(int fd = -1) : fd_(fd) {}
-	Descriptor(Descriptor &&other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
-	Descriptor &operator=(Descriptor &&other) noexcept
-	{
-		std::swap(fd_, other.fd_);
-		return *this;
-	}
-	~Descriptor()
-	{
-		if (fd_ >= 0)
-			::close(fd_);
-	}
-
-	int get() const { return fd_; }
-	explicit operator bool() const { return fd_ >= 0; }
-
-private:
-	int fd_;
-};
 
 /*
  * No handler runs after SIGKILL, so a janitor process, in a session of its own, waits for the owner
@@ -53,5 +27,12 @@ private:
 
 /* Removes a tree of any depth and any modes. It follows no symbolic link. */
 void remove_tree(const std::string &path);
+
+/* A failure of the oracle's directory is the host's trouble, and must not pass for a result. */
+inline const std::string scratch_failed =
+	"the oracle's temporary directory failed (TMPDIR chooses another)";
+
+/* Linux writes short only when it runs out of room. */
+int64_t whole(int64_t written, size_t len);
 
 } // namespace crashgen::fs

@@ -162,8 +162,7 @@ int64_t Stepper::list(const Step &step, StepResult &result)
 
 	/* At its end, ext4 leaves an offset so large that a read gives EINVAL, not EISDIR. */
 	fs_.lseek(fd(step.slot), 0, SEEK_SET);
-	std::sort(names.begin(), names.end(),
-		  [](const Name &a, const Name &b) { return a.name < b.name; });
+	std::sort(names.begin(), names.end());
 	for (const Name &name : names)
 		result.text += name.name + "/" + std::to_string(name.type) + " ";
 	return value;

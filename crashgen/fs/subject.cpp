@@ -15,23 +15,32 @@ public:
 		: target_(std::move(target)), workload_(std::move(workload)), guarantee_(guarantee),
 		  consult_oracle_(consult_oracle)
 	{
+		if (workload_.is_raw)
+			throw BadInput(workload_.calls[0].op + " needs a bare image");
 	}
 
 	uint64_t image_size() const override { return workload_.image_size; }
 	std::optional<Violation> run(Machine &machine) override;
-	uint64_t answers() const override;
+	uint64_t answers() const override
+	{
+		return performer_ ? performer_->history().digest() : 0;
+	}
 	void recover(Machine &machine) override { refusal_ = target_->recover(machine); }
-	std::string observe(Machine &machine) override;
-	std::optional<Violation> judge(const std::string &observation,
-				       const Moment &moment) override;
+	std::string observe(Machine &) override
+	{
+		return observation_of([&](std::string &tree) { check_recovered(tree); });
+	}
+	std::optional<Violation> judge(const std::string &seen, const Moment &moment) override
+	{
+		return verdict_on(seen, [&](auto tree) { return contract_->judge(tree, moment); });
+	}
 
 private:
-	void check_recovered(Writer &tree);
+	void check_recovered(std::string &tree);
 
 	const std::unique_ptr<Target> target_;
 	const Workload workload_;
-	const Script script_{workload_};
-	const Extensions extensions_{workload_, script_};
+	const Extensions extensions_{workload_};
 	const Guarantee guarantee_;
 	const bool consult_oracle_;
 	const Identity identity_ = Identity::of_process();
@@ -49,13 +58,12 @@ std::optional<Violation> FileSubject::run(Machine &machine)
 
 	try {
 		empty_ = target_->space();
-		contract_ = std::make_unique<Contract>(script_);
-		performer_ = std::make_unique<Performer>(workload_, script_, machine, *target_,
-							 identity_);
+		contract_ = std::make_unique<Contract>(workload_.writers);
+		performer_ = std::make_unique<Performer>(workload_, machine, *target_, identity_);
 
 		const History &history = performer_->perform();
 		const auto violation =
-			consult_oracle_ ? consult_linux(history, script_, guarantee_, *contract_,
+			consult_oracle_ ? consult_linux(history, workload_, guarantee_, *contract_,
 							[&] { machine.note_progress(); })
 					: std::nullopt;
 
@@ -65,12 +73,7 @@ std::optional<Violation> FileSubject::run(Machine &machine)
 	}
 }
 
-uint64_t FileSubject::answers() const
-{
-	return performer_ ? performer_->history().digest() : 0;
-}
-
-void FileSubject::check_recovered(Writer &tree)
+void FileSubject::check_recovered(std::string &tree)
 {
 	if (refusal_)
 		throw Broken("recovery", "the image mounts", "mount gives " + *refusal_);
@@ -83,40 +86,10 @@ void FileSubject::check_recovered(Writer &tree)
 		throw Broken("leak", "recovery frees the files that were unlinked while open",
 			     std::to_string(report.orphans) + " of them remain");
 
-	const Tree found = read_tree(target_->files(), script_.times);
+	const Tree found = read_tree(target_->files(), workload_.times);
 
-	found.write(tree);
-	probe(*target_, found, {empty_, extensions_, script_.writers});
-}
-
-/*
- * An observation is the tree, unless it could not be read, and then the first promise that is
- * broken whatever the moment. Only judge() knows which trees are right.
- */
-std::string FileSubject::observe(Machine &)
-{
-	std::optional<Violation> violation;
-	Writer tree, out;
-
-	try {
-		check_recovered(tree);
-	} catch (const Broken &broken) {
-		violation = broken.violation;
-	}
-	out.text(tree.take());
-	out.violation(violation);
-	return out.take();
-}
-
-std::optional<Violation> FileSubject::judge(const std::string &observation, const Moment &moment)
-{
-	Reader in(observation);
-	const std::string_view tree = in.text();
-
-	if (!tree.empty())
-		if (auto violation = contract_->judge(tree, moment))
-			return violation;
-	return in.violation();
+	tree = found.encode();
+	Probe{*target_, empty_, extensions_, workload_.writers}.run(found);
 }
 
 } // namespace

@@ -32,7 +32,7 @@ void read_range(FileSystem &fs, int fd, const std::string &path, uint64_t end, C
 	while (content.size() < end) {
 		const uint64_t at = content.size();
 		const size_t want = std::min<uint64_t>(end - at, chunk);
-		const uint64_t got = must(fs.pread(fd, buffer, want, at), "pread", path);
+		const uint64_t got = usable(fs.pread(fd, buffer, want, at), "pread", path);
 
 		if (got != want)
 			throw Broken("usable", show_path(path) + " can be read up to its size",
@@ -42,80 +42,60 @@ void read_range(FileSystem &fs, int fd, const std::string &path, uint64_t end, C
 	}
 }
 
-class Walk {
-public:
-	Walk(FileSystem &fs, const ExplicitTimes &times) : fs_(fs), times_(times)
-	{
-		tree_.entries.reserve(16);
-	}
+struct Walk {
+	FileSystem &fs;
+	const ExplicitTimes &times;
+	std::vector<Entry> &entries;
+	std::map<uint64_t, std::string> first_names{}; /* by inode, of files with several */
 
 	void visit(const std::string &path, uint8_t listed_type);
-	Tree take() { return std::move(tree_); }
-
-private:
 	void visit_children(const std::string &path, int fd);
-	bool is_later_name(Entry &entry);
-
-	FileSystem &fs_;
-	const ExplicitTimes &times_;
-	std::map<uint64_t, std::string> linked_;
-	Tree tree_;
 };
-
-bool Walk::is_later_name(Entry &entry)
-{
-	if (entry.attributes.links < 2)
-		return false;
-
-	const auto [first, is_new] = linked_.emplace(entry.inode, entry.path);
-
-	if (!is_new)
-		entry.first_name = first->second;
-	return !is_new;
-}
 
 void Walk::visit(const std::string &path, uint8_t listed_type)
 {
 	struct stat status;
 
-	must(fs_.lstat(path, &status), "lstat", path);
+	usable(fs.lstat(path, &status), "lstat", path);
 	if (listed_type != DT_UNKNOWN && listed_type != IFTODT(status.st_mode))
 		throw Broken("usable", "readdir and lstat agree on the type of " + show_path(path),
 			     "they do not");
 
-	Entry &entry = tree_.entries.emplace_back();
+	Entry &entry = entries.emplace_back();
 
 	entry.path = path;
-	entry.attributes = Attributes::of(status, times_);
+	entry.attributes = Attributes::of(status, times);
 	entry.inode = status.st_ino;
-	if (is_later_name(entry))
+	if (entry.attributes.links > 1 && !first_names.emplace(entry.inode, path).second) {
+		entry.first_name = first_names[entry.inode];
 		return;
+	}
 	if (S_ISLNK(status.st_mode)) {
 		char target[path_max];
 
-		entry.target.assign(
-			target, must(fs_.readlink(path, target, sizeof(target)), "readlink", path));
+		entry.target.assign(target, usable(fs.readlink(path, target, sizeof(target)),
+						   "readlink", path));
 		return;
 	}
 
 	const mode_t mode = status.st_mode & 07777;
 	const mode_t needed = S_ISDIR(status.st_mode) ? S_IRUSR | S_IXUSR : S_IRUSR;
-	const mode_t grant = fs_.heeds_modes() ? needed & ~mode : 0;
+	const mode_t grant = fs.heeds_modes() ? needed & ~mode : 0;
 
 	if (grant)
-		must(fs_.chmod(path, mode | grant), "chmod", path);
+		usable(fs.chmod(path, mode | grant), "chmod", path);
 
-	const int fd = must(fs_.open(path, O_RDONLY | O_NOFOLLOW, 0), "open", path);
+	const int fd = usable(fs.open(path, O_RDONLY | O_NOFOLLOW, 0), "open", path);
 
 	if (S_ISDIR(status.st_mode)) {
 		visit_children(path, fd);
 	} else {
-		entry.content = read_content(fs_, fd, path, 0, status.st_size);
-		entry.kept = fs_.kept_pages(fd, status);
-		must(fs_.close(fd), "close", path);
+		entry.content = read_content(fs, fd, path, 0, status.st_size);
+		entry.kept = fs.kept_pages(fd, status);
+		usable(fs.close(fd), "close", path);
 	}
 	if (grant)
-		must(fs_.chmod(path, mode), "chmod", path);
+		usable(fs.chmod(path, mode), "chmod", path);
 }
 
 /* Closes @fd before it goes down, so that depth costs no descriptors. */
@@ -124,10 +104,9 @@ void Walk::visit_children(const std::string &path, int fd)
 	std::vector<Name> names;
 
 	names.reserve(8);
-	must(fs_.list(fd, names), "readdir", path);
-	must(fs_.close(fd), "close", path);
-	std::sort(names.begin(), names.end(),
-		  [](const Name &a, const Name &b) { return a.name < b.name; });
+	usable(fs.list(fd, names), "readdir", path);
+	usable(fs.close(fd), "close", path);
+	std::sort(names.begin(), names.end());
 
 	std::string child = path.size() > 1 ? path + "/" : path;
 	const size_t prefix = child.size();
@@ -207,8 +186,10 @@ const Entry *Tree::find_inode(uint64_t inode) const
 	return nullptr;
 }
 
-void Tree::write(Writer &out) const
+std::string Tree::encode() const
 {
+	Writer out;
+
 	out.number(entries.size());
 	for (const Entry &entry : entries) {
 		out.text(entry.path);
@@ -218,10 +199,12 @@ void Tree::write(Writer &out) const
 		entry.content.write(out);
 		out.number(entry.kept);
 	}
+	return out.take();
 }
 
-Tree Tree::read(Reader &in)
+Tree Tree::decode(std::string_view bytes)
 {
+	Reader in(bytes);
 	Tree tree;
 
 	tree.entries.resize(in.number());
@@ -246,10 +229,11 @@ Tree Tree::read(Reader &in)
 
 Tree read_tree(FileSystem &fs, const ExplicitTimes &times)
 {
-	Walk walk(fs, times);
+	Tree tree;
 
-	walk.visit("/", DT_DIR);
-	return walk.take();
+	tree.entries.reserve(16);
+	Walk{fs, times, tree.entries}.visit("/", DT_DIR);
+	return tree;
 }
 
 Content read_content(FileSystem &fs, int fd, const std::string &path, uint64_t offset,
@@ -260,9 +244,10 @@ Content read_content(FileSystem &fs, int fd, const std::string &path, uint64_t o
 	while (size - content.size() > chunk) {
 		const uint64_t at = content.size();
 		const int64_t found = fs.lseek(fd, at, SEEK_DATA);
-		const uint64_t data = found == -ENXIO ? size : must(found, "SEEK_DATA", path);
+		const uint64_t data = found == -ENXIO ? size : usable(found, "SEEK_DATA", path);
 		const uint64_t hole =
-			data < size ? must(fs.lseek(fd, data, SEEK_HOLE), "SEEK_HOLE", path) : size;
+			data < size ? usable(fs.lseek(fd, data, SEEK_HOLE), "SEEK_HOLE", path)
+				    : size;
 
 		if (data < at || hole > size || (data != size && hole <= data))
 			throw Broken("usable", "the data of " + show_path(path) + " lies inside it",

@@ -60,8 +60,8 @@ struct Tree {
 	const Entry *find(const std::string &path) const;
 	const Entry *find_inode(uint64_t inode) const;
 
-	void write(Writer &out) const;
-	static Tree read(Reader &in);
+	std::string encode() const;
+	static Tree decode(std::string_view bytes);
 };
 
 /* Throws Broken if a call fails, and leaves every mode and time as it was. */

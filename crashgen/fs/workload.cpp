@@ -121,24 +121,19 @@ int open_flags(const std::string &names)
 	return flags;
 }
 
-class StepMaker {
-public:
-	explicit StepMaker(ExplicitTimes &times) : times_(times) {}
+struct StepMaker {
+	ExplicitTimes &times;
+	std::map<std::string, int> slots{};
 
-	std::vector<Step> steps_of(const Call &call);
-
-private:
+	std::vector<Step> steps_of(const Call &call, const Form &form);
 	void take(const Call &call, size_t index, const std::string &kind, Step &step);
 	int slot_of(const std::string &name);
 	timespec time_of(int64_t value);
-
-	ExplicitTimes &times_;
-	std::map<std::string, int> slots_;
 };
 
 int StepMaker::slot_of(const std::string &name)
 {
-	const int slot = slots_.emplace(name, thread_count + slots_.size()).first->second;
+	const int slot = slots.emplace(name, thread_count + slots.size()).first->second;
 
 	if (slot >= slot_count)
 		reject("too many descriptors");
@@ -149,7 +144,7 @@ timespec StepMaker::time_of(int64_t value)
 {
 	if (value < 0)
 		return {0, value == time_now ? UTIME_NOW : UTIME_OMIT};
-	times_.insert(value);
+	times.insert(value);
 	return {value / nanoseconds, value % nanoseconds};
 }
 
@@ -189,16 +184,13 @@ void StepMaker::take(const Call &call, size_t index, const std::string &kind, St
 	}
 }
 
-std::vector<Step> StepMaker::steps_of(const Call &call)
+std::vector<Step> StepMaker::steps_of(const Call &call, const Form &form)
 {
-	const Form &form = form_of(call);
 	int64_t repeats = 1;
 	Step step;
 
-	if (form.step == "-")
+	if (form.step == "-" || form.step == "raw")
 		return {};
-	if (form.step == "raw")
-		reject(call.op + " needs a bare image");
 	step.op = op_named(form.step);
 	step.slot = static_cast<int>(call.thread);
 	step.mode = 0644;
@@ -256,6 +248,7 @@ Workload Workload::parse(const std::string &text)
 	std::istringstream lines(text);
 	std::string line;
 	Workload workload;
+	StepMaker maker{workload.times};
 	uint32_t next = 0;
 
 	if (!std::getline(lines, line) || line.rfind(header, 0) != 0)
@@ -271,19 +264,26 @@ Workload Workload::parse(const std::string &text)
 		}
 
 		Call &call = workload.calls.emplace_back(parse_call(line));
+		const Form &form = form_of(call);
 
 		call.number = next ? next++ : 0;
-		if (call.number ? form_of(call).where == "setup" : call.thread != 0)
+		if (workload.calls.size() == 1)
+			workload.is_raw = form.step == "raw";
+		if (workload.is_raw != (form.step == "raw") ||
+		    (call.number ? form.where == "setup" : call.thread != 0))
 			reject(line);
+		call.steps = maker.steps_of(call, form);
+		for (Step &step : call.steps) {
+			workload.keeps_pages |= step.keeps();
+			if (!step.writes())
+				continue;
+			step.pattern = workload.writers.size() % pattern_count;
+			workload.writers.push_back(call.text);
+		}
 	}
 	if (next < 2)
 		reject("it has no call to crash");
 	return workload;
-}
-
-bool Workload::is_raw() const
-{
-	return form_of(calls.front()).step == "raw";
 }
 
 BadInput no_room_for(const Call &call)
@@ -291,21 +291,6 @@ BadInput no_room_for(const Call &call)
 	return BadInput{
 		"the set-up does not fit the image: `" + call.text +
 		"` gives ENOSPC. Ask for a larger `image`, or put the call before any `fill`"};
-}
-
-Script::Script(const Workload &workload)
-{
-	StepMaker maker(times);
-
-	for (const Call &call : workload.calls) {
-		for (Step &step : steps.emplace_back(maker.steps_of(call))) {
-			keeps_pages |= step.keeps();
-			if (!step.writes())
-				continue;
-			step.pattern = writers.size() % pattern_count;
-			writers.push_back(call.text);
-		}
-	}
 }
 
 } // namespace crashgen::fs

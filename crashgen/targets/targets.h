@@ -6,7 +6,7 @@
 
 namespace crashgen::fs {
 
-/* ctFS in this process, through the ctu.h of @library. @keeps_pages is as in Script. */
+/* ctFS in this process, through the ctu.h of @library. @keeps_pages is as in Workload. */
 std::unique_ptr<Target> make_ctfs(const Library &library, Guarantee guarantee, bool keeps_pages);
 
 /* Whatever is mounted at @path. It is @shared if others use that file system meanwhile. */

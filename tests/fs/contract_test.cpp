@@ -16,32 +16,30 @@ protected:
 	void perform(const std::vector<std::string> &calls, bool in_turn = false)
 	{
 		workload = Workload::parse(canonical(calls));
-		script = std::make_unique<Script>(workload);
 
-		Stepper stepper(fs, script->times);
+		Stepper stepper(fs, workload.times);
 		uint64_t clock = 0;
 
 		history.stages.emplace_back();
-		for (size_t i = 0; i < workload.calls.size(); i++) {
-			const Call &call = workload.calls[i];
+		for (const Call &call : workload.calls) {
 			auto &lane =
 				call.number ? history.stages[0].lanes[call.thread] : history.setup;
 
 			if (call.number)
-				trees.push_back(read_tree(fs, script->times));
-			for (Step step : script->steps[i]) {
+				trees.push_back(read_tree(fs, workload.times));
+			for (Step step : call.steps) {
 				stepper.aim(step);
 				clock += 2 * (in_turn || !call.thread);
 				lane.push_back({step, &call, stepper.run(step), clock, clock + 1});
 			}
 		}
-		history.stages[0].tree = trees.emplace_back(read_tree(fs, script->times));
+		history.stages[0].tree = trees.emplace_back(read_tree(fs, workload.times));
 	}
 
 	std::string consult(Guarantee guarantee)
 	{
-		contract = std::make_unique<Contract>(*script);
-		return show(consult_linux(history, *script, guarantee, *contract));
+		contract = std::make_unique<Contract>(workload.writers);
+		return show(consult_linux(history, workload, guarantee, *contract));
 	}
 
 	/* In @markers, n is the start of call n and -n its return. */
@@ -49,7 +47,6 @@ protected:
 	{
 		const size_t setup = workload.calls.size() - workload.calls.back().number;
 		Moment moment;
-		Writer out;
 
 		for (const int marker : markers) {
 			const uint32_t call = std::abs(marker);
@@ -59,8 +56,7 @@ protected:
 			if (marker > 0 && !std::count(markers.begin(), markers.end(), -marker))
 				moment.running.push_back(call);
 		}
-		tree.write(out);
-		return show(contract->judge(out.take(), moment));
+		return show(contract->judge(tree.encode(), moment));
 	}
 
 	static std::string show(const std::optional<Violation> &violation)
@@ -98,7 +94,6 @@ protected:
 	Scratch scratch;
 	LinuxFs fs{scratch};
 	Workload workload;
-	std::unique_ptr<Script> script;
 	History history;
 	std::unique_ptr<Contract> contract;
 	std::vector<Tree> trees; /* after each number of calls */

@@ -12,9 +12,7 @@ constexpr uint64_t mib = 1 << 20;
 
 Extensions extensions_for(const std::vector<std::string> &calls)
 {
-	const Workload workload = Workload::parse(canonical(calls));
-
-	return {workload, Script(workload)};
+	return Extensions(Workload::parse(canonical(calls)));
 }
 
 /* How many of the ways must show a byte of @stale as zero. */

@@ -32,14 +32,6 @@ bool become(uid_t user)
 			 !prctl(PR_SET_DUMPABLE, 1));
 }
 
-std::string encoded(const Tree &tree)
-{
-	Writer out;
-
-	tree.write(out);
-	return out.take();
-}
-
 TEST(LinuxFs, NoPathOrLinkLeadsOutside)
 {
 	const Scratch outside, scratch;
@@ -97,7 +89,7 @@ TEST(LinuxFs, AnOrdinaryUserReadsAShutTreeAndLeavesItShut)
 		       tree.entries[1].attributes.mode == (S_IFDIR | 02000) &&
 		       tree.entries[2].content.size() == 4 &&
 		       tree.entries[2].attributes.atime == 7 * nanoseconds &&
-		       encoded(read_tree(fs, known)) == encoded(tree);
+		       read_tree(fs, known).encode() == tree.encode();
 	}));
 }
 

@@ -9,7 +9,7 @@ Space Ctfs::space()
 {
 	struct statfs status{};
 
-	must(ctu_.statfs(fs_, &status), "statfs", "/");
+	usable(ctu_.statfs(fs_, &status), "statfs", "/");
 	return {status.f_bavail, status.f_bfree, status.f_ffree, CTU_ENOSPC_SLACK};
 }
 
@@ -17,7 +17,7 @@ void Ctfs::act_for(const Identity &identity)
 {
 	const ctu_identity who = to_ctu(identity);
 
-	must(ctu_.set_identity(fs_, &who), "set_identity", "/");
+	usable(ctu_.set_identity(fs_, &who), "set_identity", "/");
 }
 
 FsckReport Ctfs::fsck()

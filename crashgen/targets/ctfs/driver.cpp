@@ -5,18 +5,16 @@
  */
 #include <dlfcn.h>
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include <cstdio>
-#include <cstdlib>
 #include <cstring>
 #include <fstream>
-#include <system_error>
 
 #include "record/driver_markers.h"
 #include "record/include/ctfs_marker.h"
 #include "record/subject.h"
+#include "support/posix.h"
 
 namespace crashgen::driver {
 namespace {
@@ -46,18 +44,16 @@ class PlainMachine final : public Machine {
 public:
 	PlainMachine(const Library &library, const char *pool, uint64_t size) : size_(size)
 	{
-		const int fd = open(pool, O_RDWR | O_CLOEXEC);
+		const int fd = must(open(pool, O_RDWR | O_CLOEXEC), pool);
 		struct stat status{};
 
-		if (fd < 0 || fstat(fd, &status))
-			throw std::system_error(errno, std::generic_category(), pool);
+		must(fstat(fd, &status), pool);
 		if (static_cast<uint64_t>(status.st_size) != size)
 			throw BadInput("the pool must have the size of the workload's image");
 
 		void *memory = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 
-		if (memory == MAP_FAILED)
-			throw std::system_error(errno, std::generic_category(), pool);
+		must(memory == MAP_FAILED ? -1 : 0, pool);
 		image_ = static_cast<uint8_t *>(memory);
 		library.function<void(int, void *, size_t)>("pmemcheck_register")(fd, image_, size);
 	}

@@ -6,10 +6,10 @@
  */
 #include "fs/broken.h"
 #include "fs/directory.h"
+#include "fs/scratch.h"
 #include "targets/targets.h"
 
 #include <sys/vfs.h>
-#include <system_error>
 
 namespace crashgen::fs {
 namespace {
@@ -27,9 +27,7 @@ public:
 	{
 		if (std::exchange(made_, false))
 			remove_tree(root_);
-		if (mkdir(root_.c_str(), 0755))
-			throw std::system_error(errno, std::generic_category(),
-						"cannot make " + root_);
+		must(mkdir(root_.c_str(), 0755), "cannot make " + root_);
 		made_ = true;
 		return recover(machine);
 	}
@@ -51,7 +49,7 @@ public:
 		constexpr uint64_t slack = 32;
 		struct statfs status{};
 
-		must(statfs(root_.c_str(), &status) ? -errno : 0, "statfs", "/");
+		usable(statfs(root_.c_str(), &status) ? -errno : 0, "statfs", "/");
 		return {status.f_bavail * status.f_bsize / page_size,
 			status.f_bfree * status.f_bsize / page_size,
 			/* One that makes inodes as it needs them shows none at all. */

@@ -3,9 +3,9 @@
 #pragma once
 
 #include "fs/codec.h"
+#include "record/subject.h"
 
 #include <map>
-#include <vector>
 
 namespace crashgen::fs {
 

@@ -61,9 +61,14 @@ public:
 	uint64_t image_size() const override { return workload_.image_size; }
 	std::optional<Violation> run(Machine &machine) override;
 	void recover(Machine &machine) override { result_ = open(machine); }
-	std::string observe(Machine &machine) override;
-	std::optional<Violation> judge(const std::string &observation,
-				       const Moment &moment) override;
+	std::string observe(Machine &machine) override
+	{
+		return observation_of([&](std::string &found) { check_recovered(machine, found); });
+	}
+	std::optional<Violation> judge(const std::string &seen, const Moment &moment) override
+	{
+		return verdict_on(seen, [&](auto found) { return judge_snapshot(found, moment); });
+	}
 
 private:
 	int open(Machine &machine);
@@ -73,6 +78,8 @@ private:
 	void *page_at(uint64_t page);
 	Snapshot read(Machine &machine);
 	void probe(Machine &machine);
+	void check_recovered(Machine &machine, std::string &snapshot);
+	std::optional<Violation> judge_snapshot(std::string_view bytes, const Moment &moment) const;
 	uint64_t flag_pages() const { return workload_.calls.size() / Page().size() + 1; }
 	std::string refusal(int result) const
 	{
@@ -274,27 +281,14 @@ void PswapSubject::probe(Machine &machine)
 			     std::to_string(pages) + " pages are free");
 }
 
-std::string PswapSubject::observe(Machine &machine)
+void PswapSubject::check_recovered(Machine &machine, std::string &snapshot)
 {
-	std::optional<Violation> violation;
-	std::string snapshot;
-	Writer out;
-
-	try {
-		if (result_)
-			throw Broken("recovery", "ctk recovers the image", refusal(result_));
-		if (const int error =
-			    call_.ctk_check(&ctk_, machine.allocate(call_.ctk_state_size(&ctk_))))
-			throw Broken("fsck", "the page table is sound after recovery",
-				     refusal(error));
-		snapshot = read(machine).encode();
-		probe(machine);
-	} catch (const Broken &broken) {
-		violation = broken.violation;
-	}
-	out.text(snapshot);
-	out.violation(violation);
-	return out.take();
+	if (result_)
+		throw Broken("recovery", "ctk recovers the image", refusal(result_));
+	if (const int error = call_.ctk_check(&ctk_, machine.allocate(call_.ctk_state_size(&ctk_))))
+		throw Broken("fsck", "the page table is sound after recovery", refusal(error));
+	snapshot = read(machine).encode();
+	probe(machine);
 }
 
 /* Where @one first differs from @other, in the words of each. */
@@ -312,15 +306,14 @@ std::pair<std::string, std::string> contrast(const Snapshot &one, const Snapshot
 	return {flag + std::to_string(one.flags[i]), flag + std::to_string(other.flags[i])};
 }
 
-std::optional<Violation> PswapSubject::judge(const std::string &observation, const Moment &moment)
+std::optional<Violation> PswapSubject::judge_snapshot(std::string_view bytes,
+						      const Moment &moment) const
 {
-	Reader in(observation);
-	const std::string_view bytes = in.text();
 	const std::string &before = expected_.at(moment.returned);
 	const std::string &after = expected_.at(moment.returned + moment.running.size());
 
-	if (bytes.empty() || bytes == before || bytes == after)
-		return in.violation();
+	if (bytes == before || bytes == after)
+		return std::nullopt;
 
 	const std::vector<Call> &calls = workload_.calls;
 	const Snapshot found = Snapshot::decode(bytes, calls.size());

@@ -128,7 +128,7 @@ public:
 		ctu_census census{};
 		ctu_error error{};
 
-		must(ctu_unmount(std::exchange(handle_, nullptr)), "unmount", image_);
+		usable(ctu_unmount(std::exchange(handle_, nullptr)), "unmount", image_);
 		if (ctu_fsck(image_.c_str(), print, nullptr, &census, &error))
 			throw Broken("fsck", "fsck is clean after unmount", error.message);
 	}
