@@ -66,17 +66,12 @@ std::string kind_of(const Attributes &a)
 				 : count_of(a.size, "byte");
 }
 
-bool agree(const Entry *expected, const Entry *found)
-{
-	return expected && found ? expected->admits(*found) : expected == found;
-}
-
 Words differing_paths(const Tree &expected, const Tree &found)
 {
 	Words paths;
 
 	for (const Entry &entry : expected.entries)
-		if (!agree(&entry, found.find(entry.path)))
+		if (const Entry *other = found.find(entry.path); !other || !entry.admits(*other))
 			paths.push_back(entry.path);
 	for (const Entry &entry : found.entries)
 		if (!expected.find(entry.path))
@@ -95,7 +90,6 @@ private:
 	size_t distance(const Tree &expected) const;
 	std::string describe(const Tree &tree, const std::string &path) const;
 	std::string describe(const Tree &tree) const;
-	bool differs_in_kept(const std::string &path) const;
 	std::string expected() const;
 	const Tear *tear_of(const std::string &path) const;
 	bool was_never_in_file(const Entry &have, uint64_t offset) const;
@@ -141,17 +135,6 @@ size_t Difference::distance(const Tree &expected) const
 	return total;
 }
 
-bool Difference::differs_in_kept(const std::string &path) const
-{
-	const Entry *have = found_.find(path);
-
-	return have && std::any_of(legal_.begin(), legal_.end(), [&](const Expectation &other) {
-		       const Entry *want = other.tree.find(path);
-
-		       return want && want->kept > have->kept;
-	       });
-}
-
 /* What is said of one path, without the path. */
 std::string Difference::describe(const Tree &tree, const std::string &path) const
 {
@@ -160,20 +143,24 @@ std::string Difference::describe(const Tree &tree, const std::string &path) cons
 	if (!entry)
 		return "missing";
 
+	const Entry *have = found_.find(path);
+	std::vector<const Entry *> others{have};
 	Words own = traits_of(entry->attributes), notable;
-	bool shared = false;
-	const auto compare = [&](const Entry *other, size_t i) {
-		shared |= other && other->first_name != entry->first_name;
-		if (other && traits_of(other->attributes)[i] != own[i])
-			add_once(notable, own[i]);
-	};
+	bool shared = false, lacks_pages = false;
 
+	for (const Expectation &other : legal_)
+		others.push_back(other.tree.find(path));
 	for (size_t i = 0; i < own.size(); i++) {
-		compare(found_.find(path), i);
-		for (const Expectation &other : legal_)
-			compare(other.tree.find(path), i);
+		for (const Entry *other : others) {
+			if (!other)
+				continue;
+			shared |= other->first_name != entry->first_name;
+			lacks_pages |= have && other->kept > have->kept;
+			if (traits_of(other->attributes)[i] != own[i])
+				add_once(notable, own[i]);
+		}
 	}
-	if (differs_in_kept(path))
+	if (lacks_pages)
 		notable.push_back(count_of(entry->kept, "page") + " kept past its end");
 	if (shared && !entry->first_name.empty())
 		notable.push_back("the same file as " + show_path(entry->first_name));

@@ -38,7 +38,7 @@ std::vector<std::string> names_in(int at, const char *path)
 /* @here is the only open directory, so that depth costs no descriptors. It ends where it began. */
 void remove_entry(Descriptor &here, const char *name)
 {
-	if (unlinkat(here.get(), name, 0) == 0 || errno != EISDIR)
+	if (!here || unlinkat(here.get(), name, 0) == 0 || errno != EISDIR)
 		return;
 	fchmodat(here.get(), name, S_IRWXU, 0);
 
@@ -49,8 +49,10 @@ void remove_entry(Descriptor &here, const char *name)
 	here = Descriptor(inner);
 	for (const std::string &child : names_in(inner, "."))
 		remove_entry(here, child.c_str());
-	here = Descriptor(openat(here.get(), "..", O_PATH | O_CLOEXEC));
-	unlinkat(here.get(), name, AT_REMOVEDIR);
+	if (here)
+		here = Descriptor(openat(here.get(), "..", O_PATH | O_CLOEXEC));
+	if (here)
+		unlinkat(here.get(), name, AT_REMOVEDIR);
 }
 
 std::string parent_directory()
@@ -87,30 +89,20 @@ std::string parent_directory()
 }
 
 /* Looks after the paths that begin with its prefix. A fork is slow, so a process has one. */
-class Janitor {
-public:
+struct Janitor {
+	pid_t owner = 0, pid = 0; /* a child of the owner starts its own */
+	std::string prefix;
+	Descriptor lifeline;
+
+	void start();
 	~Janitor()
 	{
-		if (owner_ != getpid())
+		if (owner != getpid())
 			return;
 		/* Unlike close(), this works although a child of ours has a copy. */
-		shutdown(lifeline_.get(), SHUT_RDWR);
-		TEMP_FAILURE_RETRY(waitpid(pid_, nullptr, 0));
+		shutdown(lifeline.get(), SHUT_RDWR);
+		TEMP_FAILURE_RETRY(waitpid(pid, nullptr, 0));
 	}
-
-	const std::string &prefix()
-	{
-		if (owner_ != getpid())
-			start();
-		return prefix_;
-	}
-
-private:
-	void start();
-
-	pid_t owner_ = 0, pid_ = 0;
-	std::string prefix_;
-	Descriptor lifeline_;
 };
 
 /* Returns once the janitor is out of reach of a signal to our group. */
@@ -120,19 +112,19 @@ void Janitor::start()
 	int ends[2];
 	char byte = 0;
 
-	prefix_ = parent_directory() + "/ctfs-oracle-" + std::to_string(device()) +
-		  std::to_string(device()) + "-";
+	prefix = parent_directory() + "/ctfs-oracle-" + std::to_string(device()) +
+		 std::to_string(device()) + "-";
 	must(access("/proc/self/fd", X_OK), "the oracle needs /proc");
 	must(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends), "socketpair");
-	lifeline_ = Descriptor(ends[0]);
-	pid_ = fork();
-	if (!pid_)
-		be_janitor(ends[1], prefix_);
+	lifeline = Descriptor(ends[0]);
+	pid = fork();
+	if (!pid)
+		be_janitor(ends[1], prefix);
 	close(ends[1]);
 	if (TEMP_FAILURE_RETRY(read(ends[0], &byte, 1)) != 1)
 		throw std::runtime_error(
 			"cannot start the process that cleans up after the oracle");
-	owner_ = getpid();
+	owner = getpid();
 }
 
 } // namespace
@@ -148,7 +140,9 @@ void remove_tree(const std::string &path)
 int64_t whole(int64_t written, size_t len)
 {
 	if (written >= 0 && static_cast<size_t>(written) < len)
-		throw std::system_error(ENOSPC, std::generic_category(), scratch_failed);
+		throw std::system_error(
+			ENOSPC, std::generic_category(),
+			"the oracle's temporary directory is full (TMPDIR chooses another)");
 	return written;
 }
 
@@ -156,8 +150,10 @@ Scratch::Scratch()
 {
 	static Janitor janitor;
 
+	if (janitor.owner != getpid())
+		janitor.start();
 	for (int i = 0;; i++) {
-		path_ = janitor.prefix() + std::to_string(i);
+		path_ = janitor.prefix + std::to_string(i);
 		if (!mkdir(path_.c_str(), S_IRWXU))
 			break;
 		if (const int error = errno; error != EEXIST || i + 1 == most_at_once)

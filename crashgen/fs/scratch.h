@@ -29,7 +29,7 @@ private:
 void remove_tree(const std::string &path);
 
 /* A failure of the oracle's directory is the host's trouble, and must not pass for a result. */
-inline const std::string scratch_failed =
+constexpr const char *scratch_failed =
 	"the oracle's temporary directory failed (TMPDIR chooses another)";
 
 /* Linux writes short only when it runs out of room. */

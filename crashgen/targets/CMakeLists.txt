@@ -4,7 +4,7 @@ target_link_libraries(crashgen_directory PUBLIC crashgen_fs)
 # These reach ctFS only through pointers, so that one worker can load any recorded build of it, and
 # so that ctfs-compare can link the real one.
 add_library(crashgen_targets STATIC
-  ctfs/ctfs.cpp ctfs/fixed_env.cpp ctfs/target.cpp pswap/page_array.cpp pswap/subject.cpp table.cpp)
+  ctfs/ctfs.cpp ctfs/target.cpp pswap/page_array.cpp pswap/subject.cpp table.cpp)
 target_include_directories(crashgen_targets PUBLIC ${CTFS_INCLUDE_DIRS})
 target_link_libraries(crashgen_targets PUBLIC crashgen_directory)
 

@@ -10,22 +10,72 @@
 
 #include "ctu_env.h"
 
+#include <cerrno>
+
 namespace crashgen::fs {
 
 class FixedEnv {
 public:
-	FixedEnv();
+	FixedEnv()
+	{
+		env_.context = this;
+		env_.now = [](void *context) { return self(context).now_; };
+		env_.random = [](void *context, void *buf, size_t len) {
+			uint64_t &state = self(context).random_;
+
+			for (size_t i = 0; i < len; i++) {
+				state = state * 6364136223846793005ULL + 1442695040888963407ULL;
+				static_cast<uint8_t *>(buf)[i] = state >> 56;
+			}
+		};
+		env_.alloc = [](void *context, size_t size) {
+			return self(context).machine_->allocate(size);
+		};
+		env_.free = [](void *, void *) {};
+		env_.lock_init = [](void *, ctu_lock *lock) { held(lock) = 0; };
+		env_.lock = [](void *context, ctu_lock *lock) {
+			Machine &machine = *self(context).machine_;
+
+			machine.yield();
+			if (held(lock))
+				machine.wait([lock] { return !held(lock); });
+			held(lock) = 1;
+			return 0;
+		};
+		env_.trylock = [](void *context, ctu_lock *lock) {
+			self(context).machine_->yield();
+			if (held(lock))
+				return -EBUSY;
+			held(lock) = 1;
+			return 0;
+		};
+		env_.unlock = [](void *context, ctu_lock *lock) {
+			held(lock) = 0;
+			self(context).machine_->yield();
+		};
+	}
 	FixedEnv(const FixedEnv &) = delete;
 	FixedEnv &operator=(const FixedEnv &) = delete;
 
 	/* Starts afresh. After a crash, the clock is later than at any time before it. */
-	void reset(Machine &machine, bool after_crash);
+	void reset(Machine &machine, bool after_crash)
+	{
+		machine_ = &machine;
+		now_ = first_time + (after_crash ? downtime : 0);
+		random_ = after_crash;
+	}
 	/* The clock stands still between ticks. */
-	void tick();
+	void tick() { now_ += tick_length; }
 
 	const ctu_env *get() const { return &env_; }
 
 private:
+	/* In 2039, past every time that a workload can set. */
+	static constexpr int64_t first_time = 2200000000000000000;
+	static constexpr int64_t tick_length = 4000000;
+	static constexpr int64_t downtime = 86400000000000;
+
+	static uint64_t &held(ctu_lock *lock) { return lock->opaque[0]; }
 	static FixedEnv &self(void *context) { return *static_cast<FixedEnv *>(context); }
 
 	ctu_env env_{};

@@ -46,7 +46,7 @@ _FLAGS = {
 
 # The modes of fallocate, from linux/falloc.h.
 KEEP_SIZE, PUNCH_HOLE, COLLAPSE_RANGE, ZERO_RANGE, INSERT_RANGE = 0x01, 0x02, 0x08, 0x10, 0x20
-_ALLOCATIONS = {
+ALLOCATIONS = {
     "0": 0,
     "keep-size": KEEP_SIZE,
     "punch-hole": PUNCH_HOLE | KEEP_SIZE,
@@ -93,16 +93,18 @@ def _size(low: int, high: int) -> Kind:
     return Kind(lambda word: read_size(word, low, high), show_size)
 
 
-def _choice(values: Mapping[str, int]) -> Kind:
-    names: dict[Argument, str] = {value: name for name, value in values.items()}
+def _namer(values: Mapping[str, Argument]) -> Callable[[Argument], str]:
+    return {value: name for name, value in values.items()}.__getitem__
 
+
+def _choice(values: Mapping[str, int]) -> Kind:
     def read(word: str) -> int:
         name = word.lower().removeprefix("seek_")
         if name not in values:
             raise ValueError(f"is not one of {', '.join(values)}")
         return values[name]
 
-    return Kind(read, names.__getitem__)
+    return Kind(read, _namer(values))
 
 
 def _read_path(word: str) -> str:
@@ -172,14 +174,10 @@ def _show_flags(value: Argument) -> str:
 
 def _read_allocation(word: str) -> int:
     spelt = word.lower().replace("_", "-").replace("falloc-fl-", "")
-    modes = [_ALLOCATIONS.get(name, -1) for name in re.split(r"[,|]", spelt)]
-    if (mode := reduce(or_, modes)) not in _ALLOCATIONS.values():
-        raise ValueError(f"is not one of {' '.join(_ALLOCATIONS)}")
+    modes = [ALLOCATIONS.get(name, -1) for name in re.split(r"[,|]", spelt)]
+    if (mode := reduce(or_, modes)) not in ALLOCATIONS.values():
+        raise ValueError(f"is not one of {' '.join(ALLOCATIONS)}")
     return mode
-
-
-def _show_allocation(value: Argument) -> str:
-    return next(name for name, mode in _ALLOCATIONS.items() if mode == value)
 
 
 # By their names in the table of calls.
@@ -195,7 +193,7 @@ KINDS = {
     "repeats": Kind(lambda word: read_size(word, 1, MAX_TIMES)),
     "mode": Kind(_read_mode, lambda mode: f"{int(mode):03o}"),
     "flags": Kind(_read_flags, _show_flags),
-    "allocation": Kind(_read_allocation, _show_allocation),
+    "allocation": Kind(_read_allocation, _namer(ALLOCATIONS)),
     "whence": _choice({"set": os.SEEK_SET, "cur": os.SEEK_CUR, "end": os.SEEK_END}),
     "page-size": _choice({"huge": 1, "small": 0}),
     "flag-use": _choice({"flag": 1, "noflag": 0}),

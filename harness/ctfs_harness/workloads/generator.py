@@ -5,21 +5,12 @@ from __future__ import annotations
 import random
 from collections.abc import Callable
 
-from .arguments import KIB, MIB
+from .arguments import ALLOCATIONS, KIB, MIB
 
 LENGTH = 60
 
 _NAMES = ("a", "b", "c", "d", "é", "x" * 70, "y" * 255)
 _DESCRIPTORS = ("p", "q", "r")
-_ALLOCATIONS = (
-    "0",
-    "keep-size",
-    "punch-hole",
-    "zero-range",
-    "zero-range,keep-size",
-    "collapse-range",
-    "insert-range",
-)
 _BOUNDARIES = (0, 0, 0, 4 * KIB, 4 * KIB, 8 * KIB, 32 * KIB, 256 * KIB, 2 * MIB)
 
 
@@ -50,7 +41,7 @@ class _Author:
 
     def range(self) -> str:
         """The offset, length and mode of a fallocate."""
-        mode = self.rng.choice(_ALLOCATIONS)
+        mode = self.rng.choice(list(ALLOCATIONS))
         if mode in ("collapse-range", "insert-range"):
             return f"{self.rng.choice((0, 0, 4, 8, 32))}k {self.rng.choice((4, 4, 8, 28))}k {mode}"
         return f"{self.offset()} {self.length()} {mode}"
@@ -115,13 +106,13 @@ _MOVES: tuple[tuple[int, Callable[[_Author], str]], ...] = (
 )
 
 
-def text(index: int, seed: int, length: int = LENGTH) -> str:
-    """A workload of `length` crashed calls. Every tenth runs on a nearly full image."""
+def text(index: int, seed: int) -> str:
+    """A workload of LENGTH crashed calls. Every tenth runs on a nearly full image."""
     author = _Author(random.Random(f"{seed} {index}"))
     full = index % 10 == 9
     lines = ["image 1M"] if full else []
     lines += [f"open {name} {author.new(author.files)} creat" for name in _DESCRIPTORS]
     lines += ["fill /filler 96k", "---"] if full else ["---"]
     weights = [weight for weight, _ in _MOVES]
-    lines += [move(author) for _, move in author.rng.choices(_MOVES, weights, k=length)]
+    lines += [move(author) for _, move in author.rng.choices(_MOVES, weights, k=LENGTH)]
     return "\n".join(lines) + "\n"

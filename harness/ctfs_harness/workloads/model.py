@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from itertools import count, groupby
 
 from ctfs_harness.errors import InputError
 
@@ -65,24 +66,22 @@ class Workload:
         first = len(self.setup)
         setup = tuple(call for i, call in enumerate(self.setup) if i not in drop)
         calls = [call for i, call in enumerate(self.calls, first) if i not in drop]
-        return replace(self, setup=setup, calls=number_sections(calls))
+        return replace(self, setup=setup, calls=tidy_sections(calls))
 
 
-def number_sections(calls: Iterable[Call]) -> tuple[Call, ...]:
-    """Numbers the sections from 1, and makes plain calls of one that has a single thread."""
-    calls = tuple(calls)
-    threads: dict[int, set[int]] = {}
-    for call in calls:
-        if call.thread:
-            threads.setdefault(call.section, set()).add(call.thread)
-    shared = [section for section, members in threads.items() if len(members) > 1]
-    numbers = {section: number for number, section in enumerate(shared, 1)}
+def tidy_sections(calls: Iterable[Call]) -> tuple[Call, ...]:
+    """Numbers the sections from 1, and puts thread 1 first in each.
 
-    def renumber(call: Call) -> Call:
-        if not call.thread:
-            return call
-        if call.section in numbers:
-            return replace(call, section=numbers[call.section])
-        return replace(call, thread=0, section=0)
-
-    return tuple(renumber(call) for call in calls)
+    A section that has a single thread becomes plain calls.
+    """
+    numbers = count(1)
+    tidy: list[Call] = []
+    for section, group in groupby(calls, lambda call: call.section):
+        part = sorted(group, key=lambda call: call.thread)
+        if part[0].thread != part[-1].thread:
+            number = next(numbers)
+            part = [replace(call, section=number) for call in part]
+        elif section:
+            part = [replace(call, thread=0, section=0) for call in part]
+        tidy += part
+    return tuple(tidy)

@@ -10,7 +10,7 @@ from functools import lru_cache
 
 from .arguments import read_size, show_size
 from .calls import CALLS, Parameter
-from .model import Argument, Call, Workload, WorkloadError, number_sections
+from .model import Argument, Call, Workload, WorkloadError, tidy_sections
 from .sizing import MAX_IMAGE, MIN_IMAGE, PAGE, TooLargeError, image_size_for
 
 MAX_LINE_CHARACTERS = 20_000
@@ -145,17 +145,7 @@ class _Reader:
                 raise ValueError("the workload has no call")
             self.line = self._divider_line
             raise ValueError("no call follows the --- line, so nothing would be crashed")
-        return tuple(setup), number_sections(self._by_thread(calls))
-
-    @staticmethod
-    def _by_thread(calls: list[Call]) -> list[Call]:
-        """Puts thread 1 before thread 2 in each section, however the file ordered them."""
-        starts: dict[int, int] = {}
-        keys = [
-            (starts.setdefault(call.section, i) if call.thread else i, call.thread, i)
-            for i, call in enumerate(calls)
-        ]
-        return [calls[i] for _, _, i in sorted(keys)]
+        return tuple(setup), tidy_sections(calls)
 
     def _divide(self, words: tuple[str, ...]) -> None:
         if len(words) > 1:

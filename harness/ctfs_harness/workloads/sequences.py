@@ -6,8 +6,9 @@ sequence, and must then fail as it does on Linux.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 LONG = "long-" + "n" * 250
 OTHER_LONG = "long-" + "n" * 249 + "m"
@@ -161,13 +162,6 @@ WIDEST = (
     Choice("close u", "unnamed"),
 )
 
-_SEQ1_CHOICES = CORE + WIDER + WIDEST
-_SEQ2_CHOICES = CORE + WIDER
-
-SEQ1 = len(_SEQ1_CHOICES)
-SEQ2 = len(_SEQ2_CHOICES) ** 2
-SEQ3 = len(CORE) ** 3
-
 
 def setup_for(choices: Sequence[Choice]) -> str:
     """The set-up that the choices need, down to the --- line."""
@@ -176,19 +170,12 @@ def setup_for(choices: Sequence[Choice]) -> str:
     return image + TREE + "".join(FIXTURES[name] for name in FIXTURES if name in needs) + "---\n"
 
 
-def _sequence(alphabet: Sequence[Choice], length: int, index: int) -> str:
+def sequences_of(alphabet: Sequence[Choice], length: int) -> tuple[int, Callable[[int, int], str]]:
+    """How many there are, and the text for an index and a seed."""
+    return len(alphabet) ** length, partial(_text, alphabet, length)
+
+
+def _text(alphabet: Sequence[Choice], length: int, index: int, _seed: int) -> str:
     base = len(alphabet)
     choices = [alphabet[index // base**place % base] for place in reversed(range(length))]
     return setup_for(choices) + "".join(f"{choice.call}\n" for choice in choices)
-
-
-def seq1(index: int, _seed: int) -> str:
-    return _sequence(_SEQ1_CHOICES, 1, index)
-
-
-def seq2(index: int, _seed: int) -> str:
-    return _sequence(_SEQ2_CHOICES, 2, index)
-
-
-def seq3(index: int, _seed: int) -> str:
-    return _sequence(CORE, 3, index)

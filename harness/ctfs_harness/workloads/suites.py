@@ -8,9 +8,10 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
-from . import concurrent, generator, sequences
+from . import concurrent, generator
 from .model import Workload, WorkloadError
 from .parser import parse
+from .sequences import CORE, WIDER, WIDEST, sequences_of
 
 
 @dataclass(frozen=True)
@@ -53,9 +54,9 @@ class Suite:
 SUITES: dict[str, Suite] = {
     suite.name: suite
     for suite in (
-        Suite("seq1", "every single call on a small tree", sequences.SEQ1, sequences.seq1),
-        Suite("seq2", "every sequence of two calls", sequences.SEQ2, sequences.seq2),
-        Suite("seq3", "every sequence of three calls", sequences.SEQ3, sequences.seq3),
+        Suite("seq1", "every single call on a small tree", *sequences_of(CORE + WIDER + WIDEST, 1)),
+        Suite("seq2", "every sequence of two calls", *sequences_of(CORE + WIDER, 2)),
+        Suite("seq3", "every sequence of three calls", *sequences_of(CORE, 3)),
         Suite("threads", "two threads inside calls at once", concurrent.COUNT, concurrent.text),
         Suite("random", "long workloads drawn from --seed", 100, generator.text, seeded=True),
     )
