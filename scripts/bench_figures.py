@@ -15,9 +15,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from ctfs_harness.results import load_as
-from ctfs_harness.schema.bench import INSTRUCTIONS, BenchResult, Measure, Ratio, Skipped
+from ctfs_harness.schema.bench import INSTRUCTIONS, BenchResult, Ratio, Skipped
 from ctfs_harness.schema.text import count, format_size
-from ctfs_reports.units import format_time
+from ctfs_reports.bench_view import value
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGE = ROOT / "docs" / "figures.md"
@@ -58,19 +58,12 @@ def _ratio(one: Ratio) -> str:
     return f"{one.ratio:.2f}{spread}"
 
 
-def _figure(one: Measure) -> str:
-    if one.metric.endswith("_bytes"):
-        return format_size(int(one.median))
-    counted = one.metric == INSTRUCTIONS
-    return f"{one.median:,.0f}" if counted else format_time(one.median)
-
-
 def _swaps(result: BenchResult) -> Iterator[str]:
     rows = result.rows
     cells = {(r.workload, "Pairs of entries"): f"{r.pairs:,}" for r in rows if r.pairs}
     yield f"`{result.lab.name}`, {count(result.settings.repeat, 'round')}."
     yield ""
-    yield from _table("Median", cells | {(r.workload, r.target): _figure(r) for r in rows})
+    yield from _table("Median", cells | {(r.workload, r.target): value(r) for r in rows})
 
 
 def _comparisons(result: BenchResult) -> Iterator[str]:
@@ -80,10 +73,10 @@ def _comparisons(result: BenchResult) -> Iterator[str]:
     what = "Instructions" if counted else "Time"
     emulated = ", emulated" * (lab.name != "host")
     own = [row for row in result.rows if row.target == "ctfs-sync"]
-    cells = {(row.workload, "ctfs-sync, a call"): _figure(row) for row in own}
+    cells = {(row.workload, "ctfs-sync, a call"): value(row) for row in own}
     cells |= {key: _ratio(one) for key, one in ratios.items()}
     measures = {
-        (f"{one.workload}: {one.metric.rpartition('_')[0]}", one.target): _figure(one)
+        (f"{one.workload}: {one.metric.rpartition('_')[0]}", one.target): value(one)
         for one in result.measures
         if one.suite != "fio" or "p99_" in one.metric
     }

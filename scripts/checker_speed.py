@@ -4,20 +4,21 @@ It builds examples/stack.c. Each round measures everything once; ratios are take
 """
 
 import argparse
-import json
 import os
 import shutil
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
-from ctfs_harness import machine, native, recorders
+from measuring import print_rounds, starts_a_second
+
+from ctfs_harness import native, recorders
 from ctfs_harness.crash.worker import quick_scratch
 from ctfs_harness.errors import HarnessError
-from ctfs_reports.summary import table
+from ctfs_harness.results import load_as
+from ctfs_harness.schema.crash import CrashResult
 
 EXAMPLE = Path(__file__).resolve().parents[1] / "examples" / "stack.c"
 PUSH = ["./stack", "push", "pool", "1"]
@@ -39,12 +40,7 @@ def alone() -> float:
     """With no shell and no copy, on the pool that a finished run leaves."""
     shutil.copyfile("before", "pool")
     run(*PUSH)
-    began = time.monotonic()
-    for _ in range(RUNS_ALONE):
-        _, status = os.waitpid(os.posix_spawn("./stack", ["stack", "check", "pool"], os.environ), 0)
-        if status:
-            raise SystemExit("the checker fails on a sound pool")
-    return RUNS_ALONE / (time.monotonic() - began)
+    return starts_a_second(["./stack", "check", "pool"], RUNS_ALONE, os.environ)
 
 
 def harness(jobs: int) -> tuple[int, float]:
@@ -54,8 +50,8 @@ def harness(jobs: int) -> tuple[int, float]:
         *(sys.executable, "-m", "ctfs_harness", "crash", "--image", "pool", "--out", "out"),
         *("--check", "./stack check {}", "--jobs", str(jobs), "--", *PUSH),
     )
-    result = json.loads(Path("out/result.json").read_text())
-    return result["totals"]["states_checked"], result["seconds"]
+    result = load_as(Path("out"), CrashResult)
+    return result.totals.states_checked, result.seconds
 
 
 def pmreorder(program: str, log: Path) -> float:
@@ -66,24 +62,10 @@ def pmreorder(program: str, log: Path) -> float:
     counter.write_text("")
     Path("counted").write_text('#!/bin/sh\necho >>count\nexec ./stack check "$1"\n')
     Path("counted").chmod(0o755)
+    argv = ["timeout", str(PMREORDER_SECONDS), *launcher, program, "-l", str(log)]
+    argv += ["-r", "ReorderFull", "-c", "prog", "-p", "./counted", "-o", "pmreorder.out"]
     began = time.monotonic()
-    subprocess.run(
-        [
-            *(
-                "timeout",
-                str(PMREORDER_SECONDS),
-                *launcher,
-                program,
-                "-l",
-                log,
-                "-r",
-                "ReorderFull",
-            ),
-            *("-c", "prog", "-p", "./counted", "-o", "pmreorder.out"),
-        ],
-        stdout=subprocess.DEVNULL,
-        check=False,
-    )
+    subprocess.run(argv, stdout=subprocess.DEVNULL, check=False)
     if not counter.stat().st_size:
         raise SystemExit("pmreorder checked no state")
     return counter.stat().st_size / (time.monotonic() - began)
@@ -103,32 +85,23 @@ def pmemcheck_log() -> Path | None:
     return log
 
 
-def measure(rounds: int, rival: str | None) -> dict[str, list[float]]:
-    include = f"-I{recorders.MARKER_HEADER.parent}"
-    run(*native.compiler("CC"), "-O2", "-g", include, EXAMPLE, "-o", "stack", "-lpmemobj")
-    run("./stack", "create", "before")
-    log = pmemcheck_log() if rival else None
-    figures: dict[str, list[float]] = {}
-    for _ in range(rounds):
-        start = processor_seconds()
-        base = alone()
-        middle = processor_seconds()
-        states, seconds = harness(1)
-        cost = (processor_seconds() - middle) / states
-        round_figures = {
-            "the checker alone, runs/s": base,
-            f"one worker, {states} states, seconds": seconds,
-            "  states/s": states / seconds,
-            "  over the checker alone": states / seconds / base,
-            "  the same in processor time, with start-up": (middle - start) / RUNS_ALONE / cost,
-            "two workers over one": seconds / harness(2)[1],
-        }
-        if rival and log:
-            rate = pmreorder(rival, log)
-            round_figures["pmreorder, states/s"] = rate
-            round_figures["  over the checker alone "] = rate / base
-        for name, value in round_figures.items():
-            figures.setdefault(name, []).append(value)
+def one_round(rival: str | None, log: Path | None) -> dict[str, float]:
+    start = processor_seconds()
+    base = alone()
+    middle = processor_seconds()
+    states, seconds = harness(1)
+    cost = (processor_seconds() - middle) / states
+    figures = {
+        "the checker alone, runs/s": base,
+        f"one worker, {states} states, seconds": seconds,
+        "  states/s": states / seconds,
+        "  over the checker alone": states / seconds / base,
+        "  the same in processor time, with start-up": (middle - start) / RUNS_ALONE / cost,
+        "two workers over one": seconds / harness(2)[1],
+    }
+    if rival and log:
+        rate = pmreorder(rival, log)
+        figures |= {"pmreorder, states/s": rate, "  over the checker alone ": rate / base}
     return figures
 
 
@@ -147,11 +120,11 @@ def main() -> None:
     with tempfile.TemporaryDirectory(prefix="ctfs-harness-", dir=quick_scratch()) as folder:
         rival = rival and str(Path(rival).absolute())
         os.chdir(folder)
-        figures = measure(args.rounds, rival)
-    rows = [[machine.describe_machine().cpu, "median", "least", "most"]]
-    for name, values in figures.items():
-        rows.append([name, *(f"{pick(values):,.2f}" for pick in (statistics.median, min, max))])
-    print(table(rows, left=1))
+        include = f"-I{recorders.MARKER_HEADER.parent}"
+        run(*native.compiler("CC"), "-O2", "-g", include, EXAMPLE, "-o", "stack", "-lpmemobj")
+        run("./stack", "create", "before")
+        log = pmemcheck_log() if rival else None
+        print_rounds([one_round(rival, log) for _ in range(args.rounds)])
 
 
 if __name__ == "__main__":

@@ -3,11 +3,10 @@
 It times the worker's `inspect` job: reading the log, and looking for warnings.
 """
 
-import json
-import os
-import subprocess
 import tempfile
 from pathlib import Path
+
+from measuring import run_job
 
 from ctfs_harness import machine, native
 from ctfs_reports.summary import table
@@ -35,19 +34,9 @@ def write_log(path: Path, stores: int) -> None:
 def read_log(folder: Path, stores: int) -> tuple[float, float]:
     """Seconds of processor time, and MiB at the peak."""
     job = {"job": "inspect", "image": "pool", "trace": "log", "check": "false", "depth": 1}
-    with subprocess.Popen(
-        [native.program("crashgen-worker")],
-        cwd=folder,
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-    ) as process:
-        assert process.stdin and process.stdout
-        process.stdin.write(json.dumps(job).encode())
-        process.stdin.close()
-        answers = process.stdout.readlines()
-        usage = os.wait4(process.pid, 0)[2]
-    if json.loads(answers[1]).get("stores") != stores:
-        raise SystemExit(f"the log was not read: {answers[1]!r}")
+    answers, usage = run_job([native.program("crashgen-worker")], job, folder)
+    if answers["recording"]["stores"] != stores:
+        raise SystemExit(f"the log was not read: {answers['recording']!r}")
     return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 

@@ -37,7 +37,7 @@ def seconds(recorder: str, program: Path, stores: int, size: int) -> float:
         image.write_bytes(b"")
         os.truncate(image, size)
     start = time.perf_counter()
-    argv = [program, pool, str(stores)]
+    argv = [str(program), str(pool), str(stores)]
     recorders.record(recorder, argv, pool, before=before, out=program.with_name("out"))
     return time.perf_counter() - start
 

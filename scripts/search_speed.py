@@ -4,13 +4,12 @@ Each round measures everything once, and ratios are taken within a round.
 """
 
 import argparse
-import os
-import statistics
 import tempfile
-import time
 from pathlib import Path
 
-from ctfs_harness import interrupts, machine, sources
+from measuring import print_rounds, starts_a_second
+
+from ctfs_harness import interrupts, sources
 from ctfs_harness.crash import storage
 from ctfs_harness.crash.campaign import Campaign, Group
 from ctfs_harness.crash.pool import local_pool
@@ -18,7 +17,6 @@ from ctfs_harness.crash.runner import Runner
 from ctfs_harness.schema.crash import Settings
 from ctfs_harness.targets.ctfs.target import Ctfs
 from ctfs_harness.workloads import SUITES, Workload
-from ctfs_reports.summary import table
 
 SMALL = 32 << 10
 SUITE = SUITES["seq2"]
@@ -30,13 +28,6 @@ def has_small_files(workload: Workload) -> bool:
     calls = [call for call in workload.setup + workload.calls if call.op not in NO_SIZES]
     reach = sum(arg for call in calls for arg in call.args if isinstance(arg, int))
     return reach < SMALL and all(call.op != "fill" for call in calls)
-
-
-def starts_a_second() -> float:
-    began, starts = time.monotonic(), 1000
-    for _ in range(starts):
-        os.waitpid(os.posix_spawn("/bin/true", ["true"], {}), 0)
-    return starts / (time.monotonic() - began)
 
 
 def states_a_second(members: list[int], jobs: int) -> float:
@@ -52,6 +43,20 @@ def states_a_second(members: list[int], jobs: int) -> float:
     return result.totals.states_checked / result.seconds
 
 
+def one_round(small: list[int], other: list[int]) -> dict[str, float]:
+    starts = starts_a_second(["/bin/true"], 1000, env={})
+    one, two = states_a_second(small, 1), states_a_second(small, 2)
+    large = states_a_second(other, 1)
+    return {
+        "/bin/true, starts/s": starts,
+        f"{len(small)} workloads under 32 KiB, one worker, states/s": one,
+        "  over /bin/true": one / starts,
+        "  two workers over one": two / one,
+        f"{len(other)} other workloads, one worker, states/s": large,
+        "  over /bin/true ": large / starts,
+    }
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3)
@@ -62,25 +67,7 @@ def main() -> None:
     sample = SUITE.sample(args.share, seed=0)
     small = [index for index in sample if has_small_files(SUITE[index])]
     other = sorted(set(sample) - set(small))
-    figures: dict[str, list[float]] = {}
-    for _ in range(args.rounds):
-        starts = starts_a_second()
-        one, two = states_a_second(small, 1), states_a_second(small, 2)
-        large = states_a_second(other, 1)
-        for name, value in {
-            "/bin/true, starts/s": starts,
-            f"{len(small)} workloads under 32 KiB, one worker, states/s": one,
-            "  over /bin/true": one / starts,
-            "  two workers over one": two / one,
-            f"{len(other)} other workloads, one worker, states/s": large,
-            "  over /bin/true ": large / starts,
-        }.items():
-            figures.setdefault(name, []).append(value)
-
-    rows = [[machine.describe_machine().cpu, "median", "least", "most"]]
-    for name, values in figures.items():
-        rows.append([name, *(f"{pick(values):,.2f}" for pick in (statistics.median, min, max))])
-    print(table(rows, left=1))
+    print_rounds([one_round(small, other) for _ in range(args.rounds)])
 
 
 if __name__ == "__main__":

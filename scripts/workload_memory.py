@@ -4,10 +4,9 @@ The figure is the peak resident size of the largest process, less that of a work
 """
 
 import argparse
-import json
-import os
-import subprocess
 from pathlib import Path
+
+from measuring import run_job
 
 from ctfs_harness import sources
 from ctfs_harness.crash.worker import make_job
@@ -42,17 +41,7 @@ SHAPES = {
 def measure(engine: Engine, text: str, mode: str, budget: int) -> tuple[int, float]:
     """The peak in bytes, and the seconds of processor time, of a worker that runs one job."""
     job = make_job(Settings(budget=budget, schedules=2), parse(text, "benchmark"), mode)
-    command = [engine.worker, "--library", str(engine.library)]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as worker:
-        assert worker.stdin and worker.stdout
-        worker.stdin.write(json.dumps(job).encode() + b"\n")
-        worker.stdin.flush()
-        while (answer := json.loads(worker.stdout.readline()))["type"] not in ("done", "error"):
-            pass
-        worker.stdin.close()
-        usage = os.wait4(worker.pid, 0)[2]
-    if answer["type"] == "error":
-        raise SystemExit(answer["message"])
+    _, usage = run_job([engine.worker, "--library", str(engine.library)], job)
     return usage.ru_maxrss << 10, usage.ru_utime + usage.ru_stime
 
 

@@ -11,18 +11,13 @@ from ctfs_harness.schema.bench import (
     BenchResult,
     Cell,
     Failed,
+    Measure,
     Ratio,
     Row,
     Workload,
 )
 from ctfs_harness.schema.text import count, format_size
-from ctfs_reports.units import (
-    format_metric,
-    format_rate,
-    format_ratio,
-    format_time,
-    metric_name,
-)
+from ctfs_reports.units import format_metric, format_rate, format_ratio, format_time, metric_name
 
 _EMULATION = {
     "vm-kvm": "Emulated: the guest's persistent memory is DRAM. Its processor is real (KVM).",
@@ -117,7 +112,7 @@ class View:
         return list(dict.fromkeys(each.suite for each in self.sections + self.measures))
 
 
-def value(row: Row) -> str:
+def value(row: Measure) -> str:
     return format_metric(row.metric, row.median)
 
 
