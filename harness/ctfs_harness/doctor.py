@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ctfs_harness import machine, native, processes
 from ctfs_harness.cache import cache_dir
-from ctfs_harness.errors import CannotRunError
+from ctfs_harness.errors import CannotRunError, HarnessError
 from ctfs_harness.recorders import MARKER_HEADER, RECORDERS
 
 _PROBES = {
@@ -33,11 +33,11 @@ class Check:
 def required_checks() -> list[Check]:
     """What every crash run needs."""
     return [
-        _probe("C compiler", lambda: _compiles("CC")),
-        _probe("C++ compiler", lambda: _compiles("CXX")),
-        _probe("cmake", lambda: native.build_tool("cmake")),
-        _probe("ninja", lambda: native.build_tool("ninja")),
-        _probe("cache", lambda: str(cache_dir())),
+        probe("C compiler", lambda: _compiles("CC")),
+        probe("C++ compiler", lambda: _compiles("CXX")),
+        probe("cmake", lambda: native.build_tool("cmake")),
+        probe("ninja", lambda: native.build_tool("ninja")),
+        probe("cache", lambda: str(cache_dir())),
     ]
 
 
@@ -45,10 +45,11 @@ def optional_checks() -> list[Check]:
     return [_processor(), _addr2line(), _dask(), *map(_recorder, RECORDERS), _marker_header()]
 
 
-def _probe(name: str, describe: Callable[[], str]) -> Check:
+def probe(name: str, describe: Callable[[], str]) -> Check:
+    """An error's message has the fix after its first semicolon."""
     try:
         return Check(name, True, describe())
-    except CannotRunError as error:
+    except HarnessError as error:
         detail, _, fix = str(error).partition("; ")
         return Check(name, False, detail, fix)
 
@@ -94,7 +95,7 @@ def _marker_header() -> Check:
 def _recorder(name: str) -> Check:
     recorder = RECORDERS[name]
     find = recorder.find
-    check = _probe(f"{name} recorder", lambda: find(None) if find else recorder.summary)
+    check = probe(f"{name} recorder", lambda: find(None) if find else recorder.summary)
     return (
         replace(check, detail=f"{check.detail} ({recorder.caveat})") if recorder.caveat else check
     )

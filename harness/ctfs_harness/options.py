@@ -15,19 +15,12 @@ _Command = TypeVar("_Command", bound=Callable[..., object])
 _Completer = Callable[[click.Context, click.Parameter, str], list[CompletionItem]]
 
 
-class _Size(click.ParamType[int]):
-    name = "size"
-
-    def convert(
-        self, value: object, param: click.Parameter | None, ctx: click.Context | None
-    ) -> int:
-        try:
-            return parse_size(str(value))
-        except InputError as error:
-            self.fail(str(error), param, ctx)
-
-
-SIZE = _Size()
+def size(text: str) -> int:
+    """The type of an option that takes a size."""
+    try:
+        return parse_size(text)
+    except InputError as error:
+        raise click.BadParameter(str(error)) from error
 
 
 class Name(click.ParamType[str]):

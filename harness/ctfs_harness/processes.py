@@ -1,5 +1,6 @@
 """Child processes that never outlive the call that started them."""
 
+import ctypes
 import os
 import signal
 import subprocess
@@ -13,6 +14,7 @@ from ctfs_harness.errors import CannotRunError
 
 _GRACE_SECONDS = 5
 _WATCH_SECONDS = 0.25
+_PR_SET_PDEATHSIG = 1
 # Waits for the end of its input, which comes with the harness's own end too, even by SIGKILL.
 _JANITOR = 'read _; for try in 1 2 3; do rm -rf -- "$1" && exit; sleep 1; done'
 
@@ -48,6 +50,47 @@ def stop(process: "subprocess.Popen[Any]") -> None:
     process.wait()
 
 
+@contextmanager
+def started(
+    argv: Sequence[str | Path], *, orphan_signal: signal.Signals | None = None, **options: Any
+) -> Iterator["subprocess.Popen[str]"]:
+    """A program in a session of its own. The block's end waits for it, and an error stops it.
+
+    Its output is piped as text, unless `options`, which are Popen's, send it elsewhere.
+    It gets `orphan_signal` when the thread that started it ends, even by SIGKILL.
+    """
+    try:
+        process = subprocess.Popen(
+            argv,
+            stdin=subprocess.DEVNULL,
+            encoding="utf-8",
+            errors="replace",
+            start_new_session=True,
+            preexec_fn=_dies_with_us(orphan_signal) if orphan_signal else None,
+            **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options},
+        )
+    except OSError as error:
+        raise CannotRunError(f"cannot start {argv[0]}: {error.strerror}") from error
+    with process:
+        try:
+            yield process
+        except BaseException:
+            stop(process)
+            raise
+
+
+def _dies_with_us(by: signal.Signals) -> Callable[[], None]:
+    prctl, parent = ctypes.CDLL(None).prctl, os.getpid()
+    number = ctypes.c_ulong(by)
+
+    def arm() -> None:
+        prctl(_PR_SET_PDEATHSIG, number)
+        if os.getppid() != parent:
+            os._exit(1)
+
+    return arm
+
+
 def run(
     argv: Sequence[str | Path],
     *,
@@ -59,30 +102,13 @@ def run(
 
     `watch` is shown the standard output so far, a few times a second.
     """
-    try:
-        process = subprocess.Popen(
-            argv,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            env=env,
-            encoding="utf-8",
-            errors="replace",
-            start_new_session=True,
-        )
-    except OSError as error:
-        raise CannotRunError(f"cannot start {argv[0]}: {error.strerror}") from error
-    deadline = time.monotonic() + timeout
-    with process:
-        try:
-            while time.monotonic() < deadline:
-                try:
-                    stdout, stderr = process.communicate(timeout=_WATCH_SECONDS)
-                    return subprocess.CompletedProcess(argv, process.returncode, stdout, stderr)
-                except subprocess.TimeoutExpired as waiting:
-                    if watch:
-                        watch(waiting.output or b"")
-            raise CannotRunError(f"{argv[0]} did not finish in {timeout:g} s")
-        except BaseException:
-            stop(process)
-            raise
+    with started(argv, env=env) as process:
+        deadline = time.monotonic() + timeout
+        while time.monotonic() < deadline:
+            try:
+                stdout, stderr = process.communicate(timeout=_WATCH_SECONDS)
+                return subprocess.CompletedProcess(argv, process.returncode, stdout, stderr)
+            except subprocess.TimeoutExpired as waiting:
+                if watch:
+                    watch(waiting.output or b"")
+        raise CannotRunError(f"{argv[0]} did not finish in {timeout:g} s")

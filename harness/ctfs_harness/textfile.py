@@ -1,10 +1,17 @@
-"""A user's file as text."""
+"""A user's file as text, or as TOML."""
 
 import json
+import sys
 from pathlib import Path
+from typing import Any
 
 from ctfs_harness.errors import InputError
 from ctfs_harness.schema.text import format_size
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
 
 
 def read_text(path: Path, max_bytes: int) -> str:
@@ -21,3 +28,12 @@ def read_text(path: Path, max_bytes: int) -> str:
         line = len(error.object[: error.end].decode(error.encoding, "replace").splitlines())
         cause = f"this is not {error.encoding.upper()} text; save the file as UTF-8"
         raise InputError(f"{path}:{line}: {cause}") from error
+
+
+def parse_toml(text: str, path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except RecursionError:
+        raise InputError(f"{path}: its values nest too deeply") from None
+    except ValueError as error:
+        raise InputError(f"{path}: {error}") from error

@@ -20,6 +20,7 @@ from ctfs_reports.page import render_page
 PICTURED_FAILURES = 100
 _BATCH = 500
 _SHOWN_PLACES = 12
+_CSV_FIRST = dict.fromkeys(("group", "mode", "phase", "depth"))  # the leading columns
 
 
 def render_html(result: CrashResult, first: Sequence[str] = ()) -> str:
@@ -39,7 +40,7 @@ def render_html(result: CrashResult, first: Sequence[str] = ()) -> str:
         phases=by_phase(result.coverage),
         modes=[(m, Counts(**summed(r for r in result.coverage if r.mode == m))) for m in modes],
         groups=[(g, Counts(**summed(cells.get((g.group, g.mode), [])))) for g in result.groups],
-        coverage_csv=csv_file("coverage.csv", [_coverage_record(row) for row in result.coverage]),
+        coverage_csv=csv_file("coverage.csv", [_CSV_FIRST | vars(row) for row in result.coverage]),
         share=exhaustive_share,
         words=failure,
         summary=summary,
@@ -51,13 +52,3 @@ def _place(found: Failure) -> tuple[str, str]:
     """The rule, and where the last crash was."""
     crashes = found.finding.crashes
     return found.finding.rule, crashes[-1].where if crashes else "no crash"
-
-
-def _coverage_record(row: CoverageRow) -> dict[str, object]:
-    return {
-        "group": row.group,
-        "mode": row.mode,
-        "phase": row.phase,
-        "depth": row.depth,
-        **vars(row),
-    }

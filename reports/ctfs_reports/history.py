@@ -23,12 +23,8 @@ class Trend:
     points: tuple[RatioPoint | None, ...]
 
     @property
-    def known(self) -> list[RatioPoint]:
-        return [point for point in self.points if point]
-
-    @property
     def last(self) -> RatioPoint:
-        return self.known[-1]
+        return next(filter(None, reversed(self.points)))
 
 
 def render_html(result: HistoryResult) -> str:

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from ctfs_harness.bench import places, tools
+from ctfs_harness.bench import tools
+from ctfs_harness.bench.model import Reach
 from ctfs_harness.lab import debian, guest
 from ctfs_harness.targets import catalogue
 
@@ -79,7 +80,7 @@ def test_madfs_is_spared_what_it_is_known_not_to_survive(bench):
 def test_a_device_is_erased_only_when_it_is_idle():
     script = Path(__file__).with_name("in_guest_on_device.py")
     modules = subprocess.check_output([sys.executable, script], text=True).splitlines()
-    kit = {**tools.for_programs("ctfs-fxmark"), **places.launcher_tools()}
+    kit = tools.find(["ctfs-fxmark"], Reach.PROGRAM)
     python = Path(sys.executable).resolve()
     shipped = Path(catalogue.__file__).with_name("targets.toml")
     files = [python, shipped, *map(Path, modules), *kit.values()]

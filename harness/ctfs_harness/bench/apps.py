@@ -2,8 +2,8 @@
 
 import os
 import re
-from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from ctfs_harness.bench import driver, tools
 from ctfs_harness.bench.model import (
@@ -80,11 +80,10 @@ def _git(trial: Trial) -> Sample:
     return _per_item(trial, "git", added if trial.workload == "git-add" else committed)
 
 
-def _sqlite_tools(size: int) -> Tools:
+def _sqlite_script(size: int) -> Tools:
     each = "BEGIN; INSERT INTO log VALUES ({0}, {1}); UPDATE total SET sum = sum + {0}; COMMIT;\n"
     script = "".join(each.format(number, _ROW.format(number)) for number in range(_items(size)))
-    made = tools.generated("transactions.sql", script.encode())
-    return {**tools.for_programs("sqlite3"), "script": made}
+    return {"script": tools.generated("transactions.sql", script.encode())}
 
 
 def _sqlite(trial: Trial) -> Sample:
@@ -107,44 +106,23 @@ def _sqlite(trial: Trial) -> Sample:
     return _per_item(trial, "sqlite3", ran)
 
 
-def _workloads(
-    measure: Callable[[Trial], Sample], needs: Callable[[int], Tools], summaries: dict[str, str]
-) -> dict[str, Workload]:
-    # The clock runs from the program's start, so prefaulting a whole image would be timed.
-    files = None if measure is _sqlite else _items
-    return {
-        name: Workload(summary, _footprint, measure, needs, files=files, prefault=False)
-        for name, summary in summaries.items()
-    }
-
+# The clock runs from the program's start, so prefaulting a whole image would be timed.
+_app = partial(Workload, footprint=_footprint, prefault=False)
+_with_tar = partial(_app, measure=_tar, programs=("tar", _TREE), files=_items)
+_with_git = partial(_app, measure=_git, programs=("git", _TREE), files=_items)
+_with_sqlite = partial(_app, measure=_sqlite, programs=("sqlite3",), inputs=_sqlite_script)
 
 SUITE = Suite(
     name="apps",
     summary="tar pack and unpack, git add and commit, SQLite transactions",
     workloads={
-        **_workloads(
-            _tar,
-            lambda size: tools.for_programs("tar", _TREE),
-            {
-                "tar-pack": "pack a tree into an archive; a call is one file",
-                "tar-unpack": "unpack that archive; a call is one file",
-            },
+        "tar-pack": _with_tar("pack a tree into an archive; a call is one file"),
+        "tar-unpack": _with_tar("unpack that archive; a call is one file"),
+        "git-add": _with_git("add a tree to a new repository; a call is one file"),
+        "git-commit": _with_git("commit that tree; a call is one file"),
+        "sqlite": _with_sqlite(
+            "transactions of one insert and one update, with a rollback journal"
         ),
-        **_workloads(
-            _git,
-            lambda size: tools.for_programs("git", _TREE),
-            {
-                "git-add": "add a tree to a new repository; a call is one file",
-                "git-commit": "commit that tree; a call is one file",
-            },
-        ),
-        **_workloads(
-            _sqlite,
-            _sqlite_tools,
-            {
-                "sqlite": "transactions of one insert and one update, with a rollback journal",
-                "sqlite-wal": "the same transactions, with a write-ahead log",
-            },
-        ),
+        "sqlite-wal": _with_sqlite("the same transactions, with a write-ahead log"),
     },
 )

@@ -1,9 +1,11 @@
 """What `doctor` says of the suites' programs and of the peers. Nothing is fetched or built."""
 
+import os
+
 from ctfs_harness import native, processes
 from ctfs_harness.bench import tools, ycsb
 from ctfs_harness.bench.suites import SUITES
-from ctfs_harness.doctor import Check
+from ctfs_harness.doctor import Check, probe
 from ctfs_harness.errors import HarnessError
 from ctfs_harness.targets import catalogue
 
@@ -13,24 +15,13 @@ def checks() -> list[Check]:
 
 
 def _program(name: str) -> Check:
-    try:
-        return Check(name, True, str(tools.installed(name)))
-    except HarnessError as error:
-        detail, _, fix = str(error).partition("; ")
-        return Check(name, False, detail, fix)
+    return probe(name, lambda: str(tools.installed(name)))
 
 
 def _leveldb() -> Check:
     try:
-        probe = [
-            *native.compiler("CC"),
-            "-fsyntax-only",
-            "-include",
-            ycsb.HEADER,
-            "-xc",
-            "/dev/null",
-        ]
-        found = not processes.run(probe, timeout=120).returncode
+        argv = [*native.compiler("CC"), "-fsyntax-only", "-include", ycsb.HEADER, "-xc", os.devnull]
+        found = not processes.run(argv, timeout=120).returncode
     except HarnessError:
         found = False
     return Check("LevelDB", found, ycsb.HEADER if found else "ycsb needs it", ycsb.ADVICE)

@@ -12,7 +12,6 @@ from ctfs_harness.bench.model import (
     Suite,
     TargetFailedError,
     TargetUnavailableError,
-    Tools,
     Trial,
     Workload,
 )
@@ -76,10 +75,6 @@ def _script(name: str, values: Mapping[str, object], seconds: int) -> str:
     return f"{settings}{tools.shipped('filebench', f'{name}.f').read_text()}\nrun {seconds}\n"
 
 
-def _tools(size: int) -> Tools:
-    return tools.for_programs("filebench", "ctfs-tree")
-
-
 def _workload(name: str, threads: int, seconds: int) -> Workload:
     personality = _PERSONALITIES[name]
 
@@ -109,8 +104,9 @@ def _workload(name: str, threads: int, seconds: int) -> Workload:
         return taken
 
     summary = f"{personality.summary} ({count(threads, 'thread')}, {seconds} s)"
+    programs = ("filebench", "ctfs-tree")
     return Workload(
-        summary, footprint, measure, _tools, threads=threads, files=files, seconds=seconds
+        summary, footprint, measure, programs, threads=threads, files=files, seconds=seconds
     )
 
 

@@ -95,7 +95,7 @@ def _variables(
     }
 
 
-def _run(trial: Trial, block: int, jobs: int) -> Sample:
+def _run(trial: Trial, block: int = 4096, jobs: int = 1) -> Sample:
     if ":" in trial.place.path:
         raise TargetUnavailableError(f"fio would take {trial.place.path} for two directories")
     size, passes = trial.settings.size, _passes(trial)
@@ -109,9 +109,6 @@ def _run(trial: Trial, block: int, jobs: int) -> Sample:
 
 
 def _shipped(pattern: str, block: int, jobs: int) -> Workload:
-    def needs(size: int) -> Tools:
-        return {**tools.for_programs("fio"), "job": tools.shipped("fio", f"{pattern}.fio")}
-
     def measure(trial: Trial) -> Sample:
         taken = _run(trial, block, jobs)
         if taken.calls != (asked := _passes(trial) * jobs * (trial.settings.size // jobs // block)):
@@ -123,7 +120,8 @@ def _shipped(pattern: str, block: int, jobs: int) -> Workload:
         summary,
         _footprint,
         measure,
-        needs,
+        ("fio",),
+        inputs=lambda size: {"job": tools.shipped("fio", f"{pattern}.fio")},
         min_size=block * jobs,
         threads=jobs,
         files=lambda size: jobs,
@@ -133,19 +131,18 @@ def _shipped(pattern: str, block: int, jobs: int) -> Workload:
 def _users(path: Path, jobs: int) -> Workload:
     job = fio_job.read(path)
 
-    def needs(size: int) -> Tools:
+    def checked(size: int) -> Tools:
         job.refuse_unless_within(size)
-        found = {**tools.for_programs("fio"), "job": tools.generated("job.fio", job.content)}
-        argv: list[str | Path] = [found["fio"], "--parse-only", found["job"]]
+        copy = tools.generated("job.fio", job.content)
+        argv: list[str | Path] = [tools.installed("fio"), "--parse-only", copy]
         done = processes.run(argv, timeout=120, env={**os.environ, **_variables(size)})
         if done.returncode:
             raise InputError(f"{path}: {' '.join((done.stderr or done.stdout).split())[:300]}")
-        return found
+        return {"job": copy}
 
-    def measure(trial: Trial) -> Sample:
-        return _run(trial, 4096, 1)
-
-    return Workload(f"the job file {path}", _footprint, measure, needs, threads=jobs)
+    return Workload(
+        f"the job file {path}", _footprint, _run, ("fio",), threads=jobs, inputs=checked
+    )
 
 
 def suite(threads: Sequence[int], job_files: Sequence[Path]) -> Suite:

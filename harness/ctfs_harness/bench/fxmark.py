@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from ctfs_harness.bench import driver, tools
-from ctfs_harness.bench.model import Footprint, Sample, Suite, Tools, Trial, Workload
+from ctfs_harness.bench import driver
+from ctfs_harness.bench.model import Footprint, Sample, Suite, Trial, Workload
 from ctfs_harness.schema.text import count
 
 _DRIVER = "ctfs-fxmark"
@@ -33,10 +33,6 @@ def _footprint(size: int) -> Footprint:
     return Footprint(storage=5 * size // 2 + (48 << 20), memory=size // 4 + (32 << 20))
 
 
-def _tools(size: int) -> Tools:
-    return tools.for_programs(_DRIVER)
-
-
 def _workload(pattern: str, threads: int) -> Workload:
     def count_files(size: int) -> int:
         return max(min(size // _BYTES_PER_FILE, _MAX_FILES), threads)
@@ -48,7 +44,7 @@ def _workload(pattern: str, threads: int) -> Workload:
 
     summary = f"{_PATTERNS[pattern]} ({count(threads, 'thread')})"
     files = None if pattern in _FIXED_FILES else count_files
-    return Workload(summary, _footprint, measure, _tools, threads=threads, files=files)
+    return Workload(summary, _footprint, measure, (_DRIVER,), threads=threads, files=files)
 
 
 def suite(threads: Sequence[int]) -> Suite:

@@ -1,10 +1,9 @@
 """The six microbenchmarks of the ctFS paper's Table 1, through the native driver."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
-from ctfs_harness.bench import driver, resources, tools
-from ctfs_harness.bench.model import Footprint, Reach, Sample, Suite, Tools, Trial, Workload
+from ctfs_harness.bench import driver, resources
+from ctfs_harness.bench.model import Footprint, Reach, Sample, Suite, Trial, Workload
 from ctfs_harness.schema.text import format_size
 from ctfs_harness.sizes import parse_size
 
@@ -42,10 +41,6 @@ def _footprint(size: int) -> Footprint:
     return Footprint(storage=image_size(size), memory=bulk_size(size) + size // 128 + (32 << 20))
 
 
-def _tools(size: int) -> Tools:
-    return tools.drivers(_DRIVER)
-
-
 def _measure(trial: Trial, pattern: str, size: int, call_size: int) -> Sample:
     place, target = trial.place, trial.target
     arguments = [
@@ -60,41 +55,35 @@ def _measure(trial: Trial, pattern: str, size: int, call_size: int) -> Sample:
     ]
     # Only a hang comes near 20 ms a block, even with a journal commit for each under emulation.
     timeout = 120 + size // BLOCK / 50
-    if (
-        target.kernel
-    ):  # It cannot append without its patched kernel, so the file is made beneath it.
+    if target.kernel:
+        # It cannot append without its patched kernel, so the file is made beneath it.
         bare = replace(trial, place=replace(place, wrap=()))
         driver.sample(bare, _DRIVER, [*arguments, "--phase", "fill"], timeout)
         arguments += ["--phase", "filled"]
     return driver.sample(trial, _DRIVER, arguments, timeout, call_size)
 
 
-def _workload(
-    summary: str, pattern: str, call_size: Callable[[int], int], fixed: int = 0
-) -> Workload:
-    """Its file has the size `fixed`, or else --size."""
+def _workload(summary: str, pattern: str, call_size: int = BLOCK, fixed: int = 0) -> Workload:
+    """Its file has the size `fixed`, or else --size. The bulk patterns choose their own calls."""
 
     def measure(trial: Trial) -> Sample:
         size = fixed or trial.settings.size
-        return _measure(trial, pattern, size, call_size(size))
+        return _measure(trial, pattern, size, bulk_size(size) if pattern in _BULK else call_size)
 
     return Workload(
-        summary, lambda size: _footprint(fixed or size), measure, _tools, Reach.DRIVER, fixed
+        summary, lambda size: _footprint(fixed or size), measure, (_DRIVER,), Reach.DRIVER, fixed
     )
 
 
-def _block(size: int) -> int:
-    return BLOCK
+def _on_file_of(size: int, pattern: str) -> Workload:
+    return _workload(f"{_PATTERNS[pattern]}; the file has {format_size(size)}", pattern, fixed=size)
 
 
 SUITE = Suite(
     name="micro",
     summary="the six microbenchmarks of the ctFS paper, resources, and recovery time",
     workloads={
-        **{
-            name: _workload(summary, name, bulk_size if name in _BULK else _block)
-            for name, summary in _PATTERNS.items()
-        },
+        **{name: _workload(summary, name) for name, summary in _PATTERNS.items()},
         **resources.WORKLOADS,
     },
 )
@@ -104,18 +93,12 @@ SCALE = Suite(
     summary="the cost of a call on files of 100 MiB to 10 GiB, and of 1 MiB overwrites",
     workloads={
         **{
-            f"{name}-{label}": _workload(
-                f"{_PATTERNS[name]}; the file has {format_size(parse_size(label))}",
-                name,
-                _block,
-                parse_size(label),
-            )
+            f"{name}-{label}": _on_file_of(parse_size(label), name)
             for name in ("append", "rr", "rw")
             for label in ("100M", "1G", "10G")
         },
         "overwrite-1M": replace(
-            _workload("overwrite 1 MiB at random aligned offsets", "rw", lambda _: 1 << 20),
-            min_size=1 << 20,
+            _workload("overwrite 1 MiB at random aligned offsets", "rw", 1 << 20), min_size=1 << 20
         ),
     },
     default_size=1 << 30,

@@ -6,6 +6,7 @@ from enum import Enum, auto
 from pathlib import Path
 
 from ctfs_harness.lab.base import Command, Lab
+from ctfs_harness.schema.bench import Skipped
 from ctfs_harness.targets.model import Target
 
 Tools = Mapping[str, Path]
@@ -105,7 +106,7 @@ class Workload:
     summary: str
     footprint: Callable[[int], Footprint]  # by --size
     measure: Callable[[Trial], Sample]
-    tools: Callable[[int], Tools]  # by --size. Raises CannotRunError if one cannot be had
+    programs: tuple[str, ...]  # ours by their CMake target, or this machine's: see `tools`
     reach: Reach = Reach.PROGRAM
     min_size: int = 0  # the --size that it needs
     threads: int = 1
@@ -113,6 +114,8 @@ class Workload:
     seconds: int | None = None  # of a sample, if that is what ends it
     prefault: bool = True  # ctFS maps all of its image first, as the clock starts later
     timed: bool = True  # or else it has measures, and no time a call
+    # What else it needs, by --size. Raises CannotRunError if that cannot be had.
+    inputs: Callable[[int], Tools] = lambda size: {}
 
 
 @dataclass(frozen=True)
@@ -135,6 +138,9 @@ class Job:
     def workload(self) -> Workload:
         return self.suite.workloads[self.name]
 
+    def skipped(self, target: str, reason: str) -> Skipped:
+        return Skipped(target=target, reason=reason, suite=self.suite.name, workloads=(self.name,))
+
 
 @dataclass(frozen=True)
 class Cell:
@@ -143,13 +149,3 @@ class Cell:
     suite: str
     workload: str
     target: str
-
-
-@dataclass(frozen=True)
-class Skip:
-    """What did not run, and why. Without a suite it is all of the target."""
-
-    target: str
-    reason: str
-    suite: str | None = None
-    workload: str | None = None

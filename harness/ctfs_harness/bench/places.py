@@ -5,20 +5,13 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from ctfs_harness import launcher, native
-from ctfs_harness.bench import tools
+from ctfs_harness import launcher
 from ctfs_harness.bench.model import Place, Reach, Settings, TargetFailedError, Tools, Workload
 from ctfs_harness.errors import CannotRunError
 from ctfs_harness.lab.base import SETUP_SECONDS, FileSystem, Lab, LabLostError, fill
 from ctfs_harness.targets.model import KMOD, Target
 
 _HUGE_PAGE = 2 << 20
-
-
-def launcher_tools() -> Tools:
-    """What unmodified programs need to run on ctFS."""
-    programs = tools.drivers("ctfs-run", "mkfs.ctfs", "fsck.ctfs")
-    return {**programs, "ctfs-preload": native.library("ctfs-preload")}
 
 
 @contextmanager

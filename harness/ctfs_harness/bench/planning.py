@@ -87,13 +87,9 @@ def _on_host(request: Request, no_pm: str) -> Iterator[Session]:
 
     def obstacle(target: Target) -> str | None:
         if target.backend == KMOD and not has_module:
-            return (
-                "the ctk module is not loaded"
-                if request.device
-                else ""
-                if no_pm == _NO_PM
-                else no_pm
-            )
+            if request.device:
+                return "the ctk module is not loaded"
+            return "" if no_pm == _NO_PM else no_pm
         return no_pm if target.needs_pm and not request.device else None
 
     with closing(host.Host(request.tmpfs, request.device)) as lab:

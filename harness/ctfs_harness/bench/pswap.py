@@ -1,7 +1,7 @@
 """pswap against a swap by copying, by the length of the ranges: the ctFS paper's Figure 6."""
 
-from ctfs_harness.bench import driver, tools
-from ctfs_harness.bench.model import Footprint, Reach, Sample, Suite, Tools, Trial, Workload
+from ctfs_harness.bench import driver
+from ctfs_harness.bench.model import Footprint, Reach, Sample, Suite, Trial, Workload
 from ctfs_harness.schema.text import count
 from ctfs_harness.targets.model import EMBEDDED, KMOD, Target
 
@@ -25,10 +25,6 @@ def _image_size(size: int) -> int:
     return (2 * size + size // 32 + (16 << 20)) // _HUGE_PAGE * _HUGE_PAGE
 
 
-def _tools(size: int) -> Tools:
-    return tools.drivers("ctfs-pswap")
-
-
 def _workload(pages: int) -> Workload:
     size = pages * _PAGE
 
@@ -40,7 +36,7 @@ def _workload(pages: int) -> Workload:
         f"exchange two backed ranges of {count(pages, 'page')}",
         lambda _: Footprint(storage=_image_size(size), memory=size // 64 + (32 << 20)),
         measure,
-        _tools,
+        ("ctfs-pswap",),
         Reach.DRIVER,
         min_size=size,
     )

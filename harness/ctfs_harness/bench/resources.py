@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from ctfs_harness.bench import driver, tools
-from ctfs_harness.bench.model import Footprint, Reach, Sample, Tools, Trial, Workload
+from ctfs_harness.bench import driver
+from ctfs_harness.bench.model import Footprint, Reach, Sample, Trial, Workload
 
 _BLOCK = 4096
 _SLACK = 32 << 20
@@ -20,10 +20,6 @@ def _resources(trial: Trial) -> Sample:
     return replace(taken, measures=measures)
 
 
-def _recovery_tools(size: int) -> Tools:
-    return tools.drivers("ctfs-recovery")
-
-
 def _recovery(files: int) -> Workload:
     image = 2 * files * _BLOCK + _SLACK
 
@@ -35,7 +31,7 @@ def _recovery(files: int) -> Workload:
         f"mount after a process died, with {files:,} files of 1 KiB",
         lambda size: Footprint(image, _SLACK + image // 8),
         measure,
-        _recovery_tools,
+        ("ctfs-recovery",),
         Reach.CTFS,
         min_size=files * 2048,
         files=lambda size: files,
@@ -48,7 +44,7 @@ WORKLOADS = {
         "start-up time, DRAM, space after format, and the time to create, open and unlink",
         lambda size: Footprint(size + _SLACK, _SLACK),
         _resources,
-        lambda size: tools.for_programs("ctfs-resources"),
+        ("ctfs-resources",),
         prefault=False,
         timed=False,
     ),

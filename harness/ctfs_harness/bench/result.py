@@ -5,28 +5,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from statistics import median, median_low
 
-from ctfs_harness.bench.model import Cell, Job, Sample, Skip
+from ctfs_harness.bench.model import Cell, Job, Sample
 from ctfs_harness.bench.runner import Outcome, Session
 from ctfs_harness.lab.base import PLACEHOLDER, TMPFS, Command, FileSystem
 from ctfs_harness.schema import bench as schema
-from ctfs_harness.schema.bench import (
-    FLOOR,
-    INSTRUCTIONS,
-    TIME,
-    BenchResult,
-    Failed,
-    Measure,
-    Ratio,
-    Row,
-    Skipped,
-)
+from ctfs_harness.schema.bench import ALL_TARGETS, FLOOR, INSTRUCTIONS, TIME
 from ctfs_harness.schema.common import Origin
 from ctfs_harness.targets.model import Target
 
 Measured = tuple[Session, Outcome]
 
 
-def describe(runs: Sequence[Measured], origin: Origin, seconds: float) -> BenchResult:
+def describe(runs: Sequence[Measured], origin: Origin, seconds: float) -> schema.BenchResult:
     """The timed run comes first."""
     session, outcome = runs[0]
     facts = dict(session.lab.facts)
@@ -39,7 +29,7 @@ def describe(runs: Sequence[Measured], origin: Origin, seconds: float) -> BenchR
     skipped = _skipped(runs)
     stopped = next((each.stopped for _, each in runs if each.stopped), None)
     whole = (rows or measures) and not skipped and not stopped
-    return BenchResult(
+    return schema.BenchResult(
         **vars(origin),
         verdict="fail" if failed else "pass" if whole else "incomplete",
         seconds=round(seconds, 3),
@@ -111,26 +101,26 @@ def _where(session: Session, cell: Cell, target: Target) -> schema.Cell:
     )
 
 
-def _measure(where: schema.Cell, values: Iterable[float]) -> Measure:
+def _measure(where: schema.Cell, values: Iterable[float]) -> schema.Measure:
     samples = tuple(round(value, 2) for value in values)
-    return Measure(
+    return schema.Measure(
         **vars(where), median=median(samples), min=min(samples), max=max(samples), samples=samples
     )
 
 
-def _rows(session: Session, outcome: Outcome) -> Iterator[Row]:
+def _rows(session: Session, outcome: Outcome) -> Iterator[schema.Row]:
     for cell, task, target in session.cells():
         if task.job.workload.timed and (samples := outcome.samples.get(cell)):
             floor = outcome.samples.get(Cell(cell.suite, cell.workload, FLOOR), [])
             yield _row(_where(session, cell, target), samples, floor)
 
 
-def _row(where: schema.Cell, samples: list[Sample], floor: list[Sample]) -> Row:
+def _row(where: schema.Cell, samples: list[Sample], floor: list[Sample]) -> schema.Row:
     cost = _measure(where, (sample.ns_per_op for sample in samples))
     copy = None
     if floor:  # It does nothing but the copies, so the rest of a target's time is its own.
         copy = min(cost.median, _measure(where, (sample.ns_per_op for sample in floor)).median)
-    return Row(
+    return schema.Row(
         **vars(cost),
         cpu_share=_known(sample.cpu_share for sample in samples),
         ops=median_low(sample.calls for sample in samples),
@@ -151,7 +141,7 @@ def _known(values: Iterable[float | None]) -> float | None:
     return round(median(measured), 3) if measured else None
 
 
-def _measures(session: Session, outcome: Outcome) -> list[Measure]:
+def _measures(session: Session, outcome: Outcome) -> list[schema.Measure]:
     """Where the clock counts instructions, a time would be no time."""
     return [
         _measure(replace(_where(session, cell, target), metric=metric), values)
@@ -162,7 +152,7 @@ def _measures(session: Session, outcome: Outcome) -> list[Measure]:
     ]
 
 
-def _ratios(session: Session, outcome: Outcome) -> Iterator[Ratio]:
+def _ratios(session: Session, outcome: Outcome) -> Iterator[schema.Ratio]:
     for cell, task, target in session.cells():
         ours = outcome.samples.get(cell, []) if task.job.workload.timed else []
         theirs = outcome.samples.get(Cell(cell.suite, cell.workload, target.baseline), [])
@@ -170,7 +160,7 @@ def _ratios(session: Session, outcome: Outcome) -> Iterator[Ratio]:
         pairs = [(a.ns_per_op, b.ns_per_op) for a, b in zip(ours, theirs, strict=False) if b.ns]
         if pairs and target.name != target.baseline:
             by_round = [a / b for a, b in pairs]
-            yield Ratio(
+            yield schema.Ratio(
                 **vars(_where(session, cell, target)),
                 baseline=target.baseline,
                 ratio=round(median(a for a, _ in pairs) / median(b for _, b in pairs), 4),
@@ -179,29 +169,25 @@ def _ratios(session: Session, outcome: Outcome) -> Iterator[Ratio]:
             )
 
 
-def _failed(session: Session, outcome: Outcome) -> list[Failed]:
+def _failed(session: Session, outcome: Outcome) -> list[schema.Failed]:
     return [
-        Failed(**vars(_where(session, cell, target)), message=outcome.failed[cell])
+        schema.Failed(**vars(_where(session, cell, target)), message=outcome.failed[cell])
         for cell, _, target in session.cells()
         if cell in outcome.failed
     ]
 
 
-def _skipped(runs: Sequence[Measured]) -> tuple[Skipped, ...]:
+def _skipped(runs: Sequence[Measured]) -> tuple[schema.Skipped, ...]:
     """One entry for a target, a suite and a reason. One that ran nothing names no suite."""
     skips = [skip for session, _ in runs for skip in session.skipped]
-    skips += [
-        Skip(cell.target, why, cell.suite, cell.workload)
-        for _, outcome in runs
-        for cell, why in outcome.skipped.items()
-    ]
+    skips += [skip for _, outcome in runs for skip in outcome.skipped.values()]
     tried = {cell.target for _, each in runs for cell in (*each.samples, *each.failed)}
     groups: dict[tuple[str, str | None, str], dict[str, None]] = {}
     for skip in skips:
-        suite = skip.suite if skip.target in (*tried, "all") else None
+        suite = skip.suite if skip.target in (*tried, ALL_TARGETS) else None
         names = groups.setdefault((skip.target, suite, skip.reason), {})
-        names.update({skip.workload: None} if suite and skip.workload else {})
+        names.update(dict.fromkeys(skip.workloads) if suite else {})
     return tuple(
-        Skipped(target=target, reason=reason, suite=suite, workloads=tuple(names))
+        schema.Skipped(target=target, reason=reason, suite=suite, workloads=tuple(names))
         for (target, suite, reason), names in groups.items()
     )

@@ -11,7 +11,6 @@ from ctfs_harness.bench.model import (
     Reach,
     Sample,
     Settings,
-    Skip,
     TargetFailedError,
     TargetUnavailableError,
     Tools,
@@ -19,6 +18,7 @@ from ctfs_harness.bench.model import (
 )
 from ctfs_harness.errors import CannotRunError
 from ctfs_harness.lab.base import FileSystem, Lab, LabLostError
+from ctfs_harness.schema.bench import Skipped
 from ctfs_harness.targets.model import Target
 
 
@@ -39,7 +39,7 @@ class Session:
     medium: FileSystem  # holds the files of the targets that have no file system of their own
     tasks: Sequence[Task]
     settings: Settings
-    skipped: Sequence[Skip] = ()
+    skipped: Sequence[Skipped] = ()
 
     def cells(self, turn: int = 0) -> Iterator[tuple[Cell, Task, Target]]:
         """Every cell once. A workload's targets start with the one whose `turn` it is."""
@@ -54,7 +54,7 @@ class Outcome:
     # In the order of the rounds, so the nth samples of two cells were taken side by side.
     samples: dict[Cell, list[Sample]] = field(default_factory=dict)
     failed: dict[Cell, str] = field(default_factory=dict)
-    skipped: dict[Cell, str] = field(default_factory=dict)
+    skipped: dict[Cell, Skipped] = field(default_factory=dict)
     stopped: str | None = None  # why the run ended early
 
     def fail(self, cell: Cell, message: str) -> None:
@@ -62,10 +62,10 @@ class Outcome:
         self.samples.pop(cell, None)
         self.failed.setdefault(cell, message)
 
-    def skip(self, cell: Cell, reason: str) -> None:
+    def skip(self, cell: Cell, skipped: Skipped) -> None:
         # Its earlier rounds would be a biased few, such as those slow enough for fio's clock.
         self.samples.pop(cell, None)
-        self.skipped[cell] = reason
+        self.skipped[cell] = skipped
 
 
 def schedule(session: Session) -> Iterator[tuple[int, Cell, Task, Target]]:
@@ -113,7 +113,7 @@ def _take(
             if other.target == cell.target and other not in outcome.skipped:
                 outcome.fail(other, f"the lab was lost while it ran {cell.workload}")
     except (TargetUnavailableError, CannotRunError) as error:
-        outcome.skip(cell, str(error))
+        outcome.skip(cell, task.job.skipped(target.name, str(error)))
     else:
         outcome.samples.setdefault(cell, []).append(sample)
 

@@ -4,15 +4,14 @@ import functools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from ctfs_harness.bench import places
-from ctfs_harness.bench.model import Job, Reach, Skip, Tools
+from ctfs_harness.bench import tools
+from ctfs_harness.bench.model import Job, Tools
 from ctfs_harness.bench.request import Request
 from ctfs_harness.bench.runner import Task
 from ctfs_harness.errors import BuildError, CannotRunError
 from ctfs_harness.lab.base import Lab
+from ctfs_harness.schema.bench import ALL_TARGETS, Skipped
 from ctfs_harness.targets.model import Target, matches
-
-ALL_TARGETS = "all"
 
 _NO_KEYS = "there are no protection keys here; `--lab vm --accel tcg` emulates them"
 
@@ -20,25 +19,20 @@ Obstacle = Callable[[Target], str | None]
 """Why the lab cannot run a target. An empty reason leaves it out with no mention."""
 
 
-def equip(jobs: Sequence[Job], size: int) -> tuple[list[tuple[Job, Tools]], list[Skip]]:
+def equip(jobs: Sequence[Job], size: int) -> tuple[list[tuple[Job, Tools]], list[Skipped]]:
     """Gets each workload's tools. One that lacks a tool is skipped, unless all of them do."""
     equipped: list[tuple[Job, Tools]] = []
     skipped = []
-    launcher = functools.cache(places.launcher_tools)
-    made: dict[object, Tools | str] = {}
+    find = functools.cache(tools.find)
     for job in jobs:
-        make = job.workload.tools
+        workload = job.workload
         try:
-            made[make] = made.get(make) or make(size)
+            inputs = workload.inputs(size)
+            equipped.append((job, {**find(workload.programs, workload.reach), **inputs}))
         except BuildError:
             raise
         except CannotRunError as error:
-            made[make] = str(error)
-        if isinstance(tools := made[make], str):
-            skipped.append(Skip(ALL_TARGETS, tools, job.suite.name, job.name))
-        else:
-            more = launcher() if job.workload.reach == Reach.PROGRAM else {}
-            equipped.append((job, {**tools, **more}))
+            skipped.append(job.skipped(ALL_TARGETS, str(error)))
     if not equipped:
         raise CannotRunError(skipped[0].reason)
     return equipped, skipped
@@ -50,10 +44,10 @@ def select(
     lab: Lab,
     backend: str,
     obstacle: Obstacle,
-) -> tuple[list[Task], list[Skip]]:
+) -> tuple[list[Task], list[Skipped]]:
     mentions = functools.cache(lab.mentions)
     tasks, skipped = [], []
-    for job, tools in equipped:
+    for job, kit in equipped:
         targets = []
         for target in request.targets_of(job):
             why = target.unavailable or obstacle(target)
@@ -62,20 +56,21 @@ def select(
                 if request.keys:
                     raise CannotRunError(why)
             if why is not None:
-                skipped += [Skip(target.name, why)] if why else []
+                skipped += [Skipped(target=target.name, reason=why)] if why else []
                 continue
             # From here on, `kernel` is what the target lacks.
             patched = target.kernel and mentions("/proc/kallsyms", target.kernel.symbol)
             target = replace(target, backend=target.backend or backend)
             target = replace(target, kernel=None) if patched else target
             if why := _cell_obstacle(job, target, lab):
-                skipped.append(Skip(target.name, why, job.suite.name, job.name))
+                skipped.append(job.skipped(target.name, why))
             else:
                 targets.append(target)
-        tasks += [Task(job, tools, targets)] if targets else []
+        tasks += [Task(job, kit, targets)] if targets else []
     applied = {target.name for _, target in request.cells()}
     why = "none of these workloads applies to it"
-    skipped += [Skip(each.name, why) for each in request.compare if each.name not in applied]
+    unused = (each.name for each in request.compare if each.name not in applied)
+    skipped += [Skipped(target=name, reason=why) for name in unused]
     return tasks, list(dict.fromkeys(skipped))
 
 

@@ -1,11 +1,13 @@
 """Finds what a suite runs: our drivers, this machine's programs, and the shipped workloads."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 from ctfs_harness import native, sources
 from ctfs_harness.atomic import write_atomically
 from ctfs_harness.bench.driver import TIMER
+from ctfs_harness.bench.model import Reach
 from ctfs_harness.cache import cache_dir
 from ctfs_harness.errors import CannotRunError, InputError
 from ctfs_harness.lab.programs import which
@@ -35,14 +37,15 @@ def installed(name: str) -> Path:
     raise CannotRunError(f"{name} is not on PATH; {INSTALLED[name]}, or set {variable(name)}")
 
 
-def drivers(*names: str) -> dict[str, Path]:
-    return {name: native.program(name) for name in names}
-
-
-def for_programs(*names: str) -> dict[str, Path]:
-    """Programs that run unmodified, with what times them and what proves that DAX is on."""
-    theirs = {name: installed(name) for name in names if name in INSTALLED}
-    return {**theirs, **drivers(TIMER, "ctfs-micro", *(n for n in names if n not in theirs))}
+def find(names: Iterable[str], reach: Reach) -> dict[str, Path]:
+    """Unmodified programs come with what times them, proves that DAX is on, and gives them ctFS."""
+    if reach != Reach.PROGRAM:
+        return {name: native.program(name) for name in names}
+    found = {
+        name: installed(name) if name in INSTALLED else native.program(name)
+        for name in (*names, TIMER, "ctfs-micro", "ctfs-run", "mkfs.ctfs", "fsck.ctfs")
+    }
+    return {**found, "ctfs-preload": native.library("ctfs-preload")}
 
 
 def shipped(*parts: str) -> Path:

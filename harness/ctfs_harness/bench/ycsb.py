@@ -3,7 +3,8 @@
 from dataclasses import replace
 from pathlib import Path
 
-from ctfs_harness.bench import driver, tools, ycsb_trace
+from ctfs_harness import native
+from ctfs_harness.bench import driver, ycsb_trace
 from ctfs_harness.bench.model import Footprint, Sample, Suite, Tools, Trial, Workload
 from ctfs_harness.errors import BuildError, CannotRunError
 
@@ -35,8 +36,9 @@ def _footprint(size: int) -> Footprint:
 
 
 def driver_tools() -> Tools:
+    """It is an input, since its failure to build may only mean that LevelDB is absent."""
     try:
-        return tools.for_programs(_DRIVER)
+        return {_DRIVER: native.program(_DRIVER)}
     except BuildError as error:
         if HEADER not in str(error):
             raise
@@ -46,7 +48,7 @@ def driver_tools() -> Tools:
 def _workload(name: str) -> Workload:
     phase, letter = name.split("-")
 
-    def needs(size: int) -> Tools:
+    def inputs(size: int) -> Tools:
         traces = {"load": ycsb_trace.trace("e" if letter == "e" else "a", "load", _records(size))}
         if phase == "run":
             traces["run"] = ycsb_trace.trace(letter, "run", _records(size))
@@ -61,7 +63,7 @@ def _workload(name: str) -> Workload:
         trace = {"ycsb": ycsb_trace.VERSION, "trace": ycsb_trace.digest(Path(traces[-1]))}
         return replace(taken, versions={**taken.versions, **trace})
 
-    return Workload(_SUMMARIES[name], _footprint, measure, needs)
+    return Workload(_SUMMARIES[name], _footprint, measure, (), inputs=inputs)
 
 
 SUITE = Suite(

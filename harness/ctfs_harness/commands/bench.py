@@ -107,7 +107,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 )
 @click.option(
     "--size",
-    type=options.SIZE,
+    type=options.size,
     help="The size of the data; the paper's is 10G.  [default: 256M, or 32M under TCG]",
 )
 @click.option(
@@ -131,6 +131,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 )
 @click.option(
     "--accel",
+    "accelerator",
     type=options.Name("accelerator", ("auto", "kvm", "tcg")),
     default="auto",
     help="How a guest's processor runs. auto tries KVM once, and remembers.",
@@ -217,17 +218,15 @@ def _request(
     lab: str,
     device: Path | None,
     erase_device: bool,
-    backend: str,
     keys: str,
     size: int | None,
-    repeat: int | None,
-    seed: int,
     sync: str,
-    accel: str,
     kernel: str | None,
     timeout: int | None,
     tmpfs: Path | None,
+    **plain: Any,
 ) -> Request:
+    """`plain` has the options that a request takes as they are."""
     if size is not None and not sizing.MIN_SIZE <= size <= sizing.MAX_SIZE:
         limits = f"{format_size(sizing.MIN_SIZE)} to {format_size(sizing.MAX_SIZE)}"
         raise InputError(f"--size must be from {limits}, not {format_size(size)}")
@@ -254,18 +253,15 @@ def _request(
         jobs=jobs,
         jobs_named=bool(workload),
         compare=tuple(known[name] for name in _names("target", compare, known)),
-        backend=backend,
         kernel=_kernel(kernel) if kernel else None,
         lab=lab,
         device=device,
         size=size,
-        repeat=repeat,
-        seed=seed,
         sync_each=sync == "each",
         keys=keys == "on",
         timeout=timeout,
-        accelerator=accel,
         tmpfs=tmpfs or DEFAULT_TMPFS,
+        **plain,
     )
 
 

@@ -10,13 +10,7 @@ from ctfs_harness import machine
 from ctfs_harness.errors import InputError
 from ctfs_harness.history.changes import Series
 from ctfs_harness.history.runs import Run, read_run
-from ctfs_harness.results import (
-    REPORT,
-    RESULT,
-    load,
-    load_heading,
-    result_path,
-)
+from ctfs_harness.results import REPORT, RESULT, load, load_heading, result_path
 from ctfs_harness.schema.history import TREND_ENTRIES, Entry, HistoryResult, Stage
 from ctfs_harness.schema.night import NightResult, StageRecord, overall
 

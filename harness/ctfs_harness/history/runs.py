@@ -110,6 +110,7 @@ def _mutants(result: MutantsResult) -> Run:
 
 def _bench(result: BenchResult) -> Run:
     view, settings = bench_view.read(result), result.settings
+    where_run = result.where(result.lab.name)
     ratios = tuple(
         RatioPoint(
             where=result.where(each.lab),
@@ -124,7 +125,7 @@ def _bench(result: BenchResult) -> Run:
         )
         for each in result.ratios
     )
-    words = [f"{count(len(result.rows), 'row')} in {result.where(result.lab.name)}", view.method]
+    words = [f"{count(len(result.rows), 'row')} in {where_run}", view.method]
     words += [f"{count(len(result.failed), 'cell')} failed"] if result.failed else []
     words += filter(None, [result.stopped, view.busy and "the machine was busy"])
     stage = Stage(
@@ -138,7 +139,6 @@ def _bench(result: BenchResult) -> Run:
     )
     failed = {f"{f.suite}/{f.workload}/{f.target}": f.message for f in result.failed}
     targets = [(each.target, each.backend) for each in result.targets]
-    where_run = result.where(result.lab.name)
     return Run(
         stage,
         {cell: (Fault(cell, message, "not-measured"),) for cell, message in failed.items()},

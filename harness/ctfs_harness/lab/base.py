@@ -1,12 +1,9 @@
 """What every lab offers, and the file systems that a lab can set up."""
 
-import ctypes
-import os
 import re
 import shlex
-import signal
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,8 +15,6 @@ Command = tuple[str, ...]
 
 PLACEHOLDER = re.compile(r"(?<!\$)\{([\w-]+)\}")
 SETUP_SECONDS = 600
-
-_PR_SET_PDEATHSIG = 1
 
 
 @dataclass(frozen=True)
@@ -183,16 +178,3 @@ class Lab(ABC):
             del self._inserted[info.name]
         self.check("insmod", file)
         self._inserted[info.name] = file
-
-
-def dies_with_us(by: signal.Signals) -> Callable[[], None]:
-    """A `preexec_fn`: the child gets `by` when the thread that started it ends, even by SIGKILL."""
-    prctl, parent = ctypes.CDLL(None).prctl, os.getpid()
-    number = ctypes.c_ulong(by)
-
-    def arm() -> None:
-        prctl(_PR_SET_PDEATHSIG, number)
-        if os.getppid() != parent:
-            os._exit(1)
-
-    return arm

@@ -17,7 +17,6 @@ from pathlib import Path
 from ctfs_harness import processes, progress
 from ctfs_harness.cache import cache_dir, locked
 from ctfs_harness.errors import CannotRunError
-from ctfs_harness.lab.base import dies_with_us
 
 _VERSIONS = "versions.json"
 _QUERY_SECONDS = 300
@@ -126,33 +125,21 @@ class _Apt:
     def _get(self, label: str, *arguments: str) -> bool:
         """Runs apt-get, which has time-outs of its own, and shows its progress."""
         progress.note(f"{label} ...")
-        with (
-            progress.bar(label, 100, "%") as bar,
-            subprocess.Popen(
-                ["apt-get", *self._options, "-o", "APT::Status-Fd=1", "-q", *arguments],
-                cwd=self._folder / "archives",
-                env=self._env,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                encoding="utf-8",
-                errors="replace",
-                start_new_session=True,
-                preexec_fn=dies_with_us(signal.SIGTERM),
-            ) as process,
-        ):
-            shown = 0
-            try:
-                for line in process.stdout or ():
-                    if line.startswith("dlstatus:"):
-                        percent = max(shown, int(float(line.split(":")[2])))
-                        bar.advance(percent - shown)
-                        shown = percent
-                    elif line.startswith(("E:", "W: Failed", "W: GPG")):
-                        self._complaints.append(line.strip())
-            except BaseException:
-                processes.stop(process)
-                raise
+        apt = processes.started(
+            ["apt-get", *self._options, "-o", "APT::Status-Fd=1", "-q", *arguments],
+            orphan_signal=signal.SIGTERM,
+            cwd=self._folder / "archives",
+            env=self._env,
+            stderr=subprocess.STDOUT,
+        )
+        percent = 0
+        with progress.bar(label, 100, "%") as bar, apt as process:
+            for line in process.stdout or ():
+                if line.startswith("dlstatus:"):
+                    percent = max(percent, int(float(line.split(":")[2])))
+                    bar.move_to(percent, 100)
+                elif line.startswith(("E:", "W: Failed", "W: GPG")):
+                    self._complaints.append(line.strip())
         return process.returncode == 0
 
     def _error(self, summary: str) -> CannotRunError:

@@ -23,7 +23,7 @@ def admit(path: Path) -> int:
         raise InputError(f"--device {path}: {error.strerror}") from error
     if not stat.S_ISBLK(status.st_mode):
         raise InputError(f"--device {path} is not a block device, such as /dev/pmem0")
-    entry = _sysfs(status.st_rdev)
+    entry = Path(f"/sys/dev/block/{os.major(status.st_rdev)}:{os.minor(status.st_rdev)}").resolve()
     disk = entry.parent if (entry / "partition").exists() else entry
     if _read(disk / "queue" / "dax") != "1":
         raise InputError(f"--device {path} is not persistent memory in fsdax mode: it has no DAX")
@@ -44,11 +44,16 @@ def await_idle(path: Path) -> None:
     raise CannotRunError(f"{path} {use}")
 
 
+def mounts_of(number: int) -> list[str]:
+    """The lines of mountinfo for the device with this number."""
+    lines = Path("/proc/self/mountinfo").read_text(errors="replace").splitlines()
+    return [line for line in lines if line.split()[2] == f"{os.major(number)}:{os.minor(number)}"]
+
+
 def _use(path: Path) -> str | None:
     number = path.stat().st_rdev
-    for line in Path("/proc/self/mountinfo").read_text(errors="replace").splitlines():
-        if (words := line.split())[2] == f"{os.major(number)}:{os.minor(number)}":
-            return f"is mounted on {words[4]}"
+    if mounts := mounts_of(number):
+        return f"is mounted on {mounts[0].split()[4]}"
     try:
         os.close(os.open(path, os.O_RDONLY | os.O_EXCL))
     except OSError as error:
@@ -69,10 +74,6 @@ def _openers(number: int) -> Iterator[str]:
                         status = link.stat()
                         if stat.S_ISBLK(status.st_mode) and status.st_rdev == number:
                             yield process.name
-
-
-def _sysfs(number: int) -> Path:
-    return Path(f"/sys/dev/block/{os.major(number)}:{os.minor(number)}").resolve()
 
 
 def _read(path: Path) -> str:

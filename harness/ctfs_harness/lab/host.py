@@ -13,7 +13,7 @@ from pathlib import Path
 from ctfs_harness import processes
 from ctfs_harness.errors import CannotRunError
 from ctfs_harness.lab import device
-from ctfs_harness.lab.base import SETUP_SECONDS, TMPFS, FileSystem, Finished, Lab, dies_with_us
+from ctfs_harness.lab.base import SETUP_SECONDS, TMPFS, FileSystem, Finished, Lab
 from ctfs_harness.lab.kernel import ModuleInfo
 from ctfs_harness.lab.programs import which
 from ctfs_harness.schema.text import format_size
@@ -115,24 +115,12 @@ class Host(Lab):
     def run(self, program: Path, arguments: Sequence[str], timeout: float) -> Finished:
         if not (found := which(str(program))):
             return Finished(_NOT_FOUND, "", f"there is no program {program}")
-        with subprocess.Popen(
-            [found, *arguments],
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            encoding="utf-8",
-            errors="replace",
-            start_new_session=True,
-            preexec_fn=dies_with_us(signal.SIGTERM),
-        ) as process:
+        with processes.started([found, *arguments], orphan_signal=signal.SIGTERM) as process:
             try:
                 stdout, stderr = process.communicate(timeout=timeout)
             except subprocess.TimeoutExpired:
                 processes.stop(process)
                 return Finished(process.returncode, "", "", timed_out=True)
-            except BaseException:
-                processes.stop(process)
-                raise
         return Finished(process.returncode, stdout, stderr)
 
 
@@ -145,11 +133,8 @@ def tmpfs_problem(folder: Path) -> str | None:
     """Why `folder` cannot be used as tmpfs, if it cannot."""
     if not os.access(folder, os.W_OK | os.X_OK) or not folder.is_dir():
         return f"{folder} is not a directory that you can write to"
-    device = folder.stat().st_dev
-    wanted = f"{os.major(device)}:{os.minor(device)}"
-    for line in Path("/proc/self/mountinfo").read_text(errors="replace").splitlines():
-        if line.split()[2] == wanted and re.search(r" - tmpfs ", line):
-            return None
+    if any(" - tmpfs " in line for line in device.mounts_of(folder.stat().st_dev)):
+        return None
     return f"{folder} is not on tmpfs"
 
 

@@ -18,8 +18,6 @@ class Part:
     variable: str  # names the user's own copy
     bundle: Bundle
     pattern: str  # finds it in the bundle
-    # Whether a copy on PATH is as good as Debian's. BusyBox builds differ in their commands.
-    prefer_installed: bool = True
 
 
 def _kernel(package: str) -> Bundle:
@@ -39,17 +37,9 @@ KERNEL, QEMU, BUSYBOX = "kernel", "qemu-system-x86_64", "busybox"
 PARTS = {
     part.name: part
     for part in (
-        Part(
-            KERNEL, "CTFS_HARNESS_KERNEL", KERNELS["6.1"], "boot/vmlinuz-*", prefer_installed=False
-        ),
+        Part(KERNEL, "CTFS_HARNESS_KERNEL", KERNELS["6.1"], "boot/vmlinuz-*"),
         Part(QEMU, "CTFS_HARNESS_QEMU", Bundle("qemu-system-x86"), f"usr/bin/{QEMU}"),
-        Part(
-            BUSYBOX,
-            "CTFS_HARNESS_BUSYBOX",
-            Bundle("busybox-static"),
-            "**/bin/busybox",
-            prefer_installed=False,
-        ),
+        Part(BUSYBOX, "CTFS_HARNESS_BUSYBOX", Bundle("busybox-static"), "**/bin/busybox"),
         Part("mke2fs", "CTFS_HARNESS_MKE2FS", Bundle("e2fsprogs"), "**/sbin/mke2fs"),
         Part("mkfs.xfs", "CTFS_HARNESS_MKFS_XFS", Bundle("xfsprogs"), "**/sbin/mkfs.xfs"),
     )
@@ -66,7 +56,8 @@ def locate(part: Part) -> Program | None:
         if not path.is_file():
             raise InputError(f"{part.variable} names {chosen}, which is not a file")
         return Program(path)
-    installed = part.name != KERNEL and (part.prefer_installed or not debian.has_apt())
+    # A copy on PATH is as good as Debian's, except that BusyBox builds differ in their commands.
+    installed = part.name != KERNEL and (part.name != BUSYBOX or not debian.has_apt())
     if not chosen and installed and (found := which(part.name)):
         return Program(found)
     if not part.bundle.is_cached():

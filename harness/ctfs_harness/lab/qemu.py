@@ -18,8 +18,8 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from ctfs_harness.errors import CannotRunError
-from ctfs_harness.lab.base import Finished, LabLostError, dies_with_us
+from ctfs_harness import processes
+from ctfs_harness.lab.base import Finished, LabLostError
 from ctfs_harness.lab.kernel import Kernel
 from ctfs_harness.lab.programs import Program
 
@@ -61,14 +61,8 @@ class Machine:
             *(word for folder in firmware for word in ("-L", folder)),
             *("-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-nic", "none"),
             *("-machine", f"q35,max-ram-below-4g={LOW_MEMORY}", "-accel", self.accelerator),
-            *(
-                "-cpu",
-                _PROCESSORS[self.accelerator],
-                "-smp",
-                str(self.cpus),
-                "-m",
-                f"{(ram + pm) >> 20}M",
-            ),
+            *("-cpu", _PROCESSORS[self.accelerator], "-smp", str(self.cpus)),
+            *("-m", f"{(ram + pm) >> 20}M"),
             *(_file_backed(ram, pm, self.pm_file) if self.pm_file else ()),
             *(("-icount", "shift=0,sleep=off") if self.counts_instructions else ()),
             *("-kernel", str(self.kernel.image), "-append", command_line),
@@ -98,7 +92,7 @@ class Shell:
     """Runs commands in a guest that has booted."""
 
     def __init__(
-        self, process: "subprocess.Popen[bytes]", line: socket.socket, logs: tuple[int, ...]
+        self, process: "subprocess.Popen[str]", line: socket.socket, logs: tuple[int, ...]
     ) -> None:
         self._process, self._line, self._logs = process, line, logs
         self._replies = line.makefile("rb")
@@ -186,20 +180,15 @@ def start(machine: Machine, initramfs: bytes, timeout: float) -> Iterator[Shell]
             *("-initrd", f"/proc/self/fd/{archive}", "-serial", f"file:/proc/self/fd/{console}"),
             *("-chardev", f"socket,id=shell,fd={theirs.fileno()}", "-serial", "chardev:shell"),
         ]
-        try:
-            process = subprocess.Popen(
-                argv,
-                env=machine.environment(),
-                stdin=subprocess.DEVNULL,
-                stdout=messages,
-                stderr=messages,
-                pass_fds=(archive, console, theirs.fileno()),
-                start_new_session=True,
-                preexec_fn=dies_with_us(signal.SIGKILL),
-            )
-        except OSError as error:
-            raise CannotRunError(f"cannot start {argv[0]}: {error.strerror}") from error
-        stack.callback(process.wait)
+        emulator = processes.started(
+            argv,
+            orphan_signal=signal.SIGKILL,
+            env=machine.environment(),
+            stdout=messages,
+            stderr=messages,
+            pass_fds=(archive, console, theirs.fileno()),
+        )
+        process = stack.enter_context(emulator)
         stack.callback(process.kill)
         theirs.close()  # From here on, the end of QEMU is the end of the line.
         shell = Shell(process, ours, (console, messages))

@@ -1,7 +1,5 @@
 """mutants/catalogue.toml, and the patches that it lists."""
 
-import sys
-
 import msgspec
 
 from ctfs_harness.errors import InputError
@@ -9,24 +7,15 @@ from ctfs_harness.mutants.patches import PatchError, apply_patch
 from ctfs_harness.names import resolve_name
 from ctfs_harness.schema.mutants import Mutant
 from ctfs_harness.sources import Tree, source_root
+from ctfs_harness.textfile import parse_toml, read_text
 
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
+_MAX_BYTES = 4 << 20
 
 
 def load_catalogue() -> dict[str, Mutant]:
     path = source_root() / "mutants" / "catalogue.toml"
-    try:
-        tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
-    except ValueError as error:
-        raise InputError(f"{path}: {error}") from error
-
     catalogue = {}
-    for name, table in tables.items():
+    for name, table in parse_toml(read_text(path, _MAX_BYTES), path).items():
         try:
             catalogue[name] = msgspec.convert({**table, "name": name}, Mutant)
         except (msgspec.ValidationError, TypeError) as error:

@@ -1,6 +1,5 @@
 """Runs one stage's command within its limit, and says what came of it."""
 
-import os
 import shlex
 import signal
 import subprocess
@@ -13,17 +12,10 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from ctfs_harness import processes
-from ctfs_harness.bench.selection import ALL_TARGETS
 from ctfs_harness.errors import Exit, InputError
-from ctfs_harness.lab.base import dies_with_us
 from ctfs_harness.options import as_operand
-from ctfs_harness.results import (
-    RESULT,
-    ResultsFolder,
-    load_as,
-    load_heading,
-)
-from ctfs_harness.schema.bench import BenchResult
+from ctfs_harness.results import RESULT, ResultsFolder, load_as, load_heading
+from ctfs_harness.schema.bench import ALL_TARGETS, BenchResult
 from ctfs_harness.schema.night import StageRecord, Status
 from ctfs_harness.schema.text import count
 from ctfs_reports.units import format_duration
@@ -47,8 +39,8 @@ def run_harness(
     out = night.path / name
     words = [*words, "--out", as_operand(str(out))]
     record = _execute(night, name, [*HARNESS, *words], limit)
-    record = replace(record, command=shlex.join(["ctfs-harness", *words]))
-    record = replace(record, has_result=(out / RESULT).exists())
+    command = shlex.join(["ctfs-harness", *words])
+    record = replace(record, command=command, has_result=(out / RESULT).exists())
     try:
         heading = load_heading(out)
         only_absences = heading.kind == "bench" and _lacks_only_extras(
@@ -109,32 +101,26 @@ def _execute(night: ResultsFolder, name: str, argv: Sequence[str], limit: float)
     """The status is `timed out`, or else `incomplete` until the caller finds better."""
     record = StageRecord(name=name, status="incomplete", limit=round(limit, 1))
     began = time.monotonic()
-    with night.claim(f"{name}.log").open("wb") as log:
-        process = subprocess.Popen(
-            argv,
-            stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=log,
-            start_new_session=True,
-            preexec_fn=dies_with_us(signal.SIGINT),
-        )
     grace = min(_GRACE_SECONDS, 0.5 + limit / 10)
-    try:
-        process.wait(limit - grace)
-    except subprocess.TimeoutExpired:
-        note = f"stopped at its share of the time, {format_duration(limit)}"
-        record = replace(record, status="timed out", note=note)
-    finally:
-        _interrupt(process, grace)
+    with (
+        night.claim(f"{name}.log").open("wb") as log,
+        processes.started(argv, orphan_signal=signal.SIGINT, stdout=log, stderr=log) as process,
+    ):
+        try:
+            process.wait(limit - grace)
+        except subprocess.TimeoutExpired:
+            note = f"stopped at its share of the time, {format_duration(limit)}"
+            record = replace(record, status="timed out", note=note)
+        finally:
+            _interrupt(process, grace)
     return replace(record, exit_code=process.returncode, seconds=round(time.monotonic() - began, 1))
 
 
-def _interrupt(process: "subprocess.Popen[bytes]", grace: float) -> None:
+def _interrupt(process: "subprocess.Popen[str]", grace: float) -> None:
     """SIGINT comes first, because pytest ends its guests only then."""
-    if process.poll() is None:
-        os.kill(process.pid, signal.SIGINT)
-        with suppress(subprocess.TimeoutExpired):
-            process.wait(grace)
+    process.send_signal(signal.SIGINT)
+    with suppress(subprocess.TimeoutExpired):
+        process.wait(grace)
     processes.stop(process)
 
 

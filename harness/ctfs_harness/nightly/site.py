@@ -9,14 +9,7 @@ from pathlib import Path
 from ctfs_harness import interrupts, progress
 from ctfs_harness.errors import InputError
 from ctfs_harness.history import entries
-from ctfs_harness.results import (
-    INDEX,
-    REPORT,
-    RESULT,
-    ResultsFolder,
-    load_as,
-    load_heading,
-)
+from ctfs_harness.results import INDEX, REPORT, RESULT, ResultsFolder, load_as, load_heading
 from ctfs_harness.schema.history import Entry, HistoryResult
 from ctfs_harness.schema.night import NightResult
 from ctfs_reports import history as report

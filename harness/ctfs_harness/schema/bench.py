@@ -9,6 +9,7 @@ TIME = "ns_per_op"
 INSTRUCTIONS = "instructions_per_op"
 
 FLOOR, SYNC, STRICT = "floor", "ctfs-sync", "ctfs-strict"
+ALL_TARGETS = "all"
 
 # What a write promises, and the mode of ctFS that is like for like.
 GUARANTEES = {"none": SYNC, "fsync": SYNC, "sync": SYNC, "atomic": STRICT, "strict": STRICT}
@@ -71,6 +72,8 @@ class Failed(Cell):
 
 @dataclass(frozen=True, kw_only=True)
 class Skipped:
+    """What did not run, and why. Without a suite it is all of the target."""
+
     target: str
     reason: str
     suite: str | None = None
@@ -80,7 +83,7 @@ class Skipped:
     def name(self) -> str:
         """Such as `nova` or `splitfs in micro (append, swe)`."""
         name = f"{self.target} in {self.suite}" if self.suite else self.target
-        if self.target == "all" and self.suite:
+        if self.target == ALL_TARGETS and self.suite:
             name = f"the {self.suite} suite"
         return f"{name} ({', '.join(self.workloads)})" if self.workloads else name
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import groupby
 from pathlib import PurePath
 from typing import Any, Literal
 
@@ -251,14 +252,8 @@ class CrashResult(Result):
             bool(shares and campaign.settings.modes)
             and campaign.shards <= MAX_SHARDS
             and all(1 <= share.shard <= campaign.shards for share in shares)
-            and all(
-                0
-                <= share.done
-                <= share.reached
-                <= share.runs
-                == campaign.runs_of_shard(share.shard)
-                for share in shares
-            )
+            and all(0 <= share.done <= share.reached <= share.runs for share in shares)
+            and all(share.runs == campaign.runs_of_shard(share.shard) for share in shares)
             and sum(share.done for share in shares) == sum(row.runs for row in self.groups)
             and self.totals.failures == len(self.failures)
             and any(row.failed for row in self.groups) == bool(self.failures)
@@ -280,13 +275,8 @@ def phase_order(row: PhaseCounts) -> tuple[int, int, str]:
 
 def by_phase(rows: Iterable[PhaseCounts]) -> list[PhaseCounts]:
     """One row for each depth and phase."""
-    cells: dict[tuple[str, int], list[PhaseCounts]] = {}
-    for row in sorted(rows, key=phase_order):
-        cells.setdefault((row.phase, row.depth), []).append(row)
-    return [
-        PhaseCounts(phase=phase, depth=depth, **summed(members))
-        for (phase, depth), members in cells.items()
-    ]
+    cells = groupby(sorted(rows, key=phase_order), phase_order)
+    return [PhaseCounts(phase=phase, depth=depth, **summed(of)) for (depth, _, phase), of in cells]
 
 
 def exhaustive_share(counts: Counts) -> str:

@@ -3,7 +3,6 @@
 import fnmatch
 import re
 import shlex
-import sys
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,12 +13,7 @@ from ctfs_harness.lab.base import Command
 from ctfs_harness.names import resolve_name
 from ctfs_harness.schema.bench import GUARANTEES
 from ctfs_harness.sizes import parse_size
-from ctfs_harness.textfile import read_text
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
+from ctfs_harness.textfile import parse_toml, read_text
 
 MAX_BYTES = 256 << 10
 MAX_TARGETS = 200
@@ -61,12 +55,7 @@ def _find(lines: list[str], pattern: str, start: int) -> int:
 
 def read_tables(file: Path) -> list[Table]:
     text = read_text(file, MAX_BYTES)
-    try:
-        document = tomllib.loads(text)
-    except RecursionError:
-        raise InputError(f"{file}: its values nest too deeply") from None
-    except ValueError as error:
-        raise InputError(f"{file}: {error}") from error
+    document = parse_toml(text, file)
     if not 0 < len(document) <= MAX_TARGETS:
         raise InputError(f"{file}: it must hold from 1 to {MAX_TARGETS} tables, such as [my-fs]")
     return [_table(Table(name, {}, file, text), values) for name, values in document.items()]
