@@ -24,23 +24,13 @@ PAGE = ROOT / "docs" / "figures.md"
 
 _SIX = "append,swe,rr,rw,sr,sw"
 _KERNELS = "ext4-dax,xfs-dax,nova,nova-strict"
-_PROGRAMS = (
-    "randread-4k-1,randwrite-4k-1,mwcl-1,mwul-1,mrpl-1,mrdl-1,dwtl-1,tar-unpack,git-add,sqlite,"
-    "fileserver,varmail"
-)
-_SWAPS = ",".join(f"swap-{pages}" for pages in (1, 64, 511, 512, 32768, 262143, 262144))
 
 BLOCKS = {
     "host": f"--compare tmpfs,ctfs-sync-keys --workload {_SIX},overwrite-1M,resources,recover-1k,"
     "recover-10k,recover-100k --size 256M --repeat 11",
-    "programs": f"--compare tmpfs --workload {_PROGRAMS},mwcl-2,load-a,run-a "
-    "--size 32M --repeat 3 --seconds 1",
     "counts": f"--no-times --compare {_KERNELS},madfs,splitfs-posix,ctfs-sync-keys,ctfs-sync-4k "
     f"--workload {_SIX}",
     "ycsb": f"--no-times --compare {_KERNELS},madfs --suite ycsb",
-    "guest-programs": f"--no-times --compare ext4-dax,nova --workload {_PROGRAMS} "
-    "--size 16M --threads 1 --seconds 1",
-    "pswap": f"--workload {_SWAPS} --size 1536M",
 }
 
 
@@ -58,14 +48,6 @@ def _ratio(one: Ratio) -> str:
     return f"{one.ratio:.2f}{spread}"
 
 
-def _swaps(result: BenchResult) -> Iterator[str]:
-    rows = result.rows
-    cells = {(r.workload, "Pairs of entries"): f"{r.pairs:,}" for r in rows if r.pairs}
-    yield f"`{result.lab.name}`, {count(result.settings.repeat, 'round')}."
-    yield ""
-    yield from _table("Median", cells | {(r.workload, r.target): value(r) for r in rows})
-
-
 def _comparisons(result: BenchResult) -> Iterator[str]:
     settings, lab = result.settings, result.lab
     ratios = {(r.workload, f"{r.target} / {r.baseline}"): r for r in result.ratios}
@@ -78,7 +60,6 @@ def _comparisons(result: BenchResult) -> Iterator[str]:
     measures = {
         (f"{one.workload}: {one.metric.rpartition('_')[0]}", one.target): value(one)
         for one in result.measures
-        if one.suite != "fio" or "p99_" in one.metric
     }
     drivers = [row for row in own if row.suite in ("micro", "scale") and not emulated]
     busy = " The machine was busy." * any((row.cpu_share or 0) < 0.9 for row in drivers)
@@ -97,10 +78,9 @@ def _skipped(one: Skipped) -> str:
 
 
 def render(arguments: str, result: BenchResult) -> str:
-    swaps = result.rows[0].suite == "pswap"
     lines = [
         *("```", f"ctfs-harness bench {arguments}", "```", ""),
-        *(_swaps(result) if swaps else _comparisons(result)),
+        *_comparisons(result),
         *(f"- Failed: {one.workload} on {one.target}." for one in result.failed),
         *map(_skipped, result.skipped),
     ]
