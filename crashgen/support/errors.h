@@ -12,12 +12,17 @@ struct BadInput : std::runtime_error {
 	using std::runtime_error::runtime_error;
 };
 
+[[noreturn, gnu::cold]] inline void broken_invariant(const char *file, int line)
+{
+	throw std::logic_error("a bug in crashgen: the invariant at " + std::string(file) + ":" +
+			       std::to_string(line) + " does not hold");
+}
+
 /* A broken invariant ends the job with an error, in every build. It must never end as a pass. */
 inline void invariant(bool holds, const char *file = __builtin_FILE(), int line = __builtin_LINE())
 {
 	if (!holds)
-		throw std::logic_error("a bug in crashgen: the invariant at " + std::string(file) +
-				       ":" + std::to_string(line) + " does not hold");
+		broken_invariant(file, line);
 }
 
 } // namespace crashgen

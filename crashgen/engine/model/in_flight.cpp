@@ -3,6 +3,8 @@
 
 #include <algorithm>
 
+#include "support/errors.h"
+
 namespace crashgen {
 namespace {
 
@@ -178,6 +180,7 @@ uint64_t InFlight::open_units() const
 
 void InFlight::apply(Image &image) const
 {
+	invariant(sorted_ == fragments_.size());
 	for (size_t i = 0; i < fragments_.size();) {
 		if (!(fragments_[i].kept & fragments_[i].live)) {
 			i++;
@@ -186,8 +189,10 @@ void InFlight::apply(Image &image) const
 
 		uint64_t line = fragments_[i].line;
 		Line bytes = image.read(line);
-		for (size_t end = end_of_line(i); i < end; i++)
+		for (size_t end = end_of_line(i); i < end; i++) {
+			invariant(!(fragments_[i].kept & fragments_[i].lost));
 			fragments_[i].paint(bytes, fragments_[i].kept & fragments_[i].live);
+		}
 		image.write(line, bytes);
 	}
 }
