@@ -42,6 +42,7 @@ _FEWEST_BATCHES = 32
 _CUT_SHORT = {
     "quota": "--fail-fast stopped the search at its first failure",
     "patience": "the search stopped at the checker's second time-out",
+    "interrupted": "interrupted",
 }
 
 
