@@ -33,7 +33,7 @@ def write_log(path: Path, stores: int) -> None:
 
 def read_log(folder: Path, stores: int) -> tuple[float, float]:
     """Seconds of processor time, and MiB at the peak."""
-    job = {"job": "inspect", "image": "pool", "trace": "log", "check": "false", "depth": 1}
+    job = {"job": "inspect", "image": "pool", "trace": "log", "check": "false"}
     answers, usage = run_job([native.program("crashgen-worker")], job, folder)
     if answers["recording"]["stores"] != stores:
         raise SystemExit(f"the log was not read: {answers['recording']!r}")

@@ -8,6 +8,8 @@
  */
 #pragma once
 
+#include <dlfcn.h>
+
 #include <functional>
 #include <memory>
 
@@ -19,12 +21,24 @@ namespace crashgen {
 /* Every byte of an image holds this before a run. */
 constexpr uint8_t poison = 0xdb;
 
-/* The recorded build of the code under test. It stays loaded for the life of the process. */
+/* A build of the code under test. It stays loaded for the life of the process. */
 class Library {
 public:
-	virtual ~Library() = default;
-	/* Throws BadInput if there is no such symbol. */
-	virtual void *symbol(const char *name) const = 0;
+	/* Throws BadInput. @path must hold a slash, or dlopen() would search for it. */
+	/* NOLINTNEXTLINE(clang-analyzer-optin.taint.GenericTaint): running it is the job */
+	explicit Library(const std::string &path)
+		: path_(path), handle_(dlopen(path.c_str(), RTLD_NOW))
+	{
+		if (!handle_)
+			throw BadInput(dlerror());
+	}
+
+	void *symbol(const char *name) const
+	{
+		if (void *address = dlsym(handle_, name))
+			return address;
+		throw BadInput(path_ + " has no symbol " + name);
+	}
 
 	/* For example: library.function<decltype(ctu_open)>("ctu_open"). */
 	template <typename Function>
@@ -32,6 +46,10 @@ public:
 	{
 		return reinterpret_cast<Function *>(symbol(name));
 	}
+
+protected:
+	std::string path_;
+	void *handle_;
 };
 
 /* What a subject runs on. It is the same object, with the same image address, throughout a job. */

@@ -24,6 +24,7 @@ void parse_program(Keys &keys, Job &job, const std::string &command)
 {
 	ProgramOptions &program = job.program.emplace();
 
+	job.depth = 1;
 	program.check = {command, keys.text("scratch"), keys.text("name"), job.timeout};
 	keys.number("jobs", program.check.jobs, 1, 1024);
 	program.log.pool = keys.text("pool");
@@ -70,7 +71,6 @@ void parse_job(std::string_view line, Job &job)
 	job.subject.mode = keys.text("mode");
 	keys.number("seed", job.subject.seed, 0, UINT64_MAX);
 	job.domain = static_cast<Domain>(keys.choice("model", {"adr", "eadr", "weak-clflush"}));
-	keys.number("depth", job.depth, 1, max_depth);
 	keys.number("budget", job.budget, 1, 100000000);
 	keys.number("schedule", job.schedule, 0, UINT32_MAX);
 	keys.number("schedules", job.schedules, 1, 1000000);
@@ -86,6 +86,7 @@ void parse_job(std::string_view line, Job &job)
 		job.skip.insert(site);
 	if (const std::string command = keys.text("check"); !command.empty())
 		parse_program(keys, job, command);
+	keys.number("depth", job.depth, 1, max_depth);
 	keys.finish();
 
 	if (job.task == Job::Task::replay)

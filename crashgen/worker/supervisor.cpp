@@ -118,6 +118,9 @@ private:
 
 			std::optional<Violation> cause = cause_of_death(runner_->finish());
 			runner_.reset();
+			/* A user's checker may not fail again where it just did. */
+			if (!cause && job.program)
+				throw std::runtime_error("the search was killed; is memory short?");
 			if (!cause && ++kills > max_kills)
 				throw std::runtime_error(
 					"the job was killed three times; is memory short?");

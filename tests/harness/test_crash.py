@@ -294,6 +294,12 @@ def test_the_help_groups_the_options_by_what_is_tested(cli):
         assert f"\n  {flag} " in section
 
 
+def test_an_old_failure_of_a_program_that_cannot_be_rebuilt_gives_its_command(cli, root, result):
+    old = root / "tests/fixtures/results/program"
+    done = cli("replay", old, result(old)["failures"][0]["id"], expect=3)
+    assert result(old)["command"] in done.stdout
+
+
 def test_a_failure_of_an_old_release_that_cannot_be_rebuilt_gives_its_workload(
     cli, root, result, tmp_path
 ):

@@ -218,6 +218,20 @@ def test_a_failure_is_confirmed_by_running_the_checker_again(cli, written, resul
     assert ("fresh process" in done.stdout) == only_once
 
 
+@pytest.mark.parametrize("generations", [2, 3])
+def test_a_search_that_is_killed_is_not_run_again(cli, written, generations):
+    """A second run could pass where the first had failed. The checker kills runner or worker."""
+    climb = "p=$(cut -d' ' -f4 /proc/$p/stat); " * generations
+    check = f"{FAILS_ON_010} || test -e once || {{ : >once; p=$$; {climb}kill -9 $p; exit 1; }}"
+    cli(*written(THREE_LINES), "--check", check, expect=3)
+
+
+def test_fail_fast_starts_no_check_after_the_failure(cli, written, seen):
+    check = "cmp -s -n 192 {} /dev/zero || { cksum <{} >>seen; exit 1; }"
+    cli(*written("0=1 flush:0 fence 0=2"), "--check", check, "--fail-fast", "--jobs", 1, expect=1)
+    assert len(set(seen())) == 1
+
+
 def test_an_interrupted_search_keeps_what_it_has_found(written, result, tmp_path):
     wait = "test $CTFS_MARKER_COUNT = 0 || { echo $$ >pid; mv pid pids; exec sleep 900; }"
     options = ["--check", f"{wait}; {FAILS_ON_010}", "--jobs", "1", "--timeout", "900"]

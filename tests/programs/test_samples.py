@@ -131,6 +131,7 @@ def test_a_failure_is_shrunk_and_replays_from_its_folder_alone(cli, saved, resul
     assert "untouched image" in done.stderr
     assert (tmp_path / "again.img").read_bytes() == image
     os.truncate(tmp_path / "copy" / "program.zip", 100)
+    assert "program.zip: damaged" in cli("report", "copy", "--out", "again", expect=2).stderr
     assert "program.zip: damaged" in cli("replay", "copy", failure["id"], expect=2).stderr
 
 

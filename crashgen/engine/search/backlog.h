@@ -28,34 +28,45 @@ public:
 		if (steps_.empty())
 			step();
 		else
-			add(nullptr, step);
+			add(nullptr, 0, step);
 	}
 
-	void add(std::shared_ptr<Check> check, std::function<void()> step)
+	/* @bytes is the memory that @step holds. */
+	void add(std::shared_ptr<Check> check, size_t bytes, std::function<void()> step)
 	{
-		steps_.emplace_back(std::move(check), std::move(step));
-		catch_up(most_steps);
+		steps_.push_back({std::move(check), bytes + least_bytes, std::move(step)});
+		bytes_ += steps_.back().bytes;
+		catch_up();
 	}
 
-	/* Runs the steps that are due, and waits for answers until at most @left remain. */
-	void catch_up(size_t left)
+	/* Runs the steps that are due, and waits for answers while they hold more than @room. */
+	void catch_up(size_t room = most_bytes)
 	{
 		for (; !steps_.empty(); steps_.pop_front()) {
-			const auto &[check, step] = steps_.front();
+			const auto &[check, bytes, step] = steps_.front();
 
-			if (check && !check->outcome && steps_.size() <= left)
+			if (check && !check->outcome && bytes_ <= room)
 				return;
 			if (check)
 				observer_.wait(*check);
 			step();
+			bytes_ -= bytes;
 		}
 	}
 
 private:
-	static constexpr size_t most_steps = 2048;
+	static constexpr size_t most_bytes = 12 << 20;
+	static constexpr size_t least_bytes = 4096; /* so it is never many thousand steps ahead */
+
+	struct Waiting {
+		std::shared_ptr<Check> check;
+		size_t bytes;
+		std::function<void()> step;
+	};
 
 	Observer &observer_;
-	std::deque<std::pair<std::shared_ptr<Check>, std::function<void()>>> steps_;
+	std::deque<Waiting> steps_;
+	size_t bytes_ = 0;
 };
 
 } // namespace crashgen

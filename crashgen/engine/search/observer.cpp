@@ -25,7 +25,7 @@ size_t weight(const Outcome &outcome)
 
 std::shared_ptr<Check> Observer::ask(const Image &image, const Moment &moment)
 {
-	const Question question{image.digest(), checker_.reads_markers() ? moment.labels : 0};
+	const Question question = question_of(image, moment);
 
 	if (auto found = cache_.find(question); found != cache_.end())
 		return found->second;
@@ -48,6 +48,15 @@ const Outcome &Observer::wait(const Check &check)
 	return *check.outcome;
 }
 
+bool Observer::wait_for_room(const Image &image, const Moment &moment)
+{
+	if (checker_.has_room() || cache_.count(question_of(image, moment)))
+		return false;
+	while (!checker_.has_room())
+		collect();
+	return true;
+}
+
 std::shared_ptr<const Outcome> Observer::ask_again(const Image &image, const Moment &moment)
 {
 	const std::shared_ptr<Check> check = submit(image, moment);
@@ -63,6 +72,11 @@ std::optional<Violation> Observer::judge(Check &check, const Moment &moment)
 	if (!std::exchange(check.charged, true))
 		spent_ += static_cast<unsigned int>(outcome.cost);
 	return outcome.fault ? outcome.fault : judge_.judge(outcome.observation, moment);
+}
+
+Observer::Question Observer::question_of(const Image &image, const Moment &moment) const
+{
+	return {image.digest(), checker_.reads_markers() ? moment.labels : 0};
 }
 
 std::shared_ptr<Check> Observer::submit(const Image &image, const Moment &moment)

@@ -32,9 +32,11 @@ public:
 	{
 	}
 
-	/* These three throw Interrupted, but only in place of waiting. */
+	/* These four throw Interrupted, but only in place of waiting. */
 	std::shared_ptr<Check> ask(const Image &image, const Moment &moment);
 	const Outcome &wait(const Check &check);
+	/* Until ask() need not wait for the checker to take @image. Returns whether it had to. */
+	bool wait_for_room(const Image &image, const Moment &moment);
 	/* Asks and waits, past what is remembered. */
 	std::shared_ptr<const Outcome> ask_again(const Image &image, const Moment &moment);
 
@@ -70,6 +72,7 @@ private:
 		}
 	};
 
+	Question question_of(const Image &image, const Moment &moment) const;
 	std::shared_ptr<Check> submit(const Image &image, const Moment &moment);
 	void collect();
 

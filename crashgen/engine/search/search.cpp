@@ -243,6 +243,10 @@ private:
 	{
 		if (observer_.interrupted())
 			throw Interrupted();
+		/* The answer that makes room for this image may be the one that stops the search.
+		 */
+		if (observer_.wait_for_room(image_, moment_))
+			backlog_.catch_up();
 
 		const std::shared_ptr<Check> check = observer_.ask(image_, moment_);
 		const uint32_t point = levels_.front()->point;
@@ -251,13 +255,20 @@ private:
 
 		level.seen.insert(image_.digest());
 		level.spent++;
-		if (backlog_.is_due(*check))
+		if (backlog_.is_due(*check)) {
 			take(*check, count, point, moment_, [this] { return current_state(); });
-		else
-			backlog_.add(check, [this, check, &count, point, moment = moment_,
-					     state = current_state()] {
-				take(*check, count, point, moment, [&] { return state; });
-			});
+		} else {
+			State state = current_state();
+			const size_t bytes = state[0].lost.size() * sizeof(Loss) +
+					     moment_.markers.size() * sizeof(CallMarker);
+
+			backlog_.add(check, bytes,
+				     [this, check, &count, point, moment = moment_,
+				      state = std::move(state)] {
+					     take(*check, count, point, moment,
+						  [&] { return state; });
+				     });
+		}
 		return observer_.reports_loads() ? check->outcome : reads_everything_;
 	}
 

@@ -1,14 +1,13 @@
 // SPDX-License-Identifier: MIT
 #include "record/builtin/library.h"
 
-#include <dlfcn.h>
 #include <link.h>
 
 #include <filesystem>
 #include <set>
 
-#include "support/addr2line.h"
 #include "engine/trace/digest.h"
+#include "support/addr2line.h"
 
 namespace crashgen {
 namespace {
@@ -54,13 +53,11 @@ uintptr_t mapped_size(uintptr_t base)
 
 } // namespace
 
-/* The path is made absolute so that dlopen() does not search for it. */
-RecordedLibrary::RecordedLibrary(const std::string &path)
-	: path_(std::filesystem::absolute(path)), handle_(dlopen(path_.c_str(), RTLD_NOW))
+RecordedLibrary::RecordedLibrary(const std::string &path) : Library(std::filesystem::absolute(path))
 {
 	link_map *map = nullptr;
 
-	if (!handle_ || dlinfo(handle_, RTLD_DI_LINKMAP, static_cast<void *>(&map)))
+	if (dlinfo(handle_, RTLD_DI_LINKMAP, static_cast<void *>(&map)))
 		throw BadInput(dlerror());
 	base_ = map->l_addr;
 	size_ = mapped_size(base_);
@@ -70,15 +67,6 @@ RecordedLibrary::RecordedLibrary(const std::string &path)
 	for (const char *const *name = tap_->phases; *name; name++)
 		phases_.emplace_back(*name);
 	intern({});
-}
-
-void *RecordedLibrary::symbol(const char *name) const
-{
-	void *address = dlsym(handle_, name);
-
-	if (!address)
-		throw BadInput(path_ + " has no symbol " + name);
-	return address;
 }
 
 size_t RecordedLibrary::StackHash::operator()(const Stack &stack) const

@@ -17,7 +17,6 @@ public:
 	/* Throws BadInput for anything but a library made by recorded.cmake. */
 	explicit RecordedLibrary(const std::string &path);
 
-	void *symbol(const char *name) const override;
 	crashgen_tap &tap() const { return *tap_; }
 	bool holds(const void *code) const { return offset_of(code) < size_; }
 
@@ -47,8 +46,6 @@ private:
 	uint32_t intern(const Stack &stack);
 	void look_up_lines();
 
-	std::string path_;
-	void *handle_;
 	crashgen_tap *tap_ = nullptr;
 	uintptr_t base_ = 0;
 	uintptr_t size_ = 0;

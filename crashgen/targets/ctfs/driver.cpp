@@ -3,7 +3,6 @@
  * crashgen-driver makes the calls of one workload on an ordinary, optimised build of the code under
  * test, with a file as the image. A binary recorder watches it, and the worker takes the trace.
  */
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 
@@ -18,26 +17,6 @@
 
 namespace crashgen::driver {
 namespace {
-
-class OptimisedLibrary final : public Library {
-public:
-	/* NOLINTNEXTLINE(clang-analyzer-optin.taint.GenericTaint): running it is the job */
-	explicit OptimisedLibrary(const char *path) : handle_(dlopen(path, RTLD_NOW))
-	{
-		if (!handle_)
-			throw BadInput(dlerror());
-	}
-
-	void *symbol(const char *name) const override
-	{
-		if (void *address = dlsym(handle_, name))
-			return address;
-		throw BadInput(std::string("the library has no symbol ") + name);
-	}
-
-private:
-	void *handle_;
-};
 
 /* It serves one run, and leaves the tidying to the end of the process. */
 class PlainMachine final : public Machine {
@@ -103,7 +82,7 @@ void drive(const char *library_path, const char *pool, const char *mode, const c
 	options.mode = mode;
 	options.consult_oracle = false;
 
-	const OptimisedLibrary library(library_path);
+	const Library library(library_path);
 	const std::unique_ptr<Subject> subject = make_subject(library, options);
 	PlainMachine machine(library, pool, subject->image_size());
 	const bool sound = !subject->run(machine);

@@ -71,7 +71,7 @@ def command(
         program = replace(program, check=check, directory=str(Path.cwd()))
         result = replace(result, campaign=replace(result.campaign, program=program))
 
-    with _saving(save_image) as keys:
+    with _saving(save_image) as keys, _or_else_advise(result, failure, tool):
         if program:
             again = _replay_program(result, failure, program, folder, keys)
         else:
@@ -96,29 +96,37 @@ def _replay_ctfs(
     result: CrashResult, failure: Failure, folder: Path, keys: dict[str, object], tool: Path | None
 ) -> Failure:
     campaign = result.campaign
+    ref_impl = read_archive(result_path(folder).with_name(SOURCES))
+    target = Ctfs(ref_impl, recorder=campaign.settings.recorder, tool=tool)
+    if (target.digest(), __version__) != (campaign.sources, campaign.version):
+        progress.note("This result was made by another ctfs-harness, or from other sources.")
+    return replay(result, failure, target.engine(), keys, target.source_line)
+
+
+@contextmanager
+def _or_else_advise(result: CrashResult, failure: Failure, tool: Path | None) -> Iterator[None]:
     try:
-        ref_impl = read_archive(result_path(folder).with_name(SOURCES))
-        target = Ctfs(ref_impl, recorder=campaign.settings.recorder, tool=tool)
-        if (target.digest(), __version__) != (campaign.sources, campaign.version):
-            progress.note("This result was made by another ctfs-harness, or from other sources.")
-        return replay(result, failure, target.engine(), keys, target.source_line)
+        yield
     except HarnessError as error:
         # What another build of the harness stored is no bad input, even if we cannot use it.
         ours = result.versions.get("sources") == machine.origin(0).versions["sources"]
         if ours and isinstance(error, InputError):
             raise
-        show(f"To search for it again, save this workload as FILE:\n\n{failure.workload_text}")
-        show(f"and run: {_command_to_search(result, failure)}")
+        if result.campaign.program:
+            show(f"To search for it again, run: {result.command}")
+        else:
+            show(f"To search for it again, save this workload as FILE:\n\n{failure.workload_text}")
+            show(f"and run: {_command_to_search(result, failure, tool)}")
         raise CannotRunError(f"the failure cannot be rebuilt here: {error}") from error
 
 
-def _command_to_search(result: CrashResult, failure: Failure) -> str:
-    settings, words = result.campaign.settings, ["--workload", "FILE", "--mode", failure.mode]
-    for name in ("model", "recorder", "depth", "budget", "seed", "schedules"):
-        if getattr(settings, name) != getattr(Settings, name):
-            words += [f"--{name}", str(getattr(settings, name))]
-    for name, value in (("--source", result.source), ("--mutant", result.campaign.mutant)):
-        words += [name, value] if value else []
+def _command_to_search(result: CrashResult, failure: Failure, tool: Path | None) -> str:
+    campaign, words = result.campaign, ["--workload", "FILE", "--mode", failure.mode]
+    for name in ("model", "recorder", "depth", "budget", "seed", "schedules", "timeout"):
+        if (value := getattr(campaign.settings, name)) != getattr(Settings, name):
+            words += [f"--{name}", str(value)]
+    others = {"--source": result.source, "--mutant": campaign.mutant, "--recorder-path": tool}
+    words += [word for flag, given in others.items() if given for word in (flag, str(given))]
     words += ["--fence-audit"] if dropped_site(result, failure) else []
     return shlex.join(["ctfs-harness", "crash", *words])
 

@@ -1,5 +1,6 @@
 """`ctfs-harness report`."""
 
+import shutil
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -162,8 +163,10 @@ def _report_crash(folders: Sequence[Path], failures: Sequence[str], out: Path | 
 
         with interrupts.deferred():
             if not in_place:
+                kept = storage.kept_for_replay(folders)
                 folder.clear()
-                storage.copy_for_replay(folders, folder)
+                for path in kept:
+                    shutil.copyfile(path, folder.claim(path.name))
             storage.save(folder, result)
             if failures:
                 folder.write(REPORT, crash_report.render_html(result, first=failures))

@@ -77,7 +77,7 @@ class LocalPool:
                     while not wait([future], TICK_SECONDS).done:
                         tick()
                 except KeyboardInterrupt:
-                    if self._engine.winds_down and self._wind_down(future):
+                    if not self._engine.repeatable and self._wind_down(future):
                         yield task, future.result()
                     raise
                 yield task, future.result()

@@ -165,13 +165,14 @@ class Runner:
     def _search(self, pool: Pool, fail_fast: bool) -> None:
         earlier_states = self._tally.states_checked
         label = self._campaign.info.mutant or "Searching"
-        total = (self._share.runs, "runs") if self._share.runs != 1 else (None, "")
-        with progress.bar(label, *total) as bar:
+        many = self._share.runs != 1  # Failures are known only as each run ends.
+        with progress.bar(label, self._share.runs if many else None, "runs" if many else "") as bar:
 
             def tick(steps: int = 0) -> None:
                 states = max(self._tally.states_checked, earlier_states + pool.states_checked())
-                failures = len(self._tally.failures)
-                bar.advance(steps, f"{count(states, 'state')}, {count(failures, 'failure')}")
+                shown = [count(states, "state")]
+                shown += [count(len(self._tally.failures), "failure")] if many else []
+                bar.advance(steps, ", ".join(shown))
                 self._checkpoint_if_due()
 
             tick(self._share.done)

@@ -1,6 +1,6 @@
 """The files of a crash campaign's results folder."""
 
-import shutil
+import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -35,12 +35,16 @@ def load(where: Path) -> CrashResult:
     return load_as(where, CrashResult)
 
 
-def copy_for_replay(folders: Sequence[Path], out: ResultsFolder) -> None:
+def kept_for_replay(folders: Sequence[Path]) -> list[Path]:
     """What the target kept. It is the same in each shard of a campaign that has it."""
+    found = []
     for name in (SOURCES, PROGRAM):
         kept = (result_path(where).with_name(name) for where in folders)
         if path := next(filter(Path.is_file, kept), None):
-            shutil.copyfile(path, out.claim(name))
+            if not zipfile.is_zipfile(path):
+                raise InputError(f"{path}: damaged: it is not a whole zip file")
+            found.append(path)
+    return found
 
 
 def load_to_resume(where: Path, campaign: Campaign) -> CrashResult | None:

@@ -1,6 +1,7 @@
 """One crashgen-worker process, started again whenever it is lost."""
 
 import json
+import math
 import os
 import select
 import shutil
@@ -103,6 +104,8 @@ class Worker:
             except _LostError as lost:
                 cause = f"{lost}{self._last_words()}"
                 self.close()
+                if not self._engine.repeatable:
+                    raise JobError(f"the worker was lost: {cause}") from None
         raise JobError(f"the worker was lost {ATTEMPTS} times: {cause}")
 
     def wind_down(self) -> None:
@@ -184,9 +187,10 @@ class Worker:
         self._send(job, then)
 
         before = self.states_checked
+        patience = _SILENT_SECONDS + 10 * job["timeout"] if self._engine.repeatable else math.inf
         answers: dict[str, list[dict[str, Any]]] = {kind: [] for kind in _HELD}
         try:
-            while (answer := self._read(_SILENT_SECONDS + 10 * job["timeout"]))["type"] != "done":
+            while (answer := self._read(patience))["type"] != "done":
                 if answer["type"] == "error":
                     kind = InputError if answer["kind"] == "input" else JobError
                     raise kind(answer["message"])
@@ -229,7 +233,7 @@ class Worker:
                 raise _LostError(self._cause_of_death())
         line, _, self._unread = self._unread.partition(b"\n")
         with suppress(ValueError):
-            if isinstance(answer := json.loads(os.fsdecode(line)), dict):
+            if isinstance(answer := json.loads(line.decode(errors="surrogateescape")), dict):
                 return answer
         raise _LostError(f"it printed {line[:200]!r}")
 
@@ -249,7 +253,7 @@ class Worker:
 def _line(job: Mapping[str, object]) -> bytes:
     """The protocol's strings are bytes, as paths and commands are."""
     try:
-        return os.fsencode(json.dumps(job, ensure_ascii=False) + "\n")
+        return json.dumps(job, ensure_ascii=False).encode(errors="surrogateescape") + b"\n"
     except UnicodeError as error:
         raise InputError(f"a name or command cannot be passed on: {error}") from error
 

@@ -23,7 +23,7 @@ _OF_PMEMCHECK = (
     "other files are seen only where their mappings are registered",
 )
 # libpmemobj hides the run-time part of its pools from pmemcheck.
-_PMEMOBJ_SIGNATURE = b"PMEMOBJ\0"
+_HIDDEN_BY_DESIGN = ("pmemcheck", b"PMEMOBJ\0")
 
 
 def describe_recording(
@@ -73,7 +73,7 @@ def doubt_first_image(program: Program, facts: RecordingFacts) -> str | None:
 def doubt_trace(first_image: Path, facts: RecordingFacts) -> str | None:
     """A store that the recorder missed is in no crash image, so none of its bugs can show."""
     with first_image.open("rb") as file:
-        if not facts.missed_bytes or file.read(8) == _PMEMOBJ_SIGNATURE:
+        if not facts.missed_bytes or (facts.recorder, file.read(8)) == _HIDDEN_BY_DESIGN:
             return None
     return f"{facts.recorder} missed some of the program's stores; use --recorder valgrind"
 

@@ -57,7 +57,7 @@ class UserProgram(Crashable):
             # As for the program. It also spares the checker an msync for each flush.
             environment={**AS_ON_PM, **os.environ},
             directory=directory if directory.is_dir() else None,
-            winds_down=True,
+            repeatable=False,
         )
 
     @contextmanager

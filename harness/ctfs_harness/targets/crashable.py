@@ -1,4 +1,4 @@
-"""All that a crash campaign knows of what it tests. ctFS and a user's program each provide it."""
+"""What a crash campaign needs of the code under test: ctFS, or a user's program."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
@@ -27,8 +27,9 @@ class Engine:
     environment: Mapping[str, str] | None = None
     """By default it is ours, with a TMPDIR that is removed afterwards."""
     directory: Path | None = None
-    winds_down: bool = False
-    """After Ctrl-C it reports what it has found. This is for a job that cannot be resumed."""
+    repeatable: bool = True
+    """Whether a job always gets the same answers, which a user's checker cannot promise. If not, it
+    is never given up or run again, and after Ctrl-C it reports what it has found."""
 
 
 @dataclass(frozen=True)
