@@ -72,7 +72,7 @@ baseline_option = click.option(
     "--baseline",
     metavar="DIR|COMMIT",
     envvar="CTFS_HARNESS_BASELINE",
-    help="The ref-impl/ from which changes are counted. Each must be tested for a pass.  "
+    help="The ref-impl/ to compare with. A pass needs every change from it to be tested.  "
     "[default: the shipped one; in a checkout, HEAD]",
 )
 

@@ -67,7 +67,7 @@ depth = click.option(
     type=click.IntRange(1, 4),
     metavar="N",
     default=Settings.depth,
-    show_default=True,
+    show_default=f"{Settings.depth} for ctFS, always 1 for a program",
     help="Crashes in a row: 2 also crashes recovery.",
 )
 budget = click.option(
@@ -76,8 +76,8 @@ budget = click.option(
     metavar="N",
     default=Settings.budget,
     show_default=True,
-    help="States a crash point. A point that needs more is reported as bounded. For a program, "
-    "the default is lowered as far as 32 to keep the run near 1,000 checks.",
+    help="The most states to check at one crash point. A point that needs more is reported as "
+    "bounded. For a program, the default is lowered as far as 32 to keep near 1,000 checks.",
 )
 seed = click.option(
     "--seed",

@@ -44,7 +44,7 @@ from ctfs_harness.targets.ctfs.target import Ctfs
     "--mutant",
     metavar="NAME",
     shell_complete=completing(load_catalogue),
-    help="Plant this bug or control first.",
+    help="Plant this bug or control first. `list` has the names.",
 )
 @options.source
 @baseline_option
@@ -69,7 +69,8 @@ from ctfs_harness.targets.ctfs.target import Ctfs
     flag_value=1,
     default=0,
     show_default="1 if ctFS was changed, else 0",
-    help="Choose each state's unread stores again, N times (1), and require the same outcome.",
+    help="Check that skipping images was safe: vary the stores that recovery did not read, N "
+    "times, and require the same outcome.",
 )
 @click.option(
     "--shard",
