@@ -150,8 +150,7 @@ static inline uint64_t *ppt_walk(const struct ctk *ctk, uint64_t addr, unsigned 
 uint64_t *ppt_next(uint64_t *table, unsigned int level, uint64_t *addr, uint64_t end);
 /* @addr's entry at @level, after adding tables and splitting a huge page. NULL if out of space. */
 uint64_t *ppt_reach(struct ctk *ctk, uint64_t addr, unsigned int level);
-/* Unlinks the empty tables above @addr's entry at @level. True if there were any; does not drain.
- */
+/* Unlinks any empty tables above @addr's entry at @level, and says if it did. Does not drain. */
 bool ppt_prune(struct ctk *ctk, uint64_t addr, unsigned int level);
 
 #endif

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Other processes, for tests. */
-#ifndef TESTS_CTFS_CHILD_H
-#define TESTS_CTFS_CHILD_H
+#pragma once
 
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -107,5 +106,3 @@ private:
 		return image.path;
 	}
 };
-
-#endif

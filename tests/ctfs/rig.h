@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Images and mounts for the tests of ctk and libctu. */
-#ifndef TESTS_CTFS_RIG_H
-#define TESTS_CTFS_RIG_H
+#pragma once
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -297,5 +296,3 @@ public:
 	ctu_error error = {};
 	ctu_census census = {};
 };
-
-#endif

@@ -7,13 +7,9 @@
  * ranges: the part before the range keeps its offsets, and the part after it shifts. No data is
  * copied, unless a mapping leads to the pages that would shift.
  */
-#include "allocate.h"
+#include "io.h"
 #include "libctu/layout/super.h"
 #include "libctu/sharing/client.h"
-#include "libctu/sharing/descriptor.h"
-
-typedef int allocate_fn(struct call *call, const struct node *node, uint64_t offset, uint64_t end,
-			int mode);
 
 /* Mode 0, FALLOC_FL_KEEP_SIZE and FALLOC_FL_ZERO_RANGE. */
 static int allocate_range(struct call *call, const struct node *node, uint64_t offset, uint64_t end,
@@ -69,13 +65,6 @@ int file_punch(struct call *call, const struct node *node, uint64_t offset, uint
 		tx_release(&tx, file + first, file + last);
 	file_log_outcome(&tx, node, &outcome);
 	return tx_commit(&tx);
-}
-
-static int allocate_punch(struct call *call, const struct node *node, uint64_t offset, uint64_t end,
-			  int mode)
-{
-	(void)mode;
-	return file_punch(call, node, offset, end);
 }
 
 /* The bytes from @from on come to lie at @to. Those before the lower of the two stay. */
@@ -156,43 +145,30 @@ static int allocate_shift(struct call *call, const struct node *node, uint64_t o
 							      : shift_by_pswap)(call, node, &shift);
 }
 
-static allocate_fn *allocate_function(int mode)
-{
-	switch (mode) {
-	case 0:
-	case FALLOC_FL_KEEP_SIZE:
-	case FALLOC_FL_ZERO_RANGE:
-	case FALLOC_FL_ZERO_RANGE | FALLOC_FL_KEEP_SIZE:
-		return allocate_range;
-	case FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE:
-		return allocate_punch;
-	case FALLOC_FL_COLLAPSE_RANGE:
-	case FALLOC_FL_INSERT_RANGE:
-		return allocate_shift;
-	default:
-		return NULL;
-	}
-}
-
 /* Checks come in Linux's order. */
 static int allocate_checked(struct call *call, const struct descriptor *file, int mode,
 			    off_t offset, off_t len)
 {
-	allocate_fn *function = allocate_function(mode);
+	bool backs = !(mode & ~(FALLOC_FL_KEEP_SIZE | FALLOC_FL_ZERO_RANGE));
+	bool punches = mode == (FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE);
+	bool shifts = mode == FALLOC_FL_COLLAPSE_RANGE || mode == FALLOC_FL_INSERT_RANGE;
 	uint64_t end = (uint64_t)offset + (uint64_t)len;
 
 	if (offset < 0 || len <= 0)
 		return -EINVAL;
-	if (!function)
+	if (!backs && !punches && !shifts)
 		return -EOPNOTSUPP;
 	if (!file->writable)
 		return -EBADF;
-	if (end > (function == allocate_punch ? INT64_MAX : fs_max_file_size(call->fs)))
+	if (end > (punches ? INT64_MAX : fs_max_file_size(call->fs)))
 		return -EFBIG;
-	if (function == allocate_range && !(mode & FALLOC_FL_KEEP_SIZE) &&
-	    file_exceeds_limit(call->fs, &file->node, end))
+	if (punches)
+		return file_punch(call, &file->node, offset, end);
+	if (shifts)
+		return allocate_shift(call, &file->node, offset, end, mode);
+	if (!(mode & FALLOC_FL_KEEP_SIZE) && file_exceeds_limit(call->fs, &file->node, end))
 		return -EFBIG;
-	return function(call, &file->node, offset, end, mode);
+	return allocate_range(call, &file->node, offset, end, mode);
 }
 
 static int allocate_once(struct ctu_fs *fs, int fd, int mode, off_t offset, off_t len)
@@ -212,12 +188,12 @@ int ctu_fallocate(struct ctu_fs *fs, int fd, int mode, off_t offset, off_t len)
 	int err;
 
 	if (unmaps)
-		fs->hooks->lock_mappings(fs, true);
+		fs_lock(fs, &fs->mappings_lock);
 	do
 		err = allocate_once(fs, fd, mode, offset, len);
 	while (clients_made_room(fs, err));
 	if (unmaps)
-		fs->hooks->lock_mappings(fs, false);
+		fs_unlock(fs, &fs->mappings_lock);
 	fs_refresh_mappings(fs);
 	return err;
 }

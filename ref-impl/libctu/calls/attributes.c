@@ -71,13 +71,9 @@ static int stat_once(struct call *call, const struct ctu_at *at, int flags, stru
 
 int ctu_fstatat(struct ctu_fs *fs, const struct ctu_at *at, struct stat *out, int flags)
 {
-	struct call call;
-	int err;
-
 	if (flags & ~(PATH_AT_FLAGS | AT_NO_AUTOMOUNT))
 		return -EINVAL;
-	PATH_RETRY(&call, fs, err, stat_once(&call, at, flags, out));
-	return err;
+	return PATH_RETRY(fs, stat_once, at, flags, out);
 }
 
 static int access_once(struct call *call, const struct ctu_at *at, int mode, int flags,
@@ -99,14 +95,10 @@ static int access_once(struct call *call, const struct ctu_at *at, int mode, int
 int ctu_faccessat(struct ctu_fs *fs, const struct ctu_at *at, int mode, int flags,
 		  const struct ctu_identity *who)
 {
-	struct call call;
-	int err;
-
 	static_assert(R_OK == MAY_READ && W_OK == MAY_WRITE && X_OK == MAY_SEARCH, "same bits");
 	if ((mode & ~(R_OK | W_OK | X_OK)) || (flags & ~(PATH_AT_FLAGS | AT_EACCESS)))
 		return -EINVAL;
-	PATH_RETRY(&call, fs, err, access_once(&call, at, mode, flags, who));
-	return err;
+	return PATH_RETRY(fs, access_once, at, mode, flags, who);
 }
 
 int ctu_fstat(struct ctu_fs *fs, int fd, struct stat *out)
@@ -159,13 +151,9 @@ static ssize_t readlink_once(struct call *call, const struct ctu_at *at, char *b
 
 ssize_t ctu_readlinkat(struct ctu_fs *fs, const struct ctu_at *at, char *buf, size_t len)
 {
-	struct call call;
-	ssize_t done;
-
 	if (!len)
 		return -EINVAL;
-	PATH_RETRY(&call, fs, done, readlink_once(&call, at, buf, len));
-	return done;
+	return PATH_RETRY(fs, readlink_once, at, buf, len);
 }
 
 /* Commits a change of mode or owner. */
@@ -199,13 +187,9 @@ static int chmod_once(struct call *call, const struct ctu_at *at, mode_t mode, i
 
 int ctu_fchmodat(struct ctu_fs *fs, const struct ctu_at *at, mode_t mode, int flags)
 {
-	struct call call;
-	int err;
-
 	if (flags & ~PATH_AT_FLAGS)
 		return -EINVAL;
-	PATH_RETRY(&call, fs, err, chmod_once(&call, at, mode, flags));
-	return err;
+	return PATH_RETRY(fs, chmod_once, at, mode, flags);
 }
 
 static int chown_once(struct call *call, const struct ctu_at *at, uid_t uid, gid_t gid, int flags)
@@ -230,13 +214,9 @@ static int chown_once(struct call *call, const struct ctu_at *at, uid_t uid, gid
 
 int ctu_fchownat(struct ctu_fs *fs, const struct ctu_at *at, uid_t uid, gid_t gid, int flags)
 {
-	struct call call;
-	int err;
-
 	if (flags & ~PATH_AT_FLAGS)
 		return -EINVAL;
-	PATH_RETRY(&call, fs, err, chown_once(&call, at, uid, gid, flags));
-	return err;
+	return PATH_RETRY(fs, chown_once, at, uid, gid, flags);
 }
 
 static int utimens_once(struct call *call, const struct ctu_at *at, const struct timespec times[2],
@@ -272,8 +252,6 @@ int ctu_utimensat(struct ctu_fs *fs, const struct ctu_at *at, const struct times
 		  int flags)
 {
 	static const struct timespec both_now[2] = {{.tv_nsec = UTIME_NOW}, {.tv_nsec = UTIME_NOW}};
-	struct call call;
-	int err;
 
 	if (!times)
 		times = both_now;
@@ -281,8 +259,7 @@ int ctu_utimensat(struct ctu_fs *fs, const struct ctu_at *at, const struct times
 		return 0;
 	if (flags & ~PATH_AT_FLAGS)
 		return -EINVAL;
-	PATH_RETRY(&call, fs, err, utimens_once(&call, at, times, flags));
-	return err;
+	return PATH_RETRY(fs, utimens_once, at, times, flags);
 }
 
 int ctu_statfs(struct ctu_fs *fs, struct statfs *out)

@@ -150,29 +150,21 @@ static int io_truncate(struct call *call, const struct node *node, uint64_t size
 	return file_exceeds_limit(call->fs, node, size) ? -EFBIG : file_truncate(call, node, size);
 }
 
-static int io_truncate_open(struct ctu_fs *fs, int fd, off_t size)
-{
-	struct descriptor *file;
-	struct call call;
-	int err;
-
-	if (size < 0)
-		return -EINVAL;
-	file = descriptor_lock(&call, fs, fd);
-	if (!file)
-		return -EBADF;
-	err = file->writable ? io_truncate(&call, &file->node, size) : -EINVAL;
-	call_unlock(&call);
-	return err;
-}
-
 int ctu_ftruncate(struct ctu_fs *fs, int fd, off_t size)
 {
 	int err;
 
-	do
-		err = io_truncate_open(fs, fd, size);
-	while (clients_made_room(fs, err));
+	if (size < 0)
+		return -EINVAL;
+	do {
+		struct call call;
+		const struct descriptor *file = descriptor_lock(&call, fs, fd);
+
+		if (!file)
+			return -EBADF;
+		err = file->writable ? io_truncate(&call, &file->node, size) : -EINVAL;
+		call_unlock(&call);
+	} while (clients_made_room(fs, err));
 	return err;
 }
 
@@ -189,13 +181,9 @@ static int io_truncate_path(struct call *call, const struct ctu_at *at, uint64_t
 
 int ctu_truncateat(struct ctu_fs *fs, const struct ctu_at *at, off_t size)
 {
-	struct call call;
-	int err;
-
 	if (size < 0)
 		return -EINVAL;
-	PATH_RETRY(&call, fs, err, io_truncate_path(&call, at, size));
-	return err;
+	return PATH_RETRY(fs, io_truncate_path, at, size);
 }
 
 int ctu_sync(struct ctu_fs *fs)

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* Reads and writes of one buffer, in io.c, on which read_write.c builds the calls. */
-#ifndef CTU_IO_H
-#define CTU_IO_H
+/* The steps of io.c and allocate.c on which read_write.c and madvise build. */
+#pragma once
 
 #include "libctu/sharing/descriptor.h"
 
@@ -29,9 +28,9 @@ ssize_t io_read_at(const struct ctu_fs *fs, const struct descriptor *file, void 
 		   uint64_t offset);
 ssize_t io_read(struct ctu_fs *fs, int fd, void *buf, size_t len, off_t offset);
 ssize_t io_write(struct ctu_fs *fs, int fd, const void *buf, size_t len, off_t offset);
-/* The long way, with RWF_ @flags, even under the mappings' lock. Follow it with
- * fs_refresh_mappings(). */
+/* The long way, with RWF_ @flags, even under the mappings' lock. fs_refresh_mappings() follows. */
 ssize_t io_write_general(struct ctu_fs *fs, int fd, const void *buf, size_t len, off_t offset,
 			 int flags);
 
-#endif
+/* Punches a hole. The caller holds the inode's lock, and the mappings' if the mount has any. */
+int file_punch(struct call *call, const struct node *node, uint64_t offset, uint64_t end);

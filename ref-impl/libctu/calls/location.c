@@ -18,8 +18,7 @@ void location_opened(const struct ctu_fs *fs, uint32_t file, const struct lookup
 	}
 }
 
-static void location_rename_files(const struct ctu_fs *fs, const struct lookup *from,
-				  const struct lookup *to)
+void location_moved(struct ctu_fs *fs, const struct lookup *from, const struct lookup *to)
 {
 	uint64_t ino = from->child.ino;
 
@@ -33,14 +32,8 @@ static void location_rename_files(const struct ctu_fs *fs, const struct lookup *
 			file->open.key = to ? to->name.key : 0;
 		}
 	}
-}
-
-void location_moved(struct ctu_fs *fs, const struct lookup *from, const struct lookup *to)
-{
-	location_rename_files(fs, from, to);
-	lock_expire_refs(inode_lock(fs, from->child.ino));
-	/* Walks go through directories and links, and keep no ref to those that they have passed.
-	 */
+	lock_expire_refs(inode_lock(fs, ino));
+	/* Walks go through directories and links, and keep no ref to those they have passed. */
 	if (from->child.type != DT_REG)
 		routes_expire(fs);
 }
@@ -82,8 +75,7 @@ static int location_step(struct call *call, struct node *node, const struct reso
 	err = path_lock_ref(call, &parent, node);
 	if (err)
 		return err;
-	/* A process that died right after its rename has left the key, or the parent, out of date.
-	 */
+	/* A death right after a rename leaves the key, or the parent, out of date. */
 	if (shared_load(&fs->shared->untidy) &&
 	    (!inode_in_use(fs, parent.ino) || !node_is_dir(node)))
 		return -ENOENT;
@@ -132,21 +124,12 @@ static ssize_t location_path(struct call *call, int fd, char *buf, size_t len, b
 	return (ssize_t)(len - 1 - trail.start);
 }
 
-static ssize_t location_of(struct ctu_fs *fs, int fd, char *buf, size_t len, bool directory)
-{
-	struct call call;
-	ssize_t done;
-
-	PATH_RETRY(&call, fs, done, location_path(&call, fd, buf, len, directory));
-	return done;
-}
-
 ssize_t ctu_file_path(struct ctu_fs *fs, int fd, char *buf, size_t len)
 {
-	return location_of(fs, fd, buf, len, false);
+	return PATH_RETRY(fs, location_path, fd, buf, len, false);
 }
 
 ssize_t ctu_directory_path(struct ctu_fs *fs, int fd, char *buf, size_t len)
 {
-	return location_of(fs, fd, buf, len, true);
+	return PATH_RETRY(fs, location_path, fd, buf, len, true);
 }

@@ -5,22 +5,17 @@
 #include "libctu/files/permission.h"
 #include "location.h"
 
-static int names_make_room(struct call *call, struct lookup *at)
-{
-	int err = permission_check(call->who, at->dir.inode, MAY_WRITE | MAY_SEARCH);
-
-	return err ? err : dir_make_room(call, &at->dir, &at->name, &at->place, 1);
-}
-
 int names_create(struct call *call, struct lookup *at, mode_t mode, const char *target)
 {
 	int64_t now = fs_now(call->fs);
 	struct ctu_inode fields = {
 		.mode = mode, .nlink = 1, .atime = now, .mtime = now, .ctime = now};
-	int err = names_make_room(call, at);
+	int err = permission_check(call->who, at->dir.inode, MAY_WRITE | MAY_SEARCH);
 	struct tx tx;
 	uint64_t ino;
 
+	if (!err)
+		err = dir_make_room(call, &at->dir, &at->name, &at->place, 1);
 	if (err)
 		return err;
 	permission_inherit(call->who, at->dir.inode, &fields);
@@ -73,21 +68,14 @@ static int names_make(struct call *call, const struct ctu_at *path, mode_t mode,
 
 int ctu_mkdirat(struct ctu_fs *fs, const struct ctu_at *at, mode_t mode)
 {
-	struct call call;
-	int err;
-
-	PATH_RETRY(&call, fs, err, names_make(&call, at, S_IFDIR | (mode & 01777), NULL));
-	return err;
+	return PATH_RETRY(fs, names_make, at, S_IFDIR | (mode & 01777), NULL);
 }
 
 int ctu_symlinkat(struct ctu_fs *fs, const char *target, const struct ctu_at *at)
 {
 	int err = path_check(target);
-	struct call call;
 
-	if (!err)
-		PATH_RETRY(&call, fs, err, names_make(&call, at, S_IFLNK | 0777, target));
-	return err;
+	return err ? err : PATH_RETRY(fs, names_make, at, S_IFLNK | 0777, target);
 }
 
 static int names_link(struct call *call, const struct ctu_at *from, const struct ctu_at *to,
@@ -97,8 +85,10 @@ static int names_link(struct call *call, const struct ctu_at *from, const struct
 	struct lookup old, new;
 	uint64_t *linkable;
 	struct tx tx;
-	int err = path_walk(call, from, how, &old);
+	int err;
 
+	path_not_left(to);
+	err = path_walk(call, from, how, &old);
 	if (!err)
 		err = path_missing(&old);
 	if (err)
@@ -135,13 +125,10 @@ int ctu_linkat(struct ctu_fs *fs, const struct ctu_at *from, const struct ctu_at
 {
 	unsigned int how = (flags & AT_SYMLINK_FOLLOW ? PATH_ALWAYS : PATH_IF_SLASH) |
 			   (flags & AT_EMPTY_PATH ? PATH_MAY_BE_EMPTY : 0);
-	struct call call;
-	int err;
 
 	if (flags & ~(AT_SYMLINK_FOLLOW | AT_EMPTY_PATH))
 		return -EINVAL;
-	PATH_RETRY(&call, fs, err, (path_not_left(to), names_link(&call, from, to, how)));
-	return err;
+	return PATH_RETRY(fs, names_link, from, to, how);
 }
 
 int names_may_remove(const struct ctu_identity *who, const struct lookup *at, bool directory)
@@ -215,11 +202,7 @@ static int names_remove(struct call *call, const struct ctu_at *path, bool direc
 
 int ctu_unlinkat(struct ctu_fs *fs, const struct ctu_at *at, int flags)
 {
-	struct call call;
-	int err;
-
 	if (flags & ~AT_REMOVEDIR)
 		return -EINVAL;
-	PATH_RETRY(&call, fs, err, names_remove(&call, at, flags & AT_REMOVEDIR));
-	return err;
+	return PATH_RETRY(fs, names_remove, at, flags & AT_REMOVEDIR);
 }

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Steps that the calls which make and remove names share. Lookups are locked. */
-#ifndef CTU_NAMES_H
-#define CTU_NAMES_H
+#pragma once
 
 #include "path.h"
 
@@ -11,8 +10,5 @@ int names_create(struct call *call, struct lookup *at, mode_t mode, const char *
 /* Whether the name may be removed, or replaced, by a call that is about a directory or is not. */
 int names_may_remove(const struct ctu_identity *who, const struct lookup *at, bool directory);
 
-/* Accounts for the loss of the name at @at, and frees its inode unless it has another or is open.
- */
+/* Accounts for the loss of the name @at, and frees its inode unless it has another or is open. */
 void names_drop_link(struct tx *tx, const struct lookup *at, int64_t now);
-
-#endif

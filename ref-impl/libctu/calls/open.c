@@ -124,7 +124,6 @@ static int open_once(struct call *call, const struct reservation *reserved,
 int ctu_openat(struct ctu_fs *fs, const struct ctu_at *at, int flags, mode_t mode)
 {
 	struct reservation reserved;
-	struct call call;
 	int err;
 
 	if (flags & O_PATH)
@@ -137,7 +136,7 @@ int ctu_openat(struct ctu_fs *fs, const struct ctu_at *at, int flags, mode_t mod
 	err = descriptor_reserve(fs, &reserved);
 	if (err)
 		return err;
-	PATH_RETRY(&call, fs, err, open_once(&call, &reserved, at, flags, mode));
+	err = PATH_RETRY(fs, open_once, &reserved, at, flags, mode);
 	if (err)
 		descriptor_unreserve(fs, &reserved);
 	return err ? err : reserved.fd;

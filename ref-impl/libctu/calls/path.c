@@ -22,10 +22,10 @@ static void path_attempt_begin(struct call *call)
 	struct shared *shared = fs->shared;
 
 	if (call->attempts == PATIENT_ATTEMPTS) {
-		fs->env.lock(fs->env.context, &shared->turnstile.lock);
+		fs_lock(fs, &shared->turnstile.lock);
 		shared_store(&shared->starving, 1);
 	} else if (call->attempts < PATIENT_ATTEMPTS && shared_load(&shared->starving)) {
-		fs->env.lock(fs->env.context, &shared->turnstile.lock);
+		fs_lock(fs, &shared->turnstile.lock);
 		shared_store(&shared->starving, 0); /* In case that call has died. */
 		lock_release(fs, &shared->turnstile);
 	}

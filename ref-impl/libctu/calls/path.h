@@ -7,8 +7,7 @@
  * happens at one instant, with its whole path. One that has had to start again too often closes a
  * turnstile to all new attempts, and then only those already under way can get in its way.
  */
-#ifndef CTU_PATH_H
-#define CTU_PATH_H
+#pragma once
 
 #include "libctu/files/dir.h"
 
@@ -21,14 +20,18 @@ void path_call_begin(struct call *call, struct ctu_fs *fs);
 /* Drops the call's locks, and says whether an attempt that gave @result must be made again. */
 bool path_call_again(struct call *call, int64_t result);
 
-/* Runs @attempt, which uses @call, until its result rests on no stale walk. Leaves no lock held. */
-#define PATH_RETRY(call, mount, result, attempt)                                                   \
-	do {                                                                                       \
-		path_call_begin(call, mount);                                                      \
+/* Calls @attempt(call, ...) until its result rests on no stale walk. Leaves no lock held. */
+#define PATH_RETRY(mount, attempt, ...)                                                            \
+	__extension__({                                                                            \
+		struct call call;                                                                  \
+		__typeof__(attempt(&call, __VA_ARGS__)) result;                                    \
+                                                                                                   \
+		path_call_begin(&call, mount);                                                     \
 		do                                                                                 \
-			(result) = (attempt);                                                      \
-		while (path_call_again(call, result));                                             \
-	} while (0)
+			result = attempt(&call, __VA_ARGS__);                                      \
+		while (path_call_again(&call, result));                                            \
+		result;                                                                            \
+	})
 
 /* A path from the root, for the calls of ctu.h. */
 #define FROM_ROOT(text) (&(const struct ctu_at){.dir = CTU_ROOT, .path = (text)})
@@ -121,5 +124,3 @@ int path_lock(struct call *call, struct lookup *first, struct lookup *second);
 
 /* @err, about the second path of a call, if the @first still holds; else -ESTALE. */
 int path_second_failed(struct call *call, struct lookup *first, int err);
-
-#endif

@@ -8,8 +8,7 @@
  * store queue, those to the stack too. While they fit, the next write starts before the last one
  * has reached memory.
  */
-#ifndef CTU_QUICK_H
-#define CTU_QUICK_H
+#pragma once
 
 #include "libctu/sharing/descriptor.h"
 
@@ -139,5 +138,3 @@ static inline bool quick_write(struct ctu_fs *fs, int fd, const void *buf, uint6
 	pkey_close(key);
 	return done;
 }
-
-#endif

@@ -38,8 +38,7 @@ static bool vectors_may_fault(struct ctu_fs *fs, const struct iovec *iov, int co
 	return count;
 }
 
-/* A large buffer needs no copy if it can be kept from faulting. Then this has the mappings locked.
- */
+/* A large buffer needs no copy if it can be kept from faulting. Then this locks the mappings. */
 static bool vectors_lock_if_solid(struct ctu_fs *fs, const struct iovec *iov, int count, bool store)
 {
 	return count == 1 && iov->iov_len > SMALL_COPY && vectors_may_fault(fs, iov, count) &&
@@ -59,7 +58,7 @@ static int vectors_copy(struct ctu_fs *fs, const struct iovec *iov, char *all, s
 		const void *from = gathering ? iov->iov_base : all + done;
 
 		if (io_may_fault(fs, iov->iov_base, len))
-			err = (gathering ? fs->hooks->get : fs->hooks->put)(fs, to, from, len);
+			err = fs->hooks->copy(fs, iov->iov_base, all + done, len, !gathering);
 		else if (len)
 			memcpy(to, from, len);
 		done += len;
@@ -91,7 +90,7 @@ ssize_t ctu_preadv(struct ctu_fs *fs, int fd, const struct iovec *iov, int count
 		return total;
 	if (vectors_lock_if_solid(fs, iov, count, true)) {
 		done = io_read(fs, fd, iov->iov_base, total, offset);
-		fs->hooks->lock_mappings(fs, false);
+		fs_unlock(fs, &fs->mappings_lock);
 		return done;
 	}
 	if (vectors_may_fault(fs, iov, count))
@@ -138,7 +137,7 @@ ssize_t ctu_pwritev(struct ctu_fs *fs, int fd, const struct iovec *iov, int coun
 	} else if (!done) {
 		done = io_write_general(fs, fd, buf, total, offset, flags);
 		if (locked)
-			fs->hooks->lock_mappings(fs, false);
+			fs_unlock(fs, &fs->mappings_lock);
 		fs_refresh_mappings(fs);
 	}
 	if (gathered && buf != small)

@@ -184,11 +184,7 @@ static int rename_once(struct call *call, const struct ctu_at *from, const struc
 int ctu_renameat(struct ctu_fs *fs, const struct ctu_at *from, const struct ctu_at *to,
 		 unsigned int flags)
 {
-	struct call call;
-	int err;
-
 	if (flags && flags != RENAME_NOREPLACE && flags != RENAME_EXCHANGE)
 		return -EINVAL;
-	PATH_RETRY(&call, fs, err, rename_once(&call, from, to, flags));
-	return err;
+	return PATH_RETRY(fs, rename_once, from, to, flags);
 }

@@ -7,8 +7,7 @@
  * they are and sends the others 2^d pages up. Pages that no split has reached are holes: the PPT
  * serves as the index that extendible hashing would otherwise need.
  */
-#ifndef CTU_BUCKET_H
-#define CTU_BUCKET_H
+#pragma once
 
 #include "ctk/hash.h"
 #include "libctu/layout/fs.h"
@@ -87,5 +86,3 @@ static inline uint64_t bucket_starts(const struct ctu_bucket *bucket)
 	}
 	return starts & ~1ULL;
 }
-
-#endif

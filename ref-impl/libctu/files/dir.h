@@ -6,8 +6,7 @@
  *
  * The caller holds the directory's lock.
  */
-#ifndef CTU_DIR_H
-#define CTU_DIR_H
+#pragma once
 
 #include "libctu/partitions/inode.h"
 
@@ -61,5 +60,3 @@ void dir_repoint(struct tx *tx, const struct dir_place *place, uint64_t ino, uin
 
 /* With its last entry, a directory loses its partition. */
 void dir_remove(struct tx *tx, const struct node *dir, const struct dir_place *place);
-
-#endif

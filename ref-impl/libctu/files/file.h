@@ -6,8 +6,7 @@
  * So an append writes into pages that were never zeroed, and shows them by setting the size. What
  * extends a file without writing zeroes the pages that it finds in the gap.
  */
-#ifndef CTU_FILE_H
-#define CTU_FILE_H
+#pragma once
 
 #include "mapped.h"
 
@@ -30,8 +29,7 @@ static inline bool file_exceeds_limit(const struct ctu_fs *fs, const struct node
 	return size > node->inode->size && size > shared_load(&fs->size_limit);
 }
 
-/* Whether a call that touches @pages is sure of its space, for those that could not give it back.
- */
+/* Whether a call that touches @pages is sure of its space, for those that cannot give it back. */
 static inline bool file_surely_fits(struct ctu_fs *fs, uint64_t pages)
 {
 	return fs->backend->free_pages(fs) >= CTK_RESERVE + pages + pages / 64 + CTU_ENOSPC_SLACK;
@@ -80,5 +78,3 @@ void file_zero_gap(struct call *call, const struct node *node, uint64_t end);
 
 /* Follows a commit that cut the file down from @old_size, or left its size as it was. */
 int file_cut(struct call *call, const struct node *node, uint64_t old_size);
-
-#endif

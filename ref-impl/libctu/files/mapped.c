@@ -18,8 +18,7 @@ uint64_t file_mapped_end(const struct ctu_fs *fs, uint64_t ino)
 {
 	uint64_t end = 0;
 
-	for (const struct resource *resource = NULL;
-	     (resource = file_next_mapping(fs, ino, resource));)
+	for_each_mapping(resource, fs, ino)
 		end = max64(end, resource->mapping.mapped_end);
 	return end;
 }
@@ -28,8 +27,7 @@ int file_revoke_holes(struct ctu_fs *fs, const struct node *node, uint64_t start
 {
 	uint64_t file = node_address(node);
 
-	for (struct resource *resource = NULL;
-	     (resource = file_next_mapping(fs, node->ino, resource));) {
+	for_each_mapping(resource, fs, node->ino) {
 		uint64_t from = file + max64(start, resource->mapping.start);
 		uint64_t to = file + min64(end, resource->mapping.mapped_end);
 		int err;
@@ -47,8 +45,7 @@ int file_revoke_holes(struct ctu_fs *fs, const struct node *node, uint64_t start
 
 void file_announce_cut(struct ctu_fs *fs, const struct node *node)
 {
-	for (struct resource *resource = NULL;
-	     (resource = file_next_mapping(fs, node->ino, resource));) {
+	for_each_mapping(resource, fs, node->ino) {
 		if (resource->mapping.mapped_end > align_up(node->inode->size, CTK_PAGE))
 			shared_store32(&fs->clients[shared_load32(&resource->owner)].behind, true);
 	}

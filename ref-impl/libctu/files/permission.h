@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Who may do what, by Linux's rules. User 0 has every capability, and others have none. */
-#ifndef CTU_PERMISSION_H
-#define CTU_PERMISSION_H
+#pragma once
 
 #include "libctu/layout/fs.h"
 
@@ -30,5 +29,3 @@ uint64_t permission_mode_after_chmod(const struct ctu_identity *who, const struc
 /* Sets the owner, and adjusts the mode, of a new inode in @dir. */
 void permission_inherit(const struct ctu_identity *who, const struct ctu_inode *dir,
 			struct ctu_inode *inode);
-
-#endif

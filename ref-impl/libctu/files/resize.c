@@ -20,8 +20,7 @@ static int file_move(struct call *call, const struct node *node, uint64_t size, 
 		new = partition_alloc(&tx, partition_level_for(size));
 	partition_free(&tx, old);
 	INODE_SET(&tx, node, partition, new);
-	/* All of the smaller partition is swapped, so that pswap can exchange its highest entries.
-	 */
+	/* All of the smaller partition is swapped, so pswap can exchange its highest entries. */
 	tx_swap(&tx, partition_address(old), partition_address(new),
 		min64(partition_size(old), partition_size(new)) / CTK_PAGE);
 	return tx_commit(&tx);

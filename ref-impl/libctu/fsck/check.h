@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* fsck's state, and its passes. They read the image and trust none of it. */
-#ifndef CTU_CHECK_H
-#define CTU_CHECK_H
+#pragma once
 
 #include <inttypes.h>
 
@@ -21,10 +20,10 @@ struct check {
 
 	uint64_t owned_pages; /* backed pages whose owner has been found */
 
-	/* The Allocated partitions in order of address, each with CHECK_CLAIMED once a file has it.
-	 */
+	/* The Allocated partitions by address, each with CHECK_CLAIMED once a file has it. */
 	uint64_t *partitions;
 	uint64_t partition_count, partition_room;
+	bool out_of_memory;
 
 	struct tally *tallies;
 	uint64_t inode_end; /* past the last inode in use */
@@ -46,5 +45,3 @@ void check_partitions_claimed(struct check *check);
 
 /* tree.c. Goes through every directory that the root leads to, and counts links. */
 void check_tree(struct check *check);
-
-#endif

@@ -6,17 +6,18 @@
 struct survey {
 	unsigned int state; /* the byte that its parent should hold */
 	bool used;
-	int err;
 };
 
-static int check_add_partition(struct check *check, uint64_t partition)
+static void check_add_partition(struct check *check, uint64_t partition)
 {
 	if (check->partition_count == check->partition_room) {
 		uint64_t room = 2 * check->partition_room + 32;
 		uint64_t *grown = fs_alloc(check->fs, room * sizeof(*grown));
 
-		if (!grown)
-			return -ENOMEM;
+		if (!grown) {
+			check->out_of_memory = true;
+			return;
+		}
 		if (check->partitions)
 			memcpy(grown, check->partitions, check->partition_count * sizeof(*grown));
 		fs_free(check->fs, check->partitions);
@@ -24,7 +25,6 @@ static int check_add_partition(struct check *check, uint64_t partition)
 		check->partition_room = room;
 	}
 	check->partitions[check->partition_count++] = partition;
-	return 0;
 }
 
 static void check_bad_partition(struct check *check, uint64_t addr, unsigned int level,
@@ -36,7 +36,7 @@ static void check_bad_partition(struct check *check, uint64_t addr, unsigned int
 static struct survey check_bitmap(struct check *check, uint64_t addr,
 				  const struct ctu_header_page *page)
 {
-	struct survey survey = {CTU_PARTITIONED | CTU_ROOM_ANY, false, 0};
+	struct survey survey = {CTU_PARTITIONED | CTU_ROOM_ANY, false};
 	bool split = page->split && page->split <= CTU_BITMAP_LEVEL;
 	unsigned int level = split ? page->split - 1 : 0;
 	unsigned int size = split ? partition_bitmap_size(level) : 0;
@@ -44,7 +44,7 @@ static struct survey check_bitmap(struct check *check, uint64_t addr,
 
 	check->owned_pages++;
 	for (unsigned int base = 0; base < partition_bitmap_size(0); base += 64) {
-		for (uint64_t bits = page->bitmap[base / 64]; bits && !survey.err;
+		for (uint64_t bits = page->bitmap[base / 64]; bits && !check->out_of_memory;
 		     bits &= bits - 1) {
 			unsigned int child = base + __builtin_ctzll(bits);
 
@@ -53,8 +53,7 @@ static struct survey check_bitmap(struct check *check, uint64_t addr,
 						    "marks a child that it cannot have");
 				return survey;
 			}
-			survey.err = check_add_partition(
-				check, addr + child * ctk_level_size(level) + level);
+			check_add_partition(check, addr + child * ctk_level_size(level) + level);
 			allocated++;
 		}
 	}
@@ -63,28 +62,6 @@ static struct survey check_bitmap(struct check *check, uint64_t addr,
 	if (allocated) {
 		survey.used = true;
 		survey.state = CTU_PARTITIONED | (allocated < size - 1 ? CTU_ROOM_FOR(level) : 0);
-	}
-	return survey;
-}
-
-static struct survey check_header(struct check *check, uint64_t addr, unsigned int level);
-
-static struct survey check_child(struct check *check, uint64_t addr, unsigned int level,
-				 unsigned int state, bool first)
-{
-	struct survey survey = {state, false, 0};
-
-	if (first || (state & CTU_PARTITIONED)) {
-		survey = check_header(check, addr, level);
-		if (!survey.used && !first)
-			check_bad_partition(check, addr, level, "is split, but holds nothing");
-		if (survey.state != state)
-			check_bad_partition(check, addr, level, "has a wrong availability");
-	} else if (state == CTU_ALLOCATED) {
-		survey.used = true;
-		survey.err = check_add_partition(check, addr + level);
-	} else if (state != CTU_EMPTY) {
-		check_bad_partition(check, addr, level, "is in no known state");
 	}
 	return survey;
 }
@@ -104,23 +81,34 @@ static struct survey check_header(struct check *check, uint64_t addr, unsigned i
 
 	header = page->children[partition_header_index(level)];
 	survey.state = partition_summary(header, level);
-	for (unsigned int i = 0; i < PARTITION_CHILDREN && !survey.err; i++) {
+	for (unsigned int i = 0; i < PARTITION_CHILDREN && !check->out_of_memory; i++) {
 		unsigned int state = partition_child_state(header, i);
-		struct survey child;
+		uint64_t at = addr + i * ctk_level_size(level - 1);
 
-		if (i && state == CTU_EMPTY)
-			continue;
-		child = check_child(check, addr + i * ctk_level_size(level - 1), level - 1, state,
-				    !i);
-		survey.used |= child.used;
-		survey.err = child.err;
+		if (!i || (state & CTU_PARTITIONED)) {
+			struct survey child = check_header(check, at, level - 1);
+
+			if (i && !child.used)
+				check_bad_partition(check, at, level - 1,
+						    "is split, but holds nothing");
+			if (child.state != state)
+				check_bad_partition(check, at, level - 1,
+						    "has a wrong availability");
+			survey.used |= child.used;
+		} else if (state == CTU_ALLOCATED) {
+			check_add_partition(check, at + level - 1);
+			survey.used = true;
+		} else if (state != CTU_EMPTY) {
+			check_bad_partition(check, at, level - 1, "is in no known state");
+		}
 	}
 	return survey;
 }
 
 int check_partitions(struct check *check)
 {
-	return check_header(check, fs_data_at(check->fs), check->fs->top_level).err;
+	check_header(check, fs_data_at(check->fs), check->fs->top_level);
+	return check->out_of_memory ? -ENOMEM : 0;
 }
 
 void check_claim_partition(struct check *check, const struct node *node)

@@ -1,13 +1,8 @@
 // SPDX-License-Identifier: MIT
-/* msync and madvise. The kernel would apply them to the image, or to whatever stands in for a page.
- */
-#include "libctu/calls/allocate.h"
+/* msync and madvise. The kernel would apply them to the image, or to what stands in for a page. */
+#include "libctu/calls/io.h"
 #include "libctu/sharing/stores.h"
 #include "mapping_list.h"
-
-#define ADVICE_POPULATE_READ 22 /* these three are newer than some headers */
-#define ADVICE_POPULATE_WRITE 23
-#define ADVICE_DONTNEED_LOCKED 24
 
 /* ---- msync ---- */
 
@@ -34,7 +29,7 @@ int ctu_msync(struct ctu_fs *fs, void *addr, size_t len, int flags)
 		return msync(addr, len, flags) ? -errno : 0;
 	/* This checks the address and the flags. */
 	err = msync(addr, 0, flags) ? -errno : 0;
-	mappings_lock(fs);
+	fs_lock(fs, &fs->mappings_lock);
 	while (!err && mappings_next_part(fs, &part, (char *)addr + align_up(len, CTK_PAGE))) {
 		if (!part.view)
 			err = msync(part.address, part.len, flags) ? -errno : 0;
@@ -42,15 +37,15 @@ int ctu_msync(struct ctu_fs *fs, void *addr, size_t len, int flags)
 			err = part_sync(fs, &part);
 		any = any || (part.view && part.view->shared);
 	}
-	mappings_unlock(fs);
+	fs_unlock(fs, &fs->mappings_lock);
 	return !err && any && (flags & MS_SYNC) ? fs_sync(fs) : err;
 }
 
 void ctu_mappings_exit(struct ctu_fs *fs)
 {
-	if (!fs->file)
+	if (!fs->image)
 		return;
-	mappings_lock(fs);
+	fs_lock(fs, &fs->mappings_lock);
 	for (size_t i = 0; i < views_of(fs)->count; i++) {
 		const struct view *view = &views_of(fs)->all[i];
 		struct call call;
@@ -62,18 +57,10 @@ void ctu_mappings_exit(struct ctu_fs *fs)
 		stores_end(&call, &node, view_resource(fs, view));
 		call_unlock(&call);
 	}
-	mappings_unlock(fs);
+	fs_unlock(fs, &fs->mappings_lock);
 }
 
 /* ---- madvise ---- */
-
-/* Has a private view show the file again. */
-static int view_drop_copies(struct call *call, const struct node *node, struct view *view)
-{
-	int err = view_hide(call->fs, view, view->start, view->end);
-
-	return err ? err : view_fill(call, node, view);
-}
 
 static int view_populate(struct call *call, const struct node *node, struct view *view, bool store)
 {
@@ -95,10 +82,13 @@ static int view_advise(struct call *call, const struct node *node, struct view *
 	switch (advice) {
 	case MADV_DONTNEED:
 	case ADVICE_DONTNEED_LOCKED:
-		if (view_has_copies(view))
-			return view_drop_copies(call, node, view);
-		madvise(view->address, view->end - view->start,
-			advice); /* The module takes none. */
+		if (view_has_copies(view)) { /* It shows the file again. */
+			int err = view_hide(call->fs, view, view->start, view->end);
+
+			return err ? err : view_fill(call, node, view);
+		}
+		/* The module takes none. */
+		madvise(view->address, view->end - view->start, advice);
 		return 0;
 	case MADV_REMOVE:
 		if (!view->shared || !view_may_write(call->fs, view))
@@ -109,7 +99,7 @@ static int view_advise(struct call *call, const struct node *node, struct view *
 		return view_populate(call, node, view, advice == ADVICE_POPULATE_WRITE);
 	case MADV_DONTFORK:
 	case MADV_DOFORK:
-		if (!((const struct image *)call->fs->file)->heritable)
+		if (!call->fs->image->heritable)
 			return 0;
 		view->unforked = advice == MADV_DONTFORK;
 		return 1;
@@ -153,11 +143,11 @@ int ctu_madvise(struct ctu_fs *fs, void *addr, size_t len, int advice)
 	if (len > INT64_MAX || (uintptr_t)addr % CTK_PAGE || !ctu_is_mapped(fs, addr, len))
 		return madvise(addr, len, advice) ? -errno : 0;
 	len = align_up(len, CTK_PAGE);
-	mappings_lock(fs);
+	fs_lock(fs, &fs->mappings_lock);
 	err = mappings_split(fs, addr, len);
 	while (!err && mappings_next_part(fs, &part, (char *)addr + len))
 		err = part_advise(fs, &part, advice);
 	mappings_join(fs, addr, len);
-	mappings_unlock(fs);
+	fs_unlock(fs, &fs->mappings_lock);
 	return err;
 }

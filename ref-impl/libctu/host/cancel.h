@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* Many of libc's calls end a thread that has been cancelled. That must not happen under our locks.
- */
-#ifndef CTU_HOST_CANCEL_H
-#define CTU_HOST_CANCEL_H
+/* Many of libc's calls end a cancelled thread. That must not happen under our locks. */
+#pragma once
 
 #include <pthread.h>
 
@@ -19,5 +17,3 @@ static inline void cancel_allow(int before)
 {
 	pthread_setcancelstate(before, &before);
 }
-
-#endif

@@ -4,8 +4,7 @@
  * order, just as a processor does with cache lines. So the same code is right on both, if a flush
  * notes its pages and a fence waits for them with msync.
  */
-#ifndef CTU_HOST_DISK_H
-#define CTU_HOST_DISK_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -34,5 +33,3 @@ static inline void disk_flush(const void *addr, size_t len)
 	if (disk_any())
 		disk_note(addr, len);
 }
-
-#endif

@@ -82,25 +82,18 @@ static int host_locked(struct ctu_lock *lock, int result)
 	return -result;
 }
 
-/* Most locks are held for less time than it takes to sleep and be woken. */
-static int host_lock_spin(struct ctu_lock *lock, int result)
+/*
+ * An unlock wakes one waiter, and leaves it to that one to say that there are more. If it is killed
+ * first, and a newcomer has taken the mutex, nobody wakes the rest. So they look again unasked.
+ */
+__attribute__((noinline)) static int host_lock_contended(struct ctu_lock *lock, int result)
 {
+	/* Most locks are held for less time than it takes to sleep and be woken. */
 	for (int tries = 0; tries < SPIN_TRIES && result == EBUSY; tries++) {
 		for (int i = 0; i < PAUSES_PER_TRY; i++)
 			__builtin_ia32_pause();
 		result = pthread_mutex_trylock((pthread_mutex_t *)lock);
 	}
-	return result;
-}
-
-/*
- * An unlock wakes one waiter, and leaves it to that one to say that there are more. If it is killed
- * first, and a newcomer has taken the mutex, nobody wakes the rest. So they look again by
- * themselves.
- */
-__attribute__((noinline)) static int host_lock_contended(struct ctu_lock *lock, int result)
-{
-	result = host_lock_spin(lock, result);
 	while (result == EBUSY || result == ETIMEDOUT) {
 		int64_t until = host_now(NULL) + LONGEST_WAIT_NS;
 		const struct timespec deadline = {until / NS_PER_SECOND, until % NS_PER_SECOND};

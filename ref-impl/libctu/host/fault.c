@@ -46,15 +46,15 @@ static void view_follow_cut(struct ctu_fs *fs, struct view *view)
 void ctu_mappings_refresh(struct ctu_fs *fs)
 {
 	uint32_t *behind = &fs->clients[fs->client].behind;
-	struct views *views = fs->file ? views_of(fs) : NULL;
+	struct views *views = fs->image ? views_of(fs) : NULL;
 
 	if (!views || !shared_load32(behind))
 		return;
-	mappings_lock(fs);
+	fs_lock(fs, &fs->mappings_lock);
 	shared_store32(behind, false);
 	for (size_t i = 0; i < views->count; i++)
 		(views->forwarded ? view_follow_cut : view_follow_holes)(fs, &views->all[i]);
-	mappings_unlock(fs);
+	fs_unlock(fs, &fs->mappings_lock);
 }
 
 /* ---- Faults ---- */
@@ -102,17 +102,16 @@ int ctu_mapping_fault(struct ctu_fs *fs, const void *addr)
 	struct view *view;
 	int err;
 
-	if (!fs->file)
+	if (!fs->image)
 		return -EFAULT;
-	mappings_lock(fs);
+	fs_lock(fs, &fs->mappings_lock);
 	view = mappings_find(fs, addr, 1);
 	err = view ? mapping_mend(fs, view, addr, false) : -EFAULT;
-	mappings_unlock(fs);
+	fs_unlock(fs, &fs->mappings_lock);
 	return err;
 }
 
-/* Another thread may have mended a fault first. But a full device or a bad disk raises it for ever.
- */
+/* Another thread may have mended a fault first. But a full device or bad disk repeats it. */
 static bool fault_repeats(const void *addr, uint64_t changes)
 {
 	static _Thread_local struct {
@@ -133,9 +132,9 @@ int ctu_mapping_signal(struct ctu_fs *fs, int number, const void *addr, int stor
 	bool again = false;
 	struct view *view;
 
-	if (!fs->file)
+	if (!fs->image)
 		return 0;
-	mappings_lock(fs);
+	fs_lock(fs, &fs->mappings_lock);
 	view = mappings_find(fs, addr, 1);
 	/* A load raises SIGSEGV for the protection alone, but a jump does so on any loose page. */
 	if (view && (number == SIGBUS || store || (view->prot & PROT_EXEC))) {
@@ -145,7 +144,7 @@ int ctu_mapping_signal(struct ctu_fs *fs, int number, const void *addr, int stor
 		again = again &&
 			!fault_repeats(addr, err && err != -EEXIST ? 0 : views_of(fs)->changes);
 	}
-	mappings_unlock(fs);
+	fs_unlock(fs, &fs->mappings_lock);
 	return again;
 }
 
@@ -167,10 +166,10 @@ static bool mappings_are_solid(const struct ctu_fs *fs, const void *addr, size_t
 /* The module raises SIGBUS for a store to a hole of a full device. */
 bool mappings_lock_if_solid(struct ctu_fs *fs, const void *addr, size_t len, bool store)
 {
-	mappings_lock(fs);
+	fs_lock(fs, &fs->mappings_lock);
 	if (!(fs->window && store) && mappings_are_solid(fs, addr, len, store))
 		return true;
-	mappings_unlock(fs);
+	fs_unlock(fs, &fs->mappings_lock);
 	return false;
 }
 
@@ -179,12 +178,12 @@ int ctu_mapping_is_ready(struct ctu_fs *fs, const void *addr, size_t len, int st
 {
 	bool ready;
 
-	if (!fs->file)
+	if (!fs->image)
 		return 1;
-	mappings_lock(fs);
+	fs_lock(fs, &fs->mappings_lock);
 	ready = fs->window ? !mappings_find(fs, addr, len)
 			   : mappings_are_solid(fs, addr, len, store);
-	mappings_unlock(fs);
+	fs_unlock(fs, &fs->mappings_lock);
 	return ready;
 }
 
@@ -215,22 +214,21 @@ static int part_copy(struct call *call, const struct node *node, const struct pa
 		memcpy(store ? part->address : other, store ? other : part->address, part->len);
 	} else if (store) {
 		space_write(call->fs, node_address(node) + start, other, part->len);
-		pm_drain(); /* Streamed bytes must not land after a later store through the mapping.
-			     */
+		pm_drain(); /* No streamed byte may land after a store through the mapping. */
 	} else {
 		space_read(call->fs, node_address(node) + start, other, part->len);
 	}
 	return 0;
 }
 
-static int mapping_copy(struct ctu_fs *fs, char *addr, char *other, size_t len, bool store)
+int mapping_copy(struct ctu_fs *fs, char *addr, char *other, size_t len, bool store)
 {
-	struct part part = {.address = addr, .len = fs->file ? 0 : len};
+	struct part part = {.address = addr, .len = fs->image ? 0 : len};
 	int err = 0;
 
 	for (size_t done = 0; done < len && !err; done += part.len) {
-		if (fs->file) {
-			mappings_lock(fs);
+		if (fs->image) {
+			fs_lock(fs, &fs->mappings_lock);
 			mappings_next_part(fs, &part, addr + len);
 			if (part.view) {
 				struct call call;
@@ -240,7 +238,7 @@ static int mapping_copy(struct ctu_fs *fs, char *addr, char *other, size_t len, 
 						store);
 				call_unlock(&call);
 			}
-			mappings_unlock(fs);
+			fs_unlock(fs, &fs->mappings_lock);
 		}
 		if (!part.view && other)
 			memcpy(store ? part.address : other + done,

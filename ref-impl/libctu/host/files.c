@@ -19,8 +19,7 @@ static int mkfs_into(struct image *image, struct ctu_mkfs_options *options, stru
 		options->size = image->size;
 	options->size = align_down(options->size, CTK_PAGE);
 
-	/* All that can be refused comes first, so that a file that is not replaced is not harmed.
-	 */
+	/* All that can be refused comes first, so that a refusal leaves the file unharmed. */
 	err = mkfs_check_options(options, error);
 	if (!err)
 		err = image_allocate(image, options->size, error);
@@ -142,45 +141,39 @@ int ctu_fsck(const char *path, ctu_problem_fn *report, void *context, struct ctu
 
 static int hook_sync(struct ctu_fs *fs)
 {
-	int err = image_sync(fs->file);
+	int err = image_sync(fs->image);
 
 	/* The kernel tells of a failed write once, and that may have been to a fence. */
 	return err ? err : fs_disk_error(fs);
 }
 
-static bool hook_is_alive(void *file, uint32_t client)
+static bool hook_leave(struct image *image)
 {
-	return segment_is_alive(file, client);
-}
+	bool at_gate = segment_enter_gate(image, true) == 0;
 
-static bool hook_leave(void *file)
-{
-	bool at_gate = segment_enter_gate(file, true) == 0;
-
-	segment_withdraw(file);
-	return at_gate && !segment_has_others(file);
+	segment_withdraw(image);
+	return at_gate && !segment_has_others(image);
 }
 
 static void hook_close(struct ctu_fs *fs)
 {
 	process_leave(fs);
-	image_close(fs->file);
-	fs_free(fs, fs->file);
+	image_close(fs->image);
+	fs_free(fs, fs->image);
 }
 
 static const struct image_hooks file_hooks = {
 	.sync = hook_sync,
-	.is_alive = hook_is_alive,
+	.announce = segment_announce,
+	.is_alive = segment_is_alive,
 	.unmap_all = mappings_unmap_all,
 	.revoke_holes = shadow_revoke,
-	.lock_mappings = mappings_set_lock,
 	.lock_if_solid = mappings_lock_if_solid,
 	.refresh = ctu_mappings_refresh,
 	.vacate = views_vacate,
 	.mend_fault = ctu_mapping_signal,
 	.is_mapped = ctu_is_mapped,
-	.get = ctu_mapping_get,
-	.put = ctu_mapping_put,
+	.copy = mapping_copy,
 	.leave = hook_leave,
 	.close = hook_close,
 };
@@ -214,11 +207,12 @@ static int mount_try_copy(const struct image *image, const char *path, struct ct
 }
 
 /* All mounts of an image on a disk must agree, as each builds on what the others have stored. */
-static int mount_on_disk(struct ctu_fs *fs, struct shared *shared, bool first,
-			 const struct ctu_mount_options *options, struct ctu_error *error)
+static int mount_on_disk(struct ctu_fs *fs, bool first, const struct ctu_mount_options *options,
+			 struct ctu_error *error)
 {
 	bool scratch = options->flags & CTU_MOUNT_SCRATCH;
-	struct image *image = fs->file;
+	struct image *image = fs->image;
+	struct shared *shared = image->shared;
 
 	if (first)
 		shared->scratch = scratch;
@@ -241,22 +235,19 @@ static int mount_share(struct ctu_fs *fs, bool first, const struct ctu_mount_opt
 		       struct ctu_error *error)
 {
 	const struct ctu_token *token = options->token;
-	struct image *image = fs->file;
-	void *shared = NULL;
+	struct image *image = fs->image;
 	int err = first ? image_allocate(image, fs->pages * CTK_PAGE, error) : 0;
 
 	if (token)
-		err = segment_join_id(image, token_segment_id(token), fs->shared_size, &shared,
-				      error);
+		err = segment_join_id(image, token_segment_id(token), fs->shared_size, error);
 	else if (!err)
-		err = (first ? segment_create : segment_join)(image, fs->shared_size, &shared,
-							      error);
+		err = (first ? segment_create : segment_join)(image, fs->shared_size, error);
 	if (!err && fs->medium == MEDIUM_DISK)
-		err = mount_on_disk(fs, shared, first, options, error);
+		err = mount_on_disk(fs, first, options, error);
 	if (err)
 		return err;
 
-	err = mount_attach(fs, shared, first);
+	err = mount_attach(fs, image->shared, first);
 	if (!err)
 		err = mount_start(fs, first, NULL);
 	return err ? mount_refuse(error, err, fs->why) : 0;

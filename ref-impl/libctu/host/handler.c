@@ -40,8 +40,7 @@ static void handler_on_signal(int number, siginfo_t *info, void *context)
 		return;
 	if (found->sa_handler == SIG_DFL || found->sa_handler == SIG_IGN ||
 	    (found->sa_flags & SA_RESETHAND)) {
-		/* The signal comes again once we have returned, and finds the action that we found.
-		 */
+		/* The signal comes again once we return, and meets the action that we found. */
 		sigaction(number, found, NULL);
 		if (info->si_code <= 0)
 			(void)raise(number);

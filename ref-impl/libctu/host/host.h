@@ -2,15 +2,17 @@
 /*
  * What the files of host/ share: an image in a file or on a device, and a mount's mappings of it.
  */
-#ifndef CTU_HOST_HOST_H
-#define CTU_HOST_HOST_H
+#pragma once
 
 #include "kmod/ctk_ioctl.h"
 #include "libctu/mount/mount.h"
 
+#define ADVICE_POPULATE_READ 22 /* these three are newer than some headers */
+#define ADVICE_POPULATE_WRITE 23
+#define ADVICE_DONTNEED_LOCKED 24
+
 /* A mount's mappings, by address. view.h has the rest. */
 struct views {
-	struct ctu_lock lock;
 	struct view *all;
 	size_t count, room;
 	uint64_t solid_pieces, loose_pieces; /* the sums of theirs */
@@ -40,7 +42,8 @@ struct image {
 	uint64_t window_size;
 	void *metadata_window;
 	struct ctk_ioc_why why;
-	void *segment; /* NULL unless attached */
+	struct segment_header *segment; /* NULL unless attached */
+	void *shared;                   /* what follows that header */
 	int segment_id;
 	uint32_t client; /* the one that life_fd stands for, or 0 */
 
@@ -106,13 +109,12 @@ void segment_leave_gate(struct image *image);
 /* At the gate: whether any client is alive. */
 bool segment_has_others(const struct image *image);
 /* At the gate: attaches the segment of those clients. -ESRCH if there are none. */
-int segment_join(struct image *image, size_t size, void **shared, struct ctu_error *error);
+int segment_join(struct image *image, size_t size, struct ctu_error *error);
 /* Attaches the segment @id, which a token names. */
-int segment_join_id(struct image *image, int id, size_t size, void **shared,
-		    struct ctu_error *error);
+int segment_join_id(struct image *image, int id, size_t size, struct ctu_error *error);
 /* At the gate: makes and attaches a zeroed segment. Others see it once it has a client. */
-int segment_create(struct image *image, size_t size, void **shared, struct ctu_error *error);
-/* Has @client count as alive for as long as the open file behind @fd is open. */
+int segment_create(struct image *image, size_t size, struct ctu_error *error);
+/* These two are as in struct image_hooks. */
 int segment_announce(const struct image *image, int fd, uint32_t client);
 bool segment_is_alive(const struct image *image, uint32_t client);
 /* Ends the life of this mount's client. */
@@ -127,7 +129,6 @@ int mappings_bequeath(struct ctu_fs *fs, uint32_t client);
 /* Starts the list of mappings: with those of the parent that the mount's client has, if any. */
 void mappings_adopt(struct ctu_fs *fs);
 void mappings_unmap_all(struct ctu_fs *fs);
-void mappings_set_lock(struct ctu_fs *fs, bool locked);
 
 /* pieces.c */
 
@@ -136,6 +137,8 @@ uint64_t views_vacate(struct ctu_fs *fs, uint64_t ino, uint64_t start, uint64_t 
 /* fault.c */
 
 bool mappings_lock_if_solid(struct ctu_fs *fs, const void *addr, size_t len, bool store);
+/* ctu_mapping_put() to @addr from @other if @store, else ctu_mapping_get() the other way. */
+int mapping_copy(struct ctu_fs *fs, char *addr, char *other, size_t len, bool store);
 
 /* shadow.c */
 
@@ -162,5 +165,3 @@ int process_enrol(struct ctu_fs *fs, const struct ctu_mount_options *options,
 /* Undoes that, as far as it got. */
 void process_leave(struct ctu_fs *fs);
 int token_segment_id(const struct ctu_token *token);
-
-#endif

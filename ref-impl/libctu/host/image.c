@@ -12,10 +12,6 @@
 #include "host.h"
 #include "pmemcheck.h"
 
-#ifndef MADV_POPULATE_WRITE
-#define MADV_POPULATE_WRITE 23 /* Linux 5.14 */
-#endif
-
 /* The size that stat gives a device is 0. */
 static int image_measure(struct image *image)
 {
@@ -146,12 +142,6 @@ static size_t image_mapped_size(const struct image *image)
 	return align_up(max64(image->size, 1), CTK_PAGE);
 }
 
-static bool image_map_at(const struct image *image, void *at, int flags)
-{
-	return mmap(at, image_mapped_size(image), PROT_READ | PROT_WRITE, flags | MAP_FIXED,
-		    image->fd, 0) != MAP_FAILED;
-}
-
 /* Tried on one page, as a MAP_FIXED that fails may leave a gap for another thread to map into. */
 static bool image_is_dax(const struct image *image)
 {
@@ -176,14 +166,16 @@ static enum medium_kind image_medium(const struct image *image)
 
 int image_map(struct image *image, int sharing, struct ctu_error *error)
 {
+	size_t size = image_mapped_size(image);
 	int flags = sharing | MAP_NORESERVE;
 
 	image->medium = sharing == MAP_SHARED ? image_medium(image) : MEDIUM_MEMORY;
 	if (image->medium == MEDIUM_DAX)
 		flags = MAP_SHARED_VALIDATE | MAP_SYNC;
 
-	image->memory = image_reserve(image_mapped_size(image));
-	if (!image->memory || !image_map_at(image, image->memory, flags)) {
+	image->memory = image_reserve(size);
+	if (!image->memory || mmap(image->memory, size, PROT_READ | PROT_WRITE, flags | MAP_FIXED,
+				   image->fd, 0) == MAP_FAILED) {
 		int err = image_fail(error, "cannot map the image");
 
 		image_unmap(image);
@@ -199,7 +191,7 @@ void image_prefault(const struct image *image)
 {
 	size_t size = image_mapped_size(image);
 
-	if (madvise(image->memory, size, MADV_POPULATE_WRITE) == 0 || errno != EINVAL)
+	if (madvise(image->memory, size, ADVICE_POPULATE_WRITE) == 0 || errno != EINVAL)
 		return;
 	/* An older kernel. The atomic add changes nothing, even under another process's stores. */
 	for (size_t at = 0; at < size; at += CTK_PAGE)

@@ -20,9 +20,7 @@
 
 static int kmod_ioctl(const struct ctu_fs *fs, unsigned long command, void *argument)
 {
-	const struct image *image = fs->file;
-
-	return ioctl(image->module_fd, command, argument) ? -errno : 0;
+	return ioctl(fs->image->module_fd, command, argument) ? -errno : 0;
 }
 
 /* The module recovered ctk when the device was attached, and keeps its own state. */
@@ -89,10 +87,8 @@ static void kmod_settle(struct ctu_fs *fs)
 
 static int kmod_check(struct ctu_fs *fs, const char **why)
 {
-	struct image *image = fs->file;
-
-	*why = image->why.text;
-	return kmod_ioctl(fs, CTK_IOC_CHECK, &image->why);
+	*why = fs->image->why.text;
+	return kmod_ioctl(fs, CTK_IOC_CHECK, &fs->image->why);
 }
 
 static const struct backend kmod = {
@@ -108,11 +104,9 @@ static const struct backend kmod = {
 
 void kmod_take_over(struct ctu_fs *fs)
 {
-	const struct image *image = fs->file;
-
 	fs->backend = &kmod;
-	fs->window = image->window;
-	fs->metadata_window = image->metadata_window;
+	fs->window = fs->image->window;
+	fs->metadata_window = fs->image->metadata_window;
 }
 
 int kmod_wait_for_device(const char *path, struct ctu_error *error)

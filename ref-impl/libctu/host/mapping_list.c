@@ -1,16 +1,8 @@
 // SPDX-License-Identifier: MIT
-/* The list of a mount's mappings: finding, splitting and joining them, and handing them to a child.
- */
+/* A mount's list of mappings: finding, splitting and joining them, and handing them to a child. */
 #include "mapping_list.h"
-#include "libctu/sharing/client.h"
-#include "libctu/sharing/file_mapping.h"
 
 #define FIRST_ROOM 64U
-
-void mappings_set_lock(struct ctu_fs *fs, bool locked)
-{
-	(locked ? mappings_lock : mappings_unlock)(fs);
-}
 
 /* The index of the first view that ends above @addr. */
 static size_t views_index(const struct views *views, const void *addr)
@@ -242,9 +234,7 @@ static void mappings_forget(struct ctu_fs *fs, const char *addr, size_t len)
 	bool split = !mappings_split(fs, addr, len);
 	struct view *view;
 
-	/* With no resource for what is left of a view, its reference must stay until the process
-	 * has gone.
-	 */
+	/* With no resource for the rest of a view, its reference stays until the process ends. */
 	while ((view = mappings_find(fs, addr, len))) {
 		if (split)
 			views_drop(fs, view);
@@ -267,11 +257,11 @@ int mappings_unmap(struct ctu_fs *fs, void *addr, size_t len)
 
 void ctu_mapped_over(struct ctu_fs *fs, void *addr, size_t len)
 {
-	if (!fs->file)
+	if (!fs->image)
 		return;
-	mappings_lock(fs);
+	fs_lock(fs, &fs->mappings_lock);
 	mappings_forget(fs, addr, align_up(len, CTK_PAGE));
-	mappings_unlock(fs);
+	fs_unlock(fs, &fs->mappings_lock);
 }
 
 void mappings_unmap_all(struct ctu_fs *fs)
@@ -329,7 +319,7 @@ int mappings_bequeath(struct ctu_fs *fs, uint32_t client)
 	struct views *views = views_of(fs);
 	int err = 0;
 
-	mappings_lock(fs);
+	fs_lock(fs, &fs->mappings_lock);
 	if (views->count)
 		shadow_publish(fs, client);
 	for (struct view *view = views->all; view < views->all + views->count && !err; view++) {
@@ -341,7 +331,7 @@ int mappings_bequeath(struct ctu_fs *fs, uint32_t client)
 		call_unlock(&call);
 	}
 	shared_store32(&fs->clients[client].behind, views->count > 0);
-	mappings_unlock(fs);
+	fs_unlock(fs, &fs->mappings_lock);
 	return err;
 }
 
@@ -367,7 +357,7 @@ void mappings_adopt(struct ctu_fs *fs)
 {
 	struct views *views = views_of(fs);
 
-	fs->env.lock_init(fs->env.context, &views->lock);
+	fs->env.lock_init(fs->env.context, &fs->mappings_lock);
 	if (!views->count)
 		return;
 	shadow_publish(fs, fs->client);

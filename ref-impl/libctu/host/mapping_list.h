@@ -1,19 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* A mount's list of its mappings. All of this needs their lock. A change moves the views. */
-#ifndef CTU_HOST_MAPPING_LIST_H
-#define CTU_HOST_MAPPING_LIST_H
+#pragma once
 
 #include "view.h"
-
-static inline void mappings_lock(struct ctu_fs *fs)
-{
-	fs->env.lock(fs->env.context, &views_of(fs)->lock);
-}
-
-static inline void mappings_unlock(struct ctu_fs *fs)
-{
-	fs->env.unlock(fs->env.context, &views_of(fs)->lock);
-}
 
 /* The first view that meets the range, or NULL. */
 struct view *mappings_find(const struct ctu_fs *fs, const void *addr, size_t len);
@@ -41,5 +30,3 @@ void mappings_join(struct ctu_fs *fs, const char *addr, size_t len);
 int mappings_add(struct ctu_fs *fs, struct view wanted, int flags, void **out);
 
 int mappings_unmap(struct ctu_fs *fs, void *addr, size_t len);
-
-#endif

@@ -18,12 +18,11 @@
 static int view_fill_from_module(struct ctu_fs *fs, const struct node *node, struct view *view,
 				 uint64_t end)
 {
-	const struct image *image = fs->file;
 	bool anew = view->solid_pieces >= MOST_MODULE_PIECES && !view_has_copies(view);
 	uint64_t from = anew ? view->start : view->solid;
 	int err = view_map(view, from, end - from, view_access(view),
-			   view->shared ? MAP_SHARED : MAP_PRIVATE, image->module_fd,
-			   kmod_following_offset(image, node_address(node) + from));
+			   view->shared ? MAP_SHARED : MAP_PRIVATE, fs->image->module_fd,
+			   kmod_following_offset(fs->image, node_address(node) + from));
 
 	if (err)
 		return err;
@@ -32,8 +31,7 @@ static int view_fill_from_module(struct ctu_fs *fs, const struct node *node, str
 	return 0;
 }
 
-/* For a private view that cannot lead to the file's pages. POSIX lets it miss later writes to the
- * file. */
+/* For a private view that cannot lead to the file's pages. POSIX lets it miss later writes. */
 static int view_fill_by_copy(struct ctu_fs *fs, const struct node *node, struct view *view,
 			     uint64_t end)
 {
@@ -213,8 +211,7 @@ static int view_back(struct call *call, const struct node *node, struct view *vi
 	return err;
 }
 
-/* Maps the run at @offset, from as far back as a few looks find that it starts; and more in a scan.
- */
+/* Maps the run at @offset, from as far back as a few looks find it to start; in a scan, more. */
 static int view_show_loose(struct ctu_fs *fs, const struct node *node, struct view *view,
 			   uint64_t offset, uint64_t end)
 {

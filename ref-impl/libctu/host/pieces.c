@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include "cancel.h"
-#include "libctu/sharing/client.h"
 #include "pieces.h"
 
 #define PAST_ANY_IMAGE ((off_t)1 << 50)
@@ -100,13 +99,12 @@ int view_reserve(const struct ctu_fs *fs, struct view *view, int flags)
 	int prot = view->prot & ~PROT_EXEC;
 
 	view->address = mmap(view->address, len, prot, MAP_PRIVATE | MAP_NORESERVE | flags,
-			     ((const struct image *)fs->file)->fd, PAST_ANY_IMAGE);
+			     fs->image->fd, PAST_ANY_IMAGE);
 	view->solid = view->start;
 	return view_finish(view, view->address, len, prot);
 }
 
-/* The image may lie where nothing may be run. Then a jump here raises SIGSEGV, which is mended too.
- */
+/* The image may lie where nothing may be run. Then a jump here raises SIGSEGV, which we mend. */
 int view_hide(struct ctu_fs *fs, struct view *view, uint64_t from, uint64_t to)
 {
 	struct views *views = views_of(fs);
@@ -127,8 +125,7 @@ int view_hide(struct ctu_fs *fs, struct view *view, uint64_t from, uint64_t to)
 		view_count(views, view, solid, loose + 2);
 	}
 	views->changes++;
-	return view_map(view, from, to - from, view->prot & ~PROT_EXEC, MAP_PRIVATE,
-			((const struct image *)fs->file)->fd,
+	return view_map(view, from, to - from, view->prot & ~PROT_EXEC, MAP_PRIVATE, fs->image->fd,
 			PAST_ANY_IMAGE + (off_t)((from - view->start) % PAST_ANY_IMAGE));
 }
 
@@ -151,7 +148,6 @@ struct run run_at(const struct ctu_fs *fs, const struct node *node, uint64_t sta
 
 int view_map_pages(const struct ctu_fs *fs, const struct view *view, const struct run *run)
 {
-	const struct image *image = fs->file;
 	int sharing = fs->medium == MEDIUM_DAX ? MAP_SHARED_VALIDATE | MAP_SYNC : MAP_SHARED;
 	uint64_t len = run->end - run->start;
 
@@ -159,15 +155,14 @@ int view_map_pages(const struct ctu_fs *fs, const struct view *view, const struc
 		return view_map(view, run->start, len, view->prot, MAP_PRIVATE | MAP_ANONYMOUS, -1,
 				0);
 	return view_map(view, run->start, len, view_access(view),
-			view->shared ? sharing : MAP_PRIVATE, image->fd,
+			view->shared ? sharing : MAP_PRIVATE, fs->image->fd,
 			run->memory - fs->ctk.image);
 }
 
 /* Maps the start of a hole, and cuts @run down to that. -ENODEV if there is no shadow for it. */
 static int view_map_hole(struct ctu_fs *fs, struct view *view, struct run *run)
 {
-	const struct image *image = fs->file;
-	off_t shadow = shadow_offset(image);
+	off_t shadow = shadow_offset(fs->image);
 
 	if (shadow < 0)
 		return -ENODEV;
@@ -179,7 +174,7 @@ static int view_map_hole(struct ctu_fs *fs, struct view *view, struct run *run)
 	views_of(fs)->changes++;
 	run->end = min64(run->end, align_up(run->start + 1, SHADOW_SIZE));
 	return view_map(view, run->start, run->end - run->start, view_read_only(view), MAP_SHARED,
-			image->shadow_fd, shadow + (off_t)(run->start % SHADOW_SIZE));
+			fs->image->shadow_fd, shadow + (off_t)(run->start % SHADOW_SIZE));
 }
 
 int view_map_loose(struct ctu_fs *fs, struct view *view, struct run *run)
@@ -204,11 +199,10 @@ uint64_t views_vacate(struct ctu_fs *fs, uint64_t ino, uint64_t start, uint64_t 
 	/* A gap in a piece makes three of it. */
 	if (views_are_full(views))
 		views_evict(fs);
-	for (const struct resource *resource = NULL;
-	     (resource = file_next_mapping(fs, ino, resource));) {
+	for_each_mapping(resource, fs, ino) {
 		if (shared_load32(&resource->owner) != fs->client &&
 		    resource->mapping.start < end &&
-		    segment_is_alive(fs->file, shared_load32(&resource->owner)))
+		    segment_is_alive(fs->image, shared_load32(&resource->owner)))
 			mapped_end = max64(mapped_end, resource->mapping.mapped_end);
 	}
 	for (struct view *view = views->all; view < views->all + views->count; view++) {

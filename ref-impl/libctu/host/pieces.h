@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* The kernel's mappings that a view is made of, and how many there may be. paging.c says which to
- * make. */
-#ifndef CTU_HOST_PIECES_H
-#define CTU_HOST_PIECES_H
+/* The kernel's mappings that make up a view, and how many there may be. paging.c picks them. */
+#pragma once
 
 #include "view.h"
 
@@ -32,5 +30,3 @@ struct run run_at(const struct ctu_fs *fs, const struct node *node, uint64_t sta
 int view_map_pages(const struct ctu_fs *fs, const struct view *view, const struct run *run);
 /* Of a hole it may map only the start, and then cuts @run short; or none, and gives -ENODEV. */
 int view_map_loose(struct ctu_fs *fs, struct view *view, struct run *run);
-
-#endif

@@ -13,8 +13,7 @@ enum request {
 
 bool pmemcheck_listens;
 
-/* Valgrind knows a client request by four rotations that add up to none. The default answer is 0.
- */
+/* Valgrind knows a client request by four rotations that cancel out. The default answer is 0. */
 static uintptr_t request(enum request number, uintptr_t first, uintptr_t second, uintptr_t third)
 {
 	const uintptr_t words[6] = {number, first, second, third};

@@ -3,8 +3,7 @@
  * What PMDK's pmemcheck must be told. It logs only the ranges that are registered, and cannot tell
  * a streaming store from a cached one. Outside Valgrind a request does nothing.
  */
-#ifndef CTU_HOST_PMEMCHECK_H
-#define CTU_HOST_PMEMCHECK_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -35,5 +34,3 @@ static inline void pmemcheck_stream_end(void)
 	if (pmemcheck_is_listening())
 		pmemcheck_log("pm:stream-end");
 }
-
-#endif

@@ -15,7 +15,7 @@ static_assert(CLIENT_LIMIT == 1U << 16, "a token's id: segment, generation and h
 
 int ctu_host_fds(const struct ctu_fs *fs, int fds[CTU_HOST_FDS])
 {
-	const struct image *image = fs->file;
+	const struct image *image = fs->image;
 
 	if (!image)
 		return 0;
@@ -38,7 +38,7 @@ static int process_move_fd(const struct image *image, int *fd)
 
 int ctu_move_host_fd(struct ctu_fs *fs, int fd)
 {
-	struct image *image = fs->file;
+	struct image *image = fs->image;
 
 	if (image && fd == image->fd)
 		return process_move_fd(image, &image->fd);
@@ -66,7 +66,7 @@ static void process_raise_fd(const struct image *image, int *fd)
 
 static void process_guard(struct ctu_fs *fs)
 {
-	struct image *image = fs->file;
+	struct image *image = fs->image;
 	const int access = PROT_READ | PROT_WRITE;
 	int key = pkey_alloc(0, PKEY_DISABLE_ACCESS);
 
@@ -151,27 +151,13 @@ static void unheritable_remove(const struct image *image)
 
 static uint64_t token_id(const struct ctu_fs *fs, uint32_t client)
 {
-	const struct image *image = fs->file;
-
-	return (uint64_t)image->segment_id << 32 | (uint64_t)fs->clients[client].generation << 16 |
-	       client;
+	return (uint64_t)fs->image->segment_id << 32 |
+	       (uint64_t)fs->clients[client].generation << 16 | client;
 }
 
 int token_segment_id(const struct ctu_token *token)
 {
 	return (int)(token->id >> 32);
-}
-
-struct announcement {
-	const struct image *image;
-	int fd;
-};
-
-static int process_announce(void *context, uint32_t client)
-{
-	const struct announcement *announcement = context;
-
-	return segment_announce(announcement->image, announcement->fd, client);
 }
 
 /*
@@ -196,7 +182,6 @@ static int token_open(const struct image *image, enum ctu_token_kind kind)
 static int token_fill(struct ctu_fs *fs, enum ctu_token_kind kind, int fd, const int *fds,
 		      size_t count)
 {
-	struct announcement announcement = {fs->file, fd};
 	int client, err = 0;
 
 	if (kind == CTU_TOKEN_EXEC) {
@@ -204,7 +189,7 @@ static int token_fill(struct ctu_fs *fs, enum ctu_token_kind kind, int fd, const
 		return err ? err : (int)fs->client;
 	}
 
-	client = client_create(fs, CLIENT_OFFERED, process_announce, &announcement);
+	client = client_create(fs, CLIENT_OFFERED, fd);
 	if (client < 0)
 		return client;
 	if (kind == CTU_TOKEN_FORK || count)
@@ -217,7 +202,7 @@ static int token_fill(struct ctu_fs *fs, enum ctu_token_kind kind, int fd, const
 int ctu_make_token(struct ctu_fs *fs, enum ctu_token_kind kind, const int *fds, size_t count,
 		   struct ctu_token *out)
 {
-	const struct image *image = fs->file;
+	const struct image *image = fs->image;
 	int fd, client;
 
 	if (!image || !image->heritable || kind > CTU_TOKEN_EXEC || (count && !fds))
@@ -238,7 +223,7 @@ int ctu_token_dup(struct ctu_fs *fs, uint64_t id)
 {
 	uint32_t client = id % CLIENT_LIMIT, ref;
 
-	if (!fs->file || id != token_id(fs, client) || fs->clients[client].state != CLIENT_OFFERED)
+	if (!fs->image || id != token_id(fs, client) || fs->clients[client].state != CLIENT_OFFERED)
 		return -ESTALE;
 	ref = resource_next_of(fs, client, 0);
 	if (!ref || resource_at(fs, ref)->kind != RESOURCE_DESCRIPTOR)
@@ -246,15 +231,23 @@ int ctu_token_dup(struct ctu_fs *fs, uint64_t id)
 	return descriptor_from_ref(fs, ref);
 }
 
-/* The token's descriptor is the mount's life_fd by now. */
-static int token_take_over(struct ctu_fs *fs, const struct ctu_token *token)
+/* Takes up the @token's client, whose descriptor is the mount's life_fd by now; or a new one. */
+static int process_become_client(struct ctu_fs *fs, const struct ctu_token *token)
 {
-	struct image *image = fs->file;
-	int err = client_take_over(fs, token->id % CLIENT_LIMIT, (uint16_t)(token->id >> 16));
+	int err = 0;
 
-	if (err == -ESTALE)
-		return err;
-	image->client = fs->client;
+	if (token) {
+		err = client_take_over(fs, token->id % CLIENT_LIMIT, (uint16_t)(token->id >> 16));
+		if (err == -ESTALE)
+			return err;
+	} else {
+		int client = client_create(fs, CLIENT_MOUNTED, fs->image->life_fd);
+
+		if (client < 0)
+			return client;
+		fs->client = client;
+	}
+	fs->image->client = fs->client;
 	shared_store32(&fs->clients[fs->client].pid, getpid());
 	mappings_adopt(fs);
 	return err;
@@ -262,7 +255,7 @@ static int token_take_over(struct ctu_fs *fs, const struct ctu_token *token)
 
 int ctu_forked(struct ctu_fs *fs, const struct ctu_token *token)
 {
-	struct image *image = fs->file;
+	struct image *image = fs->image;
 
 	if (!image || !image->heritable || token_segment_id(token) != image->segment_id)
 		return -EINVAL;
@@ -270,30 +263,16 @@ int ctu_forked(struct ctu_fs *fs, const struct ctu_token *token)
 	image->life_fd = token->fd;
 	image->client = fs->client = 0;
 	descriptor_forget_all(fs);
-	return token_take_over(fs, token);
+	return process_become_client(fs, token);
 }
 
 /* ---- Coming and going ---- */
 
-static int process_become_client(struct ctu_fs *fs)
-{
-	struct image *image = fs->file;
-	struct announcement announcement = {image, image->life_fd};
-	int client = client_create(fs, CLIENT_MOUNTED, process_announce, &announcement);
-
-	if (client < 0)
-		return client;
-	image->client = fs->client = client;
-	shared_store32(&fs->clients[client].pid, getpid());
-	mappings_adopt(fs);
-	return 0;
-}
-
 int process_enrol(struct ctu_fs *fs, const struct ctu_mount_options *options,
 		  struct ctu_error *error)
 {
-	struct image *image = fs->file;
-	int err = options->token ? token_take_over(fs, options->token) : process_become_client(fs);
+	struct image *image = fs->image;
+	int err = process_become_client(fs, options->token);
 
 	if (err == -ESTALE)
 		return mount_fail(error, err, "the token has been taken over already");
@@ -318,7 +297,7 @@ int process_enrol(struct ctu_fs *fs, const struct ctu_mount_options *options,
 
 void process_leave(struct ctu_fs *fs)
 {
-	struct image *image = fs->file;
+	struct image *image = fs->image;
 
 	mappings_unmap_all(fs);
 	handler_unwatch(fs);

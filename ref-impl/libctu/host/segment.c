@@ -16,7 +16,6 @@
 
 #include "ctk/hash.h"
 #include "host.h"
-#include "libctu/sharing/client.h"
 
 #define GATE_BYTE 0
 #define FIRST_ID_BYTE 1
@@ -122,43 +121,35 @@ static struct segment_header *segment_attach(int id)
 	return (intptr_t)memory == -1 ? NULL : memory;
 }
 
-/* Attaches @id if its header starts with the first @len bytes of @wanted. */
-static struct segment_header *segment_attach_if(int id, const struct segment_header *wanted,
-						size_t len)
+static int segment_keep(struct image *image, int id, struct segment_header *header)
 {
-	struct segment_header *header = segment_attach(id);
-
-	if (!header || memcmp(header, wanted, len) == 0)
-		return header;
-	shmdt(header);
-	return NULL;
-}
-
-int segment_join_id(struct image *image, int id, size_t size, void **shared,
-		    struct ctu_error *error)
-{
-	const struct segment_header wanted = segment_header_for(image, size);
-	struct segment_header *header =
-		segment_attach_if(id, &wanted, offsetof(struct segment_header, outlives));
-
-	if (!header)
-		return mount_fail(
-			error, -ESTALE,
-			"the shared memory of the inherited mount is gone, or closed to us");
 	image->segment = header;
 	image->segment_id = id;
-	*shared = header + 1;
+	image->shared = header + 1;
 	return 0;
 }
 
-int segment_join(struct image *image, size_t size, void **shared, struct ctu_error *error)
+int segment_join_id(struct image *image, int id, size_t size, struct ctu_error *error)
+{
+	const struct segment_header wanted = segment_header_for(image, size);
+	struct segment_header *header = segment_attach(id);
+
+	if (header && memcmp(header, &wanted, offsetof(struct segment_header, outlives)) == 0)
+		return segment_keep(image, id, header);
+	if (header)
+		shmdt(header);
+	return mount_fail(error, -ESTALE,
+			  "the shared memory of the inherited mount is gone, or closed to us");
+}
+
+int segment_join(struct image *image, size_t size, struct ctu_error *error)
 {
 	for (int attempt = 0; attempt < JOIN_ATTEMPTS; attempt++) {
 		int id = segment_find(image);
 
 		if (id < 0)
 			return -ESRCH;
-		if (!segment_join_id(image, id, size, shared, NULL))
+		if (!segment_join_id(image, id, size, NULL))
 			return 0;
 		usleep(JOIN_PAUSE_US);
 	}
@@ -192,7 +183,7 @@ static key_t segment_clear_key(const struct segment_header *wanted)
 	return key;
 }
 
-int segment_create(struct image *image, size_t size, void **shared, struct ctu_error *error)
+int segment_create(struct image *image, size_t size, struct ctu_error *error)
 {
 	const struct segment_header wanted = segment_header_for(image, size);
 	const int flags = IPC_CREAT | IPC_EXCL | SHM_NORESERVE | 0600;
@@ -221,10 +212,7 @@ int segment_create(struct image *image, size_t size, void **shared, struct ctu_e
 
 	*header = wanted;
 	header->outlives = image->heritable;
-	image->segment = header;
-	image->segment_id = id;
-	*shared = header + 1;
-	return 0;
+	return segment_keep(image, id, header);
 }
 
 void segment_close(struct image *image)

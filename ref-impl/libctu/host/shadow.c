@@ -20,7 +20,6 @@
 
 #include "cancel.h"
 #include "host.h"
-#include "libctu/sharing/client.h"
 
 #define FIRST_SIZE ((off_t)1 << 62)
 
@@ -33,25 +32,18 @@ void shadow_open(struct image *image)
 	image->shadow_fd = memfd_create("ctfs-holes", MFD_CLOEXEC | MFD_ALLOW_SEALING);
 }
 
-static uint32_t shadow_ino(int fd)
-{
-	struct stat status;
-
-	return fstat(fd, &status) ? 0 : status.st_ino;
-}
-
 void shadow_publish(const struct ctu_fs *fs, uint32_t client)
 {
-	const struct image *image = fs->file;
 	struct client *record = &fs->clients[client];
+	struct stat status;
 
 	shared_store32(&record->shadow_pid, shared_load32(&fs->clients[fs->client].pid));
-	shared_store32(&record->shadow_fd, image->shadow_fd);
-	shared_store32(&record->shadow_ino, shadow_ino(image->shadow_fd));
+	shared_store32(&record->shadow_fd, fs->image->shadow_fd);
+	shared_store32(&record->shadow_ino,
+		       fstat(fs->image->shadow_fd, &status) ? 0 : status.st_ino);
 }
 
-/* Only root and our own user can open our descriptors. A group with a user's number is that user's
- * own. */
+/* Only root and our user can open our descriptors. A group with a user's number is that user's. */
 static bool shadow_is_in_reach(const struct image *image)
 {
 	const struct stat *status = &image->status;
@@ -66,8 +58,7 @@ off_t shadow_offset(const struct image *image)
 	off_t size = shadow_is_in_reach(image) ? lseek(image->shadow_fd, 0, SEEK_END) : -1;
 	struct rlimit limit;
 
-	/* Under a limit on file size, this would raise SIGXFSZ. Other processes may share the file.
-	 */
+	/* Under a limit on file size, this would raise SIGXFSZ. Others may share the file. */
 	if (!size && !getrlimit(RLIMIT_FSIZE, &limit) && limit.rlim_cur == RLIM_INFINITY) {
 		if (ftruncate(image->shadow_fd, FIRST_SIZE) && errno != EPERM)
 			return -1;
@@ -153,14 +144,14 @@ static int shadow_cut_of(const struct image *image, const struct client *record)
 static bool shadow_is_needed(const struct ctu_fs *fs, uint32_t client)
 {
 	return __atomic_load_n(&fs->clients[client].state, __ATOMIC_ACQUIRE) == CLIENT_MOUNTED &&
-	       segment_is_alive(fs->file, client);
+	       segment_is_alive(fs->image, client);
 }
 
 int shadow_revoke(struct ctu_fs *fs, uint32_t client)
 {
 	int cancel = cancel_forbid(), attempts = REACH_ATTEMPTS;
 
-	while (attempts && shadow_cut_of(fs->file, &fs->clients[client]) &&
+	while (attempts && shadow_cut_of(fs->image, &fs->clients[client]) &&
 	       shadow_is_needed(fs, client)) {
 		usleep(REACH_PAUSE_US);
 		attempts--;

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* What a handler of SIGBUS or SIGSEGV must know for ctu_mapping_signal(). preload/ has one too. */
-#ifndef CTU_HOST_SIGINFO_H
-#define CTU_HOST_SIGINFO_H
+#pragma once
 
 #include <signal.h>
 #include <stdbool.h>
@@ -18,5 +17,3 @@ static inline bool siginfo_was_store(const ucontext_t *context)
 {
 	return context->uc_mcontext.gregs[REG_ERR] & 2; /* the W bit of x86's error code */
 }
-
-#endif

@@ -11,8 +11,7 @@
  *
  * All of this needs the mappings' lock, and what takes a call also needs the inode's.
  */
-#ifndef CTU_HOST_VIEW_H
-#define CTU_HOST_VIEW_H
+#pragma once
 
 #include <sys/mman.h>
 
@@ -42,7 +41,7 @@ struct view {
 
 static inline struct views *views_of(const struct ctu_fs *fs)
 {
-	return &((struct image *)fs->file)->views;
+	return &fs->image->views;
 }
 
 static inline struct resource *view_resource(const struct ctu_fs *fs, const struct view *view)
@@ -79,8 +78,7 @@ static inline struct node view_lock(struct call *call, struct ctu_fs *fs, const 
 	return node_of(fs, view_resource(fs, view)->ino);
 }
 
-/* Takes addresses for a new view, placed by mmap's @flags. They raise SIGBUS, as on Linux past the
- * end. */
+/* Takes addresses, which raise SIGBUS as if past a file's end, where mmap's @flags say. */
 int view_reserve(const struct ctu_fs *fs, struct view *view, int flags);
 
 /* Takes in what the file has gained, and maps as much as should not wait for a fault. */
@@ -101,5 +99,3 @@ int view_protect(struct call *call, const struct node *node, struct view *view);
 
 /* Sets the view's counts of pieces, and keeps the sums. */
 void view_count(struct views *views, struct view *view, uint64_t solid, uint64_t loose);
-
-#endif

@@ -3,8 +3,7 @@
  * The seam between ctU and ctK: all that the file system knows of its virtual range. The calls
  * mean what ctk.h says of those with the same names, and any thread may make them at any time.
  */
-#ifndef CTU_BACKEND_H
-#define CTU_BACKEND_H
+#pragma once
 
 #include "ctk/ctk.h"
 
@@ -29,5 +28,3 @@ struct backend {
 
 /* Checks the superblock, and gives the bytes of shared memory that the back end needs. */
 int embedded_open(struct ctu_fs *fs, void *image, uint64_t size, size_t *state_size);
-
-#endif

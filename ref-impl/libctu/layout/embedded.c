@@ -4,17 +4,12 @@
 
 static void embedded_lock(struct ctu_fs *fs)
 {
-	if (fs->env.lock(fs->env.context, &fs->shared->backend.lock) != -EOWNERDEAD)
+	if (fs_lock(fs, &fs->shared->backend.lock) != -EOWNERDEAD)
 		return;
 	/* To ctk, a death inside a call is a crash: it redoes its log and rebuilds its state. */
 	ctk_write_back(&fs->ctk);
 	if (ctk_recover(&fs->ctk))
 		fs_mark_damaged(fs);
-}
-
-static void embedded_unlock(struct ctu_fs *fs)
-{
-	fs->env.unlock(fs->env.context, &fs->shared->backend.lock);
 }
 
 static void *embedded_resolve(const struct ctu_fs *fs, uint64_t addr, uint64_t *len)
@@ -32,7 +27,7 @@ static int embedded_back(struct ctu_fs *fs, uint64_t addr, uint64_t pages, unsig
 
 	embedded_lock(fs);
 	err = ctk_back(&fs->ctk, addr, pages, flags);
-	embedded_unlock(fs);
+	fs_unlock(fs, &fs->shared->backend.lock);
 	return err;
 }
 
@@ -42,7 +37,7 @@ static int embedded_release(struct ctu_fs *fs, uint64_t addr, uint64_t pages)
 
 	embedded_lock(fs);
 	err = ctk_release(&fs->ctk, addr, pages);
-	embedded_unlock(fs);
+	fs_unlock(fs, &fs->shared->backend.lock);
 	return err;
 }
 
@@ -53,7 +48,7 @@ static int embedded_pswap(struct ctu_fs *fs, const struct ctk_swap *swaps, unsig
 
 	embedded_lock(fs);
 	pairs = ctk_pswapv(&fs->ctk, swaps, count, flag, flags);
-	embedded_unlock(fs);
+	fs_unlock(fs, &fs->shared->backend.lock);
 	return pairs < 0 ? (int)pairs : 0;
 }
 
@@ -63,14 +58,14 @@ static uint64_t embedded_free_pages(struct ctu_fs *fs)
 
 	embedded_lock(fs);
 	pages = ctk_free_pages(&fs->ctk);
-	embedded_unlock(fs);
+	fs_unlock(fs, &fs->shared->backend.lock);
 	return pages;
 }
 
 static void embedded_settle(struct ctu_fs *fs)
 {
 	embedded_lock(fs);
-	embedded_unlock(fs);
+	fs_unlock(fs, &fs->shared->backend.lock);
 }
 
 static int embedded_check(struct ctu_fs *fs, const char **why)
@@ -83,7 +78,7 @@ static int embedded_check(struct ctu_fs *fs, const char **why)
 	embedded_lock(fs);
 	err = ctk_check(&fs->ctk, scratch);
 	*why = fs->ctk.why;
-	embedded_unlock(fs);
+	fs_unlock(fs, &fs->shared->backend.lock);
 	fs_free(fs, scratch);
 	return err;
 }

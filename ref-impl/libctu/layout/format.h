@@ -5,8 +5,7 @@
  * ctU lives wholly in ctk's virtual range: every address here is a virtual one. The lower half is
  * the metadata partition and the upper half the data partition.
  */
-#ifndef CTU_FORMAT_H
-#define CTU_FORMAT_H
+#pragma once
 
 #include "ctk/ctk.h"
 
@@ -111,8 +110,7 @@ static_assert(offsetof(struct ctu_inode, atime) == 64, "a write touches the firs
 struct ctu_header_page {
 	uint64_t split; /* L3: the level of its children plus 1, or 0 while it has none */
 	uint64_t reserved[7];
-	uint64_t bitmap[8];   /* L3: children that are Allocated. Child 0 holds this page, and never
-				 is */
+	uint64_t bitmap[8];   /* L3: the Allocated children; never child 0, which holds this page */
 	uint64_t children[8]; /* L4 and up, from index 0: a state byte for each of eight children */
 };
 static_assert(offsetof(struct ctu_header_page, children) == 128, "format");
@@ -156,5 +154,3 @@ struct ctu_entry {
 	char name[]; /* no NUL; runs on into the next cells */
 };
 static_assert(sizeof(struct ctu_entry) == 16, "format");
-
-#endif

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* A mount: all that one process knows of an image. Nearly every function takes one. */
-#ifndef CTU_FS_H
-#define CTU_FS_H
+#pragma once
 
 #include "backend.h"
 #include "ctu_posix.h"
@@ -15,32 +14,33 @@ enum medium_kind {
 	MEDIUM_SCRATCH, /* msync, which waits for an fsync */
 };
 
+struct descriptor;
+struct image;
+
 /* What an image file adds to an image in memory. */
 struct image_hooks {
 	int (*sync)(struct ctu_fs *fs);
-	/* Whether some process still stands for @client. */
-	bool (*is_alive)(void *file, uint32_t client);
+	/* Has @client count as alive for as long as the open file behind @fd is open. */
+	int (*announce)(const struct image *image, int fd, uint32_t client);
+	bool (*is_alive)(const struct image *image, uint32_t client);
 	/* Ends this mount's mappings. */
 	void (*unmap_all)(struct ctu_fs *fs);
 	/* Has each access of @client to a mapped hole fault from now on. */
 	int (*revoke_holes)(struct ctu_fs *fs, uint32_t client);
-	/* Takes or drops the lock of this mount's mappings. */
-	void (*lock_mappings)(struct ctu_fs *fs, bool locked);
 	/*
-	 * Under that and the inode's lock: takes [start, end) of a file out of the page tables that
-	 * we can reach. Returns how far the others still map it.
+	 * Under the mappings' and the inode's lock: takes [start, end) of a file out of the page
+	 * tables that we can reach. Returns how far the others still map it.
 	 */
 	uint64_t (*vacate)(struct ctu_fs *fs, uint64_t ino, uint64_t start, uint64_t end);
-	/* Takes it only if, for as long as it is held, no such access to the range can fault. */
+	/* Locks the mappings only if that keeps every such access to the range from faulting. */
 	bool (*lock_if_solid)(struct ctu_fs *fs, const void *addr, size_t len, bool store);
-	/* ctu_mappings_refresh(), ctu_mapping_signal(), ctu_is_mapped(), and its get and put. */
+	/* ctu_mappings_refresh(), ctu_mapping_signal(), ctu_is_mapped() and mapping_copy(). */
 	void (*refresh)(struct ctu_fs *fs);
 	int (*mend_fault)(struct ctu_fs *fs, int number, const void *addr, int store);
 	int (*is_mapped)(struct ctu_fs *fs, const void *addr, size_t len);
-	int (*get)(struct ctu_fs *fs, void *to, const void *from, size_t len);
-	int (*put)(struct ctu_fs *fs, void *to, const void *from, size_t len);
+	int (*copy)(struct ctu_fs *fs, char *addr, char *other, size_t len, bool store);
 	/* Holds off other mounts and unmounts until close, and says whether we are the last. */
-	bool (*leave)(void *file);
+	bool (*leave)(struct image *image);
 	void (*close)(struct ctu_fs *fs);
 };
 
@@ -52,8 +52,6 @@ struct identity {
 };
 
 #define FD_CHUNK 128U
-
-struct descriptor;
 
 struct ctu_fs {
 	const struct backend *backend;
@@ -90,17 +88,18 @@ struct ctu_fs {
 	uint32_t client; /* this mount's number among them */
 	bool inherited;  /* it came over fork or exec */
 
-	/* recover_from_death(), which is built on all that takes locks, and so cannot be named
-	 * there. */
+	/* recover_from_death(), which builds on all that takes locks, so those cannot name it. */
 	void (*repair)(struct ctu_fs *fs, struct shared_lock *lock);
-	const struct image_hooks *hooks; /* NULL for an image in memory */
-	void *file;
+	const struct image_hooks *hooks; /* these two are NULL for an image in memory */
+	struct image *image;
 	const char *why; /* the cause, when the image is refused */
 
 	struct ctu_lock fd_lock; /* over the three below */
 	struct identity *identities;
 	unsigned int fd_hint; /* no descriptor below it is free */
 	struct descriptor *fd_chunks[CTU_OPEN_MAX / FD_CHUNK];
+
+	struct ctu_lock mappings_lock; /* only with hooks */
 };
 
 static inline void *fs_alloc(const struct ctu_fs *fs, size_t size)
@@ -117,6 +116,17 @@ static inline void fs_free(const struct ctu_fs *fs, const void *memory)
 static inline int64_t fs_now(const struct ctu_fs *fs)
 {
 	return fs->env.now(fs->env.context);
+}
+
+/* Gives -EOWNERDEAD, and the lock all the same, if its last holder died. */
+static inline int fs_lock(const struct ctu_fs *fs, struct ctu_lock *lock)
+{
+	return fs->env.lock(fs->env.context, lock);
+}
+
+static inline void fs_unlock(const struct ctu_fs *fs, struct ctu_lock *lock)
+{
+	fs->env.unlock(fs->env.context, lock);
 }
 
 static inline int fs_mark_damaged(struct ctu_fs *fs)
@@ -201,5 +211,3 @@ static inline struct resource *resource_at(const struct ctu_fs *fs, uint32_t num
 	return __atomic_load_n(&fs->resource_chunks[chunk], __ATOMIC_ACQUIRE) +
 	       (number - resource_chunk_start(chunk));
 }
-
-#endif

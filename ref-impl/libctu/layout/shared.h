@@ -7,8 +7,7 @@
  * its open files, descriptors, mappings and locks on files is a resource. sharing/ keeps those
  * records.
  */
-#ifndef CTU_SHARED_H
-#define CTU_SHARED_H
+#pragma once
 
 #include "ctk/pm.h"
 #include "ctu_env.h"
@@ -63,8 +62,7 @@ struct shared {
 };
 static_assert(sizeof(struct shared) % PM_LINE == 0, "the inode locks are aligned");
 
-/* What processes have of an inode: the first resources of two lists, or 0. Under the inode's lock.
- */
+/* What processes have of an inode, under its lock: the first resources of two lists, or 0. */
 struct inode_uses {
 	uint32_t refs;
 	uint32_t locks;
@@ -174,5 +172,3 @@ static inline void shared_store32(uint32_t *word, uint32_t value)
 {
 	__atomic_store_n(word, value, __ATOMIC_RELEASE);
 }
-
-#endif

@@ -5,8 +5,7 @@
  * addresses: they ask the back end for one physical run after another, or under the module leave
  * that to the MMU. None of them waits for its stores to be durable.
  */
-#ifndef CTU_SPACE_H
-#define CTU_SPACE_H
+#pragma once
 
 #include "fs.h"
 
@@ -60,5 +59,3 @@ int space_release(struct ctu_fs *fs, uint64_t addr, uint64_t end);
 
 /* Both back ends can read the PPT. */
 uint64_t space_backed_pages(const struct ctu_fs *fs, uint64_t addr, uint64_t end);
-
-#endif

@@ -49,8 +49,7 @@ void super_use_feature(struct ctu_fs *fs, uint64_t feature)
 	if ((super->incompat_features & feature) && super->checksum == super_checksum(super))
 		return;
 	pm_store64(&super->incompat_features, super->incompat_features | feature);
-	pm_drain(); /* The old checksum is accepted with the new bit, but not the other way round.
-		     */
+	pm_drain(); /* The old checksum is accepted with the new bit, but not the reverse. */
 	pm_store64(&super->checksum, super_checksum(super));
 }
 

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* ctU's superblock, and the fixed layout that follows from it. */
-#ifndef CTU_SUPER_H
-#define CTU_SUPER_H
+#pragma once
 
 #include "fs.h"
 
@@ -16,5 +15,3 @@ int super_load(struct ctu_fs *fs);
 bool super_has_feature(const struct ctu_fs *fs, uint64_t feature);
 /* Sets an incompatible feature's flag, under the allocator's lock. The next fence completes it. */
 void super_use_feature(struct ctu_fs *fs, uint64_t feature);
-
-#endif

@@ -7,8 +7,7 @@
  * Whoever finds that a lock's holder died reads the ticket, and finishes or discards that
  * transaction before going on: see recovery/death.c.
  */
-#ifndef CTU_CALL_H
-#define CTU_CALL_H
+#pragma once
 
 #include "pkey.h"
 
@@ -30,7 +29,7 @@ struct call {
 
 static inline void lock_acquire(struct ctu_fs *fs, struct shared_lock *lock)
 {
-	if (fs->env.lock(fs->env.context, &lock->lock) == -EOWNERDEAD)
+	if (fs_lock(fs, &lock->lock) == -EOWNERDEAD)
 		fs->repair(fs, lock);
 }
 
@@ -45,7 +44,7 @@ static inline bool lock_try(struct ctu_fs *fs, struct shared_lock *lock)
 
 static inline void lock_release(struct ctu_fs *fs, struct shared_lock *lock)
 {
-	fs->env.unlock(fs->env.context, &lock->lock);
+	fs_unlock(fs, &lock->lock);
 }
 
 static inline struct shared_lock *inode_lock(const struct ctu_fs *fs, uint64_t ino)
@@ -152,5 +151,3 @@ static inline unsigned int ticket_slot(uint64_t ticket)
 {
 	return ticket % CTU_MAX_SLOTS;
 }
-
-#endif

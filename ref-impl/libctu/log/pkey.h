@@ -3,8 +3,7 @@
  * The protection key that guards the image. Access is opened at every entry, as the register is
  * each thread's own, and a new thread or a signal handler may start with any value in it.
  */
-#ifndef CTU_PKEY_H
-#define CTU_PKEY_H
+#pragma once
 
 #include "libctu/layout/fs.h"
 
@@ -32,5 +31,3 @@ static inline void pkey_close(uint32_t before)
 	if (before)
 		pkey_write_register(before);
 }
-
-#endif

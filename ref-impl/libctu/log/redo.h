@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* The redo log on the medium: writing, committing, applying and replaying a slot. */
-#ifndef CTU_REDO_H
-#define CTU_REDO_H
+#pragma once
 
 #include "libctu/layout/space.h"
 
@@ -20,8 +19,7 @@ static inline uint64_t record_address(const struct ctu_record *record)
 	return record->target & ((1ULL << CTU_RECORD_KIND_SHIFT) - 1);
 }
 
-/* Writes the records and commits them, with any @swaps. After an error the slot is not committed.
- */
+/* Writes the records and commits them, with any @swaps. An error leaves the slot uncommitted. */
 int redo_commit(struct ctu_fs *fs, unsigned int slot, struct ctu_log *log,
 		const struct ctk_swap *swaps, unsigned int swap_count, unsigned int flags);
 
@@ -31,5 +29,3 @@ int redo_apply(struct ctu_fs *fs, unsigned int slot, const struct ctu_log *log,
 
 /* Redoes @slot's transaction if it is committed. -EUCLEAN if it is damaged. */
 int redo_replay(struct ctu_fs *fs, unsigned int slot);
-
-#endif

@@ -8,8 +8,7 @@
  * Bytes that nothing refers to yet (a new inode, a name, data past the end of a file) are written
  * in place before the commit, and are durable by the time it is.
  */
-#ifndef CTU_TX_H
-#define CTU_TX_H
+#pragma once
 
 #include "call.h"
 #include "libctu/layout/space.h"
@@ -23,8 +22,7 @@ struct tx {
 	unsigned int flags; /* for ctk, when the transaction needs pages: 0 or CTK_USE_RESERVE */
 	bool allocating;    /* it holds the allocator's lock */
 	int inodes_added;
-	/* What tx_write() logged, if it is still at hand: streaming took the log out of the cache.
-	 */
+	/* What tx_write() logged, if still at hand: streaming took the log out of the cache. */
 	const void *written;
 	uint64_t staged_end; /* the staging partition may have pages up to here; or 0 */
 
@@ -81,5 +79,3 @@ void tx_lock_allocator(struct tx *tx);
 
 /* Backs a page that only this transaction gives an owner. It is released if that is discarded. */
 void tx_back_fresh(struct tx *tx, uint64_t addr, unsigned int flags);
-
-#endif

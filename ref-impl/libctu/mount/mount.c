@@ -78,11 +78,11 @@ int ctu_set_identity(struct ctu_fs *fs, const struct ctu_identity *identity)
 
 	if (!identity || identity->group_count > MAX_GROUPS)
 		return -EINVAL;
-	fs->env.lock(fs->env.context, &fs->fd_lock);
+	fs_lock(fs, &fs->fd_lock);
 	kept = identity_keep(fs, identity);
 	if (kept)
 		__atomic_store_n(&fs->identity, &kept->who, __ATOMIC_RELEASE);
-	fs->env.unlock(fs->env.context, &fs->fd_lock);
+	fs_unlock(fs, &fs->fd_lock);
 	return kept ? 0 : -ENOMEM;
 }
 
@@ -115,11 +115,11 @@ static size_t shared_tail_size(const struct ctu_fs *fs)
 	return fs->client_limit * sizeof(struct client) + shared_resources_size(fs);
 }
 
-void mount_set_hooks(struct ctu_fs *fs, const struct image_hooks *hooks, void *file)
+void mount_set_hooks(struct ctu_fs *fs, const struct image_hooks *hooks, struct image *image)
 {
 	fs->shared_size -= shared_tail_size(fs);
 	fs->hooks = hooks;
-	fs->file = file;
+	fs->image = image;
 	fs->client = 0;
 	fs->client_limit = CLIENT_LIMIT;
 	fs->shared_size += shared_tail_size(fs);
@@ -301,7 +301,7 @@ int ctu_unmount(struct ctu_fs *fs)
 	if (fs->hooks)
 		fs->hooks->unmap_all(fs);
 	err = descriptor_close_all(fs);
-	last = !fs->hooks || fs->hooks->leave(fs->file);
+	last = !fs->hooks || fs->hooks->leave(fs->image);
 	if (!err && last)
 		err = unmount_last(fs);
 	/* Each program that a shell starts would otherwise wait for the disk. */

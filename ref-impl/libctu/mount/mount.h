@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* The steps of a mount, for images in memory and for image files alike. */
-#ifndef CTU_MOUNT_H
-#define CTU_MOUNT_H
+#pragma once
 
 #include "libctu/layout/fs.h"
 
@@ -12,7 +11,7 @@ int mount_prepare(void *image, uint64_t size, const struct ctu_mount_options *op
 		  struct ctu_fs **out, struct ctu_error *error);
 
 /* Has a prepared mount share its state with other processes, which raises its shared_size. */
-void mount_set_hooks(struct ctu_fs *fs, const struct image_hooks *hooks, void *file);
+void mount_set_hooks(struct ctu_fs *fs, const struct image_hooks *hooks, struct image *image);
 
 /* Attaches the back end. The @first mount of an image brings @shared zeroed, and sets it up. */
 int mount_attach(struct ctu_fs *fs, void *shared, bool first);
@@ -41,5 +40,3 @@ static inline int mount_refuse(struct ctu_error *error, int err, const char *why
 /* mkfs.c */
 
 int mkfs_check_options(const struct ctu_mkfs_options *options, struct ctu_error *error);
-
-#endif

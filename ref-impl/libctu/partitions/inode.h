@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Inodes: finding, allocating, changing and freeing them. */
-#ifndef CTU_INODE_H
-#define CTU_INODE_H
+#pragma once
 
 #include "partition.h"
 
@@ -59,8 +58,7 @@ void inode_recount(struct ctu_fs *fs);
 /* What is wrong with an inode's own fields, or NULL. */
 const char *inode_fault(const struct ctu_fs *fs, const struct ctu_inode *inode);
 
-/* A new inode with these fields, once a transaction. Fails the transaction with -ENOSPC if there is
- * none. */
+/* A new inode with these fields, once a transaction. If there is none, @tx fails with -ENOSPC. */
 uint64_t inode_alloc(struct tx *tx, const struct ctu_inode *fields);
 
 /* Locks the inode that the next inode_alloc() gives, unless another call comes first. */
@@ -77,5 +75,3 @@ void inode_touch(struct tx *tx, const struct node *node, int64_t now);
 
 /* Releases the pages of the table that hold no inode. */
 int inode_sweep(struct ctu_fs *fs);
-
-#endif

@@ -7,8 +7,7 @@
  *
  * A partition is named by one word, its address plus its level, as an inode holds it.
  */
-#ifndef CTU_PARTITION_H
-#define CTU_PARTITION_H
+#pragma once
 
 #include "libctu/log/tx.h"
 
@@ -68,8 +67,7 @@ unsigned int partition_summary(uint64_t header, unsigned int level);
 /* The header of a newly split partition of @level, from L4 up. */
 uint64_t partition_new_header(unsigned int level);
 
-/* A partition of @level with no page backed. Fails the transaction with -ENOSPC if there is none.
- */
+/* A partition of @level with no page backed. If there is none, @tx fails with -ENOSPC. */
 uint64_t partition_alloc(struct tx *tx, unsigned int level);
 
 /* Frees @partition and its pages. A transaction that also allocates must do that first. */
@@ -77,5 +75,3 @@ void partition_free(struct tx *tx, uint64_t partition);
 
 /* Releases the pages that discarded transactions left in Empty partitions. */
 int partition_sweep(struct ctu_fs *fs);
-
-#endif

@@ -64,12 +64,11 @@ void recover_from_death(struct ctu_fs *fs, struct shared_lock *lock)
 	 * The dead call held several locks, and each may have a new holder that is here too. The
 	 * first does the work. If that one dies as well, the next does it again.
 	 */
-	fs->env.lock(fs->env.context, &shared->repair.lock);
+	fs_lock(fs, &shared->repair.lock);
 	fs->backend->settle(fs);
 	if (ticket && shared_load(&shared->slots[slot].ticket) == ticket) {
 		space_flush(fs, slot_address(slot), slot_address(slot) + PM_LINE);
-		pm_drain(); /* It may have died between setting or clearing that word and its flush.
-			     */
+		pm_drain(); /* It may have set or cleared that word, and died before the flush. */
 		err = recover_slots(fs, slot, slot + 1);
 		shared_store(&shared->slots[slot].ticket, 0);
 	}

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Recovery, of a whole image after a crash and of one call after its process died. */
-#ifndef CTU_RECOVER_H
-#define CTU_RECOVER_H
+#pragma once
 
 #include "libctu/layout/fs.h"
 
@@ -19,5 +18,3 @@ void recover_from_death(struct ctu_fs *fs, struct shared_lock *lock);
 int recover_slots(struct ctu_fs *fs, unsigned int first, unsigned int end);
 /* Counts the inodes, and releases the pages that no partition or inode owns. */
 int recover_allocator(struct ctu_fs *fs);
-
-#endif

@@ -6,12 +6,6 @@
 /* Asking after every client is put off until about as many new ones have come. */
 #define MIN_HOLDERS_BETWEEN_REAPS 8U
 
-enum sweep {
-	SWEEP_ALL,
-	SWEEP_FOR_HEIR,     /* who keeps what was bequeathed */
-	SWEEP_WITHOUT_WAIT, /* a stopped process may hold a file's lock for any time */
-};
-
 /* Frees a reference or a lock of a process that has gone. False if that would have meant a wait. */
 static bool client_sweep_resource(struct ctu_fs *fs, uint32_t client, uint32_t number,
 				  enum sweep how)
@@ -45,9 +39,8 @@ static bool resource_is_ref(const struct resource *resource)
 	return resource->kind == RESOURCE_DESCRIPTOR || resource->kind == RESOURCE_MAPPING;
 }
 
-/* References go first: an open file that still has an owner goes with its reference, if that was
- * listed. */
-static bool client_sweep(struct ctu_fs *fs, uint32_t client, enum sweep how)
+/* References go first: one that is listed takes along an open file that still has an owner. */
+bool client_sweep(struct ctu_fs *fs, uint32_t client, enum sweep how)
 {
 	for (uint32_t at = 0; (at = resource_next_of(fs, client, at));) {
 		if (resource_is_ref(resource_at(fs, at)) &&
@@ -66,11 +59,6 @@ static bool client_sweep(struct ctu_fs *fs, uint32_t client, enum sweep how)
 	return true;
 }
 
-void client_sweep_for_heir(struct ctu_fs *fs, uint32_t client)
-{
-	client_sweep(fs, client, SWEEP_FOR_HEIR);
-}
-
 static bool clients_reap_locked(struct ctu_fs *fs, enum sweep how)
 {
 	struct shared *shared = fs->shared;
@@ -80,7 +68,7 @@ static bool clients_reap_locked(struct ctu_fs *fs, enum sweep how)
 	for (uint32_t client = 1; client < shared->client_end; client++) {
 		if (fs->clients[client].state == CLIENT_FREE)
 			continue;
-		if (client == fs->client || fs->hooks->is_alive(fs->file, client)) {
+		if (client == fs->client || fs->hooks->is_alive(fs->image, client)) {
 			alive++;
 			continue;
 		}
@@ -146,8 +134,7 @@ static int client_find_free(struct ctu_fs *fs)
 	return -EAGAIN;
 }
 
-int client_create(struct ctu_fs *fs, enum client_state state, client_announce_fn *announce,
-		  void *context)
+int client_create(struct ctu_fs *fs, enum client_state state, int fd)
 {
 	struct shared *shared = fs->shared;
 	int client, err;
@@ -160,7 +147,7 @@ int client_create(struct ctu_fs *fs, enum client_state state, client_announce_fn
 	shared->clients_until_reap--;
 
 	client = client_find_free(fs);
-	err = client < 0 ? client : announce(context, client);
+	err = client < 0 ? client : fs->hooks->announce(fs->image, fd, client);
 	if (!err) {
 		shared->client_end = max64(shared->client_end, client + 1);
 		fs->clients[client].generation++;

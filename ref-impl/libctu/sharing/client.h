@@ -4,26 +4,27 @@
  * process. No server watches over them: the host can tell whether a client is alive, and any mount
  * that runs short, or meets a lock, frees what the dead ones have left.
  */
-#ifndef CTU_CLIENT_H
-#define CTU_CLIENT_H
+#pragma once
 
 #include "resource.h"
 
 /* The clients' lock has no transaction, and each step under it can be taken again. */
 static inline void clients_lock(struct ctu_fs *fs)
 {
-	fs->env.lock(fs->env.context, &fs->shared->clients.lock);
+	fs_lock(fs, &fs->shared->clients.lock);
 }
 
-/* Makes a client alive in the host's eyes. Returns 0 or an error. */
-typedef int client_announce_fn(void *context, uint32_t client);
+/* Returns the number of a new client, or an error. It lives while @fd's open file is open. */
+int client_create(struct ctu_fs *fs, enum client_state state, int fd);
 
-/* Returns the number of a new client, or an error. */
-int client_create(struct ctu_fs *fs, enum client_state state, client_announce_fn *announce,
-		  void *context);
+enum sweep {
+	SWEEP_ALL,
+	SWEEP_FOR_HEIR,     /* the program after an exec, which keeps what was bequeathed */
+	SWEEP_WITHOUT_WAIT, /* a stopped process may hold a file's lock for any time */
+};
 
-/* Frees what the program before an exec left, but for what it bequeathed. */
-void client_sweep_for_heir(struct ctu_fs *fs, uint32_t client);
+/* Frees what a program that has gone left to @client. False if that would have meant a wait. */
+bool client_sweep(struct ctu_fs *fs, uint32_t client, enum sweep how);
 
 /* Closes what dead clients had open, and says whether there were any. The caller holds no inode. */
 bool clients_reap(struct ctu_fs *fs);
@@ -36,5 +37,3 @@ static inline bool clients_made_room(struct ctu_fs *fs, int64_t result)
 {
 	return (result == -ENOSPC || result == -ENFILE) && clients_reclaim(fs);
 }
-
-#endif

@@ -7,16 +7,6 @@
 #define SETTABLE_FLAGS (O_APPEND | O_NONBLOCK | O_DIRECT | O_NOATIME | O_ASYNC)
 #define KEPT_FLAGS (SETTABLE_FLAGS | O_ACCMODE | O_SYNC | O_TMPFILE | O_NOFOLLOW | O_PATH)
 
-static void table_lock(struct ctu_fs *fs)
-{
-	fs->env.lock(fs->env.context, &fs->fd_lock);
-}
-
-static void table_unlock(struct ctu_fs *fs)
-{
-	fs->env.unlock(fs->env.context, &fs->fd_lock);
-}
-
 /* The table grows a chunk at a time and never moves, so it can be read without its lock. */
 static struct descriptor *table_reach(struct ctu_fs *fs, int fd)
 {
@@ -51,10 +41,10 @@ static int table_take(struct ctu_fs *fs)
 
 static void table_give(struct ctu_fs *fs, int fd)
 {
-	table_lock(fs);
+	fs_lock(fs, &fs->fd_lock);
 	descriptor_at(fs, fd)->taken = false;
 	fs->fd_hint = min64(fs->fd_hint, fd);
-	table_unlock(fs);
+	fs_unlock(fs, &fs->fd_lock);
 }
 
 static uint32_t descriptor_take_resource(struct ctu_fs *fs)
@@ -66,9 +56,9 @@ static uint32_t descriptor_take_resource(struct ctu_fs *fs)
 
 int descriptor_reserve(struct ctu_fs *fs, struct reservation *out)
 {
-	table_lock(fs);
+	fs_lock(fs, &fs->fd_lock);
 	out->fd = table_take(fs);
-	table_unlock(fs);
+	fs_unlock(fs, &fs->fd_lock);
 	if (out->fd < 0)
 		return out->fd;
 

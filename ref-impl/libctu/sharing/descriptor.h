@@ -3,8 +3,7 @@
  * Descriptors, as on Linux: each mount has its own table of them, and each leads to an open file,
  * with the offset and the flags. That lies in shared memory, as dup and fork share it.
  */
-#ifndef CTU_DESCRIPTOR_H
-#define CTU_DESCRIPTOR_H
+#pragma once
 
 #include "file_ref.h"
 
@@ -113,5 +112,3 @@ static inline uint64_t descriptor_write_offset(const struct descriptor *file, of
 }
 
 int descriptor_close_all(struct ctu_fs *fs);
-
-#endif

@@ -3,8 +3,7 @@
  * Byte-range locks and flock, as programs take them. An inode's locks are a list of resources, in
  * no order. The caller holds the inode's own lock.
  */
-#ifndef CTU_FILE_LOCK_H
-#define CTU_FILE_LOCK_H
+#pragma once
 
 #include "resource.h"
 
@@ -40,5 +39,3 @@ void file_locks_drop(struct ctu_fs *fs, const struct resource *ref, bool last);
 
 /* Frees a lock of a @client that has gone, unless it is a process's and there is an @heir. */
 void file_lock_sweep(struct ctu_fs *fs, uint32_t client, uint32_t number, bool heir);
-
-#endif

@@ -54,24 +54,20 @@ void file_mapping_extend(struct call *call, const struct node *node, struct reso
 	mapping->mapping.mapped_end = end;
 }
 
-static int file_mapping_of_descriptor(struct call *call, const struct descriptor *file,
-				      uint64_t end)
-{
-	int err = end ? file_mapping_check(file, false) : -EINVAL;
-	uint32_t ref = err ? 0 : file_mapping_create(call->fs, file->ref, 0, end);
-
-	if (!ref)
-		return err ? err : -ENOMEM;
-	file_mapping_extend(call, &file->node, resource_at(call->fs, ref), true);
-	return 0;
-}
-
 int pin_as_if_mapped(struct ctu_fs *fs, int fd, uint64_t len)
 {
+	uint64_t end = align_up(len, CTK_PAGE);
 	struct call call;
 	const struct descriptor *file = descriptor_lock(&call, fs, fd);
-	int err = file ? file_mapping_of_descriptor(&call, file, align_up(len, CTK_PAGE)) : -EBADF;
+	uint32_t ref;
+	int err;
 
+	if (!file)
+		return -EBADF;
+	err = end ? file_mapping_check(file, false) : -EINVAL;
+	ref = err ? 0 : file_mapping_create(fs, file->ref, 0, end);
+	if (ref)
+		file_mapping_extend(&call, &file->node, resource_at(fs, ref), true);
 	call_unlock(&call);
-	return err;
+	return err || ref ? err : -ENOMEM;
 }

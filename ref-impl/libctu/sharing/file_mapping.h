@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Making a mapping, as its file sees that. The process's page table is the business of host/. */
-#ifndef CTU_FILE_MAPPING_H
-#define CTU_FILE_MAPPING_H
+#pragma once
 
 #include "descriptor.h"
 
@@ -11,9 +10,6 @@ int file_mapping_check(const struct descriptor *file, bool stores);
 /* A mapping of [start, end) of the open file of @other, which has no pages yet; or 0. */
 uint32_t file_mapping_create(struct ctu_fs *fs, uint32_t other, uint64_t start, uint64_t end);
 
-/* Gives the mapping all of its range that the locked file has. With @ahead, also pages for it to
- * grow into. */
+/* Gives the mapping all of its range that the locked file has; with @ahead, pages to grow into. */
 void file_mapping_extend(struct call *call, const struct node *node, struct resource *mapping,
 			 bool ahead);
-
-#endif

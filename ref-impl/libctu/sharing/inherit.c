@@ -79,7 +79,7 @@ int client_take_over(struct ctu_fs *fs, uint32_t client, uint16_t generation)
 	fs->inherited = true;
 	shared_store32(&record->waits_for, 0);
 	/* exec ends the other threads wherever they are. */
-	client_sweep_for_heir(fs, client);
+	client_sweep(fs, client, SWEEP_FOR_HEIR);
 	for (uint32_t at = resource_next_of(fs, client, 0); at && !err;
 	     at = resource_next_of(fs, client, at)) {
 		if (resource_at(fs, at)->kind == RESOURCE_DESCRIPTOR)

@@ -4,8 +4,7 @@
  * that is on offer, and passes the new one a token for that client. Until the token is taken up,
  * its descriptor keeps the client alive, so no file is closed on the way.
  */
-#ifndef CTU_INHERIT_H
-#define CTU_INHERIT_H
+#pragma once
 
 #include "client.h"
 
@@ -15,8 +14,5 @@ int client_bequeath(struct ctu_fs *fs, uint32_t client, const int *fds, size_t c
 /* Offers this mount's own client to the program after exec, with the listed descriptors only. */
 int client_offer_own(struct ctu_fs *fs, const int *fds, size_t count);
 
-/* Makes an offered client this mount's, and opens its descriptors. -ESTALE if it is not on offer.
- */
+/* Makes an offered client this mount's, and opens its descriptors. -ESTALE if not on offer. */
 int client_take_over(struct ctu_fs *fs, uint32_t client, uint16_t generation);
-
-#endif

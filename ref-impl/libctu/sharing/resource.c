@@ -17,8 +17,7 @@ static bool resource_provide(struct ctu_fs *fs, uint32_t number)
 	return resources != NULL;
 }
 
-/* The end moves first, so that no resource can be taken where a search for its owner does not look.
- */
+/* The end moves first, so that no resource is taken where a search for its owner does not look. */
 static bool resource_reach(struct ctu_fs *fs, uint32_t number)
 {
 	uint32_t end = shared_load32(&fs->shared->resource_end);

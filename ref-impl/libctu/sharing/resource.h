@@ -7,8 +7,7 @@
  * from the store that takes it to the store that frees it, and joins or leaves its inode's list in
  * one store. Whoever finds the owner dead can thus tell how far it got.
  */
-#ifndef CTU_RESOURCE_H
-#define CTU_RESOURCE_H
+#pragma once
 
 #include "libctu/layout/fs.h"
 
@@ -24,5 +23,3 @@ static inline void resource_become(struct resource *resource, enum resource_kind
 
 /* The first resource of @owner after @number, or 0. */
 uint32_t resource_next_of(const struct ctu_fs *fs, uint32_t owner, uint32_t number);
-
-#endif

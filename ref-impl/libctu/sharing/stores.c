@@ -111,10 +111,8 @@ void stores_end(struct call *call, const struct node *node, struct resource *map
 	if (!mapping->mapping.storing)
 		return;
 	stores_look(call, node, mapping, LOOK_LAST);
-	/* Another mapping of the same bytes would else take these stores for later ones of its own.
-	 */
-	for (struct resource *resource = NULL;
-	     (resource = file_next_mapping(call->fs, node->ino, resource));) {
+	/* Or another mapping of these bytes would take these stores for later ones of its own. */
+	for_each_mapping(resource, call->fs, node->ino) {
 		if (resource->mapping.digest && resource->mapping.start < mapping->mapping.end &&
 		    mapping->mapping.start < resource->mapping.end)
 			stores_look(call, node, resource, LOOK_STAT);
@@ -123,11 +121,10 @@ void stores_end(struct call *call, const struct node *node, struct resource *map
 
 void stores_look_all(struct call *call, const struct node *node, enum look look)
 {
-	for (struct resource *resource = NULL;
-	     (resource = file_next_mapping(call->fs, node->ino, resource));) {
+	for_each_mapping(resource, call->fs, node->ino) {
 		uint32_t owner = shared_load32(&resource->owner);
 		bool ended = resource->mapping.storing && owner != call->fs->client &&
-			     !call->fs->hooks->is_alive(call->fs->file, owner);
+			     !call->fs->hooks->is_alive(call->fs->image, owner);
 
 		if (ended)
 			stores_look(call, node, resource, LOOK_LAST);
@@ -146,8 +143,7 @@ void stores_flush(const struct ctu_fs *fs, const struct node *node, uint64_t sta
 		return;
 	space_flush(fs, node_address(node) + start, node_address(node) + min64(end, size));
 	pm_drain(); /* A call that has returned is durable. */
-	for (const struct resource *resource = NULL;
-	     (resource = file_next_mapping(fs, node->ino, resource));)
+	for_each_mapping(resource, fs, node->ino)
 		more = more || resource->mapping.storing;
 	if (!more)
 		shared_store(marks, shared_load(marks) & ~USES_UNFLUSHED);

@@ -7,13 +7,11 @@
  * the time looks: if the mapped bytes have another digest than at the last look, the time becomes
  * now. That works as well when the process that stored is stopped or dead.
  */
-#ifndef CTU_STORES_H
-#define CTU_STORES_H
+#pragma once
 
 #include "libctu/files/file.h"
 
-/* Why we look, which says how much a look may cost. Too large a mapping is taken to have changed.
- */
+/* Why we look, which says how much a look may cost. Too large a mapping counts as changed. */
 enum look {
 	LOOK_STAT,    /* a large mapping is looked at only now and then */
 	LOOK_SYNC,    /* programs sync often, and after stores */
@@ -37,5 +35,3 @@ void stores_end(struct call *call, const struct node *node, struct resource *map
 void stores_flush(const struct ctu_fs *fs, const struct node *node, uint64_t start, uint64_t end);
 /* The same for all of every file. The caller holds no lock. */
 void stores_flush_all(struct ctu_fs *fs);
-
-#endif
