@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* The system calls that we take over. table.c says which function serves which. */
-#ifndef PRELOAD_CALLS_H
-#define PRELOAD_CALLS_H
+#pragma once
 
 #include "route.h"
 
@@ -196,5 +195,3 @@ static inline struct spawn *spawn_on_stack(void *top)
 
 /* exec.c */
 call_fn do_exec;
-
-#endif

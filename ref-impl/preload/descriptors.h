@@ -6,8 +6,7 @@
  * A placeholder is a symbolic link, opened with O_PATH. The kernel can neither read it, write it,
  * map it, open it again nor look up a name in it, so a call that escapes us fails.
  */
-#ifndef PRELOAD_DESCRIPTORS_H
-#define PRELOAD_DESCRIPTORS_H
+#pragma once
 
 #include "state.h"
 
@@ -41,5 +40,3 @@ long fd_duplicate(int handle, long lowest, bool close_on_exec);
 /* For a handle that is to outlast the call that opened it. Errors pass through. */
 int handle_keep(int handle);
 void handle_drop(int handle);
-
-#endif

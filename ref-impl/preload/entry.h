@@ -15,8 +15,7 @@
  * A call from the net (net.h) has no stub. Its `resume` is the address after its own `syscall`, and
  * entry_net_pass stands in for `pass`.
  */
-#ifndef PRELOAD_ENTRY_H
-#define PRELOAD_ENTRY_H
+#pragma once
 
 #define STUB_SIZE 64
 #define STUB_COUNT 1024
@@ -98,5 +97,3 @@ void trap_enter(struct frame *frame);
 
 /* Not an errno: make the call again once the signals that came meanwhile have been handled. */
 #define RESULT_RETRY (-512)
-
-#endif

@@ -6,8 +6,7 @@
  * some may lie on ctFS, that is too late. Then it comes by LD_AUDIT, before them all, at the cost
  * of a libc of its own.
  */
-#ifndef PRELOAD_ENVIRONMENT_H
-#define PRELOAD_ENVIRONMENT_H
+#pragma once
 
 #include "program.h"
 
@@ -35,5 +34,3 @@ long environment_prepare(struct environment *environment, const struct program *
 /* Bytes of zeroed memory for environment_make(), which puts the list at their start. */
 size_t environment_size(const struct environment *environment);
 void environment_make(const struct environment *environment, const char **envp);
-
-#endif

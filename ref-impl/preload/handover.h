@@ -3,8 +3,7 @@
  * What one program leaves to the next over exec. It waits in a pipe, which the variable
  * names by its descriptor.
  */
-#ifndef PRELOAD_HANDOVER_H
-#define PRELOAD_HANDOVER_H
+#pragma once
 
 #include "ctu_posix.h"
 #include "patch.h"
@@ -33,5 +32,3 @@ struct handover {
 		int fd, handle;
 	} open[];
 };
-
-#endif

@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* System calls that go straight to the kernel. They return minus the errno, and leave errno alone.
  */
-#ifndef PRELOAD_KERNEL_H
-#define PRELOAD_KERNEL_H
+#pragma once
 
 #include <linux/futex.h>
 #include <stdbool.h>
@@ -59,5 +58,3 @@ static inline void lock_release(struct lock *lock)
 	if (__atomic_exchange_n(&lock->state, 0, __ATOMIC_RELEASE) == 2)
 		kernel(SYS_futex, &lock->state, FUTEX_WAKE_PRIVATE, 1);
 }
-
-#endif

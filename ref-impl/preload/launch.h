@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* What the launcher and the preloaded library agree on. */
-#ifndef PRELOAD_LAUNCH_H
-#define PRELOAD_LAUNCH_H
+#pragma once
 
 #define MOUNT_POINT "/ctfs"
 
@@ -14,5 +13,3 @@
 
 /* The library's path, which a descriptor does not tell. */
 #define LIBRARY_VARIABLE "CTFS_LIBRARY"
-
-#endif

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Mappings of ctFS's files. libctu maps many of their pages only when they are touched. */
-#ifndef PRELOAD_MAPPINGS_H
-#define PRELOAD_MAPPINGS_H
+#pragma once
 
 #include "calls.h"
 
@@ -42,5 +41,3 @@ long buffers_prepare(const struct call *call, struct request *request);
 
 /* futex.c */
 long futex_in_mapping(const struct request *request);
-
-#endif

@@ -5,8 +5,7 @@
  * raises it, the kernel kills the process. So we keep them open, and note for each thread which of
  * them the program takes to be blocked. One that is sent meanwhile is held back by us.
  */
-#ifndef PRELOAD_MASKS_H
-#define PRELOAD_MASKS_H
+#pragma once
 
 #include "state.h"
 
@@ -23,5 +22,3 @@ void mask_take_back(void);
 /* Keeps one of the three until mask_release_held() finds that the program lets it in. */
 void mask_hold(int number, const siginfo_t *info);
 void mask_release_held(void);
-
-#endif

@@ -5,8 +5,7 @@
  * raises SIGSYS, and our handler returns to entry_from_stub, as if the site had been patched. So
  * the handler is over before the call begins, and there is only one way through.
  */
-#ifndef PRELOAD_NET_H
-#define PRELOAD_NET_H
+#pragma once
 
 #include <ucontext.h>
 
@@ -20,5 +19,3 @@ void net_spread(bool bare);
 
 /* If this SIGSYS is the net's, sends the thread on to trap_enter() and returns true. */
 bool net_catch(const siginfo_t *info, ucontext_t *context);
-
-#endif

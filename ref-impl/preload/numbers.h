@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Calls that are newer than the oldest headers that we build with, up to Linux 7.3. */
-#ifndef PRELOAD_NUMBERS_H
-#define PRELOAD_NUMBERS_H
+#pragma once
 
 #define NR_io_pgetevents 333
 #define NR_rseq 334
@@ -57,5 +56,3 @@
 #define NR_rseq_slice_yield 471
 #define NR_fchroot 472
 #define NR_LIMIT 473
-
-#endif

@@ -8,13 +8,10 @@
  * in the queue of a listening socket, the parcel, whose name has the token's id. That socket can be
  * neither read nor written.
  */
-#ifndef PRELOAD_PARCELS_H
-#define PRELOAD_PARCELS_H
+#pragma once
 
 /* A kernel descriptor, or minus the errno. */
 long parcel_wrap(int handle);
 
 /* If @fd is a parcel from this image, makes it the file inside. */
 void parcel_unwrap(int fd);
-
-#endif

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#ifndef PRELOAD_PATCH_H
-#define PRELOAD_PATCH_H
+#pragma once
 
 #include <stdint.h>
 
@@ -34,5 +33,3 @@ void patch_process(const struct plan *known, bool early);
 
 /* The site of a call that a thread has begun and not yet made, by its registers; or else @rip. */
 uintptr_t patch_site_of(uintptr_t rip, uintptr_t rcx, const uintptr_t *rsp);
-
-#endif

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* A file that exec is to run, on either side of the mount point. */
-#ifndef PRELOAD_PROGRAM_H
-#define PRELOAD_PROGRAM_H
+#pragma once
 
 #include "route.h"
 
@@ -36,5 +35,3 @@ bool paths_reach_ctfs(const char *list, const char *separators);
 
 /* A kernel descriptor on a copy in memory, or minus the errno. */
 long program_copy(const struct program *program);
-
-#endif

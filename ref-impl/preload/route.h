@@ -3,8 +3,7 @@
  * Which side of the mount point a path leads to. It can cross any number of times, by "..", by
  * symbolic links and by /proc/self/fd. We walk the host's stretches, and libctu walks its own.
  */
-#ifndef PRELOAD_ROUTE_H
-#define PRELOAD_ROUTE_H
+#pragma once
 
 #include "state.h"
 
@@ -50,5 +49,3 @@ bool path_enters_ctfs(int dir, const char *path);
 
 /* Opens the file at the end of a route on ctFS, and returns a handle. */
 int route_open(const struct route *route, int flags, mode_t mode);
-
-#endif

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Finds the `syscall` instructions of a loaded object, and room for a jump at each. */
-#ifndef PRELOAD_SITES_H
-#define PRELOAD_SITES_H
+#pragma once
 
 #include <link.h>
 #include <stdbool.h>
@@ -30,5 +29,3 @@ bool code_of_object(const struct dl_phdr_info *object, struct code *out);
 
 /* Lists the sites that can be replaced, as far as there is @room. Returns their count. */
 int sites_find(const struct code *code, struct site *sites, int room);
-
-#endif

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* What the kernel would keep for a process and a thread, if ctFS were in the kernel. */
-#ifndef PRELOAD_STATE_H
-#define PRELOAD_STATE_H
+#pragma once
 
 #include <signal.h>
 
@@ -147,5 +146,3 @@ _Noreturn void give_up(void);
 /* Zeroed and aligned to 64 bytes. Unlike malloc, it may interrupt malloc, and outlives fork. */
 void *memory_alloc(size_t size);
 void memory_free(void *memory);
-
-#endif

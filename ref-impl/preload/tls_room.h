@@ -5,8 +5,7 @@
  * add up their needs as they are loaded. If there is too little room, we start the program again
  * and ask for more. None of its code has run by then.
  */
-#ifndef PRELOAD_TLS_ROOM_H
-#define PRELOAD_TLS_ROOM_H
+#pragma once
 
 #include <stddef.h>
 
@@ -21,5 +20,3 @@ void tls_room_start(char **argv, size_t asked);
 
 /* For each library that the linker loads. It may not return. */
 void tls_room_count(const char *path);
-
-#endif

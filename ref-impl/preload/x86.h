@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* As much of x86-64's encoding as it takes to find instructions and to move simple ones. */
-#ifndef PRELOAD_X86_H
-#define PRELOAD_X86_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -25,5 +24,3 @@ bool x86_decode(const uint8_t *code, const uint8_t *end, struct insn *out);
 
 /* The next two bytes that read as `syscall`, be they an instruction or not; or NULL. */
 const uint8_t *x86_find_syscall_bytes(const uint8_t *from, const uint8_t *end);
-
-#endif

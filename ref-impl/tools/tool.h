@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* What mkfs.ctfs and fsck.ctfs share. */
-#ifndef CTFS_TOOL_H
-#define CTFS_TOOL_H
+#pragma once
 
 #include <errno.h>
 #include <stdio.h>
@@ -26,5 +25,3 @@ static inline int tool_fail(const char *tool, const char *image, int err,
 		       ? TOOL_COULD_NOT_RUN
 		       : TOOL_BAD_INPUT;
 }
-
-#endif

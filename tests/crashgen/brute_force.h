@@ -3,8 +3,7 @@
  * The crash model a second time, straight from its rules and sharing no code with the first. It
  * crashes between every two events, and tries every subset of the units stored so far.
  */
-#ifndef TESTS_CRASHGEN_BRUTE_FORCE_H
-#define TESTS_CRASHGEN_BRUTE_FORCE_H
+#pragma once
 
 #include "program.h"
 
@@ -125,5 +124,3 @@ private:
 };
 
 } // namespace crashgen::test
-
-#endif

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* What must hold of the trace and log readers for any bytes. libFuzzer and a seeded test use it. */
-#ifndef TESTS_CRASHGEN_FUZZ_READERS_H
-#define TESTS_CRASHGEN_FUZZ_READERS_H
+#pragma once
 
 #include <sstream>
 
@@ -55,5 +54,3 @@ inline std::string with_checksum(std::string bytes)
 }
 
 } // namespace crashgen::test
-
-#endif

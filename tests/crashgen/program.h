@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Traces written by hand, and checkers that are plain functions. */
-#ifndef TESTS_CRASHGEN_PROGRAM_H
-#define TESTS_CRASHGEN_PROGRAM_H
+#pragma once
 
 #include <set>
 
@@ -165,5 +164,3 @@ struct Bench {
 };
 
 } // namespace crashgen::test
-
-#endif

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* A small persistent program for the worker's tests, with a choice of bugs. */
-#ifndef TESTS_CRASHGEN_TOY_H
-#define TESTS_CRASHGEN_TOY_H
+#pragma once
 
 #include <stddef.h>
 #include <stdint.h>
@@ -52,5 +51,3 @@ void toy_look(const struct toy *toy, enum toy_bug bug, struct toy_view *view);
 
 /* Touches the image in the way numbered @way, and returns the length of the access. */
 size_t toy_access(uint8_t *image, int way);
-
-#endif

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
-#ifndef TESTS_CRASHGEN_TOY_PATHS_H
-#define TESTS_CRASHGEN_TOY_PATHS_H
+#pragma once
 
 #include <cstdlib>
 #include <fstream>
@@ -30,5 +29,3 @@ inline std::string toy_site(const std::string &tag)
 }
 
 } // namespace crashgen::test
-
-#endif

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Drives a real worker process, with toy_subject.cpp in it. */
-#ifndef TESTS_CRASHGEN_TOY_WORKER_H
-#define TESTS_CRASHGEN_TOY_WORKER_H
+#pragma once
 
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -117,5 +116,3 @@ private:
 };
 
 } // namespace crashgen::test
-
-#endif

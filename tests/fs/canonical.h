@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
-#ifndef TESTS_FS_CANONICAL_H
-#define TESTS_FS_CANONICAL_H
+#pragma once
 
 #include <string>
 #include <vector>
@@ -21,5 +20,3 @@ inline std::string canonical(const std::vector<std::string> &calls)
 	}
 	return text;
 }
-
-#endif

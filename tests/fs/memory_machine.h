@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
-#ifndef TESTS_FS_MEMORY_MACHINE_H
-#define TESTS_FS_MEMORY_MACHINE_H
+#pragma once
 
 #include "record/subject.h"
 
@@ -67,5 +66,3 @@ private:
 };
 
 } // namespace crashgen
-
-#endif

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* For programs that know nothing of ctFS, and run as `PROGRAM CASE DIRECTORY`. */
-#ifndef TESTS_PRELOAD_EXPECT_H
-#define TESTS_PRELOAD_EXPECT_H
+#pragma once
 
 #include <errno.h>
 #include <stdio.h>
@@ -37,5 +36,3 @@ static inline int run_case(int argc, char **argv, const struct named_case *cases
 	fprintf(stderr, "usage: %s CASE DIRECTORY\n", argv[0]);
 	return 2;
 }
-
-#endif

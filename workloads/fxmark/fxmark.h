@@ -5,8 +5,7 @@
  * Every target does the same number of calls, split evenly among the threads. Files are named by
  * number, and each thread has a range of its own. A call that fails ends the process.
  */
-#ifndef FXMARK_H
-#define FXMARK_H
+#pragma once
 
 #include <pthread.h>
 
@@ -35,5 +34,3 @@ struct pattern {
 };
 
 const struct pattern *pattern_find(const char *name);
-
-#endif

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* What the benchmark drivers share. Each takes one sample, and prints it as one line of JSON. */
-#ifndef DRIVER_H
-#define DRIVER_H
+#pragma once
 
 #include <limits.h>
 #include <signal.h>
@@ -75,5 +74,3 @@ int scratch_file(char path[PATH_MAX], const char *dir, int flags);
 void require_device(const char *path);
 /* Maps a new file in @dir that has no name. With @small_pages it cannot get huge pages. */
 struct mapping scratch_map(const char *dir, size_t size, bool small_pages);
-
-#endif

@@ -5,8 +5,7 @@
  * One process takes one sample: one workload on one new file of one target. A workload sees a
  * target only through struct target_ops, so every target gets the same calls with the same bytes.
  */
-#ifndef MICRO_H
-#define MICRO_H
+#pragma once
 
 #include <sys/types.h>
 
@@ -80,5 +79,3 @@ enum status workload_run(const struct config *config, struct target *target, str
  */
 uint64_t pattern_stamp(uint64_t seed, uint64_t block, uint64_t version);
 void pattern_body(void *block, uint64_t seed, unsigned int which);
-
-#endif

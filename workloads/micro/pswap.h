@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* ctfs-pswap: the cost of exchanging two ranges, by pswap and by copying (the paper's Figure 6). */
-#ifndef PSWAP_H
-#define PSWAP_H
+#pragma once
 
 #include "ctk/ctk.h"
 #include "driver.h"
@@ -27,5 +26,3 @@ int64_t space_pswap(struct space *space, uint64_t a, uint64_t b, uint64_t pages,
 volatile uint64_t *space_word(const struct space *space, uint64_t addr);
 /* The same word by way of the PPT, which maps nothing in the virtual range; NULL in a hole. */
 const uint64_t *space_peek(const struct space *space, uint64_t addr);
-
-#endif

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* YCSB's operations, and a model of what the database must answer to them. */
-#ifndef TRACE_H
-#define TRACE_H
+#pragma once
 
 #include "driver.h"
 
@@ -43,5 +42,3 @@ static inline uint64_t digest_add(uint64_t digest, uint64_t stamp)
 {
 	return pattern_mix(digest) + stamp;
 }
-
-#endif

@@ -7,8 +7,7 @@
  * the assembler, with a macro that takes the place of the call instruction. It changes only what a
  * call may change. A call that the macro does not know stays as it is, and the hooks test again.
  */
-#ifndef CRASHGEN_RECORD_BUILTIN_FILTER_H
-#define CRASHGEN_RECORD_BUILTIN_FILTER_H
+#pragma once
 
 /*
  * crashgen.tap is the `tap` of hooks.h, by a name that no C symbol in the file can hide. 16 and 24
@@ -46,5 +45,3 @@ __asm__(".hidden crashgen.tap\n"
 	"		callq \\target\n"
 	"	.endif\n"
 	".endm\n");
-
-#endif

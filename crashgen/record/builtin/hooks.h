@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* What the hooks share. They are linked into the recorded library, but not instrumented. */
-#ifndef CRASHGEN_RECORD_BUILTIN_HOOKS_H
-#define CRASHGEN_RECORD_BUILTIN_HOOKS_H
+#pragma once
 
 #include "tap.h"
 
@@ -35,5 +34,3 @@ static inline void hook_store(const volatile void *addr, size_t length, int stre
 	if (__builtin_expect(offset < tap.size, 0))
 		hook_image_store(offset, length, streamed);
 }
-
-#endif

@@ -3,8 +3,7 @@
  * How a recorded library talks to the process that loaded it. The library is linked without libc,
  * so this structure is its only way out, and its linker refuses any call that would go round it.
  */
-#ifndef CRASHGEN_RECORD_BUILTIN_TAP_H
-#define CRASHGEN_RECORD_BUILTIN_TAP_H
+#pragma once
 
 #include <stdarg.h>
 #include <stddef.h>
@@ -49,5 +48,3 @@ struct crashgen_tap {
 	size_t (*measure)(const char *text, size_t most);
 	int (*format)(char *to, size_t size, const char *format, va_list arguments);
 };
-
-#endif

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* What an x86-64 instruction means for persistence, read from its bytes. */
-#ifndef CRASHGEN_RECORDERS_DECODE_H
-#define CRASHGEN_RECORDERS_DECODE_H
+#pragma once
 
 #include "recorder.h"
 
@@ -44,6 +43,4 @@ struct rec_insn rec_decode(const uint8_t *code);
 
 #ifdef __cplusplus
 }
-#endif
-
 #endif

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* What events.c shares with syscalls.c. */
-#ifndef CRASHGEN_RECORDERS_EVENTS_H
-#define CRASHGEN_RECORDERS_EVENTS_H
+#pragma once
 
 #include "journal.h"
 #include "mappings.h"
@@ -24,5 +23,3 @@ static inline struct rec_record rec_event_over(enum rec_kind kind, const struct 
 	return (struct rec_record){
 		.kind = kind, .offset = part->offset, .length = part->end - part->start};
 }
-
-#endif

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Appending to the journal. All but rec_lock() need the lock. */
-#ifndef CRASHGEN_RECORDERS_COMMON_JOURNAL_H
-#define CRASHGEN_RECORDERS_COMMON_JOURNAL_H
+#pragma once
 
 #include "recorder.h"
 
@@ -20,5 +19,3 @@ void rec_refuse(struct rec_thread *thread, uintptr_t pc, const char *what);
 
 /* Call this when an address may come to hold other code. */
 void rec_forget_stacks(void);
-
-#endif

@@ -6,8 +6,7 @@
  *
  * The harness makes it as REC_HEADER_SIZE zeros, and crashgen-assemble turns it into a trace.
  */
-#ifndef CRASHGEN_RECORDERS_JOURNAL_FORMAT_H
-#define CRASHGEN_RECORDERS_JOURNAL_FORMAT_H
+#pragma once
 
 #include <stdint.h>
 
@@ -91,5 +90,3 @@ static inline uint64_t rec_record_size(const struct rec_record *record)
 
 	return sizeof(*record) + (has_bytes ? (record->length + 7) & ~7ULL : 0);
 }
-
-#endif

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* System calls of the recorder's own, which the host and the program do not see. */
-#ifndef CRASHGEN_RECORDERS_KERNEL_H
-#define CRASHGEN_RECORDERS_KERNEL_H
+#pragma once
 
 #include <asm/stat.h>
 #include <asm/unistd.h>
@@ -66,5 +65,3 @@ static inline void kernel_close(long fd)
 {
 	kernel_call(__NR_close, fd, 0, 0, 0);
 }
-
-#endif

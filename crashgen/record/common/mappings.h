@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Where this process has the pool mapped shared. Callers hold the journal's lock. */
-#ifndef CRASHGEN_RECORDERS_MAPPINGS_H
-#define CRASHGEN_RECORDERS_MAPPINGS_H
+#pragma once
 
 #include "recorder.h"
 
@@ -18,5 +17,3 @@ bool rec_unmap(uintptr_t start, uintptr_t end);
 
 /* Finds the first mapped part of [start, end). It may lie past the end of the file. */
 bool rec_find_mapped(uintptr_t start, uintptr_t end, struct rec_mapping *part);
-
-#endif

@@ -4,8 +4,7 @@
  * This notes it in the journal, and the harness judges it. Pipes, sockets, terminals and files
  * with no name are left out: nothing of theirs outlives a crash.
  */
-#ifndef CRASHGEN_RECORDERS_OTHER_FILES_H
-#define CRASHGEN_RECORDERS_OTHER_FILES_H
+#pragma once
 
 #include "recorder.h"
 
@@ -24,5 +23,3 @@ void rec_note_descriptor(const struct call *call, enum rec_use use, uintptr_t fd
 void rec_note_path(const struct call *call, enum rec_use use, uintptr_t folder, uintptr_t path);
 
 bool rec_is_pipe_or_socket(uintptr_t folder, uintptr_t path);
-
-#endif

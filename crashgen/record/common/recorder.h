@@ -4,8 +4,7 @@
  * program does, by address; this code keeps the pool's mappings and journals events by offset.
  * It uses no C library, since neither host has an ordinary one.
  */
-#ifndef CRASHGEN_RECORDERS_RECORDER_H
-#define CRASHGEN_RECORDERS_RECORDER_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -84,6 +83,4 @@ const char *rec_host_object(uintptr_t address, uintptr_t *bias);
 
 #ifdef __cplusplus
 }
-#endif
-
 #endif

@@ -10,8 +10,7 @@
  *
  * Semicolons part the events of one line. "T1" before an event names the second thread to appear.
  */
-#ifndef CRASHGEN_RECORDERS_SELFTEST_H
-#define CRASHGEN_RECORDERS_SELFTEST_H
+#pragma once
 
 #include <fcntl.h>
 #include <stdint.h>
@@ -76,5 +75,3 @@ static inline void await(pid_t child)
 
 	NEED(child > 0 && waitpid(child, &status, 0) == child && status == 0);
 }
-
-#endif

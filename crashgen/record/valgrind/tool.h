@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 /* What the two halves of the Valgrind tool share. */
-#ifndef CRASHGEN_RECORDERS_VALGRIND_TOOL_H
-#define CRASHGEN_RECORDERS_VALGRIND_TOOL_H
+#pragma once
 
 #include "pub_tool_basics.h"
 #include "pub_tool_tooliface.h"
@@ -15,5 +14,3 @@ void on_unknown_instruction(void);
 IRSB *instrument(VgCallbackClosure *closure, IRSB *in, const VexGuestLayout *layout,
 		 const VexGuestExtents *extents, const VexArchInfo *host, IRType guest_word,
 		 IRType host_word);
-
-#endif
