@@ -21,30 +21,38 @@ namespace crashgen {
 /* Every byte of an image holds this before a run. */
 constexpr uint8_t poison = 0xdb;
 
-/* A build of the code under test. It stays loaded for the life of the process. */
+/* A build of the code under test. */
 class Library {
 public:
-	/* Throws BadInput. @path must hold a slash, or dlopen() would search for it. */
-	/* NOLINTNEXTLINE(clang-analyzer-optin.taint.GenericTaint): running it is the job */
-	explicit Library(const std::string &path)
-		: path_(path), handle_(dlopen(path.c_str(), RTLD_NOW))
-	{
-		if (!handle_)
-			throw BadInput(dlerror());
-	}
-
-	void *symbol(const char *name) const
-	{
-		if (void *address = dlsym(handle_, name))
-			return address;
-		throw BadInput(path_ + " has no symbol " + name);
-	}
+	virtual ~Library() = default;
+	/* Throws BadInput if there is none. */
+	virtual void *symbol(const char *name) const = 0;
 
 	/* For example: library.function<decltype(ctu_open)>("ctu_open"). */
 	template <typename Function>
 	Function *function(const char *name) const
 	{
 		return reinterpret_cast<Function *>(symbol(name));
+	}
+};
+
+/* One in a file. It stays loaded for the life of the process. */
+class SharedLibrary : public Library {
+public:
+	/* Throws BadInput. @path must hold a slash, or dlopen() would search for it. */
+	/* NOLINTNEXTLINE(clang-analyzer-optin.taint.GenericTaint): running it is the job */
+	explicit SharedLibrary(const std::string &path)
+		: path_(path), handle_(dlopen(path.c_str(), RTLD_NOW))
+	{
+		if (!handle_)
+			throw BadInput(dlerror());
+	}
+
+	void *symbol(const char *name) const override
+	{
+		if (void *address = dlsym(handle_, name))
+			return address;
+		throw BadInput(path_ + " has no symbol " + name);
 	}
 
 protected:

@@ -53,7 +53,8 @@ uintptr_t mapped_size(uintptr_t base)
 
 } // namespace
 
-RecordedLibrary::RecordedLibrary(const std::string &path) : Library(std::filesystem::absolute(path))
+RecordedLibrary::RecordedLibrary(const std::string &path)
+	: SharedLibrary(std::filesystem::absolute(path))
 {
 	link_map *map = nullptr;
 

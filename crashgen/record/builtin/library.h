@@ -12,7 +12,7 @@
 
 namespace crashgen {
 
-class RecordedLibrary final : public Library, public Legend {
+class RecordedLibrary final : public SharedLibrary, public Legend {
 public:
 	/* Throws BadInput for anything but a library made by recorded.cmake. */
 	explicit RecordedLibrary(const std::string &path);

@@ -82,7 +82,7 @@ void drive(const char *library_path, const char *pool, const char *mode, const c
 	options.mode = mode;
 	options.consult_oracle = false;
 
-	const Library library(library_path);
+	const SharedLibrary library(library_path);
 	const std::unique_ptr<Subject> subject = make_subject(library, options);
 	PlainMachine machine(library, pool, subject->image_size());
 	const bool sound = !subject->run(machine);
