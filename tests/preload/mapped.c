@@ -428,7 +428,9 @@ static void advice_is_about_the_file(void)
 	EXPECT_ERROR(madvise(private, PAGE, MADV_FREE), EINVAL);
 	EXPECT_ERROR(madvise(private, PAGE, MADV_REMOVE), EACCES);
 	EXPECT_ERROR(madvise(shared, PAGE, MADV_REMOVE), EACCES);
-	EXPECT_ERROR(pkey_mprotect(shared, PAGE, RW, 0), EACCES);
+	/* On a processor with no keys, Linux refuses even the default one. */
+	if (pkey_mprotect(shared, PAGE, PROT_READ, 0) == 0)
+		EXPECT_ERROR(pkey_mprotect(shared, PAGE, RW, 0), EACCES);
 	/* The file moves to a larger partition. */
 	EXPECT(ftruncate(fd, 20 * MIB) == 0 && private[PAGE] == 'x' && private[3 * PAGE] == 'd');
 
