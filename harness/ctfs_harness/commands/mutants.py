@@ -77,10 +77,11 @@ def command(
     def announce(row: MutantRow) -> None:
         detail = f"by {row.caught_by}" if row.caught_by else row.message
         detail = detail or f"{row.states_checked:,} states in {row.runs:,} runs"
-        show(f"{row.name:<{width}}  {row.outcome:<7} {detail}")
+        show(f"{row.name:<{width}}  {row.outcome:<12} {detail}")
 
     with ResultsFolder(out or Path("results", "mutants")) as folder:
-        result = run_mutants([catalogue[name] for name in chosen], plain, folder, jobs, announce)
+        mutants = [catalogue[name] for name in chosen]
+        result = run_mutants(mutants, plain, folder, jobs, announce, named=bool(names))
     verdict = result.verdict.upper()
     notes = "".join(f"\n  {note}" for note in result.edits.gaps)
     show_outcome(f"\n{verdict} {result.score}, in {result.seconds:,.1f} s{notes}", folder.path)

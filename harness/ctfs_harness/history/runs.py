@@ -104,7 +104,7 @@ def _mutants(result: MutantsResult) -> Run:
         stage,
         {row.name: (Fault(row.name, f"{row.outcome}: {row.summary}"),) for row in wrong},
         scope=repr((result.workloads, [row.name for row in result.mutants])),
-        complete=len(judged) == len(result.mutants),
+        complete=len(judged) == sum(not row.out_of_reach for row in result.mutants),
     )
 
 

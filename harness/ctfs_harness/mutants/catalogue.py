@@ -5,8 +5,10 @@ import msgspec
 from ctfs_harness.errors import InputError
 from ctfs_harness.mutants.patches import PatchError, apply_patch
 from ctfs_harness.names import resolve_name
+from ctfs_harness.schema.crash import Edits
 from ctfs_harness.schema.mutants import Mutant
 from ctfs_harness.sources import Tree, source_root
+from ctfs_harness.targets.ctfs.edits import edits_of
 from ctfs_harness.textfile import parse_toml, read_text
 
 _MAX_BYTES = 4 << 20
@@ -26,6 +28,13 @@ def load_catalogue() -> dict[str, Mutant]:
 def find_mutant(name: str) -> Mutant:
     catalogue = load_catalogue()
     return catalogue[resolve_name("mutant", name, catalogue)]
+
+
+def out_of_reach(ref_impl: Tree, mutant: Mutant, *, binary: bool = False) -> Edits:
+    """The files in which a campaign would not test this mutant's change."""
+    if mutant.needs is None:
+        return Edits()
+    return Edits(not_tested=edits_of(mutate(ref_impl, mutant), ref_impl, binary=binary).not_tested)
 
 
 def mutate(ref_impl: Tree, mutant: Mutant) -> Tree:

@@ -12,7 +12,7 @@ from ctfs_harness.crash.pool import local_pool
 from ctfs_harness.crash.runner import Runner
 from ctfs_harness.crash.worker import Worker, make_job
 from ctfs_harness.errors import CannotRunError
-from ctfs_harness.mutants.catalogue import mutate
+from ctfs_harness.mutants.catalogue import mutate, out_of_reach
 from ctfs_harness.results import REPORT, ResultsFolder
 from ctfs_harness.schema.mutants import Mutant, MutantRow, MutantsResult, overall_verdict
 from ctfs_harness.targets.ctfs.target import Ctfs
@@ -36,6 +36,8 @@ def run_mutants(
     folder: ResultsFolder,
     jobs: int,
     announce: Callable[[MutantRow], None],
+    *,
+    named: bool,
 ) -> MutantsResult:
     """Each mutant's own crash results go in a folder of its name, where they can be replayed."""
     began = time.monotonic()
@@ -45,7 +47,7 @@ def run_mutants(
     def save() -> MutantsResult:
         result = MutantsResult(
             **vars(origin),
-            verdict=overall_verdict(rows, plain.info.edits),
+            verdict=overall_verdict(rows, plain.info.edits, named=named),
             seconds=round(time.monotonic() - began, 3),
             workloads=tuple(group.name for group in plain.groups),
             mutants=tuple(rows),
@@ -74,6 +76,9 @@ def run_mutants(
 def _try_mutant(mutant: Mutant, plain: Campaign, folder: ResultsFolder, jobs: int) -> MutantRow:
     plain = replace(plain, settings=replace(plain.settings, model=mutant.model))
     assert isinstance(plain.target, Ctfs)
+    if files := out_of_reach(plain.target.ref_impl, mutant).not_tested:
+        message = f"it needs {mutant.needs}: the recorded build has no {', '.join(files)}"
+        return MutantRow(**asdict(mutant), verdict="incomplete", message=message, out_of_reach=True)
     target = replace(
         plain.target, ref_impl=mutate(plain.target.ref_impl, mutant), mutant=mutant.name
     )

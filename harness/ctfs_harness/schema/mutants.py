@@ -15,6 +15,8 @@ class Mutant:
     summary: str
     expected: Literal["fail", "pass"]
     model: Literal["adr", "eadr"] = "adr"
+    needs: str | None = None
+    """What it would take to run the code that it changes, if the recorded build has none of it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +30,7 @@ class MutantRow(Mutant):
     runs: int = 0
     states_checked: int = 0
     seconds: float = 0.0
+    out_of_reach: bool = False
 
     @property
     def as_expected(self) -> bool:
@@ -35,6 +38,8 @@ class MutantRow(Mutant):
 
     @property
     def outcome(self) -> str:
+        if self.out_of_reach:
+            return "out of reach"
         if self.verdict == "incomplete":
             return "NO VERDICT"
         if self.expected == "fail":
@@ -56,10 +61,14 @@ class MutantsResult(Result):
             rows = [row for row in self.mutants if row.expected == expected]
             return f"{sum(row.as_expected for row in rows)} of {len(rows)}"
 
-        return f"{share('fail')} planted bugs caught, {share('pass')} controls passed"
+        beyond = sum(row.out_of_reach for row in self.mutants)
+        aside = f" ({beyond} out of reach)" if beyond else ""
+        return f"{share('fail')} planted bugs caught{aside}, {share('pass')} controls passed"
 
 
-def overall_verdict(rows: Sequence[MutantRow], edits: Edits) -> Verdict:
+def overall_verdict(rows: Sequence[MutantRow], edits: Edits, *, named: bool) -> Verdict:
+    """A bug that is known to be out of reach spoils a pass only if it was asked for by name."""
+    rows = [row for row in rows if named or not row.out_of_reach]
     if any(row.verdict != "incomplete" and not row.as_expected for row in rows):
         return "fail"
     complete = rows and all(row.as_expected for row in rows) and not edits.not_tested

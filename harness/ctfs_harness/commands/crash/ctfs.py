@@ -16,7 +16,7 @@ from ctfs_harness.crash.campaign import Campaign
 from ctfs_harness.crash.pool import Pool, local_pool
 from ctfs_harness.crash.runner import Runner
 from ctfs_harness.errors import CannotRunError, InputError
-from ctfs_harness.mutants.catalogue import find_mutant, load_catalogue, mutate
+from ctfs_harness.mutants.catalogue import find_mutant, load_catalogue, mutate, out_of_reach
 from ctfs_harness.options import baseline_option, completing
 from ctfs_harness.recorders import RECORDERS, prepare
 from ctfs_harness.schema.crash import CrashResult, Settings
@@ -144,11 +144,14 @@ def _target(ctfs: CtfsOptions, search: SearchOptions) -> Ctfs:
         progress.note(f"{planted.name} is meant for --model {planted.model}.")
     ref_impl = sources.read_ref_impl(ctfs.source)
     binary = RECORDERS[search.recorder].binary
+    edits = edits_of(ref_impl, read_baseline(ctfs.baseline), binary=binary)
+    if planted:
+        edits |= out_of_reach(ref_impl, planted, binary=binary)
     return Ctfs(
         mutate(ref_impl, planted) if planted else ref_impl,
         source=str(ctfs.source) if ctfs.source else None,
         mutant=planted.name if planted else None,
-        edits=edits_of(ref_impl, read_baseline(ctfs.baseline), binary=binary),
+        edits=edits,
         recorder=search.recorder,
         tool=search.tool and search.tool.absolute(),
     )
