@@ -63,6 +63,8 @@ class Kind:
 
     read: Callable[[str], Argument]
     show: Callable[[Argument], str] = str
+    words: tuple[str, ...] = ()  # the values or flags that it has names for
+    is_descriptor: bool = False
 
 
 def show_size(value: Argument) -> str:
@@ -104,7 +106,7 @@ def _choice(values: Mapping[str, int]) -> Kind:
             raise ValueError(f"is not one of {', '.join(values)}")
         return values[name]
 
-    return Kind(read, _namer(values))
+    return Kind(read, _namer(values), tuple(values))
 
 
 def _read_path(word: str) -> str:
@@ -185,15 +187,15 @@ KINDS = {
     **dict.fromkeys(("path", "other"), Kind(_read_path)),
     **dict.fromkeys(("uid", "gid"), Kind(_read_id)),
     **dict.fromkeys(("atime", "mtime"), Kind(_read_time, _show_time)),
-    "fd": Kind(_read_descriptor),
+    "fd": Kind(_read_descriptor, is_descriptor=True),
     "offset": _size(0, MAX_OFFSET),
     "distance": _size(-MAX_OFFSET, MAX_OFFSET),
     "length": _size(0, MAX_LENGTH),
     "pages": Kind(lambda word: read_size(word, 0, MAX_PAGE)),
     "repeats": Kind(lambda word: read_size(word, 1, MAX_TIMES)),
     "mode": Kind(_read_mode, lambda mode: f"{int(mode):03o}"),
-    "flags": Kind(_read_flags, _show_flags),
-    "allocation": Kind(_read_allocation, _namer(ALLOCATIONS)),
+    "flags": Kind(_read_flags, _show_flags, (*_ACCESS, *_FLAGS)),
+    "allocation": Kind(_read_allocation, _namer(ALLOCATIONS), tuple(ALLOCATIONS)),
     "whence": _choice({"set": os.SEEK_SET, "cur": os.SEEK_CUR, "end": os.SEEK_END}),
     "page-size": _choice({"huge": 1, "small": 0}),
     "flag-use": _choice({"flag": 1, "noflag": 0}),

@@ -14,15 +14,25 @@ from .model import Argument
 @dataclass(frozen=True)
 class Parameter:
     name: str
-    kind: Kind
+    kind_name: str
     default: Argument | None = None
+
+    @property
+    def kind(self) -> Kind:
+        return KINDS[self.kind_name]
 
 
 @dataclass(frozen=True)
 class Signature:
     parameters: tuple[Parameter, ...]
-    raw: bool  # acts on a bare ctk image, which has no files
+    step: str
+    opens: str
     setup_only: bool  # takes many steps, so no crash inside it can be judged
+
+    @property
+    def raw(self) -> bool:
+        """Whether it acts on a bare ctk image, which has no files."""
+        return self.step == "raw"
 
     def usage(self, op: str) -> str:
         words = (p.name if p.default is None else f"[{p.name}]" for p in self.parameters)
@@ -31,15 +41,15 @@ class Signature:
 
 def _parameter(word: str) -> Parameter:
     name, kind, *default = re.split("[:=]", word)
-    return Parameter(name, KINDS[kind], *map(KINDS[kind].read, default))
+    return Parameter(name, kind, *map(KINDS[kind].read, default))
 
 
 def _read_table() -> dict[str, Signature]:
     lines = (source_root() / "crashgen/fs/calls.txt").read_text(encoding="utf-8").splitlines()
     rows = [line.split() for line in lines if line and not line.startswith("#")]
     return {
-        op: Signature(tuple(map(_parameter, words)), step == "raw", where == "setup")
-        for op, where, step, _opens, *words in rows
+        op: Signature(tuple(map(_parameter, words)), step, opens, where == "setup")
+        for op, where, step, opens, *words in rows
     }
 
 
