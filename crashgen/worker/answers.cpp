@@ -123,7 +123,7 @@ std::string error_line(const std::string &id, const std::exception &error)
 std::string done_line(const std::string &id, const Summary &summary)
 {
 	static const char *const stops[] = {"", "quota", "patience", "interrupted"};
-	json::Strings rows;
+	json::Strings rows, patterns;
 	json::Object totals;
 	Counts sum;
 	uint64_t in_recovery = 0;
@@ -142,6 +142,8 @@ std::string done_line(const std::string &id, const Summary &summary)
 		sum.states_pruned += counts.states_pruned;
 		in_recovery += depth > 1 ? counts.states_checked : 0;
 	}
+	for (uint32_t pattern : summary.patterns.sorted())
+		patterns.push_back(std::to_string(pattern));
 	add_counts(totals, sum).number("recovery_states_checked", in_recovery);
 	return answer("done", id)
 		.flag("complete", summary.stop == Stop::none)
@@ -154,6 +156,7 @@ std::string done_line(const std::string &id, const Summary &summary)
 		.number("states_audited", summary.coverage.states_audited)
 		.raw("totals", totals.str())
 		.raw("coverage", json::array(rows))
+		.raw("patterns", json::array(patterns))
 		.str();
 }
 

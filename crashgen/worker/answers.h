@@ -4,6 +4,7 @@
 
 #include "engine/search/explain.h"
 #include "engine/search/search.h"
+#include "engine/trace/patterns.h"
 #include "engine/trace/warnings.h"
 #include "support/json.h"
 
@@ -22,6 +23,7 @@ struct Summary {
 	std::map<int, std::string> phases; /* the names of those in @coverage */
 	Stop stop = Stop::none;
 	std::vector<std::string> remarks;
+	Patterns patterns; /* empty unless the job asks for them */
 	uint64_t failures = 0;
 	uint64_t schedules = 0;
 	double seconds = 0;

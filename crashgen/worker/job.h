@@ -46,6 +46,7 @@ struct Job {
 	unsigned int audit = 0;
 	double timeout = 5;
 	size_t max_failures = 8;
+	bool patterns = false;
 	RecordedFiles files; /* of the program, or of crashgen-driver */
 	std::string save_trace;
 	std::string save_image;

@@ -104,6 +104,11 @@ private:
 		if (job_.task == Job::Task::fences) {
 			note_sites(run_->calls);
 			settings.on_recovery = [this](const Trace &trace) { note_sites(trace); };
+		} else if (job_.patterns) {
+			summary_.patterns.add(run_->calls, Patterns::Origin::calls, legend());
+			settings.on_recovery = [this](const Trace &trace) {
+				summary_.patterns.add(trace, Patterns::Origin::recovery, legend());
+			};
 		}
 
 		experiment_->before_checks(observer_);

@@ -54,6 +54,7 @@ class Outcome:
     remarks: tuple[str, ...] = ()
     coverage: tuple[PhaseCounts, ...] = ()
     states_audited: int = 0
+    patterns: tuple[int, ...] = ()
     findings: tuple[Finding, ...] = ()
     sites: tuple[SiteTrial, ...] = ()
     recording: RecordingFacts | None = None
