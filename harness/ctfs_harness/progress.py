@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 _PLAIN_INTERVAL_SECONDS = 10
 
 _display: "Progress | None" = None
+_open_bars = 0
 
 
 class Bar:
@@ -63,19 +64,22 @@ class Bar:
 @contextmanager
 def bar(label: str, total: int | None = None, unit: str = "") -> Iterator[Bar]:
     """Shows a task while the block runs. The unit "bytes" shows sizes. Bars may nest."""
+    global _open_bars
     with _displayed():
         task = Bar(label, total, unit)
+        _open_bars += 1
         try:
             yield task
         finally:
+            _open_bars -= 1
             task.close()
 
 
 @contextmanager
 def status(label: str) -> Iterator[Bar]:
-    """Shows a step whose length is not known at its start."""
+    """Shows a step whose length is not known at its start. One inside a task is not announced."""
     with bar(label) as task:
-        if not _display:
+        if not _display and _open_bars == 1:
             note(f"{label} ...")
         yield task
 
