@@ -280,7 +280,7 @@ static int mount_image(struct image *image, const char *path,
 	image->views.forwarded = options->flags & CTU_MOUNT_FAULTS;
 	fs->medium = image->medium;
 	if (image_is_device(image))
-		kmod_take_over(fs);
+		kmod_take_over(fs, &image->module);
 	else
 		shadow_open(image);
 	if (!options->identity && mount_as_this_process(fs))

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "kmod/ctk_ioctl.h"
+#include "libctu/layout/kmod.h"
 #include "libctu/mount/mount.h"
 
 #define ADVICE_POPULATE_READ 22 /* these three are newer than some headers */
@@ -38,10 +38,8 @@ struct image {
 	enum medium_kind medium;
 	struct disk *disk; /* NULL unless fences wait for it */
 	int module_fd;     /* a device's descriptor from the module, or -1 */
-	void *window;      /* its data partition, of window_size bytes */
-	uint64_t window_size;
-	void *metadata_window;
-	struct ctk_ioc_why why;
+	struct kmod_link module;
+	uint64_t window_size;           /* that of its data partition */
 	struct segment_header *segment; /* NULL unless attached */
 	void *shared;                   /* what follows that header */
 	int segment_id;
@@ -95,8 +93,6 @@ void image_close(struct image *image);
 int kmod_wait_for_device(const char *path, struct ctu_error *error);
 /* Attaches the device. Maps its virtual range as the window, and the image, read-only. */
 int kmod_map(struct image *image, struct ctu_error *error);
-/* Has a mount that was prepared on such an image use the module. */
-void kmod_take_over(struct ctu_fs *fs);
 /* The offset at which the module maps the pages at @addr, and goes with them when they move. */
 off_t kmod_following_offset(const struct image *image, uint64_t addr);
 void kmod_close(struct image *image);

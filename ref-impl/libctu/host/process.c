@@ -73,9 +73,10 @@ static void process_guard(struct ctu_fs *fs)
 	if (key < 0)
 		return;
 	/* Under the module, the image as it lies is read-only already. */
-	if (image->window
-		    ? pkey_mprotect(image->window, image->window_size, access, key) ||
-			      pkey_mprotect(image->metadata_window, CTU_METADATA_END, access, key)
+	if (image->module.window
+		    ? pkey_mprotect(image->module.window, image->window_size, access, key) ||
+			      pkey_mprotect(image->module.metadata_window, CTU_METADATA_END, access,
+					    key)
 		    : pkey_mprotect(image->memory, image->size, access, key)) {
 		pkey_free(key);
 		return;

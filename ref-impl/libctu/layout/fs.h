@@ -16,6 +16,7 @@ enum medium_kind {
 
 struct descriptor;
 struct image;
+struct kmod_link;
 
 /* What an image file adds to an image in memory. */
 struct image_hooks {
@@ -92,7 +93,8 @@ struct ctu_fs {
 	void (*repair)(struct ctu_fs *fs, struct shared_lock *lock);
 	const struct image_hooks *hooks; /* these two are NULL for an image in memory */
 	struct image *image;
-	const char *why; /* the cause, when the image is refused */
+	struct kmod_link *module; /* NULL on the embedded back end */
+	const char *why;          /* the cause, when the image is refused */
 
 	struct ctu_lock fd_lock; /* over the three below */
 	struct identity *identities;
