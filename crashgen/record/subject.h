@@ -14,6 +14,7 @@
 #include <memory>
 
 #include "engine/search/judge.h"
+#include "record/processor.h"
 #include "support/errors.h"
 
 namespace crashgen {
@@ -76,6 +77,12 @@ public:
 	 * before each run() and recover(), as in a crash, and there is no other way to free it.
 	 */
 	virtual void *allocate(size_t size) = 0;
+
+	/* For run() only. */
+	virtual Processor &processor()
+	{
+		throw BadInput("this machine has no choice of processor");
+	}
 
 	/*
 	 * Markers, for run() only. Stores before the first begin_call() are set-up: they count as

@@ -17,8 +17,8 @@ extern "C" {
 #define PM_LINE 64U
 
 /*
- * Primitives. The platform supplies them: libctu/host/pm_x86.c in user space. A recorder links
- * its own in their place.
+ * Primitives. The platform supplies them: libctu/host/pm_x86.c in user space. A recorder may
+ * put its own in their place.
  */
 
 /* Starts the write-back of every cache line that the range touches. */

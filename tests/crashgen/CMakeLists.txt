@@ -32,15 +32,18 @@ target_compile_definitions(crashgen-model-tests PRIVATE PROPERTY_SEEDS=600)
 gtest_discover_tests(crashgen-model-tests)
 
 crashgen_add_recorded(toy-recorded ROOT "${PROJECT_SOURCE_DIR}"
-                      SOURCES toy.c "${CTFS_REF_IMPL_DIR}/ctk/pm.c" INCLUDES ${CTFS_INCLUDE_DIRS})
+                      SOURCES toy.c toy_x86.c "${CTFS_REF_IMPL_DIR}/ctk/pm.c"
+                              "${CTFS_REF_IMPL_DIR}/libctu/host/pm_x86.c"
+                      INCLUDES ${CTFS_INCLUDE_DIRS})
 # Never built: it gives clang-tidy a command for each file.
-add_library(toy_files OBJECT EXCLUDE_FROM_ALL toy.c unwrapped.c)
+add_library(toy_files OBJECT EXCLUDE_FROM_ALL toy.c toy_x86.c unwrapped.c)
 target_include_directories(toy_files PRIVATE ${CTFS_INCLUDE_DIRS})
 
 add_executable(toy-worker toy_subject.cpp)
 target_link_libraries(toy-worker PRIVATE crashgen_worker)
 
-add_executable(crashgen-worker-tests memory_test.cpp recorder_test.cpp worker_test.cpp)
+add_executable(crashgen-worker-tests memory_test.cpp processor_test.cpp recorder_test.cpp
+               worker_test.cpp)
 target_link_libraries(crashgen-worker-tests PRIVATE crashgen_worker GTest::gtest_main)
 target_compile_options(crashgen-worker-tests PRIVATE -O0 -g1)
 target_compile_definitions(crashgen-worker-tests PRIVATE

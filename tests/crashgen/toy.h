@@ -51,3 +51,19 @@ void toy_look(const struct toy *toy, enum toy_bug bug, struct toy_view *view);
 
 /* Touches the image in the way numbered @way, and returns the length of the access. */
 size_t toy_access(uint8_t *image, int way);
+
+/* toy_x86.c */
+
+/* Runs the instruction numbered @way on the line @at. Returns whether it spoilt no register. */
+int toy_instruction(uint8_t *at, int way);
+
+enum toy_routine {
+	TOY_COPY,
+	TOY_ZERO,
+	TOY_MEMCPY,
+	TOY_WORD, /* the first 8 bytes, by one cached store */
+	TOY_FLUSH,
+	TOY_DRAIN,
+};
+
+void toy_call(enum toy_routine routine, uint8_t *to, const uint8_t *from, size_t length);

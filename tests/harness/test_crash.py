@@ -134,11 +134,11 @@ def test_a_copy_changed_also_outside_the_recorded_build_is_no_pass(
     cli, result, small, ref_impl_copy, tmp_path
 ):
     (ref_impl_copy / "kmod/Kbuild").write_text("")
-    insert(ref_impl_copy, "libctu/host/pm_x86.c", "pm_drain", "return;")
+    insert(ref_impl_copy, "libctu/host/disk.c", "disk_wait", "return;")
     with (ref_impl_copy / "libctu/files/write.c").open("a") as file:
         file.write("/* Tested. */\n")
     output = cli("crash", *small, "--source", ref_impl_copy, "--jobs", "1", expect=3).stdout
-    files = ["kmod/Kbuild", "libctu/host/pm_x86.c"]
+    files = ["kmod/Kbuild", "libctu/host/disk.c"]
     found = result("out")
     assert (found["verdict"], found["totals"]["runs"]) == ("incomplete", 2)
     assert found["campaign"]["edits"] == {"tested": ["libctu/files/write.c"], "not_tested": files}

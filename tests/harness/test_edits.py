@@ -26,6 +26,7 @@ SMALL = {
     "ctk/pm.h": b"#ifndef PM\n#define PM\n#ifdef __KERNEL__\nkernel;\n#else\nuser;\n#endif\n#endif",
     "libctu/write.c": b'#include "ctk/pm.h"\nchar quote = \'"\'; /* " */\nfence;\n',
     "libctu/host/pm_x86.c": b"",
+    "libctu/host/pmemcheck.c": b"",
     "kmod/main.c": b"",
 }
 
@@ -38,6 +39,7 @@ def test_the_recorded_files_are_those_that_the_compiler_reads(root):
     home = root / "ref-impl"
     units = [*home.glob("ctk/*.c"), *home.glob("libctu/*/*.c")]
     core = [path.relative_to(home) for path in units if path.parent.name != "host"]
+    core.append("libctu/host/pm_x86.c")
     flags = ["-MM", "-D_GNU_SOURCE", "-DPM_RECORDED", "-Ilibctu/include", "-I."]
     rules = subprocess.check_output([*native.compiler("CC"), *flags, *core], cwd=home, text=True)
     words = shlex.split(rules.replace("\\\n", " "))
@@ -47,7 +49,7 @@ def test_the_recorded_files_are_those_that_the_compiler_reads(root):
 
 def test_changed_added_and_removed_files_are_sorted_by_the_build():
     assert edits_of(edited(), SMALL) == Edits()
-    copy = edited("ctk/pm.h", "libctu/unused.h", "libctu/host/pm_x86.c", "dkms.conf")
+    copy = edited("ctk/pm.h", "libctu/unused.h", "libctu/host/pmemcheck.c", "dkms.conf")
     copy["libctu/new.c"] = b'#include "more/used.def"\n/*\n#include "unused.h"\n*/\n'
     copy["libctu/more/used.def"] = b"row;\n"
     copy["libctu/more/deeper.c"] = b""
@@ -60,9 +62,9 @@ def test_changed_added_and_removed_files_are_sorted_by_the_build():
             "libctu/more/used.def",
             "libctu/new.c",
         ),
-        not_tested=("dkms.conf", "kmod/main.c", "libctu/host/pm_x86.c", "libctu/unused.h"),
+        not_tested=("dkms.conf", "kmod/main.c", "libctu/host/pmemcheck.c", "libctu/unused.h"),
     )
-    assert "libctu/host/pm_x86.c" in edits_of(copy, SMALL, binary=True).tested
+    assert "libctu/host/pmemcheck.c" in edits_of(copy, SMALL, binary=True).tested
 
 
 @pytest.mark.parametrize(
@@ -71,8 +73,9 @@ def test_changed_added_and_removed_files_are_sorted_by_the_build():
         ("ctk/pm.h", b"user;", b"other;", True),
         ("ctk/pm.h", b"kernel;", b"other;", False),
         ("ctk/pm.h", b"kernel;", b"", False),
+        ("ctk/pm.h", b"user;", b"#ifndef PM_RECORDED\nbug;\n#endif", False),
         ("libctu/write.c", b"fence;", b"#ifdef PM_RECORDED\nfence;\n#endif", False),
-        ("libctu/write.c", b"fence;", b"fence;\n # if \\\n!PM_RECORDED\nbug;\n#endif", False),
+        ("libctu/write.c", b"fence;", b"fence;\n # if \\\n!PM_RECORDED\nbug;\n#endif", True),
         ("libctu/write.c", b"fence;", b"#if 1\nfence;\n#elif X\nbug;\n#endif", False),
         ("libctu/write.c", b"fence;", b"#if 0 /* off */\n#if X\nfence;\n#endif\n#endif", True),
         ("libctu/write.c", b"fence;", b"#if 0\nfence;\n#elif X\nbug;\n#endif", False),

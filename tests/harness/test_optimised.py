@@ -65,8 +65,8 @@ def test_a_bug_in_the_real_instructions_is_found(cli, ref_impl_copy, tmp_path):
     primitives.write_text(primitives.read_text().replace('"sfence"', '"nop"'))
     (tmp_path / "one.txt").write_text("create /log\n---\nappend /log 100\n")
     args = ("crash", "--workload", "one.txt", "--mode", "sync", "--source", ref_impl_copy)
-    assert "not tested" in cli(*args, expect=3).stdout
-    assert "not tested" not in cli(*args, "--recorder", "valgrind", expect=1).stdout
+    for recorder in ("builtin", "valgrind"):
+        assert "not tested" not in cli(*args, "--recorder", recorder, expect=1).stdout
 
 
 @slow

@@ -11,16 +11,16 @@
 
 /*
  * crashgen.tap is the `tap` of hooks.h, by a name that no C symbol in the file can hide. 16 and 24
- * are where it has the image and its size: hooks.c asserts so.
+ * are where it has the bounds for loads, and 32 and 40 those for stores: hooks.c asserts so.
  */
 __asm__(".hidden crashgen.tap\n"
 	/* If @target is @hook: @otherwise is all that is left of the hook outside the image. */
-	".macro filter target, hook, otherwise:vararg\n"
+	".macro filter target, hook, bounds, otherwise:vararg\n"
 	"	.ifc \"\\target\", \"__tsan_\\hook@PLT\"\n"
 	"		.set .Lfiltered, 1\n"
 	"		movq %rdi, %rax\n"
-	"		subq crashgen.tap+16(%rip), %rax\n"
-	"		cmpq crashgen.tap+24(%rip), %rax\n"
+	"		subq crashgen.tap+\\bounds(%rip), %rax\n"
+	"		cmpq crashgen.tap+\\bounds+8(%rip), %rax\n"
 	"		jae .Loutside\\@\n"
 	"		callq \\target\n"
 	"		.ifnb \\otherwise\n"
@@ -34,13 +34,13 @@ __asm__(".hidden crashgen.tap\n"
 	".macro call target:vararg\n"
 	"	.set .Lfiltered, 0\n"
 	"	.irp size, 1, 2, 4, 8, 16, _range\n"
-	"		filter \"\\target\", read\\size\n"
-	"		filter \"\\target\", write\\size\n"
+	"		filter \"\\target\", read\\size, 16\n"
+	"		filter \"\\target\", write\\size, 32\n"
 	"	.endr\n"
-	"	filter \"\\target\", atomic32_load, movl (%rdi), %eax\n"
-	"	filter \"\\target\", atomic64_load, movq (%rdi), %rax\n"
-	"	filter \"\\target\", atomic32_store, movl %esi, (%rdi)\n"
-	"	filter \"\\target\", atomic64_store, movq %rsi, (%rdi)\n"
+	"	filter \"\\target\", atomic32_load, 16, movl (%rdi), %eax\n"
+	"	filter \"\\target\", atomic64_load, 16, movq (%rdi), %rax\n"
+	"	filter \"\\target\", atomic32_store, 32, movl %esi, (%rdi)\n"
+	"	filter \"\\target\", atomic64_store, 32, movq %rsi, (%rdi)\n"
 	"	.if !.Lfiltered\n"
 	"		callq \\target\n"
 	"	.endif\n"

@@ -6,6 +6,8 @@ struct crashgen_tap tap = {.version = CRASHGEN_TAP_VERSION};
 
 _Static_assert(offsetof(struct crashgen_tap, image) == 16, "filter.h has this offset");
 _Static_assert(offsetof(struct crashgen_tap, size) == 24, "filter.h has this offset");
+_Static_assert(offsetof(struct crashgen_tap, watched) == 32, "filter.h has this offset");
+_Static_assert(offsetof(struct crashgen_tap, watched_size) == 40, "filter.h has this offset");
 
 void hook_range_load(const volatile void *addr, size_t length)
 {
@@ -18,12 +20,62 @@ void hook_range_load(const volatile void *addr, size_t length)
 	hook_load(addr, length);
 }
 
-__attribute__((noinline)) void hook_image_store(uint64_t offset, size_t length, int streamed)
+uint64_t hook_locate(uintptr_t at, uint64_t *length)
 {
-	if (length > tap.size - offset)
-		tap.overrun(tap.context, offset, length);
-	if (length)
-		tap.store(tap.context, offset, length, streamed, __builtin_frame_address(0));
+	uint64_t offset = at - tap.image;
+
+	if (at - tap.window < tap.window_size)
+		return tap.translate(tap.mmu, at, length);
+	if (offset >= tap.size)
+		return CRASHGEN_NOWHERE;
+	if (*length > tap.size - offset)
+		tap.overrun(tap.context, offset, *length);
+	return offset;
+}
+
+void hook_report_store(uintptr_t at, uint64_t length, enum crashgen_kind kind, const void *frame)
+{
+	unsigned int continued = 0;
+
+	if (at - tap.window < tap.window_size)
+		tap.fill_holes(tap.mmu, at, length);
+	for (uint64_t run; length; at += run, length -= run) {
+		uint64_t offset;
+
+		run = length;
+		offset = hook_locate(at, &run);
+		if (offset == CRASHGEN_NOWHERE)
+			return;
+		tap.store(tap.context, offset, run, kind | continued, frame);
+		continued = CRASHGEN_CONTINUED;
+	}
+}
+
+void hook_report_flush(uintptr_t at, uint64_t length, enum crashgen_kind kind, const void *frame)
+{
+	for (uint64_t run; length; at += run, length -= run) {
+		uint64_t offset;
+
+		run = length;
+		offset = hook_locate(at, &run);
+		if (offset != CRASHGEN_NOWHERE && tap.recording)
+			tap.flush(tap.context, offset, run, kind, frame);
+	}
+}
+
+__attribute__((noinline)) void hook_watched_store(uintptr_t at, size_t length,
+						  enum crashgen_kind kind)
+{
+	uint64_t offset = at - tap.image;
+
+	if (!tap.in_run && length && length <= tap.size - offset) {
+		tap.store(tap.context, offset, length, kind, __builtin_frame_address(0));
+	} else if (offset < tap.size || at - tap.window < tap.window_size) {
+		const void *routine = hook_leave_routine();
+
+		hook_report_store(at, length, kind, __builtin_frame_address(0));
+		hook_enter_routine(routine);
+	}
 	__asm__ volatile(""); /* No tail call: the frame must outlive the callback. */
 }
 
@@ -39,7 +91,7 @@ void __tsan_read_range(const void *addr, size_t length)
 
 void __tsan_write_range(void *addr, size_t length)
 {
-	hook_store(addr, length, 0);
+	hook_store(addr, length, CRASHGEN_STORE);
 }
 
 #define PLAIN_HOOKS(kind, bytes)                                                                   \
@@ -49,7 +101,7 @@ void __tsan_write_range(void *addr, size_t length)
 	}                                                                                          \
 	void __tsan_##kind##write##bytes(void *addr)                                               \
 	{                                                                                          \
-		hook_store(addr, bytes, 0);                                                        \
+		hook_store(addr, bytes, CRASHGEN_STORE);                                           \
 	}
 
 PLAIN_HOOKS(, 1)
@@ -96,7 +148,7 @@ void __tsan_atomic_signal_fence(int order)
 	void __tsan_atomic##bits##_store(volatile type *addr, type value, int order)               \
 	{                                                                                          \
 		(void)order;                                                                       \
-		hook_store(addr, sizeof(type), 0);                                                 \
+		hook_store(addr, sizeof(type), CRASHGEN_STORE);                                    \
 		*addr = value;                                                                     \
 	}                                                                                          \
 	type __tsan_atomic##bits##_compare_exchange_val(volatile type *addr, type expected,        \

@@ -8,7 +8,7 @@
 void *memmove(void *to, const void *from, size_t length)
 {
 	hook_range_load(from, length);
-	hook_store(to, length, 0);
+	hook_store(to, length, CRASHGEN_STORE);
 	return tap.move(to, from, length);
 }
 
@@ -16,7 +16,7 @@ void *memcpy(void *to, const void *from, size_t length) __attribute__((alias("me
 
 void *memset(void *to, int byte, size_t length)
 {
-	hook_store(to, length, 0);
+	hook_store(to, length, CRASHGEN_STORE);
 	return tap.fill(to, byte, length);
 }
 
@@ -131,10 +131,11 @@ int vsnprintf(char *to, size_t size, const char *format, va_list arguments)
 	va_end(copy);
 
 	va_copy(copy, arguments);
-	length = (uintptr_t)to - tap.image < tap.size ? tap.format(NULL, 0, format, copy) : -1;
+	length = (uintptr_t)to - tap.watched < tap.watched_size ? tap.format(NULL, 0, format, copy)
+								: -1;
 	va_end(copy);
 	if (length >= 0)
-		hook_store(to, (size_t)length < size ? (size_t)length + 1 : size, 0);
+		hook_store(to, (size_t)length < size ? (size_t)length + 1 : size, CRASHGEN_STORE);
 	return tap.format(to, size, format, arguments);
 }
 

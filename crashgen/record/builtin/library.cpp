@@ -20,7 +20,8 @@ bool is_helper(const Site &site)
 {
 	std::string name = std::filesystem::path(site.file).filename();
 
-	return site.file.rfind(hooks_root, 0) == 0 || name == "pm.h" || name == "pm.c";
+	return site.file.rfind(hooks_root, 0) == 0 || name == "pm.h" || name == "pm.c" ||
+	       name.find("intrin.h") != std::string::npos;
 }
 
 Site tidy(Site site)

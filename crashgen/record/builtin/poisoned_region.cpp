@@ -12,6 +12,7 @@ namespace crashgen {
 namespace {
 
 constexpr size_t stretch = 2 << 20;
+constexpr const char *cannot_map = "cannot map the image";
 
 bool is_poison(const uint8_t *bytes, size_t length)
 {
@@ -20,24 +21,63 @@ bool is_poison(const uint8_t *bytes, size_t length)
 
 } // namespace
 
-void PoisonedRegion::map_poison(size_t end)
+/* Maps the stretch at @at anew, with no access. */
+void PoisonedRegion::map_private(size_t at)
 {
-	const std::vector<uint8_t> bytes(stretch, poison);
-	const Descriptor file(must(memfd_create("poison", MFD_CLOEXEC), "cannot map the image"));
+	const bool plain = at < plain_size;
 
-	write_at(file.get(), bytes.data(), stretch, 0, "the image's poison");
-	for (; poisoned_end_ < end; poisoned_end_ += stretch)
-		if (mmap(data() + poisoned_end_, stretch, PROT_NONE,
-			 MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE, file.get(), 0) == MAP_FAILED)
-			must(-1, "cannot map the image");
+	if (!plain && !poison_) {
+		const std::vector<uint8_t> bytes(stretch, poison);
+
+		poison_ = Descriptor(must(memfd_create("poison", MFD_CLOEXEC), cannot_map));
+		write_at(poison_.get(), bytes.data(), stretch, 0, "the image's poison");
+	}
+	if (mmap(data() + at, stretch, PROT_NONE,
+		 MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE | (plain ? MAP_ANONYMOUS : 0),
+		 plain ? -1 : poison_.get(), 0) == MAP_FAILED)
+		must(-1, cannot_map);
+}
+
+int PoisonedRegion::share(size_t offset, size_t length)
+{
+	if (!shared_)
+		shared_ = Descriptor(must(memfd_create("image", MFD_CLOEXEC), cannot_map));
+	for (size_t at = offset / stretch * stretch; at < offset + length; at += stretch) {
+		const size_t part = std::min(stretch, size() - at);
+
+		if (shared_stretches_.count(at))
+			continue;
+		write_at(shared_.get(), data() + at, part, at, "the image's shared copy");
+		shared_stretches_.insert(at);
+		if (mmap(data() + at, part, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED,
+			 shared_.get(), static_cast<off_t>(at)) == MAP_FAILED)
+			must(-1, cannot_map);
+	}
+	return shared_.get();
+}
+
+void PoisonedRegion::unshare()
+{
+	for (size_t at : std::exchange(shared_stretches_, {})) {
+		const size_t part = std::min(stretch, size() - at);
+
+		map_private(at);
+		must(mprotect(data() + at, part, PROT_READ | PROT_WRITE), cannot_map);
+		errno = EIO;
+		if (pread(shared_.get(), data() + at, part, static_cast<off_t>(at)) !=
+		    static_cast<ssize_t>(part))
+			must(-1, cannot_map);
+	}
+	shared_ = Descriptor();
 }
 
 void PoisonedRegion::fit(size_t size)
 {
 	const size_t old_size = this->size();
 
-	if (size > poisoned_end_)
-		map_poison(size);
+	unshare();
+	for (; poisoned_end_ < size; poisoned_end_ += stretch)
+		map_private(poisoned_end_);
 	resize(size);
 	if (const size_t end = std::min(size, plain_size); end > old_size)
 		std::memset(data() + old_size, poison, end - old_size);

@@ -59,16 +59,17 @@ void Recorder::connect()
 	tap_.context = this;
 	tap_.marks = marks_.data();
 	tap_.out_of_fuel = [](void *context) { self(context).on_out_of_fuel(); };
-	tap_.store = [](void *context, uint64_t offset, uint64_t length, int streamed,
-			void *frame) { self(context).on_store(offset, length, streamed, frame); };
+	tap_.store = [](void *context, uint64_t offset, uint64_t length, unsigned int kind,
+			const void *frame) { self(context).on_store(offset, length, kind, frame); };
 	tap_.overrun = [](void *context, uint64_t, uint64_t) {
 		self(context).sandbox_.abandon_outside(
 			static_cast<int64_t>(self(context).image_size()));
 	};
-	tap_.flush = [](void *context, uint64_t offset, uint64_t length, void *frame) {
-		self(context).record(Kind::clwb, offset, length, frame);
+	tap_.flush = [](void *context, uint64_t offset, uint64_t length, unsigned int kind,
+			const void *frame) {
+		self(context).record(static_cast<Kind>(kind), offset, length, frame);
 	};
-	tap_.fence = [](void *context, void *frame) { self(context).on_fence(frame); };
+	tap_.fence = [](void *context, const void *frame) { self(context).on_fence(frame); };
 	tap_.phase_enter = [](void *context, unsigned int phase) {
 		self(context).phases_[self(context).thread()].push_back(
 			static_cast<uint8_t>(phase));
@@ -95,6 +96,7 @@ void Recorder::prepare(uint64_t image_size, double timeout)
 	log_.resize(full_tank(image_size) * sizeof(Access));
 	marks_.resize((image_size / 8 + page_size - 1) / page_size * page_size);
 	tap_.size = image_size;
+	processor_.end_run();
 	sandbox_.set_timeout(timeout);
 	faults_ = 0;
 }
@@ -137,7 +139,11 @@ Run Recorder::run(Subject &subject, uint64_t schedule_seed)
 	scheduler_.reset(schedule_seed);
 	start(nullptr, 0);
 
-	std::optional<Fault> fault = guard([&] { run.violation = subject.run(*this); });
+	std::optional<Fault> fault = guard([&] {
+		processor_.begin_run();
+		run.violation = subject.run(*this);
+	});
+	processor_.end_run();
 	run_ = nullptr;
 	run.has_threads = scheduler_.has_chosen();
 	scheduler_.reset(0);
@@ -179,10 +185,12 @@ void Recorder::end_setup()
 
 void Recorder::unseen_store(uint64_t offset)
 {
-	throw std::runtime_error("the trace does not give the last image: a store near byte " +
-				 std::to_string(offset) +
-				 " had no hook (inline assembly, an intrinsic, or a structure "
-				 "returned by value?)");
+	throw std::runtime_error(
+		"the trace does not give the last image: a store near byte " +
+		std::to_string(offset) +
+		" had no hook. The compiler gives none to a cached store by inline "
+		"assembly, nor to a structure returned by value. Recovery needs "
+		"the hooks under every recorder, so write that store in C");
 }
 
 void Recorder::expect(const uint8_t *at, const uint8_t *bytes, size_t length) const
@@ -306,7 +314,7 @@ void Recorder::on_out_of_fuel()
 	refuel();
 }
 
-void Recorder::on_store(uint64_t offset, uint64_t length, bool streamed, const void *frame)
+void Recorder::on_store(uint64_t offset, uint64_t length, unsigned int kind, const void *frame)
 {
 	if (stored_ > max_stored(image_.size()))
 		sandbox_.abandon("hang", "stores of many times the size of the image, and no end");
@@ -317,9 +325,10 @@ void Recorder::on_store(uint64_t offset, uint64_t length, bool streamed, const v
 	stored_ += length;
 	log_access(Access::store(offset, length));
 	if (trace_) {
-		capture_store();
-		record(streamed ? Kind::stream : Kind::store, offset, length, frame);
-		uncaptured_ = trace_->events.size() - 1;
+		if (!(kind & CRASHGEN_CONTINUED))
+			capture_store();
+		record(static_cast<Kind>(kind & ~CRASHGEN_CONTINUED), offset, length, frame);
+		uncaptured_ = uncaptured_.value_or(trace_->events.size() - 1);
 	} else if (run_ && thread()) {
 		run_->setup_has_threads = true;
 	}
@@ -350,11 +359,18 @@ void Recorder::capture_store()
 	if (!uncaptured_)
 		return;
 
-	Event &event = trace_->events[*uncaptured_];
+	/* A store through the window is one event for each physical run. */
+	for (size_t i = *uncaptured_; i < trace_->events.size() && is_store(trace_->events[i].kind);
+	     i++)
+		capture(trace_->events[i]);
+	uncaptured_.reset();
+}
+
+void Recorder::capture(Event &event)
+{
 	const uint8_t *at = image_.data() + event.offset;
 	const bool zeroes = run_ && is_uniform(at, event.length) && !*at;
 
-	uncaptured_.reset();
 	if (zeroes && event.length <= zeros_.length) {
 		event.payload = zeros_.payload;
 		return;

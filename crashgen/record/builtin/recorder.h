@@ -5,6 +5,7 @@
 
 #include "engine/search/checker.h"
 #include "engine/trace/trace_file.h"
+#include "record/builtin/hooked_processor.h"
 #include "record/builtin/journal.h"
 #include "record/builtin/poisoned_region.h"
 #include "record/builtin/sandbox.h"
@@ -49,6 +50,7 @@ public:
 	uint64_t image_size() const override { return image_.size(); }
 	void read(void *to, const void *from, size_t len) override;
 	void *allocate(size_t size) override;
+	Processor &processor() override { return processor_; }
 	void begin_call(uint32_t call, const std::string &text) override;
 	void end_call(uint32_t call) override;
 	void note_progress() override;
@@ -70,11 +72,12 @@ private:
 	void log_access(Access access);
 	void refuel();
 	void on_out_of_fuel();
-	void on_store(uint64_t offset, uint64_t length, bool streamed, const void *frame);
+	void on_store(uint64_t offset, uint64_t length, unsigned int kind, const void *frame);
 	void on_fence(const void *frame);
 	void record(Kind kind, uint64_t offset, uint64_t length, const void *frame);
 	void record_marker(Kind kind, uint32_t call, const std::string &text);
 	void capture_store();
+	void capture(Event &event);
 	uint64_t add_payload(const uint8_t *bytes, size_t length);
 
 	RecordedLibrary &library_;
@@ -83,6 +86,7 @@ private:
 	Region heap_;
 	Region log_;
 	Region marks_;
+	HookedProcessor processor_{tap_, image_};
 	Journal journal_;
 	Sandbox sandbox_;
 	Scheduler scheduler_;
@@ -93,7 +97,7 @@ private:
 	Run *run_ = nullptr;     /* null in a check */
 	Trace *trace_ = nullptr; /* null when nothing is recorded */
 	std::vector<uint32_t> accesses_before_;
-	std::optional<size_t> uncaptured_; /* the store whose bytes are still only in the image */
+	std::optional<size_t> uncaptured_; /* from this event on, stores have no payload yet */
 	std::array<std::vector<uint8_t>, Scheduler::max_threads + 1> phases_;
 	Event zeros_;         /* the run's longest store of zeros, whose payload others share */
 	uint64_t stored_ = 0; /* bytes, by the running call or check */

@@ -9,8 +9,25 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define CRASHGEN_TAP_VERSION 1
+#define CRASHGEN_TAP_VERSION 2
 #define CRASHGEN_ACCESS_LENGTH_SHIFT 31
+
+/* The offset of an address that has no byte of the image behind it. */
+#define CRASHGEN_NOWHERE UINT64_MAX
+
+/* Those of crashgen::Kind that hooks report, with its values. instructions.h has them too. */
+enum crashgen_kind {
+	CRASHGEN_STORE = 0,
+	CRASHGEN_STREAM = 1,
+	CRASHGEN_CLWB = 2,
+	CRASHGEN_CLFLUSHOPT = 3,
+	CRASHGEN_CLFLUSH = 4,
+	CRASHGEN_FENCE = 5,
+	CRASHGEN_MSYNC = 7,
+};
+
+/* Added to the kind of each part of a store but the first. None of them has been made yet. */
+#define CRASHGEN_CONTINUED 256U
 
 /* @frame is the frame pointer of the hook. */
 struct crashgen_tap {
@@ -20,6 +37,9 @@ struct crashgen_tap {
 
 	uintptr_t image;
 	uint64_t size;
+	/* A store outside these bounds is of no interest. They hold the image and the window. */
+	uintptr_t watched;
+	uint64_t watched_size;
 
 	/*
 	 * Loads from the image are logged here, as offset | length << 31. Only the first access to
@@ -34,12 +54,30 @@ struct crashgen_tap {
 	void *context;
 	void (*out_of_fuel)(void *context);
 	/* These two come before the access. */
-	void (*store)(void *context, uint64_t offset, uint64_t length, int streamed, void *frame);
+	void (*store)(void *context, uint64_t offset, uint64_t length, unsigned int kind,
+		      const void *frame);
 	void (*overrun)(void *context, uint64_t offset, uint64_t length);
-	void (*flush)(void *context, uint64_t offset, uint64_t length, void *frame);
-	void (*fence)(void *context, void *frame);
+	void (*flush)(void *context, uint64_t offset, uint64_t length, unsigned int kind,
+		      const void *frame);
+	void (*fence)(void *context, const void *frame);
 	void (*phase_enter)(void *context, unsigned int phase);
 	void (*phase_leave)(void *context);
+
+	/* Set during a run, whose recorded calls go through the real routines: see hooks_pm.c. */
+	uint32_t in_run;
+	/* The library sets these two. The names are those of CTU_FLUSH and CTU_COPY, or "disk". */
+	void (*choose)(const char *flush, const char *copy);
+	/* After a fault: takes back the stores that were made but not yet reported. */
+	void (*take_back)(void);
+
+	/* Other addresses for pages of the image, as an MMU gives them; or none. */
+	uintptr_t window;
+	uint64_t window_size;
+	void *mmu;
+	/* Gives an offset, and cuts *@length to what follows on there, or to the hole. */
+	uint64_t (*translate)(void *mmu, uintptr_t at, uint64_t *length);
+	/* Comes before a store. It may run recorded code, and other threads. */
+	void (*fill_holes)(void *mmu, uintptr_t at, uint64_t length);
 
 	void *(*move)(void *to, const void *from, size_t length);
 	void *(*fill)(void *to, int byte, size_t length);

@@ -4,8 +4,11 @@ project(toy-recorded LANGUAGES C)
 
 get_filename_component(root "${PROJECT_SOURCE_DIR}/../../.." ABSOLUTE)
 include("${root}/crashgen/record/builtin/recorded.cmake")
+add_compile_definitions(_GNU_SOURCE)
 
-crashgen_add_recorded(toy-recorded ROOT "${root}" INCLUDES "${root}/ref-impl"
-                      SOURCES "${root}/tests/crashgen/toy.c" "${root}/ref-impl/ctk/pm.c")
-crashgen_add_recorded(unwrapped ROOT "${root}" INCLUDES "${root}/ref-impl"
-                      SOURCES "${root}/tests/crashgen/unwrapped.c")
+set(includes "${root}/ref-impl" "${root}/ref-impl/libctu/include")
+set(primitives "${root}/ref-impl/ctk/pm.c" "${root}/ref-impl/libctu/host/pm_x86.c")
+crashgen_add_recorded(toy-recorded ROOT "${root}" INCLUDES ${includes} SOURCES ${primitives}
+                      "${root}/tests/crashgen/toy.c" "${root}/tests/crashgen/toy_x86.c")
+crashgen_add_recorded(unwrapped ROOT "${root}" INCLUDES ${includes} SOURCES ${primitives}
+                      "${root}/tests/crashgen/unwrapped.c")

@@ -16,12 +16,13 @@ from ctfs_harness import native, processes, sources
 from ctfs_harness.errors import CannotRunError
 from ctfs_harness.sources import Tree
 
-_CORE_RULE = sources.source_root() / "crashgen/record/builtin/ctfs_core.cmake"
-# A binary recorder also sees the real flushes, fences and copies.
-_PRIMITIVES = ("libctu/host/pm_x86.c", "libctu/host/pmemcheck.c")
+_RECORDER = sources.source_root() / "crashgen/record/builtin"
+_CORE_RULE = _RECORDER / "ctfs_core.cmake"
+# Only a binary recorder can be pmemcheck, and listen.
+_PRIMITIVES = ("libctu/host/pmemcheck.c",)
 
 _AS_SHIPPED = ("-std=gnu11", "-O2", "-DNDEBUG", "-D_GNU_SOURCE")
-_AS_RECORDED = (*_AS_SHIPPED, "-DPM_RECORDED", "-fsanitize=thread")
+_AS_RECORDED = (*_AS_SHIPPED, "-fsanitize=thread", f"-include{_RECORDER}/prelude.h")
 
 _LITERAL_OR_COMMENT = re.compile(
     rb"""("(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*')|//[^\n]*|/\*.*?(?:\*/|\Z)""", re.DOTALL
