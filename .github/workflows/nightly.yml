@@ -43,14 +43,14 @@ jobs:
       fail-fast: false
       matrix:
         include:
-          - { part: crash-1, options: --stage seq2 --stage seq3 --stage random --shard 1/4 }
-          - { part: crash-2, options: --stage seq2 --stage seq3 --stage random --shard 2/4 }
-          - { part: crash-3, options: --stage seq2 --stage seq3 --stage random --shard 3/4 }
-          - { part: crash-4, options: --stage seq2 --stage seq3 --stage random --shard 4/4 }
+          - { part: crash-1, options: --stage seq2 --stage seq3 --stage random --stage fuzz --shard 1/4 }
+          - { part: crash-2, options: --stage seq2 --stage seq3 --stage random --stage fuzz --shard 2/4 }
+          - { part: crash-3, options: --stage seq2 --stage seq3 --stage random --stage fuzz --shard 3/4 }
+          - { part: crash-4, options: --stage seq2 --stage seq3 --stage random --stage fuzz --shard 4/4 }
           - { part: bench-host, options: --stage bench-host }
           - { part: bench-guest, options: --stage bench-guest }
           - part: others
-            options: --skip seq2 --skip seq3 --skip random --skip bench-host --skip bench-guest
+            options: --skip seq2 --skip seq3 --skip random --skip fuzz --skip bench-host --skip bench-guest
     steps:
       - name: Install make and Python
         run: |
@@ -58,6 +58,13 @@ jobs:
           apt-get -qq install --yes --no-install-recommends ca-certificates git make python3-venv
       - uses: actions/checkout@v5
         with:
+          persist-credentials: false
+      - uses: actions/checkout@v5
+        continue-on-error: true # The first night has no such branch.
+        with:
+          ref: nightly-site
+          path: earlier
+          sparse-checkout: corpus
           persist-credentials: false
       - name: Run the stages
         env:
@@ -67,6 +74,10 @@ jobs:
           TIME: ${{ inputs.time || '2h' }}
         run: |
           git config --global --add safe.directory "$PWD"
+          # The fuzzer starts from what earlier nights found.
+          mkdir part
+          if [ -e earlier/corpus ]; then mv earlier/corpus part; fi
+          rm -rf earlier
           read -ra options <<< "$OPTIONS"
           ci/nightly "${options[@]}" --date "$DAY" --time "$TIME" --site part ${TARGETS:+--targets "$TARGETS"}
       - uses: actions/upload-artifact@v4

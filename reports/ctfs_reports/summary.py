@@ -6,6 +6,7 @@ from ctfs_harness.schema.crash import CrashResult, Settings, by_phase, exhaustiv
 from ctfs_harness.schema.search import Counts
 from ctfs_harness.schema.text import count, listed, printable
 from ctfs_reports.failure import bug_report
+from ctfs_reports.fuzz import fuzz_notes
 
 SHOWN_FAILURES = 3
 SHOWN_WARNINGS = 5
@@ -75,6 +76,7 @@ def caveats(result: CrashResult) -> list[str]:
             f"the search was bounded at {count(totals.bounded_points, 'crash point')}, "
             f"by --budget {settings.budget}"
         )
+    notes += fuzz_notes(result)
     if settings.pruning_audit:
         notes.append(f"the pruning audit checked {count(totals.states_audited, 'more state')}")
     return notes

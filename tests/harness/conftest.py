@@ -108,9 +108,10 @@ def fake(tmp_path):
         ref_impl = settings.pop("ref_impl", None) or sources.read_ref_impl()
         baseline = settings.pop("baseline", None) or sources.read_ref_impl()
         fail_fast = settings.pop("fail_fast", False)
+        more = settings.pop("more", ())
         plan.write_text(faults)
         campaign = Campaign(
-            groups=(Group("made", range(count), make or _made_up_workload, "digest"),),
+            groups=(Group("made", range(count), make or _made_up_workload, "digest"), *more),
             settings=Settings(**settings),
             target=Ctfs(ref_impl, edits=edits_of(ref_impl, baseline)),
             shard=shard[0],

@@ -19,11 +19,13 @@ from hypothesis import strategies as st
 
 from ctfs_harness.cli import cli as harness
 from ctfs_harness.commands.nightly import command
+from ctfs_harness.crash.campaign import fuzz_group
 from ctfs_harness.errors import InputError
 from ctfs_harness.nightly import execution
 from ctfs_harness.nightly.stages import STAGES, Plan, Stage, seq3_slice
 from ctfs_harness.results import ResultsFolder
 from ctfs_harness.targets import catalogue
+from ctfs_harness.workloads.corpus import Corpus
 
 # Copies a result to --out, and then exits or hangs. `report` is the real one.
 ACTOR = """
@@ -200,6 +202,31 @@ def test_nights_add_up_and_a_damaged_one_is_flagged(night, cli, result, tmp_path
     assert [path.name for path in (nights / "2027-01-01").iterdir()] == ["notes.txt"]
     assert not (nights / "2027-01-01.2").exists()
     assert (nights / "2027-01-02/report.html").exists()
+
+
+def test_the_fuzzers_corpus_grows_from_night_to_night(night, fake, tmp_path):
+    corpus, given = tmp_path / "site/corpus", []
+
+    def fuzzed(out, seed):
+        fake(out, count=0, more=[fuzz_group(Corpus(), None, 3)], seed=seed)
+        return replace(
+            real, arguments=lambda plan: given.append(real.arguments(plan)) or [out, "0"]
+        )
+
+    real = STAGES["fuzz"]
+    night("--time", "100s", fuzz=fuzzed("first", 1), expect=0)
+    first = set(corpus.iterdir())
+    night("--keep", "1", fuzz=fuzzed("second", 2), day="2027-01-02", expect=0)
+    assert set() < first < set(corpus.iterdir())
+    assert "--corpus" not in given[0]
+    assert "--corpus site/corpus" in " ".join(given[1])
+    assert 50 < int(given[0][given[0].index("--time") + 1].removesuffix("s")) < 80
+
+    night("--shard", "1/2", fuzz=fuzzed("part", 3), site="parts/1", expect=0)
+    assert not (tmp_path / "parts/1/corpus").exists()
+    second = set(corpus.iterdir())
+    night("--collect", "parts", fuzz=fuzzed("unused", 3), expect=0)
+    assert second < set(corpus.iterdir())
 
 
 def test_anothers_index_is_never_replaced(night, tmp_path):

@@ -1,6 +1,5 @@
 """`ctfs-harness nightly`."""
 
-import re
 import shlex
 import sys
 from datetime import datetime, timezone
@@ -25,18 +24,6 @@ from ctfs_harness.terminal import show
 from ctfs_reports.history import render_text
 from ctfs_reports.units import format_duration
 
-_UNITS = {"s": 1, "m": 60, "h": 3600}
-_MAX_BUDGET = 7 * 24 * 3600
-
-
-def _parse_budget(_ctx: click.Context, _param: click.Parameter, text: str) -> float:
-    part = r"([0-9]{1,9}(?:\.[0-9]{1,9})?) ?([hms])"
-    parts = re.findall(part, text.lower()) if re.fullmatch(f"(?:{part} ?)+", text.lower()) else []
-    seconds = sum(float(number) * _UNITS[unit] for number, unit in parts)
-    if not 1 <= seconds <= _MAX_BUDGET:
-        raise click.BadParameter(f"{text!r} is not a time from 1s to 168h, such as 90m or 1h30m")
-    return seconds
-
 
 def _parse_words(_ctx: click.Context, _param: click.Parameter, text: str) -> tuple[str, ...]:
     try:
@@ -52,7 +39,7 @@ def _parse_words(_ctx: click.Context, _param: click.Parameter, text: str) -> tup
     metavar="TIME",
     default="4h",
     show_default=True,
-    callback=_parse_budget,
+    callback=options.parse_time,
     help="The budget, such as 90m. The stages share it.",
 )
 @click.option(
@@ -102,7 +89,7 @@ def _parse_words(_ctx: click.Context, _param: click.Parameter, text: str) -> tup
     type=click.DateTime(["%Y-%m-%d"]),
     metavar="YYYY-MM-DD",
     show_default="today, in UTC",
-    help="Names the night, picks seq3's slice and seeds the random workloads.",
+    help="Names the night, picks seq3's slice and seeds the random and fuzzed workloads.",
 )
 @options.jobs
 @click.option(
@@ -168,6 +155,7 @@ def command(
         peers=catalogue.peers(known),
         foreseen=catalogue.foreseen_skips(known),
         bench_options=bench_options,
+        corpus=home / site.CORPUS if (home / site.CORPUS).exists() else None,
     )
     if bench_options:
         _check_benchmarks(plan)
@@ -182,6 +170,9 @@ def command(
             progress.note("Interrupted. What the stages found is kept.")
 
         with interrupts.deferred():
+            # Other shards of this night must start from the same corpus, so --collect grows it.
+            if parts or plan.shards == 1:
+                site.grow_corpus(home, night.path)
             entry = site.write_night_page(night)
             if keep:
                 site.prune(home, keep, spared=night.path)

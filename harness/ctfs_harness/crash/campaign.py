@@ -4,22 +4,40 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
+from types import ModuleType
 
-from ctfs_harness import __version__, sources, workloads
+from ctfs_harness import __version__, fuzz, sources, workloads
 from ctfs_harness.schema.crash import CampaignInfo, GroupInfo, Settings
 from ctfs_harness.targets.crashable import Crashable
 from ctfs_harness.workloads import Suite, Workload
+from ctfs_harness.workloads.corpus import Corpus, Member
+
+FUZZ = "fuzz"
+
+
+@dataclass(frozen=True)
+class FuzzPlan:
+    """The fuzzer stops at the first limit. Neither changes which workloads it tries until then."""
+
+    corpus: tuple[Member, ...]
+    seconds: float | None
+    count: int | None
 
 
 @dataclass(frozen=True)
 class Group:
-    """One workload or a suite's worth. Members are made when they are needed, and not kept."""
+    """One workload or a suite's worth. Members are made when they are needed, and not kept.
+
+    The fuzzer's group has none that are known in advance. Its runs follow those of all the others.
+    """
 
     name: str
     members: Sequence[int]
     make: Callable[[int], Workload | None]
     digest: str
     named: bool = False
+    skipped: tuple[str, ...] = ()
+    fuzz: FuzzPlan | None = None
 
 
 def workload_group(workload: Workload) -> Group:
@@ -35,10 +53,30 @@ def program_group(name: str) -> Group:
 def suite_group(suite: Suite, seed: int, sample: float | None = None) -> Group:
     suite = suite.with_seed(seed)
     members = range(len(suite)) if sample is None else suite.sample(sample, seed)
-    generators = Path(workloads.__file__).parent.glob("*.py")
-    digest = sources.tree_digest({path.name: path.read_bytes() for path in generators})
+    digest = _code_digest(workloads)
     # A workload's modes run one after the other.
     return Group(suite.name, members, lru_cache(maxsize=1)(suite.__getitem__), digest)
+
+
+def corpus_group(corpus: Corpus) -> Group:
+    """The workloads of a corpus as they are, with no fuzzing."""
+    members = corpus.members
+    digest = sources.tree_digest({str(n): member.text.encode() for n, member in enumerate(members)})
+    make = lru_cache(maxsize=1)(lambda index: members[index].workload())
+    return Group("corpus", range(len(members)), make, digest, skipped=corpus.damaged)
+
+
+def fuzz_group(corpus: Corpus, seconds: float | None, count: int | None) -> Group:
+    group = corpus_group(corpus)
+    parts = {"corpus": group.digest.encode(), "code": _code_digest(workloads, fuzz).encode()}
+    plan = FuzzPlan(corpus.members, seconds, count)
+    digest = sources.tree_digest(parts)
+    return replace(group, name=FUZZ, members=range(0), digest=digest, fuzz=plan)
+
+
+def _code_digest(*packages: ModuleType) -> str:
+    paths = (path for each in packages for path in Path(str(each.__file__)).parent.glob("*.py"))
+    return sources.tree_digest({f"{p.parent.name}/{p.name}": p.read_bytes() for p in paths})
 
 
 def distinct(groups: Iterable[Group]) -> tuple[Group, ...]:
@@ -90,7 +128,9 @@ class Campaign:
     def info(self) -> CampaignInfo:
         info = CampaignInfo(
             settings=self.settings,
-            groups=tuple(GroupInfo(g.name, len(g.members), g.digest, g.named) for g in self.groups),
+            groups=tuple(
+                GroupInfo(g.name, len(g.members), g.digest, g.named, g.skipped) for g in self.groups
+            ),
             mutant=None,
             sources=self.target.digest(),
             version=__version__,
@@ -111,6 +151,17 @@ class Campaign:
             member -= len(group.members)
         raise IndexError(position)
 
+    @property
+    def fuzz(self) -> FuzzPlan | None:
+        return next((group.fuzz for group in self.groups if group.fuzz), None)
+
+    def fuzzed_runs(self, number: int, position: int, workload: Workload) -> list[Run]:
+        """Of the fuzzer's workload that has this `number` in all, and this `position` here."""
+        modes = self.settings.modes
+        first = (sum(len(group.members) for group in self.groups) + number) * len(modes)
+        (name,) = (group.name for group in self.groups if group.fuzz)
+        return [Run(first + n, position, name, workload, mode) for n, mode in enumerate(modes)]
+
 
 def difference(ours: CampaignInfo, theirs: CampaignInfo) -> str | None:
     """The first thing that makes these two different campaigns."""
@@ -120,11 +171,18 @@ def difference(ours: CampaignInfo, theirs: CampaignInfo) -> str | None:
     for name in ("mutant", "shards", "version"):
         if (value := getattr(ours, name)) != (other := getattr(theirs, name)):
             return f"{name} ({_shown(value)} against {_shown(other)})"
-    if ours.groups != theirs.groups:
+    if len(ours.skipped) != len(theirs.skipped):
+        return "the damaged files of the corpus"
+    if _workloads(ours) != _workloads(theirs):
         return "the workloads"
     if ours.sources != theirs.sources:
         return "the sources of the target or of crashgen"
     return None
+
+
+def _workloads(campaign: CampaignInfo) -> list[GroupInfo]:
+    """Less the paths of damaged files, which differ from one machine to the next."""
+    return [replace(group, skipped=()) for group in campaign.groups]
 
 
 def _shown(value: object) -> str:

@@ -81,10 +81,16 @@ def _missing_shards(campaign: CampaignInfo, shares: Sequence[Share]) -> list[str
 def _gaps(campaign: CampaignInfo, shares: Sequence[Share], totals: Totals) -> list[str]:
     gaps = [f"{error.run}: {error.message}" for share in shares for error in share.errors]
     planned = sum(campaign.runs_of_shard(share.shard) for share in shares)
-    if totals.runs != planned and not campaign.program:
-        gaps.append(f"{totals.runs:,} of {count(planned, 'run')} finished")
+    fuzzed = [share.fuzz for share in shares if share.fuzz]
+    done = totals.runs - sum(share.runs for share in fuzzed)
+    if done != planned and not campaign.program:
+        gaps.append(f"{done:,} of {count(planned, 'run')} finished")
+    gaps += [f"skipped a damaged file of the corpus: {each}" for each in campaign.skipped]
+    gaps += [gap for share in fuzzed for gap in share.gaps]
     if not totals.states_checked and not totals.failures:
-        gaps.append("no state was checked" + ("" if planned else ": this shard has no workload"))
+        gaps.append(
+            "no state was checked" + ("" if planned or fuzzed else ": this shard has no workload")
+        )
     gaps += campaign.edits.gaps
     if campaign.settings.require_exhaustive and totals.bounded_points:
         gaps.append(

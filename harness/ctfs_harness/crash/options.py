@@ -3,12 +3,13 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import click
 
 from ctfs_harness import processes
-from ctfs_harness.crash.campaign import Group, distinct, suite_group, workload_group
+from ctfs_harness.crash.campaign import FUZZ, Group, distinct, suite_group, workload_group
 from ctfs_harness.errors import InputError
 from ctfs_harness.options import Name, completing
 from ctfs_harness.schema.crash import MAX_SHARDS, MODES, Settings
@@ -17,6 +18,9 @@ from ctfs_harness.workloads import SUITES, builtin_names, load
 MAX_JOBS = 1024
 MAX_BUDGET = 100_000_000
 MAX_TIMEOUT = 86_400
+MAX_TIME = 7 * 24 * 3600
+
+_TIME_UNITS = {"s": 1, "m": 60, "h": 3600}
 
 workload = click.option(
     "--workload",
@@ -26,13 +30,11 @@ workload = click.option(
     shell_complete=completing(builtin_names, files=True),
     help="A built-in workload, a suite's member such as seq2-17, or a file. Repeatable.",
 )
-suite = click.option(
-    "--suite",
-    "suites",
-    type=Name("suite", SUITES),
-    multiple=True,
-    help="Generated workloads. Repeatable.",
+_suite = partial(
+    click.option, "--suite", "suites", multiple=True, help="Generated workloads. Repeatable."
 )
+suite = _suite(type=Name("suite", SUITES))
+suite_or_fuzz = _suite(type=Name("suite", (*SUITES, FUZZ)))
 mode = click.option(
     "--mode",
     type=Name("mode", (*MODES, "both")),
@@ -125,21 +127,35 @@ def parse_timeout(_ctx: click.Context, _param: click.Parameter, seconds: float) 
     return seconds
 
 
+def parse_time(_ctx: click.Context, _param: click.Parameter, text: str | None) -> float | None:
+    if text is None:
+        return None
+    part = r"([0-9]{1,9}(?:\.[0-9]{1,9})?) ?([hms])"
+    parts = re.findall(part, text.lower()) if re.fullmatch(f"(?:{part} ?)+", text.lower()) else []
+    seconds = sum(float(number) * _TIME_UNITS[unit] for number, unit in parts)
+    if not 1 <= seconds <= MAX_TIME:
+        raise click.BadParameter(f"{text!r} is not a time from 1s to 168h, such as 90m or 1h30m")
+    return seconds
+
+
 def choose_groups(
     workloads: Sequence[str],
     suites: Sequence[str],
     seed: int,
     sample: float | None = None,
     count: int | None = None,
+    fuzz: Group | None = None,
 ) -> tuple[Group, ...]:
+    suites = [name for name in suites if name != FUZZ]
     if sample is not None and not suites:
-        raise InputError("--sample takes a share of a --suite, and none is given")
-    if count is not None and not any(SUITES[name].seeded for name in suites):
-        raise InputError("--count goes with --suite random")
+        instead = "the fuzzer takes --time or --count" if fuzz else "none is given"
+        raise InputError(f"--sample takes a share of a --suite, and {instead}")
+    if count is not None and not fuzz and not any(SUITES[name].seeded for name in suites):
+        raise InputError("--count goes with --suite random or --suite fuzz")
     groups = [workload_group(load(name)) for name in workloads]
     for name in suites:
         chosen = SUITES[name]
         if count is not None and chosen.seeded:
             chosen = replace(chosen, count=count)
         groups.append(suite_group(chosen, seed, sample))
-    return distinct(groups)
+    return distinct([*groups, fuzz] if fuzz else groups)

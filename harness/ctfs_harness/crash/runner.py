@@ -1,26 +1,28 @@
 """Runs a campaign, on ctFS or on a user's program.
 
-It gets the target ready, has the workers search each run, shrinks the workloads that failed, and
-keeps the results on disk all the while.
+It gets the target ready, has the workers search each run and then the fuzzer's, shrinks the
+workloads that failed, and keeps the results on disk all the while.
 """
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from contextlib import AbstractContextManager, closing
+from dataclasses import replace
 from itertools import chain, islice
 
 from ctfs_harness import interrupts, machine, progress
 from ctfs_harness.crash import storage
 from ctfs_harness.crash.campaign import Campaign, Run
 from ctfs_harness.crash.failures import with_finding, workload_of
+from ctfs_harness.crash.fuzzing import Fuzzing
 from ctfs_harness.crash.judge import conclude
 from ctfs_harness.crash.pool import Pool
 from ctfs_harness.crash.protocol import Outcome
 from ctfs_harness.crash.shrink import Example, ShrinkTask, shrink_on_worker
 from ctfs_harness.crash.tally import Tally
-from ctfs_harness.crash.worker import JobError, Worker, make_job
-from ctfs_harness.errors import CannotRunError, InputError
+from ctfs_harness.crash.tasks import SearchTask, search_on_worker, search_task
+from ctfs_harness.crash.worker import JobError
+from ctfs_harness.errors import CannotRunError
 from ctfs_harness.results import ResultsFolder
 from ctfs_harness.schema.crash import CrashResult, RunError, Share
 from ctfs_harness.schema.text import count
@@ -46,28 +48,9 @@ _CUT_SHORT = {
 }
 
 
-@dataclass(frozen=True)
-class _SearchTask:
-    run: Run
-    job: dict[str, object]
-
-
-def _search_on_worker(worker: Worker, batch: list[_SearchTask]) -> list[Outcome | JobError]:
-    outcomes: list[Outcome | JobError] = []
-    for done, task in enumerate(batch, 1):
-        try:
-            outcome = worker.run(task.job, [later.job for later in batch[done:]])
-            if not outcome.findings and not any(row.states_checked for row in outcome.coverage):
-                raise JobError("no state was checked")
-            outcomes.append(outcome)
-        except (JobError, InputError) as error:
-            workload = task.run.workload
-            if workload is None:  # No other run follows, so its error is the campaign's.
-                raise CannotRunError(str(error)) if isinstance(error, JobError) else error from None
-            if isinstance(error, InputError):
-                raise InputError(f"{workload.source or workload.name}: {error}") from error
-            outcomes.append(error)
-    return outcomes
+def _give_up_after(errors: int) -> None:
+    if errors >= MAX_ERRORS:
+        raise CannotRunError(f"gave up after {errors} runs that could not be checked")
 
 
 class Runner:
@@ -94,6 +77,7 @@ class Runner:
             self._tally.add_result(earlier)
             self._share = replace(earlier.shares[0], failed_fast=False)
             self._seconds = earlier.seconds
+        self._fuzzing = campaign.fuzz and Fuzzing(campaign, campaign.fuzz, self._share.fuzz)
 
     def run(
         self, open_pool: Callable[[], AbstractContextManager[Pool]], *, fail_fast: bool = False
@@ -111,6 +95,8 @@ class Runner:
                 with open_pool() as pool:
                     self._began = time.monotonic()
                     self._search(pool, fail_fast)
+                    if self._fuzzing and not self._share.failed_fast:
+                        self._fuzz(self._fuzzing, pool, fail_fast)
                 if any(not failure.shrunk for failure in self._tally.failures.values()):
                     with open_pool() as pool:
                         self._shrink(pool)
@@ -130,7 +116,7 @@ class Runner:
     def _result(self, stopped: str | None) -> CrashResult:
         return conclude(
             self._tally,
-            [self._share],
+            [replace(self._share, fuzz=self._fuzzing.share if self._fuzzing else None)],
             origin=self._origin,
             seconds=self._seconds + time.monotonic() - self._began,
             folder=self._folder.path,
@@ -138,16 +124,15 @@ class Runner:
             stopped=stopped,
         )
 
-    def _tasks(self) -> Iterator[_SearchTask]:
+    def _tasks(self) -> Iterator[SearchTask]:
         settings, share = self._prepared.settings, self._share
         retries = [error.position for error in share.errors]
         for position in chain(retries, range(share.reached, share.runs)):
             run = self._campaign.run_at(position)
-            job = make_job(settings, run.workload, run.mode, **self._prepared.job)
-            job["audit"] = settings.pruning_audit
+            task = search_task(run, self._prepared)
             if settings.fence_audit:
-                job.update(job="fences", skip=self._tally.settled_sites(before=run.number))
-            yield _SearchTask(run, job)
+                task.job.update(job="fences", skip=self._tally.settled_sites(before=run.number))
+            yield task
 
     def _outcomes(
         self, pool: Pool, tick: Callable[[], None]
@@ -158,7 +143,7 @@ class Runner:
             size, ahead = 1, _AHEAD_IN_AUDIT
         tasks = self._tasks()
         batches = iter(lambda: list(islice(tasks, size)), [])
-        for batch, outcomes in pool.map(_search_on_worker, batches, ahead=ahead, tick=tick):
+        for batch, outcomes in pool.map(search_on_worker, batches, ahead=ahead, tick=tick):
             for index, task in enumerate(batch):
                 yield task.run, outcomes if isinstance(outcomes, JobError) else outcomes[index]
 
@@ -182,11 +167,34 @@ class Runner:
                     self._record(run, outcome)
                 tick(1)
                 errors += isinstance(outcome, JobError)
-                if errors >= MAX_ERRORS:
-                    raise CannotRunError(f"gave up after {errors} runs that could not be checked")
+                _give_up_after(errors)
                 if fail_fast and self._tally.failures and run.workload is not None:
                     self._share = replace(self._share, failed_fast=True)
                     return
+
+    def _fuzz(self, fuzzing: Fuzzing, pool: Pool, fail_fast: bool) -> None:
+        earlier = fuzzing.share
+        with progress.bar("Fuzzing", fuzzing.count, "workloads") as bar:
+
+            def tick(steps: int = 0) -> None:
+                states, failures = self._tally.states_checked, len(self._tally.failures)
+                shown = [count(states, "state"), count(fuzzing.features, "feature")]
+                bar.advance(steps, ", ".join([*shown, count(failures, "failure")]))
+                self._checkpoint_if_due()
+
+            tick(earlier.tried)
+            errors = 0
+            with closing(fuzzing.trials(pool, self._prepared, tick)) as trials:
+                for trial, answers in trials:
+                    with interrupts.deferred():
+                        for run, outcome in fuzzing.take(trial, answers):
+                            self._tally.add_run(run, outcome, self._target.source_line)
+                    tick(1)
+                    errors += any(isinstance(answer, JobError) for answer in answers)
+                    _give_up_after(errors)
+                    if fail_fast and self._tally.failures:
+                        self._share = replace(self._share, failed_fast=True)
+                        return
 
     def _record(self, run: Run, outcome: Outcome | JobError) -> None:
         errors = [error for error in self._share.errors if error.position != run.position]
@@ -235,6 +243,7 @@ class Runner:
 
     def _finish(self, stopped: str | None) -> CrashResult:
         with interrupts.deferred():
+            self._keep_for_replay()
             result = self._result(stopped)
             storage.save(self._folder, result)
             self.final = result

@@ -2,17 +2,26 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import chain
 
 from ctfs_harness.crash.worker import JobError, Worker, make_job
 from ctfs_harness.errors import InputError
 from ctfs_harness.schema.crash import Settings
 from ctfs_harness.schema.search import Finding
-from ctfs_harness.workloads import Workload
+from ctfs_harness.workloads import Workload, describe, parse, user_text
+from ctfs_harness.workloads.arguments import MIB
+from ctfs_harness.workloads.repeats import repeats
 
 # A count and not a time, so that the outcome is the same on every machine.
 MAX_TRIALS = 200
 
 _CAUSES_A_TRIAL = 32
+
+# So many calls that one `repeat` would make are dropped together, or from the end. A failure that
+# needs a thousand files would use up its trials on them one by one.
+_CROWD = 32
+
+_SMALL_IMAGE = 4 * MIB
 
 
 @dataclass(frozen=True)
@@ -37,13 +46,22 @@ def shrink_on_worker(worker: Worker, task: ShrinkTask) -> Example:
         except (InputError, JobError):
             return None
         cause = task.example.finding.cause
-        return next((each for each in findings if each.cause == cause and each.confirmed), None)
+        found = next((each for each in findings if each.cause == cause and each.confirmed), None)
+        return found if found and _can_be_written(workload) else None
 
     return shrink(task.example, search)
 
 
+def _can_be_written(workload: Workload) -> bool:
+    """A replay starts from the text, and the parser refuses more than the worker does."""
+    try:
+        return parse(user_text(workload), workload.name) == workload
+    except InputError:
+        return False
+
+
 def shrink(example: Example, search: Callable[[Workload], Finding | None]) -> Example:
-    """Unless it runs out of trials, no single call of the result can be dropped."""
+    """Unless it runs out of trials, no call of the result can be dropped, but inside a crowd."""
     tried = {example.workload}
 
     def adopt(candidate: Workload) -> bool:
@@ -59,14 +77,35 @@ def shrink(example: Example, search: Callable[[Workload], Finding | None]) -> Ex
         if adopt(candidate):
             break
 
-    width = max(example.workload.size // 2, 1)
+    # Crowds make every trial slow, so they come first.
+    for crowd in reversed([part for part in _parts(example.workload) if len(part) > 1]):
+        whole, too_few, enough = example.workload, -1, len(crowd)
+        while enough - too_few > 1:
+            kept = (too_few + enough) // 2 if too_few >= 0 else 0
+            fails = adopt(whole.without(crowd[kept:]))
+            too_few, enough = (too_few, kept) if fails else (kept, enough)
+
+    width = max(len(_parts(example.workload)) // 2, 1)
     while True:
-        dropped = False
-        for end in range(example.workload.size, 0, -width):
-            dropped |= adopt(example.workload.without(range(max(end - width, 0), end)))
+        dropped, parts = False, _parts(example.workload)
+        for end in range(len(parts), 0, -width):
+            dropped |= adopt(example.workload.without(chain(*parts[max(end - width, 0) : end])))
         if width == 1 and not dropped:
-            return example
+            break
         width = max(width // 2, 1)
+
+    # An image that stays large is part of the cause.
+    size = _SMALL_IMAGE
+    while 4 * size <= example.workload.image_size:
+        adopt(replace(example.workload, image_size=size))
+        size *= 2
+    return example
+
+
+def _parts(workload: Workload) -> list[range]:
+    """The indices of each crowd, and of each other call."""
+    lines = [describe(call) for call in workload.setup + workload.calls]
+    return [part for part, _ in repeats(lines, _CROWD)]
 
 
 def _focused(example: Example) -> list[Workload]:

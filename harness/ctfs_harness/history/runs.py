@@ -57,11 +57,12 @@ def _crash(result: CrashResult) -> Run:
         counts={name: getattr(totals, name) for name in counts},
     )
     share = "all" if len(shards) == campaign.shards else f"{shards} of {campaign.shards}"
+    fuzzed = [each.fuzz.tried for each in result.shares if each.fuzz]
     settings = campaign.settings
     return Run(
         stage,
         faults,
-        scope=repr((settings, campaign.groups, share, campaign.program)),
+        scope=repr((settings, campaign.groups, share, campaign.program, fuzzed)),
         complete=not result.incomplete,
         may_hide=bool(result.failures),
         conditions={

@@ -86,7 +86,7 @@ def _run_stage(
 ) -> StageRecord:
     if limit < _LEAST_SECONDS:
         return StageRecord(name=name, status="not run", note="the budget left it no time")
-    words = STAGES[stage].arguments(plan)
+    words = STAGES[stage].arguments(replace(plan, limit=limit))
     if STAGES[stage].tests:
         return execution.run_tests(folder, name, words, limit)
     record = execution.run_harness(folder, name, words, limit, plan.foreseen)

@@ -7,14 +7,18 @@ from datetime import date
 from pathlib import Path
 
 from ctfs_harness import interrupts, progress
-from ctfs_harness.errors import InputError
+from ctfs_harness.crash.campaign import FUZZ
+from ctfs_harness.errors import CannotRunError, InputError
+from ctfs_harness.fuzz import keeping
 from ctfs_harness.history import entries
 from ctfs_harness.results import INDEX, REPORT, RESULT, ResultsFolder, load_as, load_heading
+from ctfs_harness.schema.crash import CrashResult
 from ctfs_harness.schema.history import Entry, HistoryResult
 from ctfs_harness.schema.night import NightResult
 from ctfs_reports import history as report
 
 NIGHTS = "nights"
+CORPUS = "corpus"
 _INDEXED_NIGHTS = 120
 
 # A second night on one date is DATE.2.
@@ -80,6 +84,18 @@ def write_index(folder: ResultsFolder) -> HistoryResult:
         folder.write_result(result)
         folder.write(INDEX, html)
     return result
+
+
+def grow_corpus(site: Path, night: Path) -> None:
+    """Keeps what the night's fuzzer found, for the next night to start from."""
+    try:
+        result = load_as(night / FUZZ, CrashResult)
+    except InputError:
+        return  # The stage did not run, or its record says what went wrong.
+    try:
+        progress.note(keeping.save_corpus(result, site / CORPUS))
+    except (InputError, CannotRunError) as error:
+        progress.note(f"The corpus was not saved: {error}")
 
 
 def prune(site: Path, keep: int, spared: Path) -> None:

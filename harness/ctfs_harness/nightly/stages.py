@@ -12,6 +12,7 @@ from pathlib import Path
 
 from ctfs_harness import sources
 from ctfs_harness.errors import CannotRunError
+from ctfs_harness.options import as_operand
 from ctfs_harness.recorders import pin, pmemcheck, valgrind
 from ctfs_harness.schema.crash import MAX_SHARDS
 from ctfs_harness.workloads import SUITES
@@ -19,6 +20,7 @@ from ctfs_harness.workloads import SUITES
 # Processor seconds a workload, with room for a machine that is twice as slow as ours.
 _SEQ3_SECONDS, _RANDOM_SECONDS = 0.15, 1.5
 _MAX_RANDOM = 100_000
+_FUZZ_SHARE = 0.7  # of its stage's time. The rest is for a build, and to shrink what it finds.
 HOST_TARGETS, GUEST_TARGETS = ("tmpfs",), ("ext4-dax", "xfs-dax")
 
 
@@ -38,6 +40,8 @@ class Plan:
     peers: Mapping[str, str | None] = field(default_factory=dict)
     foreseen: frozenset[str] = frozenset()  # the reasons for which a peer may skip a cell
     bench_options: tuple[str, ...] = ()
+    corpus: Path | None = None  # what earlier nights' fuzzers found
+    limit: float = 0  # of the stage that is about to run
 
     def processor_seconds(self, stage: str) -> float:
         """What a stage can count on, in one job."""
@@ -81,6 +85,12 @@ def _random(plan: Plan) -> list[str]:
     each = min(math.ceil(plan.processor_seconds("random") / _RANDOM_SECONDS), _MAX_RANDOM)
     chosen = ["--count", str(each * plan.shards), "--seed", f"{plan.day:%Y%m%d}"]
     return _crash(plan, "--suite", "random", *chosen, shard=(plan.shard, plan.shards))
+
+
+def _fuzz(plan: Plan) -> list[str]:
+    chosen = ["--time", f"{max(plan.limit * _FUZZ_SHARE, 1):.0f}s", "--seed", f"{plan.day:%Y%m%d}"]
+    chosen += ["--corpus", as_operand(str(plan.corpus))] if plan.corpus else []
+    return _crash(plan, "--suite", "fuzz", *chosen, shard=(plan.shard, plan.shards))
 
 
 def _recorded(recorder: str, plan: Plan) -> list[str]:
@@ -130,6 +140,7 @@ STAGES = {
     "pin": _recorder_stage("pin", pin.VARIABLE, pin.find),
     "seq2": Stage(2, _seq2, sharded=True, merged=True),
     "seq3": Stage(4, _seq3, sharded=True),
+    "fuzz": Stage(4, _fuzz, sharded=True, merged=True),
     "mutants": Stage(2, lambda plan: ["mutants", "--jobs", str(plan.jobs)]),
     "module": Stage(3, lambda _: [str(_module_tests())], _no_module_tests, tests=True),
     "bench-host": Stage(2, partial(_bench, "host")),

@@ -120,8 +120,8 @@ class ResultsFolder(AbstractContextManager["ResultsFolder"]):
         os.fsync(self._lock)
         share = result.shares[0]
         progress.note(
-            f"{self.path} held a campaign that was interrupted after {share.reached:,} of "
-            f"{share.runs:,} runs. Its progress is kept in {place}. To continue it:\n"
+            f"{self.path} held a campaign that was interrupted after {share.progress}. "
+            f"Its progress is kept in {place}. To continue it:\n"
             f"  {result.command} --resume --out {shlex.quote(str(place))}"
         )
 
@@ -177,6 +177,6 @@ def _unfinished_campaign(folder: Path) -> CrashResult | None:
     if result.merged and result.campaign.shards > 1:
         return None  # The shards keep their own progress.
     share = result.shares[0]
-    to_search = share.done < share.runs and not share.failed_fast
+    to_search = not share.finished and not share.failed_fast
     to_shrink = not all(failure.shrunk for failure in result.failures)
-    return result if share.done and (to_search or to_shrink) else None
+    return result if share.searched and (to_search or to_shrink) else None

@@ -7,6 +7,7 @@ from pathlib import PurePath
 from typing import Any, Literal
 
 from ctfs_harness.schema.common import Count, Result
+from ctfs_harness.schema.fuzz import FuzzShare
 from ctfs_harness.schema.search import COUNTS, PHASES, Counts, Finding, PhaseCounts
 from ctfs_harness.schema.text import count
 
@@ -34,12 +35,16 @@ class Settings:
 
 @dataclass(frozen=True)
 class GroupInfo:
-    """A workload given by name (`named`), or a suite. `digest` stands for its calls."""
+    """A workload given by name (`named`), or a suite. `digest` stands for its calls.
+
+    `skipped` names the damaged files of a corpus. The fuzzer's `workloads` are 0: see `Share.fuzz`.
+    """
 
     name: str
     workloads: Count
     digest: str
     named: bool = False
+    skipped: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -127,6 +132,10 @@ class CampaignInfo:
     edits: Edits = field(default_factory=Edits)
     program: Program | None = None
 
+    @property
+    def skipped(self) -> list[str]:
+        return list(dict.fromkeys(each for group in self.groups for each in group.skipped))
+
     def runs_of_shard(self, shard: int) -> int:
         total = sum(group.workloads for group in self.groups)
         return len(range(shard - 1, total, self.shards)) * len(self.settings.modes)
@@ -148,10 +157,26 @@ class Share:
     reached: Count = 0
     errors: tuple[RunError, ...] = ()
     failed_fast: bool = False
+    fuzz: FuzzShare | None = None
 
     @property
     def done(self) -> int:
         return self.reached - len(self.errors)
+
+    @property
+    def searched(self) -> int:
+        """Its runs that are done, and the fuzzer's."""
+        return self.done + (self.fuzz.runs if self.fuzz else 0)
+
+    @property
+    def finished(self) -> bool:
+        return self.done == self.runs and (not self.fuzz or self.fuzz.finished)
+
+    @property
+    def progress(self) -> str:
+        parts = [f"{self.done:,} of {self.runs:,} runs"] if self.runs or not self.fuzz else []
+        parts += [count(self.fuzz.tried, "fuzzed workload")] if self.fuzz else []
+        return " and ".join(parts)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -254,7 +279,7 @@ class CrashResult(Result):
             and all(1 <= share.shard <= campaign.shards for share in shares)
             and all(0 <= share.done <= share.reached <= share.runs for share in shares)
             and all(share.runs == campaign.runs_of_shard(share.shard) for share in shares)
-            and sum(share.done for share in shares) == sum(row.runs for row in self.groups)
+            and sum(share.searched for share in shares) == sum(row.runs for row in self.groups)
             and self.totals.failures == len(self.failures)
             and any(row.failed for row in self.groups) == bool(self.failures)
             and self.verdict

@@ -9,6 +9,7 @@ from urllib.parse import quote
 from .arguments import show_size
 from .calls import CALLS
 from .model import Argument, Call, Workload
+from .repeats import folded
 
 WORKER_FORMAT = 1
 
@@ -30,7 +31,8 @@ def _quote(word: str) -> str:
 def user_text(workload: Workload) -> str:
     """A workload file that parses to an equal workload."""
     lines = [f"# {workload.summary}"] if workload.summary else []
-    lines += [f"image {show_size(workload.image_size)}", *map(describe, workload.setup), "---"]
+    lines += [f"image {show_size(workload.image_size)}", *folded([*map(describe, workload.setup)])]
+    lines.append("---")
     thread = section = 0
     for call in workload.calls:
         if section and call.section != section:

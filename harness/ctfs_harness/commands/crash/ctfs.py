@@ -3,6 +3,7 @@
 import importlib.util
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
@@ -12,10 +13,11 @@ from ctfs_harness import progress, sources
 from ctfs_harness.commands.crash.search import SearchOptions, folder_name, run_and_exit
 from ctfs_harness.commands.crash.sections import given
 from ctfs_harness.crash import options, storage
-from ctfs_harness.crash.campaign import Campaign
+from ctfs_harness.crash.campaign import FUZZ, Campaign, Group, fuzz_group
 from ctfs_harness.crash.pool import Pool, local_pool
 from ctfs_harness.crash.runner import Runner
 from ctfs_harness.errors import CannotRunError, InputError
+from ctfs_harness.fuzz import keeping
 from ctfs_harness.mutants.catalogue import find_mutant, load_catalogue, mutate, out_of_reach
 from ctfs_harness.options import baseline_option, completing
 from ctfs_harness.recorders import RECORDERS, prepare
@@ -23,10 +25,13 @@ from ctfs_harness.schema.crash import CrashResult, Settings
 from ctfs_harness.targets.ctfs.baseline import read_baseline
 from ctfs_harness.targets.ctfs.edits import edits_of
 from ctfs_harness.targets.ctfs.target import Ctfs
+from ctfs_harness.workloads.corpus import read_corpus
+
+FUZZ_SECONDS = 60
 
 
 @options.workload
-@options.suite
+@options.suite_or_fuzz
 @click.option(
     "--sample",
     metavar="SHARE",
@@ -37,7 +42,29 @@ from ctfs_harness.targets.ctfs.target import Ctfs
     "--count",
     type=click.IntRange(1, 10_000_000),
     metavar="N",
-    help="How many workloads --suite random has.",
+    help="How many workloads --suite random has, and the most that --suite fuzz tries.",
+)
+@click.option(
+    "--time",
+    "seconds",
+    metavar="TIME",
+    callback=options.parse_time,
+    show_default=f"{FUZZ_SECONDS}s, or no limit with --count",
+    help="How long --suite fuzz runs, such as 90s, 10m or 1h30m.",
+)
+@click.option(
+    "--corpus",
+    "corpora",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    metavar="DIR",
+    multiple=True,
+    help="Workloads for the fuzzer to start from, beside those that ship with it. Repeatable.",
+)
+@click.option(
+    "--save-corpus",
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="Add the fuzzer's best workloads to this folder, and remove its files that they outdo.",
 )
 @options.mode
 @click.option(
@@ -87,6 +114,9 @@ class CtfsOptions:
     suites: tuple[str, ...]
     sample: float | None
     count: int | None
+    seconds: float | None
+    corpora: tuple[Path, ...]
+    save_corpus: Path | None
     mode: str
     mutant: str | None
     source: Path | None
@@ -105,7 +135,7 @@ def crash_ctfs(ctfs: CtfsOptions, search: SearchOptions) -> NoReturn:
     if not ctfs.workloads and not ctfs.suites:
         raise InputError("nothing to run: give --workload or --suite (see `ctfs-harness list`)")
     groups = options.choose_groups(
-        ctfs.workloads, ctfs.suites, search.seed, ctfs.sample, ctfs.count
+        ctfs.workloads, ctfs.suites, search.seed, ctfs.sample, ctfs.count, _fuzz_group(ctfs)
     )
     if ctfs.scheduler is not None and not importlib.util.find_spec("distributed"):
         raise CannotRunError("--scheduler needs Dask; get it with `pip install distributed`")
@@ -135,7 +165,29 @@ def crash_ctfs(ctfs: CtfsOptions, search: SearchOptions) -> NoReturn:
             prepare(target.recorder, target.tool)  # before an earlier result there is cleared
         earlier = _earlier(campaign, folder.path) if ctfs.resume else None
         advice = "Interrupted. Add --resume to the same command to continue."
-        run_and_exit(Runner(campaign, folder, earlier), open_pool, search.fail_fast, advice)
+        runner = Runner(campaign, folder, earlier)
+        run_and_exit(runner, open_pool, search.fail_fast, advice, partial(_save_corpus, ctfs))
+
+
+def _fuzz_group(ctfs: CtfsOptions) -> Group | None:
+    own = {"--time": ctfs.seconds, "--corpus": ctfs.corpora, "--save-corpus": ctfs.save_corpus}
+    if FUZZ not in ctfs.suites:
+        if flags := [flag for flag, value in own.items() if value]:
+            raise InputError(f"{flags[0]} goes with --suite fuzz")
+        return None
+    if ctfs.fence_audit:
+        raise InputError("--fence-audit does not go with --suite fuzz; audit another suite")
+    if ctfs.save_corpus:
+        keeping.check_folder(ctfs.save_corpus)
+    corpus = read_corpus(ctfs.corpora)
+    for damage in corpus.damaged:
+        progress.note(f"Skipped: {damage}")
+    return fuzz_group(corpus, ctfs.seconds or (None if ctfs.count else FUZZ_SECONDS), ctfs.count)
+
+
+def _save_corpus(ctfs: CtfsOptions, result: CrashResult) -> None:
+    if ctfs.save_corpus:
+        progress.note(keeping.save_corpus(result, ctfs.save_corpus))
 
 
 def _target(ctfs: CtfsOptions, search: SearchOptions) -> Ctfs:
@@ -159,7 +211,7 @@ def _target(ctfs: CtfsOptions, search: SearchOptions) -> Ctfs:
 
 def _earlier(campaign: Campaign, out: Path) -> CrashResult | None:
     if earlier := storage.load_to_resume(out, campaign):
-        progress.note(f"Resuming after {earlier.totals.runs:,} of {earlier.shares[0].runs:,} runs.")
+        progress.note(f"Resuming after {earlier.shares[0].progress}.")
     else:
         progress.note(f"There is nothing to resume in {out}; starting from the beginning.")
     return earlier

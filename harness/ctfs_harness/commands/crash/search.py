@@ -18,7 +18,7 @@ from ctfs_harness.errors import EXIT_CODES
 from ctfs_harness.options import Name, out_option
 from ctfs_harness.programs.target import TIMEOUT
 from ctfs_harness.recorders import RECORDERS
-from ctfs_harness.schema.crash import MODELS, Settings
+from ctfs_harness.schema.crash import MODELS, CrashResult, Settings
 from ctfs_harness.terminal import show_outcome
 from ctfs_reports.summary import render_text
 
@@ -87,9 +87,11 @@ def run_and_exit(
     open_pool: Callable[[], AbstractContextManager[Pool]],
     fail_fast: bool,
     if_interrupted: str,
+    if_finished: Callable[[CrashResult], None] = lambda _: None,
 ) -> NoReturn:
     try:
         result = runner.run(open_pool, fail_fast=fail_fast)
+        if_finished(result)
     except KeyboardInterrupt:
         if not runner.final:
             raise

@@ -1,0 +1,140 @@
+"""What the fuzzer writes and keeps, with no worker."""
+
+import random
+import zlib
+from functools import cache
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ctfs_harness.crash.shrink import Example, shrink
+from ctfs_harness.fuzz.draft import read_draft
+from ctfs_harness.fuzz.fuzzer import LAG, Fuzzer, Ledger
+from ctfs_harness.fuzz.moves import PREFIXES, changed, fresh
+from ctfs_harness.fuzz.shape import shape_features, shape_of
+from ctfs_harness.schema.fuzz import Find
+from ctfs_harness.schema.search import Finding
+from ctfs_harness.workloads import builtin_names, load, parse, user_text
+from ctfs_harness.workloads.calls import CALLS
+from ctfs_harness.workloads.corpus import read_corpus
+from ctfs_harness.workloads.repeats import folded
+
+
+def fuzz(count, seed=0, ahead=1, fuzzer=None, first=0):
+    """Each call's name is a feature. `ahead` workloads are out at once."""
+    fuzzer = fuzzer or Fuzzer(seed, ())
+    made = []
+    for start in range(first, count, ahead):
+        batch = [fuzzer.make(position) for position in range(start, min(start + ahead, count))]
+        for each in batch:
+            features = {zlib.crc32(call.op.encode()) for call in each.workload.calls}
+            fuzzer.learn(each, features, (), 30 * len(each.workload.calls))
+        made += batch
+    return made
+
+
+@cache
+def many_drafts():
+    return [read_draft(each.text) for each in fuzz(1500)]
+
+
+def test_every_call_flag_and_prefix_is_generated():
+    lines = [line for draft in many_drafts() for line in draft.lines]
+    crashed = {line.op for draft in many_drafts() for line in draft.calls}
+    assert {line.op for line in lines} == set(CALLS)
+    assert crashed == {op for op, signature in CALLS.items() if not signature.setup_only}
+    assert {line.prefix for line in lines} == {"", *PREFIXES}
+    assert {line.thread for line in lines} == {0, 1, 2}
+
+    kinds = {p.kind_name: p.kind for signature in CALLS.values() for p in signature.parameters}
+    kinds.pop("pieces", None)  # Its words are only examples.
+    drawn = {
+        (parameter.kind_name, each)
+        for line in lines
+        for parameter, word in line.arguments()
+        for each in (word, *word.split(","))
+    }
+    assert {(name, word) for name, kind in kinds.items() for word in kind.words} <= drawn
+
+
+def test_workloads_grow_large_in_every_way_and_most_stay_cheap():
+    shapes = [shape_of(draft) for draft in many_drafts()]
+    assert max(shape.names for shape in shapes) > 1024
+    assert max(shape.image for shape in shapes) > 256 << 20
+    assert max(shape.reach for shape in shapes) > 1 << 30
+    assert max(shape.written for shape in shapes) > 2 << 20
+    assert 0 in {shape.left_free for shape in shapes}
+    assert sum(shape.cost(100) < 1000 for shape in shapes) > len(shapes) / 2
+
+
+def test_the_sequence_depends_on_the_seed_and_not_on_how_many_run_at_once():
+    texts = [each.text for each in fuzz(2 * LAG + 9)]
+    assert texts == [each.text for each in fuzz(2 * LAG + 9, ahead=LAG)]
+    assert texts[:5] != [each.text for each in fuzz(5, seed=1)]
+
+    stopped = Fuzzer(0, ())
+    fuzz(LAG + 20, fuzzer=stopped)
+    resumed = fuzz(len(texts), fuzzer=Fuzzer(0, (), finds=stopped.finds), first=LAG + 20)
+    assert [each.text for each in resumed] == texts[LAG + 20 :]
+    # With no finds to go on from, it would have been another sequence.
+    assert [each.text for each in fuzz(len(texts), first=LAG + 20)] != texts[LAG + 20 :]
+
+
+def test_the_cheapest_find_has_each_feature():
+    def find(cost, *features):
+        features = "".join(f"{each:08x}" for each in features)
+        return Find(position=0, text="", states=1, cost=cost, features=features)
+
+    dear, cheap, cheaper = find(100, 1, 2), find(50, 2), find(20, 1)
+    ledger = Ledger([dear])
+    assert (ledger.gains([1, 3], 51), ledger.gains([1, 3], 50)) == ([3], [1, 3])
+    assert Ledger([dear, cheap]).best() == [dear, cheap]
+    assert Ledger([cheaper, dear, cheap]).best() == [cheaper, cheap]
+
+
+def test_only_files_that_can_be_made_count_as_size():
+    def features(setup):
+        return shape_features(read_draft(f"{setup}\n---\ncreate /a\n"), ["recovery 2"])
+
+    assert features("repeat 70 create /f{}") == features("repeat 200 create /f{}")
+    assert features("repeat 70 create /f{}") != features("repeat 1030 create /f{}")
+    assert features("repeat 1030 create /no/f{}") == features("repeat 1030 unlink /f{}")
+
+
+@pytest.mark.parametrize("name", builtin_names())
+def test_any_workload_can_be_a_parent(name):
+    workload = load(name)
+    draft = read_draft(user_text(workload))
+    assert parse(draft.text(), name) == workload
+    rng = random.Random(name)
+    assert {changed(rng, draft, fresh(rng)) for _ in range(5)} != {draft}
+
+
+@given(st.lists(st.tuples(st.sampled_from(["/a1-{}", "/b", "'/{} {}'"]), st.integers(1, 12))))
+def test_repeats_are_written_as_such_and_mean_the_same(parts):
+    lines = [f"repeat {times} create {path}" for path, times in parts]
+    workload = parse("\n".join([*lines, "create '/{}'", "---", "tick"]), "w")
+    assert parse(user_text(workload), "w") == workload
+    assert folded([f"create /{n}x" for n in range(1, 12)]) == ["repeat 11 create /{}x"]
+
+
+def test_a_crowd_and_an_image_shrink_to_what_the_failure_needs():
+    finding = Finding("cause", "rule", "", "", True, "state", call=2)
+    text = "image 1G\nrepeat 3000 create /f{}\nrepeat 99 mkdir /d{}\n---\ntick\nunlink /f1\ntick"
+    trials = []
+
+    def search(workload):
+        trials.append(workload)
+        ops = [call.op for call in workload.setup + workload.calls]
+        large = ops.count("create") >= 1023 and workload.image_size > 20 << 20
+        return finding if large and "unlink" in ops else None
+
+    small = shrink(Example(parse(text, "w"), finding), search).workload
+    assert user_text(small) == "image 32M\nrepeat 1023 create /f{}\n---\nunlink /f1\n"
+    assert len(trials) < 30
+
+
+def test_the_shipped_corpus_is_whole():
+    corpus = read_corpus()
+    assert not corpus.damaged
