@@ -3,15 +3,15 @@
 
 namespace crashgen {
 
-Run InProcessChecker::run(uint64_t seed, uint64_t schedule)
+Run InProcessChecker::run(uint64_t seed, uint64_t schedule, Domain domain)
 {
 	for (const Death &death : lifeline_.deaths)
 		if (death.activity.stage == Activity::Stage::run &&
 		    death.activity.schedule == schedule)
-			return {{}, {}, false, death.violation, std::nullopt};
+			return {{}, {}, false, false, death.violation, std::nullopt};
 
 	lifeline_.activity = {Activity::Stage::run, schedule, {}};
-	Run run = recorder_.run(subject_, combine(seed, schedule));
+	Run run = recorder_.run(subject_, combine(seed, schedule), {schedule, domain});
 	lifeline_.activity = {};
 	return run;
 }

@@ -44,7 +44,7 @@ public:
 	}
 
 	/* Records the subject's calls, under the same protection. */
-	Run run(uint64_t seed, uint64_t schedule);
+	Run run(uint64_t seed, uint64_t schedule, Domain domain);
 	/* @image must be the recorder's. */
 	void submit(const Image &image, size_t, std::shared_ptr<Check> check) override;
 

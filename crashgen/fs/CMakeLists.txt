@@ -2,7 +2,7 @@
 # on its include path, so that it cannot come to depend on them.
 add_library(crashgen_fs STATIC
   content.cpp contract.cpp difference.cpp directory.cpp extension.cpp file_system.cpp history.cpp
-  linux_fs.cpp linux_ranges.cpp oracle.cpp probe.cpp scratch.cpp step.cpp subject.cpp tree.cpp
+  linux_fs.cpp linux_ranges.cpp oracle.cpp probe.cpp replica.cpp scratch.cpp stamps.cpp step.cpp subject.cpp tree.cpp
   workload.cpp)
 target_link_libraries(crashgen_fs PUBLIC crashgen_subject_api)
 

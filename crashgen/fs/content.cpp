@@ -285,6 +285,18 @@ Content Content::from(uint64_t offset) const
 	return rest;
 }
 
+std::vector<uint8_t> Content::bytes(Range range) const
+{
+	Cursor cursor(*this);
+	std::vector<uint8_t> found;
+
+	for (uint64_t at = range.begin; at < std::min(range.end, end_); at++) {
+		cursor.seek(at);
+		found.push_back(cursor.run().byte_at(at));
+	}
+	return found;
+}
+
 ByteRun Content::run_at(uint64_t offset) const
 {
 	Cursor cursor(*this);

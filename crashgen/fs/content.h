@@ -19,6 +19,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <vector>
 
 namespace crashgen::fs {
 
@@ -65,6 +66,8 @@ public:
 	uint64_t size() const { return end_; }
 	/* The bytes from @offset on. */
 	Content from(uint64_t offset) const;
+	/* Those of the bytes in @range that it has. */
+	std::vector<uint8_t> bytes(Range range) const;
 	/* The run that holds the byte at @offset, cut to start there. */
 	ByteRun run_at(uint64_t offset) const;
 

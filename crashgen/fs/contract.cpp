@@ -14,24 +14,67 @@ size_t sum(const Progress &progress)
 	return std::accumulate(progress.begin(), progress.end(), size_t{0});
 }
 
-/*
- * Each byte is old or new, and so is the size. Past the old size there is no old byte, so the added
- * ones must all be there. A write also sets mtime and may clear setuid: each is old or new too.
- */
-bool admits_torn(const Entry &expected, const Tear &tear, const Entry &found)
+/* Whether each byte of @found is @expected's, @torn's, or an old one where it is unsynced. */
+bool admits_bytes(const Content &expected, const Content &torn,
+		  const std::vector<const Tear *> &unsynced, Content found)
 {
-	const Attributes &old = tear.old_attributes;
+	while (const std::optional<Range> foreign = found.first_foreign(expected, torn)) {
+		Range range{foreign->begin, foreign->begin};
+
+		for (const Tear *tear : unsynced)
+			if (tear->unsynced && tear->unsynced->begin <= range.begin)
+				range.end = std::max(range.end, tear->unsynced->end);
+		range.end = std::min(range.end, found.size());
+		if (range.end == range.begin)
+			return false;
+
+		const std::vector<uint8_t> bytes = found.bytes(range);
+		std::vector<bool> explained(bytes.size());
+		const auto explain = [&](const Content &source, Range within) {
+			const uint64_t begin = std::max(range.begin, within.begin);
+			size_t i = begin - range.begin;
+
+			for (const uint8_t byte :
+			     source.bytes({begin, std::min(range.end, within.end)})) {
+				explained[i] = explained[i] || bytes[i] == byte;
+				i++;
+			}
+		};
+
+		explain(expected, range);
+		explain(torn, range);
+		for (const Tear *tear : unsynced)
+			explain(tear->old_content, tear->unsynced.value_or(Range{}));
+		if (std::count(explained.begin(), explained.end(), false))
+			return false;
+		found = found.from(range.end);
+	}
+	return true;
+}
+
+/*
+ * Under a @write, each byte is old or new, and so is the size. Past the old size there is no old
+ * byte, so the added ones must all be there. A write also sets the times and may clear setuid: each
+ * is old or new too.
+ */
+bool admits_torn(const Entry &expected, const Tear *write,
+		 const std::vector<const Tear *> &unsynced, const Entry &found)
+{
+	const Attributes &old = write ? write->old_attributes : expected.attributes;
 	Attributes mixed = expected.attributes;
 
 	if (found.attributes.size == old.size)
 		mixed.size = old.size;
 	if (found.attributes.mode == old.mode)
 		mixed.mode = old.mode;
-	if (found.attributes.mtime == old.mtime || old.mtime == any_time)
+	if (time_admits(old.mtime, found.attributes.mtime))
 		mixed.mtime = old.mtime;
+	if (time_admits(old.ctime, found.attributes.ctime))
+		mixed.ctime = old.ctime;
 	return mixed.admit(found.attributes) && expected.path == found.path &&
 	       expected.first_name == found.first_name && expected.kept <= found.kept &&
-	       !found.content.first_foreign(expected.content, tear.old_content);
+	       admits_bytes(expected.content, write ? write->old_content : expected.content,
+			    unsynced, found.content);
 }
 
 /* The steps that a crash must leave, and those that it may. */
@@ -72,10 +115,18 @@ bool admits(const Tree &expected, const std::vector<const Tear *> &tears, const 
 {
 	const auto same = [&](const Entry &want, const Entry &have) {
 		const std::string &file = want.first_name.empty() ? want.path : want.first_name;
+		std::vector<const Tear *> writes, unsynced;
 
-		return want.admits(have) || std::any_of(tears.begin(), tears.end(), [&](auto tear) {
-			       return tear->path == file && admits_torn(want, *tear, have);
-		       });
+		if (want.admits(have))
+			return true;
+		for (const Tear *tear : tears)
+			if (tear->path == file)
+				(tear->unsynced ? unsynced : writes).push_back(tear);
+		if (!unsynced.empty())
+			writes.push_back(nullptr);
+		return std::any_of(writes.begin(), writes.end(), [&](const Tear *write) {
+			return admits_torn(want, write, unsynced, have);
+		});
 	};
 
 	return std::equal(expected.entries.begin(), expected.entries.end(), found.entries.begin(),
@@ -129,7 +180,7 @@ std::optional<Violation> Contract::judge(std::string_view tree, const Moment &mo
 		Expectation expectation{Tree::decode((*prefix)->tree), {}};
 
 		for (const Tear &tear : (*prefix)->tears)
-			if (window.is_running(**prefix, tear.thread))
+			if (tear.unsynced || window.is_running(**prefix, tear.thread))
 				expectation.tears.push_back(&tear);
 		if (admits(expectation.tree, expectation.tears, found))
 			return std::nullopt;

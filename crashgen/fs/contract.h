@@ -26,12 +26,17 @@ Guarantee guarantee_named(const std::string &name);
 /* How many steps of each thread, from the end of set-up. */
 using Progress = std::array<uint32_t, thread_count>;
 
-/* A sync overwrite was the last step of @thread. While its call runs, the file may be torn. */
+/*
+ * A file that a crash may leave with old bytes among the new. Either a sync overwrite was the last
+ * step of @thread, and that holds while its call runs. Or the bytes are @unsynced, as those stored
+ * through a mapping are, and it holds until a sync.
+ */
 struct Tear {
 	unsigned int thread;
 	std::string path;
 	Attributes old_attributes;
 	Content old_content;
+	std::optional<Range> unsynced = std::nullopt;
 };
 
 struct Prefix {

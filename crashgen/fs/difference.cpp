@@ -55,8 +55,20 @@ Words traits_of(const Attributes &a)
 {
 	return {formatted("mode %03llo", a.mode & 07777),
 		"owner " + std::to_string(a.uid) + ":" + std::to_string(a.gid),
-		count_of(a.links, "link"), "atime " + show_time(a.atime),
-		"mtime " + show_time(a.mtime)};
+		count_of(a.links, "link"),
+		"atime " + show_time(a.atime),
+		"mtime " + show_time(a.mtime),
+		"ctime " + show_time(a.ctime)};
+}
+
+/* @found, with each time that @expected admits put as that has it. */
+Attributes as_admitted(Attributes found, const Attributes &expected)
+{
+	if (time_admits(expected.mtime, found.mtime))
+		found.mtime = expected.mtime;
+	if (time_admits(expected.ctime, found.ctime))
+		found.ctime = expected.ctime;
+	return found;
 }
 
 std::string kind_of(const Attributes &a)
@@ -156,7 +168,10 @@ std::string Difference::describe(const Tree &tree, const std::string &path) cons
 				continue;
 			shared |= other->first_name != entry->first_name;
 			lacks_pages |= have && other->kept > have->kept;
-			if (traits_of(other->attributes)[i] != own[i])
+			if (traits_of(as_admitted(other->attributes, entry->attributes))[i] !=
+				    own[i] &&
+			    traits_of(as_admitted(entry->attributes, other->attributes))[i] ==
+				    own[i])
 				add_once(notable, own[i]);
 		}
 	}

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include "directory.h"
 
+#include <algorithm>
+#include <cstring>
 #include <dirent.h>
 #include <sys/syscall.h>
 
@@ -105,20 +107,75 @@ int64_t Directory::lseek(int fd, off_t offset, int whence)
 	return checked(::lseek(fd, offset, whence));
 }
 
-int Directory::mmap(int fd, size_t len)
+int Directory::map(int fd, off_t offset, size_t len, int access)
 {
-	void *memory = ::mmap(nullptr, len, PROT_READ, MAP_SHARED, fd, 0);
+	const size_t lead = offset % page_size, whole = len ? lead + len : 0;
+	void *memory =
+		::mmap(nullptr, whole, access, MAP_SHARED, fd, offset - static_cast<off_t>(lead));
+	struct stat status{};
 
 	if (memory == MAP_FAILED)
 		return checked(-1);
-	mappings_.emplace_back(memory, len);
+	::fstat(fd, &status);
+	mappings_.push_back({static_cast<uint8_t *>(memory), whole, status.st_ino});
+	return 0;
+}
+
+int Directory::mmap(int fd, size_t len)
+{
+	return map(fd, 0, len, PROT_READ);
+}
+
+int64_t Directory::store(int fd, const void *buf, size_t len, off_t offset)
+{
+	struct stat status{};
+
+	if (const int error = map(fd, offset, len, PROT_READ | PROT_WRITE))
+		return error;
+	::fstat(fd, &status);
+
+	const off_t inside = std::clamp<off_t>(status.st_size - offset, 0, static_cast<off_t>(len));
+
+	/* A store that finds the disk full would raise SIGBUS. */
+	if (inside && checked(::fallocate(fd, FALLOC_FL_KEEP_SIZE, offset, inside)) == -ENOSPC)
+		return -ENOSPC;
+	std::memcpy(mappings_.back().memory + offset % page_size, buf, inside);
+	return inside;
+}
+
+int Directory::msync(int fd, off_t offset, size_t len)
+{
+	if (const int error = map(fd, offset, len, PROT_READ))
+		return error;
+	return checked(::msync(mappings_.back().memory, mappings_.back().len, MS_SYNC));
+}
+
+int Directory::munmap(int fd)
+{
+	struct stat status{};
+
+	if (::fstat(fd, &status))
+		return checked(-1);
+	for (const Mapping &mapping : std::exchange(mappings_, {})) {
+		if (mapping.inode == status.st_ino)
+			::munmap(mapping.memory, mapping.len);
+		else
+			mappings_.push_back(mapping);
+	}
 	return 0;
 }
 
 void Directory::unmap_all()
 {
-	for (const auto &[memory, len] : std::exchange(mappings_, {}))
-		munmap(memory, len);
+	for (const Mapping &mapping : std::exchange(mappings_, {}))
+		::munmap(mapping.memory, mapping.len);
+}
+
+int Directory::sync()
+{
+	const Descriptor root(checked(open_in(root_.get(), "/", O_RDONLY, 0)));
+
+	return root ? checked(syncfs(root.get())) : root.get();
 }
 
 int Directory::list(int fd, std::vector<Name> &names)

@@ -59,6 +59,10 @@ public:
 	}
 	int fsync(int fd) override { return checked(::fsync(fd)); }
 	int mmap(int fd, size_t len) override;
+	int64_t store(int fd, const void *buf, size_t len, off_t offset) override;
+	int msync(int fd, off_t offset, size_t len) override;
+	int munmap(int fd) override;
+	int sync() override;
 	int list(int fd, std::vector<Name> &names) override;
 
 	int stat(Path path, struct stat *out) override;
@@ -99,6 +103,14 @@ private:
 		std::string last; /* with its trailing slashes; empty for the root */
 	};
 
+	struct Mapping {
+		uint8_t *memory;
+		size_t len;
+		ino_t inode;
+	};
+
+	/* Adds a mapping of the pages of the range. Returns 0 or minus an errno. */
+	int map(int fd, off_t offset, size_t len, int access);
 	Parent parent_of(Path path) const;
 	template <typename Call>
 	int64_t on_file(Path path, int flags, Call call);
@@ -109,7 +121,7 @@ private:
 
 	Descriptor root_;
 	std::set<int> open_;
-	std::vector<std::pair<void *, size_t>> mappings_;
+	std::vector<Mapping> mappings_;
 	bool privileged_ = geteuid() == 0;
 };
 

@@ -64,6 +64,15 @@ public:
 	virtual int fsync(int fd) = 0;
 	/* Shared and read-only, from the first byte. Nothing reads through it. */
 	virtual int mmap(int fd, size_t len) = 0;
+	/* Stores through a shared mapping those of the bytes that lie in the file. Says how many.
+	 */
+	virtual int64_t store(int fd, const void *buf, size_t len, off_t offset) = 0;
+	/* Of the pages of the range, through a shared mapping. */
+	virtual int msync(int fd, off_t offset, size_t len) = 0;
+	/* Ends the mappings that those three have made of the file. */
+	virtual int munmap(int fd) = 0;
+	/* syncfs(). */
+	virtual int sync() = 0;
 	/* Adds the rest of an open directory to @names, "." and ".." too, in any order. */
 	virtual int list(int fd, std::vector<Name> &names) = 0;
 
@@ -85,6 +94,9 @@ public:
 	/* How many pages an open file has wholly past its end. The oracle: how many it must have.
 	 */
 	virtual uint64_t kept_pages(int fd, const struct stat &status);
+
+	/* Whether its clock gives the same times in every run, so that they can be compared. */
+	virtual bool has_fixed_clock() const { return false; }
 
 	/* Whether a file's mode can keep the checks out, so that they must first change it. */
 	virtual bool heeds_modes() const { return false; }

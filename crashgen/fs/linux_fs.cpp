@@ -175,13 +175,27 @@ uint64_t LinuxFs::kept_pages(int, const struct stat &status)
 	return std::distance(kept.lower_bound(pages_for(status.st_size)), kept.end());
 }
 
+void LinuxFs::note_mapped(int fd)
+{
+	files_[status_of(fd).st_ino].mapped = true;
+	unmap_all(); /* No later call can tell whether the mapping is still there. */
+}
+
 int LinuxFs::mmap(int fd, size_t len)
 {
 	const int result = Directory::mmap(fd, len);
 
 	if (!result)
-		files_[status_of(fd).st_ino].mapped = true;
-	unmap_all(); /* No later call can tell whether the mapping is still there. */
+		note_mapped(fd);
+	return result;
+}
+
+int64_t LinuxFs::store(int fd, const void *buf, size_t len, off_t offset)
+{
+	const int64_t result = Directory::store(fd, buf, len, offset);
+
+	if (result >= 0)
+		note_mapped(fd);
 	return result;
 }
 

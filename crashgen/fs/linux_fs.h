@@ -31,7 +31,10 @@ public:
 	int truncate(Path path, off_t size) override;
 	int fallocate(int fd, int mode, off_t offset, off_t len) override;
 	int mmap(int fd, size_t len) override;
-	/* Nothing here has to last, and a real one would wait for a disk. */
+	int64_t store(int fd, const void *buf, size_t len, off_t offset) override;
+	/* Nothing here has to last, and the real ones would wait for a disk. */
+	int msync(int fd, off_t, size_t len) override { return mmap(fd, len); }
+	int sync() override { return 0; }
 	int fsync(int fd) override { return is_open(fd) ? 0 : -EBADF; }
 
 	uint64_t kept_pages(int fd, const struct stat &status) override;
@@ -43,6 +46,7 @@ private:
 	};
 
 	int64_t checked(int64_t result) const override;
+	void note_mapped(int fd);
 	void note_resized(int fd, const struct stat &before, off_t size);
 	void note_range(const struct stat &before, int mode, uint64_t offset, uint64_t end);
 

@@ -1,133 +1,16 @@
 // SPDX-License-Identifier: MIT
 #include "oracle.h"
 
-#include "broken.h"
 #include "difference.h"
-#include "linux_fs.h"
+#include "replica.h"
 
 #include <algorithm>
+#include <list>
 
 namespace crashgen::fs {
 namespace {
 
 constexpr size_t most_orders = 1024;
-
-using Order = std::vector<const MadeStep *>;
-
-/* A Linux directory, and the steps that it has seen. */
-class Replica {
-public:
-	Replica(const Scratch &scratch, const ExplicitTimes &times, Guarantee guarantee)
-		: times_(times), guarantee_(guarantee), fs_(scratch), stepper_(fs_, times)
-	{
-	}
-
-	StepResult apply(const MadeStep &made);
-	const Tree &tree();
-	/* Sets the tree and the tears. */
-	void describe(Prefix &prefix);
-	/* What later steps can tell of the descriptors, or nothing if that cannot be told. */
-	std::optional<std::string> descriptors();
-	const Order &order() const { return order_; }
-
-private:
-	struct Overwrite {
-		Entry before;
-		Content after;
-	};
-
-	const Entry *overwritten_by(const Step &step);
-
-	const ExplicitTimes &times_;
-	Guarantee guarantee_;
-	LinuxFs fs_;
-	Stepper stepper_;
-	Order order_;
-	std::optional<Tree> tree_;
-	std::array<std::optional<Overwrite>, thread_count> overwrites_;
-};
-
-const Tree &Replica::tree()
-{
-	try {
-		if (!tree_)
-			tree_ = read_tree(fs_, times_);
-		return *tree_;
-	} catch (const Broken &broken) {
-		if (broken.violation.found.find("ENAMETOOLONG") != std::string::npos)
-			throw BadInput("the workload makes a path of more than 4095 bytes, which "
-				       "cannot be checked");
-		throw std::runtime_error("cannot read the oracle's tree: " +
-					 broken.violation.found);
-	}
-}
-
-const Entry *Replica::overwritten_by(const Step &step)
-{
-	struct stat status{};
-
-	if (!step.writes() || fs_.fstat(stepper_.fd(step.slot), &status) ||
-	    stepper_.position(step) >= static_cast<uint64_t>(status.st_size))
-		return nullptr;
-	return tree().find_inode(status.st_ino);
-}
-
-StepResult Replica::apply(const MadeStep &made)
-{
-	std::optional<Overwrite> &overwrite = overwrites_[made.call->thread];
-
-	order_.push_back(&made);
-	overwrite.reset();
-	if (made.is_skipped()) {
-		stepper_.skip(made.step);
-		return made.result;
-	}
-	if (guarantee_ == Guarantee::sync && made.call->number)
-		if (const Entry *entry = overwritten_by(made.step))
-			overwrite = Overwrite{*entry, Content()};
-
-	StepResult result = stepper_.run(made.step);
-
-	tree_.reset();
-	if (overwrite)
-		overwrite->after = tree().find_inode(overwrite->before.inode)->content;
-	return result;
-}
-
-void Replica::describe(Prefix &prefix)
-{
-	prefix.tree = tree().encode();
-	prefix.tears.clear();
-	for (unsigned int thread = 0; thread < thread_count; thread++) {
-		const std::optional<Overwrite> &overwrite = overwrites_[thread];
-		const Entry *now = overwrite ? tree().find_inode(overwrite->before.inode) : nullptr;
-
-		/* A write that another has followed is complete. */
-		if (overwrite && now && now->content == overwrite->after)
-			prefix.tears.push_back({thread, now->path, overwrite->before.attributes,
-						overwrite->before.content});
-	}
-}
-
-std::optional<std::string> Replica::descriptors()
-{
-	Writer out;
-
-	for (int slot = 0; slot < slot_count; slot++) {
-		const int fd = stepper_.fd(slot);
-		struct stat status{};
-
-		if (fd < 0 || fs_.fstat(fd, &status))
-			continue;
-		out.number(slot);
-		out.number(fs_.lseek(fd, 0, SEEK_CUR));
-		if (const Entry *entry = tree().find_inode(status.st_ino))
-			out.text(entry->path);
-		else
-			return std::nullopt;
-	}
-	return out.take();
-}
 
 /* One order of the steps so far. */
 struct Branch {
@@ -150,6 +33,8 @@ private:
 	bool may_go(const Stage &stage, const Branch &branch, unsigned int thread) const;
 	void extend(const Stage &stage, const Branch &from, unsigned int thread, bool last,
 		    std::vector<Branch> &into);
+	std::optional<Order> order_before(const MadeStep &made, Order order);
+	std::string dated(Tree tree, const Tree *after, bool last) const;
 	bool is_new(Replica &replica, const Prefix &prefix);
 	Replica &replica_at(const Order &order);
 	bool repeat(Replica &replica, const MadeStep &made, bool blames);
@@ -162,7 +47,8 @@ private:
 	Scratch scratch_;
 	std::unique_ptr<Replica> replica_;
 	std::vector<Branch> branches_;
-	Progress start_{}; /* of the stage */
+	Progress start_{};             /* of the stage */
+	const Tree *before_ = nullptr; /* the target's tree there, if that is known */
 	std::set<std::string> seen_;
 	std::optional<Violation> latest_;
 };
@@ -172,7 +58,7 @@ Replica &Oracle::replica_at(const Order &order)
 	if (!replica_ || replica_->order().size() > order.size() ||
 	    !std::equal(replica_->order().begin(), replica_->order().end(), order.begin())) {
 		replica_.reset();
-		replica_ = std::make_unique<Replica>(scratch_, workload_.times, guarantee_);
+		replica_ = std::make_unique<Replica>(scratch_, workload_, guarantee_);
 	}
 	for (size_t i = replica_->order().size(); i < order.size(); i++)
 		repeat(*replica_, *order[i], false);
@@ -235,22 +121,73 @@ bool Oracle::is_new(Replica &replica, const Prefix &prefix)
 		key.number(prefix.progress[thread] * 2 + prefix.doubtful[thread]);
 	for (const Tear &tear : prefix.tears) {
 		key.number(tear.thread);
+		key.number(tear.unsynced ? tear.unsynced->begin : 0);
+		key.number(tear.unsynced ? tear.unsynced->end : 0);
 		tear.old_content.write(key);
 	}
 	return seen_.insert(key.take()).second;
+}
+
+/*
+ * The steps that @made follows. That is @order, but for a step `resume`: of the steps that were cut
+ * short, it follows as many as explain the tree that it found. Nothing, if none do.
+ */
+std::optional<Order> Oracle::order_before(const MadeStep &made, Order order)
+{
+	std::vector<Expectation> legal;
+	std::list<Tear> tears;
+
+	if (made.step.op != Op::resume)
+		return order;
+	for (bool is_cut = true; is_cut;) {
+		Replica &replica = replica_at(order);
+		Expectation expected{replica.tree(), {}};
+
+		is_cut = !order.empty() && order.back()->is_cut;
+		/* Unless the power has failed, what has yet to be synced is there to be read. */
+		for (const Tear &tear : replica.tears())
+			if (is_cut && (!tear.unsynced || order.back()->step.op == Op::store))
+				expected.tears.push_back(&tears.emplace_back(tear));
+		if (admits(expected.tree, expected.tears, *made.found))
+			return order;
+		legal.insert(legal.begin(), std::move(expected));
+		if (is_cut)
+			order.pop_back();
+	}
+	blame(tree_difference(legal, *made.found, "atomicity", workload_.writers), *made.call);
+	return std::nullopt;
+}
+
+/* Encodes @tree, with those of the target's stamps that it must have before or at the @last step.
+ */
+std::string Oracle::dated(Tree tree, const Tree *after, bool last) const
+{
+	if (after && (last || before_))
+		take_stamps(tree, *after, last ? nullptr : before_);
+	return tree.encode();
 }
 
 void Oracle::extend(const Stage &stage, const Branch &from, unsigned int thread, bool last,
 		    std::vector<Branch> &into)
 {
 	const MadeStep &made = stage.lanes[thread][from.prefix.progress[thread] - start_[thread]];
-	Replica &replica = replica_at(from.order);
+	const std::optional<Order> order = order_before(made, from.order);
+
+	if (!order)
+		return;
+
+	Replica &replica = replica_at(*order);
+	/* Such a step moves no time either, which the trees before and after the call cannot tell.
+	 */
+	const bool is_idle = made.step.only_looks() && !creates(made.step.flags);
+	/* A call that is cut short may be undone, so those trees tell nothing of its steps. */
+	const Tree *after =
+		stage.tree && (last || made.call->cut == Cut::none) ? &*stage.tree : nullptr;
 	Prefix prefix = from.prefix;
 
 	prefix.progress[thread]++;
 	if (!repeat(replica, made, !prefix.is_doubtful()))
 		prefix.doubtful[thread] = true;
-	replica.describe(prefix);
 	if (last && stage.tree && !prefix.is_doubtful() &&
 	    !admits(replica.tree(), {}, *stage.tree)) {
 		blame(tree_difference({{replica.tree(), {}}}, *stage.tree, "result",
@@ -258,6 +195,10 @@ void Oracle::extend(const Stage &stage, const Branch &from, unsigned int thread,
 		      *made.call);
 		prefix.disproved = true;
 	}
+	prefix.tears = replica.tears();
+	if (!is_idle || (last && after))
+		prefix.tree = dated(replica.tree(), after,
+				    last && !prefix.is_doubtful() && !prefix.disproved);
 	if ((thread || branches_.size() > 1) && !is_new(replica, prefix))
 		return;
 	if (!last || !(prefix.is_doubtful() || prefix.disproved))
@@ -287,6 +228,7 @@ std::optional<Violation> Oracle::run_stage(const Stage &stage)
 			for (unsigned int thread = 0; thread < thread_count; thread++)
 				if (may_go(stage, branch, thread))
 					extend(stage, branch, thread, left == 1, next);
+		invariant(!next.empty() || latest_);
 		if (next.empty())
 			return latest_;
 		if (next.size() > most_orders)
@@ -294,20 +236,27 @@ std::optional<Violation> Oracle::run_stage(const Stage &stage)
 				       " orders that differ; use fewer calls in them");
 		branches_ = std::move(next);
 	}
+	before_ = stage.tree ? &*stage.tree : nullptr;
 	return std::nullopt;
 }
 
 std::optional<Violation> Oracle::run(const History &history)
 {
-	Replica &replica = replica_at({});
-	Prefix prefix;
+	Branch first;
 
-	for (const MadeStep &made : history.setup)
-		if (!repeat(replica, made, true))
+	for (const MadeStep &made : history.setup) {
+		std::optional<Order> order = order_before(made, std::move(first.order));
+
+		if (!order || !repeat(replica_at(*order), made, true))
 			return latest_;
-	replica.describe(prefix);
-	branches_.push_back({replica.order(), prefix});
-	contract_.add(std::move(prefix));
+		first.order = std::move(*order);
+		first.order.push_back(&made);
+	}
+	before_ = history.first_tree ? &*history.first_tree : nullptr;
+	first.prefix.tree = dated(replica_at(first.order).tree(), before_, true);
+	first.prefix.tears = replica_->tears();
+	contract_.add(first.prefix);
+	branches_.push_back(std::move(first));
 	for (const Stage &stage : history.stages)
 		if (auto violation = run_stage(stage))
 			return violation;

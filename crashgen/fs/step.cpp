@@ -27,7 +27,7 @@ Op op_named(const std::string &name)
 
 uint64_t Step::blocks() const
 {
-	if ((!writes() && op != Op::fallocate && op != Op::mmap) || length <= 0)
+	if ((!has_data() && op != Op::fallocate && op != Op::mmap) || length <= 0)
 		return 1;
 	return (length + 2 * page_size - 2) / page_size;
 }
@@ -66,14 +66,14 @@ uint64_t Stepper::position(const Step &step)
 
 	if (step.writes() && appending_.at(step.slot))
 		return fs_.fstat(fd(step.slot), &status) ? 0 : status.st_size;
-	if (step.op == Op::pwrite || step.op == Op::pread)
+	if (step.op == Op::pwrite || step.op == Op::pread || step.op == Op::store)
 		return std::max<int64_t>(step.offset, 0);
 	return std::max<int64_t>(fs_.lseek(fd(step.slot), 0, SEEK_CUR), 0);
 }
 
 void Stepper::aim(Step &step)
 {
-	if (step.writes() || step.op == Op::read || step.op == Op::pread)
+	if (step.has_data() || step.op == Op::read || step.op == Op::pread)
 		step.origin = position(step);
 }
 
@@ -88,6 +88,7 @@ Need Stepper::need_of(const Step &step)
 		return step.has_mode(FALLOC_FL_PUNCH_HOLE) ? Need::nothing : Need::space;
 	case Op::write:
 	case Op::pwrite:
+	case Op::store:
 	case Op::mkdir:
 	case Op::link:
 	case Op::flink:
@@ -132,12 +133,19 @@ int64_t Stepper::read(const Step &step, StepResult &result)
 
 int64_t Stepper::write(const Step &step)
 {
-	std::vector<uint8_t> buffer(step.length + 1);
+	const auto buffer = buffers_.emplace(buffers_.end(), step.length + 1);
+	uint8_t *data = buffer->data();
+	const int file = fd(step.slot);
 
-	fill_pattern(buffer.data(), step.length, step.origin, step.pattern);
-	if (step.op == Op::write)
-		return fs_.write(fd(step.slot), buffer.data(), step.length);
-	return fs_.pwrite(fd(step.slot), buffer.data(), step.length, step.offset);
+	fill_pattern(data, step.length, step.origin, step.pattern);
+
+	const int64_t done = step.op == Op::store ? fs_.store(file, data, step.length, step.offset)
+			     : step.op == Op::write
+				     ? fs_.write(file, data, step.length)
+				     : fs_.pwrite(file, data, step.length, step.offset);
+
+	buffers_.erase(buffer);
+	return done;
 }
 
 int64_t Stepper::stat(const Step &step, StepResult &result)
@@ -205,6 +213,24 @@ int64_t Stepper::dispatch(const Step &step, StepResult &result)
 	case Op::mmap:
 		has_mapped_ = true;
 		return fs_.mmap(fd(step.slot), step.length);
+	case Op::store:
+		has_mapped_ = true;
+		return write(step);
+	case Op::msync:
+		has_mapped_ = true;
+		return fs_.msync(fd(step.slot), step.offset, step.length);
+	case Op::munmap:
+		return fs_.munmap(fd(step.slot));
+	case Op::sync:
+		return fs_.sync();
+	case Op::mkfs:
+	case Op::mount:
+	case Op::unmount:
+	case Op::resume:
+		for (int slot = 0; slot < slot_count; slot++)
+			if (fd(slot) >= 0)
+				close(slot);
+		return 0;
 	case Op::list:
 		return list(step, result);
 	case Op::truncate:

@@ -9,6 +9,7 @@
 #include "tree.h"
 
 #include <array>
+#include <list>
 
 namespace crashgen::fs {
 
@@ -17,7 +18,7 @@ namespace crashgen::fs {
 	X(open) X(close) X(read) X(pread) X(write) X(pwrite) X(lseek) X(fstat) X(ftruncate) \
 	X(fallocate) X(flink) X(fsync) X(list) X(stat) X(lstat) X(truncate) X(mkdir) X(rmdir) \
 	X(link) X(symlink) X(readlink) X(unlink) X(rename) X(chmod) X(chown) X(utimens) \
-	X(exchange) X(mmap)
+	X(exchange) X(mmap) X(store) X(msync) X(munmap) X(sync) X(mkfs) X(mount) X(unmount) X(resume)
 
 enum class Op : uint8_t {
 #define DECLARE(name) name,
@@ -53,6 +54,23 @@ struct Step {
 	uint64_t origin = 0;
 
 	bool writes() const { return op == Op::write || op == Op::pwrite; }
+	/* Whether it puts a pattern in a file, by a write or through a mapping. */
+	bool has_data() const { return writes() || op == Op::store; }
+	/* These close every descriptor, and whoever makes the steps does the rest. */
+	bool ends_mount() const
+	{
+		return op == Op::mkfs || op == Op::mount || op == Op::unmount || op == Op::resume;
+	}
+	/* Whether it leaves the times of every file that was there as they were. */
+	bool only_looks() const
+	{
+		for (const Op each : {Op::close, Op::read, Op::pread, Op::lseek, Op::fstat,
+				      Op::fsync, Op::list, Op::stat, Op::lstat, Op::readlink,
+				      Op::mmap, Op::sync, Op::mount, Op::unmount})
+			if (op == each)
+				return true;
+		return op == Op::open && !(flags & O_TRUNC);
+	}
 	bool truncates() const { return op == Op::truncate || op == Op::ftruncate; }
 	bool has_mode(int bits) const { return op == Op::fallocate && (flags & bits); }
 	bool shifts() const { return has_mode(FALLOC_FL_COLLAPSE_RANGE | FALLOC_FL_INSERT_RANGE); }
@@ -94,6 +112,9 @@ public:
 	/* For a step that gave ENOSPC on the target: closes what it closed, and does no more. */
 	void skip(const Step &step);
 
+	/* Its descriptors have gone with their mount, or with their process. */
+	void forget() { fds_.fill(-1); }
+
 	/* -1 if the slot is closed. */
 	int fd(int slot) const { return fds_.at(slot); }
 	/* Where the step would read or write. */
@@ -116,6 +137,8 @@ private:
 	const ExplicitTimes &times_;
 	std::array<int, slot_count> fds_{};
 	std::array<bool, slot_count> appending_{};
+	/* Of the writes that are running. One in which its process dies never frees a local. */
+	std::list<std::vector<uint8_t>> buffers_;
 	bool has_mapped_ = false;
 };
 

@@ -32,7 +32,12 @@ public:
 	}
 	std::optional<Violation> judge(const std::string &seen, const Moment &moment) override
 	{
-		return verdict_on(seen, [&](auto tree) { return contract_->judge(tree, moment); });
+		auto violation =
+			verdict_on(seen, [&](auto tree) { return contract_->judge(tree, moment); });
+
+		if (violation && violation->rule == "recovery" && workload_.may_be_blank(moment))
+			return std::nullopt;
+		return violation;
 	}
 
 private:
@@ -53,15 +58,14 @@ private:
 
 std::optional<Violation> FileSubject::run(Machine &machine)
 {
-	if (const auto refusal = target_->format(machine, identity_))
-		return Violation{"usable", "a new image can be formatted and mounted", *refusal};
-
 	try {
-		empty_ = target_->space();
 		contract_ = std::make_unique<Contract>(workload_.writers);
 		performer_ = std::make_unique<Performer>(workload_, machine, *target_, identity_);
 
 		const History &history = performer_->perform();
+
+		empty_ = history.empty;
+
 		const auto violation =
 			consult_oracle_ ? consult_linux(history, workload_, guarantee_, *contract_,
 							[&] { machine.note_progress(); })

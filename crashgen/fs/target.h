@@ -29,6 +29,25 @@ struct FsckReport {
 	uint64_t orphans = 0; /* files with no name, which is right while they are open */
 };
 
+/* The options of the step `mount`. */
+struct Mounting {
+	bool module = false;      /* the kernel module's back end, in place of the embedded one */
+	bool small_pages = false; /* no file gets a huge page */
+	/* The target's own routines, such as "clwb" and "avx2". Null for the recorder's stand-ins.
+	 */
+	const char *flush = nullptr, *copy = nullptr;
+
+	/* From MOUNTINGS in workloads/arguments.py. */
+	static Mounting of(int bits)
+	{
+		constexpr const char *flushes[] = {nullptr, "clwb", "clflushopt", "clflush"};
+		constexpr const char *copies[] = {nullptr, "avx512", "avx2", "sse2"};
+
+		return {(bits & 1) != 0, (bits & 2) != 0, flushes[bits >> 2 & 3],
+			copies[bits >> 4 & 3]};
+	}
+};
+
 class Target {
 public:
 	/* Why it could not be mounted, or nothing. */
@@ -36,12 +55,24 @@ public:
 
 	virtual ~Target() = default;
 
-	/* Makes and mounts an empty file system. Its root is @owner's and has mode 0755. */
-	virtual Refusal format(Machine &machine, const Identity &owner) = 0;
+	/* Starts a run on @machine, whose calls are made as @user. Nothing is mounted. */
+	virtual void begin(Machine &machine, const Identity &user) = 0;
+	/* Makes an empty file system, whose root is that user's and has mode 0755. */
+	virtual Refusal format(unsigned int log_slots) = 0;
+	virtual Refusal mount(const Mounting &how) = 0;
+	virtual Refusal unmount() = 0;
+	/* The process dies inside @calls. One that @survives has the target mounted, and goes on.
+	 */
+	virtual void die_in(const std::function<void()> & /* calls */, bool /* survives */)
+	{
+		throw BadInput("no process can be made to die on this target");
+	}
+
 	/* Forgets all that was open, and mounts what a crash has left. */
 	virtual Refusal recover(Machine &machine) = 0;
 
 	/* These are for a target that is mounted. They may throw Broken. */
+	/* The same object, through all the mounts of a run. */
 	virtual FileSystem &files() = 0;
 	virtual Space space() = 0;
 	virtual FsckReport fsck() { return {}; }
@@ -49,6 +80,8 @@ public:
 	virtual void act_for(const Identity &) {}
 	/* Moves the target's clock, if the test controls it. */
 	virtual void tick() {}
+	/* Its time in nanoseconds, if files() has_fixed_clock(). */
+	virtual int64_t now() const { return 0; }
 };
 
 } // namespace crashgen::fs

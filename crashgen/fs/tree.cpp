@@ -25,6 +25,13 @@ int64_t time_of(const timespec &time, const ExplicitTimes &times)
 	return times.count(value) ? value : clock_time;
 }
 
+int64_t stamp_of(const timespec &time, int64_t otherwise)
+{
+	if (time.tv_sec <= INT32_MAX || time.tv_sec >= INT64_MAX / nanoseconds - 1)
+		return otherwise;
+	return time.tv_sec * nanoseconds + time.tv_nsec;
+}
+
 void read_range(FileSystem &fs, int fd, const std::string &path, uint64_t end, Content &content)
 {
 	uint8_t buffer[chunk];
@@ -64,7 +71,7 @@ void Walk::visit(const std::string &path, uint8_t listed_type)
 	Entry &entry = entries.emplace_back();
 
 	entry.path = path;
-	entry.attributes = Attributes::of(status, times);
+	entry.attributes = Attributes::of(status, times, fs.has_fixed_clock());
 	entry.inode = status.st_ino;
 	if (entry.attributes.links > 1 && !first_names.emplace(entry.inode, path).second) {
 		entry.first_name = first_names[entry.inode];
@@ -128,9 +135,10 @@ void Walk::visit_children(const std::string &path, int fd)
 
 } // namespace
 
-Attributes Attributes::of(const struct stat &status, const ExplicitTimes &times)
+Attributes Attributes::of(const struct stat &status, const ExplicitTimes &times, bool with_stamps)
 {
 	const bool directory = S_ISDIR(status.st_mode);
+	const int64_t mtime = time_of(status.st_mtim, times);
 
 	return {status.st_mode,
 		status.st_uid,
@@ -138,21 +146,23 @@ Attributes Attributes::of(const struct stat &status, const ExplicitTimes &times)
 		directory ? 0 : status.st_nlink,
 		directory ? 0 : static_cast<uint64_t>(status.st_size),
 		time_of(status.st_atim, times),
-		time_of(status.st_mtim, times)};
+		with_stamps ? stamp_of(status.st_mtim, mtime) : mtime,
+		with_stamps ? stamp_of(status.st_ctim, 0) : clock_time};
 }
 
 bool Attributes::admit(const Attributes &found) const
 {
 	return mode == found.mode && uid == found.uid && gid == found.gid && links == found.links &&
-	       size == found.size && atime == found.atime &&
-	       (mtime == found.mtime || mtime == any_time);
+	       size == found.size && atime == found.atime && time_admits(mtime, found.mtime) &&
+	       time_admits(ctime, found.ctime);
 }
 
 void Attributes::write(Writer &out) const
 {
 	for (const uint64_t value :
 	     {uint64_t{mode}, uint64_t{uid}, uint64_t{gid}, links, size,
-	      static_cast<uint64_t>(atime - any_time), static_cast<uint64_t>(mtime - any_time)})
+	      static_cast<uint64_t>(atime - any_time), static_cast<uint64_t>(mtime - any_time),
+	      static_cast<uint64_t>(ctime - any_time)})
 		out.number(value);
 }
 
@@ -219,6 +229,7 @@ Tree Tree::decode(std::string_view bytes)
 		a.size = in.number();
 		a.atime = static_cast<int64_t>(in.number()) + any_time;
 		a.mtime = static_cast<int64_t>(in.number()) + any_time;
+		a.ctime = static_cast<int64_t>(in.number()) + any_time;
 		entry.first_name = in.text();
 		entry.target = in.text();
 		entry.content = Content::read(in);

@@ -15,10 +15,25 @@ namespace crashgen::fs {
 
 constexpr int64_t nanoseconds = 1000000000;
 
-/* The times that a workload sets. Any other comes from a clock, and clocks differ. */
+/*
+ * The times that a workload sets. Any other comes from a clock, and clocks differ, so it stands as
+ * clock_time. Only a stamp keeps its value: that is an mtime or a ctime from a target's fixed
+ * clock, which lies past every time that a workload can set.
+ */
 using ExplicitTimes = std::set<int64_t>;
 constexpr int64_t clock_time = -1;
 constexpr int64_t any_time = -2;
+
+constexpr bool is_stamp(int64_t time)
+{
+	return time / nanoseconds > INT32_MAX;
+}
+
+constexpr bool time_admits(int64_t expected, int64_t found)
+{
+	return expected == found || expected == any_time ||
+	       (expected == clock_time && is_stamp(found));
+}
 
 /*
  * Versions and file systems of Linux differ on whether a fallocate that changes no old byte, or a
@@ -32,10 +47,11 @@ struct Attributes {
 	uid_t uid = 0;
 	gid_t gid = 0;
 	uint64_t links = 0, size = 0; /* both 0 for a directory, as hosts differ */
-	int64_t atime = clock_time, mtime = clock_time;
+	int64_t atime = clock_time, mtime = clock_time, ctime = clock_time;
 
-	static Attributes of(const struct stat &status, const ExplicitTimes &times);
-	/* Equality, but that any_time here matches every time there. */
+	static Attributes of(const struct stat &status, const ExplicitTimes &times,
+			     bool with_stamps = false);
+	/* Equality, but that the times go by time_admits(). */
 	bool admit(const Attributes &found) const;
 	void write(Writer &out) const;
 };

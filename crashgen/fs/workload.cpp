@@ -59,6 +59,16 @@ Call parse_call(const std::string &line)
 	    call.thread >= thread_count || !call.section != !call.thread)
 		reject(line);
 	call.text = parse_text(word);
+	if (const size_t colon = call.op.find(':'); colon != std::string::npos) {
+		static const std::map<std::string, Cut> cuts = {
+			{"die", Cut::die}, {"die-last", Cut::die_last}, {"crash", Cut::crash}};
+		const auto cut = cuts.find(call.op.substr(0, colon));
+
+		if (cut == cuts.end())
+			reject(line);
+		call.cut = cut->second;
+		call.op.erase(0, colon + 1);
+	}
 	while (words >> word) {
 		if (word[0] == ':')
 			call.arguments.emplace_back(parse_text(word));
@@ -168,6 +178,8 @@ void StepMaker::take(const Call &call, size_t index, const std::string &kind, St
 		step.flags = static_cast<int>(number(0, INT32_MAX));
 		if (step.flags & ~((O_PATH - 1) | O_TMPFILE))
 			reject(call.text);
+	} else if (kind == "mounting" || kind == "slots") {
+		step.flags = static_cast<int>(number(0, UINT8_MAX));
 	} else if (kind == "mode") {
 		step.mode = number(0, 07777);
 	} else if (kind == "uid") {
@@ -220,6 +232,29 @@ std::vector<Step> StepMaker::steps_of(const Call &call, const Form &form)
 	return {open, step};
 }
 
+bool is_in_place(const Call &call, const Form &form)
+{
+	if (call.cut != Cut::none && (call.thread || form.where != "any" || form.step == "raw" ||
+				      form.step == "-" || (call.cut == Cut::crash && call.number)))
+		return false;
+	if (call.thread)
+		return call.number && form.where == "any";
+	return !call.number || form.where != "setup";
+}
+
+/* The oracle cannot follow bytes that wait for a sync as they move, so a shift syncs them first. */
+void sync_before_shifts(Call &call)
+{
+	if (call.steps.empty() || !call.steps.back().shifts())
+		return;
+
+	Step sync;
+
+	sync.op = Op::fsync;
+	sync.slot = call.steps.back().slot;
+	call.steps.insert(call.steps.end() - 1, sync);
+}
+
 } // namespace
 
 int64_t Call::number_at(size_t index, int64_t low, int64_t high) const
@@ -269,13 +304,18 @@ Workload Workload::parse(const std::string &text)
 		call.number = next ? next++ : 0;
 		if (workload.calls.size() == 1)
 			workload.is_raw = form.step == "raw";
-		if (workload.is_raw != (form.step == "raw") ||
-		    (call.number ? form.where == "setup" : call.thread != 0))
+		if (workload.is_raw != (form.step == "raw") || !is_in_place(call, form))
 			reject(line);
 		call.steps = maker.steps_of(call, form);
+		if (workload.leaves_unsynced)
+			sync_before_shifts(call);
 		for (Step &step : call.steps) {
 			workload.keeps_pages |= step.keeps();
-			if (!step.writes())
+			workload.leaves_unsynced |=
+				step.op == Op::store || call.cut == Cut::die_last;
+			if (step.op == Op::mkfs)
+				workload.log_slots = step.flags;
+			if (!step.has_data())
 				continue;
 			step.pattern = workload.writers.size() % pattern_count;
 			workload.writers.push_back(call.text);
@@ -284,6 +324,15 @@ Workload Workload::parse(const std::string &text)
 	if (next < 2)
 		reject("it has no call to crash");
 	return workload;
+}
+
+bool Workload::may_be_blank(const Moment &moment) const
+{
+	const size_t setup = calls.size() - calls.back().number;
+
+	if (moment.markers.empty())
+		return !setup && starts_blank();
+	return !moment.running.empty() && calls.at(setup + moment.running[0] - 1).op == "mkfs";
 }
 
 BadInput no_room_for(const Call &call)

@@ -10,7 +10,8 @@ namespace crashgen {
 struct Run {
 	Trace calls;
 	bool has_threads = false;
-	bool setup_has_threads = false;     /* if not, every schedule gives the same first image */
+	bool has_later_cut = false; /* the next schedule cuts a call short at another place */
+	bool setup_varies = false;  /* if not, every schedule gives the same first image */
 	std::optional<Violation> violation; /* of a run that went wrong with no crash */
 	std::optional<uint32_t> fault_site;
 };

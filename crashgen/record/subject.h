@@ -111,6 +111,24 @@ public:
 	/* Blocks until @ready. If no thread can go on, also outside parallel(), that is a finding.
 	 */
 	virtual void wait(const std::function<bool()> &ready) = 0;
+
+	/*
+	 * These two cut @body short, for run() only. The job's schedule says where, and there is a
+	 * schedule for each place.
+	 *
+	 * In the first its process dies, before a store, a flush or a yield(), or else at its end.
+	 * It is left by longjmp. The second is for set-up: @body runs whole, and the image then
+	 * becomes one that a crash inside it could have left.
+	 */
+	virtual void die_in(const std::function<void()> &) { throw cannot_cut(); }
+	virtual void crash_in(const std::function<void()> &) { throw cannot_cut(); }
+
+private:
+	static BadInput cannot_cut()
+	{
+		return BadInput{
+			"only the built-in recorder can cut a call short with die or crash"};
+	}
 };
 
 /*

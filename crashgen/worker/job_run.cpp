@@ -74,20 +74,28 @@ private:
 		});
 	}
 
-	/* The same for each schedule that gives a new trace. */
+	/*
+	 * The same for each schedule that gives a new trace. Threads get as many as the job asks
+	 * for, and a call that is cut short gets one for each place, within the budget.
+	 */
 	void each_schedule(const std::function<void()> &body)
 	{
 		std::unordered_set<uint64_t> seen;
-		bool more = true;
+		bool more = true, has_later_cut = false;
 
-		for (uint64_t i = 0; more && i < job_.schedules; i++) {
-			with_run(job_.schedule + i, [&] {
-				if (!run_->has_threads || run_->setup_has_threads ||
-				    run_->violation || seen.insert(fingerprint(run_->calls)).second)
+		for (uint64_t done = 0; more && summary_.stop == Stop::none;) {
+			with_run(job_.schedule + done++, [&] {
+				has_later_cut = run_->has_later_cut;
+				more = (run_->has_threads && done < job_.schedules) ||
+				       (has_later_cut && done < job_.budget);
+				if ((done == 1 && !more) || run_->setup_varies || run_->violation ||
+				    seen.insert(fingerprint(run_->calls)).second)
 					body();
-				more = run_->has_threads && summary_.stop == Stop::none;
 			});
 		}
+		/* The places that are left stand as one point that was not searched to its end. */
+		if (has_later_cut && !more)
+			summary_.coverage.counts[{1, phase_of_return}].bounded_points++;
 	}
 
 	void search_run()

@@ -29,9 +29,9 @@ public:
 
 	void with_run(uint64_t schedule, const Visit &visit) override
 	{
-		const Run run = checker_.run(job_.subject.seed, schedule);
+		const Run run = checker_.run(job_.subject.seed, schedule, job_.domain);
 		Image image(recorder_.image(), recorder_.image_size(),
-			    {run.setup_has_threads ? mix(schedule + 1) : 0, 0});
+			    {run.setup_varies ? mix(schedule + 1) : 0, 0});
 
 		if (job_.files.trace.empty() || run.violation)
 			visit(run, image);

@@ -31,6 +31,8 @@ int ctk_format(void *image, uint64_t size, const uint8_t uuid[CTK_UUID_SIZE])
 	memcpy(super.uuid, uuid, sizeof(super.uuid));
 	super.checksum = super_checksum(&super);
 
+	pm_store64(image, 0);
+	pm_drain(); /* An older file system must lose its magic number before any other part. */
 	pm_zero(image, CTK_FIXED_PAGES * CTK_PAGE);
 	pm_drain(); /* A valid superblock vouches for an idle log and an empty root table. */
 	pm_copy(image, &super, sizeof(super));

@@ -21,7 +21,7 @@ protected:
 #define OFFER_CTU(name) OFFER(ctu_##name)
 		/* clang-format off */
 		CTU_FUNCTIONS(OFFER_CTU)
-		OFFER(pin_as_if_mapped)
+		RIG_FUNCTIONS(OFFER)
 		OFFER(ctk_format) OFFER(ctk_open) OFFER(ctk_state_size) OFFER(ctk_recover)
 		OFFER(ctk_resolve) OFFER(ctk_back) OFFER(ctk_release) OFFER(ctk_pswap)
 		OFFER(ctk_free_pages) OFFER(ctk_check) OFFER(pm_copy) OFFER(pm_drain)

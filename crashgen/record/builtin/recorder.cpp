@@ -67,6 +67,7 @@ void Recorder::connect()
 	};
 	tap_.flush = [](void *context, uint64_t offset, uint64_t length, unsigned int kind,
 			const void *frame) {
+		self(context).cutter_.offer();
 		self(context).record(static_cast<Kind>(kind), offset, length, frame);
 	};
 	tap_.fence = [](void *context, const void *frame) { self(context).on_fence(frame); };
@@ -129,7 +130,7 @@ std::optional<Fault> Recorder::guard(const std::function<void()> &body)
 	return fault;
 }
 
-Run Recorder::run(Subject &subject, uint64_t schedule_seed)
+Run Recorder::run(Subject &subject, uint64_t schedule_seed, Cutter::Plan cuts)
 {
 	Run run;
 
@@ -137,6 +138,7 @@ Run Recorder::run(Subject &subject, uint64_t schedule_seed)
 	zeros_ = {};
 	too_large_ = false;
 	scheduler_.reset(schedule_seed);
+	cutter_.reset(schedule_seed, cuts);
 	start(nullptr, 0);
 
 	std::optional<Fault> fault = guard([&] {
@@ -146,7 +148,9 @@ Run Recorder::run(Subject &subject, uint64_t schedule_seed)
 	processor_.end_run();
 	run_ = nullptr;
 	run.has_threads = scheduler_.has_chosen();
+	run.has_later_cut = cutter_.has_later();
 	scheduler_.reset(0);
+	cutter_.reset(0, {});
 	if (run.calls.events.empty())
 		end_setup();
 	if (too_large_)
@@ -316,6 +320,7 @@ void Recorder::on_out_of_fuel()
 
 void Recorder::on_store(uint64_t offset, uint64_t length, unsigned int kind, const void *frame)
 {
+	cutter_.offer();
 	if (stored_ > max_stored(image_.size()))
 		sandbox_.abandon("hang", "stores of many times the size of the image, and no end");
 	if (journal_.bytes() > max_journal || (trace_ && trace_->payloads.size() > max_payloads)) {
@@ -330,7 +335,7 @@ void Recorder::on_store(uint64_t offset, uint64_t length, unsigned int kind, con
 		record(static_cast<Kind>(kind & ~CRASHGEN_CONTINUED), offset, length, frame);
 		uncaptured_ = uncaptured_.value_or(trace_->events.size() - 1);
 	} else if (run_ && thread()) {
-		run_->setup_has_threads = true;
+		run_->setup_varies = true;
 	}
 	journal_.save(image_.data() + offset, length);
 }
@@ -479,6 +484,42 @@ void Recorder::wait(const std::function<bool()> &ready)
 	if (!thread())
 		sandbox_.abandon("deadlock", "the only thread waits for a lock");
 	scheduler_.wait(ready);
+}
+
+/* The kernel's locked instructions, as it ends the process, finish the flushes that it began. */
+void Recorder::die_in(const std::function<void()> &body)
+{
+	require_run();
+	cutter_.die_in(body);
+	capture_store();
+	phases_[0].resize(1);
+	if (trace_)
+		trace_->add({Kind::locked});
+	else
+		run_->setup_varies = true;
+}
+
+void Recorder::crash_in(const std::function<void()> &body)
+{
+	const size_t before = journal_.bytes();
+	Image image(image_.data(), image_.size());
+
+	require_run();
+	invariant(!trace_);
+	trace_ = &(crashed_ = {});
+	tap_.recording = 1;
+	body();
+	capture_store();
+	trace_ = nullptr;
+	tap_.recording = 0;
+	zeros_ = {};
+
+	journal_.undo_to(before);
+	for (const auto &[line, bytes] : cutter_.crash_in(std::exchange(crashed_, {}), image)) {
+		journal_.save(image_.data() + line, line_size);
+		std::memcpy(image_.data() + line, bytes.data(), line_size);
+	}
+	run_->setup_varies = true;
 }
 
 } // namespace crashgen

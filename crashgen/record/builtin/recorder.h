@@ -5,6 +5,7 @@
 
 #include "engine/search/checker.h"
 #include "engine/trace/trace_file.h"
+#include "record/builtin/cutter.h"
 #include "record/builtin/hooked_processor.h"
 #include "record/builtin/journal.h"
 #include "record/builtin/poisoned_region.h"
@@ -27,7 +28,7 @@ public:
 	 * Leaves the image as it was before the first call. Follow it with finish(). Throws
 	 * BadInput if the run stores more than can be recorded.
 	 */
-	Run run(Subject &subject, uint64_t schedule_seed);
+	Run run(Subject &subject, uint64_t schedule_seed, Cutter::Plan cuts = {});
 
 	/* Recovers and observes the image, and leaves it as it was. */
 	Outcome check(Subject &subject, bool record_recovery);
@@ -56,8 +57,14 @@ public:
 	void note_progress() override;
 	void parallel(const std::vector<std::function<void()>> &bodies) override;
 	unsigned int thread() const override { return scheduler_.thread(); }
-	void yield() override { scheduler_.yield(); }
+	void yield() override
+	{
+		cutter_.offer();
+		scheduler_.yield();
+	}
 	void wait(const std::function<bool()> &ready) override;
+	void die_in(const std::function<void()> &body) override;
+	void crash_in(const std::function<void()> &body) override;
 
 private:
 	void connect();
@@ -90,12 +97,14 @@ private:
 	Journal journal_;
 	Sandbox sandbox_;
 	Scheduler scheduler_;
+	Cutter cutter_;
 
 	size_t allocated_ = 0;
 	unsigned int faults_ = 0;
 
 	Run *run_ = nullptr;     /* null in a check */
 	Trace *trace_ = nullptr; /* null when nothing is recorded */
+	Trace crashed_;          /* of the call of the set-up in which the power fails */
 	std::vector<uint32_t> accesses_before_;
 	std::optional<size_t> uncaptured_; /* from this event on, stores have no payload yet */
 	std::array<std::vector<uint8_t>, Scheduler::max_threads + 1> phases_;

@@ -7,7 +7,7 @@
 #include "ctu.h"
 #include "ctu_env.h"
 #include "ctu_posix.h"
-#include "libctu/pin.h"
+#include "libctu/rig/rig.h"
 
 #include <cstdio>
 
@@ -17,7 +17,8 @@
 	X(open) X(close) X(read) X(pread) X(write) X(pwrite) X(lseek) X(fstat) X(ftruncate) \
 	X(fallocate) X(fsync) X(readdir) X(stat) X(lstat) X(truncate) X(mkdir) X(rmdir) X(link) \
 	X(symlink) X(readlink) X(unlink) X(rename) X(chmod) X(chown) X(utimens) X(renameat) \
-	X(linkat)
+	X(linkat) X(sync) X(unmount)
+#define RIG_FUNCTIONS(X) X(rig_mount) X(rig_died) X(rig_map) X(rig_store) X(rig_msync) X(rig_unmap)
 /* clang-format on */
 
 namespace crashgen::fs {
@@ -26,7 +27,9 @@ struct CtuFunctions {
 #define DECLARE(name) decltype(&ctu_##name) name; /* NOLINT(bugprone-macro-parentheses) */
 	CTU_FUNCTIONS(DECLARE)
 #undef DECLARE
-	decltype(&pin_as_if_mapped) pin;
+#define DECLARE(name) decltype(&::name) name; /* NOLINT(bugprone-macro-parentheses) */
+	RIG_FUNCTIONS(DECLARE)
+#undef DECLARE
 };
 
 inline ctu_identity to_ctu(const Identity &identity)
@@ -35,7 +38,7 @@ inline ctu_identity to_ctu(const Identity &identity)
 }
 
 /* It does not own the mount. */
-class Ctfs final : public FileSystem {
+class Ctfs : public FileSystem {
 public:
 	/* Unless it @counts_kept, which takes time, kept_pages() gives 0. */
 	Ctfs(const CtuFunctions &ctu, ctu_fs *fs, bool counts_kept = true)
@@ -43,6 +46,7 @@ public:
 	{
 	}
 
+	ctu_fs *handle() const { return fs_; }
 	Space space();
 	void act_for(const Identity &identity);
 	FsckReport fsck();
@@ -80,7 +84,17 @@ public:
 	}
 	int flink(int fd, Path new_path) override;
 	int fsync(int fd) override { return ctu_.fsync(fs_, fd); }
-	int mmap(int fd, size_t len) override { return ctu_.pin(fs_, fd, len); }
+	int mmap(int fd, size_t len) override { return ctu_.rig_map(fs_, fd, len); }
+	int64_t store(int fd, const void *buf, size_t len, off_t offset) override
+	{
+		return ctu_.rig_store(fs_, fd, buf, len, offset);
+	}
+	int msync(int fd, off_t offset, size_t len) override
+	{
+		return ctu_.rig_msync(fs_, fd, offset, len);
+	}
+	int munmap(int fd) override { return ctu_.rig_unmap(fs_, fd); }
+	int sync() override { return ctu_.sync(fs_); }
 	int list(int fd, std::vector<Name> &names) override;
 
 	int stat(Path path, struct stat *out) override { return ctu_.stat(fs_, path.c_str(), out); }

@@ -11,6 +11,7 @@
 #include "ctu_env.h"
 
 #include <cerrno>
+#include <utility>
 
 namespace crashgen::fs {
 
@@ -32,25 +33,21 @@ public:
 			return self(context).machine_->allocate(size);
 		};
 		env_.free = [](void *, void *) {};
-		env_.lock_init = [](void *, ctu_lock *lock) { held(lock) = 0; };
+		env_.lock_init = [](void *, ctu_lock *lock) { holder(lock) = 0; };
 		env_.lock = [](void *context, ctu_lock *lock) {
 			Machine &machine = *self(context).machine_;
 
 			machine.yield();
-			if (held(lock))
-				machine.wait([lock] { return !held(lock); });
-			held(lock) = 1;
-			return 0;
+			if (self(context).is_busy(lock))
+				machine.wait([=] { return !self(context).is_busy(lock); });
+			return self(context).take(lock);
 		};
 		env_.trylock = [](void *context, ctu_lock *lock) {
 			self(context).machine_->yield();
-			if (held(lock))
-				return -EBUSY;
-			held(lock) = 1;
-			return 0;
+			return self(context).is_busy(lock) ? -EBUSY : self(context).take(lock);
 		};
 		env_.unlock = [](void *context, ctu_lock *lock) {
-			held(lock) = 0;
+			holder(lock) = 0;
 			self(context).machine_->yield();
 		};
 	}
@@ -63,9 +60,13 @@ public:
 		machine_ = &machine;
 		now_ = first_time + (after_crash ? downtime : 0);
 		random_ = after_crash;
+		process_ = 1;
 	}
 	/* The clock stands still between ticks. */
 	void tick() { now_ += tick_length; }
+	int64_t now() const { return now_; }
+	/* The process that made the calls so far has died. Who takes a lock of its is told so. */
+	void bury() { process_++; }
 
 	const ctu_env *get() const { return &env_; }
 
@@ -75,13 +76,20 @@ private:
 	static constexpr int64_t tick_length = 4000000;
 	static constexpr int64_t downtime = 86400000000000;
 
-	static uint64_t &held(ctu_lock *lock) { return lock->opaque[0]; }
+	bool is_busy(ctu_lock *lock) const { return holder(lock) == process_; }
+	int take(ctu_lock *lock) const
+	{
+		return std::exchange(holder(lock), process_) ? -EOWNERDEAD : 0;
+	}
+
+	static uint64_t &holder(ctu_lock *lock) { return lock->opaque[0]; }
 	static FixedEnv &self(void *context) { return *static_cast<FixedEnv *>(context); }
 
 	ctu_env env_{};
 	Machine *machine_ = nullptr;
 	int64_t now_ = 0;
 	uint64_t random_ = 0;
+	uint64_t process_ = 1;
 };
 
 } // namespace crashgen::fs

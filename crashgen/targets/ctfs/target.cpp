@@ -2,10 +2,18 @@
 /* ctFS as a target: libctu, from a library that was loaded, on the machine's image. */
 #include "ctfs.h"
 #include "fixed_env.h"
+#include "fs/broken.h"
 #include "targets/targets.h"
 
 namespace crashgen::fs {
 namespace {
+
+class FixedCtfs final : public Ctfs {
+public:
+	using Ctfs::Ctfs;
+
+	bool has_fixed_clock() const override { return true; }
+};
 
 class CtfsTarget final : public Target {
 public:
@@ -16,27 +24,75 @@ public:
 #define LOAD(name) ctu_.name = library.function<decltype(ctu_##name)>("ctu_" #name);
 		CTU_FUNCTIONS(LOAD)
 #undef LOAD
-		ctu_.pin = library.function<decltype(pin_as_if_mapped)>("pin_as_if_mapped");
+#define LOAD(name) ctu_.name = library.function<decltype(name)>(#name);
+		RIG_FUNCTIONS(LOAD)
+#undef LOAD
 	}
 
-	Refusal format(Machine &machine, const Identity &owner) override
+	void begin(Machine &machine, const Identity &user) override
 	{
-		const ctu_identity identity = to_ctu(owner);
+		machine_ = &machine;
+		user_ = user;
+		env_.reset(machine, false);
+		fs_.reset();
+	}
+
+	Refusal format(unsigned int log_slots) override
+	{
+		const ctu_identity owner = to_ctu(user_);
 		ctu_mkfs_options options{};
 
-		env_.reset(machine, false);
-		options.size = machine.image_size();
-		options.owner = &identity;
+		options.size = machine_->image_size();
+		options.log_slots = log_slots;
+		options.owner = &owner;
 		options.env = env_.get();
-		if (const int result = ctu_.mkfs_memory(machine.image(), &options, &error_))
-			return refusal(result);
-		return mount(machine, &identity);
+		return refusal(ctu_.mkfs_memory(machine_->image(), &options, fresh_error()));
 	}
 
+	Refusal mount(const Mounting &how) override
+	{
+		ctu_fs *fs = nullptr;
+
+		how_ = how;
+		fs_.reset();
+		return adopt(mount_process(nullptr, &fs), fs);
+	}
+
+	Refusal unmount() override
+	{
+		ctu_fs *fs = mounted().handle();
+
+		fs_.reset();
+		fresh_error();
+		return refusal(ctu_.unmount(fs));
+	}
+
+	void die_in(const std::function<void()> &calls, bool survives) override
+	{
+		ctu_fs *victim = mounted().handle(), *survivor = nullptr;
+
+		if (const auto refused = refusal(survives ? mount_process(victim, &survivor) : 0))
+			throw Broken("usable", "a second process can mount the image", *refused);
+		machine_->die_in(calls);
+		env_.bury();
+		fs_.reset();
+		if (survives) {
+			ctu_.rig_died(victim, survivor);
+			adopt(0, survivor);
+		}
+	}
+
+	/* As user 0, whom no mode keeps out. */
 	Refusal recover(Machine &machine) override
 	{
+		const ctu_mount_options options = mount_options();
+		ctu_fs *fs = nullptr;
+
 		env_.reset(machine, true);
-		return mount(machine, nullptr); /* as user 0, whom no mode keeps out */
+		fs_.reset();
+		return adopt(ctu_.mount_memory(machine.image(), machine.image_size(), &options, &fs,
+					       fresh_error()),
+			     fs);
 	}
 
 	FileSystem &files() override { return mounted(); }
@@ -44,23 +100,35 @@ public:
 	FsckReport fsck() override { return mounted().fsck(); }
 	void act_for(const Identity &identity) override { mounted().act_for(identity); }
 	void tick() override { env_.tick(); }
+	int64_t now() const override { return env_.now(); }
 
 private:
-	Refusal mount(Machine &machine, const ctu_identity *identity)
+	ctu_mount_options mount_options() const
 	{
 		ctu_mount_options options{};
-		ctu_fs *fs = nullptr;
 
 		options.mode = mode_;
-		options.identity = identity;
 		options.env = env_.get();
-		error_.message[0] = '\0';
-		fs_.reset();
-		if (const int result = ctu_.mount_memory(machine.image(), machine.image_size(),
-							 &options, &fs, &error_))
-			return refusal(result);
-		fs_.emplace(ctu_, fs, keeps_pages_);
-		return std::nullopt;
+		return options;
+	}
+
+	int mount_process(ctu_fs *beside, ctu_fs **fs)
+	{
+		const ctu_identity identity = to_ctu(user_);
+		ctu_mount_options options = mount_options();
+
+		options.identity = &identity;
+		options.flags = how_.small_pages ? CTU_MOUNT_NO_HUGE_PAGES : 0;
+		return ctu_.rig_mount(machine_->image(), machine_->image_size(), &options, beside,
+				      fs, fresh_error());
+	}
+
+	/* @fs is a reference, as it is set while @result is worked out. */
+	Refusal adopt(int result, ctu_fs *const &fs)
+	{
+		if (!result)
+			fs_.emplace(ctu_, fs, keeps_pages_);
+		return refusal(result);
 	}
 
 	Ctfs &mounted()
@@ -70,8 +138,16 @@ private:
 		return *fs_;
 	}
 
-	std::string refusal(int result) const
+	ctu_error *fresh_error()
 	{
+		error_.message[0] = '\0';
+		return &error_;
+	}
+
+	Refusal refusal(int result) const
+	{
+		if (!result)
+			return std::nullopt;
 		return result_name(result) + (error_.message[0] ? ": " : "") + error_.message;
 	}
 
@@ -80,7 +156,10 @@ private:
 	CtuFunctions ctu_{};
 	FixedEnv env_;
 	ctu_error error_{};
-	std::optional<Ctfs> fs_;
+	Machine *machine_ = nullptr; /* these three are of the run */
+	Identity user_;
+	Mounting how_;
+	std::optional<FixedCtfs> fs_;
 };
 
 } // namespace

@@ -23,25 +23,41 @@ public:
 	}
 	~DirectoryTarget() override { umask(umask_); }
 
-	Refusal format(Machine &machine, const Identity &) override
+	void begin(Machine &, const Identity &) override { files_.reset(); }
+
+	Refusal format(unsigned int) override
 	{
 		if (std::exchange(made_, false))
 			remove_tree(root_);
 		must(mkdir(root_.c_str(), 0755), "cannot make " + root_);
 		made_ = true;
-		return recover(machine);
-	}
-
-	Refusal recover(Machine &) override
-	{
-		files_.reset();
-		if (access(root_.c_str(), F_OK))
-			return result_name(-errno);
-		files_ = std::make_unique<Directory>(root_);
 		return std::nullopt;
 	}
 
-	FileSystem &files() override { return *files_; }
+	Refusal mount(const Mounting &) override
+	{
+		if (access(root_.c_str(), F_OK))
+			return result_name(-errno);
+		files_.emplace(root_);
+		return std::nullopt;
+	}
+
+	Refusal unmount() override
+	{
+		const int result = files().sync();
+
+		files_.reset();
+		return result ? Refusal(result_name(result)) : std::nullopt;
+	}
+
+	Refusal recover(Machine &) override { return mount({}); }
+
+	FileSystem &files() override
+	{
+		if (!files_)
+			throw std::logic_error("the directory is not mounted");
+		return *files_;
+	}
 
 	Space space() override
 	{
@@ -61,7 +77,7 @@ private:
 	const bool shared_;
 	const mode_t umask_;
 	bool made_ = false;
-	std::unique_ptr<Directory> files_;
+	std::optional<Directory> files_;
 };
 
 } // namespace

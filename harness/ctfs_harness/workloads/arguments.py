@@ -56,6 +56,16 @@ ALLOCATIONS = {
     "insert-range": INSERT_RANGE,
 }
 
+# The options of `mount`, as crashgen/fs/target.cpp reads them. At most one of each group is given.
+MOUNTINGS = (
+    {"module": 1},
+    {"small-pages": 2},
+    {"clwb": 1 << 2, "clflushopt": 2 << 2, "clflush": 3 << 2},
+    {"avx512": 1 << 4, "avx2": 2 << 4, "sse2": 3 << 4},
+)
+_MOUNT_OPTIONS = tuple(name for group in MOUNTINGS for name in group)
+MAX_SLOTS = 16  # as many as the smallest image has room for
+
 
 @dataclass(frozen=True)
 class Kind:
@@ -182,6 +192,26 @@ def _read_allocation(word: str) -> int:
     return mode
 
 
+def _read_mounting(word: str) -> int:
+    names = set(re.split(r"[,|]", word.lower())) - {"plain"}
+    if not names <= set(_MOUNT_OPTIONS):
+        raise ValueError(f"is not a list of {', '.join(_MOUNT_OPTIONS)}, joined by commas")
+    for group in MOUNTINGS:
+        if len(names & group.keys()) > 1:
+            raise ValueError(f"may hold only one of {', '.join(group)}")
+    return sum(group.get(name, 0) for group in MOUNTINGS for name in names)
+
+
+def _show_mounting(value: Argument) -> str:
+    names = [
+        name
+        for group in MOUNTINGS
+        for name, bits in group.items()
+        if int(value) & reduce(or_, group.values()) == bits
+    ]
+    return ",".join(names) or "plain"
+
+
 # By their names in the table of calls.
 KINDS = {
     **dict.fromkeys(("path", "other"), Kind(_read_path)),
@@ -193,6 +223,8 @@ KINDS = {
     "length": _size(0, MAX_LENGTH),
     "pages": Kind(lambda word: read_size(word, 0, MAX_PAGE)),
     "repeats": Kind(lambda word: read_size(word, 1, MAX_TIMES)),
+    "slots": Kind(lambda word: read_size(word, 0, MAX_SLOTS)),
+    "mounting": Kind(_read_mounting, _show_mounting, _MOUNT_OPTIONS),
     "mode": Kind(_read_mode, lambda mode: f"{int(mode):03o}"),
     "flags": Kind(_read_flags, _show_flags, (*_ACCESS, *_FLAGS)),
     "allocation": Kind(_read_allocation, _namer(ALLOCATIONS), tuple(ALLOCATIONS)),

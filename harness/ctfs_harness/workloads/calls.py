@@ -28,11 +28,16 @@ class Signature:
     step: str
     opens: str
     setup_only: bool  # takes many steps, so no crash inside it can be judged
+    alone: bool  # ends the mount, so no thread makes it
 
     @property
     def raw(self) -> bool:
         """Whether it acts on a bare ctk image, which has no files."""
         return self.step == "raw"
+
+    @property
+    def can_be_cut(self) -> bool:
+        return not (self.setup_only or self.alone or self.step in ("raw", "-"))
 
     def usage(self, op: str) -> str:
         words = (p.name if p.default is None else f"[{p.name}]" for p in self.parameters)
@@ -48,9 +53,14 @@ def _read_table() -> dict[str, Signature]:
     lines = (source_root() / "crashgen/fs/calls.txt").read_text(encoding="utf-8").splitlines()
     rows = [line.split() for line in lines if line and not line.startswith("#")]
     return {
-        op: Signature(tuple(map(_parameter, words)), step, opens, where == "setup")
+        op: Signature(
+            tuple(map(_parameter, words)), step, opens, where == "setup", where == "alone"
+        )
         for op, where, step, opens, *words in rows
     }
 
 
 CALLS = _read_table()
+
+CUTS = {"die": "any", "die-last": "any", "crash": "setup"}
+"""The words that cut the call after them short, and where each may stand. None goes in a thread."""

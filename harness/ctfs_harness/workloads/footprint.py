@@ -55,6 +55,8 @@ class _Footprint:
 
     def follow(self, call: Call) -> bool:
         """False if the call's effect is not known."""
+        if call.cut:
+            return False
         first, *rest = call.args or ("",)
         path = posixpath.join("/", str(first))
         match call.op, rest:

@@ -30,7 +30,7 @@ class Call:
     """One call, with every optional argument filled in.
 
     `thread` is 0 outside a two-thread section, else 1 or 2. Calls that run side by side share a
-    `section` number.
+    `section` number. `cut` is the word of `calls.CUTS` that cuts the call short, if any.
     """
 
     op: str
@@ -38,6 +38,7 @@ class Call:
     thread: int = 0
     section: int = 0
     line: int = field(default=0, compare=False)
+    cut: str = ""
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import lru_cache
 
 from .arguments import read_size, show_size
-from .calls import CALLS, Parameter
+from .calls import CALLS, CUTS, Parameter
 from .model import Argument, Call, Workload, WorkloadError, tidy_sections
 from .sizing import MAX_IMAGE, MIN_IMAGE, PAGE, TooLargeError, image_size_for
 
@@ -87,8 +87,10 @@ def _number(words: tuple[str, ...], low: int, high: int) -> int:
 @lru_cache(maxsize=1024)
 def _call(words: tuple[str, ...]) -> Call:
     op, given = words[0].lower(), words[1:]
+    if op in CUTS:
+        return _cut_call(op, given)
     if op not in CALLS:
-        close = difflib.get_close_matches(op[:40], [*CALLS, *_KEYWORDS], n=1)
+        close = difflib.get_close_matches(op[:40], [*CALLS, *CUTS, *_KEYWORDS], n=1)
         hint = f"did you mean {close[0]}?" if close else f"the calls are {', '.join(CALLS)}"
         raise ValueError(f"unknown call {_brief(words[0])}; {hint}")
     parameters = CALLS[op].parameters
@@ -98,6 +100,15 @@ def _call(words: tuple[str, ...]) -> Call:
     args = [_argument(op, p, word) for p, word in zip(parameters, given, strict=False)]
     args += [p.default for p in parameters[len(given) :] if p.default is not None]
     return Call(op, tuple(args))
+
+
+def _cut_call(cut: str, words: tuple[str, ...]) -> Call:
+    if not words or words[0].lower() in (*CUTS, *_KEYWORDS):
+        raise ValueError(f"the form is: {cut} CALL ARGUMENTS...")
+    call = _call(words)
+    if not CALLS[call.op].can_be_cut:
+        raise ValueError(f"{cut} goes with a call on files, and {call.op} is none")
+    return replace(call, cut=cut)
 
 
 def _race_on_descriptor(one: Call, other: Call) -> bool:
@@ -133,9 +144,9 @@ class _Reader:
     def finish(self) -> tuple[tuple[Call, ...], tuple[Call, ...]]:
         setup, calls = self._calls[: self._divider or 0], self._calls[self._divider or 0 :]
         for call in calls:
-            if CALLS[call.op].setup_only:
+            if CALLS[call.op].setup_only or CUTS.get(call.cut) == "setup":
                 self.line = call.line
-                raise ValueError(f"{call.op} is for set-up; put it above a --- line")
+                raise ValueError(f"{call.cut or call.op} is for set-up; put it above a --- line")
         if len(calls) > MAX_CRASHED_CALLS:
             self.line = calls[MAX_CRASHED_CALLS].line
             raise ValueError(f"at most {MAX_CRASHED_CALLS} calls are crashed; make some set-up")
@@ -193,6 +204,8 @@ class _Reader:
                 raise ValueError(f"the workload names more than {MAX_DESCRIPTORS} descriptors")
         if call.op == "back" and int(call.args[1]) * PAGE > MAX_IMAGE:
             raise ValueError(f"back: the largest image is {show_size(MAX_IMAGE)}")
+        if call.op == "mkfs" and any(c.op == "mkfs" and c.args != call.args for c in self._calls):
+            raise ValueError("each mkfs of a workload must ask for as many slots as the first")
         if self._thread:
             call = replace(call, thread=self._thread, section=self._section)
             self._check_threaded(call)
@@ -201,6 +214,8 @@ class _Reader:
     def _check_threaded(self, call: Call) -> None:
         if CALLS[call.op].raw:
             raise ValueError("ctk takes no lock, so its calls cannot run in threads")
+        if call.cut or CALLS[call.op].alone:
+            raise ValueError(f"{call.cut or call.op} would end both threads; put it after join")
         section = [c for c in self._calls[-2 * MAX_THREAD_CALLS :] if c.section == call.section]
         if sum(other.thread == call.thread for other in section) >= MAX_THREAD_CALLS:
             raise ValueError(f"a thread has at most {MAX_THREAD_CALLS} calls before a join")

@@ -17,7 +17,7 @@ PAGE = 4 * KIB
 HUGE_PAGE = 2 * MIB
 
 _WRITES = frozenset(
-    {"pwrites", "append", "write", "fwrite", "pwrite", "fallocate", "ffallocate", "mmap"}
+    {"pwrites", "append", "write", "fwrite", "pwrite", "fallocate", "ffallocate", "mmap", "store"}
 )
 _ALLOCATES = frozenset({"fallocate", "ffallocate"})
 _CREATES = frozenset({"create", "mkdir", "symlink", "link", "flink", "open"})
@@ -96,7 +96,7 @@ def _written(calls: Sequence[Call], image_size: int) -> int:
 
 
 def _maps(calls: Sequence[Call]) -> bool:
-    return any(call.op == "mmap" for call in calls)
+    return any(call.op in ("mmap", "store", "msync") for call in calls)
 
 
 def _copying_shifts(calls: Sequence[Call]) -> int:

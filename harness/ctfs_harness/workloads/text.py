@@ -19,7 +19,8 @@ def describe(call: Call) -> str:
     pairs = list(zip(CALLS[call.op].parameters, call.args, strict=True))
     while pairs and pairs[-1][0].default == pairs[-1][1]:
         pairs.pop()
-    return " ".join([call.op, *(_quote(p.kind.show(value)) for p, value in pairs)])
+    words = [call.cut, call.op, *(_quote(p.kind.show(value)) for p, value in pairs)]
+    return " ".join(words).lstrip()
 
 
 def _quote(word: str) -> str:
@@ -50,7 +51,7 @@ def worker_text(workload: Workload) -> str:
     """The canonical form, in ASCII. Equal workloads give equal text, whatever their names.
 
     A call is `SECTION THREAD DESCRIPTION OP ARGUMENT...`. Numbers are decimal. Text is a colon,
-    then its percent-encoded UTF-8.
+    then its percent-encoded UTF-8. The OP of a call that is cut short reads like `die:append`.
     """
     lines = [f"workload {WORKER_FORMAT} {workload.image_size}"]
     lines += [*map(_worker_line, workload.setup), "---", *map(_worker_line, workload.calls)]
@@ -59,7 +60,8 @@ def worker_text(workload: Workload) -> str:
 
 @lru_cache(maxsize=1024)
 def _worker_line(call: Call) -> str:
-    head = [_field(call.section), _field(call.thread), _field(describe(call)), call.op]
+    op = f"{call.cut}:{call.op}" if call.cut else call.op
+    head = [_field(call.section), _field(call.thread), _field(describe(call)), op]
     return " ".join(head + [_field(arg) for arg in call.args])
 
 

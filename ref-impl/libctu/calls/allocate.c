@@ -55,8 +55,7 @@ int file_punch(struct call *call, const struct node *node, uint64_t offset, uint
 	if (end == size && offset < size)
 		last = max64(last, align_up(size, CTK_PAGE));
 	if (first < last && first < file_mapped_end(fs, node->ino))
-		first = max64(first, fs->hooks ? fs->hooks->vacate(fs, node->ino, first, last)
-					       : file_mapped_end(fs, node->ino));
+		first = max64(first, fs->hooks->vacate(fs, node->ino, first, last));
 
 	tx_begin(&tx, call);
 	tx_zero(&tx, file + offset, file + min64(first, end));

@@ -222,9 +222,9 @@ int ctu_fchownat(struct ctu_fs *fs, const struct ctu_at *at, uid_t uid, gid_t gi
 static int utimens_once(struct call *call, const struct ctu_at *at, const struct timespec times[2],
 			int flags)
 {
-	int64_t now = fs_now(call->fs);
 	struct node node;
 	struct tx tx;
+	int64_t now;
 	int err = path_lock_node(call, at, path_how(flags), &node);
 
 	if (err)
@@ -239,6 +239,7 @@ static int utimens_once(struct call *call, const struct ctu_at *at, const struct
 		return err;
 
 	stores_look_all(call, &node, LOOK_UTIMENS);
+	now = fs_now(call->fs);
 	tx_begin(&tx, call);
 	if (times[0].tv_nsec != UTIME_OMIT)
 		INODE_SET(&tx, &node, atime, time_from_timespec(&times[0], now));

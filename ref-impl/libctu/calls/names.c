@@ -81,10 +81,10 @@ int ctu_symlinkat(struct ctu_fs *fs, const char *target, const struct ctu_at *at
 static int names_link(struct call *call, const struct ctu_at *from, const struct ctu_at *to,
 		      unsigned int how)
 {
-	int64_t now = fs_now(call->fs);
 	struct lookup old, new;
 	uint64_t *linkable;
 	struct tx tx;
+	int64_t now;
 	int err;
 
 	path_not_left(to);
@@ -110,6 +110,7 @@ static int names_link(struct call *call, const struct ctu_at *from, const struct
 	if (err)
 		return err;
 
+	now = fs_now(call->fs);
 	tx_begin(&tx, call);
 	dir_insert(&tx, &new.dir, &new.name, &new.place, old.node.ino, old.child.type);
 	inode_touch(&tx, &new.dir, now);
@@ -174,9 +175,9 @@ static int names_odd_ending(const struct lookup *at, bool directory)
 
 static int names_remove(struct call *call, const struct ctu_at *path, bool directory)
 {
-	int64_t now = fs_now(call->fs);
 	struct lookup at;
 	struct tx tx;
+	int64_t now;
 	int err = path_walk(call, path, PATH_NEVER, &at);
 
 	if (!err)
@@ -190,6 +191,7 @@ static int names_remove(struct call *call, const struct ctu_at *path, bool direc
 	if (at.node.inode->entries)
 		return -ENOTEMPTY;
 
+	now = fs_now(call->fs);
 	tx_begin(&tx, call);
 	dir_remove(&tx, &at.dir, &at.place);
 	inode_touch(&tx, &at.dir, now);

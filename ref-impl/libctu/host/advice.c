@@ -11,10 +11,9 @@ static int part_sync(struct ctu_fs *fs, const struct part *part)
 	uint64_t start = view_offset(part->view, part->address);
 	struct call call;
 	struct node node = view_lock(&call, fs, part->view);
-	int err;
+	int err =
+		stores_sync(&call, &node, view_resource(fs, part->view), start, start + part->len);
 
-	stores_flush(fs, &node, start, start + part->len);
-	err = stores_look(&call, &node, view_resource(fs, part->view), LOOK_SYNC);
 	call_unlock(&call);
 	return err;
 }

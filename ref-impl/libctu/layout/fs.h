@@ -115,6 +115,7 @@ static inline void fs_free(const struct ctu_fs *fs, const void *memory)
 		fs->env.free(fs->env.context, (void *)memory);
 }
 
+/* Ask under the locks of the inodes that get the time, or theirs could go backwards. */
 static inline int64_t fs_now(const struct ctu_fs *fs)
 {
 	return fs->env.now(fs->env.context);

@@ -49,7 +49,8 @@ struct shared {
 	uint64_t damaged;  /* no more transactions */
 	uint64_t scratch;  /* the first mount asked for MEDIUM_SCRATCH, which binds the others */
 	uint64_t mapped;   /* some file has been mapped; until then, no call looks for mappings */
-	uint64_t more_padding[2];
+	uint64_t suspect;  /* the mounts before the first may have left any file in the caches */
+	uint64_t more_padding;
 
 	uint32_t resource_hint; /* where the search for a free resource starts */
 	uint32_t resource_end;  /* no resource from here on has been used */
@@ -72,7 +73,7 @@ struct inode_uses {
 
 /* A regular file has these in place of a key, which leaves them clear. They are under its lock. */
 #define USES_LINKABLE (1ULL << 63)  /* it is from O_TMPFILE, and may yet be given a name */
-#define USES_UNFLUSHED (1ULL << 62) /* stores through a mapping may still be in the caches */
+#define USES_UNFLUSHED (1ULL << 62) /* some of its bytes may still be only in the caches */
 
 #define CLIENT_LIMIT 65536U
 

@@ -7,6 +7,7 @@
 #include "libctu/recovery/recover.h"
 #include "libctu/sharing/client.h"
 #include "libctu/sharing/descriptor.h"
+#include "libctu/sharing/stores.h"
 #include "mount.h"
 
 /* Inodes share locks by their number: a mutex for each of 2^30 could not be set up at mount. */
@@ -220,6 +221,8 @@ int mount_start(struct ctu_fs *fs, bool first, struct ctu_census *census)
 			recover_write_back(fs);
 		if (super->mounted) {
 			err = recover_image(fs);
+			if (!err && fs->medium == MEDIUM_DAX)
+				stores_suspect_all(fs);
 		} else {
 			inode_recount(fs);
 			mount_set_mark(fs, 1);

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
 #include "file_mapping.h"
-#include "libctu/pin.h"
 
 int file_mapping_check(const struct descriptor *file, bool stores)
 {
@@ -52,22 +51,4 @@ void file_mapping_extend(struct call *call, const struct node *node, struct reso
 		pm_drain(); /* No zero may land after a store through the mapping. */
 	}
 	mapping->mapping.mapped_end = end;
-}
-
-int pin_as_if_mapped(struct ctu_fs *fs, int fd, uint64_t len)
-{
-	uint64_t end = align_up(len, CTK_PAGE);
-	struct call call;
-	const struct descriptor *file = descriptor_lock(&call, fs, fd);
-	uint32_t ref;
-	int err;
-
-	if (!file)
-		return -EBADF;
-	err = end ? file_mapping_check(file, false) : -EINVAL;
-	ref = err ? 0 : file_mapping_create(fs, file->ref, 0, end);
-	if (ref)
-		file_mapping_extend(&call, &file->node, resource_at(fs, ref), true);
-	call_unlock(&call);
-	return err || ref ? err : -ENOMEM;
 }

@@ -153,7 +153,8 @@ void stores_flush_all(struct ctu_fs *fs)
 {
 	uint32_t key;
 
-	if (fs->medium != MEDIUM_DAX || !shared_load(&fs->shared->mapped))
+	if (fs->medium != MEDIUM_DAX ||
+	    !(shared_load(&fs->shared->mapped) || shared_load(&fs->shared->suspect)))
 		return;
 	key = pkey_open(fs);
 	for (uint64_t ino = CTU_ROOT_INO; (ino = inode_next(fs, ino + 1));) {
@@ -171,4 +172,22 @@ void stores_flush_all(struct ctu_fs *fs)
 		call_unlock(&call);
 	}
 	pkey_close(key);
+}
+
+void stores_suspect_all(struct ctu_fs *fs)
+{
+	shared_store(&fs->shared->suspect, 1);
+	for (uint64_t ino = CTU_ROOT_INO; (ino = inode_next(fs, ino + 1));) {
+		const struct node node = node_of(fs, ino);
+
+		if (node.inode && S_ISREG(node.inode->mode))
+			shared_store(&fs->uses[ino].key, USES_UNFLUSHED);
+	}
+}
+
+int stores_sync(struct call *call, const struct node *node, struct resource *mapping,
+		uint64_t start, uint64_t end)
+{
+	stores_flush(call->fs, node, start, end);
+	return stores_look(call, node, mapping, LOOK_SYNC);
 }

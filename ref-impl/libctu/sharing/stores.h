@@ -35,3 +35,13 @@ void stores_end(struct call *call, const struct node *node, struct resource *map
 void stores_flush(const struct ctu_fs *fs, const struct node *node, uint64_t start, uint64_t end);
 /* The same for all of every file. The caller holds no lock. */
 void stores_flush_all(struct ctu_fs *fs);
+
+/*
+ * For the first mount of an image that was not unmounted. The last process may have died with no
+ * power failure, and nothing tells what it left in the caches. So each file's next sync flushes it.
+ */
+void stores_suspect_all(struct ctu_fs *fs);
+
+/* msync, of [start, end) of the file through @mapping. */
+int stores_sync(struct call *call, const struct node *node, struct resource *mapping,
+		uint64_t start, uint64_t end);

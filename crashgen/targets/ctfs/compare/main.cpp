@@ -135,7 +135,9 @@ public:
 
 private:
 #define ADDRESS(name) ctu_##name,
-	static constexpr CtuFunctions linked = {CTU_FUNCTIONS(ADDRESS) pin_as_if_mapped};
+#define RIG_ADDRESS(name) name,
+	static constexpr CtuFunctions linked = {CTU_FUNCTIONS(ADDRESS) RIG_FUNCTIONS(RIG_ADDRESS)};
+#undef RIG_ADDRESS
 #undef ADDRESS
 
 	std::string image_;

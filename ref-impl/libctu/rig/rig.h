@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * What host/ does for an image on persistent memory, done for an image in plain memory, so that the
+ * crash harness can see every store. It finds these calls by name in each copy of ref-impl/.
+ *
+ * A mount here stands for a process on DAX. All of them live in one real process, and only one is
+ * inside a call at a time. A mapping has no addresses: the file sees it as it sees any other, and a
+ * store through it goes straight to the file's pages.
+ */
+#pragma once
+
+#include "ctu.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* As ctu_mount_memory(). With @beside it joins that mount, and recovers nothing. */
+int rig_mount(void *image, uint64_t size, const struct ctu_mount_options *options,
+	      struct ctu_fs *beside, struct ctu_fs **out, struct ctu_error *error);
+
+/* The process of @fs has died, perhaps inside a call, and that of @survivor goes on. */
+void rig_died(struct ctu_fs *fs, struct ctu_fs *survivor);
+
+/* A shared, read-only mapping of the first @len bytes, whose pages nothing can take away. */
+int rig_map(struct ctu_fs *fs, int fd, uint64_t len);
+
+/* Maps the range for writing, and stores those of the bytes that lie in the file. Says how many. */
+ssize_t rig_store(struct ctu_fs *fs, int fd, const void *buf, size_t len, uint64_t offset);
+
+/* Maps the range, unless it is mapped, and does what msync does. */
+int rig_msync(struct ctu_fs *fs, int fd, uint64_t offset, uint64_t len);
+
+/* Ends this mount's mappings of the file. */
+int rig_unmap(struct ctu_fs *fs, int fd);
+
+#ifdef __cplusplus
+}
+#endif
