@@ -11,12 +11,12 @@ from hypothesis import strategies as st
 from ctfs_harness.crash.shrink import Example, shrink
 from ctfs_harness.fuzz.draft import read_draft
 from ctfs_harness.fuzz.fuzzer import LAG, Fuzzer, Ledger
-from ctfs_harness.fuzz.moves import PREFIXES, changed, fresh
+from ctfs_harness.fuzz.moves import changed, fresh
 from ctfs_harness.fuzz.shape import shape_features, shape_of
 from ctfs_harness.schema.fuzz import Find
 from ctfs_harness.schema.search import Finding
 from ctfs_harness.workloads import builtin_names, load, parse, user_text
-from ctfs_harness.workloads.calls import CALLS
+from ctfs_harness.workloads.calls import CALLS, CUTS
 from ctfs_harness.workloads.corpus import read_corpus
 from ctfs_harness.workloads.repeats import folded
 
@@ -44,7 +44,7 @@ def test_every_call_flag_and_prefix_is_generated():
     crashed = {line.op for draft in many_drafts() for line in draft.calls}
     assert {line.op for line in lines} == set(CALLS)
     assert crashed == {op for op, signature in CALLS.items() if not signature.setup_only}
-    assert {line.prefix for line in lines} == {"", *PREFIXES}
+    assert {line.prefix for line in lines} == {"", *CUTS}
     assert {line.thread for line in lines} == {0, 1, 2}
 
     kinds = {p.kind_name: p.kind for signature in CALLS.values() for p in signature.parameters}

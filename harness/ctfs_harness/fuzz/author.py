@@ -1,11 +1,12 @@
 """Draws new calls from the table of calls, each argument by its kind.
 
-A kind that has names for its values needs no entry here, and neither does a new call.
+A new call needs no entry here. Neither does a kind that reads a number or has names for its values.
 """
 
 import posixpath
 import random
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import TypeVar
 
@@ -71,7 +72,8 @@ class Author:
     def redrawn(self, line: Line, index: int) -> Line:
         """With another argument number `index`."""
         parameters = line.signature.parameters
-        words = [*line.words, *(p.kind.show(p.default or 0) for p in parameters[len(line.words) :])]
+        omitted = parameters[len(line.words) :]
+        words = [*line.words, *(p.kind.show(p.default) for p in omitted if p.default is not None)]
         parameter = parameters[index]
         if parameter.kind_name in PATHS:
             words[index] = self._path(line, parameter)
@@ -84,8 +86,11 @@ class Author:
             words[index] = parameter.kind.show(parameter.default)
         elif parameter.kind_name in _DRAWERS:
             words[index] = _DRAWERS[parameter.kind_name](self)
-        else:
+        elif parameter.kind.words:
             words[index] = self._named(parameter)
+        else:
+            numbers = [str(self.offset()), *(str(log_uniform(self.rng, 1, n)) for n in (4096, 16))]
+            words[index] = _first_valid(parameter, numbers, "0")
         return replace(line, words=tuple(words))
 
     def new_path(self, mark: str = "") -> str:
@@ -117,11 +122,7 @@ class Author:
         """One of the kind's words, or several if it reads them when they are joined."""
         words = parameter.kind.words
         joined = ",".join(dict.fromkeys(self.rng.choices(words, k=self.rng.randint(1, 3))))
-        try:
-            parameter.kind.read(joined)
-        except ValueError:
-            return self.rng.choice(words)
-        return joined
+        return _first_valid(parameter, [joined], self.rng.choice(words))
 
     def _path(self, line: Line, parameter: Parameter) -> str:
         rng, scene = self.rng, self.scene
@@ -152,7 +153,7 @@ class Author:
         on_directory = parameter.kind_name in DIRECTORY_DESCRIPTORS
         if on_directory and rng.random() < 0.3:
             return "/"
-        on_directory ^= rng.random() < 0.04
+        on_directory ^= rng.random() < 0.08
         fitting = [fd for fd, path in scene.descriptors.items() if bool(path) == on_directory]
         if fitting:
             return recent(rng, fitting)
@@ -165,6 +166,14 @@ class Author:
     def _need(self, op: str, *words: str) -> None:
         self.needs.append(Line(op, words))
         self.scene.follow(self.needs[-1])
+
+
+def _first_valid(parameter: Parameter, words: Sequence[str], otherwise: str) -> str:
+    for word in words:
+        with suppress(ValueError):
+            parameter.kind.read(word)
+            return word
+    return otherwise
 
 
 def _pages(author: Author) -> str:

@@ -31,7 +31,8 @@ from ctfs_harness.workloads.corpus import Member
 LAG = 48
 
 _CHEAP = 800  # A draft that is likely to cost no more is always run.
-_DEAREST = 200_000
+# The dearest draft that is run at all. It starts low, so that none takes up most of a short run.
+_DEAREST_AT_FIRST, _DEARER_A_PLACE, _DEAREST = 30_000, 30, 200_000
 _STATES_A_CALL = 30
 _MOST_LINES = 60
 _LATEST_FINDS = 24
@@ -117,8 +118,9 @@ class Fuzzer:
                 self._ancestors.add(find)
         rng = random.Random(f"fuzz {self._seed} {number}")
         parents = self._ancestors.best()
+        dearest = min(_DEAREST_AT_FIRST + _DEARER_A_PLACE * position, _DEAREST)
         while True:
-            if text := _draw(rng, parents):
+            if text := _draw(rng, parents, dearest):
                 try:
                     workload = parse(text, f"fuzz-{self._seed}-{number}")
                 except WorkloadError:
@@ -146,7 +148,7 @@ class Fuzzer:
 _draft_of = lru_cache(maxsize=4096)(read_draft)
 
 
-def _draw(rng: random.Random, parents: Sequence[Find]) -> str | None:
+def _draw(rng: random.Random, parents: Sequence[Find], dearest: int) -> str | None:
     """A workload's text, or None if what was drawn is not worth its cost."""
     if parents and rng.random() < 0.93:
         parent = rng.choice(rng.choice((parents, parents, parents[-_LATEST_FINDS:])))
@@ -163,7 +165,7 @@ def _draw(rng: random.Random, parents: Sequence[Find]) -> str | None:
         draft = moves.changed(rng, draft, draft) if rng.random() < 0.5 else draft
         states = 0
     cost = shape_of(draft).cost(max(states, _STATES_A_CALL * _runs(draft)))
-    return draft.text() if cost <= _DEAREST and rng.random() * cost <= _CHEAP else None
+    return draft.text() if cost <= dearest and rng.random() * cost <= _CHEAP else None
 
 
 def _runs(draft: Draft) -> int:

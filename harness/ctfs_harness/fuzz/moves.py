@@ -8,10 +8,8 @@ from ctfs_harness.fuzz.author import Author, log_uniform
 from ctfs_harness.fuzz.draft import Draft, Line
 from ctfs_harness.fuzz.scene import AMOUNTS, PATHS, Scene, is_new_name
 from ctfs_harness.workloads.arguments import MIB, show_size
-from ctfs_harness.workloads.calls import CALLS
+from ctfs_harness.workloads.calls import CALLS, CUTS
 from ctfs_harness.workloads.sizing import MAX_IMAGE, MIN_IMAGE, PAGE
-
-PREFIXES: tuple[str, ...] = ()
 
 MOST_CRASHED_LINES = 6
 MOST_NAMES = 9000
@@ -167,7 +165,7 @@ def _repeat(rng: random.Random, draft: Draft, _: Draft) -> Draft:
     times = log_uniform(rng, 2, 600) if at < len(draft.setup) else rng.randint(2, 4)
     if line.times > 4:
         times = rng.choice((line.times + 1, line.times - 1, 2 * line.times, _how_many(rng)))
-    return draft.with_line(at, replace(line, words=tuple(words), times=times))
+    return draft.with_line(at, replace(line, words=tuple(words), times=times, prefix=""))
 
 
 def _resize(rng: random.Random, draft: Draft, _: Draft) -> Draft:
@@ -188,8 +186,13 @@ def _fill(rng: random.Random, draft: Draft, _: Draft) -> Draft:
 def _prefix(rng: random.Random, draft: Draft, other: Draft) -> Draft:
     """Cuts a call short. Another call should follow, to meet what it left."""
     at = _pick(rng, draft)
-    line = replace(draft.lines[at], prefix=rng.choice(("", *PREFIXES * 3)))
-    draft = draft.with_line(at, line)
+    line = draft.lines[at]
+    if line.times > 1 or not line.signature.can_be_cut:
+        return draft
+    prefix = rng.choice([each for each in ("", *CUTS) if each != line.prefix])
+    draft = draft.with_line(at, replace(line, prefix=prefix))
+    if CUTS.get(prefix) == "setup":
+        draft = _crash_last(draft, len(draft.lines) - at - 1)
     return _add_last(rng, draft, other) if at == len(draft.lines) - 1 else draft
 
 
@@ -214,6 +217,6 @@ _MOVES: tuple[tuple[int, Move], ...] = (
     (4, _repeat),
     (3, _resize),
     (3, _fill),
-    (6, _prefix),
+    (8, _prefix),
     (2, _race),
 )

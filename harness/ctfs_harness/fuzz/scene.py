@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from ctfs_harness.fuzz.draft import Line
+from ctfs_harness.workloads.arguments import MAX_LENGTH, read_size
 from ctfs_harness.workloads.calls import Parameter
 
 PATHS = ("path", "other")
@@ -18,7 +19,8 @@ AMOUNTS = ("offset", "distance", "length", "pages")
 
 _MAKING_STEPS = ("mkdir", "symlink")
 _REMOVING_STEPS = ("unlink", "rmdir", "rename")
-_OPENING_STEPS = ("open", "reopen", "dup")
+_OPENING_STEPS = ("open", "dup")
+_ENDING_STEPS = ("mkfs", "mount", "unmount")
 
 
 def is_new_name(line: Line, parameter: Parameter) -> bool:
@@ -43,7 +45,10 @@ def amounts(line: Line) -> dict[str, int]:
     """The sum of its arguments of each kind that is an amount, as in the last repetition."""
     found: dict[str, int] = {}
     for parameter, word in line.arguments():
-        if parameter.kind_name in AMOUNTS:
+        if parameter.kind_name == "pieces":
+            with suppress(ValueError):
+                found["pieces"] = sum(read_size(each, 0, MAX_LENGTH) for each in word.split(","))
+        elif parameter.kind_name in AMOUNTS:
             with suppress(ValueError):
                 value = int(parameter.kind.read(word.replace("{}", str(line.times))))
                 found[parameter.kind_name] = found.get(parameter.kind_name, 0) + abs(value)
@@ -64,6 +69,8 @@ class Scene:
 
     def follow(self, line: Line) -> None:
         step, base, path = line.signature.step, "/", None
+        if step == "mkfs":
+            self.files, self.directories, self.names = [], ["/"], 0
         for parameter, word in line.arguments():
             if parameter.kind_name in DIRECTORY_DESCRIPTORS:
                 base = self.descriptors.get(word) or "/"
@@ -82,6 +89,8 @@ class Scene:
                 self.descriptors[word] = path if on_directory else None
             elif parameter.kind_name == "fd" and step == "close":
                 self.descriptors.pop(word, None)
+        if line.prefix or step in _ENDING_STEPS:
+            self.descriptors.clear()
         if found := amounts(line):
             self.edges += [*found.values(), sum(found.values())]
 

@@ -2,7 +2,8 @@
 
 Code that stops at the 64th inode runs the same lines, and makes the same stores, as code that does
 not. So size counts as a feature of its own. Each measure is rounded to a class, and each class is
-paired with each call that was crashed, and with each phase of ctFS that a crash fell in.
+paired with each system call that was crashed, each prefix, and each phase of ctFS that a crash fell
+in.
 """
 
 import zlib
@@ -53,7 +54,7 @@ def shape_of(draft: Draft) -> Shape:
     left_free = None
     for line in draft.lines:
         found = amounts(line)
-        length = found.get("length", 0)
+        length = found.get("length", 0) + found.get("pieces", 0)
         if line.op == "fill":
             length, left_free = draft.image or MIN_IMAGE, found.get("offset", 0)
         elif line.signature.raw:
@@ -66,7 +67,8 @@ def shape_of(draft: Draft) -> Shape:
 
 
 def shape_features(draft: Draft, phases: Iterable[str]) -> set[int]:
-    events = {*phases, *(f"{line.prefix} {line.op}" for line in draft.calls)}
+    events = {*phases, *(line.signature.step for line in draft.calls)}
+    events |= {line.prefix for line in draft.lines if line.prefix}
     classes = shape_of(draft).classes()
     return {zlib.crc32(f"{size} {event}".encode()) for size in classes for event in events}
 
