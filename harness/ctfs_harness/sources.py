@@ -41,7 +41,7 @@ def is_ignored(name: str) -> bool:
     return name.startswith(".") or name == "CMakeFiles" or bool(_LEFTOVER.fullmatch(name))
 
 
-def read_tree(root: Path) -> Tree:
+def read_tree(root: Path, without: Path | None = None) -> Tree:
     """The files under `root`, less ignored ones, outputs, and large files that are not code."""
     tree: dict[str, bytes] = {}
 
@@ -50,7 +50,7 @@ def read_tree(root: Path) -> Tree:
             raise InputError(f"{root}: folders nest more than {MAX_DEPTH} deep at {folder}")
         for entry in list(os.scandir(folder)):
             path = Path(entry.path)
-            if is_ignored(entry.name):
+            if is_ignored(entry.name) or path == without:
                 continue
             if entry.is_dir():
                 if not any((path / mark).exists() for mark in _OUTPUT_MARKS):
@@ -84,7 +84,9 @@ def read_ref_impl(folder: Path | None = None) -> Tree:
 def project_tree(ref_impl: Tree | None = None) -> Tree:
     """Everything that the CMake build reads, with `ref_impl` in place of the shipped one."""
     root = source_root()
-    parts = {name: read_tree(root / name) for name in ("crashgen", "workloads")}
+    # A damaged file in the fuzzer's corpus must neither stop a build nor start one.
+    parts = {"crashgen": read_tree(root / "crashgen")}
+    parts["workloads"] = read_tree(root / "workloads", without=root / "workloads" / "corpus")
     parts["ref-impl"] = read_ref_impl() if ref_impl is None else ref_impl
     tree = {f"{name}/{path}": data for name, part in parts.items() for path, data in part.items()}
     tree["CMakeLists.txt"] = (root / "CMakeLists.txt").read_bytes()
