@@ -33,19 +33,21 @@ struct FsckReport {
 struct Mounting {
 	bool module = false;      /* the kernel module's back end, in place of the embedded one */
 	bool small_pages = false; /* no file gets a huge page */
-	/* The target's own routines, such as "clwb" and "avx2". Null for the recorder's stand-ins.
-	 */
-	const char *flush = nullptr, *copy = nullptr;
+	/* The routines to ask for, such as "clwb" and "avx2". Empty for the best. */
+	const char *flush = "", *copy = "";
+	bool disk = false; /* the image is a file on a disk, where only msync makes it durable */
 
 	/* From MOUNTINGS in workloads/arguments.py. */
 	static Mounting of(int bits)
 	{
-		constexpr const char *flushes[] = {nullptr, "clwb", "clflushopt", "clflush"};
-		constexpr const char *copies[] = {nullptr, "avx512", "avx2", "sse2"};
+		constexpr const char *flushes[] = {"", "clwb", "clflushopt", "clflush"};
+		constexpr const char *copies[] = {"", "avx512", "avx2", "sse2"};
 
 		return {(bits & 1) != 0, (bits & 2) != 0, flushes[bits >> 2 & 3],
-			copies[bits >> 4 & 3]};
+			copies[bits >> 4 & 3], (bits & 64) != 0};
 	}
+
+	bool has_usual_routines() const { return !*flush && !*copy && !disk; }
 };
 
 class Target {

@@ -28,6 +28,10 @@ public:
 	virtual uint8_t *open_window(uint64_t size, std::function<void(uint8_t *)> on_hole) = 0;
 	/* Whole pages. @memory lies in the image, or is null to make a hole. */
 	virtual void map(uint8_t *at, const uint8_t *memory, uint64_t length) = 0;
+
+	/* Machine::die_in() ends no process between these two. */
+	virtual void enter_kernel() {}
+	virtual void leave_kernel() {}
 };
 
 } // namespace crashgen

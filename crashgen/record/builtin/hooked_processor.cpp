@@ -59,6 +59,7 @@ void HookedProcessor::end_run()
 	tap_.window_size = 0;
 	tap_.watched = tap_.image;
 	tap_.watched_size = tap_.size;
+	threads_in_kernel_ = 0;
 	window_.reset();
 	extents_.clear();
 	image_.unshare();

@@ -28,6 +28,9 @@ public:
 	void choose(const std::string &flush, const std::string &copy) override;
 	uint8_t *open_window(uint64_t size, std::function<void(uint8_t *)> on_hole) override;
 	void map(uint8_t *at, const uint8_t *memory, uint64_t length) override;
+	void enter_kernel() override { threads_in_kernel_++; }
+	void leave_kernel() override { threads_in_kernel_--; }
+	bool is_in_kernel() const { return threads_in_kernel_; }
 
 private:
 	/* Addresses of the window that follow on in the image too. */
@@ -44,6 +47,7 @@ private:
 	crashgen_tap &tap_;
 	PoisonedRegion &image_;
 	bool has_chosen_ = true; /* the library may have had another machine */
+	unsigned int threads_in_kernel_ = 0;
 	std::optional<Region> window_;
 	std::map<uintptr_t, Extent> extents_; /* by their start */
 	std::function<void(uint8_t *)> on_hole_;

@@ -46,7 +46,8 @@ static void batch_report(const void *frame)
 
 	batch.what = 0;
 	if (what % 256 != CRASHGEN_STREAM) {
-		tap.flush(tap.context, batch.offset, length, kind_of(what), frame);
+		if (!hook_on_disk())
+			tap.flush(tap.context, batch.offset, length, kind_of(what), frame);
 		return;
 	}
 	for (uint64_t i = 0; i < length / sizeof(*words); i++) {
@@ -138,7 +139,7 @@ static void on_instruction(const volatile char *addr, unsigned int what, const v
 	} else {
 		(void)*addr; /* A flush faults where a load would. */
 		at -= at % LINE;
-		if (!hook_on_disk() && !(frame && batch_start(at, what)))
+		if (!(frame && batch_start(at, what)) && !hook_on_disk())
 			hook_report_flush(at, LINE, kind_of(what), frame ?: own);
 	}
 	hook_enter_routine(frame);

@@ -67,7 +67,7 @@ void Recorder::connect()
 	};
 	tap_.flush = [](void *context, uint64_t offset, uint64_t length, unsigned int kind,
 			const void *frame) {
-		self(context).cutter_.offer();
+		self(context).offer_death();
 		self(context).record(static_cast<Kind>(kind), offset, length, frame);
 	};
 	tap_.fence = [](void *context, const void *frame) { self(context).on_fence(frame); };
@@ -320,7 +320,8 @@ void Recorder::on_out_of_fuel()
 
 void Recorder::on_store(uint64_t offset, uint64_t length, unsigned int kind, const void *frame)
 {
-	cutter_.offer();
+	if (!(kind & CRASHGEN_CONTINUED))
+		offer_death();
 	if (stored_ > max_stored(image_.size()))
 		sandbox_.abandon("hang", "stores of many times the size of the image, and no end");
 	if (journal_.bytes() > max_journal || (trace_ && trace_->payloads.size() > max_payloads)) {

@@ -59,7 +59,7 @@ public:
 	unsigned int thread() const override { return scheduler_.thread(); }
 	void yield() override
 	{
-		cutter_.offer();
+		offer_death();
 		scheduler_.yield();
 	}
 	void wait(const std::function<bool()> &ready) override;
@@ -74,6 +74,11 @@ private:
 	void expect(const uint8_t *at, const uint8_t *bytes, size_t length) const;
 	void verify_and_undo(const Trace &trace);
 	void require_run() const;
+	void offer_death()
+	{
+		if (!processor_.is_in_kernel())
+			cutter_.offer();
+	}
 
 	uint64_t *log() const { return reinterpret_cast<uint64_t *>(log_.data()); }
 	void log_access(Access access);

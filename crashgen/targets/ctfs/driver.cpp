@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <fstream>
 
@@ -18,10 +19,38 @@
 namespace crashgen::driver {
 namespace {
 
+/* The library chooses among what the binary recorder shows it. */
+class PlainProcessor final : public Processor {
+public:
+	explicit PlainProcessor(const Library &library) : library_(library) {}
+
+	void choose(const std::string &flush, const std::string &copy) override
+	{
+		if (flush == "disk")
+			throw BadInput("only the built-in recorder can stand in for a disk");
+		must(setenv("CTU_FLUSH", flush.c_str(), 1), "setenv");
+		must(setenv("CTU_COPY", copy.c_str(), 1), "setenv");
+		library_.function<void()>("pm_choose")();
+	}
+
+	uint8_t *open_window(uint64_t, std::function<void(uint8_t *)>) override
+	{
+		throw BadInput("only the built-in recorder can stand in for the module");
+	}
+	void map(uint8_t *, const uint8_t *, uint64_t) override
+	{
+		throw std::logic_error("there is no window");
+	}
+
+private:
+	const Library &library_;
+};
+
 /* It serves one run, and leaves the tidying to the end of the process. */
 class PlainMachine final : public Machine {
 public:
-	PlainMachine(const Library &library, const char *pool, uint64_t size) : size_(size)
+	PlainMachine(const Library &library, const char *pool, uint64_t size)
+		: size_(size), processor_(library)
 	{
 		const int fd = must(open(pool, O_RDWR | O_CLOEXEC), pool);
 		struct stat status{};
@@ -49,6 +78,8 @@ public:
 		return memory == MAP_FAILED ? nullptr : memory;
 	}
 
+	Processor &processor() override { return processor_; }
+
 	void begin_call(uint32_t call, const std::string &) override
 	{
 		ctfs_marker(call_marker(call, false).c_str());
@@ -70,6 +101,7 @@ public:
 private:
 	uint8_t *image_ = nullptr;
 	uint64_t size_;
+	PlainProcessor processor_;
 };
 
 void drive(const char *library_path, const char *pool, const char *mode, const char *workload)

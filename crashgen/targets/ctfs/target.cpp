@@ -3,6 +3,7 @@
 #include "ctfs.h"
 #include "fixed_env.h"
 #include "fs/broken.h"
+#include "kernel.h"
 #include "targets/targets.h"
 
 namespace crashgen::fs {
@@ -33,6 +34,7 @@ public:
 	{
 		machine_ = &machine;
 		user_ = user;
+		how_ = {};
 		env_.reset(machine, false);
 		fs_.reset();
 	}
@@ -53,6 +55,8 @@ public:
 	{
 		ctu_fs *fs = nullptr;
 
+		if (!how.has_usual_routines() || !how_.has_usual_routines())
+			machine_->processor().choose(how.disk ? "disk" : how.flush, how.copy);
 		how_ = how;
 		fs_.reset();
 		return adopt(mount_process(nullptr, &fs), fs);
@@ -115,11 +119,14 @@ private:
 	int mount_process(ctu_fs *beside, ctu_fs **fs)
 	{
 		const ctu_identity identity = to_ctu(user_);
+		const rig_kernel kernel =
+			how_.module ? kernel_on(machine_->processor()) : rig_kernel{};
+		const rig_host host = {beside, how_.module ? &kernel : nullptr, how_.disk};
 		ctu_mount_options options = mount_options();
 
 		options.identity = &identity;
 		options.flags = how_.small_pages ? CTU_MOUNT_NO_HUGE_PAGES : 0;
-		return ctu_.rig_mount(machine_->image(), machine_->image_size(), &options, beside,
+		return ctu_.rig_mount(machine_->image(), machine_->image_size(), &options, &host,
 				      fs, fresh_error());
 	}
 

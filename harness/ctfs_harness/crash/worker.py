@@ -24,6 +24,7 @@ from ctfs_harness.recorders import RECORDERS
 from ctfs_harness.schema.crash import Settings
 from ctfs_harness.targets.crashable import Engine
 from ctfs_harness.workloads import Workload, worker_text
+from ctfs_harness.workloads.arguments import HOSTS
 
 ATTEMPTS = 3
 
@@ -47,6 +48,18 @@ class _LostError(Exception):
     """The process died, went silent or broke the protocol."""
 
 
+def _simulated(workload: Workload) -> str | None:
+    """What the workload has that a real process cannot be made to do."""
+    for call in (*workload.setup, *workload.calls):
+        if call.thread:
+            return "threads"
+        if call.cut:
+            return "calls that are cut short"
+        if call.op == "mount" and any(int(call.args[0]) & bit for bit in HOSTS.values()):
+            return f"mounts with {' or '.join(HOSTS)}"
+    return None
+
+
 def make_job(
     settings: Settings, workload: Workload | None, mode: str, /, **extra: object
 ) -> dict[str, object]:
@@ -54,8 +67,8 @@ def make_job(
     if workload is not None:
         extra.update(workload=worker_text(workload), mode=mode)
     if workload is not None and RECORDERS[settings.recorder].binary:
-        if any(call.thread for call in workload.calls):
-            raise InputError(f"{workload.name} has threads, which need --recorder builtin")
+        if simulated := _simulated(workload):
+            raise InputError(f"{workload.name} has {simulated}, which need --recorder builtin")
         extra["image_size"] = workload.image_size
     return {
         "model": settings.model,

@@ -56,9 +56,11 @@ ALLOCATIONS = {
     "insert-range": INSERT_RANGE,
 }
 
+# What may hold the image in place of a file on DAX.
+HOSTS = {"module": 1, "disk": 1 << 6}
 # The options of `mount`, as crashgen/fs/target.cpp reads them. At most one of each group is given.
 MOUNTINGS = (
-    {"module": 1},
+    HOSTS,
     {"small-pages": 2},
     {"clwb": 1 << 2, "clflushopt": 2 << 2, "clflush": 3 << 2},
     {"avx512": 1 << 4, "avx2": 2 << 4, "sse2": 3 << 4},

@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: MIT
 /* Mounts that stand for processes. */
-#include "rig.h"
+#include "libctu/layout/kmod.h"
 #include "libctu/mount/mount.h"
 #include "libctu/sharing/client.h"
 #include "mappings.h"
+#include "rig.h"
 
 #define RIG_CLIENTS 64U
 
@@ -19,7 +20,10 @@ static struct rig *rig_of(const struct image *image)
 
 static int rig_sync(struct ctu_fs *fs)
 {
-	(void)fs;
+	if (fs->medium == MEDIUM_DISK) {
+		pm_flush(fs->ctk.image, fs->pages * CTK_PAGE);
+		pm_drain(); /* Together they stand for fdatasync(). */
+	}
 	return 0;
 }
 
@@ -96,18 +100,25 @@ static int rig_start(struct ctu_fs *fs, const struct ctu_fs *beside)
 }
 
 int rig_mount(void *image, uint64_t size, const struct ctu_mount_options *options,
-	      struct ctu_fs *beside, struct ctu_fs **out, struct ctu_error *error)
+	      const struct rig_host *host, struct ctu_fs **out, struct ctu_error *error)
 {
+	struct kmod_link *module = host->beside ? host->beside->module : NULL;
 	struct ctu_fs *fs;
 	int err = mount_prepare(image, size, options, &fs, error);
 
+	if (!err && host->kernel && !module)
+		err = rig_attach_module(image, size, options->env, host->kernel, &module, error);
 	if (err)
 		return err;
-	fs->medium = MEDIUM_DAX;
+	if (module)
+		kmod_take_over(fs, module);
+	fs->medium = host->on_disk ? MEDIUM_DISK : MEDIUM_DAX;
+	if (!host->beside)
+		rig_sync(fs);
 	fs->shared_size += (RIG_CLIENTS - fs->client_limit) * sizeof(struct client);
 	fs->client_limit = RIG_CLIENTS;
 
-	err = rig_start(fs, beside);
+	err = rig_start(fs, host->beside);
 	if (err)
 		return mount_refuse(error, err, fs->why);
 	*out = fs;

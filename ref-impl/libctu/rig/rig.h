@@ -3,21 +3,30 @@
  * What host/ does for an image on persistent memory, done for an image in plain memory, so that the
  * crash harness can see every store. It finds these calls by name in each copy of ref-impl/.
  *
- * A mount here stands for a process on DAX. All of them live in one real process, and only one is
+ * A mount here stands for a process. All of them live in one real process, and only one is
  * inside a call at a time. A mapping has no addresses: the file sees it as it sees any other, and a
  * store through it goes straight to the file's pages.
  */
 #pragma once
 
-#include "ctu.h"
+#include <stdbool.h>
+
+#include "window.h"
 
 #ifdef __cplusplus
 extern "C" {
 #endif
 
-/* As ctu_mount_memory(). With @beside it joins that mount, and recovers nothing. */
+/* What a mount finds. With all of it clear, it is the first, and the image is a file on DAX. */
+struct rig_host {
+	struct ctu_fs *beside;           /* it joins this mount, and recovers nothing */
+	const struct rig_kernel *kernel; /* the image is a device, under the module */
+	bool on_disk;                    /* it is a file on a disk, and pm_drain() knows so */
+};
+
+/* As ctu_mount_memory(). */
 int rig_mount(void *image, uint64_t size, const struct ctu_mount_options *options,
-	      struct ctu_fs *beside, struct ctu_fs **out, struct ctu_error *error);
+	      const struct rig_host *host, struct ctu_fs **out, struct ctu_error *error);
 
 /* The process of @fs has died, perhaps inside a call, and that of @survivor goes on. */
 void rig_died(struct ctu_fs *fs, struct ctu_fs *survivor);

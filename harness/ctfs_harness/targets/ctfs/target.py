@@ -11,7 +11,7 @@ from ctfs_harness.targets.crashable import Crashable, Engine, line_of
 from ctfs_harness.targets.ctfs.archive import pack
 from ctfs_harness.targets.ctfs.driver import Driver
 
-_PUBLIC_HEADERS = ("libctu/include/", "ctk/", "libctu/rig/rig.h")
+_PUBLIC_HEADERS = ("libctu/include/", "ctk/", "libctu/rig/")
 
 
 @dataclass(frozen=True)
