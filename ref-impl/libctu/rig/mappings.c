@@ -100,7 +100,9 @@ int rig_msync(struct ctu_fs *fs, int fd, uint64_t offset, uint64_t len)
 		err = stores_sync(&call, &file->node, mapping, align_down(offset, CTK_PAGE),
 				  align_up(offset + len, CTK_PAGE));
 	call_unlock(&call);
-	return err || mapping ? err : -ENOMEM;
+	if (err)
+		return err;
+	return mapping ? fs_sync(fs) : -ENOMEM;
 }
 
 /* Of the inode @ino, or of every one if that is 0. */
