@@ -66,7 +66,8 @@ def answer(job):
         {"phase": "call", "depth": 1, **counts},
         {"phase": "recovery", "depth": 2, **counts},
     ]
-    say(type="done", complete=fault != "cut", totals=counts, coverage=coverage)
+    patterns = [zlib.crc32(op.encode()) for op in ops if job.get("patterns")]
+    say(type="done", complete=fault != "cut", totals=counts, coverage=coverage, patterns=patterns)
 
 
 say(type="ready", protocol=2)

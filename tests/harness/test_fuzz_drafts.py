@@ -29,7 +29,7 @@ def fuzz(count, seed=0, ahead=1, fuzzer=None, first=0):
         batch = [fuzzer.make(position) for position in range(start, min(start + ahead, count))]
         for each in batch:
             features = {zlib.crc32(call.op.encode()) for call in each.workload.calls}
-            fuzzer.learn(each, features, (), 30 * len(each.workload.calls))
+            fuzzer.learn(each, features, ["call 1"], 30 * len(each.workload.calls))
         made += batch
     return made
 

@@ -140,10 +140,11 @@ class Fuzzing:
 
     def _learn(self, candidate: Candidate, outcomes: list[Outcome]) -> None:
         rows = [row for outcome in outcomes for row in outcome.coverage]
+        stored = any(outcome.patterns for outcome in outcomes)
         self._fuzzer.learn(
             candidate,
             {feature for outcome in outcomes for feature in features_of(outcome)},
-            {f"{row.phase} {row.depth}" for row in rows},
+            {f"{row.phase} {row.depth}" for row in rows if stored},
             sum(row.states_checked for row in rows) // len(outcomes),
         )
 

@@ -22,18 +22,17 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from ctfs_harness.fuzz import moves
-from ctfs_harness.fuzz.draft import Draft, read_draft
-from ctfs_harness.fuzz.shape import shape_features, shape_of
+from ctfs_harness.fuzz.draft import read_draft
+from ctfs_harness.fuzz.shape import likely_states, shape_features, shape_of
 from ctfs_harness.schema.fuzz import Find
 from ctfs_harness.workloads import Workload, WorkloadError, parse
 from ctfs_harness.workloads.corpus import Member
 
 LAG = 48
 
-_CHEAP = 800  # A draft that is likely to cost no more is always run.
+_CHEAP = 1200  # A draft that is likely to cost no more is always run.
 # The dearest draft that is run at all. It starts low, so that none takes up most of a short run.
 _DEAREST_AT_FIRST, _DEARER_A_PLACE, _DEAREST = 30_000, 30, 200_000
-_STATES_A_CALL = 30
 _MOST_LINES = 60
 _LATEST_FINDS = 24
 
@@ -128,12 +127,13 @@ class Fuzzer:
                 return Candidate(position, number, text, workload)
 
     def learn(
-        self, candidate: Candidate, features: Collection[int], phases: Iterable[str], states: int
+        self, candidate: Candidate, features: Collection[int], phases: Collection[str], states: int
     ) -> None:
-        """Of a workload that passed. `phases` are those in which it was crashed."""
+        """Of a workload that passed. `phases` are those in which it was crashed, if it stored."""
         draft = _draft_of(candidate.text)
         cost = shape_of(draft).cost(states)
-        if gains := self.ledger.gains({*features, *shape_features(draft, phases)}, cost):
+        sizes = shape_features(draft, phases) if phases else ()
+        if gains := self.ledger.gains({*features, *sizes}, cost):
             find = Find(
                 position=candidate.position,
                 text=candidate.text,
@@ -159,17 +159,10 @@ def _draw(rng: random.Random, parents: Sequence[Find], dearest: int) -> str | No
         draft = moves.changed(rng, old, other)
         if draft == old or len(draft.lines) > _MOST_LINES:
             return None
-        states = parent.states * _runs(draft) // _runs(old)
+        states = parent.states * likely_states(draft) // likely_states(old)
     else:
         draft = moves.fresh(rng)
         draft = moves.changed(rng, draft, draft) if rng.random() < 0.5 else draft
         states = 0
-    cost = shape_of(draft).cost(max(states, _STATES_A_CALL * _runs(draft)))
+    cost = shape_of(draft).cost(max(states, likely_states(draft)))
     return draft.text() if cost <= dearest and rng.random() * cost <= _CHEAP else None
-
-
-def _runs(draft: Draft) -> int:
-    """About how many calls are crashed. Threads and prefixes have them run several times."""
-    calls = sum(line.times for line in draft.calls)
-    several = any(line.thread or line.prefix for line in draft.lines)
-    return max(calls, 1) * (6 if several else 1)

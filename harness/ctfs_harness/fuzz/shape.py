@@ -22,6 +22,9 @@ _IMAGE_A_UNIT = 256 * KIB  # once a run, and not in each state
 # To make a tree, on ctFS and on Linux, costs about as much as to check it so many times.
 _STATES_A_RUN = 24
 
+_STATES_A_CALL, _STATES_AN_OVERWRITE = 25, 120
+_SCHEDULES = 6  # of a workload with threads or a prefix
+
 
 @dataclass(frozen=True)
 class Shape:
@@ -64,6 +67,18 @@ def shape_of(draft: Draft) -> Shape:
     written = min(written, draft.image or written)
     calls = sum(line.times for line in draft.lines)
     return Shape(Scene(draft.lines).names, written, reach, draft.image, calls, left_free)
+
+
+def likely_states(draft: Draft) -> int:
+    """A guess, for a draft that has not run."""
+    states = 0
+    for line in draft.calls:
+        kinds = {parameter.kind_name: word for parameter, word in line.arguments()}
+        may_tear = "offset" in kinds and not kinds.keys().isdisjoint(("length", "pieces"))
+        steps = line.times * int(kinds.get("repeats", 1))
+        states += steps * (_STATES_AN_OVERWRITE if may_tear else _STATES_A_CALL)
+    several = any(line.thread or line.prefix for line in draft.lines)
+    return max(states, 1) * (_SCHEDULES if several else 1)
 
 
 def shape_features(draft: Draft, phases: Iterable[str]) -> set[int]:
