@@ -12,7 +12,6 @@ APPEND = ("crash", "--workload", "append")
     ("args", "code", "cause"),
     [
         (("crsh",), 2, "did you mean 'crash'"),
-        (("crash",), 2, "nothing to run"),
         (("crash", "append"), 2, "--workload"),
         (("crash", "--workload", "apend"), 2, "did you mean append"),
         (("crash", "--workload", "no/such.txt"), 2, "no/such.txt"),

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import click
 
 from ctfs_harness.bench import suites as bench_suites
+from ctfs_harness.crash import standard
 from ctfs_harness.crash.campaign import FUZZ
 from ctfs_harness.mutants.catalogue import load_catalogue
 from ctfs_harness.options import Name
@@ -22,6 +23,7 @@ def _workloads() -> _Rows:
 
 def _suites() -> _Rows:
     rows = {name: f"{suite.summary} ({len(suite):,} workloads)" for name, suite in SUITES.items()}
+    rows = {standard.STANDARD: standard.SUMMARY, **rows}
     return {**rows, FUZZ: "workloads grown towards what has not been crashed yet (for --time)"}
 
 

@@ -10,6 +10,7 @@ import click
 
 from ctfs_harness import processes
 from ctfs_harness.crash.campaign import FUZZ, Group, distinct, suite_group, workload_group
+from ctfs_harness.crash.standard import STANDARD, standard_group
 from ctfs_harness.errors import InputError
 from ctfs_harness.options import Name, completing
 from ctfs_harness.schema.crash import MAX_SHARDS, MODES, Settings
@@ -33,8 +34,8 @@ workload = click.option(
 _suite = partial(
     click.option, "--suite", "suites", multiple=True, help="Generated workloads. Repeatable."
 )
-suite = _suite(type=Name("suite", SUITES))
-suite_or_fuzz = _suite(type=Name("suite", (*SUITES, FUZZ)))
+suite = _suite(type=Name("suite", (STANDARD, *SUITES)))
+suite_or_fuzz = _suite(type=Name("suite", (STANDARD, *SUITES, FUZZ)))
 mode = click.option(
     "--mode",
     type=Name("mode", (*MODES, "both")),
@@ -146,14 +147,19 @@ def choose_groups(
     count: int | None = None,
     fuzz: Group | None = None,
 ) -> tuple[Group, ...]:
-    suites = [name for name in suites if name != FUZZ]
+    """With none named, the suite `standard`."""
+    suites = [name for name in suites if name != FUZZ] if workloads or suites else [STANDARD]
+    seeded = any(SUITES[name].seeded for name in suites if name != STANDARD)
     if sample is not None and not suites:
         instead = "the fuzzer takes --time or --count" if fuzz else "none is given"
         raise InputError(f"--sample takes a share of a --suite, and {instead}")
-    if count is not None and not fuzz and not any(SUITES[name].seeded for name in suites):
+    if count is not None and not fuzz and not seeded:
         raise InputError("--count goes with --suite random or --suite fuzz")
     groups = [workload_group(load(name)) for name in workloads]
     for name in suites:
+        if name == STANDARD:
+            groups.append(standard_group(seed, sample))
+            continue
         chosen = SUITES[name]
         if count is not None and chosen.seeded:
             chosen = replace(chosen, count=count)

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
-from . import concurrent, generator
+from . import concurrent, generator, life
 from .model import Workload, WorkloadError
 from .parser import parse
 from .sequences import CORE, WIDER, WIDEST, sequences_of
@@ -44,11 +44,15 @@ class Suite:
         return replace(self, seed=seed) if self.seeded else self
 
     def sample(self, fraction: float, seed: int) -> list[int]:
-        """The indices of a seeded share of the suite, in order, and at least one."""
-        if not 0 < fraction <= 1:
-            raise ValueError("a sample is more than 0 and at most 1 of a suite")
-        size = max(1, math.ceil(round(fraction * self.count, 6)))
-        return sorted(random.Random(f"{self.name} {seed}").sample(range(self.count), size))
+        return sample_of(self.name, self.count, fraction, seed)
+
+
+def sample_of(name: str, count: int, fraction: float, seed: int) -> list[int]:
+    """The indices of a seeded share of a suite, in order, and at least one."""
+    if not 0 < fraction <= 1:
+        raise ValueError("a sample is more than 0 and at most 1 of a suite")
+    size = max(1, math.ceil(round(fraction * count, 6)))
+    return sorted(random.Random(f"{name} {seed}").sample(range(count), size))
 
 
 SUITES: dict[str, Suite] = {
@@ -57,6 +61,8 @@ SUITES: dict[str, Suite] = {
         Suite("seq1", "every single call on a small tree", *sequences_of(CORE + WIDER + WIDEST, 1)),
         Suite("seq2", "every sequence of two calls", *sequences_of(CORE + WIDER, 2)),
         Suite("seq3", "every sequence of three calls", *sequences_of(CORE, 3)),
+        Suite("later", "seq1, after the clock has moved", life.LATER_COUNT, life.later_text),
+        Suite("life", "each call cut short, and others after it", life.LIFE_COUNT, life.life_text),
         Suite("threads", "two threads inside calls at once", concurrent.COUNT, concurrent.text),
         Suite("random", "long workloads drawn from --seed", 100, generator.text, seeded=True),
     )

@@ -22,13 +22,15 @@ from ctfs_harness.errors import InputError
 def command(ctfs: CtfsOptions, program: ProgramOptions, search: SearchOptions) -> None:
     """Crash ctFS at every point of some workloads, and recover and check each state.
 
+    With no workload it runs the suite `standard`, which has all that a change to ctFS needs.
+
     With --image and --check, do the same to any program that keeps its data in a mapped file.
 
     \b
     Examples:
       ctfs-harness crash --workload append
       ctfs-harness crash --workload append --mutant no-fence-data-size
-      ctfs-harness crash --suite seq1 --source ~/my-ref-impl
+      ctfs-harness crash --source ~/my-ref-impl
       ctfs-harness crash --suite seq3 --sample 5% --seed 7 --shard 2/4
       ctfs-harness crash --image pool --check './app check {}' -- ./app run pool
       ctfs-harness crash --image pool.before --check './app check {}' --trace stores.log

@@ -132,8 +132,6 @@ class CtfsOptions:
 def crash_ctfs(ctfs: CtfsOptions, search: SearchOptions) -> NoReturn:
     if search.tool and not RECORDERS[search.recorder].binary:
         raise InputError("--recorder-path goes with --recorder valgrind, pmemcheck or pin")
-    if not ctfs.workloads and not ctfs.suites:
-        raise InputError("nothing to run: give --workload or --suite (see `ctfs-harness list`)")
     groups = options.choose_groups(
         ctfs.workloads, ctfs.suites, search.seed, ctfs.sample, ctfs.count, _fuzz_group(ctfs)
     )

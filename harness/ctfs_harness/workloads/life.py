@@ -1,0 +1,41 @@
+"""The suites that put each call of seq1 at another moment in the life of an image."""
+
+from __future__ import annotations
+
+from .calls import CALLS
+from .sequences import CORE, WIDER, WIDEST, Choice, setup_for
+
+_EVERY = CORE + WIDER + WIDEST
+
+# Each has more set-up, and then the crashed calls. Whoever goes on makes the same call again, and
+# so builds on whatever was left of it.
+_STORIES = (
+    ("crash {call}\n", "{call}\ncreate /next\n"),
+    ("", "die {call}\n{call}\nunmount\n"),
+    ("", "die-last {call}\nsync\n"),
+)
+_MEMBERS = [
+    (choice, story)
+    for choice in _EVERY
+    if CALLS[choice.call.split()[0]].can_be_cut
+    for story in _STORIES
+]
+
+LATER_COUNT = len(_EVERY)
+LIFE_COUNT = len(_MEMBERS)
+
+
+def later_text(index: int, _seed: int) -> str:
+    """The clock has moved, so the call must also date what it changes."""
+    choice = _EVERY[index]
+    return _text(choice, "tick\n", "{call}\n")
+
+
+def life_text(index: int, _seed: int) -> str:
+    choice, story = _MEMBERS[index]
+    return _text(choice, *story)
+
+
+def _text(choice: Choice, setup: str, calls: str) -> str:
+    rest = f"{setup}---\n{calls}".replace("{call}", choice.call)
+    return setup_for([choice]).removesuffix("---\n") + rest
