@@ -227,6 +227,31 @@ TEST(At, FindsThePathOfADirectoryWhereverItHasMoved)
 	EXPECT_EQ(path_of(t.open("/f")), std::to_string(-ENOTDIR));
 }
 
+TEST(At, MakesNothingInADirectoryThatWasRemoved)
+{
+	NewFs t(4 * MiB);
+	const std::string too_long(CTU_NAME_MAX + 1, 'n');
+
+	t.put("/f");
+	ASSERT_EQ(ctu_mkdir(t.fs, "/gone", 0755), 0);
+	const int dir = t.open("/gone", O_PATH);
+	const ctu_at file = {CTU_ROOT, "/f", nullptr}, itself = {dir, ".", nullptr};
+	ASSERT_EQ(ctu_rmdir(t.fs, "/gone"), 0);
+
+	for (const char *name : {"..", "new", too_long.c_str()}) {
+		const ctu_at at = {dir, name, nullptr};
+		const int refusal = name[0] == '.' ? -EEXIST : -ENOENT;
+
+		EXPECT_EQ(ctu_mkdirat(t.fs, &at, 0755), refusal);
+		EXPECT_EQ(ctu_symlinkat(t.fs, "target", &at), refusal);
+		EXPECT_EQ(ctu_linkat(t.fs, &file, &at, 0), refusal);
+		EXPECT_EQ(ctu_openat(t.fs, &at, O_RDWR | O_CREAT, 0644), -ENOENT);
+		EXPECT_EQ(ctu_unlinkat(t.fs, &at, 0), name[0] == '.' ? -EISDIR : -ENOENT);
+	}
+	EXPECT_EQ(ctu_openat(t.fs, &itself, O_RDWR | O_TMPFILE, 0644), -EPERM);
+	EXPECT_EQ(t.problems(), "");
+}
+
 TEST(At, ChangesAnOpenFileOrALinkItself)
 {
 	NewFs t(4 * MiB);

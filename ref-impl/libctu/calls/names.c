@@ -49,7 +49,8 @@ static int names_walk_new(const struct call *call, const struct ctu_at *path, bo
 
 	if (err)
 		return err;
-	if (at->child.ino)
+	/* In a directory that was removed, ".." leads nowhere, and still is no name to take. */
+	if (at->child.ino || at->last != LAST_NAME)
 		return -EEXIST;
 	if (at->missing != -ENOENT)
 		return at->missing;
@@ -170,7 +171,7 @@ static int names_odd_ending(const struct lookup *at, bool directory)
 		return rmdir_errors[at->last];
 	if (at->last == LAST_NAME && !at->slash)
 		return 0;
-	return path_missing(at) ? path_missing(at) : -EISDIR;
+	return at->last == LAST_NAME && path_missing(at) ? path_missing(at) : -EISDIR;
 }
 
 static int names_remove(struct call *call, const struct ctu_at *path, bool directory)

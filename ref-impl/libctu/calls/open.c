@@ -77,6 +77,8 @@ static int open_unnamed(struct call *call, struct lookup *at, int flags, mode_t 
 		err = permission_check(call->who, dir.inode, MAY_WRITE | MAY_SEARCH);
 	if (err)
 		return err;
+	if (!dir.inode->nlink)
+		return -EPERM; /* As on ext4. */
 	permission_inherit(call->who, dir.inode, &fields);
 	call_unlock(call);
 
@@ -110,7 +112,8 @@ static int open_once(struct call *call, const struct reservation *reserved,
 
 	if (flags & UNNAMED)
 		err = open_unnamed(call, &at, flags, mode);
-	else if ((flags & O_CREAT) && !at.child.ino && at.missing == -ENOENT)
+	else if ((flags & O_CREAT) && at.last == LAST_NAME && !at.child.ino &&
+		 at.missing == -ENOENT)
 		err = open_new(call, &at, mode);
 	else
 		err = open_existing(call, &at, flags);

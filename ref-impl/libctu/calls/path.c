@@ -107,7 +107,7 @@ static void walk_find_child(const struct ctu_fs *fs, const struct node *dir, str
 		if (dir->inode->nlink)
 			out->child = path_ref(fs, dir->inode->parent, DT_DIR);
 	} else if (name->len > CTU_NAME_MAX) {
-		out->missing = -ENAMETOOLONG;
+		out->missing = dir->inode->nlink ? -ENAMETOOLONG : -ENOENT;
 	} else {
 		name->key = key_of_name(fs, name->text, name->len);
 		entry = dir_find(fs, dir, name, &out->place);
@@ -324,10 +324,10 @@ static int path_confirm(const struct ctu_fs *fs, struct lookup *lookup)
 
 	lookup->dir = node_of(fs, lookup->parent.ino);
 	lookup->node = lookup->child.ino ? node_of(fs, lookup->child.ino) : (struct node){0};
+	if (lookup->last == LAST_NAME && !lookup->dir.inode->nlink)
+		return -ENOENT;
 	if (lookup->last != LAST_NAME || lookup->name.len > CTU_NAME_MAX)
 		return 0;
-	if (!lookup->dir.inode->nlink)
-		return -ENOENT;
 
 	entry = dir_find(fs, &lookup->dir, &lookup->name, &lookup->place);
 	return (entry ? entry->ino : 0) == lookup->child.ino ? 0 : -ESTALE;
