@@ -2,40 +2,17 @@
 #include "directory.h"
 
 #include <algorithm>
+#include <csignal>
 #include <cstring>
-#include <dirent.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 
 namespace crashgen::fs {
-namespace {
-
-/* openat2(2), for headers older than Linux 5.6. */
-constexpr long sys_openat2 = 437;
-constexpr uint64_t resolve_no_xdev = 0x01, resolve_no_magiclinks = 0x02, resolve_in_root = 0x10;
-
-struct OpenHow {
-	uint64_t flags, mode, resolve;
-};
-
-int open_in(int root, const std::string &path, int flags, mode_t mode)
-{
-	OpenHow how{static_cast<uint64_t>(flags | O_CLOEXEC), creates(flags) ? mode & 07777 : 0,
-		    resolve_in_root | resolve_no_magiclinks | resolve_no_xdev};
-	long fd = 0;
-
-	/* A rename anywhere on the machine makes the kernel doubt "..", and ask for a retry. */
-	do
-		fd = syscall(sys_openat2, root, path.c_str(), &how, sizeof(how));
-	while (fd < 0 && (errno == EAGAIN || errno == EINTR));
-	return static_cast<int>(fd);
-}
-
-} // namespace
 
 Directory::Directory(const std::string &path)
 	: root_(must(::open(path.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC), "cannot open " + path))
 {
-	::close(must(open_in(root_.get(), "/", O_PATH, 0),
+	::close(must(open_path({At::root, "/"}, O_PATH, 0),
 		     "the oracle needs openat2, from Linux 5.6 on"));
 }
 
@@ -46,55 +23,79 @@ Directory::~Directory()
 		::close(fd);
 }
 
-Descriptor Directory::find(Path path, int flags) const
+int Directory::adopt(int fd)
 {
-	return Descriptor(checked(open_in(root_.get(), path, O_PATH | flags, 0)));
+	if (fd >= 0)
+		open_.insert(fd);
+	return checked(fd);
 }
 
-Directory::Parent Directory::parent_of(Path path) const
-{
-	const size_t end = path.find_last_not_of('/');
-
-	if (end == std::string::npos || path.size() >= path_max)
-		return {find(path), ""};
-
-	const size_t start = path.rfind('/', end) + 1;
-
-	/* The dot asks for search permission, at the point where the whole path would. */
-	return {find(path.substr(0, start) + "."), path.substr(start)};
-}
-
-/* Makes the system call @call(fd) on the file that @path leads to. */
+/* The limit is the whole process's, so it holds for the one system call. */
 template <typename Call>
-int64_t Directory::on_file(Path path, int flags, Call call)
+int64_t Directory::limited(Call call) const
 {
-	const Descriptor file = find(path, flags);
+	if (size_limit_ == no_limit)
+		return checked(call());
 
-	return file ? checked(call(file.get())) : file.get();
+	rlimit usual{};
+	struct sigaction ignore{}, handler{};
+
+	must(getrlimit(RLIMIT_FSIZE, &usual), "getrlimit");
+
+	const rlimit lower{std::min<rlim_t>(size_limit_, usual.rlim_cur), usual.rlim_max};
+
+	ignore.sa_handler = SIG_IGN;
+	sigaction(SIGXFSZ, &ignore, &handler);
+	must(setrlimit(RLIMIT_FSIZE, &lower), "setrlimit");
+
+	const int64_t result = call();
+	const int error = errno;
+
+	setrlimit(RLIMIT_FSIZE, &usual);
+	sigaction(SIGXFSZ, &handler, nullptr);
+	errno = error;
+	return checked(result);
 }
 
-/* Makes the system call @call(parent, last name). The root has neither, and gives @for_root. */
-template <typename Call>
-int Directory::on_name(Path path, int for_root, Call call)
+int64_t Directory::write(int fd, const void *buf, size_t len)
 {
-	const Parent parent = parent_of(path);
-
-	if (!parent.directory)
-		return parent.directory.get();
-	return parent.last.empty() ? for_root
-				   : checked(call(parent.directory.get(), parent.last.c_str()));
+	return limited([&] { return ::write(fd, buf, len); });
 }
 
-int Directory::open(Path path, int flags, mode_t mode)
+int64_t Directory::pwrite(int fd, const void *buf, size_t len, off_t offset)
 {
-	const int fd = checked(open_in(root_.get(), path, flags, mode));
+	return limited([&] { return ::pwrite(fd, buf, len, offset); });
+}
 
-	if (fd < 0)
-		return fd;
-	open_.insert(fd);
-	/* Reads must leave the tree as it is. Only the owner may ask, so it is no flag of open. */
-	fcntl(fd, F_SETFL, flags | O_NOATIME);
-	return fd;
+int64_t Directory::pwritev(int fd, const iovec *iov, int count, off_t offset, int flags)
+{
+	return limited([&] { return pwritev2(fd, iov, count, offset, flags); });
+}
+
+int Directory::ftruncate(int fd, off_t size)
+{
+	return limited([&] { return ::ftruncate(fd, size); });
+}
+
+int Directory::truncateat(At at, off_t size)
+{
+	if (size < 0)
+		return -EINVAL;
+
+	const Descriptor file = find(at);
+
+	return file ? limited([&] { return ::truncate(path_of(file.get()).c_str(), size); })
+		    : file.get();
+}
+
+int Directory::fallocate(int fd, int mode, off_t offset, off_t len)
+{
+	return limited([&] { return ::fallocate(fd, mode, offset, len); });
+}
+
+int Directory::setfl(int fd, int flags)
+{
+	return checked(fcntl(fd, F_SETFL, flags | (fcntl(fd, F_GETFL) & O_NOATIME)));
 }
 
 int64_t Directory::lseek(int fd, off_t offset, int whence)
@@ -102,7 +103,7 @@ int64_t Directory::lseek(int fd, off_t offset, int whence)
 	struct stat status{};
 
 	/* Where a directory ends is each file system's own business. tmpfs will not say. */
-	if (whence == SEEK_END && !::fstat(fd, &status) && S_ISDIR(status.st_mode))
+	if (whence == SEEK_END && !::fstat(fd, &status) && S_ISDIR(status.st_mode) && is_usable(fd))
 		return -EINVAL;
 	return checked(::lseek(fd, offset, whence));
 }
@@ -139,6 +140,9 @@ int64_t Directory::store(int fd, const void *buf, size_t len, off_t offset)
 	/* A store that finds the disk full would raise SIGBUS. */
 	if (inside && checked(::fallocate(fd, FALLOC_FL_KEEP_SIZE, offset, inside)) == -ENOSPC)
 		return -ENOSPC;
+	/* Unlike a store, that may have cost the file its set-id bits. */
+	if (status.st_mode & (S_ISUID | S_ISGID))
+		fchmod(fd, status.st_mode & 07777);
 	std::memcpy(mappings_.back().memory + offset % page_size, buf, inside);
 	return inside;
 }
@@ -173,143 +177,41 @@ void Directory::unmap_all()
 
 int Directory::sync()
 {
-	const Descriptor root(checked(open_in(root_.get(), "/", O_RDONLY, 0)));
+	const Descriptor root(checked(open_path({At::root, "/"}, O_RDONLY, 0)));
 
 	return root ? checked(syncfs(root.get())) : root.get();
 }
 
-int Directory::list(int fd, std::vector<Name> &names)
+int64_t Directory::getdents(int fd, void *buf, size_t len)
 {
-	alignas(dirent64) char buffer[8192];
-
-	for (;;) {
-		const long got = checked(syscall(SYS_getdents64, fd, buffer, sizeof(buffer)));
-
-		/* As in readdir(3), a directory that has been removed is simply empty. */
-		if (got <= 0)
-			return got == -ENOENT ? 0 : static_cast<int>(got);
-		for (long at = 0; at < got;) {
-			const auto *entry = reinterpret_cast<const dirent64 *>(buffer + at);
-
-			names.push_back({entry->d_name, entry->d_type});
-			at += entry->d_reclen;
-		}
-	}
+	return checked(syscall(SYS_getdents64, fd, buf, len));
 }
 
-int Directory::stat(Path path, struct stat *out)
+int Directory::file_path(int fd, std::string &path)
 {
-	return on_file(path, 0, [&](int fd) { return ::fstat(fd, out); });
+	const std::string gone = " (deleted)";
+	struct stat own{}, named{};
+
+	if (::fstat(fd, &own))
+		return checked(-1);
+
+	const std::string top = target_of(AT_FDCWD, path_of(root_.get()));
+	const std::string full = target_of(AT_FDCWD, path_of(fd));
+
+	if (full.size() < top.size())
+		return -ENAMETOOLONG;
+	if (full.size() > gone.size() && full.substr(full.size() - gone.size()) == gone &&
+	    (::lstat(full.c_str(), &named) || named.st_ino != own.st_ino))
+		return -ENOENT;
+	path = full == top ? "/" : full.substr(top.size());
+	return 0;
 }
 
-int Directory::lstat(Path path, struct stat *out)
+int Directory::directory_path(int fd, std::string &path)
 {
-	return on_file(path, O_NOFOLLOW, [&](int fd) { return ::fstat(fd, out); });
-}
-
-int Directory::truncate(Path path, off_t size)
-{
-	if (size < 0)
-		return -EINVAL;
-	return on_file(path, 0, [&](int fd) { return ::truncate(path_of(fd).c_str(), size); });
-}
-
-int Directory::mkdir(Path path, mode_t mode)
-{
-	return on_name(path, -EEXIST, [&](int at, auto name) { return mkdirat(at, name, mode); });
-}
-
-int Directory::rmdir(Path path)
-{
-	return on_name(path, -EBUSY,
-		       [](int at, auto name) { return unlinkat(at, name, AT_REMOVEDIR); });
-}
-
-int Directory::link(Path old_path, Path new_path)
-{
-	const Descriptor file = find(old_path, O_NOFOLLOW);
-
-	return file ? link_to(file.get(), new_path) : file.get();
-}
-
-/* By way of /proc, as AT_EMPTY_PATH needs a privilege before Linux 6.10. */
-int Directory::link_to(int fd, Path new_path)
-{
-	return on_name(new_path, -EEXIST, [&](int at, auto name) {
-		return linkat(AT_FDCWD, path_of(fd).c_str(), at, name, AT_SYMLINK_FOLLOW);
-	});
-}
-
-int Directory::symlink(Path target, Path path)
-{
-	if (target.empty() || target.size() >= path_max)
-		return target.empty() ? -ENOENT : -ENAMETOOLONG;
-	return on_name(path, -EEXIST,
-		       [&](int at, auto name) { return symlinkat(target.c_str(), at, name); });
-}
-
-int64_t Directory::readlink(Path path, char *buf, size_t len)
-{
-	if (!len)
-		return -EINVAL;
-
-	const Descriptor file = find(path, O_NOFOLLOW);
-
-	if (!file)
-		return file.get();
-
-	const int64_t result = checked(readlinkat(file.get(), "", buf, len));
-
-	/* With an empty path, this is how the kernel says that the file is no link. */
-	return result == -ENOENT ? -EINVAL : result;
-}
-
-int Directory::unlink(Path path)
-{
-	return on_name(path, -EISDIR, [](int at, auto name) { return unlinkat(at, name, 0); });
-}
-
-int Directory::rename_with(Path old_path, Path new_path, unsigned int flags)
-{
-	const Parent from = parent_of(old_path), to = parent_of(new_path);
-
-	if (!from.directory || !to.directory)
-		return from.directory ? to.directory.get() : from.directory.get();
-	if (from.last.empty() || to.last.empty())
-		return -EBUSY;
-
-	const int result = checked(renameat2(from.directory.get(), from.last.c_str(),
-					     to.directory.get(), to.last.c_str(), flags));
-	const std::string source = from.last.substr(0, from.last.find('/'));
 	struct stat status{};
 
-	/*
-	 * A file is renamed over a directory above it, and a path ends in a slash. Versions of
-	 * Linux differ on which of the two errors comes first.
-	 */
-	if (result == -ENOTEMPTY && (from.last.back() == '/' || to.last.back() == '/') &&
-	    !fstatat(from.directory.get(), source.c_str(), &status, AT_SYMLINK_NOFOLLOW) &&
-	    !S_ISDIR(status.st_mode))
-		return -ENOTDIR;
-	return result;
-}
-
-int Directory::chmod(Path path, mode_t mode)
-{
-	return on_file(path, 0, [&](int fd) { return ::chmod(path_of(fd).c_str(), mode); });
-}
-
-int Directory::chown(Path path, uid_t uid, gid_t gid)
-{
-	return on_file(path, 0, [&](int fd) { return fchownat(fd, "", uid, gid, AT_EMPTY_PATH); });
-}
-
-int Directory::utimens(Path path, const timespec times[2])
-{
-	if (times && times[0].tv_nsec == UTIME_OMIT && times[1].tv_nsec == UTIME_OMIT)
-		return 0; /* utimensat(2): the path is not even looked up */
-	return on_file(path, 0,
-		       [&](int fd) { return utimensat(AT_FDCWD, path_of(fd).c_str(), times, 0); });
+	return !::fstat(fd, &status) && !S_ISDIR(status.st_mode) ? -ENOTDIR : file_path(fd, path);
 }
 
 } // namespace crashgen::fs

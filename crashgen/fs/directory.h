@@ -2,12 +2,12 @@
 /*
  * A directory of the host as a FileSystem, through system calls. It stands for "/".
  *
- * The kernel resolves every path with RESOLVE_IN_ROOT, so that absolute link targets and ".." stay
- * inside, as after chroot(). A call then gets either the file, by descriptor, or its parent and a
- * last name that the call does not follow.
+ * No path leads out of it, as directory_paths.h finds each file. A call then gets either the file,
+ * by descriptor, or its parent and a last name that the call does not follow.
  */
 #pragma once
 
+#include "directory_paths.h"
 #include "file_system.h"
 #include "support/posix.h"
 
@@ -16,19 +16,12 @@
 
 namespace crashgen::fs {
 
-/* A path to an open file. It leads to that file even if it is a symbolic link. */
-inline std::string path_of(int fd)
-{
-	return "/proc/self/fd/" + std::to_string(fd);
-}
-
 class Directory : public FileSystem {
 public:
 	/* Throws std::system_error unless @path is a directory. */
 	explicit Directory(const std::string &path);
 	~Directory() override;
 
-	int open(Path path, int flags, mode_t mode) override;
 	int close(int fd) override { return open_.erase(fd) ? checked(::close(fd)) : -EBADF; }
 	int64_t read(int fd, void *buf, size_t len) override
 	{
@@ -38,53 +31,45 @@ public:
 	{
 		return checked(::pread(fd, buf, len, offset));
 	}
-	int64_t write(int fd, const void *buf, size_t len) override
+	int64_t preadv(int fd, const iovec *iov, int count, off_t offset) override
 	{
-		return checked(::write(fd, buf, len));
+		return checked(preadv2(fd, iov, count, offset, 0));
 	}
-	int64_t pwrite(int fd, const void *buf, size_t len, off_t offset) override
-	{
-		return checked(::pwrite(fd, buf, len, offset));
-	}
+	int64_t write(int fd, const void *buf, size_t len) override;
+	int64_t pwrite(int fd, const void *buf, size_t len, off_t offset) override;
+	int64_t pwritev(int fd, const iovec *iov, int count, off_t offset, int flags) override;
 	int64_t lseek(int fd, off_t offset, int whence) override;
 	int fstat(int fd, struct stat *out) override { return checked(::fstat(fd, out)); }
-	int ftruncate(int fd, off_t size) override { return checked(::ftruncate(fd, size)); }
-	int fallocate(int fd, int mode, off_t offset, off_t len) override
-	{
-		return checked(::fallocate(fd, mode, offset, len));
-	}
-	int flink(int fd, Path new_path) override
-	{
-		return is_open(fd) ? link_to(fd, new_path) : -EBADF;
-	}
+	int ftruncate(int fd, off_t size) override;
+	int fallocate(int fd, int mode, off_t offset, off_t len) override;
+	int dup(int fd) override { return adopt(fcntl(fd, F_DUPFD_CLOEXEC, 0)); }
+	int getfl(int fd) override { return checked(fcntl(fd, F_GETFL)); }
+	int setfl(int fd, int flags) override;
 	int fsync(int fd) override { return checked(::fsync(fd)); }
 	int mmap(int fd, size_t len) override;
 	int64_t store(int fd, const void *buf, size_t len, off_t offset) override;
 	int msync(int fd, off_t offset, size_t len) override;
 	int munmap(int fd) override;
 	int sync() override;
-	int list(int fd, std::vector<Name> &names) override;
+	int64_t getdents(int fd, void *buf, size_t len) override;
+	int file_path(int fd, std::string &path) override;
+	int directory_path(int fd, std::string &path) override;
+	int statfs(struct statfs *out) override { return checked(fstatfs(root_.get(), out)); }
+	void set_size_limit(uint64_t bytes) override { size_limit_ = bytes; }
 
-	int stat(Path path, struct stat *out) override;
-	int lstat(Path path, struct stat *out) override;
-	int truncate(Path path, off_t size) override;
-	int mkdir(Path path, mode_t mode) override;
-	int rmdir(Path path) override;
-	int link(Path old_path, Path new_path) override;
-	int symlink(Path target, Path path) override;
-	int64_t readlink(Path path, char *buf, size_t len) override;
-	int unlink(Path path) override;
-	int rename(Path old_path, Path new_path) override
-	{
-		return rename_with(old_path, new_path, 0);
-	}
-	int exchange(Path one, Path other) override
-	{
-		return rename_with(one, other, RENAME_EXCHANGE);
-	}
-	int chmod(Path path, mode_t mode) override;
-	int chown(Path path, uid_t uid, gid_t gid) override;
-	int utimens(Path path, const timespec times[2]) override;
+	int openat(At at, int flags, mode_t mode) override;
+	int fstatat(At at, struct stat *out, int flags) override;
+	int faccessat(At at, int mode, int flags) override;
+	int truncateat(At at, off_t size) override;
+	int mkdirat(At at, mode_t mode) override;
+	int linkat(At from, At to, int flags) override;
+	int symlinkat(Path target, At at) override;
+	int64_t readlinkat(At at, char *buf, size_t len) override;
+	int unlinkat(At at, int flags) override;
+	int renameat(At from, At to, unsigned int flags) override;
+	int fchmodat(At at, mode_t mode, int flags) override;
+	int fchownat(At at, uid_t uid, gid_t gid, int flags) override;
+	int utimensat(At at, const timespec times[2], int flags) override;
 
 	bool heeds_modes() const override { return !privileged_; }
 
@@ -92,17 +77,25 @@ protected:
 	/* Every system call's result passes through here. Returns it, or minus its errno. */
 	virtual int64_t checked(int64_t result) const { return result < 0 ? -errno : result; }
 
-	/* If there is no such file, the descriptor holds minus the errno. */
-	Descriptor find(Path path, int flags = 0) const;
-	bool is_open(int fd) const { return open_.count(fd); }
-	void unmap_all();
-
-private:
 	struct Parent {
 		Descriptor directory;
 		std::string last; /* with its trailing slashes; empty for the root */
+
+		std::string name() const { return last.substr(0, last.find('/')); }
 	};
 
+	/* Takes AT_ flags. If there is no such file, the descriptor holds minus the errno. */
+	Descriptor find(At at, int flags = 0) const;
+	Parent parent_of(At at) const;
+	/* The directory that holds a file which exists, past any links at the end of its path. */
+	Descriptor home_of(At at) const;
+	bool is_open(int fd) const { return open_.count(fd); }
+	/* Whether it is open, and not just with O_PATH. */
+	bool is_usable(int fd) const { return is_open(fd) && !(fcntl(fd, F_GETFL) & O_PATH); }
+	uint64_t size_limit() const { return size_limit_; }
+	void unmap_all();
+
+private:
 	struct Mapping {
 		uint8_t *memory;
 		size_t len;
@@ -111,17 +104,19 @@ private:
 
 	/* Adds a mapping of the pages of the range. Returns 0 or minus an errno. */
 	int map(int fd, off_t offset, size_t len, int access);
-	Parent parent_of(Path path) const;
+	int open_path(At at, int flags, mode_t mode) const;
+	int adopt(int fd);
 	template <typename Call>
-	int64_t on_file(Path path, int flags, Call call);
+	int64_t limited(Call call) const;
 	template <typename Call>
-	int on_name(Path path, int for_root, Call call);
-	int link_to(int fd, Path new_path);
-	int rename_with(Path old_path, Path new_path, unsigned int flags);
+	int64_t on_file(At at, int flags, Call call);
+	template <typename Call>
+	int on_name(At at, int for_root, Call call);
 
 	Descriptor root_;
 	std::set<int> open_;
 	std::vector<Mapping> mappings_;
+	uint64_t size_limit_ = no_limit;
 	bool privileged_ = geteuid() == 0;
 };
 

@@ -5,19 +5,114 @@
 #include <cerrno>
 #include <cstdio>
 #include <cstring>
+#include <dirent.h>
 #include <map>
 #include <unistd.h>
 
 namespace crashgen::fs {
 
-Identity Identity::of_process()
+Identity Identity::of(User user)
 {
+	if (user != User::process)
+		return user == User::root ? Identity{} : Identity{ordinary_id, ordinary_id, {}};
+
 	Identity identity{geteuid(), getegid(), {}};
 
 	identity.groups.resize(std::max(getgroups(0, nullptr), 0));
 	identity.groups.resize(std::max(
 		getgroups(static_cast<int>(identity.groups.size()), identity.groups.data()), 0));
 	return identity;
+}
+
+int FileSystem::open(Path path, int flags, mode_t mode)
+{
+	return openat(At::from_root(path), flags, mode);
+}
+
+int FileSystem::stat(Path path, struct stat *out)
+{
+	return fstatat(At::from_root(path), out, 0);
+}
+
+int FileSystem::lstat(Path path, struct stat *out)
+{
+	return fstatat(At::from_root(path), out, AT_SYMLINK_NOFOLLOW);
+}
+
+int FileSystem::truncate(Path path, off_t size)
+{
+	return truncateat(At::from_root(path), size);
+}
+
+int FileSystem::mkdir(Path path, mode_t mode)
+{
+	return mkdirat(At::from_root(path), mode);
+}
+
+int FileSystem::rmdir(Path path)
+{
+	return unlinkat(At::from_root(path), AT_REMOVEDIR);
+}
+
+int FileSystem::link(Path old_path, Path new_path)
+{
+	return linkat(At::from_root(old_path), At::from_root(new_path), 0);
+}
+
+int FileSystem::symlink(Path target, Path path)
+{
+	return symlinkat(target, At::from_root(path));
+}
+
+int64_t FileSystem::readlink(Path path, char *buf, size_t len)
+{
+	return readlinkat(At::from_root(path), buf, len);
+}
+
+int FileSystem::unlink(Path path)
+{
+	return unlinkat(At::from_root(path), 0);
+}
+
+int FileSystem::rename(Path old_path, Path new_path)
+{
+	return renameat(At::from_root(old_path), At::from_root(new_path), 0);
+}
+
+int FileSystem::chmod(Path path, mode_t mode)
+{
+	return fchmodat(At::from_root(path), mode, 0);
+}
+
+int FileSystem::chown(Path path, uid_t uid, gid_t gid)
+{
+	return fchownat(At::from_root(path), uid, gid, 0);
+}
+
+int FileSystem::utimens(Path path, const timespec times[2])
+{
+	return utimensat(At::from_root(path), times, 0);
+}
+
+int FileSystem::list_by(int fd, std::vector<Name> &names, size_t room)
+{
+	alignas(dirent64) char buffer[most_listed];
+
+	for (;;) {
+		const int64_t got = getdents(fd, buffer, std::min(room, sizeof(buffer)));
+
+		/* As in readdir(3), a directory that has been removed is simply empty. */
+		if (got <= 0)
+			return got == -ENOENT ? 0 : static_cast<int>(got);
+		for (int64_t at = 0; at < got;) {
+			const auto *entry = reinterpret_cast<const dirent64 *>(buffer + at);
+
+			if (!entry->d_reclen)
+				return -EIO;
+			names.push_back({entry->d_name, entry->d_type});
+			at += entry->d_reclen;
+		}
+	}
 }
 
 /* All its pages, less those in which lseek finds data. */

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <fstream>
+#include <sstream>
 #include <unistd.h>
 
 namespace crashgen::fs {
@@ -20,22 +21,21 @@ struct Weight {
 };
 
 constexpr Weight weights[] = {
-	{Op::open, 14},   {Op::close, 2},  {Op::read, 4},  {Op::pread, 6},     {Op::write, 8},
-	{Op::pwrite, 10}, {Op::lseek, 4},  {Op::fstat, 2}, {Op::ftruncate, 3}, {Op::fallocate, 9},
-	{Op::fsync, 1},   {Op::list, 2},   {Op::stat, 3},  {Op::lstat, 3},     {Op::truncate, 3},
-	{Op::mkdir, 3},   {Op::rmdir, 3},  {Op::link, 3},  {Op::symlink, 2},   {Op::readlink, 2},
-	{Op::unlink, 5},  {Op::rename, 7}, {Op::chmod, 3}, {Op::chown, 2},     {Op::utimens, 3},
-	{Op::flink, 2},
+	{Op::open, 14},     {Op::close, 2},     {Op::read, 4},     {Op::pread, 6},
+	{Op::write, 8},     {Op::pwrite, 10},   {Op::lseek, 4},    {Op::fstat, 2},
+	{Op::ftruncate, 3}, {Op::fallocate, 9}, {Op::fsync, 1},    {Op::list, 2},
+	{Op::stat, 3},      {Op::lstat, 3},     {Op::truncate, 3}, {Op::mkdir, 3},
+	{Op::rmdir, 3},     {Op::link, 3},      {Op::symlink, 2},  {Op::readlink, 2},
+	{Op::unlink, 5},    {Op::rename, 7},    {Op::chmod, 3},    {Op::chown, 2},
+	{Op::utimens, 3},   {Op::flink, 2},     {Op::exchange, 1}, {Op::dup, 1},
+	{Op::getfl, 1},     {Op::setfl, 1},     {Op::scan, 1},     {Op::fpath, 2},
+	{Op::getcwd, 1},    {Op::getdents, 1},  {Op::access, 2},   {Op::statfs, 1},
+	{Op::limit, 1},
 };
 
 timespec time_number(uint64_t number)
 {
 	return {static_cast<time_t>(number * 40000000), static_cast<long>(number * 19999999)};
-}
-
-bool takes_descriptor(Op op)
-{
-	return op > Op::open && op <= Op::list;
 }
 
 } // namespace
@@ -53,6 +53,16 @@ ExplicitTimes Generator::times()
 	for (int i = 0; i < time_count; i++)
 		times.insert(time_number(i).tv_sec * nanoseconds + time_number(i).tv_nsec);
 	return times;
+}
+
+Step Generator::opening_of_root()
+{
+	Step step;
+
+	step.op = Op::chmod;
+	step.path = "/";
+	step.mode = 0777;
+	return step;
 }
 
 void Generator::study(const Tree &tree)
@@ -170,10 +180,18 @@ int Generator::open_flags()
 
 	if (one_in(20))
 		return flags | O_TMPFILE | pick({0, 0, 0, O_EXCL, O_APPEND, O_NOFOLLOW, O_TRUNC});
-	if (one_in(8))
+	if (one_in(16))
+		return O_PATH |
+		       pick({0, 0, O_NOFOLLOW, O_NOFOLLOW, O_DIRECTORY, O_CREAT | O_TRUNC});
+	if (one_in(6))
 		return (one_in(8) ? flags : O_RDONLY) | O_DIRECTORY | (one_in(4) ? O_NOFOLLOW : 0);
-	for (const auto &[flag, odds] :
-	     {std::pair{O_CREAT, 2}, {O_EXCL, 6}, {O_TRUNC, 12}, {O_APPEND, 5}, {O_NOFOLLOW, 8}})
+	for (const auto &[flag, odds] : {std::pair{O_CREAT, 2},
+					 {O_EXCL, 6},
+					 {O_TRUNC, 12},
+					 {O_APPEND, 5},
+					 {O_NOFOLLOW, 8},
+					 {O_SYNC, 100},
+					 {O_DSYNC, 100}})
 		flags |= one_in(odds) ? flag : 0;
 	return flags;
 }
@@ -239,21 +257,95 @@ void Generator::choose_mode(Step &step)
 	}
 }
 
+/* Cuts the step's length at random places. */
+void Generator::choose_pieces(Step &step)
+{
+	int64_t left = step.length;
+
+	for (uint64_t count = below(5); count; count--)
+		left -= step.pieces.emplace_back(one_in(4) ? 0 : below(left + 1));
+	step.pieces.push_back(left);
+	if (step.writes())
+		step.flags = one_in(30) ? pick({RWF_SYNC, RWF_DSYNC}) : pick({0, 0, RWF_APPEND});
+}
+
+/* Chooses a slot for the path to start at, and mostly makes the path relative to it. */
+int Generator::directory_for(std::string &path)
+{
+	std::string base;
+	int slot = 0, found = -ENOTDIR;
+
+	for (int tries = 0; tries < 8 && found && (found != -ENOENT || one_in(2)); tries++)
+		found = oracle_.directory_path(stepper_.fd(slot = static_cast<int>(below(slots))),
+					       base);
+	if (found && found != -ENOENT && !one_in(10))
+		return root_slot;
+	if (found == -ENOENT && one_in(2)) {
+		path = pick<std::string>({".", "..", "../", "../0", std::string(256, 'x')});
+	} else if (found || one_in(10)) {
+		path = one_in(2) ? name() : twisted("/" + name());
+	} else if (path.rfind(base + "/", 0) == 0) {
+		path.erase(0, base.size());
+	} else {
+		for (auto up = std::count(base.begin(), base.end(), '/'); up; up--)
+			path.insert(0, "/..");
+	}
+	if (!one_in(20))
+		path.erase(0, path.find_first_not_of('/'));
+	return slot;
+}
+
+void Generator::start_at_directory(Step &step)
+{
+	const bool changes = step.op == Op::chmod || step.op == Op::chown || step.op == Op::utimens;
+	const bool looks = step.op == Op::stat || step.op == Op::access;
+
+	step.dir = directory_for(step.path);
+	if (step.op == Op::link || step.op == Op::rename)
+		step.other_dir = directory_for(step.other);
+	if (step.op == Op::rmdir) {
+		step.op = Op::unlink;
+		step.flags = AT_REMOVEDIR;
+	} else if (step.op == Op::rename) {
+		step.flags = pick({0, RENAME_NOREPLACE, RENAME_EXCHANGE});
+	} else if (step.op == Op::link) {
+		step.flags = pick({0, AT_SYMLINK_FOLLOW, AT_EMPTY_PATH});
+	} else if (changes || looks) {
+		step.flags = pick({0, AT_SYMLINK_NOFOLLOW, AT_SYMLINK_NOFOLLOW, AT_EMPTY_PATH});
+	}
+	step.on_dir = (changes || step.op == Op::open) && one_in(4);
+	if (step.on_dir || (((step.flags & AT_EMPTY_PATH) || step.op == Op::readlink) &&
+			    step.op != Op::open && one_in(2))) {
+		step.dir = below(slots);
+		step.path.clear();
+	}
+	if (step.on_dir && changes)
+		step.flags = 0;
+}
+
 void Generator::aim_at_descriptor(Step &step)
 {
+	const bool lists = step.op == Op::list || step.op == Op::getdents || step.op == Op::getcwd;
 	const auto suits = [&] {
 		struct stat status{};
 
 		return !oracle_.fstat(stepper_.fd(step.slot), &status) &&
-		       S_ISDIR(status.st_mode) == (step.op == Op::list);
+		       S_ISDIR(status.st_mode) == lists;
 	};
 
-	for (int tries = 0; tries < (step.op == Op::list ? 8 : 2) && !suits(); tries++)
+	for (int tries = 0; tries < (lists ? 8 : 2) && !suits(); tries++)
 		step.slot = static_cast<int>(below(slots));
 	step.offset = offset(step);
 	step.length = length();
 	if (step.writes())
 		step.pattern = writes_++ % pattern_count;
+	if ((step.writes() || step.op == Op::read || step.op == Op::pread) && step.offset >= 0 &&
+	    one_in(3))
+		choose_pieces(step);
+	if (step.op == Op::dup)
+		step.dir = std::exchange(step.slot, below(slots));
+	if (step.op == Op::setfl)
+		step.flags = pick({0, O_APPEND});
 	if (step.op == Op::fallocate)
 		choose_mode(step);
 	if (step.op == Op::flink)
@@ -267,14 +359,20 @@ void Generator::aim_at_descriptor(Step &step)
 
 void Generator::aim_at_path(Step &step)
 {
-	step.flags = open_flags();
-	step.mode = mode();
+	step.flags = step.op == Op::open ? open_flags() : 0;
+	step.mode = step.op == Op::access ? below(8) : mode();
 
 	const bool makes = step.op == Op::mkdir || step.op == Op::symlink ||
 			   (step.op == Op::open && (step.flags & O_CREAT) && one_in(2));
 	const bool directory = step.op == Op::open && (step.flags & O_DIRECTORY);
 
 	step.path = makes && !one_in(10) ? fresh() : existing(directory ? Op::rmdir : step.op);
+	/* A directory that is removed while open can still be where a path starts. */
+	if (step.op == Op::rmdir && one_in(2))
+		for (int slot = 0;
+		     slot < slots &&
+		     oracle_.directory_path(stepper_.fd((step.slot + slot) % slots), step.path);)
+			slot++;
 	if (makes)
 		(step.op == Op::mkdir  ? directories_
 		 : step.op == Op::open ? files_
@@ -283,29 +381,37 @@ void Generator::aim_at_path(Step &step)
 	step.path = twisted(step.path);
 	if (step.op == Op::symlink)
 		step.other = target();
-	else if (step.op == Op::link || step.op == Op::rename)
-		step.other = twisted(one_in(3) ? existing(step.op) : fresh());
-	step.offset = offset(step);
+	else if (step.op == Op::link || step.op == Op::rename || step.op == Op::exchange)
+		step.other =
+			twisted(one_in(3) || step.op == Op::exchange ? existing(step.op) : fresh());
+	step.offset = step.op == Op::limit && !one_in(4) ? -1 : offset(step);
 	step.length = pick({0, 1, 5, 4096, 4096, 4096});
-	step.uid = pick<uid_t>({~0U, ~0U, geteuid(), 0, 1001, 1002});
-	step.gid = pick<gid_t>({~0U, getegid(), 0, 1001, 1002, 1003});
+	step.uid = pick<uid_t>({~0U, ~0U, user_, 0, 1001, 1002});
+	step.gid = pick<gid_t>({~0U, user_ == geteuid() ? getegid() : user_, 0, 1001, 1002, 1003});
 	step.times = {time(), time()};
+	if (step.op != Op::lstat && step.op != Op::exchange && one_in(3))
+		start_at_directory(step);
 }
 
 /* Leaves out what Linux leaves to the file system or to a sysctl. */
 bool Generator::is_comparable(const Step &step)
 {
 	struct stat status{};
+	const auto finds = [&](int flags) {
+		return !oracle_.fstatat(stepper_.at(step), &status, flags);
+	};
 
 	if (step.op == Op::chown)
 		return (step.uid == ~0U || is_mapped_uid(step.uid)) &&
 		       (step.gid == ~0U || is_mapped_gid(step.gid));
-	if ((step.op == Op::link && !oracle_.lstat(step.path, &status)) ||
+	if ((step.op == Op::link &&
+	     finds(step.flags & AT_SYMLINK_FOLLOW ? 0 : step.flags | AT_SYMLINK_NOFOLLOW)) ||
 	    (step.op == Op::flink && !oracle_.fstat(stepper_.fd(step.slot), &status)))
 		return !user_ || status.st_uid == user_; /* fs.protected_hardlinks */
-	if (step.op == Op::open && (step.flags & O_CREAT) && protects_regular_ > 1 &&
-	    !oracle_.stat(step.path, &status))
+	if (step.op == Op::open && (step.flags & O_CREAT) && protects_regular_ > 1 && finds(0))
 		return status.st_uid == user_; /* fs.protected_regular */
+	if (step.op == Op::access && (step.mode & X_OK) && finds(step.flags))
+		return !user_ || status.st_uid == user_ || !S_ISREG(status.st_mode); /* noexec */
 	if (step.op != Op::lseek || oracle_.fstat(stepper_.fd(step.slot), &status))
 		return true;
 	if (S_ISDIR(status.st_mode))
@@ -329,6 +435,42 @@ Step Generator::next()
 		if (is_comparable(step))
 			return step;
 	}
+}
+
+std::string describe(const Step &step)
+{
+	const auto show = [](int slot) {
+		return slot == root_slot ? "/" : "fd" + std::to_string(slot);
+	};
+	std::ostringstream out;
+
+	out << name_of(step.op);
+	if (step.op <= Op::list)
+		out << ' ' << show(step.slot);
+	if (step.dir)
+		out << " at " << show(*step.dir);
+	if (!takes_descriptor(step.op) && !step.on_dir)
+		out << ' ' << show_path(step.path);
+	if (step.other_dir != root_slot)
+		out << " at " << show(step.other_dir);
+	if (!step.other.empty())
+		out << (step.op == Op::symlink ? " -> " : " ") << show_path(step.other);
+	if (step.flags)
+		out << " flags=0" << std::oct << step.flags << std::dec;
+	if (step.op == Op::open || step.op == Op::mkdir || step.op == Op::chmod ||
+	    step.op == Op::access)
+		out << " mode=0" << std::oct << step.mode << std::dec;
+	if ((step.op >= Op::read && step.op <= Op::fallocate) || step.op == Op::truncate ||
+	    step.op == Op::readlink || step.op == Op::limit)
+		out << " offset=" << step.offset << " length=" << step.length;
+	for (const int64_t piece : step.pieces)
+		out << " +" << piece;
+	if (step.op == Op::chown)
+		out << ' ' << static_cast<int>(step.uid) << ':' << static_cast<int>(step.gid);
+	if (step.op == Op::utimens)
+		for (const timespec &time : step.times)
+			out << ' ' << time.tv_sec << '+' << time.tv_nsec;
+	return out.str();
 }
 
 } // namespace crashgen::fs

@@ -21,6 +21,8 @@ public:
 	void act_for(uid_t user) { user_ = user; }
 	/* The times that its steps can set. */
 	static ExplicitTimes times();
+	/* For now and then: a root that stayed shut would make every later call fail alike. */
+	static Step opening_of_root();
 
 	uint64_t below(uint64_t bound) { return random_() % bound; }
 	bool one_in(uint64_t odds) { return !below(odds); }
@@ -45,6 +47,9 @@ private:
 	int64_t length();
 	timespec time();
 	void choose_mode(Step &step);
+	void choose_pieces(Step &step);
+	int directory_for(std::string &path);
+	void start_at_directory(Step &step);
 	void aim_at_descriptor(Step &step);
 	void aim_at_path(Step &step);
 	bool is_comparable(const Step &step);
@@ -57,5 +62,14 @@ private:
 	std::vector<std::string> directories_{""}, files_, links_;
 	uint32_t writes_ = 0;
 };
+
+/* Whether the step acts on the descriptor in its slot, and has no path of its own. */
+constexpr bool takes_descriptor(Op op)
+{
+	return op > Op::open && op <= Op::list;
+}
+
+/* The step on one line, with all that it takes. */
+std::string describe(const Step &step);
 
 } // namespace crashgen::fs

@@ -292,8 +292,9 @@ Touch Performer::touch_of(const Stage &stage) const
 		for (const MadeStep &made : lane) {
 			if (made.result.value < 0 || made.step.only_looks())
 				continue;
-			if (made.step.op == Op::chmod && !made.step.path.empty() &&
-			    !made.call->thread)
+			/* From a descriptor, they can reach a file that is not in the tree. */
+			if ((made.step.op == Op::chmod || made.step.op == Op::chown) &&
+			    !made.step.dir && !made.call->thread)
 				return Touch::surely;
 			touch = Touch::perhaps;
 		}

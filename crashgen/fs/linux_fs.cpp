@@ -55,9 +55,16 @@ bool is_mapped_gid(gid_t gid)
 	return is_mapped("/proc/self/gid_map", gid);
 }
 
-LinuxFs::LinuxFs(const Scratch &scratch)
-	: Directory(made_directory(scratch.path() + "/root")), root_path_(scratch.path() + "/root")
+LinuxFs::LinuxFs(const Scratch &scratch, User user)
+	: OwnedDirectory(made_directory(scratch.path() + "/root"), user),
+	  root_path_(scratch.path() + "/root")
 {
+}
+
+LinuxFs::~LinuxFs()
+{
+	regain_capabilities();
+	remove_tree(root_path_);
 }
 
 int64_t LinuxFs::checked(int64_t result) const
@@ -70,30 +77,95 @@ int64_t LinuxFs::checked(int64_t result) const
 	return -errno;
 }
 
-int LinuxFs::open(Path path, int flags, mode_t mode)
+int LinuxFs::openat(At at, int flags, mode_t mode)
 {
-	if (files_.empty())
-		return Directory::open(path, flags, mode);
+	/* File systems differ on an unnamed file in a directory that has been removed. */
+	if (creates(flags) && !(flags & O_CREAT) && (flags & O_ACCMODE) != O_RDONLY) {
+		const struct stat directory = status_of(find(at).get());
 
-	const bool is_new = creates(flags) && (!(flags & O_CREAT) || !find(path));
-	const int fd = Directory::open(path, flags, mode);
+		if (S_ISDIR(directory.st_mode) && !directory.st_nlink &&
+		    !Directory::faccessat(at, W_OK | X_OK,
+					  flags & O_NOFOLLOW ? AT_SYMLINK_NOFOLLOW : 0))
+			return -EPERM;
+	}
+	if (files_.empty())
+		return OwnedDirectory::openat(at, flags, mode);
+
+	const bool is_new = makes_file(at, flags);
+	const int fd = OwnedDirectory::openat(at, flags, mode);
 
 	/* A new file may have an old one's number. */
 	if (fd >= 0 && is_new)
 		files_.erase(status_of(fd).st_ino);
-	else if (fd >= 0 && (flags & O_TRUNC))
+	else if (fd >= 0 && (flags & O_TRUNC) && !(flags & O_PATH))
 		files_[status_of(fd).st_ino].kept.clear();
 	return fd;
 }
 
+int LinuxFs::symlinkat(Path target, At at)
+{
+	const int result = OwnedDirectory::symlinkat(target, at);
+
+	if (!result && !link_atimes_.empty())
+		link_atimes_.erase(status_of(find(at, AT_SYMLINK_NOFOLLOW).get()).st_ino);
+	return result;
+}
+
+int LinuxFs::utimensat(At at, const timespec times[2], int flags)
+{
+	const int result = Directory::utimensat(at, times, flags);
+	struct stat status{};
+
+	if (!result && flags && (!times || times[0].tv_nsec != UTIME_OMIT) &&
+	    !Directory::fstatat(at, &status, flags) && S_ISLNK(status.st_mode))
+		link_atimes_[status.st_ino] =
+			times && times[0].tv_nsec != UTIME_NOW ? times[0] : status.st_atim;
+	return result;
+}
+
+int LinuxFs::with_link_atime(int result, struct stat &status) const
+{
+	if (!result && S_ISLNK(status.st_mode) && link_atimes_.count(status.st_ino))
+		status.st_atim = link_atimes_.at(status.st_ino);
+	return result;
+}
+
+int LinuxFs::fstat(int fd, struct stat *out)
+{
+	return with_link_atime(OwnedDirectory::fstat(fd, out), *out);
+}
+
+int LinuxFs::fstatat(At at, struct stat *out, int flags)
+{
+	return with_link_atime(OwnedDirectory::fstatat(at, out, flags), *out);
+}
+
+/* A write may be short only if it has reached the size limit. */
+int64_t LinuxFs::written(int fd, int64_t result, size_t len) const
+{
+	if (size_limit() != no_limit &&
+	    static_cast<uint64_t>(status_of(fd).st_size) >= size_limit())
+		return result;
+	return whole(result, len);
+}
+
 int64_t LinuxFs::write(int fd, const void *buf, size_t len)
 {
-	return whole(Directory::write(fd, buf, len), len);
+	return written(fd, Directory::write(fd, buf, len), len);
 }
 
 int64_t LinuxFs::pwrite(int fd, const void *buf, size_t len, off_t offset)
 {
-	return whole(Directory::pwrite(fd, buf, len, offset), len);
+	return written(fd, Directory::pwrite(fd, buf, len, offset), len);
+}
+
+int64_t LinuxFs::pwritev(int fd, const iovec *iov, int count, off_t offset, int flags)
+{
+	size_t len = 0;
+
+	for (int i = 0; i < count; i++)
+		len += iov[i].iov_len;
+	return written(fd, Directory::pwritev(fd, iov, count, offset, flags), len);
 }
 
 void LinuxFs::note_resized(int fd, const struct stat &before, off_t size)
@@ -114,11 +186,11 @@ int LinuxFs::ftruncate(int fd, off_t size)
 	return result;
 }
 
-int LinuxFs::truncate(Path path, off_t size)
+int LinuxFs::truncateat(At at, off_t size)
 {
-	const Descriptor file = find(path);
+	const Descriptor file = find(at);
 	const struct stat before = status_of(file.get());
-	const int result = Directory::truncate(path, size);
+	const int result = Directory::truncateat(at, size);
 
 	if (!result)
 		note_resized(file.get(), before, size);
@@ -129,8 +201,9 @@ int LinuxFs::fallocate(int fd, int mode, off_t offset, off_t len)
 {
 	const struct stat before = status_of(fd);
 	const bool changes_no_byte = !(mode & ~FALLOC_FL_KEEP_SIZE) || offset >= before.st_size;
-	const int result = mode ? fallocate_like_ext4(fd, mode, offset, len, before.st_size)
-				: Directory::fallocate(fd, 0, offset, len);
+	const int result =
+		mode ? fallocate_like_ext4(fd, mode, offset, len, before.st_size, size_limit())
+		     : Directory::fallocate(fd, 0, offset, len);
 
 	if (!result && mode)
 		note_range(before, mode, offset, offset + len);

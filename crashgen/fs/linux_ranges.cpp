@@ -26,7 +26,7 @@ int refusal(int fd, int mode, off_t offset, off_t len, off_t size)
 	const int flags = fcntl(fd, F_GETFL);
 	const bool shifts = mode == collapse_range || mode == insert_range;
 
-	if (flags < 0)
+	if (flags < 0 || (flags & O_PATH))
 		return -EBADF;
 	if (offset < 0 || len <= 0)
 		return -EINVAL;
@@ -104,10 +104,16 @@ void Editor::move(off_t from, off_t to)
 
 } // namespace
 
-int fallocate_like_ext4(int fd, int mode, off_t offset, off_t len, off_t size)
+int fallocate_like_ext4(int fd, int mode, off_t offset, off_t len, off_t size, uint64_t limit)
 {
+	const off_t grown = mode == insert_range ? size + len
+			    : mode == zero_range ? offset + len
+						 : 0;
+
 	if (const int error = refusal(fd, mode, offset, len, size))
 		return error;
+	if (grown > size && static_cast<uint64_t>(grown) > limit)
+		return -EFBIG;
 	/* This is the caller's own change of the file, which may cost it its set-id bits. */
 	sure(fallocate(fd, keep_size, 0, 1));
 	if (mode == keep_size)

@@ -8,11 +8,15 @@
  */
 #pragma once
 
+#include <cstdint>
 #include <sys/types.h>
 
 namespace crashgen::fs {
 
-/* Of any mode but 0, on a file of @size bytes. Returns 0 or minus an errno. */
-int fallocate_like_ext4(int fd, int mode, off_t offset, off_t len, off_t size);
+/*
+ * Of any mode but 0, on a file of @size bytes. Returns 0 or minus an errno. No mode grows the file
+ * past @limit, although ext4 lets an inserted range pass RLIMIT_FSIZE.
+ */
+int fallocate_like_ext4(int fd, int mode, off_t offset, off_t len, off_t size, uint64_t limit);
 
 } // namespace crashgen::fs

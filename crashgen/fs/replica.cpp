@@ -111,7 +111,13 @@ void Replica::adopt(const Entry &mine, const Entry &found)
 					   ? timespec{0, UTIME_NOW}
 					   : timespec{mtime / nanoseconds, mtime % nanoseconds}};
 	Content rest = found.content;
+	std::vector<const Entry *> shut;
 
+	fs.set_size_limit(no_limit);
+	for (const Entry &above : tree().entries)
+		if (S_ISDIR(above.attributes.mode) && !(above.attributes.mode & S_IXUSR))
+			usable(fs.chmod(shut.emplace_back(&above)->path, S_IRWXU), "chmod",
+			       above.path);
 	usable(fs.chmod(mine.path, S_IRUSR | S_IWUSR), "chmod", mine.path);
 
 	const int fd = usable(fs.open(mine.path, O_RDWR, 0), "open", mine.path);
@@ -129,6 +135,9 @@ void Replica::adopt(const Entry &mine, const Entry &found)
 	fs.close(fd);
 	usable(fs.utimens(mine.path, times), "utimens", mine.path);
 	usable(fs.chmod(mine.path, found.attributes.mode & 07777), "chmod", mine.path);
+	for (auto above = shut.rbegin(); above != shut.rend(); ++above)
+		usable(fs.chmod((*above)->path, (*above)->attributes.mode & 07777), "chmod",
+		       (*above)->path);
 }
 
 /* The oracle has seen to it that the tree which was found is this one, but for its tears. */

@@ -41,7 +41,7 @@ private:
 	/* All that mkfs starts again. */
 	struct Linux {
 		Linux(const Scratch &scratch, const Workload &workload)
-			: fs(scratch), stepper(fs, workload.times)
+			: fs(scratch, workload.user), stepper(fs, workload.times)
 		{
 		}
 

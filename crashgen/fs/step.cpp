@@ -3,9 +3,34 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <cstdio>
 #include <utility>
 
 namespace crashgen::fs {
+namespace {
+
+size_t room_for(const Step &step)
+{
+	return step.length + step.pieces.size() + 1;
+}
+
+/* The pieces of a step, or its one length. A byte of poison parts them, so no two pass for one. */
+struct Vectors {
+	iovec all[most_pieces]{};
+	int count = 0;
+
+	Vectors(const Step &step, uint8_t *memory)
+	{
+		if (step.pieces.empty())
+			all[count++] = {memory, static_cast<size_t>(step.length)};
+		for (const int64_t piece : step.pieces) {
+			all[count++] = {memory, static_cast<size_t>(piece)};
+			memory += piece + 1;
+		}
+	}
+};
+
+} // namespace
 
 #define NAME(name) #name,
 constexpr const char *op_names[] = {STEP_OPS(NAME)};
@@ -51,7 +76,7 @@ StepResult Stepper::run(const Step &step)
 
 void Stepper::skip(const Step &step)
 {
-	if (step.op == Op::open || step.then_close)
+	if (step.opens() || step.then_close)
 		close(step.slot);
 }
 
@@ -64,7 +89,8 @@ uint64_t Stepper::position(const Step &step)
 {
 	struct stat status{};
 
-	if (step.writes() && appending_.at(step.slot))
+	if (step.writes() && ((!step.pieces.empty() && (step.flags & RWF_APPEND)) ||
+			      (appending_.at(step.slot) && *appending_.at(step.slot))))
 		return fs_.fstat(fd(step.slot), &status) ? 0 : status.st_size;
 	if (step.op == Op::pwrite || step.op == Op::pread || step.op == Op::store)
 		return std::max<int64_t>(step.offset, 0);
@@ -93,11 +119,12 @@ Need Stepper::need_of(const Step &step)
 	case Op::link:
 	case Op::flink:
 	case Op::symlink:
-	case Op::rename:
 		return Need::space;
+	case Op::rename:
+		return step.dir && (step.flags & RENAME_EXCHANGE) ? Need::nothing : Need::space;
 	case Op::truncate:
 	case Op::ftruncate:
-		if (step.op == Op::truncate ? fs_.stat(step.path, &status)
+		if (step.op == Op::truncate ? fs_.fstatat(at(step), &status, 0)
 					    : fs_.fstat(fd(step.slot), &status))
 			return Need::nothing;
 		return step.offset > status.st_size ? Need::reserve : Need::nothing;
@@ -120,44 +147,88 @@ uint64_t Stepper::blocks_of(const Step &step)
 
 int64_t Stepper::read(const Step &step, StepResult &result)
 {
-	std::vector<uint8_t> buffer(step.length + 1, poison);
-	const int64_t got =
-		step.op == Op::read
-			? fs_.read(fd(step.slot), buffer.data(), step.length)
-			: fs_.pread(fd(step.slot), buffer.data(), step.length, step.offset);
+	std::vector<uint8_t> buffer(room_for(step), poison);
+	const Vectors vectors(step, buffer.data());
+	const int file = fd(step.slot);
+	const bool own = step.op == Op::read;
+	const int64_t got = !step.pieces.empty() ? fs_.preadv(file, vectors.all, vectors.count,
+							      own ? -1 : step.offset)
+			    : own ? fs_.read(file, buffer.data(), step.length)
+				  : fs_.pread(file, buffer.data(), step.length, step.offset);
+	size_t left = std::max<int64_t>(got, 0);
 
 	result.data = Content(step.origin);
-	result.data.add(buffer.data(), std::clamp<int64_t>(got, 0, step.length));
+	for (int i = 0; i < vectors.count; i++) {
+		const size_t len = std::min(left, vectors.all[i].iov_len);
+
+		result.data.add(static_cast<uint8_t *>(vectors.all[i].iov_base), len);
+		left -= len;
+	}
 	return got;
 }
 
 int64_t Stepper::write(const Step &step)
 {
-	const auto buffer = buffers_.emplace(buffers_.end(), step.length + 1);
+	const auto buffer = buffers_.emplace(buffers_.end(), room_for(step), poison);
 	uint8_t *data = buffer->data();
+	const Vectors vectors(step, data);
 	const int file = fd(step.slot);
+	const bool own = step.op == Op::write;
+	uint64_t at = step.origin;
 
-	fill_pattern(data, step.length, step.origin, step.pattern);
+	for (int i = 0; i < vectors.count; at += vectors.all[i++].iov_len)
+		fill_pattern(static_cast<uint8_t *>(vectors.all[i].iov_base),
+			     vectors.all[i].iov_len, at, step.pattern);
 
-	const int64_t done = step.op == Op::store ? fs_.store(file, data, step.length, step.offset)
-			     : step.op == Op::write
-				     ? fs_.write(file, data, step.length)
-				     : fs_.pwrite(file, data, step.length, step.offset);
+	const int64_t done = !step.pieces.empty() ? fs_.pwritev(file, vectors.all, vectors.count,
+								own ? -1 : step.offset, step.flags)
+			     : step.op == Op::store
+				     ? fs_.store(file, data, step.length, step.offset)
+			     : own ? fs_.write(file, data, step.length)
+				   : fs_.pwrite(file, data, step.length, step.offset);
 
 	buffers_.erase(buffer);
 	return done;
 }
 
-int64_t Stepper::stat(const Step &step, StepResult &result)
+/* Reads a file by way of SEEK_DATA and SEEK_HOLE. Where holes lie is its own business. */
+int64_t Stepper::scan(int fd, Content &data)
 {
+	const int64_t position = fs_.lseek(fd, 0, SEEK_CUR);
 	struct stat status{};
-	const int value = step.op == Op::fstat  ? fs_.fstat(fd(step.slot), &status)
-			  : step.op == Op::stat ? fs_.stat(step.path, &status)
-						: fs_.lstat(step.path, &status);
+	uint8_t bytes[page_size];
 
-	if (!value)
-		result.attributes = Attributes::of(status, times_);
-	return value;
+	if (const int64_t error = fs_.pread(fd, bytes, 1, 0); error < 0)
+		return error;
+	if (const int error = fs_.fstat(fd, &status))
+		return error;
+	for (int64_t at = 0, start = 0; (start = fs_.lseek(fd, at, SEEK_DATA)) != -ENXIO;) {
+		const int64_t hole = fs_.lseek(fd, start, SEEK_HOLE);
+
+		if (start < at || hole <= start || hole > status.st_size)
+			return -EIO;
+		data.add_zeros(start - at);
+		for (at = start; at < hole;) {
+			const int64_t got =
+				fs_.pread(fd, bytes, std::min<int64_t>(hole - at, page_size), at);
+
+			if (got <= 0)
+				return got ? got : -EIO;
+			data.add(bytes, got);
+			at += got;
+		}
+	}
+	data.add_zeros(status.st_size - data.size());
+	return std::min<int64_t>(fs_.lseek(fd, position, SEEK_SET), 0);
+}
+
+int Stepper::setfl(const Step &step)
+{
+	const int result = fs_.setfl(fd(step.slot), step.flags);
+
+	if (!result)
+		*appending_.at(step.slot) = step.flags & O_APPEND;
+	return result;
 }
 
 int64_t Stepper::list(const Step &step, StepResult &result)
@@ -166,7 +237,9 @@ int64_t Stepper::list(const Step &step, StepResult &result)
 
 	fs_.lseek(fd(step.slot), 0, SEEK_SET);
 
-	const int value = fs_.list(fd(step.slot), names);
+	/* Room for the longest name, and little more. */
+	const int value = step.op == Op::list ? fs_.list(fd(step.slot), names)
+					      : fs_.list_by(fd(step.slot), names, 320);
 
 	/* At its end, ext4 leaves an offset so large that a read gives EINVAL, not EISDIR. */
 	fs_.lseek(fd(step.slot), 0, SEEK_SET);
@@ -178,16 +251,30 @@ int64_t Stepper::list(const Step &step, StepResult &result)
 
 int64_t Stepper::dispatch(const Step &step, StepResult &result)
 {
-	int64_t value = 0;
+	struct statfs space{};
+	int value = 0;
 
 	switch (step.op) {
 	case Op::open:
-		if (fd(step.slot) >= 0)
-			close(step.slot);
-		value = fs_.open(step.path, step.flags, step.mode);
-		fds_.at(step.slot) = static_cast<int>(std::max<int64_t>(value, -1));
-		appending_.at(step.slot) = step.flags & O_APPEND;
-		return std::min<int64_t>(value, 0);
+	case Op::dup:
+		return open(step);
+	case Op::getfl:
+		value = fs_.getfl(fd(step.slot));
+		return value < 0 ? value : value & (O_ACCMODE | O_APPEND | O_SYNC | O_PATH);
+	case Op::setfl:
+		return setfl(step);
+	case Op::scan:
+		return scan(fd(step.slot), result.data);
+	case Op::fpath:
+		return fs_.file_path(fd(step.slot), result.text);
+	case Op::getcwd:
+		return fs_.directory_path(fd(step.slot), result.text);
+	case Op::statfs:
+		value = fs_.statfs(&space);
+		return value ? value : space.f_namelen;
+	case Op::limit:
+		fs_.set_size_limit(step.offset);
+		return 0;
 	case Op::close:
 		return close(step.slot);
 	case Op::read:
@@ -207,7 +294,7 @@ int64_t Stepper::dispatch(const Step &step, StepResult &result)
 	case Op::fallocate:
 		return fs_.fallocate(fd(step.slot), step.flags, step.offset, step.length);
 	case Op::flink:
-		return fs_.flink(fd(step.slot), step.other);
+		return fs_.linkat({fd(step.slot), ""}, other_at(step), AT_EMPTY_PATH);
 	case Op::fsync:
 		return fs_.fsync(fd(step.slot));
 	case Op::mmap:
@@ -230,38 +317,16 @@ int64_t Stepper::dispatch(const Step &step, StepResult &result)
 		for (int slot = 0; slot < slot_count; slot++)
 			if (fd(slot) >= 0)
 				close(slot);
+		fs_.set_size_limit(no_limit);
 		return 0;
 	case Op::list:
+	case Op::getdents:
 		return list(step, result);
-	case Op::truncate:
-		return fs_.truncate(step.path, step.offset);
-	case Op::mkdir:
-		return fs_.mkdir(step.path, step.mode);
-	case Op::rmdir:
-		return fs_.rmdir(step.path);
-	case Op::link:
-		return fs_.link(step.path, step.other);
-	case Op::symlink:
-		return fs_.symlink(step.other, step.path);
 	case Op::readlink:
-		result.text.resize(step.length);
-		value = fs_.readlink(step.path, result.text.data(), step.length);
-		result.text.resize(std::clamp<int64_t>(value, 0, step.length));
-		return value;
-	case Op::unlink:
-		return fs_.unlink(step.path);
-	case Op::rename:
-		return fs_.rename(step.path, step.other);
-	case Op::exchange:
-		return fs_.exchange(step.path, step.other);
-	case Op::chmod:
-		return fs_.chmod(step.path, step.mode);
-	case Op::chown:
-		return fs_.chown(step.path, step.uid, step.gid);
-	case Op::utimens:
-		return fs_.utimens(step.path, step.times.data());
+		return readlink(step, result);
+	default:
+		return step.dir ? from_directory(step) : from_root(step);
 	}
-	return -ENOSYS;
 }
 
 std::optional<Violation> judge_no_space(const std::string &call, Need need, uint64_t blocks,

@@ -10,15 +10,18 @@
 
 #include <array>
 #include <list>
+#include <memory>
 
 namespace crashgen::fs {
 
 /* clang-format off */
 #define STEP_OPS(X) \
 	X(open) X(close) X(read) X(pread) X(write) X(pwrite) X(lseek) X(fstat) X(ftruncate) \
-	X(fallocate) X(flink) X(fsync) X(list) X(stat) X(lstat) X(truncate) X(mkdir) X(rmdir) \
+	X(fallocate) X(flink) X(fsync) X(dup) X(getfl) X(setfl) X(scan) X(fpath) X(getcwd) \
+	X(getdents) X(list) X(stat) X(lstat) X(truncate) X(mkdir) X(rmdir) \
 	X(link) X(symlink) X(readlink) X(unlink) X(rename) X(chmod) X(chown) X(utimens) \
-	X(exchange) X(mmap) X(store) X(msync) X(munmap) X(sync) X(mkfs) X(mount) X(unmount) X(resume)
+	X(exchange) X(access) X(statfs) X(limit) \
+	X(mmap) X(store) X(msync) X(munmap) X(sync) X(mkfs) X(mount) X(unmount) X(resume)
 
 enum class Op : uint8_t {
 #define DECLARE(name) name,
@@ -32,15 +35,22 @@ Op op_named(const std::string &name);
 
 /* Descriptors have other numbers on each side, so steps name them by slot. */
 constexpr int slot_count = 80;
+constexpr int root_slot = -1;
+constexpr size_t most_pieces = 16;
 
 struct Step {
 	Op op = Op::close;
 	std::string path, other; /* @other is the new name, or a link's target */
 	int slot = 0;
+	/* With a @dir, the step takes its *at form: the paths start at these slots. */
+	std::optional<int> dir;
+	int other_dir = root_slot;
+	bool on_dir = false; /* it has no path, and acts on the open file @dir, as fchmod does */
 	bool then_close = false;
-	int64_t offset = 0; /* or the new size */
+	int64_t offset = 0; /* or the new size, or the limit on sizes: -1 for none */
 	int64_t length = 0;
-	int flags = 0; /* or whence, or the mode of fallocate */
+	std::vector<int64_t> pieces; /* of @length, if the read or write is vectored */
+	int flags = 0;               /* or whence, or the mode of fallocate */
 	mode_t mode = 0;
 	uid_t uid = 0;
 	gid_t gid = 0;
@@ -64,13 +74,17 @@ struct Step {
 	/* Whether it leaves the times of every file that was there as they were. */
 	bool only_looks() const
 	{
-		for (const Op each : {Op::close, Op::read, Op::pread, Op::lseek, Op::fstat,
-				      Op::fsync, Op::list, Op::stat, Op::lstat, Op::readlink,
-				      Op::mmap, Op::sync, Op::mount, Op::unmount})
+		for (const Op each :
+		     {Op::close, Op::read,    Op::pread,    Op::lseek,    Op::fstat,  Op::fsync,
+		      Op::list,  Op::stat,    Op::lstat,    Op::readlink, Op::mmap,   Op::sync,
+		      Op::mount, Op::unmount, Op::dup,      Op::getfl,    Op::setfl,  Op::scan,
+		      Op::fpath, Op::getcwd,  Op::getdents, Op::access,   Op::statfs, Op::limit})
 			if (op == each)
 				return true;
 		return op == Op::open && !(flags & O_TRUNC);
 	}
+	/* Whether it puts a new descriptor in its slot. */
+	bool opens() const { return op == Op::open || op == Op::dup; }
 	bool truncates() const { return op == Op::truncate || op == Op::ftruncate; }
 	bool has_mode(int bits) const { return op == Op::fallocate && (flags & bits); }
 	bool shifts() const { return has_mode(FALLOC_FL_COLLAPSE_RANGE | FALLOC_FL_INSERT_RANGE); }
@@ -117,6 +131,9 @@ public:
 
 	/* -1 if the slot is closed. */
 	int fd(int slot) const { return fds_.at(slot); }
+	/* Where the step's @path starts, and its @other. */
+	At at(const Step &step) const;
+	At other_at(const Step &step) const;
 	/* Where the step would read or write. */
 	uint64_t position(const Step &step);
 	/* Sets the origin of a step that moves data. */
@@ -127,7 +144,13 @@ public:
 
 private:
 	int64_t dispatch(const Step &step, StepResult &result);
+	int from_root(const Step &step);
+	int from_directory(const Step &step);
+	int open(const Step &step);
+	int setfl(const Step &step);
 	int64_t read(const Step &step, StepResult &result);
+	int64_t scan(int fd, Content &data);
+	int64_t readlink(const Step &step, StepResult &result);
 	int64_t write(const Step &step);
 	int64_t stat(const Step &step, StepResult &result);
 	int64_t list(const Step &step, StepResult &result);
@@ -136,7 +159,8 @@ private:
 	FileSystem &fs_;
 	const ExplicitTimes &times_;
 	std::array<int, slot_count> fds_{};
-	std::array<bool, slot_count> appending_{};
+	/* Of each open file. To ask a target would make it forget what it keeps between writes. */
+	std::array<std::shared_ptr<bool>, slot_count> appending_{};
 	/* Of the writes that are running. One in which its process dies never frees a local. */
 	std::list<std::vector<uint8_t>> buffers_;
 	bool has_mapped_ = false;

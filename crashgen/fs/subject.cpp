@@ -48,7 +48,7 @@ private:
 	const Extensions extensions_{workload_};
 	const Guarantee guarantee_;
 	const bool consult_oracle_;
-	const Identity identity_ = Identity::of_process();
+	const Identity identity_ = Identity::of(workload_.user);
 
 	Target::Refusal refusal_; /* of the last recovery */
 	Space empty_;
@@ -101,6 +101,8 @@ void FileSubject::check_recovered(std::string &tree)
 std::unique_ptr<Subject> make_file_subject(std::unique_ptr<Target> target, Workload workload,
 					   Guarantee guarantee, bool consult_oracle)
 {
+	if (!target->can_act_for_others())
+		workload.user = User::process;
 	return std::make_unique<FileSubject>(std::move(target), std::move(workload), guarantee,
 					     consult_oracle);
 }

@@ -80,6 +80,7 @@ public:
 	virtual FsckReport fsck() { return {}; }
 	/* Makes later calls as another user. If a target cannot, its files() say heeds_modes(). */
 	virtual void act_for(const Identity &) {}
+	virtual bool can_act_for_others() const { return false; }
 	/* Moves the target's clock, if the test controls it. */
 	virtual void tick() {}
 	/* Its time in nanoseconds, if files() has_fixed_clock(). */

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "workload.h"
 
-#include "linux_fs.h"
-
 #include <charconv>
 #include <map>
 #include <sstream>
@@ -131,6 +129,21 @@ int open_flags(const std::string &names)
 	return flags;
 }
 
+void take_pieces(const std::string &lengths, Step &step)
+{
+	std::istringstream list(lengths);
+
+	for (std::string word; std::getline(list, word, ',');) {
+		const int64_t length = parse_number(word);
+
+		if (length < 0 || length > max_length - step.length)
+			reject(lengths);
+		step.length += step.pieces.emplace_back(length);
+	}
+	if (step.pieces.empty() || step.pieces.size() > most_pieces)
+		reject(lengths);
+}
+
 struct StepMaker {
 	ExplicitTimes &times;
 	std::map<std::string, int> slots{};
@@ -138,6 +151,10 @@ struct StepMaker {
 	std::vector<Step> steps_of(const Call &call, const Form &form);
 	void take(const Call &call, size_t index, const std::string &kind, Step &step);
 	int slot_of(const std::string &name);
+	int directory_slot(const std::string &name)
+	{
+		return name == "/" ? root_slot : slot_of(name);
+	}
 	timespec time_of(int64_t value);
 };
 
@@ -170,25 +187,37 @@ void StepMaker::take(const Call &call, size_t index, const std::string &kind, St
 		step.other = call.text_at(index);
 	} else if (kind == "fd") {
 		step.slot = slot_of(call.text_at(index));
+	} else if (kind == "file") {
+		step.dir = slot_of(call.text_at(index));
+		step.on_dir = true;
+	} else if (kind == "dir") {
+		step.dir = directory_slot(call.text_at(index));
+	} else if (kind == "other-dir") {
+		step.other_dir = directory_slot(call.text_at(index));
+	} else if (kind == "pieces") {
+		take_pieces(call.text_at(index), step);
+	} else if (kind == "limit") {
+		step.offset = number(-1, max_offset);
+	} else if (kind.find("-flags") != std::string::npos) {
+		step.flags = static_cast<int>(number(0, INT16_MAX));
+	} else if (kind == "access") {
+		step.mode = number(0, 7);
 	} else if (kind == "offset" || kind == "distance") {
 		step.offset = number(kind == "offset" ? 0 : -max_offset, max_offset);
 	} else if (kind == "length") {
 		step.length = number(0, max_length);
 	} else if (kind == "flags" || kind == "whence" || kind == "allocation") {
 		step.flags = static_cast<int>(number(0, INT32_MAX));
-		if (step.flags & ~((O_PATH - 1) | O_TMPFILE))
+		if (step.flags & ~((O_PATH - 1) | O_PATH | O_TMPFILE))
 			reject(call.text);
 	} else if (kind == "mounting" || kind == "slots") {
 		step.flags = static_cast<int>(number(0, UINT8_MAX));
 	} else if (kind == "mode") {
 		step.mode = number(0, 07777);
 	} else if (kind == "uid") {
-		/* Linux cannot judge an id that it cannot name, so neither side is given one. */
 		step.uid = number(-1, INT32_MAX);
-		step.uid = is_mapped_uid(step.uid) ? step.uid : -1;
 	} else if (kind == "gid") {
 		step.gid = number(-1, INT32_MAX);
-		step.gid = is_mapped_gid(step.gid) ? step.gid : -1;
 	} else if (kind == "atime" || kind == "mtime") {
 		step.times[kind == "mtime"] = time_of(number(time_omit, max_time));
 	} else {
@@ -298,7 +327,16 @@ Workload Workload::parse(const std::string &text)
 			continue;
 		}
 
-		Call &call = workload.calls.emplace_back(parse_call(line));
+		Call parsed = parse_call(line);
+
+		if (parsed.op == "user") {
+			if (next || !workload.calls.empty())
+				reject(line);
+			workload.user = User::ordinary;
+			continue;
+		}
+
+		Call &call = workload.calls.emplace_back(std::move(parsed));
 		const Form &form = form_of(call);
 
 		call.number = next ? next++ : 0;

@@ -44,6 +44,7 @@ using Writers = std::vector<std::string>;
 struct Workload {
 	uint64_t image_size = 0;
 	std::vector<Call> calls; /* set-up first */
+	User user = User::root;
 	ExplicitTimes times;
 	Writers writers;
 	bool keeps_pages = false;     /* whether any step keeps() */

@@ -1,36 +1,18 @@
 // SPDX-License-Identifier: MIT
 #include "fs/linux_fs.h"
 
+#include "child.h"
 #include "fs/generator.h"
 
 #include <filesystem>
 #include <fstream>
-#include <grp.h>
 #include <gtest/gtest.h>
 #include <sys/prctl.h>
-#include <sys/wait.h>
 
 namespace crashgen::fs {
 namespace {
 
 constexpr uid_t ordinary_user = 1001;
-
-/* Whether @body returns true, in a child process. */
-bool holds_in_child(const std::function<bool()> &body)
-{
-	const pid_t child = fork();
-	int status = 0;
-
-	if (!child)
-		_exit(!body());
-	return waitpid(child, &status, 0) == child && status == 0;
-}
-
-bool become(uid_t user)
-{
-	return !user || (!setgroups(0, nullptr) && !setgid(user) && !setuid(user) &&
-			 !prctl(PR_SET_DUMPABLE, 1));
-}
 
 TEST(LinuxFs, NoPathOrLinkLeadsOutside)
 {
@@ -56,6 +38,26 @@ TEST(LinuxFs, NoPathOrLinkLeadsOutside)
 		EXPECT_LT(fs.rename(path, "/stolen"), 0);
 		EXPECT_LT(fs.unlink(path), 0);
 	}
+	ASSERT_EQ(fs.mkdir("/d", 0755), 0);
+	ASSERT_EQ(fs.symlink("../up", "/d/up"), 0);
+	ASSERT_EQ(fs.symlink(victim, "/d/file"), 0);
+	for (const int dir : {fs.open("/d", O_PATH, 0), fs.open("/", O_RDONLY, 0)}) {
+		for (const std::string &path :
+		     {victim, "../../../../../.." + victim, "up" + victim,
+		      std::string("../dir/victim"), std::string("file")}) {
+			const At at{dir, path.c_str()};
+
+			EXPECT_EQ(fs.openat(at, O_WRONLY | O_CREAT | O_TRUNC, 0600), -ENOENT)
+				<< path;
+			EXPECT_EQ(fs.truncateat(at, 0), -ENOENT);
+			EXPECT_EQ(fs.fchmodat(at, 0, 0), -ENOENT);
+			EXPECT_EQ(fs.linkat(at, {dir, "stolen"}, AT_SYMLINK_FOLLOW), -ENOENT);
+		}
+		EXPECT_EQ(fs.mkdirat({dir, "../../d"}, 0755), -EEXIST);
+	}
+	EXPECT_EQ(fs.openat({fs.open("/file", O_PATH | O_NOFOLLOW, 0), nullptr}, O_WRONLY | O_TRUNC,
+			    0),
+		  -ELOOP);
 	EXPECT_EQ(fs.truncate("/file", 0), -ENOENT);
 	EXPECT_EQ(fs.mkdir("/up/../../inside", 0755), 0);
 	EXPECT_EQ(fs.stat("/inside", &after), 0);
@@ -93,47 +95,71 @@ TEST(LinuxFs, AnOrdinaryUserReadsAShutTreeAndLeavesItShut)
 	}));
 }
 
-/* The system call itself, or 1 for a step that takes no path. */
-int64_t make_plainly(const Step &step)
+using Slots = std::array<Descriptor, Generator::slots>;
+
+/* The system call itself. */
+int64_t make_plainly(const Step &step, Slots &slots)
 {
 	const char *path = step.path.c_str(), *other = step.other.c_str();
 	const auto error = [](int64_t result) { return result < 0 ? -errno : result; };
+	const auto fd = [&](int slot) {
+		return slot == root_slot ? AT_FDCWD : slots.at(slot).get();
+	};
+	const int dir = fd(step.dir.value_or(root_slot)), other_dir = fd(step.other_dir);
 	struct stat status{};
 	char target[4096];
+	int opened = 0;
 
 	switch (step.op) {
 	case Op::open:
-		return std::min<int64_t>(error(Descriptor(open(path, step.flags, step.mode)).get()),
-					 0);
+		opened = static_cast<int>(error(openat(dir, path, step.flags, step.mode)));
+		slots.at(step.slot) = Descriptor(std::max(opened, -1));
+		return std::min(opened, 0);
 	case Op::stat:
-		return error(stat(path, &status));
+		return error(fstatat(dir, path, &status, step.flags));
 	case Op::lstat:
 		return error(lstat(path, &status));
 	case Op::truncate:
 		return error(truncate(path, step.offset));
 	case Op::mkdir:
-		return error(mkdir(path, step.mode));
+		return error(mkdirat(dir, path, step.mode));
 	case Op::rmdir:
 		return error(rmdir(path));
 	case Op::link:
-		return error(link(path, other));
+		return error(linkat(dir, path, other_dir, other, step.flags));
 	case Op::symlink:
-		return error(symlink(other, path));
+		return error(symlinkat(other, dir, path));
 	case Op::readlink:
-		return error(readlink(path, target, step.length));
+		return error(readlinkat(dir, path, target, step.length));
 	case Op::unlink:
-		return error(unlink(path));
+		return error(unlinkat(dir, path, step.flags));
 	case Op::rename:
-		return error(rename(path, other));
+		return error(renameat2(dir, path, other_dir, other, step.flags));
+	case Op::exchange:
+		return error(renameat2(dir, path, other_dir, other, RENAME_EXCHANGE));
 	case Op::chmod:
-		return error(chmod(path, step.mode));
+		return error(fchmodat(dir, path, step.mode, 0));
 	case Op::chown:
-		return error(chown(path, step.uid, step.gid));
+		return error(fchownat(dir, path, step.uid, step.gid, step.flags));
 	case Op::utimens:
-		return error(utimensat(AT_FDCWD, path, step.times.data(), 0));
+		return error(utimensat(dir, path, step.times.data(), step.flags));
 	default:
-		return 1;
+		return -ENOSYS;
 	}
+}
+
+/* Whether every Linux has a call on paths for it, and the oracle means to agree with that. */
+bool is_plain(const Step &step, FileSystem &fs, const Stepper &stepper)
+{
+	struct stat status{};
+
+	for (const At at : {stepper.at(step), stepper.other_at(step)})
+		if (!fs.fstat(at.dir, &status) && !status.st_nlink)
+			return false;
+	return !takes_descriptor(step.op) && !step.on_dir && step.op != Op::access &&
+	       step.op != Op::statfs && step.op != Op::limit &&
+	       !(step.op == Op::truncate && step.dir) && !(step.op == Op::chmod && step.flags) &&
+	       !(step.op == Op::link && step.flags == AT_EMPTY_PATH);
 }
 
 /* Random calls on paths, each with the result that LinuxFs gave. */
@@ -149,11 +175,11 @@ std::vector<std::pair<Step, int64_t>> record_calls()
 	while (calls.size() < 20000) {
 		Step step = generator.next();
 
-		if (step.op > Op::open && step.op <= Op::list)
+		if (!is_plain(step, fs, stepper))
 			continue;
 		if (calls.size() % 200 == 0) {
 			generator.study(read_tree(fs, times));
-			step.op = Op::chmod, step.path = "/", step.mode = 0755;
+			step = Generator::opening_of_root();
 		}
 		calls.emplace_back(step, stepper.run(step).value);
 	}
@@ -177,13 +203,13 @@ bool agrees_with_chroot(uid_t user)
 			return false;
 
 		const auto calls = record_calls();
+		Slots slots;
 
 		if (seteuid(0) || fchdir(jail.get()) || chroot(".") || chdir("/") || seteuid(user))
 			return false;
 		for (const auto &[step, result] : calls) {
-			if (const int64_t plain = make_plainly(step); plain != result) {
-				std::cerr << name_of(step.op) << ' ' << show_path(step.path) << ' '
-					  << show_path(step.other) << ": " << result_name(result)
+			if (const int64_t plain = make_plainly(step, slots); plain != result) {
+				std::cerr << describe(step) << ": " << result_name(result)
 					  << ", not " << result_name(plain) << '\n';
 				return false;
 			}

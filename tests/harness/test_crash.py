@@ -148,7 +148,6 @@ def test_a_copy_changed_also_outside_the_recorded_build_is_no_pass(
         assert f"tested: 2 changed files outside the recorded build: {', '.join(files)}" in text
 
 
-@pytest.mark.root  # For other users, the suites' chown is refused.
 def test_a_change_of_owner_is_crashed(cli, result, tmp_path):
     (tmp_path / "owner.txt").write_text("create /f\n---\nchown /f 1 2\n")
     cli("crash", "--workload", "owner.txt", "--out", "out", expect=0)

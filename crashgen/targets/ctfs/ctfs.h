@@ -17,7 +17,9 @@
 	X(open) X(close) X(read) X(pread) X(write) X(pwrite) X(lseek) X(fstat) X(ftruncate) \
 	X(fallocate) X(fsync) X(readdir) X(stat) X(lstat) X(truncate) X(mkdir) X(rmdir) X(link) \
 	X(symlink) X(readlink) X(unlink) X(rename) X(chmod) X(chown) X(utimens) X(renameat) \
-	X(linkat) X(sync) X(unmount)
+	X(linkat) X(openat) X(fstatat) X(faccessat) X(truncateat) X(mkdirat) X(symlinkat) \
+	X(readlinkat) X(unlinkat) X(fchmodat) X(fchownat) X(utimensat) X(preadv) X(pwritev) X(dup) \
+	X(getfl) X(setfl) X(getdents) X(file_path) X(directory_path) X(set_size_limit) X(sync) X(unmount)
 #define RIG_FUNCTIONS(X) X(rig_mount) X(rig_died) X(rig_map) X(rig_store) X(rig_msync) X(rig_unmap)
 /* clang-format on */
 
@@ -82,7 +84,17 @@ public:
 	{
 		return ctu_.fallocate(fs_, fd, mode, offset, len);
 	}
-	int flink(int fd, Path new_path) override;
+	int64_t preadv(int fd, const iovec *iov, int count, off_t offset) override
+	{
+		return ctu_.preadv(fs_, fd, iov, count, offset, 0);
+	}
+	int64_t pwritev(int fd, const iovec *iov, int count, off_t offset, int flags) override
+	{
+		return ctu_.pwritev(fs_, fd, iov, count, offset, flags);
+	}
+	int dup(int fd) override { return ctu_.dup(fs_, fd); }
+	int getfl(int fd) override { return ctu_.getfl(fs_, fd); }
+	int setfl(int fd, int flags) override { return ctu_.setfl(fs_, fd, flags); }
 	int fsync(int fd) override { return ctu_.fsync(fs_, fd); }
 	int mmap(int fd, size_t len) override { return ctu_.rig_map(fs_, fd, len); }
 	int64_t store(int fd, const void *buf, size_t len, off_t offset) override
@@ -96,6 +108,34 @@ public:
 	int munmap(int fd) override { return ctu_.rig_unmap(fs_, fd); }
 	int sync() override { return ctu_.sync(fs_); }
 	int list(int fd, std::vector<Name> &names) override;
+	int64_t getdents(int fd, void *buf, size_t len) override
+	{
+		return ctu_.getdents(fs_, fd, buf, len);
+	}
+	int file_path(int fd, std::string &path) override
+	{
+		return path_by(ctu_.file_path, fd, path);
+	}
+	int directory_path(int fd, std::string &path) override
+	{
+		return path_by(ctu_.directory_path, fd, path);
+	}
+	int statfs(struct statfs *out) override { return ctu_.statfs(fs_, out); }
+	void set_size_limit(uint64_t bytes) override { ctu_.set_size_limit(fs_, bytes); }
+
+	int openat(At at, int flags, mode_t mode) override;
+	int fstatat(At at, struct stat *out, int flags) override;
+	int faccessat(At at, int mode, int flags) override;
+	int truncateat(At at, off_t size) override;
+	int mkdirat(At at, mode_t mode) override;
+	int linkat(At from, At to, int flags) override;
+	int symlinkat(Path target, At at) override;
+	int64_t readlinkat(At at, char *buf, size_t len) override;
+	int unlinkat(At at, int flags) override;
+	int renameat(At from, At to, unsigned int flags) override;
+	int fchmodat(At at, mode_t mode, int flags) override;
+	int fchownat(At at, uid_t uid, gid_t gid, int flags) override;
+	int utimensat(At at, const timespec times[2], int flags) override;
 
 	int stat(Path path, struct stat *out) override { return ctu_.stat(fs_, path.c_str(), out); }
 	int lstat(Path path, struct stat *out) override
@@ -125,13 +165,6 @@ public:
 	{
 		return ctu_.rename(fs_, old_path.c_str(), new_path.c_str());
 	}
-	int exchange(Path one, Path other) override
-	{
-		const ctu_at from = {CTU_ROOT, one.c_str(), nullptr};
-		const ctu_at to = {CTU_ROOT, other.c_str(), nullptr};
-
-		return ctu_.renameat(fs_, &from, &to, RENAME_EXCHANGE);
-	}
 	int chmod(Path path, mode_t mode) override { return ctu_.chmod(fs_, path.c_str(), mode); }
 	int chown(Path path, uid_t uid, gid_t gid) override
 	{
@@ -148,6 +181,8 @@ public:
 	}
 
 private:
+	int path_by(decltype(&ctu_file_path) call, int fd, std::string &path);
+
 	const CtuFunctions &ctu_;
 	ctu_fs *fs_;
 	bool counts_kept_;

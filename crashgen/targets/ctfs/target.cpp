@@ -103,6 +103,7 @@ public:
 	Space space() override { return mounted().space(); }
 	FsckReport fsck() override { return mounted().fsck(); }
 	void act_for(const Identity &identity) override { mounted().act_for(identity); }
+	bool can_act_for_others() const override { return true; }
 	void tick() override { env_.tick(); }
 	int64_t now() const override { return env_.now(); }
 

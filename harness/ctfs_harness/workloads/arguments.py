@@ -21,6 +21,7 @@ GIB = 1 << 30
 MAX_OFFSET = 4 * GIB
 MAX_LENGTH = 64 * MIB
 MAX_TIMES = 16
+MAX_PIECES = 16
 MAX_PATH = 8192  # twice PATH_MAX, so that ENAMETOOLONG can be tested
 MAX_PAGE = 1 << 24
 MAX_ID = (1 << 31) - 1
@@ -33,7 +34,7 @@ TIME_OMIT = -2
 _HEX = re.compile(r"0x[0-9a-f]{1,30}")
 _TIME = re.compile(r"(\d{1,30})(?:\.(\d{1,9}))?", re.ASCII)
 
-_ACCESS = {"rdonly": os.O_RDONLY, "wronly": os.O_WRONLY, "rdwr": os.O_RDWR}
+_ACCESS = {"rdonly": os.O_RDONLY, "wronly": os.O_WRONLY, "rdwr": os.O_RDWR, "path": os.O_PATH}
 _FLAGS = {
     "creat": os.O_CREAT,
     "excl": os.O_EXCL,
@@ -42,7 +43,13 @@ _FLAGS = {
     "directory": os.O_DIRECTORY,
     "nofollow": os.O_NOFOLLOW,
     "tmpfile": os.O_TMPFILE & ~os.O_DIRECTORY,
+    "sync": os.O_SYNC & ~os.O_DSYNC,
+    "dsync": os.O_DSYNC,
 }
+# O_TMPFILE and O_SYNC each include another flag.
+_IMPLIED = {"tmpfile": "directory", "sync": "dsync"}
+
+ROOT = "/"  # in place of a directory's descriptor
 
 # The modes of fallocate, from linux/falloc.h.
 KEEP_SIZE, PUNCH_HOLE, COLLAPSE_RANGE, ZERO_RANGE, INSERT_RANGE = 0x01, 0x02, 0x08, 0x10, 0x20
@@ -121,6 +128,44 @@ def _choice(values: Mapping[str, int]) -> Kind:
     return Kind(read, _namer(values), tuple(values))
 
 
+def _flags(bits: Mapping[str, int], *, none: str = "0", exclusive: bool = False) -> Kind:
+    """Names joined by commas. C's will do too, such as AT_SYMLINK_NOFOLLOW or R_OK."""
+    values = {none: 0, **bits}
+
+    def read(word: str) -> int:
+        spelt = re.sub(r"\b(at_symlink|at|rename|rwf|o)_|_ok\b", "", word.lower()).replace("_", "-")
+        names = set(re.split(r"[,|]", spelt))
+        if not names <= values.keys() or (exclusive and len(names) > 1):
+            choice = ", ".join(values)
+            raise ValueError(f"is not {'one' if exclusive else 'a list'} of {choice}")
+        return sum(values[name] for name in names)
+
+    def show(value: Argument) -> str:
+        return ",".join(name for name, bit in bits.items() if int(value) & bit) or none
+
+    return Kind(read, show, tuple(values))
+
+
+def pieces_of(pieces: Argument) -> list[int]:
+    """The lengths in an argument of the kind `pieces`. A number is one piece."""
+    return [int(length) for length in str(pieces).split(",")]
+
+
+def _read_pieces(word: str) -> str:
+    parts = word.split(",")
+    if len(parts) > MAX_PIECES:
+        raise ValueError(f"has more than {MAX_PIECES} pieces")
+    if any(re.fullmatch(r"0[0-9]+", part) for part in parts[1:]):
+        raise ValueError("could be pieces or thousands; a comma stands only between pieces")
+    try:
+        sizes = [read_size(part, 0, MAX_LENGTH) for part in parts]
+    except ValueError as error:
+        raise ValueError(f"is not a list such as 100,0,4k: a piece {error}") from None
+    if sum(sizes) > MAX_LENGTH:
+        raise ValueError(f"adds up to more than {show_size(MAX_LENGTH)}")
+    return ",".join(map(str, sizes))
+
+
 def _read_path(word: str) -> str:
     if len(word.encode()) > MAX_PATH:
         raise ValueError(f"is longer than {MAX_PATH} bytes")
@@ -130,6 +175,12 @@ def _read_path(word: str) -> str:
 def _read_descriptor(word: str) -> str:
     if not re.fullmatch(r"\w{1,32}", word):
         raise ValueError("is not a descriptor's name, which is 1 to 32 letters or digits")
+    return word
+
+
+def _read_directory(word: str) -> str:
+    if word != ROOT and not re.fullmatch(r"\w{1,32}", word):
+        raise ValueError(f"is neither a descriptor's name nor {ROOT}, which stands for the root")
     return word
 
 
@@ -170,19 +221,17 @@ def _read_flags(word: str) -> int:
         raise ValueError(f"is not a list of {', '.join([*_ACCESS, *_FLAGS])}, joined by commas")
     access = [_ACCESS[name] for name in names if name in _ACCESS]
     if len(access) > 1:
-        raise ValueError("may hold only one of rdonly, wronly and rdwr")
-    if "tmpfile" in names:
-        names.add("directory")  # O_TMPFILE includes it
-    elif {"creat", "directory"} <= names:
+        raise ValueError("may hold only one of rdonly, wronly, rdwr and path")
+    names |= {implied for name, implied in _IMPLIED.items() if name in names}
+    if {"creat", "directory"} <= names and "tmpfile" not in names:
         raise ValueError("joins creat and directory, on which versions of Linux disagree")
     return (access[0] if access else os.O_RDWR) | sum(_FLAGS.get(name, 0) for name in names)
 
 
 def _show_flags(value: Argument) -> str:
     flags = int(value)
-    if flags & _FLAGS["tmpfile"]:
-        flags &= ~os.O_DIRECTORY
-    names = [name for name, bits in _ACCESS.items() if flags & os.O_ACCMODE == bits]
+    flags &= ~sum(_FLAGS[implied] for name, implied in _IMPLIED.items() if flags & _FLAGS[name])
+    names = [name for name, bits in _ACCESS.items() if flags & (os.O_ACCMODE | os.O_PATH) == bits]
     return ",".join(names + [name for name, bit in _FLAGS.items() if flags & bit])
 
 
@@ -219,10 +268,21 @@ KINDS = {
     **dict.fromkeys(("path", "other"), Kind(_read_path)),
     **dict.fromkeys(("uid", "gid"), Kind(_read_id)),
     **dict.fromkeys(("atime", "mtime"), Kind(_read_time, _show_time)),
-    "fd": Kind(_read_descriptor, is_descriptor=True),
+    **dict.fromkeys(("fd", "file"), Kind(_read_descriptor, is_descriptor=True)),
+    **dict.fromkeys(("dir", "other-dir"), Kind(_read_directory, is_descriptor=True)),
     "offset": _size(0, MAX_OFFSET),
     "distance": _size(-MAX_OFFSET, MAX_OFFSET),
     "length": _size(0, MAX_LENGTH),
+    "pieces": Kind(
+        _read_pieces,
+        lambda pieces: ",".join(map(show_size, pieces_of(pieces))),
+        ("0", "7", "64", "100", "1000", "4k", "9000"),
+    ),
+    "limit": Kind(
+        lambda word: -1 if word.lower() == "none" else read_size(word, 0, MAX_OFFSET),
+        lambda limit: "none" if limit == -1 else show_size(limit),
+        ("none", "100", "4k", "6000", "40k"),
+    ),
     "pages": Kind(lambda word: read_size(word, 0, MAX_PAGE)),
     "repeats": Kind(lambda word: read_size(word, 1, MAX_TIMES)),
     "slots": Kind(lambda word: read_size(word, 0, MAX_SLOTS)),
@@ -230,6 +290,14 @@ KINDS = {
     "mode": Kind(_read_mode, lambda mode: f"{int(mode):03o}"),
     "flags": Kind(_read_flags, _show_flags, (*_ACCESS, *_FLAGS)),
     "allocation": Kind(_read_allocation, _namer(ALLOCATIONS), tuple(ALLOCATIONS)),
+    # These are from linux/fcntl.h and linux/fs.h.
+    "at-flags": _flags({"nofollow": 0x100, "empty-path": 0x1000}),
+    "link-flags": _flags({"follow": 0x400, "empty-path": 0x1000}),
+    "unlink-flags": _flags({"removedir": 0x200}),
+    "rename-flags": _flags({"noreplace": 1, "exchange": 2}, exclusive=True),
+    "write-flags": _flags({"append": 0x10, "sync": 0x04, "dsync": 0x02}),
+    "status-flags": _flags({"append": os.O_APPEND}),
+    "access": _flags({"r": os.R_OK, "w": os.W_OK, "x": os.X_OK}, none="f"),
     "whence": _choice({"set": os.SEEK_SET, "cur": os.SEEK_CUR, "end": os.SEEK_END}),
     "page-size": _choice({"huge": 1, "small": 0}),
     "flag-use": _choice({"flag": 1, "noflag": 0}),

@@ -28,7 +28,7 @@ class Signature:
     step: str
     opens: str
     setup_only: bool  # takes many steps, so no crash inside it can be judged
-    alone: bool  # ends the mount, so no thread makes it
+    alone: bool  # no thread makes it
 
     @property
     def raw(self) -> bool:

@@ -118,6 +118,8 @@ def first_over(setup: Sequence[Call], image_size: int) -> Call | None:
     """The first call after which the files surely hold more than the image can."""
     footprint = _Footprint()
     for call in setup:
+        if call.op in ("user", "limit"):  # from here on, any write may be refused
+            return None
         if not footprint.follow(call):
             footprint = _Footprint()
         elif footprint.bytes > image_size:

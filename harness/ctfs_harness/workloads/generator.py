@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import posixpath
 import random
 from collections.abc import Callable
 
-from .arguments import ALLOCATIONS, KIB, MIB
+from .arguments import ALLOCATIONS, KIB, KINDS, MIB
 
 LENGTH = 60
+DYING_LENGTH = 16
 
 _NAMES = ("a", "b", "c", "d", "é", "x" * 70, "y" * 255)
 _DESCRIPTORS = ("p", "q", "r")
+_MODES = ("600", "664", "755", "444", "6755", "2644")
+_IDS = (-1, -1, 0, 1, 2, 1000)
+_OPENINGS = ("rdwr", "rdwr", "append", "trunc", "sync", "wronly,dsync", "creat,nofollow", "path")
 _BOUNDARIES = (0, 0, 0, 4 * KIB, 4 * KIB, 8 * KIB, 32 * KIB, 256 * KIB, 2 * MIB)
 
 
@@ -21,6 +26,7 @@ class _Author:
         self.rng = rng
         self.directories = [""]
         self.files: list[str] = []
+        self.base = ""  # the directory that the descriptor `d` is open on
 
     def fresh(self) -> str:
         return f"{self.rng.choice(self.directories)}/{self.rng.choice(_NAMES)}"
@@ -38,6 +44,74 @@ class _Author:
     def length(self) -> int:
         small, large = self.rng.randint(1, 200), self.rng.randint(1, 18 * KIB)
         return self.rng.choice((small, small, large, 4 * KIB))
+
+    def pieces(self) -> str:
+        small = self.rng.random() < 0.4
+        lengths = [
+            self.rng.choice((0, self.rng.randint(1, 200), 64 if small else self.length()))
+            for _ in range(self.rng.randint(1, 5))
+        ]
+        return ",".join(map(str, lengths))
+
+    def word(self, kind: str) -> str:
+        return self.rng.choice(KINDS[kind].words)
+
+    def mode(self) -> str:
+        return self.rng.choice(_MODES)
+
+    def owner(self) -> str:
+        return f"{self.rng.choice(_IDS)} {self.rng.choice(_IDS)}"
+
+    def times(self) -> str:
+        return f"{self.rng.randrange(10**6)} {self.rng.randrange(10**6)}.5"
+
+    def opening(self) -> str:
+        return self.rng.choice(_OPENINGS)
+
+    def at(self, path: str) -> str:
+        """A directory, and the path from there."""
+        if self.rng.random() < 0.2:
+            return f"/ {path}"
+        return f"d {posixpath.relpath(path, self.base or '/')}"
+
+    def flagged(self, middle: str = "") -> str:
+        """The arguments of a call that takes AT_ flags."""
+        flags = self.word("at-flags")
+        empty = f"{self.descriptor()} ''"
+        return f"{empty if flags == 'empty-path' else self.at(self.file())} {middle} {flags}"
+
+    def linkat(self) -> str:
+        flags = self.word("link-flags")
+        old = f"{self.descriptor()} ''" if flags == "empty-path" else self.at(self.file())
+        return f"linkat {old} {self.at(self.new(self.files))} {flags}"
+
+    def renameat(self) -> str:
+        flags = self.word("rename-flags")
+        if flags == "exchange":
+            return f"renameat {self.at(self.file())} {self.at(self.file())} {flags}"
+        return f"renameat {self.at(self.taken())} {self.at(self.new(self.files))} {flags}"
+
+    def enter(self) -> str:
+        self.base = self.rng.choice(self.directories)
+        return f"open d {self.base}/ {self.rng.choice(('rdonly', 'rdonly,directory', 'path'))}"
+
+    def start(self) -> str:
+        """Opens every descriptor."""
+        opens = [f"open {name} {self.new(self.files)} creat" for name in _DESCRIPTORS]
+        return "\n".join([*opens, self.enter()])
+
+    def remount(self) -> str:
+        call = self.rng.choice(("mount", "mount small-pages", "unmount", "unmount", "mkfs"))
+        if call == "mkfs":
+            self.directories, self.files = [""], []
+        return f"{call}\n{self.start()}"
+
+    def moves(self, count: int) -> list[str]:
+        weights = [weight for weight, _ in _MOVES]
+        calls: list[str] = []
+        while len(calls) < count:
+            calls += self.rng.choices(_MOVES, weights)[0][1](self).splitlines()
+        return calls[:count]
 
     def range(self) -> str:
         """The offset, length and mode of a fallocate."""
@@ -58,12 +132,12 @@ class _Author:
             self.files.remove(path)
         return path
 
-    def rmdir(self) -> str:
+    def emptied(self) -> str:
         path = self.rng.choice(self.directories[1:] or [self.fresh()])
         inside = any(other.startswith(f"{path}/") for other in self.files + self.directories)
         if path in self.directories and not inside:
             self.directories.remove(path)
-        return f"rmdir {path}"
+        return path
 
     def move_directory(self) -> str:
         old, new = self.rng.choice(self.directories[1:] or [self.fresh()]), self.fresh()
@@ -72,13 +146,15 @@ class _Author:
                 names[:] = [
                     new + p[len(old) :] if f"{p}/".startswith(f"{old}/") else p for p in names
                 ]
+            if f"{self.base}/".startswith(f"{old}/"):
+                self.base = new + self.base[len(old) :]
         return f"rename {old} {new}"
 
 
 _MOVES: tuple[tuple[int, Callable[[_Author], str]], ...] = (
     (8, lambda a: f"create {a.new(a.files)}"),
     (3, lambda a: f"mkdir {a.new(a.directories)}"),
-    (2, _Author.rmdir),
+    (2, lambda a: f"rmdir {a.emptied()}"),
     (2, _Author.move_directory),
     (4, lambda a: f"unlink {a.taken()}"),
     (3, lambda a: f"link {a.file()} {a.new(a.files)}"),
@@ -86,9 +162,9 @@ _MOVES: tuple[tuple[int, Callable[[_Author], str]], ...] = (
     (5, lambda a: f"rename {a.taken()} {a.new(a.files)}"),
     (1, lambda a: f"exchange {a.file()} {a.file()}"),
     (1, lambda a: f"mmap {a.descriptor()} {a.length()}"),
-    (1, lambda a: f"chmod {a.file()} {a.rng.choice(('600', '664', '755'))}"),
-    (1, lambda a: f"chown {a.file()} {a.rng.randint(-1, 2)} {a.rng.randint(-1, 2)}"),
-    (2, lambda a: f"utimens {a.file()} {a.rng.randrange(10**6)} {a.rng.randrange(10**6)}.5"),
+    (1, lambda a: f"chmod {a.file()} {a.mode()}"),
+    (1, lambda a: f"chown {a.file()} {a.owner()}"),
+    (2, lambda a: f"utimens {a.file()} {a.times()}"),
     (8, lambda a: f"append {a.file()} {a.length()}"),
     (10, lambda a: f"write {a.file()} {a.offset()} {a.length()}"),
     (6, lambda a: f"truncate {a.file()} {a.offset()}"),
@@ -96,23 +172,83 @@ _MOVES: tuple[tuple[int, Callable[[_Author], str]], ...] = (
     (2, lambda a: f"ffallocate {a.descriptor()} {a.range()}"),
     (1, lambda a: f"open {a.descriptor()} {a.rng.choice(a.directories)}/ tmpfile"),
     (1, lambda a: f"flink {a.descriptor()} {a.new(a.files)}"),
-    (3, lambda a: f"open {a.descriptor()} {a.file()} {a.rng.choice(('rdwr', 'append', 'trunc'))}"),
+    (3, lambda a: f"open {a.descriptor()} {a.file()} {a.opening()}"),
+    (1, lambda a: f"open {a.descriptor()} {a.new(a.files)} creat,excl"),
     (1, lambda a: f"close {a.descriptor()}"),
     (3, lambda a: f"fwrite {a.descriptor()} {a.length()}"),
     (3, lambda a: f"pwrite {a.descriptor()} {a.offset()} {a.length()}"),
     (1, lambda a: f"pwrites {a.descriptor()} 3 {a.offset()} {a.rng.randint(1, 3000)}"),
     (1, lambda a: f"pread {a.descriptor()} {a.offset()} {a.length()}"),
     (1, lambda a: f"ftruncate {a.descriptor()} {a.offset()}"),
+    (3, lambda a: f"writev {a.descriptor()} {a.pieces()} {a.word('write-flags')}"),
+    (4, lambda a: f"pwritev {a.descriptor()} {a.offset()} {a.pieces()} {a.word('write-flags')}"),
+    (1, lambda a: f"fchmod {a.descriptor()} {a.mode()}"),
+    (1, lambda a: f"fchown {a.descriptor()} {a.owner()}"),
+    (1, lambda a: f"futimens {a.descriptor()} {a.times()}"),
+    (1, lambda a: f"reopen {a.descriptor()} {a.descriptor()} {a.opening()}"),
+    (1, lambda a: f"dup {a.descriptor()} {a.descriptor()}"),
+    (1, lambda a: f"setfl {a.descriptor()} {a.word('status-flags')}"),
+    (1, lambda a: f"fsync {a.descriptor()}"),
+    (1, lambda a: f"limit {a.rng.choice(('none', 'none', 'none', a.offset() + 4 * KIB))}"),
+    (3, _Author.enter),
+    (1, lambda a: f"openat {a.descriptor()} {a.at(a.file())} {a.opening()}"),
+    (1, lambda a: f"openat {a.descriptor()} {a.at(a.new(a.files))} creat,excl {a.mode()}"),
+    (1, lambda a: f"mkdirat {a.at(a.new(a.directories))}"),
+    (1, lambda a: f"symlinkat {a.file()} {a.at(a.new(a.files))}"),
+    (1, lambda a: f"unlinkat {a.at(a.taken())}"),
+    (1, lambda a: f"unlinkat {a.at(a.emptied())} removedir"),
+    (2, _Author.linkat),
+    (3, _Author.renameat),
+    (1, lambda a: f"truncateat {a.at(a.file())} {a.offset()}"),
+    (1, lambda a: f"fchmodat {a.flagged(a.mode())}"),
+    (1, lambda a: f"fchownat {a.flagged(a.owner())}"),
+    (1, lambda a: f"utimensat {a.flagged(a.times())}"),
+    (2, lambda a: f"store {a.descriptor()} {a.offset()} {a.rng.randint(1, 40)}"),
+    (1, lambda a: f"msync {a.descriptor()} {a.offset()} {a.length()}"),
+    (1, lambda a: a.rng.choice(("sync", f"munmap {a.descriptor()}"))),
+    (1, _Author.remount),
+    (6, lambda a: a.rng.choice(_LOOKS)(a)),
+)
+
+# Calls that store, for a process to die in.
+_FATAL: tuple[Callable[[_Author], str], ...] = (
+    _Author.renameat,
+    lambda a: f"unlink {a.taken()}",
+    lambda a: f"truncate {a.file()} {a.offset()}",
+    lambda a: f"pwritev {a.descriptor()} {a.offset()} {a.rng.randint(1, 200)},{a.length()}",
+)
+
+# The calls that only read.
+_LOOKS: tuple[Callable[[_Author], str], ...] = (
+    lambda a: f"{a.rng.choice(('stat', 'lstat', 'readlink', 'scan'))} {a.file()}",
+    lambda a: f"{a.rng.choice(('fstat', 'getfl', 'fpath'))} {a.descriptor()}",
+    lambda a: a.rng.choice(("list d", "getdents d", "getcwd d", "statfs")),
+    lambda a: f"read {a.file()} {a.offset()} {a.length()}",
+    lambda a: f"fread {a.descriptor()} {a.length()}",
+    lambda a: f"readv {a.descriptor()} {a.pieces()}",
+    lambda a: f"preadv {a.descriptor()} {a.offset()} {a.pieces()}",
+    lambda a: f"lseek {a.descriptor()} {a.offset()} {a.word('whence')}",
+    lambda a: f"fstatat {a.flagged()}",
+    lambda a: f"readlinkat {a.at(a.file())}",
+    lambda a: f"access {a.file()} {a.word('access')}",
+    lambda a: f"faccessat {a.flagged(a.word('access'))}",
 )
 
 
 def text(index: int, seed: int) -> str:
-    """A workload of LENGTH crashed calls. Every tenth runs on a nearly full image."""
+    """A workload of LENGTH crashed calls.
+
+    Every third is an ordinary user's, and every tenth has a nearly full image. In every twentieth
+    a process dies. That one runs again for each point of the death, so it is shorter.
+    """
     author = _Author(random.Random(f"{seed} {index}"))
-    full = index % 10 == 9
+    full, dies = index % 10 == 9, index % 20 == 4
     lines = ["image 1M"] if full else []
-    lines += [f"open {name} {author.new(author.files)} creat" for name in _DESCRIPTORS]
-    lines += ["fill /filler 96k", "---"] if full else ["---"]
-    weights = [weight for weight, _ in _MOVES]
-    lines += [move(author) for _, move in author.rng.choices(_MOVES, weights, k=LENGTH)]
-    return "\n".join(lines) + "\n"
+    lines += ["user"] if index % 3 == 1 else []
+    lines += [author.start(), "fill /filler 96k\n---" if full else "---"]
+    calls = author.moves(DYING_LENGTH // 2 if dies else LENGTH)
+    if dies:
+        cut = author.rng.choice(("die", "die-last"))
+        calls += [f"{cut} {author.rng.choice(_FATAL)(author)}", *author.start().splitlines()]
+        calls += author.moves(DYING_LENGTH - len(calls))
+    return "\n".join(lines + calls) + "\n"

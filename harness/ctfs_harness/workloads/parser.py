@@ -8,7 +8,7 @@ import shlex
 from dataclasses import replace
 from functools import lru_cache
 
-from .arguments import read_size, show_size
+from .arguments import ROOT, read_size, show_size
 from .calls import CALLS, CUTS, Parameter
 from .model import Argument, Call, Workload, WorkloadError, tidy_sections
 from .sizing import MAX_IMAGE, MIN_IMAGE, PAGE, TooLargeError, image_size_for
@@ -107,14 +107,22 @@ def _cut_call(cut: str, words: tuple[str, ...]) -> Call:
         raise ValueError(f"the form is: {cut} CALL ARGUMENTS...")
     call = _call(words)
     if not CALLS[call.op].can_be_cut:
-        raise ValueError(f"{cut} goes with a call on files, and {call.op} is none")
+        raise ValueError(f"{cut} cannot cut {call.op} short")
     return replace(call, cut=cut)
 
 
-def _race_on_descriptor(one: Call, other: Call) -> bool:
-    """Whether a call could meet a descriptor's number after it has gone to another file."""
-    first = {(CALLS[call.op].parameters[:1], call.args[:1]) for call in (one, other)}
-    return len(first) == 1 and bool({one.op, other.op} & {"open", "close"})
+def _descriptors(call: Call) -> set[Argument]:
+    pairs = zip(CALLS[call.op].parameters, call.args, strict=True)
+    return {value for parameter, value in pairs if parameter.kind.is_descriptor} - {ROOT}
+
+
+def _raced_descriptor(one: Call, other: Call) -> Argument | None:
+    """One whose number a call could meet after it has gone to another file."""
+    for call, beside in ((one, other), (other, one)):
+        changes = CALLS[call.op].step in ("open", "dup", "close") and CALLS[call.op].opens == "-"
+        if changes and call.args[0] in _descriptors(beside):
+            return call.args[0]
+    return None
 
 
 class _Reader:
@@ -142,7 +150,8 @@ class _Reader:
             self._add(words)
 
     def finish(self) -> tuple[tuple[Call, ...], tuple[Call, ...]]:
-        setup, calls = self._calls[: self._divider or 0], self._calls[self._divider or 0 :]
+        first = self._divider or sum(call.op == "user" for call in self._calls)
+        setup, calls = self._calls[:first], self._calls[first:]
         for call in calls:
             if CALLS[call.op].setup_only or CUTS.get(call.cut) == "setup":
                 self.line = call.line
@@ -198,10 +207,11 @@ class _Reader:
             raise ValueError(f"the workload has more than {MAX_CALLS} calls")
         if self._calls and CALLS[call.op].raw != CALLS[self._calls[0].op].raw:
             raise ValueError("back, release and pswap run on a bare image, not beside file calls")
-        if call.op == "open":
-            self._descriptors.add(call.args[0])
-            if len(self._descriptors) > MAX_DESCRIPTORS:
-                raise ValueError(f"the workload names more than {MAX_DESCRIPTORS} descriptors")
+        self._descriptors |= _descriptors(call)
+        if len(self._descriptors) > MAX_DESCRIPTORS:
+            raise ValueError(f"the workload names more than {MAX_DESCRIPTORS} descriptors")
+        if call.op == "user" and (self._calls or self._divider is not None):
+            raise ValueError("user comes once, before the first call and any --- line")
         if call.op == "back" and int(call.args[1]) * PAGE > MAX_IMAGE:
             raise ValueError(f"back: the largest image is {show_size(MAX_IMAGE)}")
         if call.op == "mkfs" and any(c.op == "mkfs" and c.args != call.args for c in self._calls):
@@ -215,13 +225,15 @@ class _Reader:
         if CALLS[call.op].raw:
             raise ValueError("ctk takes no lock, so its calls cannot run in threads")
         if call.cut or CALLS[call.op].alone:
-            raise ValueError(f"{call.cut or call.op} would end both threads; put it after join")
+            raise ValueError(
+                f"{call.cut or call.op} cannot run beside another thread; put it after join"
+            )
         section = [c for c in self._calls[-2 * MAX_THREAD_CALLS :] if c.section == call.section]
         if sum(other.thread == call.thread for other in section) >= MAX_THREAD_CALLS:
             raise ValueError(f"a thread has at most {MAX_THREAD_CALLS} calls before a join")
         for other in section:
-            if other.thread != call.thread and _race_on_descriptor(call, other):
+            if other.thread != call.thread and (name := _raced_descriptor(call, other)):
                 raise ValueError(
-                    f"one thread opens or closes {call.args[0]} while the other uses it "
+                    f"one thread opens or closes {name} while the other uses it "
                     f"(line {other.line}); give each thread its own descriptor"
                 )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections.abc import Sequence
 
-from .arguments import COLLAPSE_RANGE, GIB, INSERT_RANGE, KIB, MIB, PUNCH_HOLE, show_size
+from .arguments import COLLAPSE_RANGE, GIB, INSERT_RANGE, KIB, MIB, PUNCH_HOLE, pieces_of, show_size
 from .calls import CALLS
 from .footprint import first_over
 from .model import Call
@@ -16,12 +16,15 @@ MAX_WRITTEN = 2 * GIB  # a worker holds every byte, several times over
 PAGE = 4 * KIB
 HUGE_PAGE = 2 * MIB
 
-_WRITES = frozenset(
-    {"pwrites", "append", "write", "fwrite", "pwrite", "fallocate", "ffallocate", "mmap", "store"}
-)
-_ALLOCATES = frozenset({"fallocate", "ffallocate"})
-_CREATES = frozenset({"create", "mkdir", "symlink", "link", "flink", "open"})
-_TRUNCATES = frozenset({"truncate", "ftruncate"})
+
+def _calls_with(*steps: str) -> frozenset[str]:
+    return frozenset(op for op, call in CALLS.items() if call.step in steps and not call.setup_only)
+
+
+_WRITES = _calls_with("write", "pwrite", "fallocate", "mmap", "store")
+_ALLOCATES = _calls_with("fallocate")
+_CREATES = _calls_with("mkdir", "symlink", "link", "flink", "open") | {"create"}
+_TRUNCATES = _calls_with("truncate", "ftruncate")
 
 
 class TooLargeError(ValueError):
@@ -118,19 +121,19 @@ def _length(call: Call) -> int:
     """Of the data that one step of a call adds."""
     if _has_mode(call, PUNCH_HOLE | COLLAPSE_RANGE | INSERT_RANGE):
         return 0
-    return int(call.args[2 if call.op in _ALLOCATES else -1])
+    return _named(call, "LENGTH", "LENGTHS")
+
+
+def _named(call: Call, *names: str) -> int:
+    """The sum of the call's arguments that have these names."""
+    pairs = zip(CALLS[call.op].parameters, call.args, strict=True)
+    return sum(sum(pieces_of(value)) for parameter, value in pairs if parameter.name in names)
 
 
 def _longest_file(calls: Sequence[Call]) -> int:
     """No file can pass the furthest offset that is named, plus all that is added."""
-    named = added = 0
-    for call in calls:
-        for parameter, value in zip(CALLS[call.op].parameters, call.args, strict=True):
-            if parameter.name in ("OFFSET", "SIZE"):
-                named = max(named, int(value))
-            elif parameter.name == "LENGTH":
-                added += int(value) * _times(call)
-    return named + added
+    named = max((_named(call, "OFFSET", "SIZE") for call in calls), default=0)
+    return named + sum(_named(call, "LENGTH", "LENGTHS") * _times(call) for call in calls)
 
 
 def _times(call: Call) -> int:
@@ -140,4 +143,4 @@ def _times(call: Call) -> int:
 def _reaches_huge_pages(call: Call) -> bool:
     if call.op not in _WRITES | _TRUNCATES:
         return False
-    return sum(arg for arg in call.args if isinstance(arg, int)) > HUGE_PAGE - 64 * KIB
+    return _named(call, "OFFSET", "SIZE", "LENGTH", "LENGTHS") > HUGE_PAGE - 64 * KIB

@@ -7,7 +7,6 @@
 #include <algorithm>
 #include <cerrno>
 #include <grp.h>
-#include <sstream>
 #include <sys/fsuid.h>
 #include <system_error>
 
@@ -17,36 +16,8 @@ namespace {
 constexpr uint64_t calls_between_trees = 250, calls_between_users = 25;
 constexpr size_t recent_calls = 12;
 
-std::string describe(const Step &step, uid_t user)
-{
-	std::ostringstream out;
-
-	out << name_of(step.op);
-	if (step.op <= Op::list)
-		out << " fd" << step.slot;
-	if (step.op == Op::open || step.op > Op::list)
-		out << ' ' << show_path(step.path);
-	if (step.op == Op::link || step.op == Op::flink || step.op == Op::rename ||
-	    step.op == Op::symlink)
-		out << (step.op == Op::symlink ? " -> " : " ") << show_path(step.other);
-	if (step.op == Op::open || step.op == Op::lseek || step.op == Op::fallocate)
-		out << " flags=0" << std::oct << step.flags << std::dec;
-	if (step.op == Op::open || step.op == Op::mkdir || step.op == Op::chmod)
-		out << " mode=0" << std::oct << step.mode << std::dec;
-	if ((step.op >= Op::read && step.op <= Op::fallocate) || step.op == Op::truncate ||
-	    step.op == Op::readlink)
-		out << " offset=" << step.offset << " length=" << step.length;
-	if (step.op == Op::chown)
-		out << ' ' << static_cast<int>(step.uid) << ':' << static_cast<int>(step.gid);
-	if (step.op == Op::utimens)
-		for (const timespec &time : step.times)
-			out << ' ' << time.tv_sec << '+' << time.tv_nsec;
-	out << " (user " << user << ')';
-	return out.str();
-}
-
 /* The call's name, or that of a mode which makes another call of it. */
-const char *kind_of(const Step &step)
+std::string kind_of(const Step &step)
 {
 	for (const auto &[bit, name] : {std::pair{FALLOC_FL_PUNCH_HOLE, "punch-hole"},
 					{FALLOC_FL_ZERO_RANGE, "zero-range"},
@@ -55,8 +26,12 @@ const char *kind_of(const Step &step)
 					{FALLOC_FL_KEEP_SIZE, "keep-size"}})
 		if (step.has_mode(bit))
 			return name;
-	return step.op == Op::open && (step.flags & O_TMPFILE) == O_TMPFILE ? "tmpfile"
-									    : name_of(step.op);
+	if (step.op == Op::open && (step.flags & O_TMPFILE) == O_TMPFILE)
+		return "tmpfile";
+	return std::string(step.on_dir ? "f" : "") + name_of(step.op) +
+	       (!step.pieces.empty()                             ? "v"
+		: step.dir && !step.on_dir && step.op != Op::dup ? "at"
+								 : "");
 }
 
 [[noreturn]] void stop(const Violation &violation)
@@ -89,7 +64,7 @@ void Comparison::act_for(Ctfs &fs, const Identity &identity)
 
 int64_t Comparison::make(Ctfs &fs, Stepper &stepper, Step step)
 {
-	const std::string text = describe(step, user_);
+	const std::string text = describe(step) + " (user " + std::to_string(user_) + ")";
 	const Space before = fs.space();
 
 	stepper.aim(step);
@@ -167,11 +142,7 @@ void Comparison::round(Ctfs &fs, uint64_t calls, bool nearly_full)
 	for (uint64_t i = 0; i < calls; i++) {
 		if (i % calls_between_trees == 0) {
 			generator_.study(compare_trees(fs));
-			/* A root that stayed shut would make every later call fail alike. */
-			step.op = Op::chmod;
-			step.path = "/";
-			step.mode = 0777;
-			make(fs, stepper, step);
+			make(fs, stepper, Generator::opening_of_root());
 		}
 		if (nearly_full && !i)
 			add_ballast(fs, stepper);
@@ -180,6 +151,9 @@ void Comparison::round(Ctfs &fs, uint64_t calls, bool nearly_full)
 		make(fs, stepper, generator_.next());
 	}
 	compare_trees(fs);
+	step.op = Op::limit;
+	step.offset = -1;
+	make(fs, stepper, step);
 	step.op = Op::close;
 	for (step.slot = 0; step.slot <= Generator::slots; step.slot++)
 		if (stepper.fd(step.slot) >= 0)

@@ -37,7 +37,7 @@ private:
 	void act_for(Ctfs &fs, const Identity &identity);
 
 	const bool many_users_;
-	const Identity self_ = Identity::of_process();
+	const Identity self_ = Identity::of(User::process);
 	const ExplicitTimes times_;
 	LinuxFs linux_;
 	Stepper oracle_;
