@@ -62,7 +62,7 @@ test-full: setup build-plain build-sanitized bytecode
 	$(CTEST) --test-dir build/sanitized
 	$(PYTEST) --timeout 0
 	for model in adr eadr; do \
-		$(HARNESS) crash --model $$model --suite seq1 --suite seq2 --suite threads \
+		$(HARNESS) crash --model $$model --suite standard --suite seq2 --suite life \
 			--suite random --out build/results/$$model && \
 		$(HARNESS) crash --model $$model --suite seq3 --sample 5% \
 			--out build/results/seq3-$$model || exit; \

@@ -140,6 +140,24 @@ TEST_F(ContractTest, OnlyASyncOverwriteMayTearAndOnlyWhileItRuns)
 	EXPECT_EQ(rule(judge(grown, {1})), "atomicity");
 }
 
+TEST_F(ContractTest, StoresThroughAMappingAreOldOrNewUntilTheirPagesAreSynced)
+{
+	perform({"create :/f 420", "append :/f 8192", "open :a :/f 2 420", "---",
+		 "store :a 4090 12", "msync :a 0 1", "fsync :a"});
+
+	const Tree first_lost = with_file({{4093, 0}, {9, 1}, {4090, 0}});
+	const Tree second_lost = with_file({{4090, 0}, {6, 1}, {4096, 0}});
+
+	ASSERT_EQ(consult(Guarantee::strict), "legal");
+	EXPECT_NE(judge(first_lost, {}), "legal");
+	EXPECT_EQ(judge(first_lost, {1, -1, 2}), "legal");
+	EXPECT_NE(judge(first_lost, {1, -1, 2, -2}), "legal");
+	EXPECT_EQ(judge(second_lost, {1, -1, 2, -2, 3}), "legal");
+	EXPECT_NE(judge(second_lost, {1, -1, 2, -2, 3, -3}), "legal");
+	EXPECT_NE(judge(with_file({{4090, 0}, {1, zeros}, {4101, 0}}), {1, -1}), "legal");
+	EXPECT_NE(judge(with_file({{4090, 0}, {13, 1}, {4089, 0}}), {1, -1}), "legal");
+}
+
 TEST_F(ContractTest, AWritePastTheEndIsAtomicInSyncToo)
 {
 	perform({"create :/f 420", "append :/f 100", "---", "write :/f 200 10"});

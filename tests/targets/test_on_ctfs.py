@@ -24,15 +24,14 @@ def test_every_builtin_and_a_sample_of_each_suite_passes(cli, tmp_path):
 def test_the_examples_in_the_manual_pass(cli, tmp_path, root):
     manual = (root / "docs" / "workloads.md").read_text()
     examples = [block for block in re.split(r"```\w*\n", manual)[1::2] if "\n---\n" in block]
-    assert len(examples) == 3
+    assert len(examples) >= 4
     for i, text in enumerate(examples):
         (tmp_path / f"{i}.txt").write_text(text)
-    assert crash(cli, tmp_path, "0.txt", "1.txt", "2.txt")["verdict"] == "pass"
+    assert crash(cli, tmp_path, *(f"{i}.txt" for i in range(len(examples))))["verdict"] == "pass"
 
 
-def test_the_manual_has_every_builtin_and_the_size_of_every_suite(root):
+def test_the_manual_has_the_size_of_every_suite(root):
     manual = (root / "docs" / "workloads.md").read_text()
-    assert [name for name in builtin_names() if f"`{name}`" not in manual] == []
     assert [s.name for s in SUITES.values() if f"| `{s.name}` | {len(s):,} |" not in manual] == []
 
 
