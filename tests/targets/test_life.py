@@ -77,7 +77,7 @@ def test_places_past_the_budget_count_as_bounded(cli, tmp_path):
         ("create /f\ncrash unlink /f", 2, "crash is for set-up"),
         ("die", 1, "the form is: die CALL"),
         ("die die-last create /f", 1, "the form is"),
-        ("die mount", 1, "mount is none"),
+        ("die mount", 1, "cannot cut mount short"),
         ("thread 1\ndie create /f", 2, "after join"),
         ("thread 1\nunmount", 2, "after join"),
         ("mount avx2,sse2", 1, "only one of"),
