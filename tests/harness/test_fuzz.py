@@ -169,7 +169,7 @@ def test_ctfs_is_fuzzed_until_ctrl_c_and_goes_on_from_there(cli, start, wait_for
 @pytest.mark.slow
 @pytest.mark.parametrize("limit", [64, 1024])
 def test_it_finds_a_recovery_that_stops_short(cli, result, ref_impl_copy, limit):
-    (path,) = ref_impl_copy.glob("libctu/**/recover.c")
+    path = ref_impl_copy / "libctu/recovery/crash.c"
     loop = "ino; ino = inode_next(fs, ino + 1)"
     assert loop in path.read_text()
     path.write_text(path.read_text().replace(loop, f"ino < {limit} && {loop}"))

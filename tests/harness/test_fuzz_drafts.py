@@ -4,14 +4,15 @@ import random
 import zlib
 from functools import cache
 
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from ctfs_harness.crash.shrink import Example, shrink
+from ctfs_harness.fuzz.author import Author
 from ctfs_harness.fuzz.draft import read_draft
 from ctfs_harness.fuzz.fuzzer import LAG, Fuzzer, Ledger
 from ctfs_harness.fuzz.moves import changed, fresh
+from ctfs_harness.fuzz.scene import Scene
 from ctfs_harness.fuzz.shape import shape_features, shape_of
 from ctfs_harness.schema.fuzz import Find
 from ctfs_harness.schema.search import Finding
@@ -39,7 +40,7 @@ def many_drafts():
     return [read_draft(each.text) for each in fuzz(1500)]
 
 
-def test_every_call_flag_and_prefix_is_generated():
+def test_every_call_and_prefix_is_generated():
     lines = [line for draft in many_drafts() for line in draft.lines]
     crashed = {line.op for draft in many_drafts() for line in draft.calls}
     assert {line.op for line in lines} == set(CALLS)
@@ -47,15 +48,15 @@ def test_every_call_flag_and_prefix_is_generated():
     assert {line.prefix for line in lines} == {"", *CUTS}
     assert {line.thread for line in lines} == {0, 1, 2}
 
-    kinds = {p.kind_name: p.kind for signature in CALLS.values() for p in signature.parameters}
-    kinds.pop("pieces", None)  # Its words are only examples.
-    drawn = {
-        (parameter.kind_name, each)
-        for line in lines
-        for parameter, word in line.arguments()
-        for each in (word, *word.split(","))
-    }
-    assert {(name, word) for name, kind in kinds.items() for word in kind.words} <= drawn
+
+def test_every_argument_varies_and_takes_each_of_its_flags():
+    for op, signature in CALLS.items():
+        rng = random.Random(op)
+        lines = [Author(rng, Scene()).call(op) for _ in range(150)]
+        for index, parameter in enumerate(signature.parameters):
+            words, kind = {line.words[index] for line in lines}, parameter.kind
+            assert set(kind.words) <= words.union(*(word.split(",") for word in words)), op
+            assert len(set(map(kind.read, words))) > 1 or kind.is_descriptor, op
 
 
 def test_workloads_grow_large_in_every_way_and_most_stay_cheap():
@@ -102,13 +103,12 @@ def test_only_files_that_can_be_made_count_as_size():
     assert features("repeat 1030 create /no/f{}") == features("repeat 1030 unlink /f{}")
 
 
-@pytest.mark.parametrize("name", builtin_names())
-def test_any_workload_can_be_a_parent(name):
-    workload = load(name)
-    draft = read_draft(user_text(workload))
-    assert parse(draft.text(), name) == workload
-    rng = random.Random(name)
-    assert {changed(rng, draft, fresh(rng)) for _ in range(5)} != {draft}
+def test_any_workload_can_be_a_parent():
+    for name in builtin_names():
+        workload, rng = load(name), random.Random(name)
+        draft = read_draft(user_text(workload))
+        assert parse(draft.text(), name) == workload
+        assert {changed(rng, draft, fresh(rng)) for _ in range(5)} != {draft}
 
 
 @given(st.lists(st.tuples(st.sampled_from(["/a1-{}", "/b", "'/{} {}'"]), st.integers(1, 12))))

@@ -75,6 +75,7 @@ class Author:
         omitted = parameters[len(line.words) :]
         words = [*line.words, *(p.kind.show(p.default) for p in omitted if p.default is not None)]
         parameter = parameters[index]
+        named = bool(parameter.kind.words)
         if parameter.kind_name in PATHS:
             words[index] = self._path(line, parameter)
             if index and parameters[index - 1].kind_name in DIRECTORY_DESCRIPTORS:
@@ -84,9 +85,9 @@ class Author:
             words[index] = self._descriptor(line, parameter)
         elif parameter.default is not None and self.rng.random() < 0.3:
             words[index] = parameter.kind.show(parameter.default)
-        elif parameter.kind_name in _DRAWERS:
+        elif parameter.kind_name in _DRAWERS and not (named and self.rng.random() < 0.4):
             words[index] = _DRAWERS[parameter.kind_name](self)
-        elif parameter.kind.words:
+        elif named:
             words[index] = self._named(parameter)
         else:
             numbers = [str(self.offset()), *(str(log_uniform(self.rng, 1, n)) for n in (4096, 16))]
@@ -194,6 +195,7 @@ _DRAWERS: dict[str, Callable[[Author], str]] = {
     "pieces": lambda a: ",".join(
         str(a.length() * (a.rng.random() < 0.9)) for _ in range(a.rng.randint(1, 4))
     ),
+    "limit": lambda a: show_size(a.offset()),
     "pages": _pages,
     "repeats": lambda a: str(log_uniform(a.rng, 1, MAX_TIMES)),
     "mode": lambda a: a.rng.choice(("644", "600", "755", "777", "4755", "2775", "6711", "1777")),

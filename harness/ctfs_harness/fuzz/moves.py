@@ -24,7 +24,8 @@ def fresh(rng: random.Random) -> Draft:
         first = Author(rng, Scene()).any_call(raw=True, in_setup=True)
     else:
         first = Line("mkdir", ("/d",))
-    draft = Draft((first,))
+    as_user = not first.signature.raw and rng.random() < 0.15
+    draft = Draft((Line("user"), first) if as_user else (first,))
     for move in [_add_to_setup] * rng.randint(0, 3) + [_add_last] * rng.randint(1, 3):
         draft = move(rng, draft, draft)
     return draft
@@ -64,7 +65,8 @@ def _add(rng: random.Random, draft: Draft, _: Draft) -> Draft:
 
 def _add_to_setup(rng: random.Random, draft: Draft, _: Draft) -> Draft:
     end = len(draft.setup)
-    return _insert(rng, draft, rng.choice((0, end, end, end, rng.randint(0, end))), in_setup=True)
+    at = rng.choice((end, end, rng.randint(_start(draft), end)))
+    return _insert(rng, draft, at, in_setup=True)
 
 
 def _go_on(rng: random.Random, draft: Draft, other: Draft) -> Draft:
@@ -123,15 +125,16 @@ def _splice(rng: random.Random, draft: Draft, other: Draft) -> Draft:
 
 def _how_many(rng: random.Random) -> int:
     """Often just past a power of two, where a word, a page or a table is full."""
-    past = 2 ** rng.randint(4, MOST_NAMES.bit_length() - 1) + rng.randint(-3, 9)
-    return rng.choice((past, log_uniform(rng, 8, MOST_NAMES)))
+    past = 2 ** rng.randint(5, MOST_NAMES.bit_length() - 1) + rng.randint(-3, 9)
+    return rng.choice((past, log_uniform(rng, 16, MOST_NAMES)))
 
 
 def _crowd(rng: random.Random, draft: Draft, _: Draft) -> Draft:
     """Makes many files or names. If they come first, the draft's own get the later inodes."""
     if draft.raw:
         return draft
-    at = rng.choice((0, 0, rng.randint(0, len(draft.setup))))
+    first = _start(draft)
+    at = rng.choice((first, first, rng.randint(first, len(draft.setup))))
     author = Author(rng, Scene(draft.setup[:at]))
     makers = [op for op in CALLS if _new_names(Line(op)) and not CALLS[op].setup_only]
     line = author.call(rng.choice(("create", rng.choice(makers))))
@@ -183,6 +186,20 @@ def _fill(rng: random.Random, draft: Draft, _: Draft) -> Draft:
     return Draft((*setup, Line("fill", ("/filler", show_size(leave)))), draft.calls, image)
 
 
+def _remount(rng: random.Random, draft: Draft, _: Draft) -> Draft:
+    """The way in which it is mounted changes what every later call runs."""
+    if draft.raw:
+        return draft
+    setup, at = [line for line in draft.setup if line.op != "mount"], _start(draft)
+    setup.insert(at, Author(rng, Scene()).call("mount"))
+    return replace(draft, setup=tuple(setup))
+
+
+def _start(draft: Draft) -> int:
+    """The first place in the set-up that a line may take. `user` must come before it."""
+    return int(any(line.op == "user" for line in draft.setup[:1]))
+
+
 def _prefix(rng: random.Random, draft: Draft, other: Draft) -> Draft:
     """Cuts a call short. Another call should follow, to meet what it left."""
     at = _pick(rng, draft)
@@ -213,10 +230,11 @@ _MOVES: tuple[tuple[int, Move], ...] = (
     (12, _redraw),
     (10, _nudge),
     (5, _splice),
-    (5, _crowd),
+    (12, _crowd),
     (4, _repeat),
     (3, _resize),
     (3, _fill),
+    (5, _remount),
     (8, _prefix),
     (2, _race),
 )

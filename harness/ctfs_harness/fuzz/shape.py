@@ -23,7 +23,7 @@ _IMAGE_A_UNIT = 256 * KIB  # once a run, and not in each state
 _STATES_A_RUN = 24
 
 _STATES_A_CALL, _STATES_AN_OVERWRITE = 25, 120
-_SCHEDULES = 6  # of a workload with threads or a prefix
+_SCHEDULES = 10  # for a pair of threads, or a prefix
 
 
 @dataclass(frozen=True)
@@ -60,6 +60,8 @@ def shape_of(draft: Draft) -> Shape:
         length = found.get("length", 0) + found.get("pieces", 0)
         if line.op == "fill":
             length, left_free = draft.image or MIN_IMAGE, found.get("offset", 0)
+        elif "read" in line.signature.step:
+            length = 0
         elif line.signature.raw:
             length = PAGE * int(line.words[1]) if line.signature.setup_only else 0
         written += length * line.times
@@ -77,8 +79,8 @@ def likely_states(draft: Draft) -> int:
         may_tear = "offset" in kinds and not kinds.keys().isdisjoint(("length", "pieces"))
         steps = line.times * int(kinds.get("repeats", 1))
         states += steps * (_STATES_AN_OVERWRITE if may_tear else _STATES_A_CALL)
-    several = any(line.thread or line.prefix for line in draft.lines)
-    return max(states, 1) * (_SCHEDULES if several else 1)
+    schedules = sum(_SCHEDULES for line in draft.lines if line.prefix or line.thread == 1)
+    return max(states, 1) * max(schedules, 1)
 
 
 def shape_features(draft: Draft, phases: Iterable[str]) -> set[int]:
