@@ -193,7 +193,8 @@ _DRAWERS: dict[str, Callable[[Author], str]] = {
     "distance": lambda a: str(a.rng.choice((1, 1, -1)) * a.offset()),
     "length": lambda a: show_size(a.length()),
     "pieces": lambda a: ",".join(
-        str(a.length() * (a.rng.random() < 0.9)) for _ in range(a.rng.randint(1, 4))
+        str(min(a.length(), MAX_LENGTH // 4) * (a.rng.random() < 0.9))
+        for _ in range(a.rng.randint(1, 4))
     ),
     "limit": lambda a: show_size(a.offset()),
     "pages": _pages,
