@@ -5,6 +5,8 @@ import platform
 import shutil
 import subprocess
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from setuptools import Extension, setup
@@ -26,6 +28,24 @@ def left_out(folder: str, names: list[str]) -> list[str]:
         or name.endswith(("__pycache__", "results", ".pool"))
         or Path(folder, name, "CMakeCache.txt").exists()
     ]
+
+
+@contextmanager
+def marks_in(ref_impl: Path) -> Iterator[None]:
+    sys.path.insert(0, str(ROOT / "harness"))
+    from ctfs_harness.coverage.instrument import instrumented, plan_files
+    from ctfs_harness.sources import read_tree
+
+    plain = read_tree(ref_impl)
+    marked = dict(instrumented(plain, plan_files(plain)).items() - plain.items())
+    for path, data in marked.items():
+        (ref_impl / path).write_bytes(data)
+    yield
+    for path in marked:
+        if path in plain:
+            (ref_impl / path).write_bytes(plain[path])
+        else:
+            (ref_impl / path).unlink()
 
 
 class CleanBuild(build):
@@ -66,6 +86,12 @@ class BuildNative(build_ext):
         subprocess.run(["cmake", "--build", made, "--parallel", jobs], check=True)
         for folder in ("bin", "lib"):
             shutil.copytree(made / folder, native / folder)
+
+        # The recorded library is built again, with the marks of coverage, which are not shipped.
+        with marks_in(sources / "ref-impl"):
+            target = ["--target", "ctfs-recorded"]
+            subprocess.run(["cmake", "--build", made, "--parallel", jobs, *target], check=True)
+        shutil.copy(made / "lib/libctfs-recorded.so", native / "lib")
 
 
 class AnyPython(bdist_wheel):

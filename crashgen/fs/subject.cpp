@@ -26,9 +26,9 @@ public:
 		return performer_ ? performer_->history().digest() : 0;
 	}
 	void recover(Machine &machine) override { refusal_ = target_->recover(machine); }
-	std::string observe(Machine &) override
+	std::string observe(Machine &machine) override
 	{
-		return observation_of([&](std::string &tree) { check_recovered(tree); });
+		return observation_of([&](std::string &tree) { check_recovered(machine, tree); });
 	}
 	std::optional<Violation> judge(const std::string &seen, const Moment &moment) override
 	{
@@ -41,7 +41,7 @@ public:
 	}
 
 private:
-	void check_recovered(std::string &tree);
+	void check_recovered(Machine &machine, std::string &tree);
 
 	const std::unique_ptr<Target> target_;
 	const Workload workload_;
@@ -77,12 +77,14 @@ std::optional<Violation> FileSubject::run(Machine &machine)
 	}
 }
 
-void FileSubject::check_recovered(std::string &tree)
+void FileSubject::check_recovered(Machine &machine, std::string &tree)
 {
 	if (refusal_)
 		throw Broken("recovery", "the image mounts", "mount gives " + *refusal_);
 
+	machine.count_as_recovery(true); /* as the mount that ships runs fsck after a crash */
 	const FsckReport report = target_->fsck();
+	machine.count_as_recovery(false);
 
 	if (report.problem)
 		throw Broken("fsck", "fsck is clean after recovery", *report.problem);

@@ -96,6 +96,8 @@ public:
 	 * set-up. The limits by which code counts as looping start again, as they do at a marker.
 	 */
 	virtual void note_progress() {}
+	/* For observe(): coverage counts what runs meanwhile as part of the recovery. */
+	virtual void count_as_recovery(bool) {}
 
 	/*
 	 * Runs up to 8 bodies as threads 1, 2, ... until all have returned; for run() only. They

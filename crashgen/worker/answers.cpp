@@ -156,6 +156,7 @@ std::string done_line(const std::string &id, const Summary &summary)
 		.number("states_audited", summary.coverage.states_audited)
 		.raw("totals", totals.str())
 		.raw("coverage", json::array(rows))
+		.text("marks", summary.marks)
 		.raw("patterns", json::array(patterns))
 		.str();
 }

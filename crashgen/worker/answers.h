@@ -24,6 +24,7 @@ struct Summary {
 	Stop stop = Stop::none;
 	std::vector<std::string> remarks;
 	Patterns patterns; /* empty unless the job asks for them */
+	std::string marks;
 	uint64_t failures = 0;
 	uint64_t schedules = 0;
 	double seconds = 0;

@@ -33,6 +33,9 @@ public:
 	/* Returns what the user must know of how the checks ran. */
 	virtual std::vector<std::string> after_checks(Stop) { return {}; }
 
+	/* Which marks were set in its crashed calls and recoveries: see record/builtin/reach.h. */
+	virtual std::string marks() { return ""; }
+
 	/* The image as it stands. */
 	virtual void save_image(const std::string &path) = 0;
 	virtual void save_trace(const Run &, const std::string &) {}

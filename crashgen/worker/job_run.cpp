@@ -43,6 +43,7 @@ public:
 		}
 		for (const auto &[key, counts] : summary_.coverage.counts)
 			summary_.phases[key.second] = experiment_->phase_name(key.second);
+		summary_.marks = experiment_->marks();
 		return std::move(result_);
 	}
 

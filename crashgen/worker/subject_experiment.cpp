@@ -20,6 +20,7 @@ public:
 	Checker &checker() override { return checker_; }
 	Judge &judge() override { return *subject_; }
 	Legend &legend() override { return *legend_; }
+	std::string marks() override { return recorder_.reach().hex(); }
 
 	std::string phase_name(int phase) override
 	{

@@ -31,6 +31,7 @@ _NOT_NEWLINE = re.compile(rb"[^\n]")
 _NEVER_C = ([b"if", b"0"], [b"ifdef", b"__cplusplus"])
 _ATTRIBUTES = {b"__attribute__", b"__attribute", b"_Alignas"}
 _QUALIFIERS = {b"__extension__", b"_Thread_local"}
+LEFT_OUT = _ATTRIBUTES | _QUALIFIERS
 _TAKE_TYPES = {b"offsetof", b"__builtin_offsetof", b"va_arg", b"container_of"}
 _TYPEOF = {b"typeof", b"__typeof", b"__typeof__"}
 _KEYWORDS = {b"if", b"for", b"while", b"switch", b"return", b"sizeof", b"else", b"do", b"case"}
@@ -141,7 +142,7 @@ def stand_in(data: bytes, code: Sequence[Token], depth: int = 0) -> bytes:
         last = closing(code, index + 1) if called else index
         after = code[last + 1].text if last + 1 < len(code) else b""
         expands = called and not depth and _makes_definitions(before, word.text, after)
-        if expands or word.text in _ATTRIBUTES or word.text in _QUALIFIERS:
+        if expands or word.text in LEFT_OUT:
             index = (index if word.text in _QUALIFIERS else last) + 1
             continue
         if called and (word.text in _TAKE_TYPES or word.text in _TYPEOF):

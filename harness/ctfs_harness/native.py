@@ -3,6 +3,8 @@
 A program is named by the content of its sources and by its compilers, never by time stamps, so an
 edit is never tested through a stale build. Each build mirrors its sources into one workshop in the
 cache. Only files that differ are written there, so a mutant costs a file or two and a link.
+
+The recorded library is built from a copy that has the marks of coverage, in a workshop of its own.
 """
 
 import functools
@@ -20,9 +22,13 @@ from typing import NoReturn
 
 from ctfs_harness import interrupts, processes, progress, sources
 from ctfs_harness.cache import cache_dir, cache_key, locked
+from ctfs_harness.coverage import plans
+from ctfs_harness.coverage.instrument import instrumented
 from ctfs_harness.errors import BuildError, CannotRunError
 from ctfs_harness.sources import Tree
 
+_RECORDED = "ctfs-recorded"
+_FAILED_LOG = "failed.log"
 _BUILD_SECONDS = 1800
 _CLOCK_TICKS, _CLOCK_TICK_SECONDS = 25, 0.1
 _KEPT_PROGRAMS = 100
@@ -53,15 +59,15 @@ def _artifact(target: str, output: str, ref_impl: Tree | None) -> Path:
         return prebuilt
 
     tree = sources.project_tree(ref_impl)
-    key = cache_key(target, sources.tree_digest(tree), *_toolchain())
+    marked = target == _RECORDED
+    key = cache_key(target, sources.tree_digest(tree), plans.version() * marked, *_toolchain())
     built = cache_dir("programs") / key / prebuilt.name
     if not built.exists():
         where = (str(sources.source_root()), build_tool("cmake"), build_tool("ninja"))
-        workshop = cache_dir("workshops", cache_key(*where, *_toolchain()))
+        workshop = cache_dir("workshops", cache_key(*where, target * marked, *_toolchain()))
         with progress.status(f"Building {target}") as bar, locked(workshop):
             if not built.exists():
-                _outdate_build(_mirror(tree, workshop / "src"), workshop / "build")
-                _build(workshop, target, bar)
+                (_build_with_marks if marked else _build)(tree, workshop, target, bar)
                 _publish(workshop / "build" / output, built)
                 _prune(built.parents[1])
     os.utime(built.parent)
@@ -138,8 +144,36 @@ def _outdate_build(written: list[Path], build: Path) -> None:
     shutil.rmtree(build)
 
 
-def _build(workshop: Path, name: str, bar: progress.Bar) -> None:
+def _build_with_marks(tree: Tree, workshop: Path, name: str, bar: progress.Bar) -> None:
+    """A file that an error names is tried again as it was written.
+
+    So marks cannot make a sound copy fail to build, and an error shows the user's own text.
+    """
+    top = "ref-impl/"
+    ref_impl = {path.removeprefix(top): tree[path] for path in tree if path.startswith(top)}
+    planned = plans.plans_of(ref_impl)
+    plain: set[str] = set()
+    while True:
+        copy = {top + path: data for path, data in instrumented(ref_impl, planned, plain).items()}
+        try:
+            return _build({**tree, **copy}, workshop, name, bar)
+        except BuildError:
+            log = (workshop / _FAILED_LOG).read_text(encoding="utf-8")
+            # Warnings name files too, and the linker names the place first.
+            errors = "\n".join(re.findall(r".*(?:rror: |note: |reference to ).*", log))
+            named = {
+                path
+                for path, plan in planned.items()
+                if plan.marks and re.search(rf"\b{re.escape(Path(path).name)}:", errors)
+            }
+            if named <= plain:
+                raise
+            plain |= named
+
+
+def _build(tree: Tree, workshop: Path, name: str, bar: progress.Bar) -> None:
     source, build = workshop / "src", workshop / "build"
+    _outdate_build(_mirror(tree, source), build)
     cmake = build_tool("cmake")
     # Source locations in traces and results are relative to the project, wherever it is built.
     prefix_map = f'"-ffile-prefix-map={source}/="'
@@ -183,7 +217,7 @@ def _step(
     if done.returncode == 0:
         return
     output = (done.stdout + done.stderr).replace(f"{workshop / 'src'}/", "")
-    log = workshop / "failed.log"
+    log = workshop / _FAILED_LOG
     log.write_text(output, encoding="utf-8")
     # Ninja echoes each failed command after its FAILED line.
     lines = output.splitlines()

@@ -12,7 +12,7 @@ from ctfs_harness.schema.crash import (
     summed,
 )
 from ctfs_harness.schema.search import Counts
-from ctfs_reports import failure, summary, timeline
+from ctfs_reports import code, failure, summary, timeline
 from ctfs_reports.downloads import csv_file
 from ctfs_reports.page import render_page
 
@@ -42,6 +42,7 @@ def render_html(result: CrashResult, first: Sequence[str] = ()) -> str:
         groups=[(g, Counts(**summed(cells.get((g.group, g.mode), [])))) for g in result.groups],
         coverage_csv=csv_file("coverage.csv", [_CSV_FIRST | vars(row) for row in result.coverage]),
         share=exhaustive_share,
+        code=code,
         words=failure,
         summary=summary,
         timeline=timeline,

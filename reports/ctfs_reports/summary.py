@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from ctfs_harness.schema.crash import CrashResult, Settings, by_phase, exhaustive_share
 from ctfs_harness.schema.search import Counts
 from ctfs_harness.schema.text import count, listed, printable
+from ctfs_reports import code
 from ctfs_reports.failure import bug_report
 from ctfs_reports.fuzz import fuzz_notes
 
@@ -79,7 +80,7 @@ def caveats(result: CrashResult) -> list[str]:
     notes += fuzz_notes(result)
     if settings.pruning_audit:
         notes.append(f"the pruning audit checked {count(totals.states_audited, 'more state')}")
-    return notes
+    return notes + code.notes(result)
 
 
 def table(rows: Sequence[Sequence[str]], left: int) -> str:

@@ -20,7 +20,6 @@ from ctfs_harness.crash.pool import LocalPool
 from ctfs_harness.crash.runner import Runner
 from ctfs_harness.schema.crash import Settings
 from ctfs_harness.targets.crashable import Engine
-from ctfs_harness.targets.ctfs.edits import edits_of
 from ctfs_harness.targets.ctfs.target import Ctfs
 from ctfs_harness.workloads import parse
 
@@ -34,7 +33,7 @@ def result(tmp_path):
 @pytest.fixture
 def findings(result):
     """The parts of a result that neither workers, shards nor resuming may change."""
-    keys = ("verdict", "totals", "failures", "coverage", "groups", "fence_audit")
+    keys = ("verdict", "totals", "failures", "coverage", "groups", "fence_audit", "code")
     return lambda folder: {key: result(folder)[key] for key in keys}
 
 
@@ -113,7 +112,7 @@ def fake(tmp_path):
         campaign = Campaign(
             groups=(Group("made", range(count), make or _made_up_workload, "digest"), *more),
             settings=Settings(**settings),
-            target=Ctfs(ref_impl, edits=edits_of(ref_impl, baseline)),
+            target=Ctfs(ref_impl).compared_with(baseline),
             shard=shard[0],
             shards=shard[1],
         )

@@ -136,7 +136,7 @@ def test_a_copy_changed_also_outside_the_recorded_build_is_no_pass(
     (ref_impl_copy / "kmod/Kbuild").write_text("")
     insert(ref_impl_copy, "libctu/host/disk.c", "disk_wait", "return;")
     with (ref_impl_copy / "libctu/files/write.c").open("a") as file:
-        file.write("/* Tested. */\n")
+        file.write("#include <stddef.h>\n")
     output = cli("crash", *small, "--source", ref_impl_copy, "--jobs", "1", expect=3).stdout
     files = ["kmod/Kbuild", "libctu/host/disk.c"]
     found = result("out")
@@ -144,7 +144,7 @@ def test_a_copy_changed_also_outside_the_recorded_build_is_no_pass(
     assert found["campaign"]["edits"] == {"tested": ["libctu/files/write.c"], "not_tested": files}
     again = cli("report", "out", expect=3).stdout
     pages = [(tmp_path / "out" / name).read_text() for name in ("report.html", "junit.xml")]
-    for text in (output, again, *found["incomplete"], *pages):
+    for text in (output, again, found["incomplete"][0], *pages):
         assert f"tested: 2 changed files outside the recorded build: {', '.join(files)}" in text
 
 

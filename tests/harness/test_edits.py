@@ -12,8 +12,8 @@ from ctfs_harness.crash.merge import merge
 from ctfs_harness.errors import InputError
 from ctfs_harness.schema.crash import Edits
 from ctfs_harness.targets.ctfs.baseline import read_baseline
-from ctfs_harness.targets.ctfs.compiled import left_out
-from ctfs_harness.targets.ctfs.edits import edits_of
+from ctfs_harness.targets.ctfs.compiled import code_map, compiled_stretches
+from ctfs_harness.targets.ctfs.edits import changes_of, edits_of
 from ctfs_reports.summary import render_text
 
 # Like ref-impl/, and quicker to preprocess.
@@ -32,7 +32,7 @@ SMALL = {
 
 
 def edited(*paths):
-    return {**SMALL, **{path: SMALL.get(path, b"") + b"\n" for path in paths}}
+    return {**SMALL, **{path: SMALL.get(path, b"") + b"\nint more;\n" for path in paths}}
 
 
 def test_the_recorded_files_are_those_that_the_compiler_reads(root):
@@ -44,7 +44,8 @@ def test_the_recorded_files_are_those_that_the_compiler_reads(root):
     rules = subprocess.check_output([*native.compiler("CC"), *flags, *core], cwd=home, text=True)
     words = shlex.split(rules.replace("\\\n", " "))
     read = {word.removeprefix("./") for word in words if not word.endswith(":")}
-    assert set(left_out(sources.read_ref_impl())) == read
+    assert set(compiled_stretches(sources.read_ref_impl())) == read
+    assert {file.path for file in code_map(sources.read_ref_impl()).files} == read
 
 
 def test_changed_added_and_removed_files_are_sorted_by_the_build():
@@ -64,7 +65,6 @@ def test_changed_added_and_removed_files_are_sorted_by_the_build():
         ),
         not_tested=("dkms.conf", "kmod/main.c", "libctu/host/pmemcheck.c", "libctu/unused.h"),
     )
-    assert "libctu/host/pmemcheck.c" in edits_of(copy, SMALL, binary=True).tested
 
 
 @pytest.mark.parametrize(
@@ -81,11 +81,32 @@ def test_changed_added_and_removed_files_are_sorted_by_the_build():
         ("libctu/write.c", b"fence;", b"#if 0\nfence;\n#elif X\nbug;\n#endif", False),
         ("libctu/write.c", b"fence;", b"#ifndef __KERNEL__\nfence;\n#endif", True),
         ("libctu/write.c", b"fence;", b"/*\n#ifdef X\n*/", True),
+        ("ctk/pm.h", b"#define PM\n", b"#define PM\n#define __KERNEL__\n", False),
     ],
 )
 def test_a_change_under_an_if_counts_only_if_it_is_compiled(path, old, new, tested):
     edits = edits_of({**SMALL, path: SMALL[path].replace(old, new)}, SMALL)
     assert edits == (Edits(tested=(path,)) if tested else Edits(not_tested=(path,)))
+
+
+@pytest.mark.parametrize(
+    ("path", "old", "alike", "other", "line"),
+    [
+        ("kmod/a.c", "int a;\nint b = 1;", "int a ; /* */ int\nb=1; // c", "int a;\nint b = 2;", 2),
+        ("kmod/a.c", "a();\nb();\nc();", "a( );b();\\\nc();", "a();\nc();", 2),
+        ("preload/a.h", "#define A(x) x", "# define A( x ) \\\n x", "#define A (x) x", 1),
+        ("preload/a.c", "// a\nb();", "b();", "// a \\\nb();", 1),
+        ("preload/a.c", 'a("b c");', 'a ("b c") ;', 'a("b  c");', 1),
+        ("preload/a.S", "nop\nret", "/* a */\n\tnop \n\nret", "nop ret", 1),
+        ("kmod/Kbuild", "a := b\nc := d", "# e\na  := b # f\n\nc := d", "a := b\nc := e", 2),
+        ("CMakeLists.txt", 'a(b "#c")', 'a(b # d\n\t"#c")', 'a(b "#d")', 1),
+    ],
+)
+def test_comments_and_layout_are_no_change_in_any_file(path, old, alike, other, line):
+    before = {**SMALL, path: old.encode()}
+    assert edits_of({**before, path: alike.encode()}, before) == Edits()
+    changes = changes_of({**before, path: other.encode()}, before)
+    assert {(need.path, need.line, need.marks) for need in changes.needs} == {(path, line, ())}
 
 
 def test_files_that_cannot_affect_ctfs_are_no_changes(ref_impl_copy):
@@ -122,6 +143,7 @@ def test_neither_a_merge_nor_resuming_forgets_an_untested_change(fake, tmp_path)
     for result in (merged, resumed):
         assert result.verdict == "incomplete"
         assert result.incomplete[0].endswith("kmod/main.c")
+        assert result.incomplete[1].startswith("not tested: kmod/main.c:2 is in the kernel module")
 
 
 def test_a_caught_mutant_does_not_hide_an_untested_change(cli, result, ref_impl_copy, tmp_path):

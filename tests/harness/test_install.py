@@ -1,6 +1,7 @@
 """An installed copy works outside the checkout, for an ordinary user."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -125,7 +126,9 @@ def test_every_file_that_a_user_needs_is_installed(installed):
 
 
 def test_ctfs_passes_with_nothing_to_build_and_a_mutant_fails(installed):
-    assert "Building" not in installed("crash", "--workload", "append").stderr
+    done = installed("crash", "--workload", "append")
+    assert "Building" not in done.stderr
+    assert re.search(r"crashed [1-9][\d,]+ of ctFS's", done.stdout)
     done = installed("crash", "--workload", "append", "--mutant", "no-fence-data-size", expect=1)
     assert "libctu/" in done.stdout
 

@@ -100,6 +100,7 @@ void Recorder::prepare(uint64_t image_size, double timeout)
 	processor_.end_run();
 	sandbox_.set_timeout(timeout);
 	faults_ = 0;
+	reach_.reset();
 }
 
 void Recorder::start(Trace *trace, uint8_t phase)
@@ -123,6 +124,7 @@ std::optional<Fault> Recorder::guard(const std::function<void()> &body)
 {
 	std::optional<Fault> fault = sandbox_.run(body);
 
+	reach_.leave(0);
 	capture_store();
 	trace_ = nullptr;
 	tap_.recording = 0;
@@ -246,7 +248,9 @@ Outcome Recorder::check(Subject &subject, bool record_recovery)
 	start(record_recovery ? &outcome.recovery : nullptr, static_cast<uint8_t>(recovery));
 
 	std::optional<Fault> fault = guard([&] {
+		reach_.enter(0);
 		subject.recover(*this);
+		reach_.leave(0);
 		capture_store();
 		accesses_before_.push_back(static_cast<uint32_t>(tap_.cursor - log()));
 		trace_ = nullptr;
@@ -441,10 +445,12 @@ void Recorder::note_progress()
 void Recorder::begin_call(uint32_t call, const std::string &text)
 {
 	record_marker(Kind::call_begin, call, text);
+	reach_.enter(thread());
 }
 
 void Recorder::end_call(uint32_t call)
 {
+	reach_.leave(thread());
 	record_marker(Kind::call_return, call, "");
 }
 

@@ -9,6 +9,7 @@
 #include "record/builtin/hooked_processor.h"
 #include "record/builtin/journal.h"
 #include "record/builtin/poisoned_region.h"
+#include "record/builtin/reach.h"
 #include "record/builtin/sandbox.h"
 #include "record/builtin/scheduler.h"
 #include "record/run.h"
@@ -44,6 +45,9 @@ public:
 	/* Counted since prepare(). After a fault, this process's memory is not to be trusted. */
 	unsigned int faults() const { return faults_; }
 
+	/* Also since prepare(). */
+	const Reach &reach() const { return reach_; }
+
 	/* @trace with the names that it needs, for a file. */
 	Recording recording(const Trace &trace);
 
@@ -55,6 +59,7 @@ public:
 	void begin_call(uint32_t call, const std::string &text) override;
 	void end_call(uint32_t call) override;
 	void note_progress() override;
+	void count_as_recovery(bool on) override { on ? reach_.enter(0) : reach_.leave(0); }
 	void parallel(const std::vector<std::function<void()>> &bodies) override;
 	unsigned int thread() const override { return scheduler_.thread(); }
 	void yield() override
@@ -103,6 +108,7 @@ private:
 	Sandbox sandbox_;
 	Scheduler scheduler_;
 	Cutter cutter_;
+	Reach reach_{library_};
 
 	size_t allocated_ = 0;
 	unsigned int faults_ = 0;

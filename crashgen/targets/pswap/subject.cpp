@@ -285,8 +285,10 @@ void PswapSubject::check_recovered(Machine &machine, std::string &snapshot)
 {
 	if (result_)
 		throw Broken("recovery", "ctk recovers the image", refusal(result_));
+	machine.count_as_recovery(true);
 	if (const int error = call_.ctk_check(&ctk_, machine.allocate(call_.ctk_state_size(&ctk_))))
 		throw Broken("fsck", "the page table is sound after recovery", refusal(error));
+	machine.count_as_recovery(false);
 	snapshot = read(machine).encode();
 	probe(machine);
 }

@@ -1,12 +1,16 @@
 """The verdict on a campaign. This is the only place that says "pass"."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from ctfs_harness.crash.tally import Tally
+from ctfs_harness.schema.code import Need, by_line
 from ctfs_harness.schema.common import Origin, Verdict
-from ctfs_harness.schema.crash import CampaignInfo, CrashResult, Share, Totals
+from ctfs_harness.schema.crash import CampaignInfo, CrashResult, Edits, Share, Totals
 from ctfs_harness.schema.text import count, listed
+
+_NAMED_LINES = 40
 
 
 def conclude(
@@ -25,6 +29,12 @@ def conclude(
     gaps = [stopped] if stopped else []
     gaps += _missing_shards(tally.campaign, shares) if merged else []
     gaps += _gaps(tally.campaign, shares, totals)
+    code = tally.code()
+    untested = by_line(code.untested if code else ())
+    # Runs that are yet to come, in this campaign or in other shards, may test a line.
+    final = not (stopped or tally.failures) and len(shares) == tally.campaign.shards
+    gaps += _untested([need for need in untested if final or not need.marks])
+    edits = tally.campaign.edits | Edits(not_tested=tuple(need.path for need in untested))
     verdict: Verdict = "fail" if tally.failures else "incomplete" if gaps else "pass"
     return CrashResult(
         verdict=verdict,
@@ -35,7 +45,7 @@ def conclude(
         fence_audit=tally.sorted_sites(),
         groups=tally.group_rows(),
         coverage=tally.coverage_rows(),
-        campaign=tally.campaign,
+        campaign=replace(tally.campaign, edits=edits),
         shares=tuple(sorted(shares, key=lambda share: share.shard)),
         merged=merged,
         source=source,
@@ -43,12 +53,20 @@ def conclude(
         changed_nothing=_changed_nothing(tally),
         recording=tally.recording,
         warnings=tally.sorted_warnings(),
+        code=code,
         command=origin.command,
         seed=origin.seed,
         started=origin.started,
         versions=origin.versions,
         machine=origin.machine,
     )
+
+
+def _untested(lines: Sequence[Need]) -> list[str]:
+    gaps = [f"not tested: {need}" for need in lines[:_NAMED_LINES]]
+    if rest := len(lines) - len(gaps):
+        gaps.append(f"not tested: {count(rest, 'more changed line')}, which the report marks")
+    return gaps
 
 
 def _changed_nothing(tally: Tally) -> tuple[str, ...]:

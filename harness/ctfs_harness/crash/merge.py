@@ -15,7 +15,7 @@ from ctfs_harness.schema.crash import CrashResult
 def merge(folders: Sequence[Path], out: Path) -> CrashResult:
     """The whole campaign's result, as if it were in `out`."""
     first = storage.load(folders[0])
-    tally = Tally(first.campaign)
+    tally = Tally(replace(first.campaign, edits=first.testable_edits))
     owners: dict[int, Path] = {}
     shares = []
     seconds = 0.0

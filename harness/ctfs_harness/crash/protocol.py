@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from ctfs_harness.schema.code import Hex
 from ctfs_harness.schema.search import Finding, PhaseCounts
 
 PROTOCOL = 2
@@ -59,3 +60,14 @@ class Outcome:
     sites: tuple[SiteTrial, ...] = ()
     recording: RecordingFacts | None = None
     warnings: tuple[WarningFacts, ...] = ()
+    marks: Hex = ""
+    baseline_marks: Hex = ""
+
+    @property
+    def reached(self) -> int:
+        """Bit N is mark N. `compiled.code_map` has their lines."""
+        return int(self.marks or "0", 16)
+
+    @property
+    def reached_in_baseline(self) -> int:
+        return int(self.baseline_marks or "0", 16)

@@ -65,7 +65,7 @@ class Runner:
         self._target = campaign.target
         self._folder = folder
         self._origin = machine.origin(campaign.settings.seed)
-        self._tally = Tally(campaign.info)
+        self._tally = Tally(campaign.info, campaign.target.code())
         self._share = Share(campaign.shard, campaign.info.runs_of_shard(campaign.shard))
         self._seconds = 0.0
         self._saved = self._began = time.monotonic()

@@ -10,6 +10,7 @@ from dataclasses import replace
 from ctfs_harness.crash.campaign import Run
 from ctfs_harness.crash.failures import LineAt, failure_id, new_failure
 from ctfs_harness.crash.protocol import Outcome
+from ctfs_harness.schema.code import CodeCoverage
 from ctfs_harness.schema.crash import (
     CampaignInfo,
     CoverageRow,
@@ -28,13 +29,15 @@ from ctfs_harness.schema.search import COUNTS, PhaseCounts
 
 
 class Tally:
-    def __init__(self, campaign: CampaignInfo) -> None:
+    def __init__(self, campaign: CampaignInfo, code: CodeCoverage | None = None) -> None:
         self.campaign = campaign
         self.failures: dict[str, Failure] = {}
         self.sites: dict[str, FenceSite] = {}
         self.recording: Recording | None = None
         self.warnings: list[TraceWarning] = []
         self.states_checked = 0
+        self._code = code
+        self._reached = self._reached_in_baseline = 0
         self._states_audited = 0
         self._runs: Counter[tuple[str, str]] = Counter()
         self._failed: Counter[tuple[str, str]] = Counter()
@@ -44,6 +47,8 @@ class Tally:
         self._runs[run.group, run.mode] += 1
         self._failed[run.group, run.mode] += bool(outcome.findings)
         self._states_audited += outcome.states_audited
+        self._reached |= outcome.reached
+        self._reached_in_baseline |= outcome.reached_in_baseline
         if self.recording:
             limits = self.recording.limits + outcome.remarks
             self.recording = replace(self.recording, limits=limits)
@@ -61,7 +66,10 @@ class Tally:
 
     def add_result(self, result: CrashResult) -> None:
         # The sources are the same, but a commit in between may have moved the baseline.
-        self.campaign = replace(self.campaign, edits=self.campaign.edits | result.campaign.edits)
+        edits = self.campaign.edits | result.testable_edits
+        self.campaign = replace(self.campaign, edits=edits)
+        if result.code:
+            self._code = self._code.joined(result.code) if self._code else result.code
         self._states_audited += result.totals.states_audited
         for group in result.groups:
             self._runs[group.group, group.mode] += group.runs
@@ -72,6 +80,9 @@ class Tally:
             self._add_failure(failure)
         for site in result.fence_audit:
             self._add_site(site)
+
+    def code(self) -> CodeCoverage | None:
+        return self._code and self._code.after(self._reached, self._reached_in_baseline)
 
     def settled_sites(self, before: int) -> list[str]:
         """The sites that a run earlier than number `before` has shown to be needed."""

@@ -18,6 +18,7 @@ from typing import Any
 import msgspec
 
 from ctfs_harness import processes
+from ctfs_harness.crash.baseline import BaselineRuns
 from ctfs_harness.crash.protocol import PROTOCOL, Outcome
 from ctfs_harness.errors import CannotRunError, InputError
 from ctfs_harness.recorders import RECORDERS
@@ -105,6 +106,8 @@ class Worker:
         self._sent: deque[Mapping[str, object]] = deque()
         self._killing = threading.Lock()
         self._winding_down = False
+        self._twin = engine.baseline and Worker(engine.baseline, should_stop, scratch_parent)
+        self._baseline = self._twin and BaselineRuns(self._twin.run, engine.sought)
 
     def run(self, job: Mapping[str, object], then: Sequence[Mapping[str, object]] = ()) -> Outcome:
         """Nothing that a lost process said of a job is kept: the job is run again.
@@ -113,7 +116,8 @@ class Worker:
         """
         for _ in range(ATTEMPTS):
             try:
-                return self._converse(job, then)
+                outcome = self._converse(job, then)
+                return self._baseline.add_to(outcome, job) if self._baseline else outcome
             except _LostError as lost:
                 cause = f"{lost}{self._last_words()}"
                 self.close()
@@ -147,6 +151,8 @@ class Worker:
             remove_tree(self._scratch)
             self._scratch = None
         self._janitor.close()
+        if self._twin:
+            self._twin.close()
 
     def _start(self) -> None:
         self._scratch = Path(tempfile.mkdtemp(prefix="ctfs-harness-", dir=self._scratch_parent))

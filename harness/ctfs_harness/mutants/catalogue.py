@@ -30,11 +30,11 @@ def find_mutant(name: str) -> Mutant:
     return catalogue[resolve_name("mutant", name, catalogue)]
 
 
-def out_of_reach(ref_impl: Tree, mutant: Mutant, *, binary: bool = False) -> Edits:
+def out_of_reach(ref_impl: Tree, mutant: Mutant) -> Edits:
     """The files in which a campaign would not test this mutant's change."""
     if mutant.needs is None:
         return Edits()
-    return Edits(not_tested=edits_of(mutate(ref_impl, mutant), ref_impl, binary=binary).not_tested)
+    return Edits(not_tested=edits_of(mutate(ref_impl, mutant), ref_impl).not_tested)
 
 
 def mutate(ref_impl: Tree, mutant: Mutant) -> Tree:

@@ -6,6 +6,7 @@ from itertools import groupby
 from pathlib import PurePath
 from typing import Any, Literal
 
+from ctfs_harness.schema.code import CodeCoverage
 from ctfs_harness.schema.common import Count, Result
 from ctfs_harness.schema.fuzz import FuzzShare
 from ctfs_harness.schema.search import COUNTS, PHASES, Counts, Finding, PhaseCounts
@@ -261,11 +262,21 @@ class CrashResult(Result):
     changed_nothing: tuple[str, ...] = ()
     recording: Recording | None = None
     warnings: tuple[TraceWarning, ...] = ()
+    code: CodeCoverage | None = None
 
     @property
     def title(self) -> str:
         names = [group.name for group in self.campaign.groups]
         return ", ".join(names) if len(names) <= 4 else f"{names[0]} and {len(names) - 1} more"
+
+    @property
+    def testable_edits(self) -> Edits:
+        """`campaign.edits`, but that a file which more runs could test counts as tested."""
+        needs = self.code.untested if self.code else ()
+        within = {need.path for need in needs} - {n.path for n in needs if n.outside}
+        edits = self.campaign.edits
+        outside = tuple(path for path in edits.not_tested if path not in within)
+        return Edits(tuple(sorted({*edits.tested, *within})), outside)
 
     @property
     def replayable(self) -> tuple[Failure, ...]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from ctfs_harness.results import ResultsFolder
+from ctfs_harness.schema.code import CodeCoverage
 from ctfs_harness.schema.crash import CampaignInfo, Recording, Settings, TraceWarning
 
 
@@ -30,6 +31,10 @@ class Engine:
     repeatable: bool = True
     """Whether a job always gets the same answers, which a user's checker cannot promise. If not, it
     is never given up or run again, and after Ctrl-C it reports what it has found."""
+    baseline: "Engine | None" = None
+    """For the code before an edit. It runs each job too, while any of `sought` is unseen."""
+    sought: frozenset[int] = frozenset()
+    """Sets of the baseline's marks, as bits. One mark of each will do."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +59,10 @@ class Crashable(ABC):
     @abstractmethod
     def describe(self, campaign: CampaignInfo) -> CampaignInfo:
         """Adds what identifies the code under test."""
+
+    def code(self) -> CodeCoverage | None:
+        """Its lines and what was changed in them, with none crashed yet, if they are measured."""
+        return None
 
     @contextmanager
     def prepared(self, settings: Settings) -> Iterator[Preparation]:

@@ -1,7 +1,7 @@
 """`crash` on ctFS."""
 
 import importlib.util
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -23,7 +23,7 @@ from ctfs_harness.options import baseline_option, completing
 from ctfs_harness.recorders import RECORDERS, prepare
 from ctfs_harness.schema.crash import CrashResult, Settings
 from ctfs_harness.targets.ctfs.baseline import read_baseline
-from ctfs_harness.targets.ctfs.edits import edits_of
+from ctfs_harness.targets.ctfs.layout import require_layout
 from ctfs_harness.targets.ctfs.target import Ctfs
 from ctfs_harness.workloads.corpus import read_corpus
 
@@ -193,18 +193,21 @@ def _target(ctfs: CtfsOptions, search: SearchOptions) -> Ctfs:
     if planted and planted.model not in ("adr", search.model):
         progress.note(f"{planted.name} is meant for --model {planted.model}.")
     ref_impl = sources.read_ref_impl(ctfs.source)
-    binary = RECORDERS[search.recorder].binary
-    edits = edits_of(ref_impl, read_baseline(ctfs.baseline), binary=binary)
+    source = str(ctfs.source) if ctfs.source else None
+    require_layout(ref_impl, source)
+    baseline = read_baseline(ctfs.baseline)
+    tool = search.tool and search.tool.absolute()
+    target = Ctfs(ref_impl, source=source, recorder=search.recorder, tool=tool)
     if planted:
-        edits |= out_of_reach(ref_impl, planted, binary=binary)
-    return Ctfs(
-        mutate(ref_impl, planted) if planted else ref_impl,
-        source=str(ctfs.source) if ctfs.source else None,
-        mutant=planted.name if planted else None,
-        edits=edits,
-        recorder=search.recorder,
-        tool=search.tool and search.tool.absolute(),
-    )
+        target = replace(
+            target,
+            ref_impl=mutate(ref_impl, planted),
+            mutant=planted.name,
+            edits=out_of_reach(ref_impl, planted),
+        )
+        with suppress(InputError):  # If it does not fit the baseline, it counts as an edit.
+            baseline = mutate(baseline, planted)
+    return target.compared_with(baseline)
 
 
 def _earlier(campaign: Campaign, out: Path) -> CrashResult | None:

@@ -6,88 +6,118 @@ compiled. A stretch counts only if the build that users link has it too: what th
 alone has says nothing of theirs.
 """
 
+import functools
 import os
 import re
 import shlex
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
-from ctfs_harness import native, processes, sources
+from ctfs_harness import c_source, native, processes, sources
+from ctfs_harness.c_source import Token
+from ctfs_harness.coverage.listing import list_code
+from ctfs_harness.coverage.plans import remembered
 from ctfs_harness.errors import CannotRunError
+from ctfs_harness.schema.code import CodeMap, unpack
 from ctfs_harness.sources import Tree
 
 _RECORDER = sources.source_root() / "crashgen/record/builtin"
-_CORE_RULE = _RECORDER / "ctfs_core.cmake"
-# Only a binary recorder can be pmemcheck, and listen.
-_PRIMITIVES = ("libctu/host/pmemcheck.c",)
 
 _AS_SHIPPED = ("-std=gnu11", "-O2", "-DNDEBUG", "-D_GNU_SOURCE")
 _AS_RECORDED = (*_AS_SHIPPED, "-fsanitize=thread", f"-include{_RECORDER}/prelude.h")
 
-_LITERAL_OR_COMMENT = re.compile(
-    rb"""("(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*')|//[^\n]*|/\*.*?(?:\*/|\Z)""", re.DOTALL
-)
-_CONDITIONAL = re.compile(rb"#\s*(if|elif|else|endif)(?:n?def)?\b")
-_NEVER = re.compile(rb"#\s*if\s+0")
+_CONDITIONAL = re.compile(rb"(if|elif|else|endif)(?:n?def)?")
 _PRAGMA = re.compile(r"^#pragma ctfs_stretch (\d+) (\d+)$", re.MULTILINE)
 
-_Stretch = list[bytes]
-"""Lines of code. In all but a file's first stretch, the first is the conditional that opens it."""
+
+def code_map(tree: Tree) -> CodeMap:
+    """The lines of the recorded build, with the marks that a worker reports for them."""
+    return unpack(packed_code_map(tree))
 
 
-def left_out(tree: Tree, binary: bool = False) -> dict[str, list[bytes]]:
-    """For each file that is compiled, those of its lines that are not, with their conditionals."""
-    files = {path: _stretches(data) for path, data in tree.items() if b"\0" not in data}
+def packed_code_map(tree: Tree) -> str:
+    """It needs no compiler."""
+
+    def make() -> str:
+        with tempfile.TemporaryDirectory(prefix="ctfs-harness-") as name:
+            _write(dict.fromkeys(tree, b""), Path(name))
+            includes, units = (
+                [os.path.relpath(path, name) for path in paths] for paths in _core(Path(name))
+            )
+        return list_code(tree, units, includes).pack()
+
+    rule = (_RECORDER / "ctfs_core.cmake").read_bytes()
+    return remembered(sources.tree_digest({**tree, "": rule}), str, make)
+
+
+def compiled_stretches(tree: Tree) -> dict[str, frozenset[int]]:
+    """For each file that is compiled, the numbers of those of its stretches that are."""
+    paths = [path for path, data in tree.items() if b"\0" not in data]
     with tempfile.TemporaryDirectory(prefix="ctfs-harness-") as name:
-        folder = Path(name)
-        for number, (path, stretches) in enumerate(files.items()):
-            (folder / path).parent.mkdir(parents=True, exist_ok=True)
-            (folder / path).write_bytes(_marked(number, stretches))
-        inputs = _core_inputs(folder)
-        if binary:
-            inputs += [str(folder / path) for path in _PRIMITIVES if path in files]
-        seen = _preprocess([*_AS_SHIPPED, *inputs])
-        if not binary:
-            seen &= _preprocess([*_AS_RECORDED, *inputs])
+        _write({path: _labelled(n, tree[path]) for n, path in enumerate(paths)}, Path(name))
+        includes, units = _core(Path(name))
+        inputs = [*(f"-I{each}" for each in includes), *units]
+        seen = _preprocess([*_AS_SHIPPED, *inputs]) & _preprocess([*_AS_RECORDED, *inputs])
     return {
-        path: _unseen(stretches, {place for file, place in seen if file == number})
-        for number, (path, stretches) in enumerate(files.items())
+        path: frozenset(place for file, place in seen if file == number)
+        for number, path in enumerate(paths)
         if (number, 0) in seen
     }
 
 
-def has_conditionals(data: bytes) -> bool:
-    return len(_stretches(data)) > 1
+def sort_tokens(words: Sequence[Token], seen: frozenset[int]) -> tuple[list[int], list[int]]:
+    """Those that are compiled, and those that are not. No build has what is under `#if 0`."""
+    conditionals = {line[0].start: line for line in _conditionals(words)}
+    inside: list[int] = []
+    outside: list[int] = []
+    dead: list[bool] = []  # for each `#if` that is open
+    place = 0
+    for index, word in enumerate(words):
+        if line := conditionals.get(word.start):
+            place += 1
+            if not line[1].text.startswith(b"if") and dead:
+                dead.pop()
+            if line[1].text != b"endif":
+                dead.append([each.text for each in line[1:]] == [b"if", b"0"])
+        if place in seen:
+            inside.append(index)
+        elif not any(dead):
+            outside.append(index)
+    return inside, outside
 
 
-def _stretches(data: bytes) -> list[_Stretch]:
-    joined = re.sub(rb"\\\r?\n", b"", data.removeprefix(b"\xef\xbb\xbf"))
-    code = _LITERAL_OR_COMMENT.sub(lambda match: match[1] or b" ", joined)
-    stretches: list[_Stretch] = [[]]
-    for line in filter(None, map(bytes.strip, code.splitlines())):
-        if _CONDITIONAL.match(line):
-            stretches.append([])
-        stretches[-1].append(line)
-    return stretches
+def _conditionals(words: Sequence[Token]) -> list[list[Token]]:
+    lines = c_source.directives(words)
+    return [line for line in lines if line[1:] and _CONDITIONAL.fullmatch(line[1].text)]
 
 
-def _marked(number: int, stretches: list[_Stretch]) -> bytes:
-    lines = []
-    for place, stretch in enumerate(stretches):
-        opening = 1 if place else 0
-        lines += [*stretch[:opening], b"#pragma ctfs_stretch %d %d" % (number, place)]
-        lines += stretch[opening:]
+@functools.lru_cache(maxsize=1024)
+def _labelled(number: int, data: bytes) -> bytes:
+    """Only the preprocessor's lines decide what is compiled, so the rest is left out."""
+    lines, place = [b"#pragma ctfs_stretch %d 0" % number], 0
+    for line in c_source.directives(c_source.tokens(data)):
+        lines.append(data[line[0].start : line[-1].end])
+        if _conditionals(line):
+            lines.append(b"#pragma ctfs_stretch %d %d" % (number, place := place + 1))
     return b"\n".join([*lines, b""])
 
 
-def _core_inputs(folder: Path) -> list[str]:
+def _write(tree: Tree, folder: Path) -> None:
+    for path, data in tree.items():
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        (folder / path).write_bytes(data)
+
+
+def _core(folder: Path) -> tuple[list[str], list[str]]:
     """The include folders and the sources that the recorded build takes from a copy."""
-    argv = [native.build_tool("cmake"), f"-DCTFS_REF_IMPL_DIR={folder}", "-P", str(_CORE_RULE)]
+    rule = _RECORDER / "ctfs_core.cmake"
+    argv = [native.build_tool("cmake"), f"-DCTFS_REF_IMPL_DIR={folder}", "-P", str(rule)]
     done = processes.run(argv, timeout=60)
     if done.returncode:
         raise CannotRunError(f"cannot list ctFS's sources: {done.stderr}")
     includes, _, units = done.stdout.removesuffix("\n").partition("\n")
-    return [*(f"-I{each}" for each in includes.split(";")), *units.split(";")]
+    return includes.split(";"), units.split(";")
 
 
 def _preprocess(arguments: list[str]) -> set[tuple[int, int]]:
@@ -95,18 +125,3 @@ def _preprocess(arguments: list[str]) -> set[tuple[int, int]]:
     compiler = [*native.compiler("CC"), *shlex.split(os.environ.get("CFLAGS", ""))]
     output = processes.run([*compiler, "-E", "-P", "-w", *arguments], timeout=600).stdout
     return {(int(number), int(place)) for number, place in _PRAGMA.findall(output)}
-
-
-def _unseen(stretches: list[_Stretch], seen: set[int]) -> list[bytes]:
-    """Less what stands under `#if 0`, which no build has."""
-    lines: list[bytes] = []
-    dead: list[bool] = []  # for each `#if` that is open
-    for place, stretch in enumerate(stretches):
-        if place and (conditional := _CONDITIONAL.match(stretch[0])):
-            if conditional[1] != b"if" and dead:
-                dead.pop()
-            if conditional[1] != b"endif":
-                dead.append(bool(_NEVER.fullmatch(stretch[0])))
-        if place not in seen and not any(dead):
-            lines += stretch
-    return lines

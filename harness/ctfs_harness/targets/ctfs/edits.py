@@ -1,10 +1,23 @@
-"""Which of the changes to ref-impl/ a campaign tests. Any other makes it incomplete."""
+"""How a copy of ref-impl/ differs from its baseline, and what would test each change.
+
+Comments and layout are no change. One that is not in the recorded build can never be tested. For
+the others, `coverage.changes` says what must run.
+"""
 
 import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from difflib import SequenceMatcher
 
+from ctfs_harness import c_source
+from ctfs_harness.coverage.changes import Side, changed_lines, needs_of
+from ctfs_harness.coverage.difference import phrases
+from ctfs_harness.coverage.files import MarkedFile, marked_files
+from ctfs_harness.coverage.uses import Uses
+from ctfs_harness.schema.code import Need
 from ctfs_harness.schema.crash import Edits
 from ctfs_harness.sources import Tree
-from ctfs_harness.targets.ctfs.compiled import has_conditionals, left_out
+from ctfs_harness.targets.ctfs.compiled import compiled_stretches, sort_tokens
 
 # Nothing of ctFS is made from these.
 _PROSE = re.compile(
@@ -14,30 +27,121 @@ _PROSE = re.compile(
 # A build may find a new file of these kinds by itself. One of another kind has no effect until
 # some file names it, and that is a change too.
 _BUILT = re.compile(r".*\.(c|h|cc|cpp|hpp|inc|S|s|cmake)|(.*/)?(CMakeLists\.txt|Kbuild|Makefile)")
+_C = re.compile(r".*\.(c|h|cc|cpp|hpp|inc|def)")
+_CMAKE = re.compile(r".*\.cmake|(.*/)?CMakeLists\.txt")
+_SCRIPT_WORD = re.compile(rb'#.*|(?:"(?:\\.|[^"\\])*"?|[^\s()"])+|[()]|^\t')
+
+# Why a change is out of a campaign's reach. The first row that fits counts.
+_OUTSIDE = (
+    ("kmod/", "is in the kernel module, which runs only in a guest"),
+    ("preload/", "is in the preloaded library, which crash tests go around"),
+    ("libctu/host/", "is in the host's part of libctu, for which the recorder stands in"),
+    ("", "is not in the recorded build"),
+)
+_LEFT_OUT = "is left out of the recorded build, or of the one that users link, by an #if"
 
 
-def edits_of(copy: Tree, baseline: Tree, *, binary: bool = False) -> Edits:
-    changed = sorted(path for path in {*copy, *baseline} if copy.get(path) != baseline.get(path))
+@dataclass(frozen=True)
+class Changes:
+    edits: Edits = field(default_factory=Edits)
+    """Here `tested` has the files that a campaign can test."""
+    needs: frozenset[Need] = frozenset()
+    lines: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
+
+
+def edits_of(copy: Tree, baseline: Tree) -> Edits:
+    return changes_of(copy, baseline).edits
+
+
+def changes_of(copy: Tree, baseline: Tree) -> Changes:
+    changed = {path for path in {*copy, *baseline} if _differs(path, copy, baseline)}
     if not changed:
-        return Edits()
-    new = left_out(copy, binary)
-    # Of a file that is still there, the baseline can only have left out what an #if held.
-    in_doubt = any(
-        path not in copy or has_conditionals(baseline.get(path, b"")) for path in changed
-    )
-    old = left_out(baseline, binary) if in_doubt else {}
+        return Changes()
+    seen_now = seen_before = compiled_stretches(copy)
+    if any(_directives(copy.get(path)) != _directives(baseline.get(path)) for path in changed):
+        seen_before = compiled_stretches(baseline)
+    # A macro in one file can change what is compiled of another.
+    changed |= {
+        path for path in seen_now if seen_now[path] != seen_before.get(path, seen_now[path])
+    }
 
-    def is_tested(path: str) -> bool:
-        if path not in copy:
-            return path in old and not old[path]
-        return path in new and new[path] == old.get(path, [])
+    news, olds = marked_files(copy), marked_files(baseline)
+    now = {path: sort_tokens(news[path].words, seen) for path, seen in seen_now.items()}
+    uses = Uses(news, {path: inside for path, (inside, _) in now.items()})
+    needs: set[Need] = set()
+    lines: dict[str, tuple[int, ...]] = {}
+    outside = set()
+    for path in sorted(changed):
+        old, new = (files.get(path) or MarkedFile(path, b"") for files in (olds, news))
+        inner: set[int] = set()
+        if path in seen_now or path in seen_before:
+            was_in, was_out = sort_tokens(old.words, seen_before.get(path, frozenset()))
+            is_in, is_out = sort_tokens(new.words, seen_now.get(path, frozenset()))
+            more, inner = needs_of(Side(old, was_in), Side(new, is_in), uses)
+            needs |= more
+            why = _LEFT_OUT if path in seen_now else _why_outside(path)
+            outer = changed_lines(Side(old, was_out), Side(new, is_out))
+        elif not _PROSE.fullmatch(path) and (path in baseline or _BUILT.fullmatch(path)):
+            why, outer = _why_outside(path), _outside_lines(old, new) or {1: ""}
+        else:
+            continue
+        needs |= {Need(path, line, why, text, outside=True) for line, text in outer.items()}
+        lines[path] = tuple(sorted({*inner, *outer}))
+        outside |= {path} if outer else set()
+    edits = Edits(tuple(sorted(set(lines) - outside)), tuple(sorted(outside)))
+    return Changes(edits, frozenset(needs), lines)
 
-    def matters(path: str) -> bool:
-        if path in new or path in old:
-            return True
-        return not _PROSE.fullmatch(path) and (path in baseline or bool(_BUILT.fullmatch(path)))
 
-    return Edits(
-        tested=tuple(path for path in changed if is_tested(path)),
-        not_tested=tuple(path for path in changed if matters(path) and not is_tested(path)),
-    )
+def _why_outside(path: str) -> str:
+    return next(why for folder, why in _OUTSIDE if path.startswith(folder))
+
+
+def _differs(path: str, copy: Tree, baseline: Tree) -> bool:
+    if path not in copy or path not in baseline or copy[path] == baseline[path]:
+        return copy.get(path) != baseline.get(path)
+    old, new = baseline[path], copy[path]
+    if _C.fullmatch(path):
+        return phrases(c_source.tokens(old)) != phrases(c_source.tokens(new))
+    was, now = (list(_words_by_line(path, data).values()) for data in (old, new))
+    if _CMAKE.fullmatch(path):
+        return [word for line in was for word in line] != [word for line in now for word in line]
+    return was != now
+
+
+def _directives(data: bytes | None) -> object:
+    if data is None:
+        return None
+    return phrases([word for word in c_source.tokens(data) if word.directive >= 0])
+
+
+def _words_by_line(path: str, data: bytes) -> dict[int, tuple[bytes, ...]]:
+    """Of a file in which a line's end has a meaning. Lines with no word are left out."""
+    lines: dict[int, tuple[bytes, ...]] = {}
+    if path.endswith(".S"):
+        for word in c_source.tokens(data):
+            lines[word.line] = (*lines.get(word.line, ()), word.text)
+        return lines
+    for number, line in enumerate(data.split(b"\n"), 1):
+        words = _SCRIPT_WORD.findall(line.rstrip())
+        # CMake's `#[[` hides the lines that follow it.
+        words = [word for word in words if not word.startswith(b"#") or word.startswith(b"#[")]
+        if _CMAKE.fullmatch(path) and words[:1] == [b"\t"]:
+            del words[0]
+        if b"".join(words).strip():
+            lines[number] = tuple(words)
+    return lines
+
+
+def _outside_lines(old: MarkedFile, new: MarkedFile) -> dict[int, str]:
+    if _C.fullmatch(new.path):
+        return changed_lines(*(Side(file, range(len(file.words))) for file in (old, new)))
+    was, now = (_words_by_line(file.path, file.data) for file in (old, new))
+    before, after = list(was), list(now)
+    matcher = SequenceMatcher(None, list(was.values()), list(now.values()))
+    lines = {}
+    for kind, gone, _, start, end in matcher.get_opcodes():
+        if kind == "delete":
+            lines[(after[start:] or after[-1:] or [1])[0]] = old.line_text(before[gone])
+        elif kind != "equal":
+            lines |= {number: new.line_text(number) for number in after[start:end]}
+    return lines

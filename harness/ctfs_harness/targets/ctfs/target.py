@@ -3,13 +3,18 @@
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from ctfs_harness import native, recorders, sources
+from ctfs_harness import native, progress, recorders, sources
+from ctfs_harness.errors import BuildError, InputError
 from ctfs_harness.results import SOURCES, ResultsFolder
+from ctfs_harness.schema.code import CodeCoverage
 from ctfs_harness.schema.crash import CampaignInfo, Edits
 from ctfs_harness.sources import Tree
 from ctfs_harness.targets.crashable import Crashable, Engine, line_of
 from ctfs_harness.targets.ctfs.archive import pack
+from ctfs_harness.targets.ctfs.compiled import packed_code_map
 from ctfs_harness.targets.ctfs.driver import Driver
+from ctfs_harness.targets.ctfs.edits import Changes, changes_of
+from ctfs_harness.targets.ctfs.layout import require_layout
 
 _PUBLIC_HEADERS = ("libctu/include/", "ctk/", "libctu/rig/")
 
@@ -23,6 +28,24 @@ class Ctfs(Crashable):
     recorder: str = "builtin"
     tool: Path | None = None
     """Where the user keeps a binary recorder."""
+    baseline: Tree | None = None
+    """With one, a campaign's result says which code it crashed. See `compared_with`."""
+    changes: Changes = field(default_factory=Changes)
+
+    def compared_with(self, baseline: Tree) -> "Ctfs":
+        """The same, for a campaign that must test each line in which it differs from `baseline`."""
+        changes = changes_of(self.ref_impl, baseline)
+        return replace(self, baseline=baseline, changes=changes, edits=self.edits | changes.edits)
+
+    def code(self) -> CodeCoverage | None:
+        if self.baseline is None:
+            return None
+        return CodeCoverage(
+            changed=dict(self.changes.lines),
+            untested=tuple(self.changes.needs),
+            baseline=sources.tree_digest(self.baseline),
+            map=packed_code_map(self.ref_impl),
+        )
 
     def describe(self, campaign: CampaignInfo) -> CampaignInfo:
         return replace(campaign, mutant=self.mutant, edits=self.edits)
@@ -31,6 +54,24 @@ class Ctfs(Crashable):
         return sources.tree_digest(sources.project_tree(self.ref_impl))
 
     def engine(self) -> Engine:
+        require_layout(self.ref_impl, self.source)
+        try:
+            engine = self._own_engine()
+        except BuildError as error:
+            if self.ref_impl == sources.read_ref_impl() and not self.edits.tested:
+                raise
+            raise BuildError(f"{error}\n{_advice(str(error), self.source)}") from error
+        needs = (need for need in self.changes.needs if need.in_baseline and need.marks)
+        sought = frozenset(sum(1 << mark for mark in set(need.marks)) for need in needs)
+        if not sought or self.baseline is None:
+            return engine
+        try:
+            return replace(engine, baseline=Ctfs(self.baseline).engine(), sought=sought)
+        except (BuildError, InputError):
+            progress.note("The baseline does not build, so deleted code cannot be tested.")
+            return engine
+
+    def _own_engine(self) -> Engine:
         binary = recorders.RECORDERS[self.recorder].binary
         if binary:
             recorders.prepare(self.recorder, self.tool)
@@ -50,6 +91,16 @@ class Ctfs(Crashable):
 
     def keep(self, folder: ResultsFolder) -> None:
         folder.write(SOURCES, pack(self.ref_impl))
+
+
+def _advice(errors: str, source: str | None) -> str:
+    advice = f"Mend {source or 'ref-impl'}, and run the same command again."
+    if "undefined reference" in errors:
+        advice += (
+            " A crash test links ctk and libctu without the C library and without most of"
+            " libctu/host/, so reach the system through struct ctu_env."
+        )
+    return advice
 
 
 def _headers(ref_impl: Tree) -> Tree:
