@@ -4,7 +4,7 @@ import os
 import pickle
 
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from ctfs_harness.errors import InputError
@@ -18,6 +18,7 @@ from ctfs_harness.workloads import (
     user_text,
     worker_text,
 )
+from ctfs_harness.workloads.arguments import KINDS
 
 CLEAN = """\
 # Mail
@@ -100,11 +101,37 @@ def test_an_untidy_file_reads_like_a_clean_one(data, tmp_path):
             ("ffallocate", "a", 1, 2, 17),
         ),
         ("lseek a -4k SEEK_END", ("lseek", "a", -4096, os.SEEK_END)),
+        ("open a /f O_PATH|O_NOFOLLOW", ("open", "a", "/f", os.O_PATH | os.O_NOFOLLOW, 0o644)),
+        ("reopen a b wronly,sync", ("reopen", "a", "b", os.O_WRONLY | os.O_SYNC)),
+        ("writev a 7,0,1.5k", ("writev", "a", "7,0,1536", 0)),
+        ("pwritev a 1 2 RWF_APPEND|RWF_DSYNC", ("pwritev", "a", 1, "2", 0x12)),
+        ("renameat / a d b RENAME_NOREPLACE", ("renameat", "/", "a", "d", "b", 1)),
+        ("fstatat d '' AT_SYMLINK_NOFOLLOW,empty-path", ("fstatat", "d", "", 0x1100)),
+        ("access /f R_OK|X_OK", ("access", "/f", os.R_OK | os.X_OK)),
+        ("limit None", ("limit", -1)),
         ("pswap 1 600 300 noflag", ("pswap", 1, 600, 300, 0)),
     ],
 )
 def test_arguments(line, expected):
     assert only_call(line) == expected
+
+
+@given(st.data())
+def test_any_flags_that_are_read_are_written_back(data):
+    kind = data.draw(st.sampled_from([kind for kind in KINDS.values() if kind.words]))
+    words = data.draw(st.lists(st.sampled_from(kind.words), min_size=1, max_size=3))
+    try:
+        value = kind.read(",".join(words))
+    except ValueError:
+        assume(len(words) == 1)
+        raise
+    assert kind.read(kind.show(value)) == value
+
+
+def test_a_user_line_is_never_crashed():
+    workload = parse("user\nmkdir /d", "test")
+    assert [call.op for call in workload.calls] == ["mkdir"]
+    assert parse(user_text(workload), "test") == workload != parse("mkdir /d", "test")
 
 
 def test_repeat_numbers_its_calls():
@@ -133,6 +160,18 @@ def test_repeat_numbers_its_calls():
         ("fallocate /f 0 4k punch", 1, "MODE 'punch' is not one of 0 keep-size punch-hole"),
         ("fallocate /f 0 4k insert-range,keep-size", 1, "is not one of"),
         ("fwrite /f 10", 1, "descriptor's name"),
+        ("writev a 1,000", 1, "thousands"),
+        ("writev a 1,,2", 1, "a list such as 100,0,4k"),
+        ("writev a 40M,40M", 1, "more than 64M"),
+        ("writev a 1" + ",1" * 16, 1, "more than 16 pieces"),
+        ("mkdirat /d sub", 1, "neither a descriptor's name nor /"),
+        ("renameat / a / b noreplace,exchange", 1, "not one of 0, noreplace, exchange"),
+        ("unlinkat / a follow", 1, "not a list of 0, removedir"),
+        ("create /a\nuser\n---\ntick", 2, "before the first call"),
+        ("user", 1, "no call"),
+        ("thread 1\nlist d", 2, "beside another thread"),
+        ("thread 1\ndup d a\nthread 2\nlinkat / f d g", 4, "opens or closes d"),
+        ("repeat 65 mkdirat d{} sub", 1, "64 descriptors"),
         ("create '/a", 1, "quote"),
         ("create /a\\", 1, "ends in"),
         ("\ncreate /a\0", 2, "NUL"),
@@ -190,6 +229,7 @@ def test_names_ignore_case_and_a_path_wins_over_them(tmp_path, monkeypatch):
 
 def test_the_image_grows_with_the_data():
     assert parse("append /f 40M", "test").image_size > 40 << 20
+    assert parse("writev a 20M,0,20M", "test").image_size > 40 << 20
     assert parse("image 3M\nappend /f 40M", "test").image_size == 3 << 20
 
 
@@ -231,6 +271,8 @@ def test_what_cannot_fit_is_refused_before_it_runs(text, line, cause):
         "create /f\ncreate //f\nwrite /f 0 3M\nwrite //f 0 3M",
         "create /none/f\nrepeat 9 append /none/f 3M",
         "open a /f rdonly,creat\nrepeat 9 fwrite a 3M",
+        "limit 1M\ncreate /f\nrepeat 9 append /f 3M",
+        "user\ncreate /f 444\nrepeat 9 append /f 3M",
         "open a /f creat\nfwrite a 3M\nlseek a 0\nfwrite a 3M",
         "create /f\n---\nrepeat 100 append /f 64M",
     ],

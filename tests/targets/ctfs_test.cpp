@@ -68,6 +68,39 @@ TEST_F(CtfsTest, TheRealThingPasses)
 	EXPECT_EQ(outcome({"fill :/full 0", "---", "append :/full 9000", "create :/probe 0"}), "");
 }
 
+TEST_F(CtfsTest, EachKindOfResultIsCompared)
+{
+	const auto after_setup = [this](const char *call) {
+		return outcome({"user", "mkdir :/d 493", "open :a :/d/f 66 3565", "fwrite :a 9000",
+				"open :d :/d 0 0", "symlink :f :/d/s", "---", call});
+	};
+	const auto lie = [&](const char *name, auto *real, auto *liar, const char *call) {
+		EXPECT_EQ(after_setup(call), "") << name;
+		replace(name, liar);
+		EXPECT_EQ(after_setup(call), "result") << name;
+		replace(name, real);
+	};
+
+#define LIE(name, call, ...)                                                                       \
+	lie("ctu_" #name, ctu_##name,                                                              \
+	    static_cast<decltype(&ctu_##name)>(                                                    \
+		    [](ctu_fs *fs, [[maybe_unused]] auto a, [[maybe_unused]] auto b,               \
+		       [[maybe_unused]] auto c, auto...) { return ctu_##name(fs, __VA_ARGS__); }), \
+	    call)
+	LIE(pwritev, "pwritev :a 0 :5,6 16", a, b, c, 0, 0);
+	LIE(preadv, "preadv :a 7 :5,6", a, b, c, 8, 0);
+	LIE(renameat, "renameat :d :f :d :s 1", a, b, 0);
+	LIE(linkat, "linkat :d :s :/ :new 1024", a, b, 0);
+	LIE(fchownat, "fchown :a 0 -1", a, -1, c, 0);
+	LIE(utimensat, "utimensat :d :s 5 6 256", a, b, 0);
+	LIE(fstatat, "fstatat :d :s 256", a, b, 0);
+	LIE(faccessat, "faccessat :/ :/d/f 1 0", a, 8, c, nullptr);
+	LIE(readlinkat, "readlinkat :d :s 9", a, b, 0);
+	LIE(getdents, "getdents :d", a, b, 1);
+	LIE(file_path, "fpath :a", CTU_ROOT, b, c);
+#undef LIE
+}
+
 TEST_F(CtfsTest, AFailedMount)
 {
 	replace(

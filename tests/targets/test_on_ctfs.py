@@ -65,6 +65,12 @@ def test_odd_paths_mean_the_same_and_touch_nothing_outside(cli, tmp_path):
         fwrite closed 1
         open d /relative rdonly
         lseek d 0 end
+        openat b d ../../../../../../../..{victim} creat,trunc
+        truncateat d ../up{victim} 0
+        fchmodat d ../absolute 000
+        open link /absolute path,nofollow
+        reopen c link trunc
+        linkat d ../absolute d stolen follow
         chmod /relative 000
         chmod / 000
         """
@@ -72,6 +78,12 @@ def test_odd_paths_mean_the_same_and_touch_nothing_outside(cli, tmp_path):
     assert crash(cli, tmp_path, "odd.txt", env={"TMPDIR": str(temporary)})["verdict"] == "pass"
     assert (victim.read_text(), victim.stat().st_ctime_ns) == ("kept", before.st_ctime_ns)
     assert list(temporary.iterdir()) == []
+
+
+def test_a_death_is_followed_in_a_directory_that_its_user_has_shut(cli, tmp_path):
+    setup = "user\nmkdir /d\nopen a /d/f creat 6755\nfwrite a 200\nfchmod a 6555\nchmod /d 000"
+    (tmp_path / "w.txt").write_text(f"{setup}\n---\ndie pwritev a 10 70,70\nmkdir /e\n")
+    assert crash(cli, tmp_path, "w.txt")["verdict"] == "pass"
 
 
 def test_a_tree_too_deep_to_check_is_refused(cli, tmp_path):
