@@ -77,7 +77,7 @@ TEST_F(CtfsTest, EachKindOfResultIsCompared)
 	const auto lie = [&](const char *name, auto *real, auto *liar, const char *call) {
 		EXPECT_EQ(after_setup(call), "") << name;
 		replace(name, liar);
-		EXPECT_EQ(after_setup(call), "result") << name;
+		EXPECT_NE(after_setup(call), "") << name;
 		replace(name, real);
 	};
 

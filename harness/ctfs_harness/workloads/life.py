@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 from .calls import CALLS
-from .sequences import CORE, WIDER, WIDEST, Choice, setup_for
-
-_EVERY = CORE + WIDER + WIDEST
+from .sequences import CORE, EVERY, WIDER, WIDEST, Choice, setup_for
 
 # Each has more set-up, and then the crashed calls. Whoever goes on makes the same call again, and
 # so builds on whatever was left of it.
@@ -16,18 +14,18 @@ _STORIES = (
 )
 _MEMBERS = [
     (choice, story)
-    for choice in _EVERY
+    for choice in CORE + WIDER + WIDEST
     if CALLS[choice.call.split()[0]].can_be_cut
     for story in _STORIES
 ]
 
-LATER_COUNT = len(_EVERY)
+LATER_COUNT = len(EVERY)
 LIFE_COUNT = len(_MEMBERS)
 
 
 def later_text(index: int, _seed: int) -> str:
     """The clock has moved, so the call must also date what it changes."""
-    choice = _EVERY[index]
+    choice = EVERY[index]
     return _text(choice, "tick\n", "{call}\n")
 
 

@@ -168,14 +168,25 @@ WIDEST = (
     Choice("open u /A tmpfile"),
     Choice("flink u /B/new", "unnamed"),
     Choice("close u", "unnamed"),
+    Choice("writev b 1000,0,3000,500", "open"),
+    Choice("pwritev a 4090 3,0,70", "open"),
+    Choice("exchange /A /B"),
+    Choice("renameat d foo / B exchange", "at"),
+    Choice("fchown a 1 2", "open set-id"),
+    Choice("write /A/foo 3 70", "user set-id"),
+    Choice("store a 4090 20", "open"),
+    Choice("msync a 0 8k", "open stored"),
+    Choice("munmap a", "open stored"),
+)
+
+# And these, which reach the same stores by another call or flag, or store nothing.
+FORMS = (
     # Vectors: a small total and a large one, at the end of a file and over its bytes.
     Choice("writev b 7,0,64,1", "open"),
-    Choice("writev b 1000,0,3000,500", "open"),
     Choice("writev a 5,100,0", "open"),
     Choice("writev a 600,1,900 dsync", "open"),
     Choice("writev a 100,2k append", "open"),
     Choice("writev a 0,0", "open"),
-    Choice("pwritev a 4090 3,0,70", "open"),
     Choice("pwritev a 4000 900,1,2000 sync", "open later"),
     Choice("pwritev a 100 4k,9k,7", "open"),
     Choice("pwritev a 9000 50,1500", "open"),
@@ -209,7 +220,6 @@ WIDEST = (
     Choice("fallocate /bar 0 8k", "limit"),
     Choice("fchmod a 4711", "open"),
     Choice("fchmod d 1770", "at"),
-    Choice("fchown a 1 2", "open set-id"),
     Choice("fchown u 1", "unnamed"),
     Choice("futimens a 1000.5 2000.25", "open"),
     Choice("futimens d now omit", "at"),
@@ -235,9 +245,7 @@ WIDEST = (
     Choice("renameat / B d sub noreplace", "at"),
     Choice("renameat d foo / bar noreplace", "at"),
     Choice("renameat d foo / bar exchange", "at"),
-    Choice("renameat d foo / B exchange", "at"),
     Choice("renameat d sym d twin exchange", "at links"),
-    Choice("exchange /A /B"),
     Choice("exchange /C /A/foo", "bucket"),
     Choice("truncateat d foo 77", "at"),
     Choice("truncateat d sym 9000", "at links"),
@@ -257,7 +265,6 @@ WIDEST = (
     Choice("create /A/new 2755", "set-gid"),
     Choice("mkdir /A/sub", "set-gid"),
     Choice("append /A/foo 131", "user set-id"),
-    Choice("write /A/foo 3 70", "user set-id"),
     Choice("write /A/foo 100 13k", "user set-id"),
     Choice("truncate /A/foo 77", "user set-id"),
     Choice("truncate /A/foo 9000", "user set-id"),
@@ -274,11 +281,8 @@ WIDEST = (
     Choice("rename /bar /B/new", "user shut"),
     # Mappings, and the life of the image.
     Choice("mmap a 8k", "open"),
-    Choice("store a 4090 20", "open"),
     Choice("store a 4090 20", "user open set-id"),
-    Choice("msync a 0 8k", "open stored"),
     Choice("fsync b", "open stored"),
-    Choice("munmap a", "open stored"),
     Choice("sync", "open stored"),
     Choice("unmount", "orphan"),
     Choice("mount small-pages"),
@@ -311,6 +315,8 @@ WIDEST = (
     Choice("getcwd e", "at"),
     Choice("statfs"),
 )
+
+EVERY = CORE + WIDER + WIDEST + FORMS
 
 
 def setup_for(choices: Sequence[Choice]) -> str:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from . import concurrent, generator, life
 from .model import Workload, WorkloadError
 from .parser import parse
-from .sequences import CORE, WIDER, WIDEST, sequences_of
+from .sequences import CORE, EVERY, WIDER, sequences_of
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ def sample_of(name: str, count: int, fraction: float, seed: int) -> list[int]:
 SUITES: dict[str, Suite] = {
     suite.name: suite
     for suite in (
-        Suite("seq1", "every single call on a small tree", *sequences_of(CORE + WIDER + WIDEST, 1)),
+        Suite("seq1", "every single call on a small tree", *sequences_of(EVERY, 1)),
         Suite("seq2", "every sequence of two calls", *sequences_of(CORE + WIDER, 2)),
         Suite("seq3", "every sequence of three calls", *sequences_of(CORE, 3)),
         Suite("later", "seq1, after the clock has moved", life.LATER_COUNT, life.later_text),
