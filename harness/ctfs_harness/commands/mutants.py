@@ -8,10 +8,12 @@ import click
 from ctfs_harness import sources
 from ctfs_harness.crash import options
 from ctfs_harness.crash.campaign import Campaign
-from ctfs_harness.errors import EXIT_CODES
+from ctfs_harness.errors import EXIT_CODES, CannotRunError, InputError
 from ctfs_harness.mutants.catalogue import load_catalogue
-from ctfs_harness.mutants.runner import general_groups, run_mutants
-from ctfs_harness.names import resolve_name
+from ctfs_harness.mutants.choice import choose
+from ctfs_harness.mutants.generated.runner import run_generated
+from ctfs_harness.mutants.runner import run_patches
+from ctfs_harness.mutants.scorecard import Scorecard
 from ctfs_harness.options import baseline_option, completing, out_option
 from ctfs_harness.results import ResultsFolder
 from ctfs_harness.schema.crash import Settings
@@ -20,6 +22,7 @@ from ctfs_harness.targets.ctfs.baseline import read_baseline
 from ctfs_harness.targets.ctfs.edits import edits_of
 from ctfs_harness.targets.ctfs.target import Ctfs
 from ctfs_harness.terminal import show, show_outcome
+from ctfs_reports.mutants import render_outcome, render_text
 
 
 @click.command("mutants", short_help="Show that the search catches planted bugs.")
@@ -31,6 +34,36 @@ from ctfs_harness.terminal import show, show_outcome
     shell_complete=completing(load_catalogue),
     help="Only this one. Repeatable.",
 )
+@click.option("--generated", is_flag=True, help="Make the bugs mechanically, from ctFS's source.")
+@click.option("--list", "listing", is_flag=True, help="Show the mutants, and run none.")
+@click.option(
+    "--sample",
+    metavar="SHARE",
+    callback=options.parse_sample,
+    help="Run a seeded share of the mutants, such as 10%.",
+)
+@click.option(
+    "--shard",
+    metavar="I/N",
+    default="1/1",
+    callback=options.parse_shard,
+    help="Run every Nth mutant, from the Ith.",
+)
+@click.option(
+    "--harmless",
+    "reasons",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="Why some generated mutants are no bugs, in place of mutants/harmless.toml.",
+)
+@click.option(
+    "--harmless-runs",
+    type=click.IntRange(1, 10**9),
+    metavar="N",
+    default=25,
+    show_default=True,
+    help="The most runs that try to refute such a reason. Other mutants face all.",
+)
 @options.workload
 @options.suite
 @options.mode
@@ -40,10 +73,16 @@ from ctfs_harness.terminal import show, show_outcome
 @options.budget
 @options.seed
 @options.jobs
-@out_option("results/mutants")
+@out_option("results/mutants, or results/generated")
 def command(
     *,
     names: tuple[str, ...],
+    generated: bool,
+    listing: bool,
+    sample: float | None,
+    shard: tuple[int, int],
+    reasons: Path | None,
+    harmless_runs: int,
     workloads: tuple[str, ...],
     suites: tuple[str, ...],
     mode: str,
@@ -57,32 +96,46 @@ def command(
 ) -> None:
     """Run every planted bug, which must be caught, and every control, which must pass.
 
-    All face the same workloads: the built-in ones, seq1 and threads, unless you name others.
+    With --generated the bugs are made from ctFS's source, and each must be caught or be explained
+    as harmless. All face the same workloads: the suite `standard`, unless you name others.
 
     \b
     Examples:
       ctfs-harness mutants
       ctfs-harness mutants --mutant rename-drops-old-first --suite seq1
+      ctfs-harness mutants --generated --sample 10%
     """
-    catalogue = load_catalogue()
-    chosen = dict.fromkeys(resolve_name("mutant", name, catalogue) for name in names) or catalogue
     ref_impl = sources.read_ref_impl(source)
-    groups = options.choose_groups(workloads, suites, seed) or tuple(general_groups(seed))
+    choice = choose(ref_impl, names, generated=generated, reasons=reasons)
+    choice = choice.share(sample, seed, shard)
+    if not choice.mutants:
+        raise InputError("there is no mutant to run" + (" in this shard" if shard[1] > 1 else ""))
+    width = max(len(each.name) for each in choice.mutants)
+    if listing:
+        for each in choice.mutants:
+            show(f"{each.name:<{width}}  {each.site or each.kind}: {each.summary}")
+        return
+
+    groups = options.choose_groups(workloads, suites, seed)
     settings = Settings(modes=options.modes_of(mode), depth=depth, budget=budget, seed=seed)
     edits = edits_of(ref_impl, read_baseline(baseline))
     target = Ctfs(ref_impl, source=str(source) if source else None, edits=edits)
     plain = Campaign(groups=groups, settings=settings, target=target)
-    width = max(map(len, chosen), default=0)
 
     def announce(row: MutantRow) -> None:
-        detail = f"by {row.caught_by}" if row.caught_by else row.message
-        detail = detail or f"{row.states_checked:,} states in {row.runs:,} runs"
-        show(f"{row.name:<{width}}  {row.outcome:<12} {detail}")
+        show(f"{row.name:<{width}}  {render_outcome(row)}")
 
-    with ResultsFolder(out or Path("results", "mutants")) as folder:
-        mutants = [catalogue[name] for name in chosen]
-        result = run_mutants(mutants, plain, folder, jobs, announce, named=bool(names))
-    verdict = result.verdict.upper()
-    notes = "".join(f"\n  {note}" for note in result.edits.gaps)
-    show_outcome(f"\n{verdict} {result.score}, in {result.seconds:,.1f} s{notes}", folder.path)
+    with ResultsFolder(out or Path("results", "generated" if generated else "mutants")) as folder:
+        card = Scorecard(choice.mutants, plain, folder, named=bool(names), gaps=choice.gaps)
+        run_patches(choice.patches, plain, card, jobs=jobs, announce=announce)
+        try:
+            if made := choice.generated:
+                run_generated(
+                    made, plain, card, jobs=jobs, harmless_runs=harmless_runs, announce=announce
+                )
+        except CannotRunError as error:
+            card.gaps.append(str(error))
+        finally:
+            result = card.save()
+    show_outcome(render_text(result), folder.path)
     sys.exit(EXIT_CODES[result.verdict])

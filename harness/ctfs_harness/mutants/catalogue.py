@@ -1,13 +1,14 @@
-"""mutants/catalogue.toml, and the patches that it lists."""
+"""Finds a mutant by its name and plants it, be it a patch of the catalogue or a generated one."""
 
 import msgspec
 
 from ctfs_harness.errors import InputError
+from ctfs_harness.mutants.generated.making import generate, is_generated, pick
 from ctfs_harness.mutants.patches import PatchError, apply_patch
 from ctfs_harness.names import resolve_name
 from ctfs_harness.schema.crash import Edits
 from ctfs_harness.schema.mutants import Mutant
-from ctfs_harness.sources import Tree, source_root
+from ctfs_harness.sources import Tree, read_ref_impl, source_root
 from ctfs_harness.targets.ctfs.edits import edits_of
 from ctfs_harness.textfile import parse_toml, read_text
 
@@ -25,7 +26,9 @@ def load_catalogue() -> dict[str, Mutant]:
     return catalogue
 
 
-def find_mutant(name: str) -> Mutant:
+def find_mutant(name: str, ref_impl: Tree | None = None) -> Mutant:
+    if is_generated(name):
+        return pick(generate(ref_impl or read_ref_impl()), name).mutant
     catalogue = load_catalogue()
     return catalogue[resolve_name("mutant", name, catalogue)]
 
@@ -38,6 +41,8 @@ def out_of_reach(ref_impl: Tree, mutant: Mutant) -> Edits:
 
 
 def mutate(ref_impl: Tree, mutant: Mutant) -> Tree:
+    if mutant.site:
+        return pick(generate(ref_impl), mutant.name).planted_in(ref_impl)
     name = f"mutants/{mutant.name}.patch"
     try:
         patch = (source_root() / name).read_bytes()

@@ -1,76 +1,45 @@
-"""Runs the same workloads against each mutant."""
+"""Runs the same workloads against each patch."""
 
-import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import asdict, replace
 
-from ctfs_harness import interrupts, machine
 from ctfs_harness.crash import storage
-from ctfs_harness.crash.campaign import Campaign, Group, suite_group, workload_group
+from ctfs_harness.crash.campaign import Campaign
 from ctfs_harness.crash.pool import local_pool
 from ctfs_harness.crash.runner import Runner
 from ctfs_harness.crash.worker import Worker, make_job
 from ctfs_harness.errors import CannotRunError
 from ctfs_harness.mutants.catalogue import mutate, out_of_reach
-from ctfs_harness.results import REPORT, ResultsFolder
-from ctfs_harness.schema.mutants import Mutant, MutantRow, MutantsResult, overall_verdict
+from ctfs_harness.mutants.scorecard import Scorecard
+from ctfs_harness.results import ResultsFolder
+from ctfs_harness.schema.mutants import Mutant, MutantRow
 from ctfs_harness.targets.ctfs.target import Ctfs
-from ctfs_harness.workloads import SUITES, builtin_names, load
-from ctfs_reports import mutants as mutants_report
-
-GENERAL_SUITES = ("seq1", "threads")
 
 
-def general_groups(seed: int) -> list[Group]:
-    """The workloads that every mutant faces. None is written for a mutant."""
-    return [
-        *(workload_group(load(name)) for name in builtin_names()),
-        *(suite_group(SUITES[name], seed) for name in GENERAL_SUITES),
-    ]
-
-
-def run_mutants(
+def run_patches(
     mutants: Sequence[Mutant],
     plain: Campaign,
-    folder: ResultsFolder,
+    card: Scorecard,
+    *,
     jobs: int,
     announce: Callable[[MutantRow], None],
-    *,
-    named: bool,
-) -> MutantsResult:
+) -> None:
     """Each mutant's own crash results go in a folder of its name, where they can be replayed."""
-    began = time.monotonic()
-    origin = machine.origin(plain.settings.seed)
-    rows = [MutantRow(**asdict(m), verdict="incomplete", message="not run") for m in mutants]
-
-    def save() -> MutantsResult:
-        result = MutantsResult(
-            **vars(origin),
-            verdict=overall_verdict(rows, plain.info.edits, named=named),
-            seconds=round(time.monotonic() - began, 3),
-            workloads=tuple(group.name for group in plain.groups),
-            mutants=tuple(rows),
-            edits=plain.info.edits,
-        )
-        with interrupts.deferred():
-            folder.write_result(result)
-            folder.write(REPORT, mutants_report.render_html(result))
-        return result
-
     with ExitStack() as stack:
-        inner = [stack.enter_context(storage.open_folder(folder.path / m.name)) for m in mutants]
-        for each in (folder, *inner):
+        home = card.folder.path
+        inner = [stack.enter_context(storage.open_folder(home / m.name)) for m in mutants]
+        for each in (card.folder, *inner):
             each.clear()
-        result = save()
-        for index, mutant in enumerate(mutants):
+        card.save()
+        for mutant, folder in zip(mutants, inner, strict=True):
             try:
-                rows[index] = _try_mutant(mutant, plain, inner[index], jobs)
+                row = _try_mutant(mutant, plain, folder, jobs)
             except CannotRunError as error:
-                rows[index] = replace(rows[index], message=str(error))
-            announce(rows[index])
-            result = save()
-    return result
+                row = MutantRow(**asdict(mutant), verdict="incomplete", message=str(error))
+            card.enter(row)
+            announce(row)
+            card.save()
 
 
 def _try_mutant(mutant: Mutant, plain: Campaign, folder: ResultsFolder, jobs: int) -> MutantRow:

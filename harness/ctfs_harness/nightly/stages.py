@@ -20,6 +20,8 @@ from ctfs_harness.workloads import SUITES
 # Processor seconds a workload, with room for a machine that is twice as slow as ours.
 _SEQ3_SECONDS, _RANDOM_SECONDS = 0.15, 1.5
 _MAX_RANDOM = 100_000
+# The same for all generated mutants. A slice of them still pays for one run of the suite.
+_GENERATED_SECONDS, _MAX_SLICES = 1200, 20
 _FUZZ_SHARE = 0.7  # of its stage's time. The rest is for a build, and to shrink what it finds.
 HOST_TARGETS, GUEST_TARGETS = ("tmpfs",), ("ext4-dax", "xfs-dax")
 
@@ -93,6 +95,13 @@ def _fuzz(plan: Plan) -> list[str]:
     return _crash(plan, "--suite", "fuzz", *chosen, shard=(plan.shard, plan.shards))
 
 
+def _generated(plan: Plan) -> list[str]:
+    """Each night takes the next slice of the mutants."""
+    slices = min(math.ceil(_GENERATED_SECONDS / plan.processor_seconds("generated")), _MAX_SLICES)
+    shard = f"{plan.day.toordinal() % slices + 1}/{slices}"
+    return ["mutants", "--generated", "--shard", shard, "--jobs", str(plan.jobs)]
+
+
 def _recorded(recorder: str, plan: Plan) -> list[str]:
     return _crash(plan, "--workload", "append", "--recorder", recorder)
 
@@ -142,6 +151,7 @@ STAGES = {
     "seq3": Stage(4, _seq3, sharded=True),
     "fuzz": Stage(4, _fuzz, sharded=True, merged=True),
     "mutants": Stage(2, lambda plan: ["mutants", "--jobs", str(plan.jobs)]),
+    "generated": Stage(2, _generated),
     "module": Stage(3, lambda _: [str(_module_tests())], _no_module_tests, tests=True),
     "bench-host": Stage(2, partial(_bench, "host")),
     "bench-guest": Stage(6, partial(_bench, "vm")),

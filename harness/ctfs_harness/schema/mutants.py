@@ -1,5 +1,6 @@
 """The result.json of `mutants`."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
@@ -17,6 +18,10 @@ class Mutant:
     model: Literal["adr", "eadr"] = "adr"
     needs: str | None = None
     """What it would take to run the code that it changes, if the recorded build has none of it."""
+    site: str | None = None
+    """The `FILE:LINE` of one that was generated."""
+    harmless: str | None = None
+    """Why that one is no bug."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +36,8 @@ class MutantRow(Mutant):
     states_checked: int = 0
     seconds: float = 0.0
     out_of_reach: bool = False
+    runs_in_reach: int | None = None
+    """Of a generated mutant: the runs that have its line in a crashed call or a recovery."""
 
     @property
     def as_expected(self) -> bool:
@@ -42,9 +49,11 @@ class MutantRow(Mutant):
             return "out of reach"
         if self.verdict == "incomplete":
             return "NO VERDICT"
-        if self.expected == "fail":
-            return "caught" if self.as_expected else "MISSED"
-        return "passed" if self.as_expected else "FLAGGED"
+        if self.verdict == "fail":
+            return "caught" if self.as_expected else "FLAGGED"
+        if self.site is None:
+            return "passed" if self.as_expected else "MISSED"
+        return "harmless" if self.as_expected else "SURVIVED" if self.runs else "NOT REACHED"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,22 +63,54 @@ class MutantsResult(Result):
     workloads: tuple[str, ...]
     mutants: tuple[MutantRow, ...]
     edits: Edits = field(default_factory=Edits)
+    incomplete: tuple[str, ...] = ()
+
+    @property
+    def gaps(self) -> list[str]:
+        return [*self.incomplete, *self.edits.gaps]
+
+    @property
+    def patches(self) -> list[MutantRow]:
+        return [row for row in self.mutants if row.site is None]
+
+    @property
+    def generated(self) -> list[MutantRow]:
+        return [row for row in self.mutants if row.site is not None]
 
     @property
     def score(self) -> str:
-        def share(expected: str) -> str:
-            rows = [row for row in self.mutants if row.expected == expected]
-            return f"{sum(row.as_expected for row in rows)} of {len(rows)}"
-
-        beyond = sum(row.out_of_reach for row in self.mutants)
-        aside = f" ({beyond} out of reach)" if beyond else ""
-        return f"{share('fail')} planted bugs caught{aside}, {share('pass')} controls passed"
+        parts = [_score_of_patches(self.patches)] if self.patches else []
+        parts += [_score_of_generated(self.generated)] if self.generated else []
+        return "; ".join(parts) or "no mutant was chosen"
 
 
-def overall_verdict(rows: Sequence[MutantRow], edits: Edits, *, named: bool) -> Verdict:
+def _score_of_patches(rows: Sequence[MutantRow]) -> str:
+    def share(expected: str) -> str:
+        among = [row for row in rows if row.expected == expected]
+        return f"{sum(row.as_expected for row in among)} of {len(among)}"
+
+    beyond = sum(row.out_of_reach for row in rows)
+    aside = f" ({beyond} out of reach)" if beyond else ""
+    return f"{share('fail')} planted bugs caught{aside}, {share('pass')} controls passed"
+
+
+def _score_of_generated(rows: Sequence[MutantRow]) -> str:
+    outcomes = Counter(row.outcome for row in rows)
+    others = {
+        "harmless": "explained as harmless",
+        "SURVIVED": "survived",
+        "NOT REACHED": "not reached",
+        "FLAGGED": "caught though explained as harmless",
+        "NO VERDICT": "with no verdict",
+    }
+    parts = [f"{outcomes['caught']} of {len(rows)} generated mutants caught"]
+    return ", ".join(parts + [f"{outcomes[key]} {others[key]}" for key in others if outcomes[key]])
+
+
+def overall_verdict(rows: Sequence[MutantRow], gaps: Sequence[str], *, named: bool) -> Verdict:
     """A bug that is known to be out of reach spoils a pass only if it was asked for by name."""
     rows = [row for row in rows if named or not row.out_of_reach]
     if any(row.verdict != "incomplete" and not row.as_expected for row in rows):
         return "fail"
-    complete = rows and all(row.as_expected for row in rows) and not edits.not_tested
+    complete = rows and all(row.as_expected for row in rows) and not gaps
     return "pass" if complete else "incomplete"

@@ -189,10 +189,10 @@ def _save_corpus(ctfs: CtfsOptions, result: CrashResult) -> None:
 
 
 def _target(ctfs: CtfsOptions, search: SearchOptions) -> Ctfs:
-    planted = None if ctfs.mutant is None else find_mutant(ctfs.mutant)
+    ref_impl = sources.read_ref_impl(ctfs.source)
+    planted = None if ctfs.mutant is None else find_mutant(ctfs.mutant, ref_impl)
     if planted and planted.model not in ("adr", search.model):
         progress.note(f"{planted.name} is meant for --model {planted.model}.")
-    ref_impl = sources.read_ref_impl(ctfs.source)
     source = str(ctfs.source) if ctfs.source else None
     require_layout(ref_impl, source)
     baseline = read_baseline(ctfs.baseline)
