@@ -4,11 +4,13 @@ A call or flag that is added to a header fails here until it has a place in one 
 can change the image, give it a row in crashgen/fs/calls.txt, and a place in both generators.
 """
 
+import json
 import re
 from functools import cache
 
 import pytest
 
+from ctfs_harness.schema.code import unpack
 from ctfs_harness.workloads import SUITES
 from ctfs_harness.workloads.calls import CALLS
 
@@ -178,8 +180,16 @@ def test_the_generator_has_every_call_on_files(suite):
     assert sorted(op for op in calls - crashed_by(suite) if not CALLS[op].setup_only) == []
 
 
-def test_the_target_enters_ctfs_by_each_function(root):
-    folder = root / "crashgen" / "targets" / "ctfs"
-    source = "".join(path.read_text() for path in [*folder.glob("*.h"), *folder.glob("*.cpp")])
-    called = {f"ctu_{name}" for name in re.findall(r"\bctu_\.(\w+)", source)}
-    assert sorted({name for name in CRASHED if name.startswith("ctu_")} - called) == []
+def test_each_function_really_runs_in_a_crashed_call(cli, tmp_path, root):
+    cli("crash", "--suite", "seq1", "--mode", "sync", "--depth", "1", "--out", "out", expect=0)
+    code = json.loads((tmp_path / "out" / "result.json").read_text())["code"]
+    entered = set()
+    lines = unpack(code["map"]).crashed_lines(int(code["marks"], 16))
+    for path in {path for path, _ in lines}:
+        text = (root / "ref-impl" / path).read_text()
+        for function in re.finditer(r"(?ms)^\w[^(\n]*\b(ctu_\w+)\([^;{]*\{$.*?^\}", text):
+            first, last = (text.count("\n", 0, at) + 1 for at in function.span())
+            if any((path, number) in lines for number in range(first, last)):
+                entered.add(function[1])
+    assert sorted({name for name in CRASHED if name.startswith("ctu_")} - entered) == []
+    assert "ctu_locate" not in entered
