@@ -1,3 +1,6 @@
+# All is built as position-independent code, in which GCC would otherwise inline no global function.
+add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-fno-semantic-interposition>)
+
 add_library(crashgen_subject_api INTERFACE)
 target_include_directories(crashgen_subject_api INTERFACE "${CMAKE_CURRENT_SOURCE_DIR}")
 

@@ -20,6 +20,7 @@ public:
 		}
 	}
 
+	bool has_open_units() const { return pages_.any(); }
 	bool done() const { return found_.size() > limit_; }
 	std::vector<Dependence> take() { return std::move(found_); }
 
@@ -96,6 +97,8 @@ std::vector<Dependence> settle_reads(InFlight &in_flight, const Image &durable,
 		return {};
 
 	Settler settler(in_flight, durable, limit);
+	if (!settler.has_open_units())
+		return {};
 	if (!outcome.accesses_known)
 		settler.touch(0, durable.size(), false, 0);
 	for (uint32_t i = 0; i < outcome.accesses.size(); i++) {

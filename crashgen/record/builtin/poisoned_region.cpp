@@ -14,9 +14,15 @@ namespace {
 constexpr size_t stretch = 2 << 20;
 constexpr const char *cannot_map = "cannot map the image";
 
+/* Whole pages. Compared with the first, which stays in the nearest cache. */
 bool is_poison(const uint8_t *bytes, size_t length)
 {
-	return *bytes == poison && std::memcmp(bytes, bytes + 1, length - 1) == 0;
+	constexpr size_t page = 4096;
+
+	for (size_t at = page; at < length; at += page)
+		if (std::memcmp(bytes + at, bytes, page) != 0)
+			return false;
+	return *bytes == poison && std::memcmp(bytes, bytes + 1, page - 1) == 0;
 }
 
 } // namespace
@@ -78,7 +84,7 @@ void PoisonedRegion::fit(size_t size)
 	unshare();
 	for (; poisoned_end_ < size; poisoned_end_ += stretch)
 		map_private(poisoned_end_);
-	resize(size);
+	resize(size, plain_size);
 	if (const size_t end = std::min(size, plain_size); end > old_size)
 		std::memset(data() + old_size, poison, end - old_size);
 }

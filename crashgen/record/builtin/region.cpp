@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "record/builtin/region.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "support/posix.h"
@@ -41,15 +42,15 @@ bool Region::is_near(const void *address) const
 	       mapped_;
 }
 
-void Region::resize(size_t size)
+void Region::resize(size_t size, size_t kept)
 {
 	if (size > size_)
 		must(mprotect(data_ + size_, size - size_, PROT_READ | PROT_WRITE),
 		     "cannot map memory");
-	if (size < size_) {
+	if (size < size_)
 		must(mprotect(data_ + size, size_ - size, PROT_NONE), "cannot unmap memory");
-		must(madvise(data_ + size, size_ - size, MADV_DONTNEED), "cannot unmap memory");
-	}
+	if (const size_t from = std::max(size, kept); from < size_)
+		must(madvise(data_ + from, size_ - from, MADV_DONTNEED), "cannot unmap memory");
 	size_ = size;
 }
 

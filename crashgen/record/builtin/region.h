@@ -21,8 +21,9 @@ public:
 	/* Whether @address is in the region or its moats. */
 	bool is_near(const void *address) const;
 
-	/* To a multiple of the page size, within the capacity. New bytes are zeros. */
-	void resize(size_t size);
+	/* To a multiple of the page size, within the capacity. New bytes are zeros, but that those
+	 * below @kept are never freed, and come back as they were. */
+	void resize(size_t size, size_t kept = 0);
 	/* Makes every byte zero again, and frees the memory of a large region. */
 	void clear();
 
