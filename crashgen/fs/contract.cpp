@@ -148,6 +148,22 @@ void Contract::add(Prefix prefix)
 	prefixes_[total].push_back(std::move(prefix));
 }
 
+void Contract::take_as_strict(const Contract &other)
+{
+	const auto is_of_a_write = [](const Tear &tear) { return !tear.unsynced; };
+
+	steps_after_ = other.steps_after_;
+	prefixes_ = other.prefixes_;
+	for (std::vector<Prefix> &prefixes : prefixes_) {
+		for (Prefix &prefix : prefixes) {
+			std::vector<Tear> &tears = prefix.tears;
+
+			tears.erase(std::remove_if(tears.begin(), tears.end(), is_of_a_write),
+				    tears.end());
+		}
+	}
+}
+
 std::optional<Violation> Contract::judge(std::string_view tree, const Moment &moment) const
 {
 	Window window;

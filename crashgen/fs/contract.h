@@ -61,6 +61,8 @@ public:
 	/* The call's thread has made @steps once the call has returned. */
 	void add_call(uint32_t number, uint32_t steps);
 	void add(Prefix prefix);
+	/* Becomes @other, a contract for the same history, but that no write may be torn. */
+	void take_as_strict(const Contract &other);
 
 	/* @tree is encoded. */
 	std::optional<Violation> judge(std::string_view tree, const Moment &moment) const;

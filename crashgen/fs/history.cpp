@@ -11,11 +11,16 @@ namespace crashgen::fs {
 /* A tree is kept for each call. */
 constexpr size_t most_entries = 1000000;
 
-uint64_t History::digest() const
+void History::write(Writer &out) const
 {
-	Writer out;
+	const auto add_tree = [&](const std::optional<Tree> &tree) {
+		out.text(tree ? tree->encode() : "");
+	};
 	const auto add = [&](const std::vector<MadeStep> &lane) {
+		out.number(lane.size());
 		for (const MadeStep &made : lane) {
+			out.number(made.step.offset);
+			out.number(made.step.length);
 			out.number(made.result.value);
 			made.result.data.write(out);
 			made.result.attributes.write(out);
@@ -24,11 +29,18 @@ uint64_t History::digest() const
 	};
 
 	add(setup);
+	add_tree(first_tree);
 	for (const Stage &stage : stages) {
 		std::for_each(stage.lanes.begin(), stage.lanes.end(), add);
-		if (stage.tree)
-			out.text(stage.tree->encode());
+		add_tree(stage.tree);
 	}
+}
+
+uint64_t History::digest() const
+{
+	Writer out;
+
+	write(out);
 
 	const std::string bytes = out.take();
 

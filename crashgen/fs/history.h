@@ -39,7 +39,8 @@ struct History {
 	Space empty;                        /* of a new image */
 	std::optional<Violation> violation; /* of what needs no oracle */
 
-	/* Of all that the oracle would compare. */
+	/* These two are of all that the oracle would compare. */
+	void write(Writer &out) const;
 	uint64_t digest() const;
 };
 

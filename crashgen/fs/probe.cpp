@@ -38,7 +38,7 @@ void Probe::expect(int fd, const std::string &path, uint64_t from, const Content
 	if (size != expected.size())
 		throw broken("");
 
-	const Content found = read_content(fs, fd, path, from, size);
+	const Content found = read_content(fs, fd, path, from, size, origins);
 
 	if (const auto range = found.first_foreign(expected, expected))
 		throw broken("; " + describe_bytes(found, *range, writers));

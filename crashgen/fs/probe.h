@@ -16,6 +16,7 @@ struct Probe {
 	const Space &empty; /* of a new image */
 	const Extensions &extensions;
 	const Writers &writers;
+	Origins *origins = nullptr;
 	FileSystem &fs = target.files();
 
 	/*

@@ -2,7 +2,8 @@
 #include "subject.h"
 
 #include "broken.h"
-#include "oracle.h"
+#include "last_contract.h"
+#include "origins.h"
 #include "probe.h"
 
 namespace crashgen::fs {
@@ -26,10 +27,7 @@ public:
 		return performer_ ? performer_->history().digest() : 0;
 	}
 	void recover(Machine &machine) override { refusal_ = target_->recover(machine); }
-	std::string observe(Machine &machine) override
-	{
-		return observation_of([&](std::string &tree) { check_recovered(machine, tree); });
-	}
+	std::string observe(Machine &machine) override;
 	std::optional<Violation> judge(const std::string &seen, const Moment &moment) override
 	{
 		auto violation =
@@ -41,7 +39,7 @@ public:
 	}
 
 private:
-	void check_recovered(Machine &machine, std::string &tree);
+	Tree check_recovered(Machine &machine, std::string &tree, Origins *origins);
 
 	const std::unique_ptr<Target> target_;
 	const Workload workload_;
@@ -58,6 +56,8 @@ private:
 
 std::optional<Violation> FileSubject::run(Machine &machine)
 {
+	static LastContract last_contract;
+
 	try {
 		contract_ = std::make_unique<Contract>(workload_.writers);
 		performer_ = std::make_unique<Performer>(workload_, machine, *target_, identity_);
@@ -67,9 +67,10 @@ std::optional<Violation> FileSubject::run(Machine &machine)
 		empty_ = history.empty;
 
 		const auto violation =
-			consult_oracle_ ? consult_linux(history, workload_, guarantee_, *contract_,
+			consult_oracle_
+				? last_contract.consult(history, workload_, guarantee_, *contract_,
 							[&] { machine.note_progress(); })
-					: std::nullopt;
+				: std::nullopt;
 
 		return violation ? violation : history.violation;
 	} catch (const Broken &broken) {
@@ -77,7 +78,34 @@ std::optional<Violation> FileSubject::run(Machine &machine)
 	}
 }
 
-void FileSubject::check_recovered(Machine &machine, std::string &tree)
+/* Only checks that find nothing broken are shared, so each that fails has really run. */
+std::string FileSubject::observe(Machine &machine)
+{
+	Sharing *sharing = machine.sharing();
+	const std::optional<std::string> surroundings = target_->surroundings();
+
+	if (!sharing || !surroundings || refusal_)
+		return observation_of(
+			[&](std::string &tree) { check_recovered(machine, tree, nullptr); });
+
+	Writer key;
+
+	key.text(*surroundings);
+	key.number(empty_.free_blocks);
+	key.number(empty_.free_inodes);
+	key.number(empty_.slack);
+	return sharing->share(key.take(), [&] {
+		Origins origins(*sharing);
+		Sharing::Result result;
+
+		result.observation = observation_of([&](std::string &tree) {
+			result.recipe = origins.recipe(check_recovered(machine, tree, &origins));
+		});
+		return result;
+	});
+}
+
+Tree FileSubject::check_recovered(Machine &machine, std::string &tree, Origins *origins)
 {
 	if (refusal_)
 		throw Broken("recovery", "the image mounts", "mount gives " + *refusal_);
@@ -92,10 +120,11 @@ void FileSubject::check_recovered(Machine &machine, std::string &tree)
 		throw Broken("leak", "recovery frees the files that were unlinked while open",
 			     std::to_string(report.orphans) + " of them remain");
 
-	const Tree found = read_tree(target_->files(), workload_.times);
+	Tree found = read_tree(target_->files(), workload_.times, origins);
 
 	tree = found.encode();
-	Probe{*target_, empty_, extensions_, workload_.writers}.run(found);
+	Probe{*target_, empty_, extensions_, workload_.writers, origins}.run(found);
+	return found;
 }
 
 } // namespace

@@ -81,6 +81,11 @@ public:
 	/* Makes later calls as another user. If a target cannot, its files() say heeds_modes(). */
 	virtual void act_for(const Identity &) {}
 	virtual bool can_act_for_others() const { return false; }
+	/*
+	 * All that its later calls depend on, beyond the image and the memory of the machine and
+	 * the library. A target that cannot tell gives nothing, and no states share their checks.
+	 */
+	virtual std::optional<std::string> surroundings() const { return std::nullopt; }
 	/* Moves the target's clock, if the test controls it. */
 	virtual void tick() {}
 	/* Its time in nanoseconds, if files() has_fixed_clock(). */

@@ -2,6 +2,7 @@
 #include "tree.h"
 
 #include "broken.h"
+#include "origins.h"
 
 #include <algorithm>
 #include <cerrno>
@@ -11,7 +12,7 @@
 namespace crashgen::fs {
 namespace {
 
-constexpr size_t chunk = size_t{32} << 10;
+constexpr size_t chunk = Sharing::buffer_size;
 
 int64_t time_of(const timespec &time, const ExplicitTimes &times)
 {
@@ -32,20 +33,24 @@ int64_t stamp_of(const timespec &time, int64_t otherwise)
 	return time.tv_sec * nanoseconds + time.tv_nsec;
 }
 
-void read_range(FileSystem &fs, int fd, const std::string &path, uint64_t end, Content &content)
+void read_range(FileSystem &fs, int fd, const std::string &path, uint64_t end, Content &content,
+		Origins *origins)
 {
 	uint8_t buffer[chunk];
 
 	while (content.size() < end) {
 		const uint64_t at = content.size();
 		const size_t want = std::min<uint64_t>(end - at, chunk);
-		const uint64_t got = usable(fs.pread(fd, buffer, want, at), "pread", path);
+		const uint8_t *bytes = buffer;
+		const uint64_t got = usable(origins ? origins->read(fs, fd, want, at, bytes)
+						    : fs.pread(fd, buffer, want, at),
+					    "pread", path);
 
 		if (got != want)
 			throw Broken("usable", show_path(path) + " can be read up to its size",
 				     "a read of " + std::to_string(want) + " bytes at " +
 					     std::to_string(at) + " gives " + std::to_string(got));
-		content.add(buffer, got);
+		content.add(bytes, got);
 	}
 }
 
@@ -53,6 +58,7 @@ struct Walk {
 	FileSystem &fs;
 	const ExplicitTimes &times;
 	std::vector<Entry> &entries;
+	Origins *origins;
 	std::map<uint64_t, std::string> first_names{}; /* by inode, of files with several */
 
 	void visit(const std::string &path, uint8_t listed_type);
@@ -97,7 +103,7 @@ void Walk::visit(const std::string &path, uint8_t listed_type)
 	if (S_ISDIR(status.st_mode)) {
 		visit_children(path, fd);
 	} else {
-		entry.content = read_content(fs, fd, path, 0, status.st_size);
+		entry.content = read_content(fs, fd, path, 0, status.st_size, origins);
 		entry.kept = fs.kept_pages(fd, status);
 		usable(fs.close(fd), "close", path);
 	}
@@ -238,20 +244,22 @@ Tree Tree::decode(std::string_view bytes)
 	return tree;
 }
 
-Tree read_tree(FileSystem &fs, const ExplicitTimes &times)
+Tree read_tree(FileSystem &fs, const ExplicitTimes &times, Origins *origins)
 {
 	Tree tree;
 
 	tree.entries.reserve(16);
-	Walk{fs, times, tree.entries}.visit("/", DT_DIR);
+	Walk{fs, times, tree.entries, origins}.visit("/", DT_DIR);
 	return tree;
 }
 
 Content read_content(FileSystem &fs, int fd, const std::string &path, uint64_t offset,
-		     uint64_t size)
+		     uint64_t size, Origins *origins)
 {
 	Content content(offset);
 
+	if (origins)
+		origins->begin_reading(path, offset);
 	while (size - content.size() > chunk) {
 		const uint64_t at = content.size();
 		const int64_t found = fs.lseek(fd, at, SEEK_DATA);
@@ -266,9 +274,9 @@ Content read_content(FileSystem &fs, int fd, const std::string &path, uint64_t o
 					     std::to_string(data) + " and a hole at " +
 					     std::to_string(hole));
 		content.add_zeros(data - at);
-		read_range(fs, fd, path, hole, content);
+		read_range(fs, fd, path, hole, content, origins);
 	}
-	read_range(fs, fd, path, size, content);
+	read_range(fs, fd, path, size, content, origins);
 	return content;
 }
 

@@ -80,11 +80,16 @@ struct Tree {
 	static Tree decode(std::string_view bytes);
 };
 
-/* Throws Broken if a call fails, and leaves every mode and time as it was. */
-Tree read_tree(FileSystem &fs, const ExplicitTimes &times);
+class Origins;
+
+/*
+ * Throws Broken if a call fails, and leaves every mode and time as it was. If there are @origins,
+ * contents are read through them.
+ */
+Tree read_tree(FileSystem &fs, const ExplicitTimes &times, Origins *origins = nullptr);
 
 /* The bytes of an open file from @offset to @size, which is its end. Large holes are not read. */
 Content read_content(FileSystem &fs, int fd, const std::string &path, uint64_t offset,
-		     uint64_t size);
+		     uint64_t size, Origins *origins = nullptr);
 
 } // namespace crashgen::fs

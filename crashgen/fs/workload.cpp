@@ -317,6 +317,7 @@ Workload Workload::parse(const std::string &text)
 
 	if (!std::getline(lines, line) || line.rfind(header, 0) != 0)
 		reject(line);
+	workload.text = text;
 	workload.image_size = parse_number(line.substr(header.size()));
 	if (workload.image_size < 1U << 20 || workload.image_size > 1U << 30 ||
 	    workload.image_size % page_size)

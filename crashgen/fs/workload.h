@@ -42,6 +42,7 @@ struct Call {
 using Writers = std::vector<std::string>;
 
 struct Workload {
+	std::string text; /* that it was parsed from */
 	uint64_t image_size = 0;
 	std::vector<Call> calls; /* set-up first */
 	User user = User::root;

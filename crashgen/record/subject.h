@@ -15,6 +15,7 @@
 
 #include "engine/search/judge.h"
 #include "record/processor.h"
+#include "record/sharing.h"
 #include "support/errors.h"
 
 namespace crashgen {
@@ -77,6 +78,8 @@ public:
 	 * before each run() and recover(), as in a crash, and there is no other way to free it.
 	 */
 	virtual void *allocate(size_t size) = 0;
+	/* For observe() only. Null if each state's checks must run. */
+	virtual Sharing *sharing() { return nullptr; }
 
 	/* For run() only. */
 	virtual Processor &processor()

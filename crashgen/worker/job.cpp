@@ -77,6 +77,7 @@ void parse_job(std::string_view line, Job &job)
 	keys.number("audit", job.audit, 0, 1000);
 	keys.seconds("timeout", job.timeout);
 	keys.number("max_failures", job.max_failures, 1, 10000);
+	job.share = keys.take<bool>("share", "true or false").value_or(true);
 	job.patterns = keys.flag("patterns");
 	job.files = {keys.text("trace"), keys.text("image"), keys.text("last_image")};
 	job.save_trace = keys.text("save_trace");

@@ -7,6 +7,14 @@
 namespace crashgen {
 namespace {
 
+/* A state that is replayed or confirmed is checked in full, from nothing that is remembered. */
+Sharer::Policy sharing_for(const Job &job)
+{
+	if (!job.share || !job.state.empty())
+		return Sharer::Policy::never;
+	return job.audit ? Sharer::Policy::audited : Sharer::Policy::always;
+}
+
 class SubjectExperiment final : public Experiment {
 public:
 	SubjectExperiment(const Job &job, Workbench &bench, Recorder &recorder)
@@ -14,7 +22,7 @@ public:
 		  subject_(bench.make_subject(library_, job.subject)),
 		  checker_(recorder, *subject_, bench.lifeline, job.depth > 1)
 	{
-		recorder.prepare(subject_->image_size(), job.timeout);
+		recorder.prepare(subject_->image_size(), job.timeout, sharing_for(job));
 	}
 
 	Checker &checker() override { return checker_; }

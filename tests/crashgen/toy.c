@@ -122,6 +122,11 @@ void toy_look(const struct toy *toy, enum toy_bug bug, struct toy_view *view)
 			view->bad_bytes += toy->data[i][j] != i + 1;
 }
 
+void toy_copy(void *to, const void *from, size_t length)
+{
+	memcpy(to, from, length);
+}
+
 struct wide {
 	uint64_t words[6];
 };

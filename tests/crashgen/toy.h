@@ -49,6 +49,8 @@ void toy_count(struct toy *toy, enum toy_bug bug);
 void toy_recover(struct toy *toy, enum toy_bug bug);
 void toy_look(const struct toy *toy, enum toy_bug bug, struct toy_view *view);
 
+void toy_copy(void *to, const void *from, size_t length);
+
 /* Touches the image in the way numbered @way, and returns the length of the access. */
 size_t toy_access(uint8_t *image, int way);
 

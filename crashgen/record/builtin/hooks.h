@@ -8,6 +8,9 @@
 
 #define HOOK_EXPORT __attribute__((visibility("default")))
 
+/* Gives the bounds of a large array that no check reads, so that sharer.cpp need not compare it. */
+#define HOOK_SCRATCH(name, array) HOOK_EXPORT const void *const name[2] = {(array), &(array) + 1}
+
 extern struct crashgen_tap tap __asm__("crashgen.tap") __attribute__((visibility("hidden")));
 
 void hook_range_load(const volatile void *addr, size_t length);

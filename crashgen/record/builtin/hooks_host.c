@@ -40,6 +40,7 @@ unsigned int disk_count;
 static struct {
 	uint64_t start, end;
 } notes[MAX_NOTES];
+HOOK_SCRATCH(crashgen_notes, notes);
 static unsigned int note_count;
 
 bool hook_on_disk(void)

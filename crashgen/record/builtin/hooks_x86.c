@@ -26,6 +26,7 @@ static struct {
 	uint64_t offset; /* of @start */
 	uint32_t overwritten[MAX_BATCH / sizeof(uint32_t)];
 } batch;
+HOOK_SCRATCH(crashgen_batch, batch.overwritten);
 
 static enum crashgen_kind kind_of(unsigned int what)
 {

@@ -49,11 +49,11 @@ public:
 			std::memset(footer.at, footer.fill, footer.length);
 	}
 
-	/* Calls @visit(at, length) for each store, newest first. */
+	/* Calls @visit(at, length) for each store since bytes() was @since, newest first. */
 	template <typename Visit>
-	void for_each(Visit visit) const
+	void for_each(Visit visit, size_t since = 0) const
 	{
-		for (size_t end = used_; end;) {
+		for (size_t end = used_; end > since;) {
 			Footer footer = footer_before(end);
 
 			visit(footer.at, footer.length);

@@ -51,6 +51,7 @@ Recorder::Recorder(RecordedLibrary &library)
 	  marks_(max_image / 8, 0), sandbox_(library, image_)
 {
 	connect();
+	sandbox_.excuse([this](const void *at) { return sharer_.buffer().gives_way_at(at); });
 }
 
 void Recorder::connect()
@@ -89,7 +90,7 @@ void Recorder::connect()
 	tap_.format = std::vsnprintf;
 }
 
-void Recorder::prepare(uint64_t image_size, double timeout)
+void Recorder::prepare(uint64_t image_size, double timeout, Sharer::Policy sharing)
 {
 	if (!image_size || image_size % page_size || image_size > max_image)
 		throw BadInput("the image must be a multiple of 4 KiB, up to 2 GiB");
@@ -101,6 +102,7 @@ void Recorder::prepare(uint64_t image_size, double timeout)
 	sandbox_.set_timeout(timeout);
 	faults_ = 0;
 	reach_.reset();
+	sharer_.reset(sharing);
 }
 
 void Recorder::start(Trace *trace, uint8_t phase)
@@ -111,10 +113,7 @@ void Recorder::start(Trace *trace, uint8_t phase)
 	trace_ = trace;
 	tap_.recording = trace != nullptr;
 	refuel();
-	if (!++tap_.epoch) {
-		marks_.clear();
-		tap_.epoch = 1;
-	}
+	forget_marks();
 	accesses_before_.clear();
 	for (std::vector<uint8_t> &phases : phases_)
 		phases.assign(1, phase);
@@ -139,6 +138,7 @@ Run Recorder::run(Subject &subject, uint64_t schedule_seed, Cutter::Plan cuts)
 	run_ = &run;
 	zeros_ = {};
 	too_large_ = false;
+	sharer_.forget_recovery();
 	scheduler_.reset(schedule_seed);
 	cutter_.reset(schedule_seed, cuts);
 	start(nullptr, 0);
@@ -244,7 +244,10 @@ Outcome Recorder::check(Subject &subject, bool record_recovery)
 	const std::vector<std::string> &phases = library_.phases();
 	auto recovery = std::find(phases.begin(), phases.end(), "recovery") - phases.begin();
 	Outcome outcome;
+	bool stored = false;
 
+	if (std::optional<Outcome> known = sharer_.recall())
+		return std::move(*known);
 	start(record_recovery ? &outcome.recovery : nullptr, static_cast<uint8_t>(recovery));
 
 	std::optional<Fault> fault = guard([&] {
@@ -255,6 +258,7 @@ Outcome Recorder::check(Subject &subject, bool record_recovery)
 		accesses_before_.push_back(static_cast<uint32_t>(tap_.cursor - log()));
 		trace_ = nullptr;
 		tap_.recording = 0;
+		stored = stored_ != 0;
 		outcome.observation = subject.observe(*this);
 	});
 	journal_.undo_to(setup_bytes_);
@@ -270,6 +274,7 @@ Outcome Recorder::check(Subject &subject, bool record_recovery)
 	outcome.accesses.assign(reinterpret_cast<const Access *>(log()),
 				reinterpret_cast<const Access *>(log()) + accesses);
 	outcome.accesses_before = accesses_before_;
+	sharer_.note(outcome, stored);
 	return outcome;
 }
 
@@ -312,6 +317,14 @@ void Recorder::refuel()
 {
 	tap_.cursor = log();
 	tap_.fuel = full_tank(image_.size());
+}
+
+void Recorder::forget_marks()
+{
+	if (!++tap_.epoch) {
+		marks_.clear();
+		tap_.epoch = 1;
+	}
 }
 
 /* Only a check needs its log. A run just counts, so it can go on for longer. */

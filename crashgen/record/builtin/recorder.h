@@ -12,6 +12,7 @@
 #include "record/builtin/reach.h"
 #include "record/builtin/sandbox.h"
 #include "record/builtin/scheduler.h"
+#include "record/builtin/sharer.h"
 #include "record/run.h"
 
 namespace crashgen {
@@ -23,7 +24,8 @@ public:
 
 	explicit Recorder(RecordedLibrary &library);
 
-	void prepare(uint64_t image_size, double timeout);
+	void prepare(uint64_t image_size, double timeout,
+		     Sharer::Policy sharing = Sharer::Policy::never);
 
 	/*
 	 * Leaves the image as it was before the first call. Follow it with finish(). Throws
@@ -56,6 +58,7 @@ public:
 	void read(void *to, const void *from, size_t len) override;
 	void *allocate(size_t size) override;
 	Processor &processor() override { return processor_; }
+	Sharing *sharing() override { return sharer_.is_on() ? &sharer_ : nullptr; }
 	void begin_call(uint32_t call, const std::string &text) override;
 	void end_call(uint32_t call) override;
 	void note_progress() override;
@@ -88,6 +91,7 @@ private:
 	uint64_t *log() const { return reinterpret_cast<uint64_t *>(log_.data()); }
 	void log_access(Access access);
 	void refuel();
+	void forget_marks();
 	void on_out_of_fuel();
 	void on_store(uint64_t offset, uint64_t length, unsigned int kind, const void *frame);
 	void on_fence(const void *frame);
@@ -112,6 +116,9 @@ private:
 
 	size_t allocated_ = 0;
 	unsigned int faults_ = 0;
+	Sharer sharer_{
+		{library_, image_, heap_, allocated_, log_, journal_, [this] { forget_marks(); }},
+		max_image};
 
 	Run *run_ = nullptr;     /* null in a check */
 	Trace *trace_ = nullptr; /* null when nothing is recorded */

@@ -115,6 +115,8 @@ void Sandbox::on_signal(int number, siginfo_t *info, void *context)
 			_exit(exit_stuck);
 		return;
 	}
+	if (number == SIGSEGV && self.mends_ && self.mends_(info->si_addr))
+		return;
 	if (!self.inside_) {
 		(void)std::signal(number, SIG_DFL);
 		(void)raise(number);

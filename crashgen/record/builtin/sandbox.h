@@ -31,6 +31,9 @@ public:
 	~Sandbox();
 
 	void set_timeout(double seconds);
+	/* The signal handler asks @mends of each address that faults. If it does, the code goes on.
+	 */
+	void excuse(std::function<bool(const void *)> mends) { mends_ = std::move(mends); }
 	std::optional<Fault> run(const std::function<void()> &body);
 	/* Starts the time-out again. */
 	void note_progress() { ticks_ = 0; }
@@ -54,6 +57,7 @@ private:
 	RecordedLibrary &library_;
 	const Region &image_;
 	Region signal_stack_;
+	std::function<bool(const void *)> mends_;
 	double timeout_ = 0;
 	sig_atomic_t max_ticks_ = 0;
 

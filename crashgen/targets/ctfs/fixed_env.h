@@ -68,6 +68,9 @@ public:
 	/* The process that made the calls so far has died. Who takes a lock of its is told so. */
 	void bury() { process_++; }
 
+	/* All that its answers depend on. */
+	std::string state() const { return std::to_string(now_) + ' ' + std::to_string(random_); }
+
 	const ctu_env *get() const { return &env_; }
 
 private:

@@ -104,6 +104,7 @@ public:
 	FsckReport fsck() override { return mounted().fsck(); }
 	void act_for(const Identity &identity) override { mounted().act_for(identity); }
 	bool can_act_for_others() const override { return true; }
+	std::optional<std::string> surroundings() const override { return env_.state(); }
 	void tick() override { env_.tick(); }
 	int64_t now() const override { return env_.now(); }
 
