@@ -103,3 +103,17 @@ def test_a_scheduler_that_does_not_answer(cli, result):
         address = f"tcp://127.0.0.1:{unused.getsockname()[1]}"
         assert address in cli(*SEARCH, "--scheduler", address, "--out", "out", expect=3).stderr
     assert result("out")["verdict"] == "incomplete"
+
+
+@pytest.mark.slow
+def test_the_fuzzer_tries_the_same_workloads_on_a_dask_cluster(cli, findings, result):
+    import distributed  # It takes a second, which the quick tests need not pay.
+
+    words = ("crash", "--suite", "fuzz", "--count", 70, "--depth", 1, "--budget", 4)
+    cli(*words, "--out", "local", expect=0)
+    options = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
+    with distributed.LocalCluster(n_workers=1, threads_per_worker=2, **options) as cluster:
+        cli(*words, "--scheduler", cluster.scheduler_address, "--out", "remote", expect=0)
+    assert findings("remote") == findings("local")
+    remote, local = (result(out)["shares"][0]["fuzz"]["finds"] for out in ("remote", "local"))
+    assert remote == local

@@ -23,6 +23,7 @@ _MAX_RANDOM = 100_000
 # The same for all generated mutants. A slice of them still pays for one run of the suite.
 _GENERATED_SECONDS, _MAX_SLICES = 1200, 20
 _FUZZ_SHARE = 0.7  # of its stage's time. The rest is for a build, and to shrink what it finds.
+_START_SECONDS = 10
 HOST_TARGETS, GUEST_TARGETS = ("tmpfs",), ("ext4-dax", "xfs-dax")
 
 
@@ -90,7 +91,8 @@ def _random(plan: Plan) -> list[str]:
 
 
 def _fuzz(plan: Plan) -> list[str]:
-    chosen = ["--time", f"{max(plan.limit * _FUZZ_SHARE, 1):.0f}s", "--seed", f"{plan.day:%Y%m%d}"]
+    seconds = max(plan.limit * _FUZZ_SHARE - _START_SECONDS, 1)
+    chosen = ["--time", f"{seconds:.0f}s", "--seed", f"{plan.day:%Y%m%d}"]
     chosen += ["--corpus", as_operand(str(plan.corpus))] if plan.corpus else []
     return _crash(plan, "--suite", "fuzz", *chosen, shard=(plan.shard, plan.shards))
 
