@@ -119,9 +119,10 @@ def test_repeats_are_written_as_such_and_mean_the_same(parts):
     assert folded([f"create /{n}x" for n in range(1, 12)]) == ["repeat 11 create /{}x"]
 
 
-def test_a_crowd_and_an_image_shrink_to_what_the_failure_needs():
+def test_a_crowd_its_names_and_an_image_shrink_to_what_the_failure_needs():
     finding = Finding("cause", "rule", "", "", True, "state", call=2)
     text = "image 1G\nrepeat 3000 create /f{}\nrepeat 99 mkdir /d{}\n---\ntick\nunlink /f1\ntick"
+    text = text.replace("/f", "/f" + "x" * 99)
     trials = []
 
     def search(workload):

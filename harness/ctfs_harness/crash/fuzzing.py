@@ -150,4 +150,6 @@ class Fuzzing:
 
 
 def features_of(outcome: Outcome) -> tuple[int, ...]:
-    return outcome.patterns
+    """The numbers of its marks, and its patterns, which are hashes and so seldom as small."""
+    bits = reversed(f"{outcome.reached:b}")
+    return (*(mark for mark, bit in enumerate(bits) if bit == "1"), *outcome.patterns)

@@ -1,5 +1,6 @@
 """Shrinks a failing workload to the fewest calls that fail with the same cause."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -8,7 +9,7 @@ from ctfs_harness.crash.worker import JobError, Worker, make_job
 from ctfs_harness.errors import InputError
 from ctfs_harness.schema.crash import Settings
 from ctfs_harness.schema.search import Finding
-from ctfs_harness.workloads import Workload, describe, parse, user_text
+from ctfs_harness.workloads import Call, Workload, describe, parse, user_text
 from ctfs_harness.workloads.arguments import MIB
 from ctfs_harness.workloads.repeats import repeats
 
@@ -22,6 +23,7 @@ _CAUSES_A_TRIAL = 32
 _CROWD = 32
 
 _SMALL_IMAGE = 4 * MIB
+_PADDING = re.compile(r"(?<=[^/])([a-z])\1{15,}")
 
 
 @dataclass(frozen=True)
@@ -94,12 +96,23 @@ def shrink(example: Example, search: Callable[[Workload], Finding | None]) -> Ex
             break
         width = max(width // 2, 1)
 
-    # An image that stays large is part of the cause.
+    # A name that stays long, or an image that stays large, is part of the cause.
+    adopt(_with_short_names(example.workload))
     size = _SMALL_IMAGE
     while 4 * size <= example.workload.image_size:
         adopt(replace(example.workload, image_size=size))
         size *= 2
     return example
+
+
+def _with_short_names(workload: Workload) -> Workload:
+    def shortened(calls: tuple[Call, ...]) -> tuple[Call, ...]:
+        return tuple(replace(call, args=tuple(map(unpadded, call.args))) for call in calls)
+
+    def unpadded(argument: int | str) -> int | str:
+        return _PADDING.sub("", argument) if isinstance(argument, str) else argument
+
+    return replace(workload, setup=shortened(workload.setup), calls=shortened(workload.calls))
 
 
 def _parts(workload: Workload) -> list[range]:

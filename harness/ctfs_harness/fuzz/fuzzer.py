@@ -34,7 +34,8 @@ _CHEAP = 1200  # A draft that is likely to cost no more is always run.
 # The dearest draft that is run at all. It starts low, so that none takes up most of a short run.
 _DEAREST_AT_FIRST, _DEARER_A_PLACE, _DEAREST = 30_000, 30, 200_000
 _MOST_LINES = 60
-_LATEST_FINDS = 24
+_LATEST_FINDS = 32
+_MARKS = 1 << 16  # A feature below this stands for code.
 
 
 @dataclass(frozen=True)
@@ -116,7 +117,11 @@ class Fuzzer:
             if find.position <= position - LAG:
                 self._ancestors.add(find)
         rng = random.Random(f"fuzz {self._seed} {number}")
-        parents = self._ancestors.best()
+        best = self._ancestors.best()
+        with_code = [find for find in best if int(find.features[:8], 16) < _MARKS]
+        # What was found last lies at the edge of what is known.
+        parents = [best, with_code, best[-_LATEST_FINDS:], with_code[-_LATEST_FINDS:]]
+        parents = [each for each in parents if each]
         dearest = min(_DEAREST_AT_FIRST + _DEARER_A_PLACE * position, _DEAREST)
         while True:
             if text := _draw(rng, parents, dearest):
@@ -148,12 +153,12 @@ class Fuzzer:
 _draft_of = lru_cache(maxsize=4096)(read_draft)
 
 
-def _draw(rng: random.Random, parents: Sequence[Find], dearest: int) -> str | None:
+def _draw(rng: random.Random, parents: Sequence[Sequence[Find]], dearest: int) -> str | None:
     """A workload's text, or None if what was drawn is not worth its cost."""
     if parents and rng.random() < 0.93:
-        parent = rng.choice(rng.choice((parents, parents, parents[-_LATEST_FINDS:])))
+        parent = rng.choice(rng.choice(parents))
         old = _draft_of(parent.text)
-        other = _draft_of(rng.choice(parents).text)
+        other = _draft_of(rng.choice(parents[0]).text)
         if max(len(old.lines), len(other.lines)) > _MOST_LINES:
             return None
         draft = moves.changed(rng, old, other)

@@ -16,14 +16,15 @@ _FAIR_SAMPLE = 20
 class Find:
     """A workload that was the first to show some features, or showed them at half the cost.
 
-    `features` has eight hexadecimal digits for each of those. `states` is the mean of its runs.
+    `features` has eight hexadecimal digits for each of those, in rising order.
+    `states` is the mean of its runs.
     """
 
     position: Count
     text: str
     states: Count
     cost: Count
-    features: Annotated[str, Meta(pattern="^(?:[0-9a-f]{8})*$")]
+    features: Annotated[str, Meta(pattern="^(?:[0-9a-f]{8})+$")]
 
 
 @dataclass(frozen=True)
