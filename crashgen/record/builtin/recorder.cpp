@@ -194,9 +194,9 @@ void Recorder::unseen_store(uint64_t offset)
 	throw std::runtime_error(
 		"the trace does not give the last image: a store near byte " +
 		std::to_string(offset) +
-		" had no hook. The compiler gives none to a cached store by inline "
-		"assembly, nor to a structure returned by value. Recovery needs "
-		"the hooks under every recorder, so write that store in C");
+		" had no hook. The compiler gives none to a cached store by inline assembly, a "
+		"structure returned by value, or with clang a vector of over 16 bytes. Recovery "
+		"needs the hooks under every recorder, so write that store in plain C");
 }
 
 void Recorder::expect(const uint8_t *at, const uint8_t *bytes, size_t length) const

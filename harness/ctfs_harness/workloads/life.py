@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from .calls import CALLS
 from .sequences import CORE, EVERY, WIDER, WIDEST, Choice, setup_for
 
@@ -18,9 +20,11 @@ _MEMBERS = [
     if CALLS[choice.call.split()[0]].can_be_cut
     for story in _STORIES
 ]
+_MOUNTINGS = ("module", "disk", "clflushopt,avx2", "clflush,sse2")
 
 LATER_COUNT = len(EVERY)
 LIFE_COUNT = len(_MEMBERS)
+MOUNTS_COUNT = (len(EVERY) + LIFE_COUNT) * len(_MOUNTINGS)
 
 
 def later_text(index: int, _seed: int) -> str:
@@ -32,6 +36,16 @@ def later_text(index: int, _seed: int) -> str:
 def life_text(index: int, _seed: int) -> str:
     choice, story = _MEMBERS[index]
     return _text(choice, *story)
+
+
+def mounts_text(index: int, seed: int) -> str:
+    """A member of seq1 or of life, on an image that was mounted in another way from the start."""
+    member, mounting = divmod(index, len(_MOUNTINGS))
+    if member < len(EVERY):
+        text = _text(EVERY[member], "", "{call}\n")
+    else:
+        text = life_text(member - len(EVERY), seed)
+    return re.sub(r"\A(image .*\n|user\n)*", rf"\g<0>mount {_MOUNTINGS[mounting]}\n", text)
 
 
 def _text(choice: Choice, setup: str, calls: str) -> str:

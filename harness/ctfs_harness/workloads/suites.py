@@ -63,6 +63,7 @@ SUITES: dict[str, Suite] = {
         Suite("seq3", "every sequence of three calls", *sequences_of(CORE, 3)),
         Suite("later", "seq1, after the clock has moved", life.LATER_COUNT, life.later_text),
         Suite("life", "each call cut short, and others after it", life.LIFE_COUNT, life.life_text),
+        Suite("mounts", "seq1 and life, mounted otherwise", life.MOUNTS_COUNT, life.mounts_text),
         Suite("threads", "two threads inside calls at once", concurrent.COUNT, concurrent.text),
         Suite("random", "long workloads drawn from --seed", 100, generator.text, seeded=True),
     )
