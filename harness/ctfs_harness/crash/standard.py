@@ -12,13 +12,14 @@ from ctfs_harness import sources
 from ctfs_harness.crash.campaign import Group, corpus_group, suite_group, workload_group
 from ctfs_harness.workloads import SUITES, builtin_names, load
 from ctfs_harness.workloads.corpus import read_corpus
+from ctfs_harness.workloads.life import UNDER_THE_MODULE
 from ctfs_harness.workloads.suites import sample_of
 
 STANDARD = "standard"
 SUMMARY = "what a change needs: the built-in workloads, the corpus, and the best of the suites"
 
 # It takes every Nth member of each. That gives each call one or two of the three stories of `life`.
-_STRIDES = {"seq1": 1, "later": 1, "threads": 1, "life": 2, "seq2": 23, "mounts": 53}
+_STRIDES = {"seq1": 1, "later": 1, "threads": 1, "life": 2, "seq2": 23}
 
 
 def standard_group(seed: int, sample: float | None = None) -> Group:
@@ -39,4 +40,6 @@ def _parts(seed: int) -> Iterator[Group]:
     for name, stride in _STRIDES.items():
         group = suite_group(SUITES[name], seed)
         yield replace(group, members=group.members[::stride])
+    mounts = suite_group(SUITES["mounts"], seed)
+    yield replace(mounts, members=sorted({*UNDER_THE_MODULE, *mounts.members[::173]}))
     yield corpus_group(read_corpus())

@@ -25,6 +25,8 @@ _MOUNTINGS = ("module", "disk", "clflushopt,avx2", "clflush,sse2")
 LATER_COUNT = len(EVERY)
 LIFE_COUNT = len(_MEMBERS)
 MOUNTS_COUNT = (len(EVERY) + LIFE_COUNT) * len(_MOUNTINGS)
+# The members of `mounts` that make one of the calls of `life`, whole, under the module.
+UNDER_THE_MODULE = range(0, len(CORE + WIDER + WIDEST) * len(_MOUNTINGS), len(_MOUNTINGS))
 
 
 def later_text(index: int, _seed: int) -> str:
