@@ -62,7 +62,13 @@ const History &Performer::perform()
 	}
 	for (; !calls[i].number; i++)
 		perform_call(calls[i], history_.setup);
-	history_.first_tree = look();
+	try {
+		history_.first_tree = look();
+	} catch (const Broken &broken) {
+		/* The oracle comes first: it may not be able to read this tree either. */
+		history_.violation = history_.violation.value_or(broken.violation);
+		target_.act_for(identity_);
+	}
 	while (i < calls.size()) {
 		const size_t first = i++;
 		const uint32_t section = calls[first].section;
