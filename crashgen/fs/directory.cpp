@@ -112,6 +112,7 @@ int Directory::map(int fd, off_t offset, size_t len, int access)
 {
 	const size_t lead = offset % page_size, whole = len ? lead + len : 0;
 	void *memory =
+		/* NOLINTNEXTLINE(clang-analyzer-unix.StdCLibraryFunctions): Linux judges a 0 */
 		::mmap(nullptr, whole, access, MAP_SHARED, fd, offset - static_cast<off_t>(lead));
 	struct stat status{};
 

@@ -79,13 +79,12 @@ int64_t LinuxFs::checked(int64_t result) const
 
 int LinuxFs::openat(At at, int flags, mode_t mode)
 {
-	/* File systems differ on an unnamed file in a directory that has been removed. */
+	/* ext4 refuses an unnamed file in a directory that was removed, and tmpfs does not. */
 	if (creates(flags) && !(flags & O_CREAT) && (flags & O_ACCMODE) != O_RDONLY) {
 		const struct stat directory = status_of(find(at).get());
 
 		if (S_ISDIR(directory.st_mode) && !directory.st_nlink &&
-		    !Directory::faccessat(at, W_OK | X_OK,
-					  flags & O_NOFOLLOW ? AT_SYMLINK_NOFOLLOW : 0))
+		    !faccessat(at, W_OK | X_OK, flags & O_NOFOLLOW ? AT_SYMLINK_NOFOLLOW : 0))
 			return -EPERM;
 	}
 	if (files_.empty())
@@ -117,7 +116,7 @@ int LinuxFs::utimensat(At at, const timespec times[2], int flags)
 	struct stat status{};
 
 	if (!result && flags && (!times || times[0].tv_nsec != UTIME_OMIT) &&
-	    !Directory::fstatat(at, &status, flags) && S_ISLNK(status.st_mode))
+	    !OwnedDirectory::fstatat(at, &status, flags) && S_ISLNK(status.st_mode))
 		link_atimes_[status.st_ino] =
 			times && times[0].tv_nsec != UTIME_NOW ? times[0] : status.st_atim;
 	return result;

@@ -80,6 +80,7 @@ public:
 	virtual FsckReport fsck() { return {}; }
 	/* Makes later calls as another user. If a target cannot, its files() say heeds_modes(). */
 	virtual void act_for(const Identity &) {}
+	/* If not, every workload acts as this process, on the oracle too. */
 	virtual bool can_act_for_others() const { return false; }
 	/*
 	 * All that its later calls depend on, beyond the image and the memory of the machine and

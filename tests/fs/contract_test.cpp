@@ -92,7 +92,7 @@ protected:
 	}
 
 	Scratch scratch;
-	LinuxFs fs{scratch};
+	LinuxFs fs{scratch, User::root};
 	Workload workload;
 	History history;
 	std::unique_ptr<Contract> contract;

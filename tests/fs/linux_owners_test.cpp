@@ -35,8 +35,17 @@ std::vector<Record> record_steps(User user)
 			generator.study(tree);
 			record.tree = tree.encode();
 			record.step = Generator::opening_of_root();
+			record.step.mode |= i % 200 ? S_ISGID : 0;
+		} else if (i % 100 ==
+			   1) { /* Chance seldom gives a set-gid directory another's group. */
+			record.step = Generator::opening_of_root();
+			record.step.op = Op::chown;
+			record.step.uid = -1;
+			record.step.gid = 1001 + generator.below(2);
 		} else {
 			record.step = generator.next();
+			if (record.step.op != Op::access && generator.one_in(3))
+				record.step.mode = generator.below(010000) & ~S_ISVTX;
 		}
 		stepper.aim(record.step);
 		record.result = stepper.run(record.step);
