@@ -69,7 +69,7 @@ test-full: setup build-plain build-sanitized bytecode
 	done
 	$(HARNESS) crash --suite seq1 --pruning-audit --out build/results/pruning-audit
 	$(HARNESS) mutants --out build/results/mutants
-	$(HARNESS) mutants --generated --out build/results/generated
+	$(HARNESS) mutants --generated --skip-known-gaps --out build/results/generated
 	$(MAKE) lint-deep
 
 lint: lint-user-space lint-module

@@ -22,6 +22,7 @@ def render_text(result: MutantsResult) -> str:
         elif row.outcome != "caught":
             lines += ["", f"{row.site}: {row.summary}", f"  {render_outcome(row)}"]
             lines.append(f"  {'name':<12} {row.name}")
+            lines += [f"  {'reason':<12} {row.reason}"] if row.reason else []
     lines += ["", f"{result.verdict.upper()} {result.score}, in {result.seconds:,.1f} s"]
     lines += [f"  {gap}" for gap in result.gaps]
     return "\n".join(["", *lines] if lines[0] else lines)

@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from ctfs_harness import native, sources
 from ctfs_harness.errors import InputError
 from ctfs_harness.mutants.choice import Choice, choose
-from ctfs_harness.mutants.generated.harmless import load_reasons, shipped_file
 from ctfs_harness.mutants.generated.making import generate
 from ctfs_harness.mutants.generated.operators import OPERATORS
 from ctfs_harness.mutants.generated.reach import PlainRun, most_telling_first
+from ctfs_harness.mutants.generated.reasons import load_reasons, shipped_file
 
 TOY = b"""
 static void publish(uint64_t *data, uint64_t *size)
@@ -181,9 +181,9 @@ def run(cli, result, tmp_path):
     """Runs some mutants on one append. Gives the output, and each one's row."""
     (tmp_path / "small.txt").write_text(APPEND)
 
-    def run(names, *more, harmless=(), expect):
-        (tmp_path / "why.toml").write_text(f"[[harmless]]\nmutants = {[*harmless]}\nreason = '<x>'")
-        words = ["--workload", "small.txt", "--mode", "sync", "--harmless", "why.toml", *more]
+    def run(names, *more, harmless=(), kind="harmless", expect):
+        (tmp_path / "why.toml").write_text(f"[[{kind}]]\nmutants = {[*harmless]}\nreason = '<x>'")
+        words = ["--workload", "small.txt", "--mode", "sync", "--reasons", "why.toml", *more]
         words += [word for name in names for word in ("--mutant", name)]
         done = cli("mutants", *words, "--out", "out", expect=expect)
         return done.stdout, result("out")["mutants"]
@@ -214,10 +214,20 @@ def test_survivors_are_listed_by_line_and_are_no_pass(run, shipped, bug, survivo
         assert row["site"] in page
 
 
+@pytest.mark.slow
 def test_a_survivor_with_a_reason_passes(run, survivor, tmp_path):
     _, (row,) = run([survivor], harmless=[survivor], expect=0)
-    assert (row["harmless"], row["runs"]) == ("<x>", 1)
+    assert (row["reason"], row["runs"]) == ("<x>", 1)
     assert "&lt;x&gt;" in (tmp_path / "out/report.html").read_text()
+
+
+@pytest.mark.slow
+def test_a_known_gap_is_no_pass_unless_it_is_left_out(run, bug, survivor):
+    known = {"harmless": [survivor], "kind": "missed"}
+    output, _ = run([bug, survivor], **known, expect=3)
+    assert "1 of 2 generated mutants caught, 1 missed for a known reason" in output
+    _, rows = run([bug, survivor], "--skip-known-gaps", **known, expect=0)
+    assert [row["name"] for row in rows] == [bug]
 
 
 @pytest.mark.slow
@@ -237,6 +247,7 @@ def test_a_copy_that_fails_as_it_is_catches_nothing(run, shipped, bug, survivor,
     assert row["verdict"] == "incomplete"
 
 
+@pytest.mark.slow
 def test_crash_plants_one_by_its_name(cli, result, bug, tmp_path):
     (tmp_path / "small.txt").write_text(APPEND)
     words = ("--workload", "small.txt", "--mode", "sync", "--mutant", bug.upper(), "--out", "out")

@@ -50,20 +50,21 @@ from ctfs_reports.mutants import render_outcome, render_text
     help="Run every Nth mutant, from the Ith.",
 )
 @click.option(
-    "--harmless",
+    "--reasons",
     "reasons",
     type=click.Path(path_type=Path),
     metavar="FILE",
-    help="Why some generated mutants are no bugs, in place of mutants/harmless.toml.",
+    help="Why some generated mutants are not caught, in place of mutants/survivors.toml.",
 )
 @click.option(
-    "--harmless-runs",
+    "--explained-runs",
     type=click.IntRange(1, 10**9),
     metavar="N",
     default=25,
     show_default=True,
     help="The most runs that try to refute such a reason. Other mutants face all.",
 )
+@click.option("--skip-known-gaps", is_flag=True, help="Leave out bugs that are listed as missed.")
 @options.workload
 @options.suite
 @options.mode
@@ -82,7 +83,8 @@ def command(
     sample: float | None,
     shard: tuple[int, int],
     reasons: Path | None,
-    harmless_runs: int,
+    explained_runs: int,
+    skip_known_gaps: bool,
     workloads: tuple[str, ...],
     suites: tuple[str, ...],
     mode: str,
@@ -107,6 +109,8 @@ def command(
     """
     ref_impl = sources.read_ref_impl(source)
     choice = choose(ref_impl, names, generated=generated, reasons=reasons)
+    if skip_known_gaps:
+        choice = choice.without_known_gaps()
     choice = choice.share(sample, seed, shard)
     if not choice.mutants:
         raise InputError("there is no mutant to run" + (" in this shard" if shard[1] > 1 else ""))
@@ -131,7 +135,7 @@ def command(
         try:
             if made := choice.generated:
                 run_generated(
-                    made, plain, card, jobs=jobs, harmless_runs=harmless_runs, announce=announce
+                    made, plain, card, jobs=jobs, explained_runs=explained_runs, announce=announce
                 )
         except CannotRunError as error:
             card.gaps.append(str(error))

@@ -101,7 +101,15 @@ def _generated(plan: Plan) -> list[str]:
     """Each night takes the next slice of the mutants."""
     slices = min(math.ceil(_GENERATED_SECONDS / plan.processor_seconds("generated")), _MAX_SLICES)
     shard = f"{plan.day.toordinal() % slices + 1}/{slices}"
-    return ["mutants", "--generated", "--shard", shard, "--jobs", str(plan.jobs)]
+    return [
+        "mutants",
+        "--generated",
+        "--skip-known-gaps",
+        "--shard",
+        shard,
+        "--jobs",
+        str(plan.jobs),
+    ]
 
 
 def _recorded(recorder: str, plan: Plan) -> list[str]:

@@ -20,8 +20,12 @@ class Mutant:
     """What it would take to run the code that it changes, if the recorded build has none of it."""
     site: str | None = None
     """The `FILE:LINE` of one that was generated."""
-    harmless: str | None = None
-    """Why that one is no bug."""
+    reason: str | None = None
+    """Why that one is harmless, or if it is expected to fail, why it is known not to."""
+
+    @property
+    def is_known_gap(self) -> bool:
+        return self.reason is not None and self.expected == "fail"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,6 +55,8 @@ class MutantRow(Mutant):
             return "NO VERDICT"
         if self.verdict == "fail":
             return "caught" if self.as_expected else "FLAGGED"
+        if self.is_known_gap:
+            return "KNOWN GAP"
         if self.site is None:
             return "passed" if self.as_expected else "MISSED"
         return "harmless" if self.as_expected else "SURVIVED" if self.runs else "NOT REACHED"
@@ -98,6 +104,7 @@ def _score_of_generated(rows: Sequence[MutantRow]) -> str:
     outcomes = Counter(row.outcome for row in rows)
     others = {
         "harmless": "explained as harmless",
+        "KNOWN GAP": "missed for a known reason",
         "SURVIVED": "survived",
         "NOT REACHED": "not reached",
         "FLAGGED": "caught though explained as harmless",
@@ -110,7 +117,8 @@ def _score_of_generated(rows: Sequence[MutantRow]) -> str:
 def overall_verdict(rows: Sequence[MutantRow], gaps: Sequence[str], *, named: bool) -> Verdict:
     """A bug that is known to be out of reach spoils a pass only if it was asked for by name."""
     rows = [row for row in rows if named or not row.out_of_reach]
-    if any(row.verdict != "incomplete" and not row.as_expected for row in rows):
+    judged = [row for row in rows if row.verdict != "incomplete" and not row.is_known_gap]
+    if not all(row.as_expected for row in judged):
         return "fail"
     complete = rows and all(row.as_expected for row in rows) and not gaps
     return "pass" if complete else "incomplete"

@@ -2,5 +2,5 @@
 
 `calls` learns what each function does to the image, `operators` turns that into small changes, and
 `making` names them. `reach` finds the runs that can tell of a change, and `runner` tries it on
-those. `harmless` has the reasons why some changes are no bugs.
+those. `reasons` says why some are not caught.
 """

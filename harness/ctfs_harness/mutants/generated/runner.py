@@ -46,12 +46,12 @@ def run_generated(
     card: Scorecard,
     *,
     jobs: int,
-    harmless_runs: int,
+    explained_runs: int,
     announce: Callable[[MutantRow], None],
 ) -> None:
     assert isinstance(plain.target, Ctfs)
     ending = threading.Event()
-    work = partial(_search, plain.settings, harmless_runs, ending.is_set)
+    work = partial(_search, plain.settings, explained_runs, ending.is_set)
     with local_pool(plain.target, jobs) as pool:
         reach = Reach(plain.target.ref_impl, run_plain(plain, pool))
         trials = _trials(mutants, plain.target, reach)
@@ -87,7 +87,7 @@ def _trials(mutants: Sequence[Generated], target: Ctfs, reach: Reach) -> Iterato
 
 def _search(
     settings: Settings,
-    harmless_runs: int,
+    explained_runs: int,
     should_stop: Callable[[], bool],
     _plain: Worker,
     trial: _Trial,
@@ -97,7 +97,7 @@ def _search(
         return trial.row
     began = time.monotonic()
     row = trial.row
-    most_runs = harmless_runs if row.harmless else None
+    most_runs = explained_runs if row.reason else None
     doubts: list[str] = []
     with closing(Worker(trial.engine, should_stop)) as worker:
         for each in islice(most_telling_first(trial.runs), most_runs):
