@@ -26,6 +26,13 @@ namespace {
 constexpr int64_t max_page = 1 << 24;
 /* The flags lie above every page that a workload can name. */
 constexpr uint64_t flag_page = 4 * max_page;
+/* A pswap's last argument: 0 for no flag, 1 for one that is clear, or this for one that is set. */
+constexpr uint64_t stale_flag = 2;
+
+bool has_stale_flag(const Call &call)
+{
+	return call.op == "pswap" && call.number_at(3, 0, stale_flag) == stale_flag;
+}
 
 using Page = std::array<uint64_t, page_size / sizeof(uint64_t)>;
 
@@ -73,6 +80,7 @@ public:
 private:
 	int open(Machine &machine);
 	void start(Machine &machine);
+	void set_stale_flags(Snapshot &model);
 	void perform(size_t index, Snapshot &model);
 	int64_t back(size_t index, uint64_t page, uint64_t count, Snapshot &model);
 	void *page_at(uint64_t page);
@@ -160,15 +168,16 @@ void PswapSubject::perform(size_t index, Snapshot &model)
 		model.pages.release(a, count);
 		need = 0;
 	} else if (call.op == "pswap") {
-		const bool flagged = call.number_at(3, 0, 1);
+		const bool flagged = call.number_at(3, 0, stale_flag);
 		const uint64_t flag = flagged ? flag_page * page_size + index * 8 : CTK_NO_FLAG;
 
 		expected = std::max(a, b) - std::min(a, b) < count ? -EINVAL : 0;
 		result = call_.ctk_pswap(&ctk_, a * page_size, b * page_size, count, flag, 0);
 		if (result >= 0 && !expected) {
 			model.pages.swap(a, b, count);
-			model.flags[index] = flagged;
 		}
+		if (!expected)
+			model.flags[index] = flagged && result >= 0;
 	} else {
 		throw BadInput(call.text + " cannot run on a bare image");
 	}
@@ -199,6 +208,20 @@ void PswapSubject::start(Machine &machine)
 		throw Broken("usable", "a new image can be formatted and used", refusal(result));
 }
 
+void PswapSubject::set_stale_flags(Snapshot &model)
+{
+	for (size_t i = 0; i < workload_.calls.size(); i++) {
+		if (!has_stale_flag(workload_.calls[i]))
+			continue;
+
+		auto *page = static_cast<uint64_t *>(page_at(flag_page + i / Page().size()));
+
+		model.flags[i] = 1;
+		call_.pm_copy(page + i % Page().size(), &model.flags[i], sizeof(uint64_t));
+		call_.pm_drain();
+	}
+}
+
 std::optional<Violation> PswapSubject::run(Machine &machine)
 {
 	Snapshot model{{}, std::vector<uint64_t>(workload_.calls.size())};
@@ -206,6 +229,7 @@ std::optional<Violation> PswapSubject::run(Machine &machine)
 	expected_.clear();
 	try {
 		start(machine);
+		set_stale_flags(model);
 		for (size_t i = 0; i < workload_.calls.size(); i++) {
 			const Call &call = workload_.calls[i];
 
@@ -318,6 +342,17 @@ std::optional<Violation> PswapSubject::judge_snapshot(std::string_view bytes,
 		return std::nullopt;
 
 	const std::vector<Call> &calls = workload_.calls;
+	const size_t running = calls.size() - (expected_.size() - 1) + moment.returned;
+
+	/* A flag that was set is cleared before the swap. */
+	if (!moment.running.empty() && has_stale_flag(calls[running])) {
+		Snapshot cleared = Snapshot::decode(before, calls.size());
+
+		cleared.flags[running] = 0;
+		if (bytes == cleared.encode())
+			return std::nullopt;
+	}
+
 	const Snapshot found = Snapshot::decode(bytes, calls.size());
 	const auto [old_is, not_old] =
 		contrast(Snapshot::decode(before, calls.size()), found, calls);

@@ -300,5 +300,5 @@ KINDS = {
     "access": _flags({"r": os.R_OK, "w": os.W_OK, "x": os.X_OK}, none="f"),
     "whence": _choice({"set": os.SEEK_SET, "cur": os.SEEK_CUR, "end": os.SEEK_END}),
     "page-size": _choice({"huge": 1, "small": 0}),
-    "flag-use": _choice({"flag": 1, "noflag": 0}),
+    "flag-use": _choice({"flag": 1, "noflag": 0, "stale": 2}),
 }
