@@ -36,6 +36,7 @@ struct Mounting {
 	/* The routines to ask for, such as "clwb" and "avx2". Empty for the best. */
 	const char *flush = "", *copy = "";
 	bool disk = false; /* the image is a file on a disk, where only msync makes it durable */
+	bool mapped_buffers = false; /* what is read and written lies in a mapped file */
 
 	/* From MOUNTINGS in workloads/arguments.py. */
 	static Mounting of(int bits)
@@ -43,8 +44,8 @@ struct Mounting {
 		constexpr const char *flushes[] = {"", "clwb", "clflushopt", "clflush"};
 		constexpr const char *copies[] = {"", "avx512", "avx2", "sse2"};
 
-		return {(bits & 1) != 0, (bits & 2) != 0, flushes[bits >> 2 & 3],
-			copies[bits >> 4 & 3], (bits & 64) != 0};
+		return {(bits & 1) != 0,       (bits & 2) != 0,  flushes[bits >> 2 & 3],
+			copies[bits >> 4 & 3], (bits & 64) != 0, (bits & 128) != 0};
 	}
 
 	bool has_usual_routines() const { return !*flush && !*copy && !disk; }

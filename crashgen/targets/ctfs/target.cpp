@@ -123,7 +123,8 @@ private:
 		const ctu_identity identity = to_ctu(user_);
 		const rig_kernel kernel =
 			how_.module ? kernel_on(machine_->processor()) : rig_kernel{};
-		const rig_host host = {beside, how_.module ? &kernel : nullptr, how_.disk};
+		const rig_host host = {beside, how_.module ? &kernel : nullptr, how_.disk,
+				       how_.mapped_buffers};
 		ctu_mount_options options = mount_options();
 
 		options.identity = &identity;

@@ -71,6 +71,7 @@ MOUNTINGS = (
     {"small-pages": 2},
     {"clwb": 1 << 2, "clflushopt": 2 << 2, "clflush": 3 << 2},
     {"avx512": 1 << 4, "avx2": 2 << 4, "sse2": 3 << 4},
+    {"mapped-buffers": 1 << 7},
 )
 _MOUNT_OPTIONS = tuple(name for group in MOUNTINGS for name in group)
 MAX_SLOTS = 16  # as many as the smallest image has room for

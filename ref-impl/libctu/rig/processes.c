@@ -56,7 +56,7 @@ static void rig_close(struct ctu_fs *fs)
 	rig_of(fs->image)->alive &= ~(1ULL << fs->client);
 }
 
-/* The others are called only for a buffer that lies in a mapping, and none does. */
+/* No access faults, so there is none to mend. */
 static const struct image_hooks rig_hooks = {
 	.sync = rig_sync,
 	.announce = rig_announce,
@@ -64,6 +64,10 @@ static const struct image_hooks rig_hooks = {
 	.unmap_all = rig_unmap_all,
 	.revoke_holes = rig_revoke_holes,
 	.vacate = rig_vacate,
+	.lock_if_solid = rig_lock_if_solid,
+	.refresh = rig_refresh,
+	.is_mapped = rig_is_mapped,
+	.copy = rig_copy,
 	.leave = rig_leave,
 	.close = rig_close,
 };
@@ -121,6 +125,7 @@ int rig_mount(void *image, uint64_t size, const struct ctu_mount_options *option
 	err = rig_start(fs, host->beside);
 	if (err)
 		return mount_refuse(error, err, fs->why);
+	fs->mapped_high = host->mapped_buffers ? UINT64_MAX : 0;
 	*out = fs;
 	return 0;
 }

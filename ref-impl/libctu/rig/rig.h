@@ -22,6 +22,7 @@ struct rig_host {
 	struct ctu_fs *beside;           /* it joins this mount, and recovers nothing */
 	const struct rig_kernel *kernel; /* the image is a device, under the module */
 	bool on_disk;                    /* it is a file on a disk, and pm_drain() knows so */
+	bool mapped_buffers;             /* callers' buffers count as lying in mapped files */
 };
 
 /* As ctu_mount_memory(). */
