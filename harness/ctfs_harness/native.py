@@ -60,11 +60,11 @@ def _artifact(target: str, output: str, ref_impl: Tree | None) -> Path:
 
     tree = sources.project_tree(ref_impl)
     marked = target == _RECORDED
-    key = cache_key(target, sources.tree_digest(tree), plans.version() * marked, *_toolchain())
+    key = cache_key(target, sources.tree_digest(tree), plans.version() * marked, *toolchain())
     built = cache_dir("programs") / key / prebuilt.name
     if not built.exists():
         where = (str(sources.source_root()), build_tool("cmake"), build_tool("ninja"))
-        workshop = cache_dir("workshops", cache_key(*where, target * marked, *_toolchain()))
+        workshop = cache_dir("workshops", cache_key(*where, target * marked, *toolchain()))
         with progress.status(f"Building {target}") as bar, locked(workshop):
             if not built.exists():
                 (_build_with_marks if marked else _build)(tree, workshop, target, bar)
@@ -104,7 +104,8 @@ def compiler_version(variable: str) -> str:
     return output.partition("\n")[0]
 
 
-def _toolchain() -> list[str]:
+def toolchain() -> list[str]:
+    """All that a build depends on besides its sources."""
     return [
         *(f"{compiler(variable)} {compiler_version(variable)}" for variable in _COMPILERS),
         *(os.environ.get(flags, "") for flags in ("CFLAGS", "CXXFLAGS", "LDFLAGS")),

@@ -12,7 +12,7 @@ from ctfs_harness.schema.code import CodeMap, Line, SourceFile
 from ctfs_harness.sources import Tree
 
 # A plain store is of no use until it is flushed, so its block has one of these too.
-_STORING = re.compile(rb"pm_(flush|stream\w*|store64|copy|zero)|tx_set")
+_STORING = re.compile(rb"pm_(flush|drain|stream\w*|store64|copy|zero)|tx_set")
 # Taking any lock may repair what a dead process left. That does not make it a store.
 _REPAIRS = {b"repair", b"embedded_lock"}
 _NO_CODE = {b"{", b"}", b"(", b")", b";", b"do", b"else"}

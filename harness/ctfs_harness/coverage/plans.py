@@ -1,4 +1,4 @@
-"""Keeps the plan of each file by its content, so that an edit costs the parsing of that file."""
+"""Keeps the plan of each file by its content, so that an edit costs the parsing of one file."""
 
 import functools
 import os

@@ -35,7 +35,7 @@ class Line:
     branches: Marks
     """For each test that begins on it, the mark for true and the mark for false."""
     stores: bool
-    """Whether it stores to the image or flushes it, or calls what can."""
+    """Whether it stores to the image, flushes or fences, or calls what can."""
     function: str
 
     def ran(self, reached: int) -> bool:

@@ -53,12 +53,20 @@ def packed_code_map(tree: Tree) -> str:
 
 def compiled_stretches(tree: Tree) -> dict[str, frozenset[int]]:
     """For each file that is compiled, the numbers of those of its stretches that are."""
-    paths = [path for path, data in tree.items() if b"\0" not in data]
-    with tempfile.TemporaryDirectory(prefix="ctfs-harness-") as name:
-        _write({path: _labelled(n, tree[path]) for n, path in enumerate(paths)}, Path(name))
-        includes, units = _core(Path(name))
-        inputs = [*(f"-I{each}" for each in includes), *units]
-        seen = _preprocess([*_AS_SHIPPED, *inputs]) & _preprocess([*_AS_RECORDED, *inputs])
+    paths = [path for path, data in sorted(tree.items()) if b"\0" not in data]
+    labelled = {path: _labelled(number, tree[path]) for number, path in enumerate(paths)}
+
+    def ask() -> set[tuple[int, int]]:
+        with tempfile.TemporaryDirectory(prefix="ctfs-harness-") as name:
+            _write(labelled, Path(name))
+            includes, units = _core(Path(name))
+            inputs = [*(f"-I{each}" for each in includes), *units]
+            return _preprocess([*_AS_SHIPPED, *inputs]) & _preprocess([*_AS_RECORDED, *inputs])
+
+    # Few edits touch the preprocessor's lines, so most find the answer in the cache.
+    trees = map(sources.tree_digest, (labelled, sources.read_tree(_RECORDER)))
+    key = " ".join([*trees, *_AS_RECORDED, *native.toolchain()])
+    seen = remembered(key, set[tuple[int, int]], ask)
     return {
         path: frozenset(place for file, place in seen if file == number)
         for number, path in enumerate(paths)
