@@ -38,9 +38,8 @@ KINDS = (
         (
             r"/pkey\.h|/pmemcheck\.h|/kmod\.c kmod_check|/quick\.h quick_must_wait_for_disk",
             r" (mount_set_hooks|mount_attach|mount_start|walk_leave|walk_path|path_not_left):",
-            r" (client_take_over|descriptor_(adopt|forget_all|from_ref)|clients_re\w+):",
-            r" (request_run|file_locks_drop|file_lock_sweep|lock_remove|locks_wake|file_ref_drop):",
-            r"RESOURCE_LOCK|file_lock_sweep",
+            r" (descriptor_from_ref|clients_re\w+):",
+            r" (request_(run|wait|note_wait)|locks_wake):",
         ),
     ),
     Kind(
@@ -66,7 +65,7 @@ KINDS = (
         "Calls that store nothing",
         False,
         (
-            r"/(locking|file_lock|inherit|location)\.c",
+            r"/location\.c| client_bequeath(_one)?:",
             r" ctu_(locate|max_file_size|is_dax|flush_name|copy_name):",
         ),
     ),
@@ -86,14 +85,8 @@ STORING = {
     "dir_split": "another thread takes the last space between the check and the commit",
     "kmod_check": "the module's own check, which the host's fsck asks for",
     "client_create": "as many processes as there can be have the image mounted",
-    **dict.fromkeys(
-        ("ctu_flock", "ctu_lock_range", "request_run", "clients_reap", "client_sweep"),
-        "a wait for a file lock sweeps dead processes, as a mount does",
-    ),
-    **dict.fromkeys(
-        ("client_take_over", "descriptor_adopt", "descriptor_from_ref"),
-        "an exec closes descriptors, as close does",
-    ),
+    "descriptor_adopt": "a token that lists a descriptor twice",
+    "descriptor_from_ref": "a descriptor that comes over a socket",
 }
 
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <csignal>
 #include <cstring>
+#include <sys/file.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
@@ -91,6 +92,16 @@ int Directory::truncateat(At at, off_t size)
 int Directory::fallocate(int fd, int mode, off_t offset, off_t len)
 {
 	return limited([&] { return ::fallocate(fd, mode, offset, len); });
+}
+
+int Directory::flock(int fd, int operation)
+{
+	return checked(::flock(fd, operation));
+}
+
+int Directory::setlk(int fd, struct flock range)
+{
+	return checked(fcntl(fd, F_SETLK, &range));
 }
 
 int Directory::setfl(int fd, int flags)

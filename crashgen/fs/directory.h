@@ -44,6 +44,8 @@ public:
 	int fallocate(int fd, int mode, off_t offset, off_t len) override;
 	int dup(int fd) override { return adopt(fcntl(fd, F_DUPFD_CLOEXEC, 0)); }
 	int getfl(int fd) override { return checked(fcntl(fd, F_GETFL)); }
+	int flock(int fd, int operation) override;
+	int setlk(int fd, struct flock range) override;
 	int setfl(int fd, int flags) override;
 	int fsync(int fd) override { return checked(::fsync(fd)); }
 	int mmap(int fd, size_t len) override;

@@ -74,6 +74,8 @@ public:
 	virtual ~FileSystem() = default;
 
 	virtual int close(int fd) = 0;
+	/* An exec in which only @fd is close-on-exec. To a kernel's file system it is a close. */
+	virtual int exec(int fd) { return close(fd); }
 	virtual int64_t read(int fd, void *buf, size_t len) = 0;
 	virtual int64_t pread(int fd, void *buf, size_t len, off_t offset) = 0;
 	virtual int64_t write(int fd, const void *buf, size_t len) = 0;
@@ -88,6 +90,8 @@ public:
 	virtual int dup(int fd) = 0;
 	virtual int getfl(int fd) = 0;
 	virtual int setfl(int fd, int flags) = 0;
+	virtual int flock(int fd, int operation) = 0;
+	virtual int setlk(int fd, struct flock range) = 0;
 	virtual int fsync(int fd) = 0;
 	/* Shared and read-only, from the first byte. Nothing reads through it. */
 	virtual int mmap(int fd, size_t len) = 0;

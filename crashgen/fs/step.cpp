@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include "step.h"
 
+#include <sys/file.h>
+
 #include <algorithm>
 #include <cerrno>
 #include <cstdio>
@@ -8,6 +10,18 @@
 
 namespace crashgen::fs {
 namespace {
+
+/* The step's flags are those of flock(). */
+struct flock lock_of(const Step &step)
+{
+	struct flock range{};
+
+	range.l_type = step.flags == LOCK_SH ? F_RDLCK : step.flags == LOCK_EX ? F_WRLCK : F_UNLCK;
+	range.l_whence = SEEK_SET;
+	range.l_start = step.offset;
+	range.l_len = step.length;
+	return range;
+}
 
 size_t room_for(const Step &step)
 {
@@ -263,6 +277,13 @@ int64_t Stepper::dispatch(const Step &step, StepResult &result)
 		return value < 0 ? value : value & (O_ACCMODE | O_APPEND | O_SYNC | O_PATH);
 	case Op::setfl:
 		return setfl(step);
+	case Op::flock:
+		/* A mapping keeps a lock too, and the oracle maps nothing. So conflicts may differ.
+		 */
+		value = fs_.flock(fd(step.slot), step.flags | LOCK_NB);
+		return value == -EWOULDBLOCK ? 0 : value;
+	case Op::setlk:
+		return fs_.setlk(fd(step.slot), lock_of(step));
 	case Op::scan:
 		return scan(fd(step.slot), result.data);
 	case Op::fpath:
@@ -276,7 +297,8 @@ int64_t Stepper::dispatch(const Step &step, StepResult &result)
 		fs_.set_size_limit(step.offset);
 		return 0;
 	case Op::close:
-		return close(step.slot);
+		return step.flags == FD_CLOEXEC ? fs_.exec(std::exchange(fds_.at(step.slot), -1))
+						: close(step.slot);
 	case Op::read:
 	case Op::pread:
 		return read(step, result);

@@ -20,7 +20,7 @@ namespace crashgen::fs {
 	X(fallocate) X(flink) X(fsync) X(dup) X(getfl) X(setfl) X(scan) X(fpath) X(getcwd) \
 	X(getdents) X(list) X(stat) X(lstat) X(truncate) X(mkdir) X(rmdir) \
 	X(link) X(symlink) X(readlink) X(unlink) X(rename) X(chmod) X(chown) X(utimens) \
-	X(exchange) X(access) X(statfs) X(limit) \
+	X(exchange) X(access) X(statfs) X(limit) X(flock) X(setlk) \
 	X(mmap) X(store) X(msync) X(munmap) X(sync) X(mkfs) X(mount) X(unmount) X(resume)
 
 enum class Op : uint8_t {
@@ -78,7 +78,8 @@ struct Step {
 		     {Op::close, Op::read,    Op::pread,    Op::lseek,    Op::fstat,  Op::fsync,
 		      Op::list,  Op::stat,    Op::lstat,    Op::readlink, Op::mmap,   Op::sync,
 		      Op::mount, Op::unmount, Op::dup,      Op::getfl,    Op::setfl,  Op::scan,
-		      Op::fpath, Op::getcwd,  Op::getdents, Op::access,   Op::statfs, Op::limit})
+		      Op::fpath, Op::getcwd,  Op::getdents, Op::access,   Op::statfs, Op::limit,
+		      Op::flock, Op::setlk})
 			if (op == each)
 				return true;
 		return op == Op::open && !(flags & O_TRUNC);

@@ -86,6 +86,7 @@ def test_deleted_code_must_have_been_crashed_in_the_baseline(cli, copy):
     cli("crash", *SMALL, "--workload", "twice.txt", "--baseline", copy, expect=0)
 
 
+@pytest.mark.slow
 def test_a_file_that_builds_only_without_marks_is_not_measured(cli, copy):
     text = (copy / WRITE).read_text()
     (copy / WRITE).write_text(f"{text}#define MOST(a) ((a) > 2 ? (a) : 2)\nchar spare[MOST(1)];\n")

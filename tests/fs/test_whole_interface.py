@@ -21,7 +21,7 @@ CRASHED = {
         for call in """open close pread pwrite lseek fstat ftruncate fsync sync stat lstat statfs
         truncate mkdir rmdir link symlink readlink unlink rename chmod chown utimens openat mkdirat
         symlinkat readlinkat truncateat unlinkat linkat renameat fstatat faccessat dup getfl setfl
-        getdents unmount""".split()  # noqa: SIM905
+        flock getdents unmount""".split()  # noqa: SIM905
     },
     "ctu_read": "fread",
     "ctu_write": "fwrite append",
@@ -43,6 +43,8 @@ CRASHED = {
         for flag in """rdonly wronly rdwr creat excl trunc append directory nofollow path tmpfile
         sync dsync""".split()  # noqa: SIM905
     },
+    "ctu_lock_range": "setlk",
+    "F_SETLK": "setlk",
     "F_GETFL": "getfl",
     "F_SETFL": "setfl:append",
     "RWF_APPEND": "writev:append pwritev:append",
@@ -98,8 +100,8 @@ NO_CALL = {
     "it only answers a question": """ctu_fsck ctu_is_dax ctu_max_file_size ctu_is_mapped
         ctu_mapping_is_ready ctu_host_fds ctu_has_key ctu_env_host ctu_locate ctu_flush_name
         ctu_copy_name""",
-    "locks are in memory that processes share, and not in the image": """ctu_lock_range ctu_flock
-        F_GETLK F_SETLK F_SETLKW F_OFD_ SA_RESTART""",
+    "locks are in memory that processes share, and not in the image": """F_GETLK
+        F_SETLKW F_OFD_ SA_RESTART""",
     "it hands descriptors on; what the last close then does is crashed": """ctu_make_token
         ctu_token_dup ctu_forked CTU_TOKEN_FORK CTU_TOKEN_SPAWN CTU_TOKEN_EXEC CTU_MOUNT_HERITABLE
         FD_CLOEXEC""",

@@ -19,8 +19,10 @@
 	X(symlink) X(readlink) X(unlink) X(rename) X(chmod) X(chown) X(utimens) X(renameat) \
 	X(linkat) X(openat) X(fstatat) X(faccessat) X(truncateat) X(mkdirat) X(symlinkat) \
 	X(readlinkat) X(unlinkat) X(fchmodat) X(fchownat) X(utimensat) X(preadv) X(pwritev) X(dup) \
-	X(getfl) X(setfl) X(getdents) X(file_path) X(directory_path) X(set_size_limit) X(sync) X(unmount)
-#define RIG_FUNCTIONS(X) X(rig_mount) X(rig_died) X(rig_map) X(rig_store) X(rig_msync) X(rig_unmap)
+	X(getfl) X(setfl) X(flock) X(lock_range) \
+	X(getdents) X(file_path) X(directory_path) X(set_size_limit) X(sync) X(unmount)
+#define RIG_FUNCTIONS(X) X(rig_mount) X(rig_died) X(rig_map) X(rig_store) X(rig_msync) X(rig_unmap) \
+	X(rig_exec)
 /* clang-format on */
 
 namespace crashgen::fs {
@@ -94,6 +96,12 @@ public:
 	}
 	int dup(int fd) override { return ctu_.dup(fs_, fd); }
 	int getfl(int fd) override { return ctu_.getfl(fs_, fd); }
+	int flock(int fd, int operation) override { return ctu_.flock(fs_, fd, operation); }
+	int setlk(int fd, struct flock range) override
+	{
+		return ctu_.lock_range(fs_, fd, F_SETLK, &range);
+	}
+	int exec(int fd) override { return ctu_.rig_exec(fs_, fd); }
 	int setfl(int fd, int flags) override { return ctu_.setfl(fs_, fd, flags); }
 	int fsync(int fd) override { return ctu_.fsync(fs_, fd); }
 	int mmap(int fd, size_t len) override { return ctu_.rig_map(fs_, fd, len); }

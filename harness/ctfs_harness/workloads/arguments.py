@@ -297,6 +297,8 @@ KINDS = {
     "unlink-flags": _flags({"removedir": 0x200}),
     "rename-flags": _flags({"noreplace": 1, "exchange": 2}, exclusive=True),
     "write-flags": _flags({"append": 0x10, "sync": 0x04, "dsync": 0x02}),
+    "exec-flags": _choice({"cloexec": 1}),
+    "lock-flags": _choice({"shared": 1, "exclusive": 2, "unlock": 8}),
     "status-flags": _flags({"append": os.O_APPEND}),
     "access": _flags({"r": os.R_OK, "w": os.W_OK, "x": os.X_OK}, none="f"),
     "whence": _choice({"set": os.SEEK_SET, "cur": os.SEEK_CUR, "end": os.SEEK_END}),

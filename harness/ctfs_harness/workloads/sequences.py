@@ -314,6 +314,9 @@ FORMS = (
     Choice("fpath a", "open"),
     Choice("getcwd e", "at"),
     Choice("statfs"),
+    Choice("exec a", "open"),
+    Choice("flock a", "open"),
+    Choice("setlk a 0 100", "open"),
 )
 
 EVERY = CORE + WIDER + WIDEST + FORMS

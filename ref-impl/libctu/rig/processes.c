@@ -2,11 +2,13 @@
 /* Mounts that stand for processes. */
 #include "libctu/layout/kmod.h"
 #include "libctu/mount/mount.h"
-#include "libctu/sharing/client.h"
+#include "libctu/sharing/descriptor.h"
+#include "libctu/sharing/inherit.h"
 #include "mappings.h"
 #include "rig.h"
 
 #define RIG_CLIENTS 64U
+#define RIG_DESCRIPTORS 128
 
 /* All mounts of an image share one, in place of the host's struct image. */
 struct rig {
@@ -134,4 +136,26 @@ void rig_died(struct ctu_fs *fs, struct ctu_fs *survivor)
 {
 	rig_share_resources(survivor, fs);
 	rig_close(fs);
+}
+
+int rig_exec(struct ctu_fs *fs, int fd)
+{
+	const struct descriptor *file = descriptor_at(fs, fd);
+	int kept[RIG_DESCRIPTORS];
+	size_t count = 0;
+	int err;
+
+	if (!file || !file->ino)
+		return -EBADF;
+	for (int each = 0; each < RIG_DESCRIPTORS && (file = descriptor_at(fs, each)); each++) {
+		if (file->ino && each != fd)
+			kept[count++] = each;
+	}
+	for (uint32_t ref = 0; (ref = resource_next_of(fs, fs->client, ref));)
+		resource_at(fs, ref)->bequeathed = resource_at(fs, ref)->kind == RESOURCE_MAPPING;
+	err = client_offer_own(fs, kept, count);
+	if (err)
+		return err;
+	descriptor_forget_all(fs);
+	return client_take_over(fs, fs->client, fs->clients[fs->client].generation);
 }

@@ -32,6 +32,9 @@ int rig_mount(void *image, uint64_t size, const struct ctu_mount_options *option
 /* The process of @fs has died, perhaps inside a call, and that of @survivor goes on. */
 void rig_died(struct ctu_fs *fs, struct ctu_fs *survivor);
 
+/* The process execs, and keeps all that it has open or mapped but @fd. */
+int rig_exec(struct ctu_fs *fs, int fd);
+
 /* A shared, read-only mapping of the first @len bytes, whose pages nothing can take away. */
 int rig_map(struct ctu_fs *fs, int fd, uint64_t len);
 
