@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include "record/builtin/read_set.h"
 
+#include <utility>
+
 namespace crashgen {
 
 bool ReadSet::holds_in(const uint8_t *image) const
