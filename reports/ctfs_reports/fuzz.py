@@ -17,7 +17,11 @@ def fuzz_notes(result: CrashResult) -> list[str]:
     tried, discarded = sum(s.tried for s in shares), sum(s.discarded for s in shares)
     notes = [
         f"the fuzzer tried {count(tried, 'workload')}, with {count(len(features), 'feature')}"
-        + (f", and discarded {discarded:,} that were too large or did not fit" if discarded else "")
+        + (
+            f", and discarded {discarded:,} that were too large or could not run"
+            if discarded
+            else ""
+        )
     ]
     ran, corpus = sum(s.corpus_tried for s in shares), sum(s.corpus for s in shares)
     if ran < corpus:

@@ -138,4 +138,5 @@ def test_a_crowd_its_names_and_an_image_shrink_to_what_the_failure_needs():
 
 def test_the_shipped_corpus_is_whole():
     corpus = read_corpus()
+    assert corpus.members
     assert not corpus.damaged

@@ -7,13 +7,14 @@ from ctfs_harness.errors import InputError
 from ctfs_harness.fuzz.fuzzer import Ledger
 from ctfs_harness.schema.crash import CrashResult
 from ctfs_harness.schema.text import count
+from ctfs_harness.sources import source_root
 from ctfs_harness.workloads.corpus import file_name, shipped_folder
 
 
 def check_folder(folder: Path) -> None:
     """Makes it, so that a refusal comes before the campaign."""
-    if folder.resolve().is_relative_to(shipped_folder().resolve()):
-        raise InputError(f"{folder} is the corpus that ships with the harness; name another folder")
+    if folder.resolve().is_relative_to((source_root() / "workloads").resolve()):
+        raise InputError(f"{folder} ships with the harness; keep the corpus in another folder")
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:

@@ -10,6 +10,7 @@ from __future__ import annotations
 import hashlib
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -73,13 +74,22 @@ def read_corpus(folders: Iterable[Path] = ()) -> Corpus:
     return Corpus(tuple(members.values()), tuple(damaged))
 
 
+def _plain_text(workload: Workload) -> str:
+    """With no needless `image` line, so that its image grows as the fuzzer adds calls."""
+    text = user_text(replace(workload, summary=""))
+    shorter = text.partition("\n")[2]
+    with suppress(InputError):
+        return shorter if parse(shorter, workload.name) == workload else text
+    return text
+
+
 def _read(path: Path) -> Member:
     if not path.is_file():
         raise InputError(f"{path}: not a regular file")
     member = Member(str(path), read_text(path, _MAX_FILE_BYTES))
     workload = member.workload()
     if not _SIGNED.fullmatch(path.name):
-        return replace(member, text=user_text(replace(workload, summary="")))
+        return replace(member, text=_plain_text(workload))
     if path.name != file_name(member.text):
         raise InputError(f"{path}: its text does not have the checksum that its name gives")
     return member

@@ -17,9 +17,12 @@ MAX_FILE_BYTES = 4 << 20
 _SUFFIX = ".txt"
 
 
+def builtin_folder() -> Path:
+    return source_root() / "workloads" / "crash"
+
+
 def _builtin_files() -> dict[str, Path]:
-    folder = source_root() / "workloads" / "crash"
-    return dict(sorted((path.stem, path) for path in folder.glob(f"*{_SUFFIX}")))
+    return dict(sorted((path.stem, path) for path in builtin_folder().glob(f"*{_SUFFIX}")))
 
 
 def builtin_names() -> list[str]:

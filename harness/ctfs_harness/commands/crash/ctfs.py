@@ -26,6 +26,7 @@ from ctfs_harness.targets.ctfs.baseline import read_baseline
 from ctfs_harness.targets.ctfs.layout import require_layout
 from ctfs_harness.targets.ctfs.target import Ctfs
 from ctfs_harness.workloads.corpus import read_corpus
+from ctfs_harness.workloads.library import builtin_folder
 
 FUZZ_SECONDS = 60
 
@@ -177,7 +178,8 @@ def _fuzz_group(ctfs: CtfsOptions) -> Group | None:
         raise InputError("--fence-audit does not go with --suite fuzz; audit another suite")
     if ctfs.save_corpus:
         keeping.check_folder(ctfs.save_corpus)
-    corpus = read_corpus(ctfs.corpora)
+    # The built-in workloads reach rare code, from which the fuzzer can go on.
+    corpus = read_corpus([builtin_folder(), *ctfs.corpora])
     for damage in corpus.damaged:
         progress.note(f"Skipped: {damage}")
     return fuzz_group(corpus, ctfs.seconds or (None if ctfs.count else FUZZ_SECONDS), ctfs.count)
