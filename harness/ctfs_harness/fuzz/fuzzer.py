@@ -31,6 +31,7 @@ from ctfs_harness.workloads.corpus import Member
 LAG = 48
 
 _CHEAP = 1200  # A draft that is likely to cost no more is always run.
+_CROWD, _CHEAP_CROWD = 1000, 5000  # No other suite has so many files, so they get more time.
 # The dearest draft that is run at all. It starts low, so that none takes up most of a short run.
 _DEAREST_AT_FIRST, _DEARER_A_PLACE, _DEAREST = 30_000, 30, 200_000
 _MOST_LINES = 60
@@ -169,5 +170,7 @@ def _draw(rng: random.Random, parents: Sequence[Sequence[Find]], dearest: int) -
         draft = moves.fresh(rng)
         draft = moves.changed(rng, draft, draft) if rng.random() < 0.5 else draft
         states = 0
-    cost = shape_of(draft).cost(max(states, likely_states(draft)))
-    return draft.text() if cost <= dearest and rng.random() * cost <= _CHEAP else None
+    shape = shape_of(draft)
+    cost = shape.cost(max(states, likely_states(draft)))
+    cheap = _CHEAP_CROWD if shape.names > _CROWD else _CHEAP
+    return draft.text() if cost <= dearest and rng.random() * cost <= cheap else None

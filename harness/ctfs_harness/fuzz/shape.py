@@ -78,6 +78,8 @@ def likely_states(draft: Draft) -> int:
         kinds = {parameter.kind_name: word for parameter, word in line.arguments()}
         may_tear = "offset" in kinds and not kinds.keys().isdisjoint(("length", "pieces"))
         steps = line.times * int(kinds.get("repeats", 1))
+        if line.signature.step == "store":  # Each page may fault, and so has its own crash points.
+            steps *= 1 + amounts(line).get("length", 0) // PAGE
         states += steps * (_STATES_AN_OVERWRITE if may_tear else _STATES_A_CALL)
     schedules = sum(_SCHEDULES for line in draft.lines if line.prefix or line.thread == 1)
     return max(states, 1) * max(schedules, 1)
