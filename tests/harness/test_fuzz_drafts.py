@@ -101,6 +101,8 @@ def test_only_files_that_can_be_made_count_as_size():
     assert features("repeat 70 create /f{}") == features("repeat 200 create /f{}")
     assert features("repeat 70 create /f{}") != features("repeat 1030 create /f{}")
     assert features("repeat 1030 create /no/f{}") == features("repeat 1030 unlink /f{}")
+    assert features("repeat 1030 rename /a /f{}") == features("tick")
+    assert features("repeat 1030 link /a /f{}") != features("repeat 1030 create /f{}")
 
 
 def test_any_workload_can_be_a_parent():

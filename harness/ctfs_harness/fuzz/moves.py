@@ -137,11 +137,12 @@ def _crowd(rng: random.Random, draft: Draft, _: Draft) -> Draft:
     at = rng.choice((first, first, rng.randint(first, len(draft.setup))))
     author = Author(rng, Scene(draft.setup[:at]))
     makers = [op for op in CALLS if _new_names(Line(op)) and not CALLS[op].setup_only]
+    makers = [op for op in makers if CALLS[op].step != "rename"]
     line = author.call(rng.choice(("create", rng.choice(makers))))
     words = list(line.words)
     words[_new_names(line)[0]] = path = author.new_path("-{}")
     crowd = [replace(line, words=tuple(words), times=_how_many(rng))]
-    if rng.random() < 0.2:  # Gaps among them, or no more than their traces.
+    if rng.random() < 0.12:  # Gaps among them, or no more than their traces.
         tenth = rng.random() < 0.7
         gone = path + "0" * tenth
         crowd.append(Line("unlink", (gone,), times=max(crowd[0].times // 10**tenth, 2)))

@@ -19,6 +19,7 @@ AMOUNTS = ("offset", "distance", "length", "pages")
 
 _MAKING_STEPS = ("mkdir", "symlink")
 _REMOVING_STEPS = ("unlink", "rmdir", "rename")
+_LINKING_STEPS = ("link", "flink")
 _OPENING_STEPS = ("open", "dup")
 _ENDING_STEPS = ("mkfs", "mount", "unmount")
 
@@ -63,23 +64,21 @@ class Scene:
         self.directories = ["/"]
         self.descriptors: dict[str, str | None] = {}  # with the directory that each is open on
         self.edges: list[int] = []  # offsets at which something starts or ends
-        self.names = 0  # that were made, or could have been
+        self.names = self.inodes = 0  # that were made, or could have been
         for line in lines:
             self.follow(line)
 
     def follow(self, line: Line) -> None:
         step, base, path = line.signature.step, "/", None
         if step == "mkfs":
-            self.files, self.directories, self.names = [], ["/"], 0
+            self.files, self.directories, self.names, self.inodes = [], ["/"], 0, 0
         for parameter, word in line.arguments():
             if parameter.kind_name in DIRECTORY_DESCRIPTORS:
                 base = self.descriptors.get(word) or "/"
             elif parameter.kind_name in PATHS:
                 path = posixpath.normpath(posixpath.join(base, word))
                 if is_new_name(line, parameter):
-                    self._make(
-                        path, line.times, self.directories if step == "mkdir" else self.files
-                    )
+                    self._make(path, line.times, step)
                 elif step in _REMOVING_STEPS and path in self.files:
                     self.files.remove(path)
         for parameter, word in line.arguments():
@@ -94,10 +93,16 @@ class Scene:
         if found := amounts(line):
             self.edges += [*found.values(), sum(found.values())]
 
-    def _make(self, path: str, times: int, kind: list[str]) -> None:
+    def _make(self, path: str, times: int, step: str) -> None:
         if posixpath.dirname(path.replace("{}", "1")) not in self.directories:
             return
-        self.names += times if "{}" in path else 1
+        if step in _REMOVING_STEPS:  # It has one name to move, however often it tries.
+            times = 1
+        else:
+            made = times if "{}" in path else 1
+            self.names += made
+            self.inodes += 0 if step in _LINKING_STEPS else made
+        kind = self.directories if step == "mkdir" else self.files
         for number in (1, (times + 1) // 2, times):
             if (name := path.replace("{}", str(number))) not in (*self.files, *self.directories):
                 kind.append(name)

@@ -29,6 +29,7 @@ _SCHEDULES = 10  # for a pair of threads, or a prefix
 @dataclass(frozen=True)
 class Shape:
     names: int
+    inodes: int
     written: int
     reach: int  # the furthest offset
     image: int
@@ -43,6 +44,7 @@ class Shape:
     def classes(self) -> list[str]:
         classes = [
             f"names {_magnitude(self.names // 16, 4)}",
+            f"inodes {_magnitude(self.inodes // 16, 4)}",
             f"written {_magnitude(self.written // (32 * KIB), 8)}",
             f"reach {_magnitude(self.reach // PAGE, 8)}",
             f"image {_magnitude(self.image // (16 * MIB), 4)}",
@@ -68,7 +70,8 @@ def shape_of(draft: Draft) -> Shape:
         reach = max(reach, sum(found.values()) * (PAGE if line.signature.raw else 1))
     written = min(written, draft.image or written)
     calls = sum(line.times for line in draft.lines)
-    return Shape(Scene(draft.lines).names, written, reach, draft.image, calls, left_free)
+    scene = Scene(draft.lines)
+    return Shape(scene.names, scene.inodes, written, reach, draft.image, calls, left_free)
 
 
 def likely_states(draft: Draft) -> int:
