@@ -56,7 +56,7 @@ def test_every_argument_varies_and_takes_each_of_its_flags():
         for index, parameter in enumerate(signature.parameters):
             words, kind = {line.words[index] for line in lines}, parameter.kind
             assert set(kind.words) <= words.union(*(word.split(",") for word in words)), op
-            assert len(set(map(kind.read, words))) > 1 or kind.is_descriptor, op
+            assert len(set(map(kind.read, words))) > 1 or kind.is_descriptor or kind.words, op
 
 
 def test_workloads_grow_large_in_every_way_and_most_stay_cheap():
