@@ -1,7 +1,8 @@
 """Fills workloads/corpus/ with the few workloads that add most to the suite `standard`.
 
 It chooses among that folder's own files and those of the folders given. New code counts for more
-than a new store pattern. Sizes do not count, as `standard` has workloads of its own for them.
+than a new store pattern. Sizes do not count, but a file there that has more inodes than the rest of
+`standard` is kept.
 """
 
 import argparse
@@ -23,6 +24,7 @@ from ctfs_harness.workloads import Workload, parse
 from ctfs_harness.workloads.corpus import file_name, read_corpus, shipped_folder
 
 CODE_WORTH = 10  # patterns
+MANY_INODES = 1000
 FILE_COST = 500  # so that one workload is preferred to several
 
 
@@ -107,6 +109,8 @@ def main() -> None:
         fitting = (draft for draft in drafts if shape_of(draft).cost(0) < args.cost // 10)
         chosen = chooser.choose(list(chooser.measure(fitting)), args.cost, args.files)
 
+    shipped = (read_draft(member.text) for member in read_corpus().members)
+    chosen += [draft for draft in shipped if shape_of(draft).inodes > MANY_INODES]
     texts = {file_name(draft.text()): draft.text() for draft in chosen}
     for name, text in texts.items():
         (shipped_folder() / name).write_text(text, "utf-8")
