@@ -83,7 +83,9 @@ uint8_t *HookedProcessor::open_window(uint64_t size, std::function<void(uint8_t 
 	require_run();
 	extents_.clear();
 	on_hole_ = std::move(on_hole);
-	tap_.window = reinterpret_cast<uintptr_t>(window_.emplace(size, window_moat).data());
+	window_.reset(); /* There may be no room for two. */
+	window_ = std::make_unique<Region>(size, window_moat);
+	tap_.window = reinterpret_cast<uintptr_t>(window_->data());
 	tap_.window_size = size;
 	tap_.watched = std::min(tap_.window, tap_.image);
 	tap_.watched_size = std::max(tap_.window + size, tap_.image + tap_.size) - tap_.watched;

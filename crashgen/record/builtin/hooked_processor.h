@@ -9,6 +9,7 @@
 #pragma once
 
 #include <map>
+#include <memory>
 
 #include "record/builtin/poisoned_region.h"
 #include "record/builtin/tap.h"
@@ -48,7 +49,7 @@ private:
 	PoisonedRegion &image_;
 	bool has_chosen_ = true; /* the library may have had another machine */
 	unsigned int threads_in_kernel_ = 0;
-	std::optional<Region> window_;
+	std::unique_ptr<Region> window_;
 	std::map<uintptr_t, Extent> extents_; /* by their start */
 	std::function<void(uint8_t *)> on_hole_;
 };

@@ -96,7 +96,7 @@ __attribute__((target("general-regs-only"))) static bool batch_extend(uintptr_t 
 	if (what != batch.what || at != batch.end || bytes > batch.limit - at)
 		return false;
 	if (what % 256 == CRASHGEN_STREAM) {
-		volatile uint32_t *kept = batch.overwritten + (at - batch.start) / sizeof(*kept);
+		volatile uint32_t *kept = &batch.overwritten[(at - batch.start) / sizeof(*kept)];
 
 		for (unsigned int i = 0; i < bytes / sizeof(*kept); i++)
 			/* NOLINTNEXTLINE(performance-no-int-to-ptr): it comes in a register */
