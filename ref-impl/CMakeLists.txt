@@ -14,10 +14,11 @@ if(CTFS_SANITIZE)
   target_link_options(ctu PUBLIC -fsanitize=${CTFS_SANITIZE})
 endif()
 
-foreach(tool mkfs fsck)
+foreach(tool mkfs fsck inspect)
   add_executable(${tool}.ctfs tools/${tool}.c)
   target_link_libraries(${tool}.ctfs PRIVATE ctu)
 endforeach()
+target_sources(inspect.ctfs PRIVATE tools/inspect_views.c)
 
 # A sanitizer's runtime must come first in a process, so it cannot be brought in by a preload.
 if(NOT CTFS_SANITIZE)

@@ -46,9 +46,9 @@ def library(target: str, ref_impl: Tree | None = None) -> Path:
     return _artifact(target, f"lib/lib{target}.so", ref_impl)
 
 
-def hand_over(target: str, arguments: Sequence[str]) -> NoReturn:
+def hand_over(target: str, arguments: Sequence[str], ref_impl: Tree | None = None) -> NoReturn:
     """Replaces this process with a native program, whose output and exit code are the user's."""
-    path = program(target)
+    path = program(target, ref_impl)
     interrupts.restore()
     os.execv(path, [target, *arguments])
 

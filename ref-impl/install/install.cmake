@@ -13,7 +13,7 @@ set_target_properties(ctu-shared PROPERTIES
 file(RELATIVE_PATH lib_to_include "${CMAKE_INSTALL_FULL_LIBDIR}" "${CMAKE_INSTALL_FULL_INCLUDEDIR}")
 configure_file("${CMAKE_CURRENT_LIST_DIR}/ctu.pc.in" ctu.pc @ONLY)
 
-set(installed ctu ctu-shared mkfs.ctfs fsck.ctfs)
+set(installed ctu ctu-shared mkfs.ctfs fsck.ctfs inspect.ctfs)
 install(TARGETS ${installed})
 install(DIRECTORY libctu/include/ TYPE INCLUDE)
 install(FILES "${CMAKE_CURRENT_BINARY_DIR}/ctu.pc" DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig")

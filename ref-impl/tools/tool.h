@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What mkfs.ctfs and fsck.ctfs share. */
+/* What mkfs.ctfs, fsck.ctfs and inspect.ctfs share. */
 #pragma once
 
 #include <errno.h>

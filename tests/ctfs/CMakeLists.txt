@@ -1,6 +1,6 @@
 add_executable(ctfs-tests
-  allocate_test.cpp at_test.cpp ctk_test.cpp damage_test.cpp death_test.cpp directory_test.cpp
-  disk_test.cpp file_test.cpp image_test.cpp location_test.cpp mapping_test.cpp open_file_test.cpp
+  allocate_test.cpp at_test.cpp atlas_test.cpp ctk_test.cpp damage_test.cpp death_test.cpp
+  directory_test.cpp disk_test.cpp file_test.cpp image_test.cpp location_test.cpp mapping_test.cpp open_file_test.cpp
   pm_test.cpp power_test.cpp sharing_test.cpp)
 # power_test.cpp follows what is durable.
 target_link_options(ctfs-tests PRIVATE

@@ -132,6 +132,26 @@ TEST(Fsck, NamesEachKindOfDamage)
 	}
 }
 
+TEST(Fsck, GivesPaths)
+{
+	const std::pair<const char *, void (*)(Anatomy &)> kinds[] = {
+		{"inode 3 (/d/small): its link count is 2", [](Anatomy &a) { a.inode(3).nlink++; }},
+		{"inode 3 (/d/small): its mode", [](Anatomy &a) { a.inode(3).mode = 0; }},
+		{"directory 2 (/d) lies in 1 (/), but", [](Anatomy &a) { a.inode(2).parent = 6; }},
+		{"directory 2 (/d), bucket 0: a name gives its inode the wrong type (/d/small)",
+		 [](Anatomy &a) { a.entry().ino = 5; }},
+		{"inode 3: its link count is 1", [](Anatomy &a) { a.bucket(2).tags[1] = 0; }},
+	};
+
+	for (auto [words, damage] : kinds) {
+		Anatomy anatomy;
+
+		damage(anatomy);
+		const std::string verdict = anatomy.verdict();
+		EXPECT_NE(verdict.find(words), std::string::npos) << words << ", in: " << verdict;
+	}
+}
+
 TEST(Fsck, AllowsPagesTakenAheadOnlyWhileTheFileIsOpen)
 {
 	MemoryFs t(16 * MiB);
@@ -143,7 +163,7 @@ TEST(Fsck, AllowsPagesTakenAheadOnlyWhileTheFileIsOpen)
 	ASSERT_EQ(ctu_close(t.fs, fd), 0);
 	EXPECT_EQ(t.problems(), "");
 	ASSERT_EQ(ctk_back(&t.fs->ctk, end, 1, 0), 0);
-	EXPECT_EQ(t.problems(), "inode 2: 1 pages past its end have leaked\n");
+	EXPECT_EQ(t.problems(), "inode 2 (/f): 1 pages past its end have leaked\n");
 }
 
 /* Reads everything below @path, and deletes it. */

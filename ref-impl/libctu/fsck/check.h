@@ -2,9 +2,7 @@
 /* fsck's state, and its passes. They read the image and trust none of it. */
 #pragma once
 
-#include <inttypes.h>
-
-#include "libctu/partitions/inode.h"
+#include "libctu/atlas/paths.h"
 
 /* What is known of an inode. */
 struct tally {
@@ -29,12 +27,24 @@ struct check {
 	uint64_t inode_end; /* past the last inode in use */
 	uint32_t *queue;    /* directories that the tree has led to */
 	uint64_t queued;
+
+	struct paths paths; /* read at the first problem that names a file */
 };
 
 #define CHECK_CLAIMED (1ULL << 63)
 
 __attribute__((format(printf, 2, 3))) void check_problem(struct check *check, const char *format,
 							 ...);
+
+/* How a problem names a file: "7 (/a/b)", or "7" if no path leads to it. */
+struct label {
+	char text[200];
+};
+
+/* For an @entry of that directory it is only " (/a/b/name)", or nothing. */
+struct label check_label(struct check *check, uint64_t ino, const struct ctu_entry *entry);
+
+#define CHECK_FILE(check, ino) check_label(check, ino, NULL).text
 
 /* partitions.c */
 

@@ -27,8 +27,8 @@ static void check_link_target(struct check *check, const struct node *node)
 	const char *target = space_at(check->fs, node_address(node));
 
 	if (!target || memchr(target, '\0', node->inode->size))
-		check_problem(check, "inode %" PRIu64 ": its link target is missing or holds a NUL",
-			      node->ino);
+		check_problem(check, "inode %s: its link target is missing or holds a NUL",
+			      CHECK_FILE(check, node->ino));
 }
 
 static void check_file_pages(struct check *check, const struct node *node)
@@ -44,12 +44,11 @@ static void check_file_pages(struct check *check, const struct node *node)
 
 	check->owned_pages += space_backed_pages(check->fs, start, limit) + beyond;
 	if (beyond)
-		check_problem(check,
-			      "inode %" PRIu64 ": %" PRIu64 " pages past its end have leaked",
-			      node->ino, beyond);
+		check_problem(check, "inode %s: %" PRIu64 " pages past its end have leaked",
+			      CHECK_FILE(check, node->ino), beyond);
 	if (!size && !kept)
-		check_problem(check, "inode %" PRIu64 ": it is empty, but has a partition",
-			      node->ino);
+		check_problem(check, "inode %s: it is empty, but has a partition",
+			      CHECK_FILE(check, node->ino));
 }
 
 static void check_inode(struct check *check, const struct node *node)
@@ -59,7 +58,7 @@ static void check_inode(struct check *check, const struct node *node)
 	struct ctu_census *census = check->census;
 
 	if (fault) {
-		check_problem(check, "inode %" PRIu64 ": %s", node->ino, fault);
+		check_problem(check, "inode %s: %s", CHECK_FILE(check, node->ino), fault);
 		return;
 	}
 
@@ -100,9 +99,9 @@ static void check_links(struct check *check, const struct node *node)
 
 	if (found != node->inode->nlink)
 		check_problem(check,
-			      "inode %" PRIu64 ": its link count is %" PRIu64
-			      ", but the tree holds %" PRIu64 " links to it",
-			      node->ino, node->inode->nlink, found);
+			      "inode %s: its link count is %" PRIu64 ", but the tree holds %" PRIu64
+			      " links to it",
+			      CHECK_FILE(check, node->ino), node->inode->nlink, found);
 	else if (!found && (!inode_is_open(check->fs, node->ino) || node->inode->entries))
 		check_problem(check, "inode %" PRIu64 " has leaked: it has no name and is not open",
 			      node->ino);
@@ -168,6 +167,7 @@ int ctu_check(struct ctu_fs *fs, ctu_problem_fn *report, void *context, struct c
 	fs_free(fs, check.partitions);
 	fs_free(fs, check.tallies);
 	fs_free(fs, check.queue);
+	fs_free(fs, check.paths.links);
 	if (census)
 		*census = counts;
 	return err;

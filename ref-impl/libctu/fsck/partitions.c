@@ -129,8 +129,8 @@ void check_claim_partition(struct check *check, const struct node *node)
 	if (low < check->partition_count && check->partitions[low] == partition)
 		check->partitions[low] |= CHECK_CLAIMED;
 	else
-		check_problem(check, "inode %" PRIu64 ": its partition is free, or another file's",
-			      node->ino);
+		check_problem(check, "inode %s: its partition is free, or another file's",
+			      CHECK_FILE(check, node->ino));
 }
 
 void check_partitions_claimed(struct check *check)

@@ -11,10 +11,16 @@ struct listing {
 	uint64_t buckets, entries;
 };
 
-static void listing_problem(struct listing *listing, uint64_t page, const char *fault)
+/* @entry is the one at fault, or NULL. */
+static void listing_problem(struct listing *listing, uint64_t page, const char *fault,
+			    const struct ctu_entry *entry)
 {
-	check_problem(listing->check, "directory %" PRIu64 ", bucket %" PRIu64 ": %s",
-		      listing->dir.ino, page, fault);
+	struct check *check = listing->check;
+	uint64_t ino = listing->dir.ino;
+	struct label name = entry ? check_label(check, ino, entry) : (struct label){""};
+
+	check_problem(check, "directory %s, bucket %" PRIu64 ": %s%s", CHECK_FILE(check, ino), page,
+		      fault, name.text);
 }
 
 static bool name_valid(const char *name, size_t len)
@@ -68,13 +74,12 @@ static const char *entry_fault(const struct check *check, const struct ctu_bucke
 static void tree_reach(struct check *check, uint64_t ino, uint64_t parent)
 {
 	if (check->tallies[ino].links) {
-		check_problem(check, "directory %" PRIu64 " has two names", ino);
+		check_problem(check, "directory %s has two names", CHECK_FILE(check, ino));
 		return;
 	}
 	if (node_of(check->fs, ino).inode->parent != parent)
-		check_problem(check,
-			      "directory %" PRIu64 " lies in %" PRIu64 ", but says otherwise", ino,
-			      parent);
+		check_problem(check, "directory %s lies in %s, but says otherwise",
+			      CHECK_FILE(check, ino), CHECK_FILE(check, parent));
 	check->tallies[ino].links = 2;
 	check->queue[check->queued++] = ino;
 }
@@ -102,7 +107,7 @@ static void listing_entries(struct listing *listing, const struct ctu_bucket *bu
 		const char *fault = entry_fault(listing->check, bucket, page, start);
 
 		if (fault) {
-			listing_problem(listing, page, fault);
+			listing_problem(listing, page, fault, bucket_entry_at(bucket, start));
 			return;
 		}
 		listing_count(listing, bucket_entry(bucket, start));
@@ -110,7 +115,8 @@ static void listing_entries(struct listing *listing, const struct ctu_bucket *bu
 	}
 	while ((cell = bucket_find_tag(bucket, cell, CTU_TAG_MORE))) {
 		if (!(covered >> cell & 1))
-			listing_problem(listing, page, "a cell is in use, but is part of no name");
+			listing_problem(listing, page, "a cell is in use, but is part of no name",
+					NULL);
 	}
 }
 
@@ -123,7 +129,8 @@ static void listing_bucket(struct listing *listing, uint64_t page, unsigned int 
 
 	if (!bucket || depth < born || depth > CTU_MAX_DEPTH ||
 	    CTK_PAGE << depth > listing->dir.inode->size) {
-		listing_problem(listing, page, bucket ? "its depth is wrong" : "it is missing");
+		listing_problem(listing, page, bucket ? "its depth is wrong" : "it is missing",
+				NULL);
 		return;
 	}
 	listing->buckets++;
@@ -141,12 +148,12 @@ static void tree_list(struct check *check, uint64_t ino)
 	if (inode->size)
 		listing_bucket(&listing, 0, 0);
 	if (listing.entries != inode->entries)
-		check_problem(check,
-			      "directory %" PRIu64 " counts %" PRIu64 " entries, but has %" PRIu64,
-			      ino, inode->entries, listing.entries);
+		check_problem(check, "directory %s counts %" PRIu64 " entries, but has %" PRIu64,
+			      CHECK_FILE(check, ino), inode->entries, listing.entries);
 	if (listing.buckets != space_backed_pages(check->fs, start, start + inode->size) ||
 	    (listing.buckets && !inode->entries))
-		check_problem(check, "directory %" PRIu64 " has pages that it does not use", ino);
+		check_problem(check, "directory %s has pages that it does not use",
+			      CHECK_FILE(check, ino));
 }
 
 void check_tree(struct check *check)
