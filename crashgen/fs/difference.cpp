@@ -91,6 +91,35 @@ Words differing_paths(const Tree &expected, const Tree &found)
 	return paths;
 }
 
+/* The gravest kind of difference, which is the same in any workload that shows one bug. */
+const char *symptom_of(const Tree &expected, const Tree &found)
+{
+	static const char *const kinds[] = {"names", "size",       "mode", "owner",
+					    "links", "kept pages", "data", "times"};
+	size_t gravest = std::size(kinds) - 1;
+
+	for (const std::string &path : differing_paths(expected, found)) {
+		const Entry *want = expected.find(path), *have = found.find(path);
+
+		if (!want || !have || want->first_name != have->first_name)
+			return kinds[0];
+
+		const Attributes &a = want->attributes, &b = have->attributes;
+		const bool differs[] = {
+			false,
+			a.size != b.size,
+			a.mode != b.mode,
+			a.uid != b.uid || a.gid != b.gid,
+			a.links != b.links,
+			want->kept > have->kept,
+			want->target != have->target ||
+				have->content.first_foreign(want->content, want->content)};
+
+		gravest = std::find(differs, differs + gravest, true) - differs;
+	}
+	return kinds[gravest];
+}
+
 class Difference {
 public:
 	Difference(const std::vector<Expectation> &legal, const Tree &found,
@@ -244,6 +273,7 @@ Violation Difference::violation(const std::string &rule) const
 {
 	Violation violation{rule, expected(), describe(found_)};
 
+	violation.symptom = symptom_of(*nearest_, found_);
 	if (left_out_)
 		violation.found +=
 			", and " + count_of(left_out_, "more path") + " with a difference";

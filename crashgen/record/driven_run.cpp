@@ -79,4 +79,9 @@ Site DrivenRun::site(uint32_t index)
 	return site;
 }
 
+Stack DrivenRun::stack(uint32_t index)
+{
+	return index & driven_site ? Legend::stack(index) : builtin_.stack(index);
+}
+
 } // namespace crashgen

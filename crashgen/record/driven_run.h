@@ -25,6 +25,8 @@ public:
 	void set_up(Image &image) const { image.apply(setup_); }
 
 	Site site(uint32_t index) override;
+	Stack stack(uint32_t index) override;
+	Atlas *atlas() override { return builtin_.atlas(); }
 	std::string phase(uint8_t index) const override { return builtin_.phase(index); }
 
 private:

@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: MIT
-/* A source location. */
+/* A source location, and the calls that led to it. */
 #pragma once
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 namespace crashgen {
 
@@ -13,6 +14,24 @@ struct Site {
 	std::string function;
 
 	std::string label() const { return line ? file + ":" + std::to_string(line) : file; }
+};
+
+/* Each list is innermost first, and has the calls that were inlined too. */
+struct Stack {
+	std::vector<Site> helpers; /* inside the persistence interface, which @site called */
+	Site site;
+	std::vector<Site> callers;
+
+	bool empty() const { return site.file.empty(); }
+
+	/* The site and its callers. */
+	std::vector<Site> frames() const
+	{
+		std::vector<Site> all(empty() ? 0 : 1, site);
+
+		all.insert(all.end(), callers.begin(), callers.end());
+		return all;
+	}
 };
 
 } // namespace crashgen

@@ -9,20 +9,64 @@ namespace {
 /* A failure that cannot be shrunk may lose thousands of stores. The state still names them all. */
 constexpr size_t max_stores_listed = 64;
 
-json::Object located(const Site &site, const std::string &phase, unsigned int thread)
+std::string frame_list(const std::vector<Site> &frames)
+{
+	json::Strings items;
+
+	items.reserve(frames.size());
+	for (const Site &frame : frames)
+		items.push_back(json::Object()
+					.text("site", frame.label())
+					.text("function", frame.function)
+					.str());
+	return json::array(items);
+}
+
+json::Object located(const Stack &stack, const std::string &phase, unsigned int thread)
 {
 	json::Object object;
 
-	object.text("site", site.label()).text("function", site.function);
+	object.text("site", stack.site.label()).text("function", stack.site.function);
+	object.raw("callers", frame_list(stack.callers));
 	return object.text("phase", phase).number("thread", thread);
 }
 
 json::Object described(const StoreNote &note)
 {
-	return located(note.site, note.phase, note.thread)
+	static const char *const lacks[] = {"", "flush", "fence"};
+	const bool unflushed = note.lacks == Lack::flush;
+
+	return located(note.stack, note.phase, note.thread)
 		.text("what", note.what)
+		.text("holds", note.holds)
+		.text("lacks", lacks[static_cast<size_t>(note.lacks)])
+		.raw("helpers", unflushed ? frame_list(note.stack.helpers) : "[]")
 		.number("offset", note.offset)
 		.number("bytes", note.bytes);
+}
+
+std::string step_object(const RecoveryStep &step)
+{
+	if (step.function.empty())
+		return "null";
+	return json::Object().text("function", step.function).text("does", step.does).str();
+}
+
+std::string recovery_object(const RecoveryNote &note)
+{
+	static const char *const ends[] = {"", "undone", "refused", "faulted"};
+	json::Strings stored;
+
+	stored.reserve(note.stored.size());
+	for (const RecoveryStep &step : note.stored)
+		stored.push_back(step_object(step));
+	return json::Object()
+		.text("end", ends[static_cast<size_t>(note.end)])
+		.raw("step", step_object(note.step))
+		.text("found", note.found)
+		.text("redone_at", note.redone_at)
+		.raw("stored", json::array(stored))
+		.str();
 }
 
 std::string store_list(const std::vector<StoreNote> &stores)
@@ -75,8 +119,9 @@ json::Object &add_failure(json::Object &object, const Failure &failure, uint64_t
 			json::Object().number("call", call.call).text("text", call.text).str());
 	crashes.reserve(failure.crashes.size());
 	for (const CrashNote &crash : failure.crashes)
-		crashes.push_back(located(crash.site, crash.phase, crash.thread)
+		crashes.push_back(located(crash.stack, crash.phase, crash.thread)
 					  .text("where", crash.where)
+					  .raw("step", step_object(crash.step))
 					  .raw("durable", store_list(crash.durable))
 					  .raw("lost", store_list(crash.lost))
 					  .number("stores_lost", crash.lost.size())
@@ -94,6 +139,9 @@ json::Object &add_failure(json::Object &object, const Failure &failure, uint64_t
 		.text("call_text", failure.call ? failure.call->text : "")
 		.raw("running", json::array(running))
 		.raw("crashes", json::array(crashes))
+		.raw("recovery", recovery_object(failure.recovery))
+		.raw("fault", frame_list(failure.fault.frames()))
+		.raw("last_store", frame_list(failure.last_store.frames()))
 		.text("output", failure.output)
 		.texts("markers", failure.markers)
 		.number("marker_count", failure.marker_count);

@@ -36,6 +36,9 @@ public:
 	/* Which marks were set in its crashed calls and recoveries: see record/builtin/reach.h. */
 	virtual std::string marks() { return ""; }
 
+	/* The events of a recovery of @image, which is in place, if they can be had. */
+	virtual std::optional<Trace> record_recovery(const Image &) { return std::nullopt; }
+
 	/* The image as it stands. */
 	virtual void save_image(const std::string &path) = 0;
 	virtual void save_trace(const Run &, const std::string &) {}

@@ -4,6 +4,8 @@
 #include <chrono>
 #include <unordered_set>
 
+#include "engine/search/meaning.h"
+
 namespace crashgen {
 namespace {
 
@@ -69,9 +71,16 @@ private:
 	{
 		schedule_ = schedule;
 		experiment_->with_run(schedule, [&](const Run &run, Image &image) {
+			size_t named = result_.reports.size();
+
 			run_ = &run;
 			image_ = &image;
 			body();
+			/* Only now is the first image back in place. */
+			for (; named < result_.reports.size(); named++)
+				if (auto &crashes = result_.reports[named].failure.crashes;
+				    !crashes.empty())
+					name_stores(crashes[0], image, run.calls, legend());
 		});
 	}
 
@@ -143,7 +152,13 @@ private:
 						 " broke rule " + finding.violation.rule + " (" +
 						 finding.violation.found +
 						 "), but not when it was built again");
-		return explain(states, shrink(states, std::move(*replay)), legend());
+		return explained(states, shrink(states, std::move(*replay)));
+	}
+
+	Failure explained(Replayer &states, const Replay &replay)
+	{
+		return explain(states, replay, legend(),
+			       [this] { return experiment_->record_recovery(*image_); });
 	}
 
 	void replay()
@@ -173,7 +188,7 @@ private:
 		summary_.coverage.counts[{state.size(), phase_of_return}].states_checked = 1;
 		if (replay && replay->violation) {
 			summary_.coverage.failing_states = 1;
-			add(explain(states, *replay, legend()));
+			add(explained(states, *replay));
 		}
 	}
 

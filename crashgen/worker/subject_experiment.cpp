@@ -19,7 +19,7 @@ class SubjectExperiment final : public Experiment {
 public:
 	SubjectExperiment(const Job &job, Workbench &bench, Recorder &recorder)
 		: job_(job), library_(*bench.library), recorder_(recorder),
-		  subject_(bench.make_subject(library_, job.subject)),
+		  lifeline_(bench.lifeline), subject_(bench.make_subject(library_, job.subject)),
 		  checker_(recorder, *subject_, bench.lifeline, job.depth > 1)
 	{
 		recorder.prepare(subject_->image_size(), job.timeout, sharing_for(job));
@@ -49,6 +49,16 @@ public:
 		if (std::optional<uint64_t> offset = image.stray())
 			Recorder::unseen_store(*offset);
 		recorder_.finish();
+	}
+
+	/* A search to depth 1 records none, so this has a checker of its own. */
+	std::optional<Trace> record_recovery(const Image &image) override
+	{
+		const auto check = std::make_shared<Check>();
+
+		InProcessChecker(recorder_, *subject_, lifeline_, true).submit(image, 0, check);
+		return check->outcome->fault ? std::nullopt
+					     : std::optional(check->outcome->recovery);
 	}
 
 	void save_image(const std::string &path) override
@@ -82,6 +92,7 @@ private:
 	RecordedLibrary &library_;
 	Legend *legend_ = &library_;
 	Recorder &recorder_;
+	Lifeline &lifeline_;
 	std::unique_ptr<Subject> subject_;
 	InProcessChecker checker_;
 };

@@ -12,7 +12,7 @@ from ctfs_harness.schema.crash import (
     summed,
 )
 from ctfs_harness.schema.search import Counts
-from ctfs_reports import code, failure, summary, timeline
+from ctfs_reports import code, failure, origins, summary, timeline
 from ctfs_reports.downloads import csv_file
 from ctfs_reports.page import render_page
 
@@ -45,6 +45,7 @@ def render_html(result: CrashResult, first: Sequence[str] = ()) -> str:
         code=code,
         words=failure,
         summary=summary,
+        origins=origins,
         timeline=timeline,
     )
 

@@ -1,14 +1,23 @@
 """A failure in words: the same bug report for the terminal, junit.xml and the page."""
 
 import shlex
+from itertools import pairwise
 
 from ctfs_harness.schema.crash import CrashResult, Failure
-from ctfs_harness.schema.search import Store
-from ctfs_harness.schema.text import count, printable
+from ctfs_harness.schema.search import Crash, Frame, Store
+from ctfs_harness.schema.text import count, printable, shortened
+from ctfs_reports import origins
 
 _BRIEF_ITEMS = 4
 _BRIEF_CALLS = 8
 _BRIEF_LINES = 8
+
+_Rows = list[tuple[str, str]]
+
+
+def brief(failure: Failure, text: str) -> str:
+    """With a workload's long names shortened. What a program or its checker said stays whole."""
+    return shortened(text) if failure.workload_text else text
 
 
 def headline(failure: Failure) -> str:
@@ -16,10 +25,11 @@ def headline(failure: Failure) -> str:
     finding = failure.finding
     parts = [f"{failure.workload}/{failure.mode}" if failure.workload_text else failure.workload]
     if len(finding.running) > 1:
-        parts.append(" beside ".join(f"call {c.call}: {c.text}" for c in finding.running))
+        calls = (f"call {c.call}: {shortened(c.text)}" for c in finding.running)
+        parts.append(" beside ".join(calls))
     elif finding.call is not None:
-        parts.append(f"call {finding.call}: {failure.call}")
-    crashes = [f"crash {crash.where}" for crash in finding.crashes]
+        parts.append(f"call {finding.call}: {shortened(failure.call)}")
+    crashes = [f"crash {brief(failure, crash.where)}" for crash in finding.crashes]
     parts.append(", then in recovery ".join(crashes) or "with no crash")
     return ", ".join(parts)
 
@@ -30,7 +40,9 @@ def replay_command(result: CrashResult, failure: Failure) -> str:
 
 
 def workload_lines(failure: Failure) -> list[str]:
-    return [line for line in failure.workload_text.splitlines() if not line.startswith("#")]
+    """To read. `replay --save-workload` gives them with their long names whole."""
+    lines = failure.workload_text.splitlines()
+    return [shortened(line) for line in lines if not line.startswith("#")]
 
 
 def shrink_note(failure: Failure) -> str:
@@ -45,22 +57,31 @@ def shrink_note(failure: Failure) -> str:
 
 
 def bug_report(result: CrashResult, failure: Failure, *, full: bool = False) -> str:
-    """The full form lists more stores and every call, and quotes the source lines."""
+    """The full form lists more stores, every caller and every call, and quotes the source."""
     finding = failure.finding
-    rows = [("expected", finding.expected), ("found", finding.found)]
+    rows = [
+        ("expected", brief(failure, finding.expected)),
+        ("found", brief(failure, finding.found)),
+    ]
+    rows += _caller_rows(finding.fault[1:], full)
+    if finding.last_store:
+        rows.append(("stored", f"last at {origins.place(finding.last_store[0])}"))
+        rows += _caller_rows(finding.last_store[1:], full)
     width = max((len(s.what) for c in finding.crashes for s in c.durable + c.lost), default=0)
     for number, crash in enumerate(finding.crashes, 1):
-        if full or len(finding.crashes) > 1:
-            label = f"crash {number}" if len(finding.crashes) > 1 else "crash"
-            rows.append((label, f"{crash.where}{_inside(crash.function)} (phase: {crash.phase})"))
-            rows += _quoted(failure, crash.site) if full else []
+        label = f"crash {number}" if len(finding.crashes) > 1 else "crash"
+        rows += _crash_rows(failure, label, crash, full)
         for label, stores, total in (
             ("durable", crash.durable, len(crash.durable)),
             ("lost", crash.lost, max(crash.stores_lost, len(crash.lost))),
         ):
             shown = stores if full else stores[:_BRIEF_ITEMS]
-            rows += _store_rows(failure, label, shown, width, full)
+            each = [_store_rows(failure, label, store, crash, width, full) for store in shown]
+            for own, following in pairwise([*each, []]):
+                # A run of stores with the same notes has them once, at its end.
+                rows += own[:1] if own[1:] == following[1:] else own
             rows += [(label, f"and {total - len(shown):,} more")] if len(shown) < total else []
+    rows += [("recovery", line) for line in origins.recovery(finding, full=full)]
     if program := result.campaign.program:
         rows += _checker_rows(failure, program.check, full)
     else:
@@ -77,22 +98,43 @@ def _inside(function: str) -> str:
     return f" in {function}()" if function else ""
 
 
-def _quoted(failure: Failure, site: str) -> list[tuple[str, str]]:
+def _quoted(failure: Failure, site: str) -> _Rows:
     return [("", f"  | {failure.source_lines[site]}")] if site in failure.source_lines else []
 
 
+def _caller_rows(callers: tuple[Frame, ...], full: bool) -> _Rows:
+    if not full:
+        return [("", origins.brief_callers(callers))] if callers else []
+    return [("", f"from {origins.place(frame)}") for frame in callers]
+
+
+def _crash_rows(failure: Failure, label: str, crash: Crash, full: bool) -> _Rows:
+    step = [("", f"in the step {origins.step(crash.step)}")] if crash.step else []
+    callers = _caller_rows(crash.callers, full)
+    if full or len(failure.finding.crashes) > 1:
+        where = f"{brief(failure, crash.where)}{_inside(crash.function)} (phase: {crash.phase})"
+        return [(label, where), *(_quoted(failure, crash.site) if full else []), *callers, *step]
+    return [(label, f"in {crash.function}(), {text}") for _, text in callers] + step
+
+
 def _store_rows(
-    failure: Failure, label: str, stores: tuple[Store, ...], width: int, full: bool
-) -> list[tuple[str, str]]:
-    rows = []
-    for store in stores:
-        place = store.site + (_inside(store.function) if full else "")
-        rows.append((label, f"{store.what:<{width}}  {place}"))
-        rows += _quoted(failure, store.site) if full else []
-    return rows
+    failure: Failure, label: str, store: Store, crash: Crash, width: int, full: bool
+) -> _Rows:
+    callers = origins.own_callers(store, crash)
+    if not full:
+        notes = "; ".join(filter(None, (origins.lack(store), origins.brief_callers(callers))))
+        return [(label, f"{store.what:<{width}}  {store.site}"), *([("", notes)] if notes else [])]
+    extent = f"{count(store.bytes, 'byte')} at {store.offset:#x}" if store.holds else ""
+    notes = ", ".join(filter(None, (extent, origins.lack(store))))
+    return [
+        (label, f"{store.what:<{width}}  {origins.place(store)}"),
+        *_quoted(failure, store.site),
+        *_caller_rows(callers, full),
+        *([("", notes)] if notes else []),
+    ]
 
 
-def _checker_rows(failure: Failure, check: str, full: bool) -> list[tuple[str, str]]:
+def _checker_rows(failure: Failure, check: str, full: bool) -> _Rows:
     finding, rows = failure.finding, []
     if markers := finding.markers if full else finding.markers[-_BRIEF_ITEMS:]:
         earlier = ["..."] if len(markers) < finding.marker_count else []
@@ -102,11 +144,11 @@ def _checker_rows(failure: Failure, check: str, full: bool) -> list[tuple[str, s
     return rows + [("" if index else "output", line) for index, line in enumerate(lines)]
 
 
-def _workload_rows(failure: Failure, full: bool) -> list[tuple[str, str]]:
+def _workload_rows(failure: Failure, full: bool) -> _Rows:
     lines, note = workload_lines(failure), shrink_note(failure)
     if not full:
         lines = [line.strip() for line in lines if not line.startswith("image ")]
-        brief = "; ".join(lines) if len(lines) <= _BRIEF_CALLS else count(failure.calls, "call")
-        return [("workload", f"{brief} ({note})" if note else brief)]
+        calls = "; ".join(lines) if len(lines) <= _BRIEF_CALLS else count(failure.calls, "call")
+        return [("workload", f"{calls} ({note})" if note else calls)]
     lines += [f"# {note}"] if note else []
     return [("" if index else "workload", line) for index, line in enumerate(lines)]

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ctfs_harness.schema.search import Crash, Event
-from ctfs_harness.schema.text import count
+from ctfs_harness.schema.search import Crash, Event, Frame, Store
+from ctfs_harness.schema.text import count, shortened
+from ctfs_reports import origins
 
 _LINE = 64
 _CONTEXT = 6
@@ -28,6 +29,9 @@ class Row:
     function: str = ""
     thread: int | None = None  # only if there are several
     flushed_at: float | None = None
+    extent: str = ""  # of a store that has a name
+    lack: str = ""
+    callers: tuple[Frame, ...] = ()  # only of the stores that have a part in the failure
 
     @property
     def in_flight(self) -> bool:
@@ -94,6 +98,7 @@ def _rows(crash: Crash, events: tuple[Event, ...], places: list[float]) -> Itera
         if flush is not None and events[flush].site == event.site and events[flush].kind != "msync":
             drawn_on_a_store.add(flush)
         shape, label = _describe(event, crash)
+        part = _part_in_failure(event, crash)
         yield Row(
             shape=shape,
             label=label,
@@ -103,7 +108,17 @@ def _rows(crash: Crash, events: tuple[Event, ...], places: list[float]) -> Itera
             function=event.function,
             thread=event.thread if threaded else None,
             flushed_at=None if flush is None else places[flush],
+            extent=f"{count(event.bytes, 'byte')} at {event.offset:#x}" if event.holds else "",
+            lack=origins.lack(part) if part else "",
+            callers=origins.own_callers(part, crash) if part else (),
         )
+
+
+def _part_in_failure(event: Event, crash: Crash) -> Store | None:
+    """What the crash lists of a store, as lost or as durable."""
+    stores = crash.lost if event.fate in ("lost", "torn") else crash.durable if event.fate else ()
+    inside = (s for s in stores if 0 <= s.offset - event.offset < event.bytes)
+    return next((s for s in inside if (s.site, s.callers) == (event.site, event.callers)), None)
 
 
 def _flushes(flush: Event, store: Event) -> bool:
@@ -120,11 +135,8 @@ def _flushes(flush: Event, store: Event) -> bool:
 
 def _describe(event: Event, crash: Crash) -> tuple[str, str]:
     if event.kind in _STORES:
-        label = f"{_STORES[event.kind]} of {event.what}"
-        parts = [s for s in crash.lost if 0 <= s.offset - event.offset < event.bytes]
-        if event.fate == "torn" and (
-            part := next((s for s in parts if s.site == event.site), None)
-        ):
+        label = f"{_STORES[event.kind]} {'to' if event.holds else 'of'} {event.what}"
+        if event.fate == "torn" and (part := _part_in_failure(event, crash)):
             label += f", less {count(part.bytes, 'byte')} from {part.offset:#x}"
         return "store", label
     if event.kind in _FLUSHES:
@@ -132,4 +144,5 @@ def _describe(event: Event, crash: Crash) -> tuple[str, str]:
         return shape, f"{event.kind} of {count(event.bytes, 'byte')} at {event.offset:#x}"
     if event.kind in _FENCES:
         return "fence", _FENCES[event.kind]
-    return "marker", f"{_MARKERS.get(event.kind, event.kind)} {event.what}".strip()
+    text = shortened(event.what) if event.kind == "call" else event.what
+    return "marker", f"{_MARKERS.get(event.kind, event.kind)} {text}".strip()

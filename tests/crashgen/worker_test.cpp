@@ -193,8 +193,9 @@ TEST_F(WorkerTest, ARunThatGoesWrongWithNoCrashIsAFailure)
 
 TEST_F(WorkerTest, TheCauseOfAFailureWithNoCrashNamesTheOperation)
 {
-	EXPECT_EQ(field(only_failure(job("correct", "wrong-errno")), "cause"),
-		  "errno|run|toy_count");
+	const std::string cause = field(only_failure(job("correct", "wrong-errno")), "cause");
+
+	EXPECT_EQ(cause.rfind("errno|run|toy_count|success|tests/crashgen/toy.c:", 0), 0U) << cause;
 }
 
 TEST_F(WorkerTest, AnAccessWithNoHookIsAnErrorAndNeverAPass)

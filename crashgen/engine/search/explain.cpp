@@ -3,7 +3,9 @@
 
 #include <map>
 #include <set>
-#include <sstream>
+
+#include "engine/search/cause.h"
+#include "engine/search/meaning.h"
 
 namespace crashgen {
 namespace {
@@ -50,49 +52,75 @@ std::vector<std::string> last_markers(const Trace &trace, size_t events)
 	return markers;
 }
 
-StoreNote note_store(const Trace &trace, const Loss &part, Legend &legend)
+/* What is lost of one store: @bytes bytes, which need not follow each other. */
+struct StorePart {
+	Loss extent;
+	uint64_t bytes;
+};
+
+StoreNote note_store(const Trace &trace, const StorePart &part, Legend &legend)
 {
-	const Event &event = trace.events[part.store];
-	std::ostringstream what;
+	const Event &event = trace.events[part.extent.store];
+	StoreNote note;
 
-	if (part.length < event.length)
-		what << part.length << " of ";
-	what << event.length << (event.length == 1 ? " byte" : " bytes") << " at 0x" << std::hex
-	     << part.offset;
-	if (event.length <= 8 && part.length == event.length) {
-		uint64_t value = 0;
-
-		std::memcpy(&value, trace.data(event), event.length);
-		if (value >> 32)
-			what << " = 0x" << value;
-		else
-			what << " = " << std::dec << value;
-	}
-	return {what.str(),
-		legend.site(event.site),
-		legend.phase(event.phase),
-		part.offset,
-		part.length,
-		event.thread};
+	note.stack = legend.stack(event.site);
+	note.phase = legend.phase(event.phase);
+	note.offset = part.extent.offset;
+	note.bytes = part.bytes;
+	note.thread = event.thread;
+	note.extent = part.extent;
+	note.what = describe_store(trace, note, {});
+	return note;
 }
 
-/* One entry a store, with its first lost byte and the number lost. */
-std::map<uint32_t, Loss> by_store(const std::vector<Loss> &lost)
+std::map<uint32_t, StorePart> by_store(const std::vector<Loss> &lost)
 {
-	std::map<uint32_t, Loss> stores;
+	std::map<uint32_t, StorePart> stores;
 
 	for (const Loss &loss : lost) {
-		auto [entry, is_new] = stores.try_emplace(loss.store, loss);
+		StorePart &part = stores.try_emplace(loss.store, StorePart{loss, 0}).first->second;
 
-		if (!is_new)
-			entry->second.length += loss.length;
+		part.extent.length = loss.offset + loss.length - part.extent.offset;
+		part.bytes += loss.length;
 	}
 	return stores;
 }
 
-Loss whole_store(const Trace &trace, uint32_t store)
+StorePart whole_store(const Trace &trace, uint32_t store)
 {
-	return {store, trace.events[store].offset, trace.events[store].length};
+	const Event &event = trace.events[store];
+
+	return {{store, event.offset, event.length}, event.length};
+}
+
+/*
+ * A crash can come just before a store's flush, so one up to the next fence counts. So does an
+ * msync up to the end of the call, since that is flush and fence at once.
+ */
+Lack lack_of(const Scene &scene, const Loss &loss, const Rules &rules)
+{
+	const std::vector<Event> &events = scene.trace->events;
+	const uint64_t line = line_of(loss.offset);
+	bool fenced = false;
+
+	if (events[loss.store].kind == Kind::stream)
+		return Lack::fence;
+	if (rules.domain == Domain::eadr)
+		return Lack::nothing;
+	for (size_t i = loss.store; i < events.size(); i++) {
+		const Event &event = events[i];
+		const bool own =
+			i >= scene.point.events && event.thread == events[loss.store].thread;
+
+		if (own && is_marker(event.kind))
+			break;
+		fenced |= own && (event.kind == Kind::fence || event.kind == Kind::locked);
+		if ((event.kind == Kind::msync || (is_flush(event.kind) && !fenced)) &&
+		    event.offset < line + line_size && line < event.offset + event.length &&
+		    !(rules.dropped && rules.dropped(event)))
+			return Lack::fence;
+	}
+	return Lack::flush;
 }
 
 /* The kept stores without which the state would not fail; else the last that are durable. */
@@ -100,7 +128,7 @@ std::set<uint32_t> durable_stores(Replayer &replayer, const Replay &replay, size
 				  const std::string &rule)
 {
 	const Scene &scene = replay.scenes[crash];
-	const std::map<uint32_t, Loss> lost = by_store(replay.state[crash].lost);
+	const std::map<uint32_t, StorePart> lost = by_store(replay.state[crash].lost);
 	std::set<uint32_t, std::greater<>> kept;
 	std::set<uint32_t> chosen;
 	size_t trials = 0;
@@ -114,7 +142,7 @@ std::set<uint32_t> durable_stores(Replayer &replayer, const Replay &replay, size
 			break;
 
 		State without = replay.state;
-		without[crash].lost.push_back(whole_store(*scene.trace, store));
+		without[crash].lost.push_back(whole_store(*scene.trace, store).extent);
 		if (!replayer.breaks(without, rule))
 			chosen.insert(store);
 	}
@@ -126,11 +154,11 @@ std::set<uint32_t> durable_stores(Replayer &replayer, const Replay &replay, size
 	return chosen;
 }
 
-Fate fate_of_store(const Scene &scene, const std::map<uint32_t, Loss> &lost, uint32_t store)
+Fate fate_of_store(const Scene &scene, const std::map<uint32_t, StorePart> &lost, uint32_t store)
 {
 	if (auto loss = lost.find(store); loss != lost.end())
-		return loss->second.length < scene.trace->events[store].length ? Fate::torn
-									       : Fate::lost;
+		return loss->second.bytes < scene.trace->events[store].length ? Fate::torn
+									      : Fate::lost;
 	return scene.in_flight.count(store) ? Fate::kept : Fate::durable;
 }
 
@@ -151,7 +179,7 @@ std::set<uint32_t> choose_events(const Trace &trace, size_t events,
 	return chosen;
 }
 
-void add_timeline(CrashNote &note, const Scene &scene, const std::map<uint32_t, Loss> &lost,
+void add_timeline(CrashNote &note, const Scene &scene, const std::map<uint32_t, StorePart> &lost,
 		  std::set<uint32_t> stores, const Rules &rules, Legend &legend)
 {
 	const Trace &trace = *scene.trace;
@@ -168,17 +196,17 @@ void add_timeline(CrashNote &note, const Scene &scene, const std::map<uint32_t, 
 			entry.fate = fate_of_store(scene, lost, index);
 			entry.detail = note_store(trace, whole_store(trace, index), legend);
 		} else if (is_marker(event.kind)) {
-			entry.detail.what = trace.text(event).substr(0, max_marker_text);
+			entry.detail.what = trace.text(event).substr(
+				0, event.kind == Kind::marker ? max_marker_text : SIZE_MAX);
 			entry.detail.thread = event.thread;
 		} else {
 			if (rules.dropped && !rules.dropped_are_idle && rules.dropped(event))
 				entry.fate = Fate::dropped;
-			entry.detail = {"",
-					legend.site(event.site),
-					legend.phase(event.phase),
-					event.offset,
-					event.length,
-					event.thread};
+			entry.detail.stack = legend.stack(event.site);
+			entry.detail.phase = legend.phase(event.phase);
+			entry.detail.offset = event.offset;
+			entry.detail.bytes = event.length;
+			entry.detail.thread = event.thread;
 		}
 		note.timeline.push_back(std::move(entry));
 	}
@@ -227,31 +255,100 @@ CrashNote note_place(const Scene &scene, Legend &legend)
 						       : "before " + text;
 		return note;
 	}
-	note.site = legend.site(next.site);
+	note.stack = legend.stack(next.site);
+	note.step = step_at(note.stack, legend);
 	note.phase = legend.phase(next.phase);
 	note.where = std::string(scene.point.place == Point::Place::inside ? "inside" : "before") +
-		     " the " + event_name(next.kind) + " at " + note.site.label();
+		     " the " + event_name(next.kind) + " at " + note.stack.site.label();
 	return note;
 }
 
-void add_fault_site(Failure &failure, std::optional<uint32_t> fault_site, Legend &legend)
+CrashNote note_crash(Replayer &replayer, const Replay &replay, size_t crash, Legend &legend)
 {
+	const Scene &scene = replay.scenes[crash];
+	const Trace &trace = *scene.trace;
+	const std::map<uint32_t, StorePart> lost = by_store(replay.state[crash].lost);
+	const std::set<uint32_t> durable =
+		durable_stores(replayer, replay, crash, replay.violation->rule);
+	CrashNote note = note_place(scene, legend);
+
+	for (const auto &[store, part] : lost) {
+		note.lost.push_back(note_store(trace, part, legend));
+		note.lost.back().lacks = lack_of(scene, part.extent, replayer.rules());
+	}
+	for (uint32_t store : durable)
+		note.durable.push_back(note_store(trace, whole_store(trace, store), legend));
+	add_timeline(note, scene, lost, durable, replayer.rules(), legend);
+	for (size_t i = 0; i < note.events; i++) {
+		note.follows_store |= is_store(trace.events[i].kind);
+		if (is_marker(trace.events[i].kind) && trace.events[i].thread == note.thread)
+			note.since_marker = i + 1;
+	}
+	return note;
+}
+
+/* Each recovery started from the image that the crashes before it left. */
+void add_recoveries(Failure &failure, Replayer &replayer, const Replay &replay, Legend &legend,
+		    const RecordRecovery &record_recovery)
+try {
+	State state;
+
+	for (size_t crash = 1; crash < replay.scenes.size(); crash++) {
+		state.push_back(replay.state[crash - 1]);
+		replayer.show(state, [&] {
+			name_stores(failure.crashes[crash], replayer.image(),
+				    *replay.scenes[crash].trace, legend);
+		});
+	}
+	if (replay.outcome->fault || !record_recovery)
+		return;
+	replayer.show(replay.state, [&] {
+		if (const std::optional<Trace> recovery = record_recovery())
+			failure.recovery =
+				note_recovery(failure, replayer.image(), *recovery, legend);
+	});
+} catch (const Interrupted &) { /* NOLINT(bugprone-empty-catch): the failure stands without them */
+}
+
+Stack last_store_of(const Trace &trace, uint32_t call, Legend &legend)
+{
+	std::optional<uint16_t> thread;
+	const Event *last = nullptr;
+
+	for (const Event &event : trace.events) {
+		if (event.kind == Kind::call_begin && event.offset == call)
+			thread = event.thread;
+		else if (event.thread == thread && is_marker(event.kind))
+			break;
+		else if (event.thread == thread && is_store(event.kind))
+			last = &event;
+	}
+	return last ? legend.stack(last->site) : Stack();
+}
+
+/* The cause comes first, as it must hold no more of the place than it chooses to. */
+void conclude(Failure &failure, std::optional<uint32_t> fault_site, Legend &legend)
+{
+	if (fault_site)
+		failure.fault = legend.stack(*fault_site);
+	failure.cause = cause_of(failure);
 	if (!fault_site)
 		return;
 
-	Site site = legend.site(*fault_site);
-	/* Where a loop is stopped is chance, so a hang is not grouped by it. */
-	if (failure.violation.rule == "hang") {
-		failure.violation.found += ", in " + site.function;
-		return;
-	}
-	failure.violation.found += ", at " + site.label() + " in " + site.function;
-	failure.cause = failure.violation.rule + "|" + site.label();
+	const Site &site = failure.fault.site;
+
+	failure.violation.found +=
+		(failure.violation.rule == "hang" ? "," : ", at " + site.label()) + " in " +
+		site.function;
+	failure.recovery.step = step_at(failure.fault, legend);
+	if (!failure.recovery.step.function.empty())
+		failure.recovery.end = RecoveryNote::End::faulted;
 }
 
 } // namespace
 
-Failure explain(Replayer &replayer, const Replay &replay, Legend &legend)
+Failure explain(Replayer &replayer, const Replay &replay, Legend &legend,
+		const RecordRecovery &record_recovery)
 {
 	const Scene &first = replay.scenes.front();
 	Failure failure;
@@ -260,7 +357,6 @@ Failure explain(Replayer &replayer, const Replay &replay, Legend &legend)
 		throw std::logic_error("a state that passes has nothing to explain");
 	failure.violation = *replay.violation;
 	failure.state = replay.state;
-	failure.cause = failure.violation.rule;
 	failure.output = replay.outcome->output;
 	failure.markers = last_markers(*first.trace, first.point.events);
 	failure.marker_count = replayer.moment().labels;
@@ -269,33 +365,11 @@ Failure explain(Replayer &replayer, const Replay &replay, Legend &legend)
 		if (auto note = find_call(*first.trace, first.point.events, call))
 			failure.running.push_back(*note);
 
-	for (size_t crash = 0; crash < replay.scenes.size(); crash++) {
-		const Trace &trace = *replay.scenes[crash].trace;
-		CrashNote note = note_place(replay.scenes[crash], legend);
-		const std::map<uint32_t, Loss> lost = by_store(replay.state[crash].lost);
-		const std::set<uint32_t> durable =
-			durable_stores(replayer, replay, crash, failure.violation.rule);
-		std::set<std::string> sites;
-
-		for (const auto &[store, loss] : lost) {
-			note.lost.push_back(note_store(trace, loss, legend));
-			sites.insert(note.lost.back().site.label());
-		}
-		for (uint32_t store : durable)
-			note.durable.push_back(
-				note_store(trace, whole_store(trace, store), legend));
-		add_timeline(note, replay.scenes[crash], lost, durable, replayer.rules(), legend);
-
-		/* A bug in recovery is the same bug whichever crash came first. */
-		if (crash + 1 == replay.scenes.size()) {
-			failure.cause +=
-				"|" + (note.site.file.empty() ? note.phase : note.site.label());
-			for (const std::string &site : sites)
-				failure.cause += "|" + site;
-		}
-		failure.crashes.push_back(std::move(note));
-	}
-	add_fault_site(failure, replay.outcome->fault_site, legend);
+	for (size_t crash = 0; crash < replay.scenes.size(); crash++)
+		failure.crashes.push_back(note_crash(replayer, replay, crash, legend));
+	if (legend.atlas())
+		add_recoveries(failure, replayer, replay, legend, record_recovery);
+	conclude(failure, replay.outcome->fault_site, legend);
 	return failure;
 }
 
@@ -305,13 +379,10 @@ Failure explain_run(const Trace &trace, Violation violation, std::optional<uint3
 	Failure failure;
 
 	failure.call = find_call(trace, trace.events.size(), violation.call);
-	failure.cause = violation.rule + "|run";
-	/* Only the operation, as shrinking keeps the cause and arguments differ between workloads.
-	 */
-	if (failure.call)
-		failure.cause += "|" + failure.call->text.substr(0, failure.call->text.find(' '));
+	if (failure.call && !fault_site)
+		failure.last_store = last_store_of(trace, failure.call->call, legend);
 	failure.violation = std::move(violation);
-	add_fault_site(failure, fault_site, legend);
+	conclude(failure, fault_site, legend);
 	return failure;
 }
 

@@ -33,7 +33,12 @@ struct Violation {
 	std::string found;
 	/* Of a run with no crash: the call at fault. Default: the last one begun. */
 	std::optional<uint32_t> call = std::nullopt;
+	/* What kind of thing was found, in any workload. Default: the wording of @found. */
+	std::string symptom{};
 };
+
+/* The rule that a subject breaks if its recovery refuses an image. */
+constexpr const char *rule_of_refusal = "recovery";
 
 class Judge {
 public:

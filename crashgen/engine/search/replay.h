@@ -46,6 +46,7 @@ public:
 	std::optional<Replay> breaks(const State &state, const std::string &rule);
 
 	const Rules &rules() const { return rules_; }
+	const Image &image() const { return image_; }
 	const Moment &moment() const { return moment_; }
 	bool exhausted() const { return !observer_.may_shrink(); }
 

@@ -98,12 +98,18 @@ struct Trace {
 	}
 };
 
+class Atlas; /* engine/search/atlas.h */
+
 /* Names for the numbers in events. A recorder may look them up late. */
 class Legend {
 public:
 	virtual ~Legend() = default;
 	virtual Site site(uint32_t index) = 0;
+	/* The same with its callers, if the recorder knows them. It may take longer. */
+	virtual Stack stack(uint32_t index) { return {{}, site(index), {}}; }
 	virtual std::string phase(uint8_t index) const = 0;
+	/* Null if nothing is known of what an image holds. */
+	virtual Atlas *atlas() { return nullptr; }
 };
 
 } // namespace crashgen

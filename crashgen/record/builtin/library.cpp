@@ -16,11 +16,16 @@ namespace {
 constexpr std::string_view source_root = "/recorded/";
 constexpr std::string_view hooks_root = "/crashgen-hooks/";
 
+bool is_hook(const Site &site)
+{
+	return site.file.rfind(hooks_root, 0) == 0;
+}
+
 bool is_helper(const Site &site)
 {
 	std::string name = std::filesystem::path(site.file).filename();
 
-	return site.file.rfind(hooks_root, 0) == 0 || name == "pm.h" || name == "pm.c" ||
+	return name == "pm.h" || name == "pm.c" || name == "pm_x86.c" ||
 	       name.find("intrin.h") != std::string::npos;
 }
 
@@ -32,6 +37,11 @@ Site tidy(Site site)
 	/* The compiler's suffix for a specialised copy, as in "file_grow.part.0". */
 	site.function = site.function.substr(0, site.function.find('.'));
 	return site;
+}
+
+bool is_same_function(const Site &a, const Site &b)
+{
+	return a.line && a.file == b.file && a.function == b.function;
 }
 
 uintptr_t mapped_size(uintptr_t base)
@@ -68,25 +78,29 @@ RecordedLibrary::RecordedLibrary(const std::string &path)
 		throw BadInput(path_ + " was built for another version of crashgen");
 	for (const char *const *name = tap_->phases; *name; name++)
 		phases_.emplace_back(*name);
+	atlas_ = LibraryAtlas::of(*this);
 	intern({});
 }
 
-size_t RecordedLibrary::StackHash::operator()(const Stack &stack) const
+void RecordedLibrary::Addresses::add(uintptr_t return_offset)
 {
-	uint64_t hash = 0;
-
-	for (uint32_t address : stack)
-		hash = (hash + address) * golden;
-	return hash >> 16;
+	at[count++] = static_cast<uint32_t>(return_offset - 1);
+	hash = (hash << 7 | hash >> 57) + return_offset;
 }
 
-uint32_t RecordedLibrary::intern(const Stack &stack)
+uint32_t RecordedLibrary::intern(const Addresses &addresses)
 {
-	auto [entry, is_new] = numbers_.try_emplace(stack, stacks_.size());
+	const uint32_t *begin = addresses.at.data(), *end = begin + addresses.count;
 
-	if (is_new)
-		stacks_.push_back(stack);
-	return entry->second;
+	for (auto known = numbers_.find(addresses.hash);
+	     known != numbers_.end() && known->first == addresses.hash; ++known) {
+		const std::vector<uint32_t> &stack = stacks_[known->second];
+
+		if (std::equal(begin, end, stack.begin(), stack.end()))
+			return known->second;
+	}
+	stacks_.emplace_back(begin, end);
+	return numbers_.emplace(addresses.hash, stacks_.size() - 1)->second;
 }
 
 /* Only the library is sure to keep frame pointers, so the walk ends where it does. */
@@ -98,54 +112,79 @@ uint32_t RecordedLibrary::site_of_frame(const void *frame)
 	};
 
 	const auto *at = static_cast<const Frame *>(frame);
-	Stack stack{};
+	Addresses addresses;
 
-	for (size_t i = 0; i < stack.size() && holds(at->return_address); i++, at = at->caller)
-		stack[i] = static_cast<uint32_t>(offset_of(at->return_address) - 1);
-	return intern(stack);
+	for (; !addresses.full() && holds(at->return_address); at = at->caller)
+		addresses.add(offset_of(at->return_address));
+	return intern(addresses);
 }
 
 uint32_t RecordedLibrary::site_of_callers(const std::vector<const void *> &callers)
 {
-	Stack stack{};
-	size_t count = 0;
+	Addresses addresses;
 
 	for (const void *caller : callers)
-		if (count < stack.size() && holds(caller))
-			stack[count++] = static_cast<uint32_t>(offset_of(caller) - 1);
-	return intern(stack);
+		if (!addresses.full() && holds(caller))
+			addresses.add(offset_of(caller));
+	return intern(addresses);
 }
 
 /* Starting addr2line is slow, so each start looks up all that has been met. */
-void RecordedLibrary::look_up_lines()
+const std::vector<Site> &RecordedLibrary::lines_at(uint32_t address)
 {
-	std::set<uint32_t> wanted;
+	if (!lines_.count(address)) {
+		std::set<uint32_t> wanted;
 
-	for (; stacks_looked_up_ < stacks_.size(); stacks_looked_up_++)
-		for (uint32_t address : stacks_[stacks_looked_up_])
-			if (address && !lines_.count(address))
-				wanted.insert(address);
-	if (!wanted.empty())
+		for (; stacks_looked_up_ < stacks_.size(); stacks_looked_up_++)
+			for (uint32_t other : stacks_[stacks_looked_up_])
+				if (!lines_.count(other))
+					wanted.insert(other);
 		lines_.merge(addr2line(path_, wanted));
+	}
+	return lines_.at(address);
+}
+
+Stack RecordedLibrary::stack_up_to(uint32_t index, bool whole)
+{
+	Stack stack;
+
+	for (uint32_t address : stacks_.at(index)) {
+		for (const Site &line : lines_at(address)) {
+			/* A function calls itself in a recursion, and when the compiler has split
+			 * it. */
+			if (is_hook(line) ||
+			    (!stack.empty() &&
+			     is_same_function(tidy(line), stack.callers.empty()
+								  ? stack.site
+								  : stack.callers.back())))
+				continue;
+			if (!stack.empty())
+				stack.callers.push_back(tidy(line));
+			else if (is_helper(line))
+				stack.helpers.push_back(tidy(line));
+			else
+				stack.site = tidy(line);
+		}
+		if (!whole && !stack.empty())
+			break;
+	}
+	if (stack.empty() && !stack.helpers.empty()) {
+		stack.site = stack.helpers.back();
+		stack.helpers.pop_back();
+	}
+	if (stack.empty())
+		stack.site = {"(outside the library)", 0, "the subject"};
+	return stack;
 }
 
 Site RecordedLibrary::site(uint32_t index)
 {
-	Site outermost{"(outside the library)", 0, "the subject"};
+	return stack_up_to(index, false).site;
+}
 
-	if (index >= stacks_looked_up_)
-		look_up_lines();
-	for (uint32_t address : stacks_.at(index)) {
-		if (!address)
-			break;
-		for (const Site &line : lines_.at(address)) {
-			if (!is_helper(line))
-				return tidy(line);
-			if (line.file.rfind(hooks_root, 0) != 0)
-				outermost = tidy(line);
-		}
-	}
-	return outermost;
+Stack RecordedLibrary::stack(uint32_t index)
+{
+	return stack_up_to(index, true);
 }
 
 std::string RecordedLibrary::phase(uint8_t index) const

@@ -9,6 +9,7 @@ from typing import Any
 from ctfs_harness.crash.campaign import Run
 from ctfs_harness.schema.crash import Failure, Hit
 from ctfs_harness.schema.search import Finding
+from ctfs_harness.schema.text import shortened
 from ctfs_harness.workloads import Workload, parse, user_text
 
 LineAt = Callable[[str], str]
@@ -49,7 +50,7 @@ def workload_of(failure: Failure) -> Workload:
 def _shown_by(workload: Workload | None, finding: Finding, line_at: LineAt) -> dict[str, Any]:
     return {
         "call": finding.call_text or "",
-        "message": _message(finding),
+        "message": _message(finding, str if workload is None else shortened),
         "finding": finding,
         "workload_text": "" if workload is None else user_text(workload),
         "calls": 0 if workload is None else workload.size,
@@ -57,13 +58,16 @@ def _shown_by(workload: Workload | None, finding: Finding, line_at: LineAt) -> d
     }
 
 
-def _message(finding: Finding) -> str:
+def _message(finding: Finding, brief: Callable[[str], str]) -> str:
     crashes = ", then ".join(f"crash {crash.where}" for crash in finding.crashes) or "no crash"
-    return f"{finding.rule}: {crashes}: expected {finding.expected}; found {finding.found}"
+    return brief(f"{finding.rule}: {crashes}: expected {finding.expected}; found {finding.found}")
 
 
 def _sites(finding: Finding) -> list[str]:
     sites = {crash.site for crash in finding.crashes}
     for crash in finding.crashes:
         sites.update(store.site for store in (*crash.durable, *crash.lost, *crash.timeline))
-    return sorted(sites)
+        for store in (*crash.durable, *crash.lost):
+            sites.update(frame.site for frame in (*store.helpers, *store.callers))
+        sites.update(frame.site for frame in crash.callers)
+    return sorted(sites | {frame.site for frame in (*finding.fault, *finding.last_store)})

@@ -28,7 +28,23 @@ class PhaseCounts(Counts):
 
 
 @dataclass(frozen=True)
+class Frame:
+    site: str
+    function: str = ""
+
+
+@dataclass(frozen=True)
+class Step:
+    """A step of recovery."""
+
+    function: str
+    does: str
+
+
+@dataclass(frozen=True)
 class Store:
+    """A lost one `lacks` a `flush` or a `fence`. Lists of frames are innermost first."""
+
     what: str
     site: str = ""
     function: str = ""
@@ -36,6 +52,10 @@ class Store:
     bytes: int = 0
     phase: str = ""
     thread: int = 0
+    holds: str = ""
+    lacks: str = ""
+    helpers: tuple[Frame, ...] = ()
+    callers: tuple[Frame, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -59,6 +79,19 @@ class Crash:
     stores_lost: int = 0
     events: Count = 0
     timeline: tuple[Event, ...] = ()
+    callers: tuple[Frame, ...] = ()
+    step: Step | None = None
+
+
+@dataclass(frozen=True)
+class Recovery:
+    """The one after the last crash. `end` says how `step` is at fault, if one is."""
+
+    end: str = ""
+    step: Step | None = None
+    found: str = ""
+    redone_at: str = ""
+    stored: tuple[Step, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -86,3 +119,6 @@ class Finding:
     output: str = ""
     markers: tuple[str, ...] = ()
     marker_count: Count = 0
+    recovery: Recovery = Recovery()
+    fault: tuple[Frame, ...] = ()
+    last_store: tuple[Frame, ...] = ()

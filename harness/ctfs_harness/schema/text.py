@@ -8,11 +8,25 @@ from collections.abc import Sequence
 _UNSAFE = re.compile(
     r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
+# What a shell would take for one word, roughly: a quoted name may hold spaces.
+_WORD = re.compile(r"(?<![^\s(`])'[^'\n]*'|[^\s`]+")
+_NAME = re.compile(r"/?[^/]+")
+_NAME_END, _PATH_END = 16, 80
 
 
 def printable(text: str) -> str:
     """`text`, with what could break or steer its reader written as backslash escapes."""
     return _UNSAFE.sub(lambda match: _escape(ord(match.group())), text)
+
+
+def shortened(text: str) -> str:
+    """`text` without the middle of each long name and path, as a worker's messages have them."""
+
+    def shorten(word: re.Match[str]) -> str:
+        path = _NAME.sub(lambda name: _without_middle(name[0], _NAME_END), word[0])
+        return _without_middle(path, _PATH_END)
+
+    return _WORD.sub(shorten, text)
 
 
 def count(number: int, noun: str) -> str:
@@ -31,6 +45,10 @@ def format_size(size: int) -> str:
     if not power:
         return f"{size} B"
     return f"{size / 1024**power:.1f}".removesuffix(".0") + f" {'KMGTP'[power - 1]}iB"
+
+
+def _without_middle(text: str, keep: int) -> str:
+    return text if len(text) <= 2 * keep + 8 else f"{text[:keep]}...{text[-keep:]}"
 
 
 def _escape(code: int) -> str:

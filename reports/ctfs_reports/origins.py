@@ -1,0 +1,62 @@
+"""Where in the code a failure comes from: callers, and the step of recovery."""
+
+from collections.abc import Sequence
+from itertools import groupby
+from pathlib import PurePosixPath
+
+from ctfs_harness.schema.search import Crash, Finding, Frame, Step, Store
+
+_BRIEF_FRAMES = 5
+_LACKS = {"flush": "never flushed", "fence": "not yet fenced"}
+_ENDS = {
+    "undone": "left work undone in",
+    "refused": "refused the image, and had not finished",
+    "faulted": "was in",
+}
+
+
+def own_callers(store: Store, crash: Crash) -> tuple[Frame, ...]:
+    """A store's callers, less the outer ones that the crash has too."""
+    own, other = list(store.callers), list(crash.callers)
+    while own and other and own[-1] == other[-1]:
+        del own[-1], other[-1]
+    return tuple(own)
+
+
+def brief_callers(callers: Sequence[Frame]) -> str:
+    """Such as `from log.c:213 < back.c:120`. Of many, the first in each file, and the last."""
+    if len(callers) > _BRIEF_FRAMES:
+        files = groupby(callers[:-1], lambda frame: frame.site.rpartition(":")[0])
+        callers = [*(next(frames) for _, frames in files), callers[-1]]
+    sites = [PurePosixPath(frame.site).name for frame in callers]
+    if len(sites) > _BRIEF_FRAMES + 1:
+        sites[1 : -_BRIEF_FRAMES + 1] = ["..."]
+    return "from " + " < ".join(sites) if sites else ""
+
+
+def place(frame: Frame | Store) -> str:
+    return f"{frame.site} in {frame.function}()" if frame.function else frame.site
+
+
+def lack(store: Store) -> str:
+    """Why a lost store could be lost."""
+    inside = f", inside {store.helpers[-1].function}() at" if store.helpers else ""
+    sites = " < ".join(PurePosixPath(frame.site).name for frame in store.helpers)
+    return f"{_LACKS.get(store.lacks, store.lacks)}{inside} {sites}".strip()
+
+
+def step(of: Step) -> str:
+    return f"{of.function}(), {of.does}"
+
+
+def recovery(finding: Finding, *, full: bool) -> list[str]:
+    """What the last recovery did. Its stores are of note mostly when nothing else is."""
+    last, lines = finding.recovery, []
+    if last.step:
+        found = f": {last.found}" if last.found else ""
+        lines.append(f"{_ENDS.get(last.end, last.end)} {step(last.step)}{found}")
+    if last.redone_at:
+        lines.append(f"stored to the lost bytes again, at {last.redone_at}")
+    if last.stored and (full or not (lines or any(crash.lost for crash in finding.crashes))):
+        lines.append("changed the image in " + "; then in ".join(map(step, last.stored)))
+    return lines
