@@ -34,7 +34,9 @@ public:
 	void die_in(const std::function<void()> &body);
 	void offer()
 	{
-		if (offers_left_ && !--offers_left_)
+		if (!offers_left_)
+			return;
+		if (--offers_left_ == 0)
 			die();
 	}
 

@@ -85,10 +85,10 @@ def _number(words: tuple[str, ...], low: int, high: int) -> int:
 
 
 @lru_cache(maxsize=1024)
-def _call(words: tuple[str, ...]) -> Call:
+def _call(words: tuple[str, ...], line: int) -> Call:
     op, given = words[0].lower(), words[1:]
     if op in CUTS:
-        return _cut_call(op, given)
+        return _cut_call(op, given, line)
     if op not in CALLS:
         close = difflib.get_close_matches(op[:40], [*CALLS, *CUTS, *_KEYWORDS], n=1)
         hint = f"did you mean {close[0]}?" if close else f"the calls are {', '.join(CALLS)}"
@@ -99,21 +99,22 @@ def _call(words: tuple[str, ...]) -> Call:
         raise ValueError(f"too {amount} arguments; the form is: {CALLS[op].usage(op)}")
     args = [_argument(op, p, word) for p, word in zip(parameters, given, strict=False)]
     args += [p.default for p in parameters[len(given) :] if p.default is not None]
-    return Call(op, tuple(args))
+    return Call(op, tuple(args), line=line)
 
 
-def _cut_call(cut: str, words: tuple[str, ...]) -> Call:
+def _cut_call(cut: str, words: tuple[str, ...], line: int) -> Call:
     if not words or words[0].lower() in (*CUTS, *_KEYWORDS):
         raise ValueError(f"the form is: {cut} CALL ARGUMENTS...")
-    call = _call(words)
+    call = _call(words, line)
     if not CALLS[call.op].can_be_cut:
         raise ValueError(f"{cut} cannot cut {call.op} short")
     return replace(call, cut=cut)
 
 
-def _descriptors(call: Call) -> set[Argument]:
+@lru_cache(maxsize=1024)
+def _descriptors(call: Call) -> frozenset[Argument]:
     pairs = zip(CALLS[call.op].parameters, call.args, strict=True)
-    return {value for parameter, value in pairs if parameter.kind.is_descriptor} - {ROOT}
+    return frozenset(value for parameter, value in pairs if parameter.kind.is_descriptor) - {ROOT}
 
 
 def _raced_descriptor(one: Call, other: Call) -> Argument | None:
@@ -142,7 +143,7 @@ class _Reader:
         if not words:
             return
         keyword = words[0].lower()
-        if re.fullmatch(r"-{3,}", keyword):
+        if keyword.startswith("---") and not keyword.strip("-"):
             self._divide(words)
         elif keyword in _KEYWORDS:
             getattr(self, f"_on_{keyword}")(words)
@@ -202,7 +203,7 @@ class _Reader:
         self._thread = 0
 
     def _add(self, words: tuple[str, ...]) -> None:
-        call = replace(_call(words), line=self.line or 0)
+        call = _call(words, self.line or 0)
         if len(self._calls) >= MAX_CALLS:
             raise ValueError(f"the workload has more than {MAX_CALLS} calls")
         if self._calls and CALLS[call.op].raw != CALLS[self._calls[0].op].raw:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Sequence
+from functools import lru_cache
 
 from .arguments import COLLAPSE_RANGE, GIB, INSERT_RANGE, KIB, MIB, PUNCH_HOLE, pieces_of, show_size
 from .calls import CALLS
@@ -117,6 +118,7 @@ def _has_mode(call: Call, bits: int) -> bool:
     return call.op in _ALLOCATES and bool(int(call.args[3]) & bits)
 
 
+@lru_cache(maxsize=1024)
 def _length(call: Call) -> int:
     """Of the data that one step of a call adds."""
     if _has_mode(call, PUNCH_HOLE | COLLAPSE_RANGE | INSERT_RANGE):
@@ -140,6 +142,7 @@ def _times(call: Call) -> int:
     return int(call.args[1]) if call.op == "pwrites" else 1
 
 
+@lru_cache(maxsize=1024)
 def _reaches_huge_pages(call: Call) -> bool:
     if call.op not in _WRITES | _TRUNCATES:
         return False
