@@ -158,7 +158,10 @@ void Performer::perform_section(size_t first, size_t end)
 			section_blocks_ +=
 				step.shifts() ? workload_.image_size / page_size : step.blocks();
 	mount();
+	if (!untidy_)
+		section_space_ = target_.space();
 	machine_.parallel({body(1), body(2)});
+	section_space_.reset();
 	section_blocks_ = 0;
 }
 
@@ -279,7 +282,7 @@ void Performer::make(Stepper &stepper, MadeStep &made)
 
 	stepper.aim(made.step);
 
-	const Space before = measures ? target_.space() : Space{};
+	Space before = measures ? target_.space() : Space{};
 
 	made.began = made.ended = ++clock_;
 	made.is_cut = true;
@@ -291,10 +294,17 @@ void Performer::make(Stepper &stepper, MadeStep &made)
 
 	const Space after = target_.space();
 
-	history_.violation =
-		judge_no_space(call.text, stepper.need_of(made.step),
-			       call.thread ? section_blocks_ : stepper.blocks_of(made.step),
-			       measures ? before : after, after);
+	if (!measures)
+		before = after;
+	/* The other thread may have freed space since this step found none. */
+	if (section_space_) {
+		before.available_blocks =
+			std::min(before.available_blocks, section_space_->available_blocks);
+		before.free_inodes = std::min(before.free_inodes, section_space_->free_inodes);
+	}
+	history_.violation = judge_no_space(
+		call.text, stepper.need_of(made.step),
+		call.thread ? section_blocks_ : stepper.blocks_of(made.step), before, after);
 	if (history_.violation)
 		history_.violation->call = call.number;
 	else if (!call.number && call.op != "fill")

@@ -79,8 +79,9 @@ private:
 	std::optional<Stepper> stepper_; /* from the first mount on */
 	History history_;
 	uint64_t clock_ = 0;
-	uint64_t section_blocks_ = 0; /* that the calls of the running section touch */
-	MadeStep running_;            /* of a call that may be cut short */
+	uint64_t section_blocks_ = 0;        /* that the calls of the running section touch */
+	std::optional<Space> section_space_; /* as it began, if that could be measured */
+	MadeStep running_;                   /* of a call that may be cut short */
 
 	Mounting mounting_;
 	bool mounted_ = false;

@@ -179,3 +179,10 @@ def test_it_finds_a_recovery_that_stops_short(cli, result, ref_impl_copy, limit)
     assert limit - 8 < failure["calls"] < limit + 8
     assert "repeat" in failure["workload_text"]
     cli("replay", "out", failure["id"], expect=1)
+
+
+def test_space_that_another_thread_frees_too_late_is_no_failure(cli, tmp_path):
+    threads = "thread 1\npwrite a 0 16k\nthread 2\nunlinkat p filler\n"
+    setup = "image 1M\nopen a /f creat\nfill /filler\nopen p / rdonly\n"
+    (tmp_path / "race.txt").write_text(f"{setup}---\n{threads}")
+    cli("crash", "--workload", "race.txt", "--seed", 6, "--depth", 1, "--mode", "sync", expect=0)
