@@ -110,7 +110,8 @@ static int rig_drop_mappings(struct ctu_fs *fs, uint64_t ino)
 {
 	int err = 0;
 
-	for (uint32_t ref = 0; !err && (ref = resource_next_of(fs, fs->client, ref));) {
+	for (uint32_t ref = resource_next_of(fs, fs->client, 0); ref && !err;
+	     ref = resource_next_of(fs, fs->client, ref)) {
 		const struct resource *each = resource_at(fs, ref);
 		struct call call;
 		struct node node;

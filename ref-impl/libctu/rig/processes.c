@@ -147,8 +147,8 @@ int rig_exec(struct ctu_fs *fs, int fd)
 
 	if (!file || !file->ino)
 		return -EBADF;
-	for (int each = 0; each < RIG_DESCRIPTORS && (file = descriptor_at(fs, each)); each++) {
-		if (file->ino && each != fd)
+	for (int each = 0; each < RIG_DESCRIPTORS && descriptor_at(fs, each); each++) {
+		if (descriptor_at(fs, each)->ino && each != fd)
 			kept[count++] = each;
 	}
 	for (uint32_t ref = 0; (ref = resource_next_of(fs, fs->client, ref));)

@@ -1,6 +1,6 @@
 """Tells a copy of ref-impl/ that this release can test from one of another."""
 
-from ctfs_harness import __version__, sources
+from ctfs_harness import sources
 from ctfs_harness.errors import InputError
 from ctfs_harness.sources import Tree
 
@@ -22,7 +22,7 @@ def require_layout(ref_impl: Tree, name: str | None) -> None:
     if missing:
         raise InputError(
             f"{name or 'this ref-impl/'} has the layout of another release than this "
-            f"ctfs-harness ({__version__}): it has no {missing[0]}.\n"
+            f"ctfs-harness: it has no {missing[0]}.\n"
             f"Copy {shipped} and carry your edits over to that copy, where its libctu/README.md "
             "says what is in each folder. Or use the ctfs-harness that your copy came with."
         )
