@@ -353,8 +353,15 @@ void Performer::inspect(const Call &last, int64_t began)
 		if (last.cut != Cut::die || &last == &workload_.calls.back()) {
 			if (std::exchange(untidy_, false))
 				target_.space();
-			if (const auto problem = target_.fsck().problem)
-				throw Broken("fsck", "fsck is clean", *problem);
+
+			const FsckReport report = target_.fsck();
+
+			if (report.problem)
+				throw Broken("fsck", "fsck is clean", *report.problem);
+			if (report.orphans && stepper_ && stepper_->holds_nothing())
+				throw Broken("leak",
+					     "a file with no name is freed once nobody has it open",
+					     std::to_string(report.orphans) + " of them remain");
 		}
 	} catch (const Broken &broken) {
 		violation = broken.violation;

@@ -99,6 +99,11 @@ int Stepper::close(int slot)
 	return fs_.close(std::exchange(fds_.at(slot), -1));
 }
 
+bool Stepper::holds_nothing() const
+{
+	return !has_mapped_ && std::all_of(fds_.begin(), fds_.end(), [](int fd) { return fd < 0; });
+}
+
 uint64_t Stepper::position(const Step &step)
 {
 	struct stat status{};

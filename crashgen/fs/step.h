@@ -130,6 +130,8 @@ public:
 	/* Its descriptors have gone with their mount, or with their process. */
 	void forget() { fds_.fill(-1); }
 
+	/* Whether it surely has no file open or mapped. */
+	bool holds_nothing() const;
 	/* -1 if the slot is closed. */
 	int fd(int slot) const { return fds_.at(slot); }
 	/* Where the step's @path starts, and its @other. */

@@ -3,9 +3,10 @@
  * Chooses where a call is cut short, by a death or by a power failure.
  *
  * Schedule n cuts a run's first such call at its nth place, so the schedules go through all of
- * them. The places of a death are the call's stores, flushes and lock operations. Those of a power
- * failure are its crash points, each twice: once with all stores in flight lost, and once with a
- * seeded choice of them. Any further call of the run is cut at a seeded place.
+ * them. The places of a death are the call's stores to the image, its flushes, its lock operations
+ * and its atomic stores to shared memory. Those of a power failure are its crash points, each
+ * twice: once with all stores in flight lost, and once with a seeded choice of them. Any further
+ * call of the run is cut at a seeded place.
  */
 #pragma once
 

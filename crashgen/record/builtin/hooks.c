@@ -150,6 +150,8 @@ void __tsan_atomic_signal_fence(int order)
 		(void)order;                                                                       \
 		hook_store(addr, sizeof(type), CRASHGEN_STORE);                                    \
 		*addr = value;                                                                     \
+		if (tap.published)                                                                 \
+			tap.published(tap.context);                                                \
 	}                                                                                          \
 	type __tsan_atomic##bits##_compare_exchange_val(volatile type *addr, type expected,        \
 							type value, int order, int failure)        \

@@ -153,6 +153,7 @@ Run Recorder::run(Subject &subject, uint64_t schedule_seed, Cutter::Plan cuts)
 	run.has_later_cut = cutter_.has_later();
 	scheduler_.reset(0);
 	cutter_.reset(0, {});
+	tap_.published = nullptr;
 	if (run.calls.events.empty())
 		end_setup();
 	if (too_large_)
@@ -510,7 +511,16 @@ void Recorder::wait(const std::function<bool()> &ready)
 void Recorder::die_in(const std::function<void()> &body)
 {
 	require_run();
+
+	/* Processes change the memory that they share by atomic stores, and may die after any. */
+	const uintptr_t watched = std::exchange(tap_.watched, 0);
+	const uint64_t watched_size = std::exchange(tap_.watched_size, UINT64_MAX);
+
+	tap_.published = [](void *context) { self(context).offer_death(); };
 	cutter_.die_in(body);
+	tap_.published = nullptr;
+	tap_.watched = watched;
+	tap_.watched_size = watched_size;
 	capture_store();
 	phases_[0].resize(1);
 	if (trace_)

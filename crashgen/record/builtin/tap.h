@@ -9,7 +9,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define CRASHGEN_TAP_VERSION 2
+#define CRASHGEN_TAP_VERSION 3
 #define CRASHGEN_ACCESS_LENGTH_SHIFT 31
 
 /* The offset of an address that has no byte of the image behind it. */
@@ -62,6 +62,8 @@ struct crashgen_tap {
 	void (*fence)(void *context, const void *frame);
 	void (*phase_enter)(void *context, unsigned int phase);
 	void (*phase_leave)(void *context);
+	/* If set, it follows each atomic store to a watched address, in the image or not. */
+	void (*published)(void *context);
 
 	/* Set during a run, whose recorded calls go through the real routines: see hooks_pm.c. */
 	uint32_t in_run;
