@@ -207,8 +207,10 @@ static uint64_t find_path(FILE *out, const struct atlas *atlas, const char *path
 				ino = atlas->paths.links[ino].parent;
 		} else if (!entry) {
 			return refuse_path(out, path, end, ": no such file in the image");
-		} else if (!paths_lead_to(&atlas->paths, ino = entry->ino)) {
+		} else if (!paths_lead_to(&atlas->paths, entry->ino)) {
 			return refuse_path(out, path, end, ": its entry leads to no inode");
+		} else {
+			ino = entry->ino;
 		}
 	}
 	return ino;

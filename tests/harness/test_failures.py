@@ -21,6 +21,13 @@ from ctfs_reports.origins import brief_callers
 
 APPEND = "create /log\n---\nappend /log 100\n"
 
+# Mutants that show in the very same way at times: a file grows over stale bytes, or a pswap takes
+# effect and its transaction is not redone.
+ALIKE = (
+    {"hole-not-zeroed", "kept-pages-not-zeroed", "shrink-leaves-tail"},
+    {"first-slot-only", "pswap-flag-outside"},
+)
+
 
 def planted(*mutants):
     tree = sources.read_ref_impl()
@@ -168,8 +175,9 @@ def test_mutants_share_few_ids_and_each_has_few():
             counts += [len(causes)] if causes else []
             for cause in causes:
                 owners[cause].add(name)
-    assert {cause: names for cause, names in owners.items() if len(names) > 1} == {}
-    assert statistics.median(counts) <= 3
+    shared = [names for names in owners.values() if len(names) > 1]
+    assert [names for names in shared if not any(names <= kin for kin in ALIKE)] == []
+    assert len(counts) >= 50 and statistics.median(counts) <= 4 and max(counts) <= 25
 
 
 @given(st.text(), st.integers(1, 600))

@@ -82,6 +82,17 @@ std::string unfenced_part(const StoreNote &store, const CrashNote &crash)
 	return "unfenced " + chain(own, below) + " before " + other_fork->label();
 }
 
+/* A missing fence lets another line's store overtake. If none did, a write was merely torn, say. */
+bool is_overtaken(const CrashNote &crash)
+{
+	const auto is_alike = [&](const StoreNote &store) {
+		return store.stack.site.label() == crash.lost.front().stack.site.label();
+	};
+
+	return crash.durable_are_needed &&
+	       !std::all_of(crash.durable.begin(), crash.durable.end(), is_alike);
+}
+
 /*
  * Later stores may be lost only because they are ordered after the first, or to show its loss. The
  * rule is left out, since one loss breaks now this rule and now that. A fence that is missing in
@@ -95,6 +106,8 @@ std::string loss_part(const CrashNote &crash, const RecoveryNote &recovery)
 	for (const StoreNote &store : crash.lost)
 		if (store.lacks == Lack::flush)
 			return unflushed_part(store.stack);
+	if (!is_overtaken(crash))
+		part += "|alone";
 	if (!crash.step.function.empty())
 		part += "|in " + crash.step.function;
 	if (!recovery.step.function.empty())

@@ -123,9 +123,9 @@ Lack lack_of(const Scene &scene, const Loss &loss, const Rules &rules)
 	return Lack::flush;
 }
 
-/* The kept stores without which the state would not fail; else the last that are durable. */
-std::set<uint32_t> durable_stores(Replayer &replayer, const Replay &replay, size_t crash,
-				  const std::string &rule)
+/* The kept stores without which the state would not fail. */
+std::set<uint32_t> needed_stores(Replayer &replayer, const Replay &replay, size_t crash,
+				 const std::string &rule)
 {
 	const Scene &scene = replay.scenes[crash];
 	const std::map<uint32_t, StorePart> lost = by_store(replay.state[crash].lost);
@@ -146,8 +146,13 @@ std::set<uint32_t> durable_stores(Replayer &replayer, const Replay &replay, size
 		if (!replayer.breaks(without, rule))
 			chosen.insert(store);
 	}
-	if (!chosen.empty())
-		return chosen;
+	return chosen;
+}
+
+std::set<uint32_t> last_stores(const Scene &scene, const std::map<uint32_t, StorePart> &lost)
+{
+	std::set<uint32_t> chosen;
+
 	for (auto i = static_cast<uint32_t>(scene.point.events); i-- && chosen.size() < 2;)
 		if (is_store(scene.trace->events[i].kind) && !lost.count(i))
 			chosen.insert(i);
@@ -263,13 +268,14 @@ CrashNote note_place(const Scene &scene, Legend &legend)
 	return note;
 }
 
-CrashNote note_crash(Replayer &replayer, const Replay &replay, size_t crash, Legend &legend)
+CrashNote note_crash(Replayer &replayer, const Replay &replay, size_t crash,
+		     const std::string &rule, Legend &legend)
 {
 	const Scene &scene = replay.scenes[crash];
 	const Trace &trace = *scene.trace;
 	const std::map<uint32_t, StorePart> lost = by_store(replay.state[crash].lost);
-	const std::set<uint32_t> durable =
-		durable_stores(replayer, replay, crash, replay.violation->rule);
+	const std::set<uint32_t> needed = needed_stores(replayer, replay, crash, rule);
+	const std::set<uint32_t> durable = needed.empty() ? last_stores(scene, lost) : needed;
 	CrashNote note = note_place(scene, legend);
 
 	for (const auto &[store, part] : lost) {
@@ -278,6 +284,7 @@ CrashNote note_crash(Replayer &replayer, const Replay &replay, size_t crash, Leg
 	}
 	for (uint32_t store : durable)
 		note.durable.push_back(note_store(trace, whole_store(trace, store), legend));
+	note.durable_are_needed = !needed.empty();
 	add_timeline(note, scene, lost, durable, replayer.rules(), legend);
 	for (size_t i = 0; i < note.events; i++) {
 		note.follows_store |= is_store(trace.events[i].kind);
@@ -366,7 +373,8 @@ Failure explain(Replayer &replayer, const Replay &replay, Legend &legend,
 			failure.running.push_back(*note);
 
 	for (size_t crash = 0; crash < replay.scenes.size(); crash++)
-		failure.crashes.push_back(note_crash(replayer, replay, crash, legend));
+		failure.crashes.push_back(
+			note_crash(replayer, replay, crash, failure.violation.rule, legend));
 	if (legend.atlas())
 		add_recoveries(failure, replayer, replay, legend, record_recovery);
 	conclude(failure, replay.outcome->fault_site, legend);

@@ -55,6 +55,7 @@ struct CrashNote {
 	RecoveryStep step; /* of the recovery that was crashed */
 	unsigned int thread = 0;
 	std::vector<StoreNote> durable;
+	bool durable_are_needed = false; /* for the failure; else they are only the last ones */
 	std::vector<StoreNote> lost;
 	/* The last events, and the first of the stores above wherever they lie, in order. */
 	std::vector<EventNote> timeline;

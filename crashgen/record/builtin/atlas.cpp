@@ -250,10 +250,14 @@ std::optional<Chore> LibraryAtlas::chore(const Image &crashed, const Trace &reco
 std::string LibraryAtlas::step(const std::string &function)
 {
 	const auto list = [&] {
-		const char *does = nullptr, *name = nullptr;
 		Lines lines;
 
-		for (unsigned int i = 0; i < 1000 && (does = functions_.step(i, &name)); i++) {
+		for (unsigned int i = 0; i < 1000; i++) {
+			const char *name = nullptr;
+			const char *does = functions_.step(i, &name);
+
+			if (!does)
+				break;
 			lines.push_back(single_line(name, atlas_text_size));
 			lines.push_back(single_line(does, atlas_text_size));
 		}

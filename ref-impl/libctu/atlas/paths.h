@@ -24,7 +24,7 @@ void paths_read(struct paths *paths, const struct ctu_fs *fs);
 
 static inline bool paths_lead_to(const struct paths *paths, uint64_t ino)
 {
-	return ino == CTU_ROOT_INO || (ino < paths->end && paths->links[ino].entry);
+	return ino == CTU_ROOT_INO || (paths->links && ino < paths->end && paths->links[ino].entry);
 }
 
 /* The path of an inode that has one, and then the name in @entry, if given. Both may be shortened.
