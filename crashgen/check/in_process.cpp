@@ -22,6 +22,12 @@ void InProcessChecker::submit(const Image &image, size_t, std::shared_ptr<Check>
 	check->outcome = std::make_shared<const Outcome>(outcome_of(image));
 }
 
+void InProcessChecker::submit_afresh(const Image &image, size_t, std::shared_ptr<Check> check)
+{
+	recorder_.audit_next_check();
+	submit(image, 0, std::move(check));
+}
+
 Outcome InProcessChecker::outcome_of(const Image &image)
 {
 	Outcome outcome;

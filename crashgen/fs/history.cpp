@@ -158,8 +158,7 @@ void Performer::perform_section(size_t first, size_t end)
 			section_blocks_ +=
 				step.shifts() ? workload_.image_size / page_size : step.blocks();
 	mount();
-	if (!untidy_)
-		section_space_ = target_.space();
+	section_space_ = target_.space();
 	machine_.parallel({body(1), body(2)});
 	section_space_.reset();
 	section_blocks_ = 0;

@@ -75,6 +75,7 @@ void parse_job(std::string_view line, Job &job)
 	keys.number("schedule", job.schedule, 0, UINT32_MAX);
 	keys.number("schedules", job.schedules, 1, 1000000);
 	keys.number("audit", job.audit, 0, 1000);
+	keys.number("audit_every", job.audit_every, 1, 1000);
 	keys.seconds("timeout", job.timeout);
 	keys.number("max_failures", job.max_failures, 1, 10000);
 	job.share = keys.take<bool>("share", "true or false").value_or(true);

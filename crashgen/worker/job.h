@@ -44,6 +44,7 @@ struct Job {
 	uint64_t schedule = 0;
 	uint64_t schedules = 8;
 	unsigned int audit = 0;
+	unsigned int audit_every = 1;
 	bool share = true;
 	double timeout = 5;
 	size_t max_failures = 8;

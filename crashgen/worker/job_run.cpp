@@ -119,6 +119,7 @@ private:
 
 		SearchOptions settings = options("", job_.max_failures - result_.reports.size());
 		settings.audit = job_.audit;
+		settings.audit_every = job_.audit_every;
 		if (job_.task == Job::Task::fences) {
 			note_sites(run_->calls);
 			settings.on_recovery = [this](const Trace &trace) { note_sites(trace); };

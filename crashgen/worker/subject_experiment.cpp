@@ -12,7 +12,7 @@ Sharer::Policy sharing_for(const Job &job)
 {
 	if (!job.share || !job.state.empty())
 		return Sharer::Policy::never;
-	return job.audit ? Sharer::Policy::audited : Sharer::Policy::always;
+	return job.audit && job.audit_every == 1 ? Sharer::Policy::audited : Sharer::Policy::always;
 }
 
 class SubjectExperiment final : public Experiment {

@@ -79,7 +79,10 @@ def caveats(result: CrashResult) -> list[str]:
         )
     notes += fuzz_notes(result)
     if settings.pruning_audit:
-        notes.append(f"the pruning audit checked {count(totals.states_audited, 'more state')}")
+        every = settings.pruning_audit_every
+        sample = f", for one in {every}" if every > 1 else ""
+        audited = count(totals.states_audited, "more state")
+        notes.append(f"the pruning audit checked {audited}{sample}")
     return notes + code.notes(result)
 
 

@@ -196,6 +196,21 @@ TEST_F(SharingTest, TheAuditRunsEveryCheckAndSeesALoadThatHadNoHook)
 	EXPECT_THROW(observe(), std::runtime_error);
 }
 
+TEST_F(SharingTest, OneCheckAmongThoseThatAreSharedCanBeAudited)
+{
+	start(Sharer::Policy::always);
+	subject.checks = [&](Machine &) { return std::to_string(image[5]); };
+	for (int i = 0; i < 20; i++) {
+		if (i == 10)
+			recorder.audit_next_check();
+		observe();
+	}
+	EXPECT_EQ(subject.runs, 2);
+	image[5]++;
+	recorder.audit_next_check();
+	EXPECT_THROW(observe(), std::runtime_error);
+}
+
 /* Each access lies where the bytes loaded so far say, as in a walk over pointers. */
 TEST_F(SharingTest, RandomProgramsObserveTheSameAsWithNoSharing)
 {

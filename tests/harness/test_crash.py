@@ -242,6 +242,16 @@ def test_changed_code_gets_the_pruning_audit_unasked(cli, result, small, ref_imp
         assert bool(result("out")["totals"]["states_audited"]) == audited
 
 
+def test_unasked_the_audit_takes_a_sample_of_a_suite(cli, result, ref_impl_copy):
+    insert(ref_impl_copy, "libctu/log/redo.c", "redo_commit", "pm_drain();")
+    suite = ("--suite", "seq1", "--sample", "5%", "--baseline", ref_impl_copy, "--out", "out")
+    audited = []
+    for words in ((), ("--pruning-audit",)):
+        cli("crash", *suite, *words, expect=0)
+        audited.append(result("out")["totals"]["states_audited"])
+    assert 0 < audited[0] < audited[1] / 4
+
+
 def test_the_fence_audit_tells_a_needed_fence_from_a_spare_one(cli, result, small, ref_impl_copy):
     spare = insert(ref_impl_copy, "libctu/log/redo.c", "redo_commit", "pm_drain();")
     output = cli("crash", *small, "--source", ref_impl_copy, "--fence-audit", expect=0).stdout

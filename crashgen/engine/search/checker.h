@@ -77,6 +77,11 @@ public:
 	 * outcome of @check now, or in a later collect(). Call it only if has_room().
 	 */
 	virtual void submit(const Image &image, size_t markers, std::shared_ptr<Check> check) = 0;
+	/* The same, but the answer is not taken from that for another image. */
+	virtual void submit_afresh(const Image &image, size_t markers, std::shared_ptr<Check> check)
+	{
+		submit(image, markers, std::move(check));
+	}
 	virtual bool has_room() const { return true; }
 	/* Takes the answers that have come, after a short wait if there are none. */
 	virtual void collect() {}

@@ -59,8 +59,11 @@ bool Observer::wait_for_room(const Image &image, const Moment &moment)
 
 std::shared_ptr<const Outcome> Observer::ask_again(const Image &image, const Moment &moment)
 {
-	const std::shared_ptr<Check> check = submit(image, moment);
+	const auto check = std::make_shared<Check>();
 
+	while (!checker_.has_room())
+		collect();
+	checker_.submit_afresh(image, moment.labels, check);
 	wait(*check);
 	return check->outcome;
 }

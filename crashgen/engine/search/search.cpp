@@ -331,6 +331,9 @@ private:
 			return;
 
 		Random random(combine(level.seed, level.spent));
+		if (options_.audit_every > 1 && random.below(options_.audit_every))
+			return;
+
 		const InFlight settled = level.in_flight;
 		for (unsigned int round = 0; round < options_.audit; round++) {
 			Image::Scope scope(image_);

@@ -20,7 +20,8 @@ struct SearchOptions {
 	unsigned int depth = 2;
 	uint64_t budget = 256; /* states a point, cached ones included */
 	uint64_t seed = 0;
-	unsigned int audit = 0; /* how often to choose each state's unread units again */
+	unsigned int audit = 0;       /* how often to choose each state's unread units again */
+	unsigned int audit_every = 1; /* of so many states, a seeded one is audited */
 	Quota quota;
 	/* If set, it is shown each recovery that is crashed. */
 	std::function<void(const Trace &)> on_recovery;

@@ -58,6 +58,8 @@ public:
 	void read(void *to, const void *from, size_t len) override;
 	void *allocate(size_t size) override;
 	Processor &processor() override { return processor_; }
+	/* The next check runs in full, whatever it could share. */
+	void audit_next_check() { sharer_.audit_next(); }
 	Sharing *sharing() override { return sharer_.is_on() ? &sharer_ : nullptr; }
 	void begin_call(uint32_t call, const std::string &text) override;
 	void end_call(uint32_t call) override;

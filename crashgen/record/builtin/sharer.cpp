@@ -35,6 +35,12 @@ void Sharer::forget_recovery()
 	idle_.reset();
 }
 
+void Sharer::audit_next()
+{
+	forget_recovery();
+	audited_ = true;
+}
+
 std::optional<Outcome> Sharer::recall()
 {
 	spared_ = false;
@@ -58,6 +64,7 @@ std::optional<Outcome> Sharer::recall()
 
 void Sharer::note(const Outcome &outcome, bool recovery_stored)
 {
+	audited_ = false;
 	if (!spared_ || recovery_stored || outcome.fault)
 		return forget_recovery();
 	if (++streak_ < least_streak || !variables_stood_)
@@ -76,7 +83,7 @@ std::string Sharer::share(const std::string &key, const std::function<Result()> 
 
 	std::string observation = precedent->recipe(parts_.image.data());
 
-	if (policy_ == Policy::always) {
+	if (policy_ == Policy::always && !audited_) {
 		spared_ = true;
 		report(precedent->reads);
 	} else if (run(check).observation != observation) {

@@ -41,6 +41,8 @@ public:
 
 	/* For a new run, whose subject may have learnt something new. */
 	void forget_recovery();
+	/* The next check is treated as under Policy::audited. */
+	void audit_next();
 	/* Before a recovery: the whole outcome, if that is known. */
 	std::optional<Outcome> recall();
 	/* After a check that was not recalled, with the image as it was before. */
@@ -99,6 +101,7 @@ private:
 	std::optional<IdleRecovery> idle_;
 
 	/* Of the running check. */
+	bool audited_ = false;
 	bool spared_ = false;
 	bool variables_stood_ = false; /* before its recovery, as the first precedent has them */
 	size_t journal_start_ = 0;

@@ -18,7 +18,8 @@ class SearchTask:
 
 def search_task(run: Run, prepared: Preparation, **keys: object) -> SearchTask:
     settings = prepared.settings
-    keys = {**prepared.job, "audit": settings.pruning_audit, **keys}
+    audit = {"audit": settings.pruning_audit, "audit_every": settings.pruning_audit_every}
+    keys = {**prepared.job, **audit, **keys}
     return SearchTask(run, make_job(settings, run.workload, run.mode, **keys))
 
 

@@ -30,6 +30,7 @@ class Settings:
     schedules: int = 8
     timeout: float = 5.0
     pruning_audit: int = 0
+    pruning_audit_every: int = 1
     fence_audit: bool = False
     require_exhaustive: bool = False
 

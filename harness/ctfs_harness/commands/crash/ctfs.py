@@ -1,6 +1,7 @@
 """`crash` on ctFS."""
 
 import importlib.util
+import re
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -29,6 +30,10 @@ from ctfs_harness.workloads.corpus import read_corpus
 from ctfs_harness.workloads.library import builtin_folder
 
 FUZZ_SECONDS = 60
+
+# An audited state costs about ten that share their checks, and a suite has a hundred thousand.
+_AUDIT_EVERY = 16
+_UNHOOKED = re.compile(r"\b(_*asm_*\b|_mm\d*_|__builtin_|__attribute__)")
 
 
 @options.workload
@@ -96,7 +101,7 @@ FUZZ_SECONDS = 60
     is_flag=False,
     flag_value=1,
     default=0,
-    show_default="1 if ctFS was changed, else 0",
+    show_default="1 if ctFS was changed, on a sample of a suite's states; else 0",
     help="Check that skipping images was safe: vary the stores that recovery did not read, N "
     "times, and require the same outcome.",
 )
@@ -141,12 +146,14 @@ def crash_ctfs(ctfs: CtfsOptions, search: SearchOptions) -> NoReturn:
 
     target = _target(ctfs, search)
     # Pruning trusts the hooks to see every load, and new code may have one that they miss.
-    audits = 1 if target.edits.tested and not given("pruning_audit") else ctfs.pruning_audit
+    unasked = bool(target.edits.tested) and not given("pruning_audit")
+    sampled = unasked and not all(group.named for group in groups) and not _has_assembly(target)
     settings = replace(
         search.settings(),
         modes=options.modes_of(ctfs.mode),
         schedules=ctfs.schedules,
-        pruning_audit=audits,
+        pruning_audit=1 if unasked else ctfs.pruning_audit,
+        pruning_audit_every=_AUDIT_EVERY if sampled else 1,
         fence_audit=ctfs.fence_audit,
     )
     shard, shards = ctfs.shard
@@ -188,6 +195,12 @@ def _fuzz_group(ctfs: CtfsOptions) -> Group | None:
 def _save_corpus(ctfs: CtfsOptions, result: CrashResult) -> None:
     if ctfs.save_corpus:
         progress.note(keeping.save_corpus(result, ctfs.save_corpus))
+
+
+def _has_assembly(target: Ctfs) -> bool:
+    """Whether a changed line has what the hooks are most likely to miss."""
+    lines = (f"{path}:{line}" for path, each in target.changes.lines.items() for line in each)
+    return any(_UNHOOKED.search(target.source_line(site)) for site in lines)
 
 
 def _target(ctfs: CtfsOptions, search: SearchOptions) -> Ctfs:
