@@ -48,6 +48,13 @@ def marks_in(ref_impl: Path) -> Iterator[None]:
             (ref_impl / path).unlink()
 
 
+def keep_baseline() -> None:
+    sys.path.insert(0, str(ROOT / "harness"))
+    from ctfs_harness.targets.ctfs.archive import keep_snapshot
+
+    keep_snapshot(ROOT)
+
+
 class CleanBuild(build):
     """Setuptools would ship what an earlier build copied, even a file that has since gone."""
 
@@ -63,6 +70,7 @@ class BuildNative(build_ext):
     def run(self) -> None:
         # A checkout is built on demand, so that an edit is never tested through a stale program.
         if self.editable_mode or self.inplace:
+            keep_baseline()
             return
         package = Path(self.build_lib).resolve() / "ctfs_harness"
         made = Path(self.build_temp).resolve() / "cmake"

@@ -37,14 +37,17 @@ def notes(result: CrashResult) -> list[str]:
         f"{share(code.branches_crashed, code.branches)} of its branches"
     )
     changed, waiting = sum(map(len, code.changed.values())), len(untested(code))
+    compared = []
+    if code.baseline_name and (changed or result.source):
+        compared.append(f"{count(changed, 'line')} changed from the baseline, {code.baseline_name}")
     if result.failures or not changed:
-        return [crashed]
+        return [*compared, crashed]
     if not waiting:
-        return [f"{crashed}, and every changed line"]
+        return [*compared, f"{crashed}, and every changed line"]
     if len(result.shares) < result.campaign.shards:
-        lines = count(waiting, "changed line")
-        return [crashed, f"{lines} not tested here: the merged result of all shards decides"]
-    return [crashed]
+        left = f"{count(waiting, 'changed line')} not tested here"
+        return [*compared, crashed, f"{left}: the merged result of all shards decides"]
+    return [*compared, crashed]
 
 
 def untested(code: CodeCoverage) -> list[Need]:

@@ -65,6 +65,7 @@ def test_a_changed_line_must_be_crashed_in_some_shard(cli, code, copy, tmp_path)
     said = cli("crash", *SMALL, "--source", copy, "--out", "out", expect=3).stdout
     assert f"not tested: {RENAME}:{line} has code that did not run" in said
     assert WRITE not in said
+    assert "2 lines changed from the baseline, " in said
     page = (tmp_path / "out/report.html").read_text()
     assert f'<span class="never changed">{line:>5}+! \tpm_drain(); (void)&#34;&lt;b&gt;' in page
 

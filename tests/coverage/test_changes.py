@@ -46,6 +46,28 @@ static int step(int ino, struct node *node)
     say(sizes[0]);
     return 0;
 }
+static void leave(int ino)
+{
+    say(10);
+    if (ino > 1)
+        say(11);
+    say(12);
+    if (ino < 9) {
+        say(13);
+    }
+    calls = 14;
+    if (rare)
+        goto out;
+    say(15);
+    if (ino)
+        goto last;
+    say(16);
+out:
+    say(17);
+    calls = 18;
+last:
+    say(19);
+}
 void run(void)
 {
     struct node node = {0};
@@ -53,6 +75,7 @@ void run(void)
     for (int ino = 3; ino; ino--)
         step(ino, &node);
     step(0, &node);
+    leave(0), leave(2);
 }
 """,
 }
@@ -78,6 +101,25 @@ EDITS = [
     ("    if (ino == 2)\n        say(-3);\n", "", ""),
     ("if (rare > 1)\n        say(-2);", "say(rare);", "baseline"),
     ("        say(-1);\n    }\n", "    }\n        say(-1);\n", "did not run"),
+    ("say(10);\n    if (ino > 1)\n        say(11);", "if (ino > 1) say(11);\nsay(10);", ""),
+    ("say(10);\n    if (ino > 1)\n        say(11);", "if (ino > 1) { say(11);\nsay(10); }", ""),
+    ("if (ino < 9) {\n        say(13);\n    }", "if (ino < 9)\n say(13);", ""),
+    ("say(12);\n    if (ino < 9) {", "if (ino < 9) {\nsay(12);", "never false"),
+    ("say(12);\n    if (ino < 9) {", "if (ino < 9) {\nsay(12 + 0);", "never false"),
+    ("}\n    calls = 14;", "calls = 14;\n}", "never false"),
+    ("say(13);\n    }", "}\nsay(13);", "never false"),
+    ("{\n        say(13);\n    }", "calls++;\nsay(13);", "never false"),
+    (
+        "calls = 14;\n    if (rare)\n        goto out;",
+        "if (rare) goto out;\ncalls = 14;",
+        "never true",
+    ),
+    ("out:\n    say(17);", "say(17);\nout:", "the goto at line"),
+    ("say(16);\nout:", "out:\nsay(16);", "the goto at line"),
+    ("out:\n    say(17);\n    calls = 18;", "say(17);\ncalls = 18;\nout:", "the goto at line"),
+    ("calls = 18;\nlast:", "last:\ncalls = 18;", ""),
+    ("calls++;\n    }", "break;\ncase 7: ; }\ncalls++;", "the case at line"),
+    ("say(1", "say(2", ""),
     ("step(", "stride(", ""),
     ("WORD 8", "WORD 4", ""),
     ("SELDOM 5", "SELDOM 6", "used by nothing"),
@@ -118,4 +160,4 @@ def test_an_edit_is_tested_only_if_the_run_could_show_its_effect(
     assert word in said if word else not unmet, said
     assert {need.line for need in unmet} <= changed
     first = BEFORE[path].partition(old.encode())[0].count(b"\n") + 1
-    assert all(first <= need.line <= first + 2 for need in unmet)
+    assert all(first <= need.line <= first + 2 for need in unmet), said

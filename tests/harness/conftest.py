@@ -20,6 +20,7 @@ from ctfs_harness.crash.pool import LocalPool
 from ctfs_harness.crash.runner import Runner
 from ctfs_harness.schema.crash import Settings
 from ctfs_harness.targets.crashable import Engine
+from ctfs_harness.targets.ctfs.baseline import Baseline
 from ctfs_harness.targets.ctfs.target import Ctfs
 from ctfs_harness.workloads import parse
 
@@ -112,7 +113,7 @@ def fake(tmp_path):
         campaign = Campaign(
             groups=(Group("made", range(count), make or _made_up_workload, "digest"), *more),
             settings=Settings(**settings),
-            target=Ctfs(ref_impl).compared_with(baseline),
+            target=Ctfs(ref_impl).compared_with(Baseline(baseline)),
             shard=shard[0],
             shards=shard[1],
         )

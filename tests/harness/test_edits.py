@@ -1,7 +1,6 @@
 """Which changes to ref-impl/ count as tested."""
 
 import shlex
-import shutil
 import signal
 import subprocess
 
@@ -9,11 +8,13 @@ import pytest
 
 from ctfs_harness import native, sources
 from ctfs_harness.crash.merge import merge
-from ctfs_harness.errors import InputError
+from ctfs_harness.errors import BuildError, InputError
 from ctfs_harness.schema.crash import Edits
-from ctfs_harness.targets.ctfs.baseline import read_baseline
+from ctfs_harness.targets.ctfs.archive import SNAPSHOT, keep_snapshot
+from ctfs_harness.targets.ctfs.baseline import Baseline, read_baseline
 from ctfs_harness.targets.ctfs.compiled import code_map, compiled_stretches
 from ctfs_harness.targets.ctfs.edits import changes_of, edits_of
+from ctfs_harness.targets.ctfs.target import Ctfs
 from ctfs_reports.summary import render_text
 
 # Like ref-impl/, and quicker to preprocess.
@@ -22,11 +23,12 @@ SMALL = {
     "dkms.conf": b"",
     "README.md": b"",
     "examples/hello.c": b"",
-    "ctk/log.c": b'#include "ctk/pm.h"\n',
+    "ctk/log.c": b'#include "pm.h"\ncommit;\n',
     "ctk/pm.h": b"#ifndef PM\n#define PM\n#ifdef __KERNEL__\nkernel;\n#else\nuser;\n#endif\n#endif",
     "libctu/write.c": b'#include "ctk/pm.h"\nchar quote = \'"\'; /* " */\nfence;\n',
     "libctu/host/pm_x86.c": b"",
     "libctu/host/pmemcheck.c": b"",
+    "kmod/Kbuild": b"ctk-y := main.o ../ctk/log.o",
     "kmod/main.c": b"",
 }
 
@@ -54,14 +56,14 @@ def test_changed_added_and_removed_files_are_sorted_by_the_build():
     copy["libctu/new.c"] = b'#include "more/used.def"\n/*\n#include "unused.h"\n*/\n'
     copy["libctu/more/used.def"] = b"row;\n"
     copy["libctu/more/deeper.c"] = b""
-    del copy["ctk/log.c"], copy["kmod/main.c"]
+    del copy["libctu/write.c"], copy["kmod/main.c"]
     assert edits_of(copy, SMALL) == Edits(
         tested=(
-            "ctk/log.c",
             "ctk/pm.h",
             "libctu/more/deeper.c",
             "libctu/more/used.def",
             "libctu/new.c",
+            "libctu/write.c",
         ),
         not_tested=("dkms.conf", "kmod/main.c", "libctu/host/pmemcheck.c", "libctu/unused.h"),
     )
@@ -81,12 +83,66 @@ def test_changed_added_and_removed_files_are_sorted_by_the_build():
         ("libctu/write.c", b"fence;", b"#if 0\nfence;\n#elif X\nbug;\n#endif", False),
         ("libctu/write.c", b"fence;", b"#ifndef __KERNEL__\nfence;\n#endif", True),
         ("libctu/write.c", b"fence;", b"/*\n#ifdef X\n*/", True),
+        ("ctk/log.c", b"commit;", b"#ifndef __KERNEL__\ncommit;\n#endif", False),
+        ("ctk/log.c", b"commit;", b"#if !MODULE || !CONFIG_SMP\ncommit;\n#endif", False),
+        ("ctk/log.c", b"commit;", b"#if !MODULE || CONFIG_SMP\ncommit;\n#endif", False),
+        ("ctk/log.c", b"commit;", b"commit;\n#ifndef __KERNEL__\nmore;\n#endif", True),
+        ("ctk/log.c", b"commit;", b"#include <stddef.h>\n#if 1\nother;\n#endif", True),
         ("ctk/pm.h", b"#define PM\n", b"#define PM\n#define __KERNEL__\n", False),
     ],
 )
 def test_a_change_under_an_if_counts_only_if_it_is_compiled(path, old, new, tested):
     edits = edits_of({**SMALL, path: SMALL[path].replace(old, new)}, SMALL)
     assert edits == (Edits(tested=(path,)) if tested else Edits(not_tested=(path,)))
+
+
+def test_what_the_module_has_or_lacks_is_outside_though_the_recorded_build_reads_it():
+    before = {**SMALL, "libctu/kmod.c": b'#include "kmod/ioctl.h"\n', "kmod/ioctl.h": b"int a;"}
+    assert edits_of({**before, "kmod/ioctl.h": b"long a;"}, before).not_tested == ("kmod/ioctl.h",)
+    moved = {**SMALL, "ctk/log.c": b'#include "pm.h"\n', "ctk/not_in_kbuild.c": b"commit;"}
+    assert edits_of(moved, SMALL).not_tested == ("ctk/not_in_kbuild.c",)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "name"),
+    [
+        (b"FLAG 32", b"FLAG 16", "FLAG"),
+        (b"UNIT 8", b"UNIT 4", "SIZE"),
+        (b"FIRST,", b"FIRST, EXTRA,", "SECOND"),
+        (b"SECOND }", b"SECOND, THIRD }", None),
+        (b"INNER 1", b"INNER 2", None),
+        (b"int size;", b"long more; int size;", None),
+    ],
+)
+def test_a_constant_that_is_used_outside_the_recorded_build_is_not_tested(old, new, name):
+    header = b"#define FLAG 32\n#define UNIT 8\n#define SIZE (2 * UNIT)\n#define INNER 1\n"
+    header += b"enum kind { FIRST, SECOND };\nstruct fs { int size; };\n"
+    before = {
+        **SMALL,
+        "libctu/a.h": header,
+        "libctu/a.c": b'#include "a.h"\nint f(void) { return FLAG + UNIT + INNER; }',
+        "libctu/host/b.c": b"int g(struct fs *fs) { return fs->size + FLAG + SIZE + SECOND; }",
+        "examples/hello.c": b"int i = INNER;",
+    }
+    changes = changes_of({**before, "libctu/a.h": header.replace(old, new)}, before)
+    said = [need.why for need in changes.needs if need.outside]
+    use = f"changes {name}, which libctu/host/b.c:1 uses outside the recorded build"
+    assert (said, changes.edits.not_tested) == (([use], ("libctu/a.h",)) if name else ([], ()))
+
+
+def test_a_header_must_still_suit_the_code_that_is_not_recorded(monkeypatch):
+    monkeypatch.setattr(Ctfs, "_own_engine", lambda _: "built")
+    monkeypatch.setattr("ctfs_harness.targets.ctfs.target.require_layout", lambda *_: None)
+    caller = b'#include "libctu/a.h"\nint f(void) { return attach(); }'
+    before = {**SMALL, "libctu/a.h": b"int attach(void);", "libctu/host/b.c": caller}
+
+    def build(header):
+        copy = Ctfs({**before, "libctu/a.h": header}, source="copy")
+        return copy.compared_with(Baseline(before)).engine()
+
+    assert build(b"int attach(void), more(void);") == "built"
+    with pytest.raises(BuildError, match=r"(?s)\nlibctu/host/b\.c:2.*attach.*Mend copy"):
+        build(b"int join(void);")
 
 
 @pytest.mark.parametrize(
@@ -157,21 +213,22 @@ def test_a_caught_mutant_does_not_hide_an_untested_change(cli, result, ref_impl_
         assert "outside the recorded build: kmod/Kbuild" in text
 
 
-def test_a_checkout_is_compared_with_its_last_commit(tmp_path, monkeypatch, capsys):
+def test_a_checkout_is_compared_with_its_last_commit(tmp_path, monkeypatch):
     def git(*words):
         identity = ("-c", "user.name=test", "-c", "user.email=test@invalid")
         subprocess.run(["git", "-C", tmp_path, *identity, *words], check=True, capture_output=True)
 
     def untested(baseline=None):
-        return edits_of(sources.read_ref_impl(), read_baseline(baseline)).not_tested
+        return edits_of(sources.read_ref_impl(), read_baseline(baseline).tree).not_tested
 
     for name, data in {**SMALL, ".gitignore": b""}.items():
         (tmp_path / "ref-impl" / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / "ref-impl" / name).write_bytes(data)
     monkeypatch.setattr(sources, "source_root", lambda: tmp_path)
     git("init")
-    assert untested() == ()
-    assert "cannot be known" in capsys.readouterr().err
+    (gap,) = Ctfs(SMALL).compared_with(read_baseline(None)).edits.gaps
+    assert "cannot be known (git says" in gap
+    assert "--baseline" in gap
     git("add", "--all")
     git("commit", "--no-gpg-sign", "-m", "First")
     assert untested() == ()
@@ -184,8 +241,31 @@ def test_a_checkout_is_compared_with_its_last_commit(tmp_path, monkeypatch, caps
     for wrong in ("nowhere", "--list"):
         with pytest.raises(InputError, match="no such folder"):
             read_baseline(wrong)
-    shutil.rmtree(tmp_path / ".git")
-    assert untested() == ()
+    monkeypatch.setenv("PATH", "")
+    assert "git" in read_baseline(None).unknown
+
+
+def test_a_tree_with_no_git_is_compared_with_what_was_first_installed(tmp_path, monkeypatch):
+    for name, data in SMALL.items():
+        (tmp_path / "ref-impl" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "ref-impl" / name).write_bytes(data)
+    monkeypatch.setattr(sources, "source_root", lambda: tmp_path)
+    assert "there is no .git" in read_baseline(None).unknown
+    keep_snapshot(tmp_path)
+    (tmp_path / "ref-impl/kmod/main.c").write_text("changed")
+    keep_snapshot(tmp_path)
+    assert read_baseline(None) == Baseline(SMALL, "ref-impl/ as it was installed")
+    (tmp_path / SNAPSHOT).write_text("damaged")
+    assert read_baseline(None).unknown
+
+
+def test_a_run_with_no_baseline_is_no_pass(fake, tmp_path, monkeypatch):
+    unknown = Baseline(sources.read_ref_impl(), unknown="git says: no")
+    compare = Ctfs.compared_with
+    monkeypatch.setattr(Ctfs, "compared_with", lambda self, _: compare(self, unknown))
+    for result in (fake("out", count=1), merge([tmp_path / "out"], tmp_path / "merged")):
+        assert result.verdict == "incomplete"
+        assert "cannot be known (git says: no)" in render_text(result)
 
 
 def test_no_name_in_an_edit_can_turn_the_hooks_off(root, tmp_path):

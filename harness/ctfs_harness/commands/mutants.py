@@ -1,6 +1,7 @@
 """`ctfs-harness mutants`."""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -122,7 +123,8 @@ def command(
 
     groups = options.choose_groups(workloads, suites, seed)
     settings = Settings(modes=options.modes_of(mode), depth=depth, budget=budget, seed=seed)
-    edits = edits_of(ref_impl, read_baseline(baseline))
+    before = read_baseline(baseline)
+    edits = replace(edits_of(ref_impl, before.tree), unknown=before.unknown)
     target = Ctfs(ref_impl, source=str(source) if source else None, edits=edits)
     plain = Campaign(groups=groups, settings=settings, target=target)
 

@@ -6,6 +6,7 @@
 - Where tokens were deleted, the rest of their block must have run. If none of it is left, as when
   `if (rare) flush();` goes, the baseline must have run them under the same workloads.
 - A changed declaration or macro must be used by code that ran.
+- Code that moved must have been tried on the ways that it moved past: see `moves`.
 """
 
 from bisect import bisect_left
@@ -15,6 +16,7 @@ from dataclasses import dataclass, replace
 
 from ctfs_harness.coverage.difference import matches, phrases
 from ctfs_harness.coverage.files import Item, MarkedFile
+from ctfs_harness.coverage.moves import needs_of_moves
 from ctfs_harness.coverage.plan import Marks
 from ctfs_harness.coverage.uses import Uses
 from ctfs_harness.schema.code import NOT_MEASURED, Need
@@ -49,6 +51,9 @@ def needs_of(old: Side, new: Side, uses: Uses) -> tuple[set[Need], set[int]]:
         for index in set(was.words) - set(edit.kept):
             lines.add(edit.place(index))
             needs.update(edit.of_deleted(index, uses))
+        for need in needs_of_moves(old.file, was, new.file, now, edit.kept):
+            lines.add(need.line)
+            needs.add(need)
     return needs, lines
 
 

@@ -1,8 +1,8 @@
 """Finds which tokens an edit left as they were.
 
 Tokens alone would match a new statement's `;` with an old one's. So phrases are matched first: a
-statement, the head of one, a brace, a preprocessor line. Tokens are compared only within what
-is left.
+statement, the head of one, a brace, a label, a preprocessor line. Tokens are compared only within
+what is left.
 """
 
 from collections.abc import Iterator, Sequence
@@ -56,6 +56,9 @@ def _phrase_end(words: Sequence[Token], start: int) -> int:
     if first.directive < 0 and first.text in (b"if", b"for", b"while", b"switch"):
         return max(end, c_source.closing(words, end) + 1)
     for end in range(start + 1, len(words)):
+        is_label = end == start + 2 or first.text == b"case"
+        if first.directive < 0 and is_label and words[end - 1].text == b":":
+            return end
         if words[end].directive != first.directive:
             return end
         if first.directive < 0 and (words[end - 1].text == b";" or words[end].text in (b"{", b"}")):

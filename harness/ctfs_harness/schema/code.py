@@ -126,6 +126,7 @@ class CodeCoverage:
     untested: tuple[Need, ...] = ()
     files: tuple[FileRow, ...] = ()
     baseline: str = ""
+    baseline_name: str = ""
     marks: Hex = ""
     map: str
 

@@ -108,17 +108,24 @@ class Edits:
 
     tested: tuple[str, ...] = ()
     not_tested: tuple[str, ...] = ()
+    unknown: str = ""
+    """Why there may be more, if there was no baseline to compare with."""
 
     def __or__(self, other: "Edits") -> "Edits":
         missed = {*self.not_tested, *other.not_tested}
-        return Edits(tuple(sorted({*self.tested, *other.tested} - missed)), tuple(sorted(missed)))
+        tested = {*self.tested, *other.tested} - missed
+        return Edits(tuple(sorted(tested)), tuple(sorted(missed)), self.unknown or other.unknown)
 
     @property
     def gaps(self) -> list[str]:
-        if not self.not_tested:
-            return []
-        files = count(len(self.not_tested), "changed file")
-        return [f"not tested: {files} outside the recorded build: {', '.join(self.not_tested)}"]
+        gaps = []
+        if self.unknown:
+            advice = "name an unedited copy with --baseline"
+            gaps.append(f"edits of ref-impl/ cannot be known ({self.unknown}): {advice}")
+        if paths := self.not_tested:
+            files = count(len(paths), "changed file")
+            gaps.append(f"not tested: {files} outside the recorded build: {', '.join(paths)}")
+        return gaps
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -277,7 +284,7 @@ class CrashResult(Result):
         within = {need.path for need in needs} - {n.path for n in needs if n.outside}
         edits = self.campaign.edits
         outside = tuple(path for path in edits.not_tested if path not in within)
-        return Edits(tuple(sorted({*edits.tested, *within})), outside)
+        return Edits(tuple(sorted({*edits.tested, *within})), outside, edits.unknown)
 
     @property
     def replayable(self) -> tuple[Failure, ...]:

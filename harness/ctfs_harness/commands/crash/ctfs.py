@@ -221,7 +221,7 @@ def _target(ctfs: CtfsOptions, search: SearchOptions) -> Ctfs:
             edits=out_of_reach(ref_impl, planted),
         )
         with suppress(InputError):  # If it does not fit the baseline, it counts as an edit.
-            baseline = mutate(baseline, planted)
+            baseline = replace(baseline, tree=mutate(baseline.tree, planted))
     return target.compared_with(baseline)
 
 

@@ -1,6 +1,7 @@
 """A copy of ref-impl/ as a zip file, such as the one that a results folder keeps for `replay`."""
 
 import io
+import os
 import zipfile
 import zlib
 from pathlib import Path, PurePosixPath
@@ -10,6 +11,7 @@ from ctfs_harness.errors import InputError
 from ctfs_harness.sources import Tree
 
 MAX_PACKED_BYTES = 256 << 20
+SNAPSHOT = ".baseline.zip"
 
 
 def read_archive(path: Path) -> Tree:
@@ -19,6 +21,14 @@ def read_archive(path: Path) -> Tree:
         return unpack(path.read_bytes(), str(path))
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}; it has the sources that failed") from error
+
+
+def keep_snapshot(root: Path) -> None:
+    """Of a source tree with no git, where nothing else could tell later edits. The first stays."""
+    if not (root / ".git").exists() and not (root / SNAPSHOT).exists():
+        partial = root / f"{SNAPSHOT}.{os.getpid()}"
+        partial.write_bytes(pack(sources.read_tree(root / "ref-impl")))
+        partial.replace(root / SNAPSHOT)
 
 
 def pack(ref_impl: Tree) -> bytes:

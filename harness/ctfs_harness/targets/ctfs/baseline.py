@@ -1,30 +1,50 @@
 """The ref-impl/ from which a campaign counts changes."""
 
 import tempfile
+from dataclasses import dataclass
 from pathlib import Path
 
-from ctfs_harness import processes, progress, sources
+from ctfs_harness import processes, sources
 from ctfs_harness.errors import CannotRunError, InputError
 from ctfs_harness.sources import Tree
-from ctfs_harness.targets.ctfs.archive import unpack
+from ctfs_harness.targets.ctfs.archive import SNAPSHOT, unpack
 
 
-def read_baseline(name: str | None) -> Tree:
-    """A folder, or a commit of the checkout. By default HEAD, or with no git the shipped tree."""
+@dataclass(frozen=True)
+class Baseline:
+    tree: Tree
+    name: str = ""
+    unknown: str = ""
+    """Why there is no true baseline. `tree` is then ref-impl/ as it is now, edits and all."""
+
+
+def read_baseline(name: str | None) -> Baseline:
+    """A folder, or a commit of the checkout. By default HEAD, or else what was installed."""
     if name and Path(name).is_dir():
-        return sources.read_ref_impl(Path(name))
+        return Baseline(sources.read_ref_impl(Path(name)), name)
     in_checkout = (sources.source_root() / ".git").exists()
     if name and (not in_checkout or name.startswith("-")):
         raise InputError(f"--baseline {name}: no such folder")
-    if not in_checkout:
-        return sources.read_ref_impl()
     try:
-        return _committed(name or "HEAD")
+        if in_checkout:
+            return Baseline(_committed(name or "HEAD"), name or "HEAD")
+        return Baseline(_installed(), "ref-impl/ as it was installed")
     except CannotRunError as error:
         if name:
             raise InputError(f"--baseline {name}: no such folder, and {error}") from error
-        progress.note(f"Edits made in the checkout itself cannot be known: {error}")
+        return Baseline(sources.read_ref_impl(), "ref-impl/ as it is now", str(error))
+
+
+def _installed() -> Tree:
+    if sources.is_installed():
         return sources.read_ref_impl()
+    path = sources.source_root() / SNAPSHOT
+    try:
+        return unpack(path.read_bytes(), str(path))
+    except OSError as error:
+        raise CannotRunError(f"there is no .git, and {path}: {error.strerror}") from error
+    except InputError as error:
+        raise CannotRunError(str(error)) from error
 
 
 def _committed(commit: str) -> Tree:

@@ -3,7 +3,7 @@
 The compiler is asked. Each file is cut into stretches at its `#if`, `#else` and `#endif` lines, and
 each stretch opens with a pragma that names it. Those that come out of the preprocessor were
 compiled. A stretch counts only if the build that users link has it too: what the recorded build
-alone has says nothing of theirs.
+alone has says nothing of theirs. The kernel module is a third build, of ctk/ alone.
 """
 
 import functools
@@ -11,14 +11,14 @@ import os
 import re
 import shlex
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from ctfs_harness import c_source, native, processes, sources
 from ctfs_harness.c_source import Token
 from ctfs_harness.coverage.listing import list_code
 from ctfs_harness.coverage.plans import remembered
-from ctfs_harness.errors import CannotRunError
+from ctfs_harness.errors import BuildError, CannotRunError
 from ctfs_harness.schema.code import CodeMap, unpack
 from ctfs_harness.sources import Tree
 
@@ -26,7 +26,13 @@ _RECORDER = sources.source_root() / "crashgen/record/builtin"
 
 _AS_SHIPPED = ("-std=gnu11", "-O2", "-DNDEBUG", "-D_GNU_SOURCE")
 _AS_RECORDED = (*_AS_SHIPPED, "-fsanitize=thread", f"-include{_RECORDER}/prelude.h")
+_AS_MODULE = ("-std=gnu11", "-O2", "-D__KERNEL__", "-DMODULE")
 
+# Users build these with the headers of the recorded build.
+_AROUND_CORE = ("libctu/host/", "preload/", "tools/")
+_SHOWN_ERRORS = 30
+
+_SYSTEM_HEADER = re.compile(rb"^#\s*include\s*<.*", re.MULTILINE)
 _CONDITIONAL = re.compile(rb"(if|elif|else|endif)(?:n?def)?")
 _PRAGMA = re.compile(r"^#pragma ctfs_stretch (\d+) (\d+)$", re.MULTILINE)
 
@@ -53,20 +59,68 @@ def packed_code_map(tree: Tree) -> str:
 
 def compiled_stretches(tree: Tree) -> dict[str, frozenset[int]]:
     """For each file that is compiled, the numbers of those of its stretches that are."""
+
+    def ask(labelled: Tree, folder: Path) -> set[tuple[int, int]]:
+        _write(labelled, folder)
+        includes, units = _core(folder)
+        inputs = [*(f"-I{each}" for each in includes), *units]
+        return _preprocess([*_AS_SHIPPED, *inputs]) & _preprocess([*_AS_RECORDED, *inputs])
+
+    return _stretches(tree, [sources.tree_digest(sources.read_tree(_RECORDER)), *_AS_RECORDED], ask)
+
+
+def module_stretches(tree: Tree) -> dict[str, frozenset[int]]:
+    """The same for the module's build of ctk/, whether the kernel's options are on or off."""
+    objects = re.findall(r"([\w-]+)\.o\b", tree.get("kmod/Kbuild", b"").decode(errors="replace"))
+    units = [path for path in tree if path.startswith("ctk/") and path.endswith(".c")]
+    units = sorted(path for path in units if Path(path).stem in objects)
+
+    def ask(labelled: Tree, folder: Path) -> set[tuple[int, int]]:
+        # The kernel's headers need not be on this machine.
+        _write({path: _SYSTEM_HEADER.sub(b"", data) for path, data in labelled.items()}, folder)
+        names = set(re.findall(rb"\bCONFIG_\w+", b"".join(labelled.values())))
+        inputs = [*_AS_MODULE, *(str(folder / path) for path in units)]
+        options = [f"-D{name.decode()}" for name in names]
+        return _preprocess(inputs) & _preprocess([*options, *inputs])
+
+    return _stretches(tree, [*units, *_AS_MODULE], ask)
+
+
+def require_real_build(tree: Tree) -> None:
+    """What the recorded build leaves out must still compile with the copy's headers."""
+    units = sorted(path for path in tree if path.startswith(_AROUND_CORE) and path.endswith(".c"))
+    flags = [*_AS_SHIPPED, "-fsyntax-only", "-Werror=implicit-function-declaration"]
+
+    def check() -> bool:
+        with tempfile.TemporaryDirectory(prefix="ctfs-harness-") as name:
+            _write(tree, Path(name))
+            includes = [f"-I{each}" for each in _core(Path(name))[0]]
+            inputs = [f"{name}/{path}" for path in units]
+            done = processes.run([*_compiler(), *flags, *includes, *inputs], timeout=600)
+        if done.returncode:
+            errors = done.stderr.replace(f"{name}/", "").splitlines()[:_SHOWN_ERRORS]
+            raise BuildError("\n".join(["ctFS as users link it failed to build", *errors]))
+        return True
+
+    read = {path: data for path, data in tree.items() if path in units or not path.endswith(".c")}
+    if units:
+        remembered(" ".join([sources.tree_digest(read), *flags, *native.toolchain()]), bool, check)
+
+
+def _stretches(
+    tree: Tree, build: list[str], ask: Callable[[Tree, Path], set[tuple[int, int]]]
+) -> dict[str, frozenset[int]]:
+    """`ask` gets the labelled files and an empty folder. `build` is all else that it depends on."""
     paths = [path for path, data in sorted(tree.items()) if b"\0" not in data]
     labelled = {path: _labelled(number, tree[path]) for number, path in enumerate(paths)}
 
-    def ask() -> set[tuple[int, int]]:
+    def make() -> set[tuple[int, int]]:
         with tempfile.TemporaryDirectory(prefix="ctfs-harness-") as name:
-            _write(labelled, Path(name))
-            includes, units = _core(Path(name))
-            inputs = [*(f"-I{each}" for each in includes), *units]
-            return _preprocess([*_AS_SHIPPED, *inputs]) & _preprocess([*_AS_RECORDED, *inputs])
+            return ask(labelled, Path(name))
 
     # Few edits touch the preprocessor's lines, so most find the answer in the cache.
-    trees = map(sources.tree_digest, (labelled, sources.read_tree(_RECORDER)))
-    key = " ".join([*trees, *_AS_RECORDED, *native.toolchain()])
-    seen = remembered(key, set[tuple[int, int]], ask)
+    key = " ".join([sources.tree_digest(labelled), *build, *native.toolchain()])
+    seen = remembered(key, set[tuple[int, int]], make)
     return {
         path: frozenset(place for file, place in seen if file == number)
         for number, path in enumerate(paths)
@@ -93,6 +147,13 @@ def sort_tokens(words: Sequence[Token], seen: frozenset[int]) -> tuple[list[int]
         elif not any(dead):
             outside.append(index)
     return inside, outside
+
+
+def compiled_text(words: Sequence[Token], seen: frozenset[int]) -> list[bytes]:
+    """What the compiler is left with, once the `#if` lines have done their work."""
+    conditionals = {line[0].start for line in _conditionals(words)}
+    inside = (words[index] for index in sort_tokens(words, seen)[0])
+    return [word.text for word in inside if word.directive not in conditionals]
 
 
 def _conditionals(words: Sequence[Token]) -> list[list[Token]]:
@@ -128,8 +189,11 @@ def _core(folder: Path) -> tuple[list[str], list[str]]:
     return includes.split(";"), units.split(";")
 
 
+def _compiler() -> list[str]:
+    return [*native.compiler("CC"), *shlex.split(os.environ.get("CFLAGS", ""))]
+
+
 def _preprocess(arguments: list[str]) -> set[tuple[int, int]]:
     """A unit that does not compile gives what it can. The build that follows says what is wrong."""
-    compiler = [*native.compiler("CC"), *shlex.split(os.environ.get("CFLAGS", ""))]
-    output = processes.run([*compiler, "-E", "-P", "-w", *arguments], timeout=600).stdout
+    output = processes.run([*_compiler(), "-E", "-P", "-w", *arguments], timeout=600).stdout
     return {(int(number), int(place)) for number, place in _PRAGMA.findall(output)}

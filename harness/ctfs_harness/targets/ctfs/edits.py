@@ -5,19 +5,25 @@ the others, `coverage.changes` says what must run.
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 
 from ctfs_harness import c_source
 from ctfs_harness.coverage.changes import Side, changed_lines, needs_of
+from ctfs_harness.coverage.constants import needs_of_constants
 from ctfs_harness.coverage.difference import phrases
 from ctfs_harness.coverage.files import MarkedFile, marked_files
 from ctfs_harness.coverage.uses import Uses
 from ctfs_harness.schema.code import Need
 from ctfs_harness.schema.crash import Edits
 from ctfs_harness.sources import Tree
-from ctfs_harness.targets.ctfs.compiled import compiled_stretches, sort_tokens
+from ctfs_harness.targets.ctfs.compiled import (
+    compiled_stretches,
+    compiled_text,
+    module_stretches,
+    sort_tokens,
+)
 
 # Nothing of ctFS is made from these.
 _PROSE = re.compile(
@@ -38,7 +44,10 @@ _OUTSIDE = (
     ("libctu/host/", "is in the host's part of libctu, for which the recorder stands in"),
     ("", "is not in the recorded build"),
 )
-_LEFT_OUT = "is left out of the recorded build, or of the one that users link, by an #if"
+_LEFT_OUT = "is left out of the recorded build, or of one that users run, by an #if"
+
+_Files = Mapping[str, MarkedFile]
+_Stretches = Mapping[str, frozenset[int]]
 
 
 @dataclass(frozen=True)
@@ -57,17 +66,22 @@ def changes_of(copy: Tree, baseline: Tree) -> Changes:
     changed = {path for path in {*copy, *baseline} if _differs(path, copy, baseline)}
     if not changed:
         return Changes()
-    seen_now = seen_before = compiled_stretches(copy)
+    recorded_now = recorded_before = compiled_stretches(copy)
     if any(_directives(copy.get(path)) != _directives(baseline.get(path)) for path in changed):
-        seen_before = compiled_stretches(baseline)
+        recorded_before = compiled_stretches(baseline)
+    news, olds = marked_files(copy), marked_files(baseline)
+    module_now, module_before = module_stretches(copy), module_stretches(baseline)
+    # While the module stays as it was, what only user space has of ctk/ stands for itself.
+    same_module = _text(news, module_now) == _text(olds, module_before)
+    seen_now = _testable(recorded_now, None if same_module else module_now)
+    seen_before = _testable(recorded_before, None if same_module else module_before)
     # A macro in one file can change what is compiled of another.
     changed |= {
         path for path in seen_now if seen_now[path] != seen_before.get(path, seen_now[path])
     }
 
-    news, olds = marked_files(copy), marked_files(baseline)
-    now = {path: sort_tokens(news[path].words, seen) for path, seen in seen_now.items()}
-    uses = Uses(news, {path: inside for path, (inside, _) in now.items()})
+    recorded = _inside(news, recorded_now)
+    uses = Uses(news, {side.file.path: side.indexes for side in recorded})
     needs: set[Need] = set()
     lines: dict[str, tuple[int, ...]] = {}
     outside = set()
@@ -79,7 +93,7 @@ def changes_of(copy: Tree, baseline: Tree) -> Changes:
             is_in, is_out = sort_tokens(new.words, seen_now.get(path, frozenset()))
             more, inner = needs_of(Side(old, was_in), Side(new, is_in), uses)
             needs |= more
-            why = _LEFT_OUT if path in seen_now else _why_outside(path)
+            why = _LEFT_OUT if seen_now.get(path) else _why_outside(path)
             outer = changed_lines(Side(old, was_out), Side(new, is_out))
         elif not _PROSE.fullmatch(path) and (path in baseline or _BUILT.fullmatch(path)):
             why, outer = _why_outside(path), _outside_lines(old, new) or {1: ""}
@@ -88,8 +102,39 @@ def changes_of(copy: Tree, baseline: Tree) -> Changes:
         needs |= {Need(path, line, why, text, outside=True) for line, text in outer.items()}
         lines[path] = tuple(sorted({*inner, *outer}))
         outside |= {path} if outer else set()
+    for need in needs_of_constants(
+        _inside(olds, recorded_before), recorded, _outside(news, _testable(recorded_now, None))
+    ):
+        needs.add(need)
+        lines[need.path] = tuple(sorted({*lines.get(need.path, ()), need.line}))
+        outside.add(need.path)
     edits = Edits(tuple(sorted(set(lines) - outside)), tuple(sorted(outside)))
     return Changes(edits, frozenset(needs), lines)
+
+
+def _testable(recorded: _Stretches, module: _Stretches | None) -> _Stretches:
+    """The recorded build reads the module's interface, but has a stand-in behind it."""
+    seen = dict(recorded)
+    for path in seen:
+        if path.startswith("kmod/"):
+            seen[path] = frozenset()
+        elif path.startswith("ctk/") and module is not None:
+            seen[path] &= module.get(path, frozenset())
+    return seen
+
+
+def _text(files: _Files, seen: _Stretches) -> dict[str, list[bytes]]:
+    return {path: compiled_text(files[path].words, seen[path]) for path in seen}
+
+
+def _inside(files: _Files, seen: _Stretches) -> list[Side]:
+    return [Side(files[path], sort_tokens(files[path].words, seen[path])[0]) for path in seen]
+
+
+def _outside(files: _Files, seen: _Stretches) -> Iterator[Side]:
+    for path, file in sorted(files.items()):
+        if (_C.fullmatch(path) or path.endswith(".S")) and not _PROSE.fullmatch(path):
+            yield Side(file, sort_tokens(file.words, seen.get(path, frozenset()))[1])
 
 
 def _why_outside(path: str) -> str:

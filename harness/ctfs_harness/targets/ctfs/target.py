@@ -11,7 +11,8 @@ from ctfs_harness.schema.crash import CampaignInfo, Edits
 from ctfs_harness.sources import Tree
 from ctfs_harness.targets.crashable import Crashable, Engine, line_of
 from ctfs_harness.targets.ctfs.archive import pack
-from ctfs_harness.targets.ctfs.compiled import packed_code_map
+from ctfs_harness.targets.ctfs.baseline import Baseline
+from ctfs_harness.targets.ctfs.compiled import packed_code_map, require_real_build
 from ctfs_harness.targets.ctfs.driver import Driver
 from ctfs_harness.targets.ctfs.edits import Changes, changes_of
 from ctfs_harness.targets.ctfs.layout import require_layout
@@ -28,14 +29,15 @@ class Ctfs(Crashable):
     recorder: str = "builtin"
     tool: Path | None = None
     """Where the user keeps a binary recorder."""
-    baseline: Tree | None = None
+    baseline: Baseline | None = None
     """With one, a campaign's result says which code it crashed. See `compared_with`."""
     changes: Changes = field(default_factory=Changes)
 
-    def compared_with(self, baseline: Tree) -> "Ctfs":
+    def compared_with(self, baseline: Baseline) -> "Ctfs":
         """The same, for a campaign that must test each line in which it differs from `baseline`."""
-        changes = changes_of(self.ref_impl, baseline)
-        return replace(self, baseline=baseline, changes=changes, edits=self.edits | changes.edits)
+        changes = changes_of(self.ref_impl, baseline.tree)
+        edits = self.edits | changes.edits | Edits(unknown=baseline.unknown)
+        return replace(self, baseline=baseline, changes=changes, edits=edits)
 
     def code(self) -> CodeCoverage | None:
         if self.baseline is None:
@@ -43,7 +45,8 @@ class Ctfs(Crashable):
         return CodeCoverage(
             changed=dict(self.changes.lines),
             untested=tuple(self.changes.needs),
-            baseline=sources.tree_digest(self.baseline),
+            baseline=sources.tree_digest(self.baseline.tree),
+            baseline_name=self.baseline.name,
             map=packed_code_map(self.ref_impl),
         )
 
@@ -56,6 +59,8 @@ class Ctfs(Crashable):
     def engine(self) -> Engine:
         require_layout(self.ref_impl, self.source)
         try:
+            if any(path.endswith(".h") for path in self.edits.tested + self.edits.not_tested):
+                require_real_build(self.ref_impl)
             engine = self._own_engine()
         except BuildError as error:
             if self.ref_impl == sources.read_ref_impl() and not self.edits.tested:
@@ -66,7 +71,7 @@ class Ctfs(Crashable):
         if not sought or self.baseline is None:
             return engine
         try:
-            return replace(engine, baseline=Ctfs(self.baseline).engine(), sought=sought)
+            return replace(engine, baseline=Ctfs(self.baseline.tree).engine(), sought=sought)
         except (BuildError, InputError):
             progress.note("The baseline does not build, so deleted code cannot be tested.")
             return engine
