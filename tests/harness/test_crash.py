@@ -141,7 +141,8 @@ def test_a_copy_changed_also_outside_the_recorded_build_is_no_pass(
     files = ["kmod/Kbuild", "libctu/host/disk.c"]
     found = result("out")
     assert (found["verdict"], found["totals"]["runs"]) == ("incomplete", 2)
-    assert found["campaign"]["edits"] == {"tested": ["libctu/files/write.c"], "not_tested": files}
+    edits = {"tested": ["libctu/files/write.c"], "not_tested": files, "unknown": ""}
+    assert found["campaign"]["edits"] == edits
     again = cli("report", "out", expect=3).stdout
     pages = [(tmp_path / "out" / name).read_text() for name in ("report.html", "junit.xml")]
     for text in (output, again, found["incomplete"][0], *pages):

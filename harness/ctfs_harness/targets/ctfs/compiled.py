@@ -72,8 +72,9 @@ def compiled_stretches(tree: Tree) -> dict[str, frozenset[int]]:
 def module_stretches(tree: Tree) -> dict[str, frozenset[int]]:
     """The same for the module's build of ctk/, whether the kernel's options are on or off."""
     objects = re.findall(r"([\w-]+)\.o\b", tree.get("kmod/Kbuild", b"").decode(errors="replace"))
-    units = [path for path in tree if path.startswith("ctk/") and path.endswith(".c")]
-    units = sorted(path for path in units if Path(path).stem in objects)
+    units = sorted(path for path in tree if path.startswith("ctk/") and path.endswith(".c"))
+    # A Kbuild that names none of them may find them by a pattern.
+    units = [path for path in units if Path(path).stem in objects] or units
 
     def ask(labelled: Tree, folder: Path) -> set[tuple[int, int]]:
         # The kernel's headers need not be on this machine.
