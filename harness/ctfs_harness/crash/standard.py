@@ -19,7 +19,7 @@ STANDARD = "standard"
 SUMMARY = "what a change needs: the built-in workloads, the corpus, and the best of the suites"
 
 # It takes every Nth member of each. That gives each call one or two of the three stories of `life`.
-_STRIDES = {"seq1": 1, "later": 1, "threads": 1, "life": 2, "seq2": 23}
+_STRIDES = {"seq1": 1, "later": 1, "stores": 1, "threads": 1, "life": 2, "seq2": 23}
 
 
 def standard_group(seed: int, sample: float | None = None) -> Group:
