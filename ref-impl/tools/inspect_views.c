@@ -219,7 +219,7 @@ static uint64_t find_path(FILE *out, const struct atlas *atlas, const char *path
 static void print_inode(FILE *out, const struct atlas *atlas, const struct ctu_inode *inode)
 {
 	print_range(out, atlas, offset_of(atlas, inode), sizeof(*inode), NULL);
-	for (const struct field *field = ctu_inode_fields; field->name; field++) {
+	for (const struct field *field = fields_of_inode; field->name; field++) {
 		const char *at = (const char *)inode + field->offset;
 
 		fprintf(out, "    0x%-20" PRIx64 "   %s", offset_of(atlas, at), field->name);

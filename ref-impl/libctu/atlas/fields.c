@@ -8,7 +8,7 @@
 
 /* Of two rows that overlap, the narrower comes first. */
 
-const struct field ctk_super_fields[] = {
+const struct field fields_of_ctk_super[] = {
 	FIELD(ctk_super, magic, "magic number", 0),
 	FIELD(ctk_super, version, "version", 10),
 	FIELD(ctk_super, top_level, "top level", 10),
@@ -20,7 +20,7 @@ const struct field ctk_super_fields[] = {
 	{0},
 };
 
-const struct field ctk_log_fields[] = {
+const struct field fields_of_ctk_log[] = {
 	FIELD(ctk_log_page, commit, "commit word", 16),
 	FIELD(ctk_log_page, part.next, "link to the next page", 16),
 	FIELD(ctk_log_page, part.used, "length", 10),
@@ -28,7 +28,7 @@ const struct field ctk_log_fields[] = {
 	{0},
 };
 
-const struct field ctu_super_fields[] = {
+const struct field fields_of_fs_super[] = {
 	FIELD(ctu_super, magic, "magic number", 0),
 	FIELD(ctu_super, compat_features, "compatible features", 16),
 	FIELD(ctu_super, incompat_features, "incompatible features", 16),
@@ -40,7 +40,7 @@ const struct field ctu_super_fields[] = {
 	{0},
 };
 
-const struct field ctu_slot_fields[] = {
+const struct field fields_of_slot[] = {
 	FIELD(ctu_slot, committed, "commit word", 10),
 	FIELD(ctu_slot, log.checksum, "checksum", 16),
 	FIELD(ctu_slot, log.count, "record count", 10),
@@ -49,7 +49,7 @@ const struct field ctu_slot_fields[] = {
 	{0},
 };
 
-const struct field ctu_inode_fields[] = {
+const struct field fields_of_inode[] = {
 	FIELD(ctu_inode, size, "size", 10),
 	FIELD(ctu_inode, partition, "partition", 16),
 	FIELD(ctu_inode, mtime, "mtime", 10),
@@ -65,14 +65,14 @@ const struct field ctu_inode_fields[] = {
 	{0},
 };
 
-const struct field ctu_header_fields[] = {
+const struct field fields_of_header[] = {
 	FIELD(ctu_header_page, split, "split level", 10),
 	FIELD(ctu_header_page, bitmap, "bitmap", 16),
 	FIELD(ctu_header_page, children, "header", 16),
 	{0},
 };
 
-const struct field ctu_entry_fields[] = {
+const struct field fields_of_entry[] = {
 	FIELD(ctu_entry, key, "key", 16),
 	FIELD(ctu_entry, ino, "inode number", 10),
 	FIELD(ctu_entry, type, "type", 10),

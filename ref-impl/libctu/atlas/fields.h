@@ -11,8 +11,8 @@ struct field {
 	uint8_t radix; /* in which its value is best read; 0 if it is no number */
 };
 
-extern const struct field ctk_super_fields[], ctk_log_fields[], ctu_super_fields[],
-	ctu_slot_fields[], ctu_inode_fields[], ctu_header_fields[], ctu_entry_fields[];
+extern const struct field fields_of_ctk_super[], fields_of_ctk_log[], fields_of_fs_super[],
+	fields_of_slot[], fields_of_inode[], fields_of_header[], fields_of_entry[];
 
 /* The one that holds all of @len bytes at @offset, or NULL. */
 const struct field *field_at(const struct field *fields, uint64_t offset, uint64_t len);

@@ -60,7 +60,7 @@ static int say_inodes(struct naming *naming, uint64_t offset)
 		say_span(naming->words, "inode", ino, last);
 		return ATLAS_SURE;
 	}
-	if (!say_field(naming, ctu_inode_fields, offset % sizeof(struct ctu_inode)) &&
+	if (!say_field(naming, fields_of_inode, offset % sizeof(struct ctu_inode)) &&
 	    paths_lead_to(&naming->atlas->paths, ino))
 		words_add(naming->words, "inode of ");
 	return atlas_say_file(naming->atlas, ino, naming->words);
@@ -72,10 +72,10 @@ static int say_metadata(struct naming *naming, uint64_t addr)
 	struct words *words = naming->words;
 
 	if (addr < CTU_SLOTS_AT) {
-		say_field(naming, ctu_super_fields, addr);
+		say_field(naming, fields_of_fs_super, addr);
 		words_add(words, "ctU's superblock");
 	} else if (addr < fs->bitmap_at) {
-		say_field(naming, ctu_slot_fields, (addr - CTU_SLOTS_AT) % CTU_SLOT_SIZE);
+		say_field(naming, fields_of_slot, (addr - CTU_SLOTS_AT) % CTU_SLOT_SIZE);
 		words_add(words, "log slot %" PRIu64,
 			  (uint64_t)((addr - CTU_SLOTS_AT) / CTU_SLOT_SIZE));
 	} else if (addr < fs->inodes_at) {
@@ -103,7 +103,7 @@ static int say_entry(struct naming *naming, uint64_t dir, const struct ctu_entry
 {
 	const struct atlas *atlas = naming->atlas;
 
-	if (say_field(naming, ctu_entry_fields, offset))
+	if (say_field(naming, fields_of_entry, offset))
 		words_add(naming->words, "the ");
 	words_add(naming->words, "directory entry for ");
 	if (paths_lead_to(&atlas->paths, dir)) {
@@ -168,7 +168,7 @@ static int say_header(struct naming *naming, struct atlas_partition partition, u
 
 	if (offset >= children)
 		level += 1 + (offset - children) / sizeof(uint64_t);
-	if (level > partition.level || !say_field(naming, ctu_header_fields, offset)) {
+	if (level > partition.level || !say_field(naming, fields_of_header, offset)) {
 		level = partition.level;
 		words_add(naming->words, "header page of ");
 	}
@@ -269,12 +269,12 @@ static int say_offset(struct naming *naming, uint64_t offset)
 		words_add(naming->words, "free space");
 		return ATLAS_FREE;
 	case PAGE_SUPER:
-		say_field(naming, ctk_super_fields, offset);
+		say_field(naming, fields_of_ctk_super, offset);
 		words_add(naming->words, "ctk's superblock%s",
 			  offset + naming->len > CTK_PAGE ? ", and other pages" : "");
 		return ATLAS_SURE;
 	case PAGE_LOG:
-		say_field(naming, ctk_log_fields, offset % CTK_PAGE);
+		say_field(naming, fields_of_ctk_log, offset % CTK_PAGE);
 		words_add(naming->words, "the page table's log");
 		return ATLAS_SURE;
 	case PAGE_MAPPED:
