@@ -2,8 +2,10 @@
 
 import ctypes
 import os
+import secrets
 import signal
 import subprocess
+import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -24,8 +26,12 @@ def usable_cpus() -> int:
 
 
 @contextmanager
-def removed_after(folder: str | Path) -> Iterator[None]:
-    """Removes a folder when the block ends, or this process does."""
+def temporary_folder(prefix: str, parent: str | Path | None) -> Iterator[Path]:
+    """A new folder, which is removed when the block ends or this process does.
+
+    What removes it is started first, so that a kill at any instant leaves nothing.
+    """
+    folder = Path(parent or tempfile.gettempdir(), prefix + secrets.token_hex(8)).absolute()
     with subprocess.Popen(
         ["/bin/sh", "-c", _JANITOR, "sh", folder],
         stdin=subprocess.PIPE,
@@ -33,7 +39,8 @@ def removed_after(folder: str | Path) -> Iterator[None]:
         stderr=subprocess.DEVNULL,
         start_new_session=True,
     ):
-        yield
+        folder.mkdir(mode=0o700)
+        yield folder
 
 
 def stop(process: "subprocess.Popen[Any]") -> None:

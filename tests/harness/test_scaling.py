@@ -4,6 +4,7 @@ import json
 import signal
 import socket
 import subprocess
+import sys
 
 import psutil
 import pytest
@@ -117,3 +118,20 @@ def test_the_fuzzer_tries_the_same_workloads_on_a_dask_cluster(cli, findings, re
     assert findings("remote") == findings("local")
     remote, local = (result(out)["shares"][0]["fuzz"]["finds"] for out in ("remote", "local"))
     assert remote == local
+
+
+def test_a_kill_just_as_a_scratch_folder_is_made_leaves_nothing(wait_for, tmp_path):
+    script = """
+import os, pathlib, sys
+from ctfs_harness import processes
+
+def made_and_killed(folder, mode):
+    os.mkdir(folder, mode)
+    os.kill(os.getpid(), 9)
+
+pathlib.Path.mkdir = made_and_killed
+with processes.temporary_folder("scratch-", sys.argv[1]):
+    pass
+"""
+    assert subprocess.run([sys.executable, "-c", script, tmp_path], check=False).returncode == -9
+    wait_for(lambda: not list(tmp_path.glob("scratch-*")), 30)

@@ -7,7 +7,6 @@ import select
 import shutil
 import signal
 import subprocess
-import tempfile
 import threading
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
@@ -155,8 +154,8 @@ class Worker:
             self._twin.close()
 
     def _start(self) -> None:
-        self._scratch = Path(tempfile.mkdtemp(prefix="ctfs-harness-", dir=self._scratch_parent))
-        self._janitor.enter_context(processes.removed_after(self._scratch))
+        folder = processes.temporary_folder("ctfs-harness-", self._scratch_parent)
+        self._scratch = self._janitor.enter_context(folder)
         self._unread = b""
         self._sent.clear()
         engine = self._engine

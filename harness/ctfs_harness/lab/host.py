@@ -81,12 +81,13 @@ class Host(Lab):
 
     @contextmanager
     def folder(self, parent: str) -> Iterator[str]:
-        try:
-            made = tempfile.mkdtemp(prefix="ctfs-bench-", dir=parent)
-        except OSError as error:
-            raise CannotRunError(f"cannot make a folder in {parent}: {error.strerror}") from error
-        with processes.removed_after(made):
-            yield made
+        with ExitStack() as stack:
+            try:
+                made = stack.enter_context(processes.temporary_folder("ctfs-bench-", parent))
+            except OSError as error:
+                reason = error.strerror
+                raise CannotRunError(f"cannot make a folder in {parent}: {reason}") from error
+            yield str(made)
 
     def _mount_point(self) -> str:
         if not self._point:
