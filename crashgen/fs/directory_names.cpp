@@ -183,7 +183,7 @@ int Directory::renameat(At from, At to, unsigned int flags)
 int Directory::fchmodat(At at, mode_t mode, int flags)
 {
 	if (!at.path)
-		return checked(fchmod(at.dir, mode));
+		return at.dir < 0 ? -EBADF : checked(fchmod(at.dir, mode));
 
 	const Descriptor file = find(at, flags);
 	struct stat status{};

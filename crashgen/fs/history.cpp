@@ -367,8 +367,8 @@ void Performer::inspect(const Call &last, int64_t began)
 		target_.act_for(identity_);
 	}
 	if (violation && !history_.violation) {
-		history_.violation = violation;
-		history_.violation->call = last.number;
+		violation->call = last.number;
+		history_.violation = std::move(violation);
 	}
 }
 

@@ -59,7 +59,8 @@ void Cutter::die_in(const std::function<void()> &body)
 Cutter::Lines Cutter::crash_in(const Trace &trace, Image &image)
 {
 	const Rules rules{plan_.domain, nullptr};
-	const uint64_t places = choices_a_point * count_points(trace, rules, image);
+	const uint64_t points = std::max<uint64_t>(count_points(trace, rules, image), 1);
+	const uint64_t places = choices_a_point * points;
 	const uint64_t place = cuts_++ ? random_.below(places) : plan_.schedule % places;
 	Model model(trace, rules, image);
 	Lines lines;
