@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "record/builtin/cutter.h"
 
+#include <algorithm>
 #include <set>
 
 namespace crashgen {
