@@ -2,6 +2,7 @@
 
 import logging
 import pickle
+import threading
 import time
 import uuid
 import zlib
@@ -98,12 +99,19 @@ class _DaskPool:
     def _collect(
         self, future: "distributed.Future[Any]", size: int, tick: Callable[[], None]
     ) -> list[Any]:
+        # A time-out that strikes while Dask fetches a result breaks the fetch, so the short waits
+        # are for the task's end alone.
+        ended = threading.Event()
+        future.add_done_callback(lambda _: ended.set())
         # The scheduler runs a lost worker's tasks again, until one has lost too many workers.
         while True:
             if time.monotonic() - self._counted > _POLL_SECONDS:
                 self._count_threads()
+            if not ended.wait(TICK_SECONDS):
+                tick()
+                continue
             try:
-                return list(future.result(timeout=TICK_SECONDS))
+                return list(future.result(timeout=_NO_WORKERS_SECONDS))
             except distributed.TimeoutError:
                 tick()
             except distributed.KilledWorker:
