@@ -5,6 +5,7 @@
 #include "engine/trace/digest.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace crashgen::fs {
 
