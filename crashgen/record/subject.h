@@ -20,6 +20,10 @@
 
 namespace crashgen {
 
+namespace guest {
+class Link; /* record/qemu/link.h */
+}
+
 /* Every byte of an image holds this before a run. */
 constexpr uint8_t poison = 0xdb;
 
@@ -87,6 +91,9 @@ public:
 		throw BadInput("this machine has no choice of processor");
 	}
 
+	/* The guest that has the image as its device. Then image() is not for the subject. */
+	virtual guest::Link &guest() { throw BadInput("this target needs a worker with --guest"); }
+
 	/*
 	 * Markers, for run() only. Stores before the first begin_call() are set-up: they count as
 	 * durable and are not crashed. @call is the subject's own number, shown to the user as it
@@ -94,6 +101,8 @@ public:
 	 */
 	virtual void begin_call(uint32_t call, const std::string &text) = 0;
 	virtual void end_call(uint32_t call) = 0;
+	/* In a guest, for a program: a marker with no call. observe() is told of those passed. */
+	virtual void mark(const std::string &) {}
 	/*
 	 * For run() only: a piece of work that has no markers has ended, such as a call of the
 	 * set-up. The limits by which code counts as looping start again, as they do at a marker.
@@ -165,6 +174,12 @@ public:
 	 * schedule or the states before. Results are cached and compared, so shorter is faster.
 	 */
 	virtual std::string observe(Machine &machine) = 0;
+
+	/*
+	 * In a guest, it follows each run() and observe(), and lets go of the device. What it
+	 * stores after a run is not crashed.
+	 */
+	virtual void release(Machine &) {}
 };
 
 struct SubjectOptions {
