@@ -10,7 +10,9 @@
 
 namespace crashgen {
 
+constexpr uint64_t word_size = 8;
 constexpr uint64_t line_size = 64;
+constexpr uint64_t sector_size = 512;
 constexpr uint64_t whole_line = ~0ULL;
 
 using Line = std::array<uint8_t, line_size>;
