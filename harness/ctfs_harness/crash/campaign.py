@@ -7,7 +7,7 @@ from pathlib import Path
 from types import ModuleType
 
 from ctfs_harness import __version__, fuzz, sources, workloads
-from ctfs_harness.schema.crash import CampaignInfo, GroupInfo, Settings
+from ctfs_harness.schema.crash import CampaignInfo, GroupInfo, Settings, TargetInfo
 from ctfs_harness.targets.crashable import Crashable
 from ctfs_harness.workloads import Suite, Workload
 from ctfs_harness.workloads.corpus import Corpus, Member
@@ -165,6 +165,8 @@ class Campaign:
 
 def difference(ours: CampaignInfo, theirs: CampaignInfo) -> str | None:
     """The first thing that makes these two different campaigns."""
+    if cause := _other_target(ours.target, theirs.target):
+        return cause
     for name, value in vars(ours.settings).items():
         if value != (other := getattr(theirs.settings, name)):
             return f"{name.replace('_', ' ')} ({_shown(value)} against {_shown(other)})"
@@ -178,6 +180,20 @@ def difference(ours: CampaignInfo, theirs: CampaignInfo) -> str | None:
     if ours.sources != theirs.sources:
         return "the sources of the target or of crashgen"
     return None
+
+
+def _other_target(ours: TargetInfo | None, theirs: TargetInfo | None) -> str | None:
+    """Their QEMUs may differ: each has passed the self-test."""
+    names = [each.name if each else "ctfs" for each in (ours, theirs)]
+    if not ours or not theirs or ours.name != theirs.name:
+        return f"the target ({names[0]} against {names[1]})" if ours or theirs else None
+    for name in ("guarantee", "unit", "kernel", "device_size"):
+        if (value := getattr(ours, name)) != (other := getattr(theirs, name)):
+            return f"the target's {name.replace('_', ' ')} ({value} against {other})"
+    for name in sorted({*ours.files, *theirs.files}):
+        if ours.files.get(name) != theirs.files.get(name):
+            return f"the target's paths.{name}"
+    return "the target's table, or its kernel's image" if ours.setup != theirs.setup else None
 
 
 def _workloads(campaign: CampaignInfo) -> list[GroupInfo]:

@@ -164,7 +164,7 @@ class Worker:
             if self._winding_down:
                 raise StoppedError("stopped")
             self._process = subprocess.Popen(
-                [engine.worker, *(("--library", engine.library) if engine.library else ())],
+                engine.argv(),
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=stderr,
@@ -189,9 +189,10 @@ class Worker:
                 job, then = self._engine.driver.record(job, self._scratch / "recording"), ()
             except CannotRunError as error:
                 raise JobError(str(error)) from error
-        lines = _line(job)
+        keys = self._engine.keys
+        lines = _line({**keys, **job})
         for later in then:
-            if len(more := lines + _line(later)) > _AHEAD_BYTES:
+            if len(more := lines + _line({**keys, **later})) > _AHEAD_BYTES:
                 break
             lines = more
             self._sent.append(later)

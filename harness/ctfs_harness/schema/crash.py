@@ -14,6 +14,9 @@ from ctfs_harness.schema.search import COUNTS, PHASES, Counts, Finding, Frame, P
 from ctfs_harness.schema.text import count
 
 MODES = ("sync", "strict")
+"""Those of ctFS."""
+GUARANTEES = ("fsync", "atomic", *MODES)
+"""What a file system can be held to. In a guest, a run's mode is one of these."""
 MODELS = ("adr", "eadr", "weak-clflush")
 MAX_SHARDS = 10_000
 
@@ -75,6 +78,27 @@ class Program:
     @property
     def name(self) -> str:
         return PurePath(self.argv[0] if self.trace is None else self.trace).name
+
+
+@dataclass(frozen=True, kw_only=True)
+class TargetInfo:
+    """A file system in an emulated guest. The settings' `modes` say what it was held to."""
+
+    name: str
+    guarantee: str
+    """What the target itself declares."""
+    unit: str
+    """Of atomic writing: `word` or `sector`."""
+    device_size: Count
+    kernel: str
+    qemu: str
+    version: str | None = None
+    setup: str = ""
+    """Stands for its commands and its kernel's image, wherever its files lie."""
+    files: dict[str, str] = field(default_factory=dict)
+    """The digest of each of its `paths`, by name."""
+    notes: tuple[str, ...] = ()
+    """What was left out of the workloads for it, and why."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -166,6 +190,8 @@ class CampaignInfo:
     shards: Count
     edits: Edits = field(default_factory=Edits)
     program: Program | None = None
+    target: TargetInfo | None = None
+    """None for ctFS in process, and for a program with a pool of its own."""
 
     @property
     def skipped(self) -> list[str]:

@@ -139,3 +139,5 @@ class Finding:
     fault: tuple[Frame, ...] = ()
     last_store: tuple[Frame, ...] = ()
     differences: tuple[Difference, ...] = ()
+    recording: str = ""
+    """A guest's run, which cannot be repeated: itself from a worker, and its name in a result."""

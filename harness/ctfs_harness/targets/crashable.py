@@ -1,4 +1,4 @@
-"""What a crash campaign needs of the code under test: ctFS, or a user's program."""
+"""What a crash campaign needs of the code under test: ctFS, a guest's file system or a program."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
@@ -35,6 +35,14 @@ class Engine:
     """For the code before an edit. It runs each job too, while any of `sought` is unseen."""
     sought: frozenset[int] = frozenset()
     """Sets of the baseline's marks, as bits. One mark of each will do."""
+    guest: Path | None = None
+    """Describes the guest that the worker starts."""
+    keys: Mapping[str, object] = field(default_factory=dict)
+    """What each job has, unless it says otherwise."""
+
+    def argv(self) -> list[str | Path]:
+        given = {"--library": self.library, "--guest": self.guest}
+        return [self.worker, *(w for flag, path in given.items() if path for w in (flag, path))]
 
 
 @dataclass(frozen=True)
