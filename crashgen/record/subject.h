@@ -103,6 +103,7 @@ public:
 	virtual void end_call(uint32_t call) = 0;
 	/* In a guest, for a program: a marker with no call. observe() is told of those passed. */
 	virtual void mark(const std::string &) {}
+	virtual std::vector<std::string> markers() const { return {}; }
 	/*
 	 * For run() only: a piece of work that has no markers has ended, such as a call of the
 	 * set-up. The limits by which code counts as looping start again, as they do at a marker.
@@ -180,6 +181,8 @@ public:
 	 * stores after a run is not crashed.
 	 */
 	virtual void release(Machine &) {}
+	/* Whether its checks depend on Machine::markers(), beside the image. */
+	virtual bool reads_markers() const { return false; }
 };
 
 struct SubjectOptions {

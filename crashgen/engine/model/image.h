@@ -56,6 +56,15 @@ public:
 	/* Applies every store, as if all of them were durable. */
 	void apply(const Trace &trace);
 
+	/* Calls @visit with the offset and length of each range that may not be as it was at first.
+	 */
+	template <typename Visit>
+	void each_written(Visit visit) const
+	{
+		for (const Saved &saved : journal_)
+			visit(saved.first, saved.lines * uint64_t{line_size});
+	}
+
 	/* When it ends, it undoes the writes that were made while it lived. */
 	class Scope {
 	public:

@@ -49,6 +49,10 @@ public:
 	virtual uint64_t life() const = 0;
 	/* All that the kernel has printed since the last call. */
 	virtual std::string take_console() = 0;
+	/* The guest is not fit for another check, as after a failed mount: restart it by then. */
+	virtual void spoil() = 0;
+	/* For the user, if this state fails. The console is added anyway. */
+	virtual void note_output(std::string_view text) = 0;
 
 	/*
 	 * Leaves a new file system on the device, which must not be mounted. Only the first time
