@@ -106,9 +106,13 @@ struct Window {
 
 Guarantee guarantee_named(const std::string &name)
 {
-	if (name != "sync" && name != "strict")
-		throw BadInput("mode must be sync or strict, not '" + name + "'");
-	return name == "sync" ? Guarantee::sync : Guarantee::strict;
+	constexpr const char *names[] = {"fsync", "atomic", "sync", "strict"};
+	const auto *found = std::find(std::begin(names), std::end(names), name);
+
+	if (found == std::end(names))
+		throw BadInput("mode must be sync or strict, or in a guest fsync or atomic, not '" +
+			       name + "'");
+	return static_cast<Guarantee>(found - names);
 }
 
 bool admits(const Tree &expected, const std::vector<const Tear *> &tears, const Tree &found)

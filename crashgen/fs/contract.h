@@ -13,12 +13,19 @@
 
 namespace crashgen::fs {
 
-/* What a target promises of a write over existing bytes. The rest of the contract holds for both.
- */
+/* What a target promises, from the least to the most. */
 enum class Guarantee : uint8_t {
-	sync,  /* each byte is old or new */
-	strict /* all are old, or all are new */
+	fsync,  /* what a sync has covered is durable: see ledger.h */
+	atomic, /* that, and each write is whole or absent */
+	sync,   /* each call is durable and atomic, but each byte of an overwrite is old or new */
+	strict  /* an overwrite is atomic too */
 };
+
+/* Whether a call that has returned may yet be lost. */
+constexpr bool waits_for_sync(Guarantee guarantee)
+{
+	return guarantee < Guarantee::sync;
+}
 
 /* Throws BadInput. */
 Guarantee guarantee_named(const std::string &name);

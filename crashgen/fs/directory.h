@@ -48,6 +48,7 @@ public:
 	int setlk(int fd, struct flock range) override;
 	int setfl(int fd, int flags) override;
 	int fsync(int fd) override { return checked(::fsync(fd)); }
+	int fdatasync(int fd) override { return checked(::fdatasync(fd)); }
 	int mmap(int fd, size_t len) override;
 	int64_t store(int fd, const void *buf, size_t len, off_t offset) override;
 	int msync(int fd, off_t offset, size_t len) override;

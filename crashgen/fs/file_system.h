@@ -93,6 +93,7 @@ public:
 	virtual int flock(int fd, int operation) = 0;
 	virtual int setlk(int fd, struct flock range) = 0;
 	virtual int fsync(int fd) = 0;
+	virtual int fdatasync(int fd) { return fsync(fd); }
 	/* Shared and read-only, from the first byte. Nothing reads through it. */
 	virtual int mmap(int fd, size_t len) = 0;
 	/* Stores through a shared mapping those of the bytes that lie in the file. Says how many.

@@ -70,6 +70,8 @@ const History &Performer::perform()
 		history_.violation = history_.violation.value_or(broken.violation);
 		target_.act_for(identity_);
 	}
+	if (mounted_ && target_.defers())
+		sync_setup();
 	while (i < calls.size()) {
 		const size_t first = i++;
 		const uint32_t section = calls[first].section;
@@ -88,6 +90,15 @@ const History &Performer::perform()
 	if (is_new_ || resuming_.first)
 		mount();
 	return history_;
+}
+
+/* A library that stages what is written may not see syncfs, so each open file is synced too. */
+void Performer::sync_setup()
+{
+	for (int slot = 0; stepper_ && slot < slot_count; slot++)
+		if (stepper_->fd(slot) >= 0)
+			target_.files().fsync(stepper_->fd(slot));
+	usable(target_.files().sync(), "syncfs", "/");
 }
 
 void Performer::change_mount(const Step &step)

@@ -63,6 +63,7 @@ private:
 	void perform_steps(const Call &call, std::vector<MadeStep> &lane);
 	void perform_cut(const Call &call, std::vector<MadeStep> &lane);
 	void fill(const Call &call);
+	void sync_setup();
 	int64_t perform_step(const Step &step, const Call &call, std::vector<MadeStep> &lane);
 	void make(Stepper &stepper, MadeStep &made);
 	void change_mount(const Step &step);

@@ -43,6 +43,7 @@ public:
 	int msync(int fd, off_t, size_t len) override { return mmap(fd, len); }
 	int sync() override { return 0; }
 	int fsync(int fd) override { return is_usable(fd) ? 0 : -EBADF; }
+	int fdatasync(int fd) override { return fsync(fd); }
 
 	uint64_t kept_pages(int fd, const struct stat &status) override;
 

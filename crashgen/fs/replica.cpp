@@ -71,20 +71,26 @@ void Replica::note_store(const Step &step)
 	linux_->fs.lseek(fd, position, SEEK_SET);
 }
 
+/* Of the step's open file, or 0. */
+uint64_t Replica::inode_of(const Step &step)
+{
+	struct stat status{};
+
+	return linux_->fs.fstat(linux_->stepper.fd(step.slot), &status) ? 0 : status.st_ino;
+}
+
 /* Follows a step that succeeded. Only one that syncs a whole file, or all, leaves no part. */
-void Replica::note_synced(const Step &step)
+void Replica::note_synced(const Step &step, uint64_t inode)
 {
 	const uint64_t offset = step.offset;
 	const Range synced = step.op == Op::msync
 				     ? Range{offset / page_size * page_size,
 					     pages_for(offset + step.length) * page_size}
 				     : Range{0, UINT64_MAX};
-	struct stat status{};
 
 	if (step.op == Op::sync || step.op == Op::mount || step.op == Op::unmount)
 		linux_->unsynced.clear();
-	if ((step.op != Op::fsync && step.op != Op::msync) || linux_->unsynced.empty() ||
-	    linux_->fs.fstat(linux_->stepper.fd(step.slot), &status))
+	if (!step.syncs_file() && step.op != Op::msync)
 		return;
 	for (const Unsynced &each : std::exchange(linux_->unsynced, {})) {
 		const auto keep = [&](uint64_t begin, uint64_t end) {
@@ -92,7 +98,7 @@ void Replica::note_synced(const Step &step)
 				linux_->unsynced.push_back({each.inode, {begin, end}, each.before});
 		};
 
-		if (each.inode != status.st_ino) {
+		if (each.inode != inode) {
 			linux_->unsynced.push_back(each);
 			continue;
 		}
@@ -177,11 +183,13 @@ StepResult Replica::apply(const MadeStep &made)
 		note_store(step);
 	overwrite = overwrite_by(made);
 
+	/* The step may close its file. */
+	const uint64_t inode = linux_->unsynced.empty() ? 0 : inode_of(step);
 	StepResult result = linux_->stepper.run(step);
 
 	tree_.reset();
 	if (result.value >= 0)
-		note_synced(step);
+		note_synced(step, inode);
 	if (overwrite)
 		overwrite->after = tree().find_inode(overwrite->before.inode)->content;
 	if (!linux_->stored.empty())

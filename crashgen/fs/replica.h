@@ -54,7 +54,8 @@ private:
 
 	std::optional<Overwrite> overwrite_by(const MadeStep &made);
 	void note_store(const Step &step);
-	void note_synced(const Step &step);
+	uint64_t inode_of(const Step &step);
+	void note_synced(const Step &step, uint64_t inode);
 	void resume(const MadeStep &made);
 	void adopt(const Entry &mine, const Entry &found);
 

@@ -324,6 +324,8 @@ int64_t Stepper::dispatch(const Step &step, StepResult &result)
 		return fs_.linkat({fd(step.slot), ""}, other_at(step), AT_EMPTY_PATH);
 	case Op::fsync:
 		return fs_.fsync(fd(step.slot));
+	case Op::fdatasync:
+		return fs_.fdatasync(fd(step.slot));
 	case Op::mmap:
 		has_mapped_ = true;
 		return fs_.mmap(fd(step.slot), step.length);

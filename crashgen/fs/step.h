@@ -20,7 +20,7 @@ namespace crashgen::fs {
 	X(fallocate) X(flink) X(fsync) X(dup) X(getfl) X(setfl) X(scan) X(fpath) X(getcwd) \
 	X(getdents) X(list) X(stat) X(lstat) X(truncate) X(mkdir) X(rmdir) \
 	X(link) X(symlink) X(readlink) X(unlink) X(rename) X(chmod) X(chown) X(utimens) \
-	X(exchange) X(access) X(statfs) X(limit) X(flock) X(setlk) \
+	X(exchange) X(access) X(statfs) X(limit) X(flock) X(setlk) X(fdatasync) \
 	X(mmap) X(store) X(msync) X(munmap) X(sync) X(mkfs) X(mount) X(unmount) X(resume)
 
 enum class Op : uint8_t {
@@ -79,13 +79,14 @@ struct Step {
 		      Op::list,  Op::stat,    Op::lstat,    Op::readlink, Op::mmap,   Op::sync,
 		      Op::mount, Op::unmount, Op::dup,      Op::getfl,    Op::setfl,  Op::scan,
 		      Op::fpath, Op::getcwd,  Op::getdents, Op::access,   Op::statfs, Op::limit,
-		      Op::flock, Op::setlk})
+		      Op::flock, Op::setlk,   Op::fdatasync})
 			if (op == each)
 				return true;
 		return op == Op::open && !(flags & O_TRUNC);
 	}
 	/* Whether it puts a new descriptor in its slot. */
 	bool opens() const { return op == Op::open || op == Op::dup; }
+	bool syncs_file() const { return op == Op::fsync || op == Op::fdatasync; }
 	bool truncates() const { return op == Op::truncate || op == Op::ftruncate; }
 	bool has_mode(int bits) const { return op == Op::fallocate && (flags & bits); }
 	bool shifts() const { return has_mode(FALLOC_FL_COLLAPSE_RANGE | FALLOC_FL_INSERT_RANGE); }

@@ -88,6 +88,13 @@ public:
 	 * the library. A target that cannot tell gives nothing, and no states share their checks.
 	 */
 	virtual std::optional<std::string> surroundings() const { return std::nullopt; }
+	/*
+	 * A peer is any file system but ctFS. It may lack a call, and is not held to what only ctFS
+	 * promises: docs/crash-contract.md has the list.
+	 */
+	virtual bool is_peer() const { return false; }
+	/* Whether it may hold changes back in memory, so that the set-up must end with a sync. */
+	virtual bool defers() const { return false; }
 	/* Moves the target's clock, if the test controls it. */
 	virtual void tick() {}
 	/* Its time in nanoseconds, if files() has_fixed_clock(). */

@@ -213,7 +213,9 @@ std::string Tree::encode() const
 		out.text(entry.first_name);
 		out.text(entry.target);
 		entry.content.write(out);
-		out.number(entry.kept);
+		out.number(entry.kept << 1 | entry.shows_beyond());
+		if (entry.shows_beyond())
+			entry.beyond.write(out);
 	}
 	return out.take();
 }
@@ -240,6 +242,9 @@ Tree Tree::decode(std::string_view bytes)
 		entry.target = in.text();
 		entry.content = Content::read(in);
 		entry.kept = in.number();
+		if (entry.kept & 1)
+			entry.beyond = Content::read(in);
+		entry.kept >>= 1;
 	}
 	return tree;
 }

@@ -62,10 +62,13 @@ struct Entry {
 	std::string first_name; /* of the same file, if this is a later one. It has the contents */
 	std::string target;
 	Content content;
-	uint64_t kept = 0;  /* pages past the end. A file may have more than are expected */
+	uint64_t kept = 0; /* pages past the end. A file may have more than are expected */
+	/* What the probe saw past the end once it had extended the file, unless that was zeros. */
+	Content beyond;
 	uint64_t inode = 0; /* not compared, and not encoded */
 
 	bool is_file() const { return S_ISREG(attributes.mode); }
+	bool shows_beyond() const { return beyond.size() > attributes.size; }
 	bool admits(const Entry &found) const;
 };
 

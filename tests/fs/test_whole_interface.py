@@ -179,6 +179,8 @@ def test_the_generator_crashes_each_of_them(suite):
 @pytest.mark.parametrize("suite", ["seq1", "random"])
 def test_the_generator_has_every_call_on_files(suite):
     calls = {op for op, call in CALLS.items() if call.step not in ("raw", "-")}
+    # To libctu each of these is `fsync`. The suites' variants have them.
+    calls -= {"fdatasync", "fsyncat", "fdatasyncat"}
     assert sorted(op for op in calls - crashed_by(suite) if not CALLS[op].setup_only) == []
 
 
