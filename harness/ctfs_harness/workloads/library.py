@@ -12,6 +12,7 @@ from ctfs_harness.textfile import read_text
 from .model import Workload, WorkloadError
 from .parser import parse
 from .suites import suite_member
+from .variants import VARIANTS, with_variant
 
 MAX_FILE_BYTES = 4 << 20
 _SUFFIX = ".txt"
@@ -35,7 +36,7 @@ def load_file(path: str | os.PathLike[str]) -> Workload:
 
 
 def load(name: str | os.PathLike[str]) -> Workload:
-    """A built-in workload, a suite's member such as `seq2-17`, or else a file.
+    """A built-in workload, a suite's member such as `seq2-17`, a variant of one, or else a file.
 
     A built-in name wins over a file of that name; `./append` is the file.
     """
@@ -48,6 +49,9 @@ def load(name: str | os.PathLike[str]) -> Workload:
         return load_file(name)
     if member := suite_member(key):
         return member
+    plain, _, variant = key.rpartition("+")
+    if variant in VARIANTS and (plain in builtins or suite_member(plain)):
+        return with_variant(load(plain), variant)
     close = difflib.get_close_matches(key, builtins, n=1)
     hint = f"did you mean {close[0]}?" if close else f"the built-in ones are {', '.join(builtins)}"
     raise WorkloadError(name, None, f"no such workload or file; {hint}")

@@ -51,6 +51,8 @@ class Workload:
     calls: tuple[Call, ...]
     summary: str = field(default="", compare=False)
     source: str = field(default="", compare=False)
+    without_use_of: tuple[str, ...] = field(default=(), compare=False)
+    """What its target lacks, and was taken out of it."""
 
     @property
     def size(self) -> int:
