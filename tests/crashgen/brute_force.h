@@ -11,7 +11,7 @@ namespace crashgen::test {
 
 class BruteForce {
 public:
-	BruteForce(const Trace &trace, Domain domain) : trace_(trace), domain_(domain)
+	BruteForce(const Trace &trace, const Rules &rules) : trace_(trace), domain_(rules.domain)
 	{
 		for (size_t i = 0; i < trace.events.size(); i++) {
 			const Event &event = trace.events[i];
@@ -19,8 +19,12 @@ public:
 
 			for (uint64_t at = event.offset; is_store(event.kind) && at < end; at++) {
 				uint64_t element = event.element ? event.element : event.length;
+				bool in_sector = rules.unit == 512 && event.kind == Kind::stream &&
+						 at - at % 512 >= event.offset &&
+						 at - at % 512 + 512 <= end;
 
-				if (at % 8 == 0 || (at - event.offset) % element == 0)
+				if (at % (in_sector ? 512 : 8) == 0 ||
+				    (at - event.offset) % element == 0)
 					units_.push_back({i, at, at});
 				units_.back().end++;
 			}

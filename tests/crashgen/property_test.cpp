@@ -9,13 +9,17 @@ namespace crashgen::test {
 namespace {
 
 constexpr size_t image_size = 128;
+constexpr size_t image_of_sectors = 1088;
 constexpr std::array<Domain, 5> domains = {Domain::eadr, Domain::adr, Domain::adr,
 					   Domain::weak_clflush, Domain::adr};
 
 /* Few places and few values, so that stores overlap and repeat what is there. */
-uint64_t some_place(Random &random)
+uint64_t some_place(Random &random, uint64_t unit)
 {
-	return random.below(2) * 64 + random.below(3) * 8 + (random.below(4) ? 0 : random.below(8));
+	constexpr std::array<uint64_t, 4> lines = {0, 64, 448, 512};
+	const uint64_t line = lines[random.below(unit == sector_size ? 4 : 2)];
+
+	return line + random.below(3) * 8 + (random.below(4) ? 0 : random.below(8));
 }
 
 uint64_t some_length(Random &random)
@@ -25,7 +29,17 @@ uint64_t some_length(Random &random)
 	return lengths[random.below(lengths.size())];
 }
 
-void add_some_event(Program &program, Random &random)
+/* One sector or two, or one with a ragged end on either side. */
+void add_some_sectors(Program &program, Random &random)
+{
+	constexpr std::array<std::pair<uint64_t, uint64_t>, 5> ranges = {
+		{{0, 512}, {0, 512}, {512, 512}, {0, 1024}, {507, 520}}};
+	const auto [at, length] = ranges[random.below(ranges.size())];
+
+	program.fill(Kind::stream, at, length, random.below(3));
+}
+
+void add_some_event(Program &program, Random &random, uint64_t unit)
 {
 	constexpr std::array<Kind, 14> kinds = {
 		Kind::store,  Kind::store,  Kind::store, Kind::store,      Kind::store,
@@ -33,11 +47,13 @@ void add_some_event(Program &program, Random &random)
 		Kind::fence,  Kind::fence,  Kind::msync, Kind::locked,
 	};
 	Kind kind = kinds[random.below(kinds.size())];
-	uint64_t at = random.below(12) ? some_place(random) : 60;
+	uint64_t at = random.below(12) ? some_place(random, unit) : 60;
 	uint64_t length = some_length(random);
 
 	program.on(random.below(4) == 0);
-	if (kind == Kind::store && !random.below(6))
+	if (unit == sector_size && is_store(kind) && !random.below(3))
+		add_some_sectors(program, random);
+	else if (kind == Kind::store && !random.below(6))
 		program.string(at, 1 << random.below(4), 2, random.below(3));
 	else if (is_store(kind))
 		program.fill(kind, at, length, random.below(3));
@@ -45,12 +61,12 @@ void add_some_event(Program &program, Random &random)
 		program.add(kind, at, length);
 }
 
-Program some_program(Random &random, size_t events)
+Program some_program(Random &random, size_t events, uint64_t unit)
 {
 	Program program;
 
 	for (size_t i = 0; i < events; i++) {
-		add_some_event(program, random);
+		add_some_event(program, random, unit);
 		if (!random.below(6))
 			program.add(Kind::marker, 0, 0);
 	}
@@ -58,9 +74,9 @@ Program some_program(Random &random, size_t events)
 }
 
 /* What it does next, and what it observes, depend on all that it has loaded. */
-Look some_recovery(uint64_t seed)
+Look some_recovery(uint64_t seed, uint64_t unit)
 {
-	return [seed](Session &session) {
+	return [seed, unit](Session &session) {
 		uint64_t memory = seed;
 
 		for (int step = 0; step < 9; step++) {
@@ -74,12 +90,12 @@ Look some_recovery(uint64_t seed)
 			if (step < 6 && random.below(3)) {
 				Program program;
 
-				add_some_event(program, random);
+				add_some_event(program, random, unit);
 				session.execute(program.trace);
 				continue;
 			}
 
-			uint64_t at = some_place(random);
+			uint64_t at = some_place(random, unit);
 			std::string bytes = session.read(at, some_length(random));
 			memory = hash_bytes(memory, bytes.data(), bytes.size());
 		}
@@ -90,35 +106,36 @@ Look some_recovery(uint64_t seed)
 /* An observation, and how many markers came before the first crash. */
 using Outcomes = std::set<std::pair<std::string, size_t>>;
 
-void recover_by_force(const Bytes &image, const Look &look, Domain domain, unsigned int depth,
+void recover_by_force(const Bytes &image, const Look &look, const Rules &rules, unsigned int depth,
 		      size_t markers, Outcomes &outcomes)
 {
 	Session session(image);
 	Outcome outcome = session.finish(look(session));
-	BruteForce model(outcome.recovery, domain);
+	BruteForce model(outcome.recovery, rules);
 	std::set<Bytes> images;
 
 	outcomes.emplace(outcome.observation, markers);
 	for (size_t done = 0; depth > 1 && done <= outcome.recovery.events.size(); done++)
 		images.merge(model.images(image, done));
 	for (const Bytes &next : images)
-		recover_by_force(next, look, domain, depth - 1, markers, outcomes);
+		recover_by_force(next, look, rules, depth - 1, markers, outcomes);
 }
 
-Outcomes by_force(const Trace &trace, const Look &look, Domain domain, unsigned int depth)
+Outcomes by_force(const Trace &trace, const Bytes &first, const Look &look, const Rules &rules,
+		  unsigned int depth)
 {
 	std::map<size_t, std::set<Bytes>> images;
-	BruteForce model(trace, domain);
+	BruteForce model(trace, rules);
 	Outcomes outcomes;
 	size_t markers = 0;
 
 	for (size_t done = 0; done <= trace.events.size(); done++) {
 		markers += done && is_marker(trace.events[done - 1].kind);
-		images[markers].merge(model.images(Bytes(image_size), done));
+		images[markers].merge(model.images(first, done));
 	}
 	for (const auto &[count, some] : images)
 		for (const Bytes &image : some)
-			recover_by_force(image, look, domain, depth, count, outcomes);
+			recover_by_force(image, look, rules, depth, count, outcomes);
 	return outcomes;
 }
 
@@ -132,34 +149,51 @@ Outcomes by_search(Bench &bench, const Program &program)
 	};
 	bench.run(program);
 	bench.checker.rule = {};
-	EXPECT_EQ(bench.memory, Bytes(image_size));
+	EXPECT_EQ(bench.memory, Bytes(bench.memory.size()));
 	return outcomes;
 }
 
+struct Setting {
+	unsigned int depth;
+	uint64_t unit = word_size;
+};
+
+void PrintTo(const Setting &setting, std::ostream *out)
+{
+	*out << setting.depth << (setting.unit == sector_size ? "-sectors" : "");
+}
+
 struct Case {
-	Case(uint64_t seed, unsigned int depth) : random(combine(seed, depth))
+	Case(uint64_t seed, Setting setting)
+		: random(combine(seed, setting.depth)),
+		  bench(setting.unit == sector_size ? image_of_sectors : image_size)
 	{
-		program = some_program(random, 11 - 2 * depth);
-		bench.options.depth = depth;
+		program = some_program(random, 11 - 2 * setting.depth, setting.unit);
+		bench.options.depth = setting.depth;
+		bench.options.rules.unit = setting.unit;
 		bench.options.budget = 100000;
 		bench.options.rules.domain = domains[seed % domains.size()];
-		bench.checker.look = some_recovery(random.next());
+		bench.checker.look = some_recovery(random.next(), setting.unit);
 	}
 
 	Outcomes legal() const
 	{
-		return by_force(program.trace, bench.checker.look, bench.options.rules.domain,
-				bench.options.depth);
+		return by_force(program.trace, Bytes(bench.memory.size()), bench.checker.look,
+				bench.options.rules, bench.options.depth);
 	}
 
 	Random random;
 	Program program;
-	Bench bench{image_size};
+	Bench bench;
 };
 
-class AtDepth : public testing::TestWithParam<unsigned int> {
+class AtDepth : public testing::TestWithParam<Setting> {
 protected:
-	static uint64_t seeds() { return GetParam() < 3 ? PROPERTY_SEEDS : PROPERTY_SEEDS / 2; }
+	static uint64_t seeds()
+	{
+		return PROPERTY_SEEDS / (GetParam().depth < 3 ? 1 : 2) /
+		       (GetParam().unit == word_size ? 1 : 2);
+	}
 };
 
 TEST_P(AtDepth, PrunedSearchReachesExactlyTheOutcomesOfBruteForce)
@@ -174,7 +208,7 @@ TEST_P(AtDepth, PrunedSearchReachesExactlyTheOutcomesOfBruteForce)
 		ASSERT_EQ(by_search(test.bench, test.program), test.legal()) << "seed " << seed;
 		ASSERT_EQ(test.bench.total(&Counts::bounded_points), 0U);
 		pruned += test.bench.total(&Counts::states_pruned);
-		deepest += test.bench.total(&Counts::states_checked, GetParam());
+		deepest += test.bench.total(&Counts::states_checked, GetParam().depth);
 	}
 	EXPECT_GT(pruned, seeds());
 	EXPECT_GT(deepest, seeds() / 2);
@@ -228,7 +262,7 @@ TEST_P(AtDepth, EachFindingReplaysFromItsNameAndStillFailsWhenShrunk)
 			ASSERT_EQ(replay->outcome->observation, finding.violation.found) << seed;
 			ASSERT_TRUE(replayer.breaks(shrink(replayer, *replay).state, "rule"))
 				<< seed;
-			deepest += finding.state.size() == GetParam();
+			deepest += finding.state.size() == GetParam().depth;
 		}
 	}
 	EXPECT_GT(deepest, 0U);
@@ -327,7 +361,10 @@ TEST_P(AtDepth, RecalledAndForeseenAnswersChangeNothing)
 	EXPECT_EQ(most_held, 3U);
 }
 
-INSTANTIATE_TEST_SUITE_P(Property, AtDepth, testing::Values(1, 2, 3));
+INSTANTIATE_TEST_SUITE_P(Property, AtDepth,
+			 testing::Values(Setting{1}, Setting{2}, Setting{3},
+					 Setting{1, sector_size}, Setting{2, sector_size},
+					 Setting{3, sector_size}));
 
 TEST(Property, WhatIsInFlightAtAPointDoesNotDependOnWhichOthersWereLookedAt)
 {
@@ -343,12 +380,16 @@ TEST(Property, WhatIsInFlightAtAPointDoesNotDependOnWhichOthersWereLookedAt)
 
 	for (uint64_t seed = 0; seed < PROPERTY_SEEDS / 2; seed++) {
 		Random random(seed);
-		Program program = some_program(random, 150);
-		Bench always(4 * image_size), seldom(4 * image_size);
-		const Rules rules{domains[seed % domains.size()], {}};
+		const Rules rules{domains[seed % domains.size()],
+				  {},
+				  false,
+				  seed % 3 ? word_size : sector_size};
+		const uint64_t stride = seed % 3 ? image_size : sector_size;
+		Program program = some_program(random, 150, rules.unit);
+		Bench always(8 * stride), seldom(8 * stride);
 
 		for (Event &event : program.trace.events)
-			event.offset += random.below(4) * image_size;
+			event.offset += random.below(4) * stride;
 
 		Model watched(program.trace, rules, always.image);
 		Model unwatched(program.trace, rules, seldom.image);
@@ -376,7 +417,7 @@ TEST(Property, AnAccessKeepsItsPlaceInAnImageOfAnySize)
 TEST(Property, ACheckerThatHidesItsLoadsIsShownEveryLegalImage)
 {
 	for (uint64_t seed = 0; seed < PROPERTY_SEEDS / 2; seed++) {
-		Case test(seed, 1);
+		Case test(seed, {1});
 
 		test.bench.checker.accesses_known = false;
 		test.bench.checker.look = [](Session &session) {
@@ -436,7 +477,7 @@ TEST(Property, AResultDoesNotDependOnHowManyImagesTheCheckerHolds)
 
 	for (uint64_t seed = 0; seed < PROPERTY_SEEDS / 2; seed++) {
 		const auto search_with = [&](size_t room) {
-			Case test(seed, 1);
+			Case test(seed, {1});
 			Bench &bench = test.bench;
 			BatchChecker checker(room);
 			Observer observer(checker, checker);

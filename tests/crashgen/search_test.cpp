@@ -200,6 +200,84 @@ TEST(Search, ADroppedFenceOrdersNothing)
 	EXPECT_EQ(bench.run(program).findings.size(), 1U);
 }
 
+/* Which of the bytes at @places each image at the end of @program has stored, as "101". */
+std::set<std::string> kept_of(Program program, uint64_t unit, const std::vector<uint64_t> &places)
+{
+	std::set<std::string> seen;
+	Bench bench(2048);
+
+	bench.options.rules.unit = unit;
+	bench.checker.look = [&](Session &session) {
+		std::string bytes;
+
+		for (const uint64_t at : places)
+			bytes += std::to_string(session.load(at, 1));
+		return *seen.insert(bytes).first;
+	};
+	bench.run(program);
+	return seen;
+}
+
+TEST(Sectors, OnlyAWholeAlignedSectorOfOneStreamingStoreIsOneUnit)
+{
+	using Seen = std::set<std::string>;
+	const Seen torn{"00", "01", "10", "11"}, whole{"00", "11"};
+	const auto stream = [](uint64_t at, uint64_t length) {
+		return Program().fill(Kind::stream, at, length, 1);
+	};
+
+	EXPECT_EQ(kept_of(stream(512, 512), sector_size, {512, 1023}), whole);
+	EXPECT_EQ(kept_of(stream(500, 600), sector_size, {512, 1023}), whole);
+	EXPECT_EQ(kept_of(stream(512, 512), word_size, {512, 1023}), torn);
+	EXPECT_EQ(kept_of(stream(512, 1024), sector_size, {1023, 1024}), torn);
+	EXPECT_EQ(kept_of(stream(520, 512), sector_size, {520, 528}), torn);
+	EXPECT_EQ(kept_of(stream(512, 511), sector_size, {512, 520}), torn);
+	EXPECT_EQ(
+		kept_of(stream(512, 256).fill(Kind::stream, 768, 256, 1), sector_size, {512, 768}),
+		torn);
+	EXPECT_EQ(kept_of(Program().fill(Kind::store, 512, 512, 1), sector_size, {512, 576}), torn);
+}
+
+TEST(Sectors, TheSamplerSpendsItsBudgetOnStatesThatDifferAndTearsNoSector)
+{
+	constexpr uint64_t size = 64 * sector_size;
+	Bench bench(size);
+
+	bench.options.rules.unit = sector_size;
+	bench.options.budget = 64;
+	bench.checker.look = [](Session &session) {
+		const std::string bytes = session.read(0, size);
+
+		for (uint64_t at = 0; at < size; at++)
+			if (bytes[at] != bytes[sector_of(at)])
+				return "torn";
+		return "";
+	};
+	bench.checker.rule = [](const std::string &seen, const Moment &) { return seen; };
+	EXPECT_TRUE(bench.run(Program().fill(Kind::stream, 0, size, 1)).findings.empty());
+	EXPECT_EQ(bench.total(&Counts::bounded_points), 1U);
+	EXPECT_EQ(bench.checker.checks, 64U);
+}
+
+TEST(Sectors, AFailureShrinksToTheOneSectorThatItLacks)
+{
+	constexpr uint64_t size = 40 * sector_size, needed = 23 * sector_size;
+	const Program program = Program().fill(Kind::stream, 0, size, 1).stream(size, 1);
+	Bench bench(size + line_size);
+
+	bench.options.rules.unit = sector_size;
+	bench.checker.look = [](Session &session) {
+		return session.load(size) && !session.load(needed + 100) ? "lacks" : "";
+	};
+	bench.checker.rule = [](const std::string &seen, const Moment &) { return seen; };
+
+	const State state = bench.run(program).findings.at(0).state;
+	Replayer replayer(program.trace, bench.options.rules, bench.image, bench.observer,
+			  state[0].point);
+	EXPECT_EQ(format_state(shrink(replayer, replayer.replay(state).value()).state),
+		  "0:0@" + std::to_string(needed) + "+512");
+}
+
 /* For each state sampled, how many words of each store it keeps. */
 std::vector<std::vector<unsigned int>> samples(const Program &program, uint64_t budget,
 					       uint64_t seed)

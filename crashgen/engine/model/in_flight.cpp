@@ -86,6 +86,26 @@ size_t InFlight::end_of_line(size_t index) const
 	return end;
 }
 
+size_t InFlight::end_of_tied_lines(size_t index) const
+{
+	const uint64_t line = fragments_[index].line;
+	uint64_t end = line + line_size;
+
+	for (; index < fragments_.size() && fragments_[index].line < end; index++)
+		if (fragments_[index].is_sector())
+			end = sector_of(line) + sector_size;
+	return index;
+}
+
+size_t InFlight::start_of_sector(size_t index) const
+{
+	const uint64_t sector = sector_of(fragments_[index].line);
+
+	while (index && fragments_[index - 1].line >= sector)
+		index--;
+	return index;
+}
+
 size_t InFlight::find(const Fragment &copy) const
 {
 	size_t index = lower_bound(copy.line);
@@ -100,10 +120,14 @@ void InFlight::keep(size_t index, uint64_t bytes)
 	uint64_t units = fragments_[index].units(bytes) & fragments_[index].open();
 	Closure closure(fragments_[index], units);
 
+	if (fragments_[index].is_sector() && units)
+		return keep_sector(index);
 	fragments_[index].kept |= units;
 	for (size_t i = index; units && i > 0 && closure.concerns(fragments_[i - 1]); i--) {
 		if (!streams_ && fragments_[i - 1].kept == fragments_[i - 1].bytes)
 			break;
+		if (fragments_[i - 1].is_sector())
+			return keep(i - 1, whole_line);
 		fragments_[i - 1].kept |= closure.reach(fragments_[i - 1]);
 	}
 }
@@ -113,13 +137,39 @@ void InFlight::lose(size_t index, uint64_t bytes)
 	uint64_t units = fragments_[index].units(bytes) & fragments_[index].open();
 	Closure closure(fragments_[index], units);
 
+	if (fragments_[index].is_sector() && units)
+		return lose_sector(index);
 	fragments_[index].lost |= units;
 	for (size_t i = index + 1;
 	     units && i < fragments_.size() && closure.concerns(fragments_[i]); i++) {
 		if (!streams_ && fragments_[i].lost == fragments_[i].bytes)
 			break;
+		if (fragments_[i].is_sector())
+			return lose(i, whole_line);
 		fragments_[i].lost |= closure.reach(fragments_[i]);
 	}
+}
+
+void InFlight::keep_sector(size_t index)
+{
+	const Fragment &unit = fragments_[index];
+	const uint64_t end = sector_of(unit.line) + sector_size;
+
+	for (size_t i = start_of_sector(index); i < fragments_.size() && fragments_[i].line < end;
+	     i++)
+		if (fragments_[i].crash == unit.crash && fragments_[i].store <= unit.store)
+			fragments_[i].kept = fragments_[i].bytes;
+}
+
+void InFlight::lose_sector(size_t index)
+{
+	const Fragment &unit = fragments_[index];
+	const uint64_t end = sector_of(unit.line) + sector_size;
+
+	for (size_t i = start_of_sector(index); i < fragments_.size() && fragments_[i].line < end;
+	     i++)
+		if (fragments_[i].crash == unit.crash && fragments_[i].store >= unit.store)
+			fragments_[i].lost = fragments_[i].bytes;
 }
 
 void InFlight::keep_the_rest()
@@ -153,8 +203,10 @@ void InFlight::choose_the_rest(Random &random, uint64_t round)
 		if (end - i > 1 && random.below(2))
 			keep(i + random.below(end - i - 1), whole_line);
 		for (; i < end; i++) {
-			uint64_t bits = random.next();
+			if (fragments_[i].is_sector() && !fragments_[i].open())
+				continue;
 
+			uint64_t bits = random.next();
 			for (uint64_t n = 0; n < thinning; n++)
 				bits &= random.next();
 			bits = by_unit ? bits : -(bits & 1);
@@ -172,11 +224,18 @@ void InFlight::reopen()
 
 uint64_t InFlight::open_units() const
 {
-	uint64_t count = 0;
+	constexpr uint64_t lines = sector_size / line_size;
+	uint64_t count = 0, of_sectors = 0;
 
-	for (const Fragment &fragment : fragments_)
-		count += fragment.count_units(fragment.open() & fragment.live);
-	return count;
+	for (const Fragment &fragment : fragments_) {
+		const uint64_t open = fragment.open() & fragment.live;
+
+		if (fragment.is_sector())
+			of_sectors += open != 0;
+		else
+			count += fragment.count_units(open);
+	}
+	return count + (of_sectors + lines - 1) / lines;
 }
 
 void InFlight::apply(Image &image) const
@@ -198,19 +257,23 @@ void InFlight::apply(Image &image) const
 	}
 }
 
-void InFlight::add(const Trace &trace, uint32_t store, uint8_t crash)
+void InFlight::add(const Trace &trace, uint32_t store, uint8_t crash, uint64_t unit)
 {
 	const Event &event = trace.events[store];
-	uint64_t end = event.offset + event.length;
+	const uint64_t end = event.offset + event.length;
+	const bool by_sector = unit == sector_size && event.kind == Kind::stream;
+	const uint8_t seams = seams_of(event);
 
 	streams_ |= event.kind == Kind::stream;
 	for (uint64_t at = event.offset; at < end; at = line_of(at) + line_size) {
-		uint64_t bytes = bytes_in(line_of(at), at, end);
+		const uint64_t bytes = bytes_in(line_of(at), at, end);
+		const bool is_sector = by_sector && sector_of(at) >= event.offset &&
+				       sector_of(at) + sector_size <= end;
 
-		fragments_.push_back({line_of(at), bytes, bytes, 0, 0,
-				      trace.data(event) + (at - event.offset), store,
-				      static_cast<uint8_t>(at % line_size), crash,
-				      event.kind == Kind::stream, seams_of(event)});
+		fragments_.push_back(
+			{line_of(at), bytes, bytes, 0, 0, trace.data(event) + (at - event.offset),
+			 store, static_cast<uint8_t>(at % line_size), crash,
+			 event.kind == Kind::stream, is_sector ? Fragment::of_sector : seams});
 	}
 }
 
@@ -309,7 +372,7 @@ InFlight InFlight::under(const InFlight &newer, const std::vector<Overwrite> &du
 	/* A dead unit can still pass the order on between live ones, so only whole lines go. */
 	size_t left = 0;
 	for (size_t i = 0; i < open.size();) {
-		size_t end = older.end_of_line(i);
+		size_t end = older.end_of_tied_lines(i);
 		uint64_t live = 0;
 
 		for (size_t j = i; j < end; j++)

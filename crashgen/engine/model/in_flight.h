@@ -11,6 +11,10 @@
  *
  * Nothing else is ordered, so lines are independent. Each unit is kept, lost or open; keep() and
  * lose() follow the order, so that every open unit can still go either way.
+ *
+ * A target that was designed for disks assumes more: the part of a streaming store that covers a
+ * whole aligned sector is one unit. It has a fragment in each of the sector's lines, and these are
+ * always decided together. It shares a byte with every other unit there, so the order stays simple.
  */
 #pragma once
 
@@ -37,13 +41,24 @@ struct Fragment {
 	bool streamed;
 	uint8_t seams = 0; /* the bytes of each word, past its first, at which a unit begins */
 
+	/* In place of any seams: the unit is the whole sector. */
+	static constexpr uint8_t of_sector = 1;
+
+	bool is_sector() const { return seams == of_sector; }
 	uint64_t open() const { return bytes & ~(kept | lost); }
-	uint64_t unit_starts() const { return (seams | 1U) * 0x0101010101010101ULL; }
+	uint64_t unit_starts() const
+	{
+		return is_sector() ? 1 : (seams | 1U) * 0x0101010101010101ULL;
+	}
 
 	/* Widens @some bytes to whole units, which may reach past the ends of the store. */
 	uint64_t units(uint64_t some) const
 	{
-		return seams ? whole_pieces(some, unit_starts()) : whole_words(some);
+		if (!seams)
+			return whole_words(some);
+		if (is_sector())
+			return some ? whole_line : 0;
+		return whole_pieces(some, unit_starts());
 	}
 
 	uint64_t first_unit(uint64_t some) const { return units(some & -some); }
@@ -70,6 +85,8 @@ public:
 	size_t lower_bound(uint64_t line) const;
 	/* The first fragment past the line of fragment @index. */
 	size_t end_of_line(size_t index) const;
+	/* The same for all the lines that a unit ties to that one. @index is the first of them. */
+	size_t end_of_tied_lines(size_t index) const;
 	/* The fragment that @copy was made from. */
 	size_t find(const Fragment &copy) const;
 
@@ -88,7 +105,7 @@ public:
 	void apply(Image &image) const;
 
 	/* Adds a store. Call sort() before anything but another add(). */
-	void add(const Trace &trace, uint32_t store, uint8_t crash);
+	void add(const Trace &trace, uint32_t store, uint8_t crash, uint64_t unit = word_size);
 	void sort();
 	void remove_kept();
 	/* Removes the lines that have no streaming store, and returns their fragments. */
@@ -110,6 +127,10 @@ public:
 	InFlight under(const InFlight &newer, const std::vector<Overwrite> &durable) const;
 
 private:
+	size_t start_of_sector(size_t index) const;
+	void keep_sector(size_t index);
+	void lose_sector(size_t index);
+
 	std::vector<Fragment> fragments_;
 	size_t sorted_ = 0;
 	/* Without them a line's stores are one chain, and the order ends at a decided link. */

@@ -22,6 +22,11 @@ constexpr uint64_t line_of(uint64_t offset)
 	return offset & ~(line_size - 1);
 }
 
+constexpr uint64_t sector_of(uint64_t offset)
+{
+	return offset & ~(sector_size - 1);
+}
+
 /* The bytes of @line that lie in [begin, end), which must meet it. */
 constexpr uint64_t bytes_in(uint64_t line, uint64_t begin, uint64_t end)
 {

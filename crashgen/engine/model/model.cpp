@@ -111,7 +111,7 @@ bool Model::stop_before(const Event &event)
 			return false;
 		if (!is_wide(event))
 			return !repeats && stop(Point::Place::before);
-		in_flight_.add(trace_, at_, crash_);
+		in_flight_.add(trace_, at_, crash_, rules_.unit);
 		return stop(Point::Place::inside);
 	case Kind::clflush:
 	case Kind::fence:
@@ -134,7 +134,7 @@ void Model::execute(const Event &event)
 		[[fallthrough]];
 	case Kind::store:
 		if (!stopped_ || point_.place != Point::Place::inside)
-			in_flight_.add(trace_, at_, crash_);
+			in_flight_.add(trace_, at_, crash_, rules_.unit);
 		if (is_durable_at_once(event, rules_.domain)) {
 			write_back(at_);
 			retire();

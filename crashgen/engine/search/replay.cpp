@@ -100,14 +100,17 @@ private:
 		return progress;
 	}
 
-	/* Tries to do without loss @index, or without half of its lines. */
+	/* Tries to do without loss @index, or without half of its lines or sectors. */
 	bool narrow(size_t crash, size_t index)
 	{
 		std::vector<Loss> lost = best_.state[crash].lost;
 		const Loss loss = lost[index];
 		uint64_t end = loss.offset + loss.length;
-		uint64_t middle = std::max(line_of(loss.offset + loss.length / 2),
-					   line_of(loss.offset) + line_size);
+		const uint64_t grain = loss.length > sector_size
+					       ? std::max(replayer_.rules().unit, line_size)
+					       : line_size;
+		const uint64_t middle = grain * std::max((loss.offset + loss.length / 2) / grain,
+							 loss.offset / grain + 1);
 
 		if (middle < end) {
 			lost[index] = {loss.store, loss.offset, middle - loss.offset};

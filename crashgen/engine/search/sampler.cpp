@@ -29,15 +29,22 @@ std::vector<Group> whole_stores(const InFlight &in_flight)
 	for (size_t i = 0; i < in_flight.fragments().size(); i++) {
 		const Fragment &fragment = in_flight.fragments()[i];
 
-		if (fragment.live)
-			newest_first[{fragment.crash, fragment.store}].push_back(
-				{i, fragment.live});
+		if (!fragment.live)
+			continue;
+
+		/* One line stands for its sector. */
+		Group &group = newest_first[{fragment.crash, fragment.store}];
+		if (!fragment.is_sector() || group.empty() ||
+		    in_flight.fragments()[group.back().fragment].line < sector_of(fragment.line))
+			group.push_back({i, fragment.live});
 	}
 	for (auto &[store, group] : newest_first) {
 		uint64_t words = 0;
 
 		for (const Part &part : group)
-			words += count_words(part.bytes);
+			words += in_flight.fragments()[part.fragment].is_sector()
+					 ? sector_size / word_size
+					 : count_words(part.bytes);
 		sized.emplace_back(words, std::move(group));
 	}
 	std::stable_sort(sized.begin(), sized.end(),
@@ -63,6 +70,8 @@ std::vector<Group> split(const InFlight &in_flight, const std::vector<Group> &st
 				pieces.push_back({part});
 				continue;
 			}
+			if (fragment.is_sector()) /* It has had its turn as a line. */
+				continue;
 			for (uint64_t left = part.bytes; left; left &= ~fragment.first_unit(left))
 				pieces.push_back({{part.fragment, fragment.first_unit(left)}});
 		}
@@ -153,7 +162,7 @@ public:
 		unsigned int width = 1;
 		size_t lines = 0;
 
-		for (size_t i = 0; i < fragments; i = in_flight_.end_of_line(i))
+		for (size_t i = 0; i < fragments; i = in_flight_.end_of_tied_lines(i))
 			lines++;
 		while (numbers.size() < lines)
 			numbers = half_full(++width, lines);
@@ -161,7 +170,7 @@ public:
 		for (unsigned int bit = 0; bit < width && more(); bit++) {
 			in_flight_.reopen();
 			for (size_t i = 0, line = 0; i < fragments; line++)
-				for (size_t end = in_flight_.end_of_line(i); i < end; i++)
+				for (size_t end = in_flight_.end_of_tied_lines(i); i < end; i++)
 					if (numbers[line] >> bit & 1)
 						in_flight_.keep(i, whole_line);
 			in_flight_.lose_the_rest();

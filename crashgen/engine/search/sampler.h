@@ -13,10 +13,10 @@ namespace crashgen {
  * @budget of them were new. @visit returns whether its state was.
  *
  * None and all come first. Then, taking whole stores: each alone, all but each, and pairs. Then the
- * same with lines and with units. Small and recent stores come first, so that a size word is never
- * crowded out by the data beside it. If there are more stores than turns, half of the turns go to
- * stores drawn at random, so that a loop does not try the same few at each of its points. Stores
- * that @is_background picks, if it is set, are tried alone only after all that.
+ * same with lines (or whole sectors) and with units. Small and recent stores come first, so that a
+ * size word is never crowded out by the data beside it. If there are more stores than turns, half
+ * of the turns go to stores drawn at random, so that a loop does not try the same few at each of
+ * its points. Stores that @is_background picks, if it is set, are tried alone only after all that.
  *
  * A part of the budget is held back from those stages, for random states. The first few of these
  * are drawn so that, for any two lines, one of them keeps the first line and loses the second.

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "engine/trace/digest.h"
 #include "support/site.h"
 
 namespace crashgen {
@@ -116,6 +117,18 @@ public:
 	virtual Site site(uint32_t index) = 0;
 	/* The same with its callers, if the recorder knows them. It may take longer. */
 	virtual Stack stack(uint32_t index) { return {{}, site(index), {}}; }
+	/* Stands for that stack, as its number does, but in any process. */
+	virtual uint64_t site_hash(uint32_t index)
+	{
+		uint64_t hash = 0;
+
+		for (const Site &frame : stack(index).frames()) {
+			const std::string label = frame.label();
+
+			hash = hash_bytes(hash, label.data(), label.size());
+		}
+		return hash;
+	}
 	virtual std::string phase(uint8_t index) const = 0;
 	/* Null if nothing is known of what an image holds. */
 	virtual Atlas *atlas() { return nullptr; }
