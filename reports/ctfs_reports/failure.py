@@ -57,6 +57,12 @@ def shrink_note(failure: Failure) -> str:
     return "; ".join(notes)
 
 
+def only_differs(result: CrashResult, failure: Failure) -> bool:
+    """Whether a target in a guest answers otherwise than Linux, which takes no crash."""
+    finding = failure.finding
+    return bool(result.campaign.target) and finding.rule == "result" and not finding.crashes
+
+
 def bug_report(result: CrashResult, failure: Failure, *, full: bool = False) -> str:
     """The full form lists more stores, every caller and every call, and quotes the source."""
     finding = failure.finding
@@ -94,11 +100,14 @@ def bug_report(result: CrashResult, failure: Failure, *, full: bool = False) -> 
         rows += _workload_rows(failure, full)
     if advice := dump.advice(finding):
         rows.append(("note", advice))
+    if only_differs(result, failure):
+        rows.append(("note", "the target differs from Linux here; this is not a crash bug"))
     if not finding.confirmed:
         rows.append(("note", "no fresh process has confirmed this failure"))
+    word = "DIFFERS" if only_differs(result, failure) else "FAIL"
     if not full:
         rows.append(("replay", replay_command(result, failure)))
-    lines = [f"FAIL {headline(failure)}", *(f"  {label:<9} {text}" for label, text in rows)]
+    lines = [f"{word} {headline(failure)}", *(f"  {label:<9} {text}" for label, text in rows)]
     return "\n".join(printable(line).replace("\n", "\\n") for line in lines)
 
 

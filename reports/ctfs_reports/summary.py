@@ -76,8 +76,9 @@ def caveats(result: CrashResult) -> list[str]:
     if result.changed_nothing:
         notes.append(
             f"the crashed calls of {listed(result.changed_nothing)} changed nothing: "
-            "they may all have failed, on Linux and on ctFS alike"
+            "they may all have failed, on Linux and on the target alike"
         )
+    notes += _uncrashed(result)
     if totals.bounded_points and not settings.require_exhaustive and not totals.failures:
         notes.append(
             f"the search was bounded at {count(totals.bounded_points, 'crash point')}, "
@@ -90,6 +91,21 @@ def caveats(result: CrashResult) -> list[str]:
         audited = count(totals.states_audited, "more state")
         notes.append(f"the pruning audit checked {audited}{sample}")
     return notes + code.notes(result)
+
+
+def _uncrashed(result: CrashResult) -> list[str]:
+    """What a target in a guest lacks or does otherwise than Linux, and what that cost."""
+    notes = []
+    if done := [f"{lack.what} ({count(lack.runs, 'run')})" for lack in result.lacks if lack.runs]:
+        notes.append(f"the target lacks these, so runs went on without: {'; '.join(done)}")
+    if left := [f"{lack.left_out:,} with {lack.what}" for lack in result.lacks if lack.left_out]:
+        notes.append(f"workloads that a guest cannot run were left out: {'; '.join(left)}")
+    if result.uncrashed_runs and result.campaign.target:
+        notes.append(
+            f"{result.uncrashed_runs:,} of {count(result.totals.runs, 'run')} went wrong with no "
+            "crash, and so could not be crashed"
+        )
+    return notes
 
 
 def table(rows: Sequence[Sequence[str]], left: int) -> str:

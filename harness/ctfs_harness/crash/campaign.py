@@ -38,6 +38,7 @@ class Group:
     named: bool = False
     skipped: tuple[str, ...] = ()
     fuzz: FuzzPlan | None = None
+    left_out: tuple[tuple[str, int], ...] = ()
 
 
 def workload_group(workload: Workload) -> Group:
@@ -129,7 +130,8 @@ class Campaign:
         info = CampaignInfo(
             settings=self.settings,
             groups=tuple(
-                GroupInfo(g.name, len(g.members), g.digest, g.named, g.skipped) for g in self.groups
+                GroupInfo(g.name, len(g.members), g.digest, g.named, g.skipped, g.left_out)
+                for g in self.groups
             ),
             mutant=None,
             sources=self.target.digest(),

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from ctfs_harness.crash.lacks import lack_gaps
 from ctfs_harness.crash.tally import Tally
 from ctfs_harness.schema.code import Need, by_line
 from ctfs_harness.schema.common import Origin, Verdict
@@ -29,6 +30,7 @@ def conclude(
     gaps = [stopped] if stopped else []
     gaps += _missing_shards(tally.campaign, shares) if merged else []
     gaps += _gaps(tally.campaign, shares, totals)
+    gaps += lack_gaps(tally.campaign, tally.group_rows())
     gaps += tally.dump.gaps if tally.dump else []
     code = tally.code()
     untested = by_line(code.untested if code else ())
@@ -52,6 +54,8 @@ def conclude(
         source=source,
         folder=str(folder),
         changed_nothing=_changed_nothing(tally),
+        lacks=tally.lacks.rows(tally.campaign),
+        uncrashed_runs=tally.lacks.uncrashed.total(),
         recording=tally.recording,
         warnings=tally.sorted_warnings(),
         code=code,
@@ -84,7 +88,9 @@ def _changed_nothing(tally: Tally) -> tuple[str, ...]:
         if row.depth == 1 and (row.crash_points or (eadr and row.phase != "return"))
     }
     rows = tally.group_rows()
-    idle = {row.group for row in rows if row.runs} - {row.group for row in rows if row.failed}
+    idle = {row.group for row in rows if row.runs} - {
+        row.group for row in rows if row.failed or row.untested
+    }
     idle -= stored
     return tuple(g.name for g in tally.campaign.groups if g.named and g.name in idle)
 

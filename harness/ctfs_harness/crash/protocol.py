@@ -68,6 +68,8 @@ class Outcome:
     stopped: str = ""
     remarks: tuple[str, ...] = ()
     uncrashed: str = ""
+    lacks: tuple[str, ...] = ()
+    only_lacks: bool = False
     coverage: tuple[PhaseCounts, ...] = ()
     states_audited: int = 0
     points_outside: int = 0

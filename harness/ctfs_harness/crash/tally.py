@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from ctfs_harness.crash.campaign import Run
 from ctfs_harness.crash.failures import LineAt, failure_id, new_failure
+from ctfs_harness.crash.lacks import Lacks
 from ctfs_harness.crash.protocol import Outcome
 from ctfs_harness.schema.code import CodeCoverage
 from ctfs_harness.schema.crash import (
@@ -39,6 +40,7 @@ class Tally:
         self.dump: DumpSummary | None = None
         self.pacing: Pacing | None = None
         self.warnings: list[TraceWarning] = []
+        self.lacks = Lacks()
         self.states_checked = 0
         self._code = code
         self._reached = self._reached_in_baseline = 0
@@ -50,6 +52,7 @@ class Tally:
     def add_run(self, run: Run, outcome: Outcome, line_at: LineAt) -> None:
         self._runs[run.group, run.mode] += 1
         self._failed[run.group, run.mode] += bool(outcome.findings)
+        self.lacks.add_run(run, outcome)
         self._states_audited += outcome.states_audited
         self._reached |= outcome.reached
         self._reached_in_baseline |= outcome.reached_in_baseline
@@ -76,6 +79,7 @@ class Tally:
         self.campaign = replace(self.campaign, edits=edits)
         if result.code:
             self._code = self._code.joined(result.code) if self._code else result.code
+        self.lacks.add_result(result)
         self._states_audited += result.totals.states_audited
         for group in result.groups:
             self._runs[group.group, group.mode] += group.runs
@@ -97,7 +101,8 @@ class Tally:
     def group_rows(self) -> tuple[GroupRow, ...]:
         modes = self.campaign.settings.modes
         keys = [(group.name, mode) for group in self.campaign.groups for mode in modes]
-        return tuple(GroupRow(*key, self._runs[key], self._failed[key]) for key in keys)
+        counts = (self._runs, self._failed, self.lacks.uncrashed, self.lacks.untested)
+        return tuple(GroupRow(*key, *(each[key] for each in counts)) for key in keys)
 
     def coverage_rows(self) -> tuple[CoverageRow, ...]:
         rows = [

@@ -56,6 +56,8 @@ class GroupInfo:
     digest: str
     named: bool = False
     skipped: tuple[str, ...] = ()
+    left_out: tuple[tuple[str, Count], ...] = ()
+    """What the target lacks, and how many members are not among `workloads` for that."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -263,6 +265,19 @@ class GroupRow:
     mode: str
     runs: Count
     failed: Count
+    uncrashed: Count = 0
+    """Of those that failed, how many went wrong with no crash, and so were never crashed."""
+    untested: Count = 0
+    """Runs in which the target lacked every crashed call that would have changed something."""
+
+
+@dataclass(frozen=True)
+class Lack:
+    """The target lacks `what`. So many `runs` did without it, and workloads were `left_out`."""
+
+    what: str
+    runs: Count
+    left_out: Count
 
 
 @dataclass(frozen=True)
@@ -320,6 +335,8 @@ class CrashResult(Result):
     source: str | None
     folder: str
     changed_nothing: tuple[str, ...] = ()
+    lacks: tuple[Lack, ...] = ()
+    uncrashed_runs: Count = 0
     recording: Recording | None = None
     warnings: tuple[TraceWarning, ...] = ()
     code: CodeCoverage | None = None

@@ -62,7 +62,9 @@ def stripped(workload: Workload, abilities: Abilities) -> Workload:
     """The rest of a workload that has no `obstacle`. A mount stays, without its options."""
 
     def rest(calls: Iterable[Call]) -> tuple[Call, ...]:
-        plain = (replace(c, args=(0,)) if abilities.lacked_by([c]) == [MOUNTINGS] else c for c in calls)
+        plain = (
+            replace(c, args=(0,)) if abilities.lacked_by([c]) == [MOUNTINGS] else c for c in calls
+        )
         return tuple(call for call in plain if _need(call) not in abilities.lacks)
 
     lacked = tuple(abilities.lacked_by(workload.setup + workload.calls))

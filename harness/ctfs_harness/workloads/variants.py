@@ -1,8 +1,8 @@
 """Variants of a workload that sync what it changed, for targets that promise nothing until then.
 
 The method is that of CrashMonkey's ACE. Without a sync, such a file system keeps most changes in
-memory, and a crash test would see the old tree every time. With one, its commit is crashed, and what
-the sync covered must then be there.
+memory, and a crash test would see the old tree every time. With one, its commit is crashed, and
+what the sync covered must then be there.
 """
 
 from __future__ import annotations
