@@ -4,7 +4,6 @@ import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
 
 from ctfs_harness import processes, progress
@@ -14,14 +13,12 @@ from ctfs_harness.bench.runner import Session
 from ctfs_harness.errors import BuildError, CannotRunError
 from ctfs_harness.lab import guest, host, qemu
 from ctfs_harness.lab.base import TMPFS, mounting
-from ctfs_harness.lab.programs import Program, is_loadable
-from ctfs_harness.schema.text import format_size
 from ctfs_harness.targets import catalogue
+from ctfs_harness.targets.files import files_of
 from ctfs_harness.targets.model import EMBEDDED, KMOD, Target
 
 # What QEMU and an idle guest take. RAM that the guest never touches costs nothing.
 _GUEST_OVERHEAD = 512 << 20
-_MAX_FILES, _MAX_FILE_BYTES = 5000, 256 << 20  # of one target, in a guest
 _CTK_CONTROL = Path("/dev/ctk")
 
 # For files that are mapped. The stripe aligns their extents for 2 MiB pages, which otherwise
@@ -153,7 +150,7 @@ def _in_guest(request: Request) -> Iterator[Session]:
     ram, pm = ram_and_pm(settings.size)
     # While instructions are counted, QEMU runs one processor at a time, and the others would spin.
     threads = 1 if request.counts_instructions else max(job.workload.threads for job, _ in equipped)
-    commands = [*(run for each in own for run in each.commands), *(_after_env(t) for t in targets)]
+    commands = [*(run for each in own for run in each.commands), *(t.wrapper for t in targets)]
     booting = guest.boot(
         kit,
         ram=qemu.LOW_MEMORY + ram,
@@ -187,35 +184,15 @@ def _or_no_guest() -> Iterator[None]:
         raise _NoGuestError(str(error)) from error
 
 
-def _after_env(target: Target) -> tuple[str, ...]:
-    return tuple(word for word in target.wrap if word != "env" and "=" not in word)
-
-
 def _guest_files(targets: Sequence[Target]) -> tuple[dict[str, str], list[Path]]:
     """The targets whose files cannot go into a guest, with the reason, and the others' files."""
     obstacles, files = {}, []
     for target in targets:
         try:
-            files += _files_of(target)
+            files += files_of(target)
         except (CannotRunError, OSError) as error:
             obstacles[target.name] = str(error)
     return obstacles, files
-
-
-def _files_of(target: Target) -> list[Path]:
-    if target.filesystem and (folder := target.filesystem.existing):
-        raise CannotRunError(f"{folder} is a directory of this machine, which a guest cannot see")
-    modules = target.filesystem.modules if target.filesystem else ()
-    tops = [*target.paths, *(Path(each) for each in modules if each.startswith("/"))]
-    every = (path for top in tops for path in (top.rglob("*") if top.is_dir() else [top]))
-    found = list(islice(every, _MAX_FILES + 1))
-    files = [path for path in found if path.is_file()]
-    if len(found) > _MAX_FILES or sum(path.stat().st_size for path in files) > _MAX_FILE_BYTES:
-        limits = f"{_MAX_FILES} files and {format_size(_MAX_FILE_BYTES)}"
-        raise CannotRunError(f"its paths are copied into the guest, and may hold {limits}")
-    for path in filter(is_loadable, files):
-        Program(path).libraries()
-    return files
 
 
 def _with_module(kit: guest.Kit, backend: str) -> tuple[guest.Kit, str | None]:

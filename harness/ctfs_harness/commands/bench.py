@@ -16,7 +16,7 @@ from ctfs_harness.bench.result import describe
 from ctfs_harness.crash.options import parse_time
 from ctfs_harness.errors import EXIT_CODES, InputError
 from ctfs_harness.lab.host import DEFAULT_TMPFS
-from ctfs_harness.lab.parts import KERNELS
+from ctfs_harness.lab.parts import KERNELS, chosen_kernel
 from ctfs_harness.names import resolve_name
 from ctfs_harness.results import REPORT, ResultsFolder
 from ctfs_harness.schema.bench import TIGHT
@@ -266,7 +266,7 @@ def _request(
         jobs=jobs,
         jobs_named=bool(workload),
         compare=tuple(known[name] for name in _names("target", compare, known)),
-        kernel=_kernel(kernel) if kernel else None,
+        kernel=chosen_kernel(kernel),
         lab=lab,
         device=device,
         size=size,
@@ -292,14 +292,6 @@ def _threads(text: str) -> list[int]:
     if not all(1 <= count <= _MAX_THREADS for count in counts):
         raise InputError(f"--threads takes numbers from 1 to {_MAX_THREADS}, such as 1,2,4")
     return sorted(set(counts))
-
-
-def _kernel(text: str) -> str | Path:
-    if text in KERNELS:
-        return text
-    if not Path(text).is_file():
-        raise InputError(f"--kernel {text} is not a kernel image, nor one of {', '.join(KERNELS)}")
-    return Path(text).absolute()
 
 
 def _jobs(

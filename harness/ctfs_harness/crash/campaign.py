@@ -189,7 +189,7 @@ def _other_target(ours: TargetInfo | None, theirs: TargetInfo | None) -> str | N
     names = [each.name if each else "ctfs" for each in (ours, theirs)]
     if not ours or not theirs or ours.name != theirs.name:
         return f"the target ({names[0]} against {names[1]})" if ours or theirs else None
-    for name in ("guarantee", "unit", "kernel", "device_size"):
+    for name in ("guarantee", "unit", "kernel", "device_size", "locks_fence"):
         if (value := getattr(ours, name)) != (other := getattr(theirs, name)):
             return f"the target's {name.replace('_', ' ')} ({value} against {other})"
     for name in sorted({*ours.files, *theirs.files}):

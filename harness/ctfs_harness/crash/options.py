@@ -102,7 +102,7 @@ jobs = click.option(
 
 
 def modes_of(mode: str) -> tuple[str, ...]:
-    return MODES if mode == "both" else (mode,)
+    return MODES if mode in ("both", "all") else (mode,)
 
 
 def parse_shard(_ctx: click.Context, _param: click.Parameter, text: str) -> tuple[int, int]:

@@ -66,7 +66,7 @@ def make_job(
     """A user's program has no workload."""
     if workload is not None:
         extra.update(workload=worker_text(workload), mode=mode)
-    if workload is not None and RECORDERS[settings.recorder].binary:
+    if workload is not None and (recorder := RECORDERS.get(settings.recorder)) and recorder.binary:
         if simulated := _simulated(workload):
             raise InputError(f"{workload.name} has {simulated}, which need --recorder builtin")
         extra["image_size"] = workload.image_size

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 
 from ctfs_harness.errors import CannotRunError
@@ -15,6 +16,8 @@ Command = tuple[str, ...]
 
 PLACEHOLDER = re.compile(r"(?<!\$)\{([\w-]+)\}")
 SETUP_SECONDS = 600
+
+_VARIABLE = re.compile(r"\w+=")
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,14 @@ class FileSystem:
 def fill(command: Command, values: Mapping[str, str]) -> Command:
     """`command` with the placeholders that `values` names. A value never splits a word."""
     return tuple(PLACEHOLDER.sub(lambda m: values.get(m[1], m[0]), word) for word in command)
+
+
+def split_env(command: Command) -> tuple[Command, Command]:
+    """The NAME=VALUE words after a leading `env`, and the command that they are for."""
+    variables: Command = ()
+    while command[:1] == ("env",) and (more := tuple(takewhile(_VARIABLE.match, command[1:]))):
+        variables, command = variables + more, command[1 + len(more) :]
+    return variables, command
 
 
 def mounting(type: str, options: str, source: str = "{device}") -> tuple[Command, ...]:

@@ -8,10 +8,18 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ctfs_harness import processes, progress
+from ctfs_harness import progress
 from ctfs_harness.errors import CannotRunError
 from ctfs_harness.lab import kernel_options, kvm, module, parts, qemu
-from ctfs_harness.lab.base import SETUP_SECONDS, Command, FileSystem, Finished, Lab, LabLostError
+from ctfs_harness.lab.base import (
+    SETUP_SECONDS,
+    Command,
+    FileSystem,
+    Finished,
+    Lab,
+    LabLostError,
+    split_env,
+)
 from ctfs_harness.lab.initramfs import Initramfs
 from ctfs_harness.lab.kernel import Kernel, ModuleInfo
 from ctfs_harness.lab.programs import Program, which
@@ -19,8 +27,8 @@ from ctfs_harness.schema.text import format_size
 from ctfs_harness.sources import Tree
 
 PM_DEVICE = "/dev/pmem0"
+PM_DIRECTORY = "/mnt/pm"
 
-_PM_DIRECTORY = "/mnt/pm"
 _BOOT_SECONDS = 300
 # This machine's own would need its helpers and settings.
 _FROM_BUSYBOX = ("env", "mount", "sh", "umount")
@@ -63,14 +71,9 @@ class Guest(Lab):
         kernel = self._machine.kernel
         with progress.status(f"Booting Linux {kernel.release} ({self.name})"):
             booting = qemu.start(self._machine, self._archive, _BOOT_SECONDS)
-            try:
+            with explaining_boot(kernel):
                 self.shell = self._life.enter_context(booting)
-            except LabLostError as error:
-                if why := kernel_options.explain_boot(kernel, str(error)):
-                    raise LabLostError(f"{error}\n{why}") from error
-                raise
-            _survey(self.shell, kernel)
-            _await_pm(self.shell, kernel)
+            survey(self.shell, kernel)
             ready = self.shell.run("dmesg -c >/tmp/boot.log; cat /proc/filesystems", SETUP_SECONDS)
         self._file_systems = ready.stdout.split()
         return True
@@ -78,11 +81,10 @@ class Guest(Lab):
     @property
     def facts(self) -> Mapping[str, str]:
         machine = self._machine
-        version = processes.run([*machine.qemu.argv(), "--version"], timeout=60).stdout
         return {
             "medium": f"{format_size(self.pm_size)} of emulated PM",
             "kernel": machine.kernel.release,
-            "qemu": version.partition("\n")[0].removeprefix("QEMU emulator version "),
+            "qemu": qemu.version(machine.qemu),
             "processors": str(machine.cpus),
             "ram": format_size(qemu.whole_sections(machine.ram)),
         }
@@ -116,7 +118,7 @@ class Guest(Lab):
         return self.shell.run(shlex.join(["exec", str("/bin" / program), *arguments]), timeout)
 
     def _mount_point(self) -> str:
-        return _PM_DIRECTORY
+        return PM_DIRECTORY
 
     def _load(self, module: str) -> None:
         """The kernel's own modules were loaded at boot. A stranger must not be able to stop it."""
@@ -127,19 +129,18 @@ class Guest(Lab):
             raise CannotRunError(known or kernel_options.lacks(kernel, [option]))
         if module.startswith("/") and module not in self._inserted.values():
             info = ModuleInfo.read(Path(module))
-            built_for, running = info.release, self.kernel_release
-            if built_for != running:
-                raise CannotRunError(
-                    f"{module} is not a module for the guest's Linux {running}"
-                    + (f", but for {built_for}; see --kernel" if built_for else "")
-                )
+            info.require_kernel(module, self.kernel_release)
             self._insert(module, info)
 
 
 def programs_in(commands: Iterable[Command]) -> list[Path]:
     """This machine's programs that the commands start. The rest are parts, or BusyBox's."""
-    names = {command[0] for command in commands if command} - {*parts.PARTS, *_FROM_BUSYBOX}
+    names = _started(commands) - {*parts.PARTS, *_FROM_BUSYBOX}
     return [path for name in sorted(names) if (path := which(name))]
+
+
+def _started(commands: Iterable[Command]) -> set[str]:
+    return {program for command in commands for program in split_env(command)[1][:1]}
 
 
 def prepare(
@@ -152,7 +153,7 @@ def prepare(
     """
     if accelerator == "kvm" and not kvm.is_accessible():
         raise CannotRunError("KVM was asked for, but /dev/kvm is missing or not yours to use")
-    tools = sorted({run[0] for each in filesystems for run in each.commands} & {*parts.PARTS})
+    tools = sorted(_started(run for each in filesystems for run in each.commands) & {*parts.PARTS})
     if isinstance(series, Path):
         kernel = Kernel.open(series)
         found = parts.gather([parts.QEMU, parts.BUSYBOX, *tools])
@@ -216,14 +217,22 @@ def boot(
         yield Guest(kit.lab_name, machine, initramfs.archive(), life)
 
 
-def _survey(shell: qemu.Shell, kernel: Kernel) -> None:
+@contextmanager
+def explaining_boot(kernel: Kernel) -> Iterator[None]:
+    try:
+        yield
+    except LabLostError as error:
+        if why := kernel_options.explain_boot(kernel, str(error)):
+            raise LabLostError(f"{error}\n{why}") from error
+        raise
+
+
+def survey(shell: qemu.Shell, kernel: Kernel) -> None:
+    """Of a guest that has just booted: that its kernel lacks nothing, and has found its PM."""
     if kernel_options.configuration(kernel) is None and (
         lacking := shell.run(kernel_options.SURVEY, SETUP_SECONDS).stdout.split()
     ):
         raise CannotRunError(kernel_options.lacks(kernel, lacking))
-
-
-def _await_pm(shell: qemu.Shell, kernel: Kernel) -> None:
     # The driver finds its device in the background, and first describes every page of it.
     if shell.run(f"until [ -b {PM_DEVICE} ]; do sleep 0.1; done", 120).code:
         raise CannotRunError(

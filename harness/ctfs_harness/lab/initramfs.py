@@ -12,13 +12,31 @@ _CONSOLE_DEVICE = (5, 1)
 _UNWINDER = "libgcc_s.so.1"
 _LOADER_CACHE = Path("/etc/ld.so.cache")
 
+_Entry = tuple[int, bytes, tuple[int, int]]  # the mode, the content and a device's numbers
+
 
 class Initramfs:
-    def __init__(self, busybox: Program) -> None:
-        self._entries: dict[str, bytes] = {}
-        self._add("/dev/console", stat.S_IFCHR | 0o600, b"", _CONSOLE_DEVICE)
-        self.add_file("/init", (resources.files(__package__) / "init.sh").read_bytes())
-        self.add_program("busybox", busybox)
+    """With no BusyBox it does not boot, and is for a guest that has booted to unpack."""
+
+    def __init__(self, busybox: Program | None = None) -> None:
+        self._entries: dict[str, _Entry] = {}
+        if busybox:
+            self._add("/dev/console", stat.S_IFCHR | 0o600, b"", _CONSOLE_DEVICE)
+            self.add_file("/init", (resources.files(__package__) / "init.sh").read_bytes())
+            self.add_program("busybox", busybox)
+
+    def __or__(self, other: "Initramfs") -> "Initramfs":
+        """Where both have a path, `other`'s file is kept."""
+        both = Initramfs()
+        both._entries = {**self._entries, **other._entries}
+        return both
+
+    def files(self) -> dict[str, bytes]:
+        """The regular ones, by path."""
+        return {path: data for path, (mode, data, _) in self._entries.items() if stat.S_ISREG(mode)}
+
+    def add_folder(self, path: str) -> None:
+        self._add(path, stat.S_IFDIR | 0o755, b"")
 
     def add_file(self, path: str, content: bytes) -> None:
         self._add(path, stat.S_IFREG | 0o755, content)
@@ -71,7 +89,9 @@ class Initramfs:
         self.add_file(f"/bin/{name}", script.encode())
 
     def archive(self) -> bytes:
-        return b"".join([*self._entries.values(), _entry(0, "TRAILER!!!", 0, b"", (0, 0))])
+        numbered = enumerate(self._entries.items(), 1)
+        entries = [_entry(inode, path[1:], *entry) for inode, (path, entry) in numbered]
+        return b"".join([*entries, _entry(0, "TRAILER!!!", 0, b"", (0, 0))])
 
     def _link(self, path: str, to: Path) -> None:
         if path not in self._entries:
@@ -80,8 +100,8 @@ class Initramfs:
     def _add(self, path: str, mode: int, content: bytes, device: tuple[int, int] = (0, 0)) -> None:
         parent = str(PurePosixPath(path).parent)
         if parent != "/" and parent not in self._entries:
-            self._add(parent, stat.S_IFDIR | 0o755, b"")
-        self._entries[path] = _entry(len(self._entries) + 1, path[1:], mode, content, device)
+            self.add_folder(parent)
+        self._entries[path] = mode, content, device
 
 
 def _loader(libraries: Mapping[str, Path]) -> Path:

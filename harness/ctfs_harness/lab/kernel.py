@@ -33,7 +33,14 @@ class ModuleInfo:
 
     @staticmethod
     def read(path: Path) -> "ModuleInfo":
-        return ModuleInfo.of(_decompress(path))
+        return ModuleInfo.of(read_module(path))
+
+    def require_kernel(self, file: str, release: str) -> None:
+        if self.release != release:
+            raise CannotRunError(
+                f"{file} is not a module for the guest's Linux {release}"
+                + (f", but for {self.release}; see --kernel" if self.release else "")
+            )
 
 
 @dataclass(frozen=True)
@@ -61,7 +68,7 @@ class Kernel:
 
         def visit(name: str) -> None:
             if path := files.pop(_canonical(name), None):
-                content = _decompress(path)
+                content = read_module(path)
                 for need in ModuleInfo.of(content).depends:
                     visit(need)
                 ordered[_canonical(name)] = content
@@ -95,7 +102,7 @@ def _release(image: Path) -> str:
     return release.group().decode()
 
 
-def _decompress(path: Path) -> bytes:
+def read_module(path: Path) -> bytes:
     if path.suffix == ".zst" and not shutil.which("zstd"):
         raise CannotRunError(f"zstd is needed to read {path}, and is not on PATH")
     try:

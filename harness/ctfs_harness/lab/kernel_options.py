@@ -20,6 +20,7 @@ _BUILT_IN = (
     *("PROC_FS", "SYSFS", "DEVTMPFS", "TMPFS", "FUTEX", "TIMERFD", "NET"),
     *("BLOCK", "BLK_DEV", "FS_DAX"),
 )
+FOR_CRASHES = ("DEVMEM",)  # through which the agent maps its mailbox
 BASE_MODULES = {"nd_pmem": "BLK_DEV_PMEM", "nd_e820": "X86_PMEM_LEGACY", "unix": "UNIX"}
 FILE_SYSTEMS = {"ext4": "EXT4_FS", "xfs": "XFS_FS"}  # each is named as its module is
 _MODULES = {**BASE_MODULES, **FILE_SYSTEMS}
@@ -45,13 +46,15 @@ fi
 _GZIP, _XZ, _EMBEDDED = b"\x1f\x8b\x08", b"\xfd7zXZ\0", b"IKCFG_ST"
 
 
-def problem(kernel: Kernel, modules: Iterable[str] = ()) -> str | None:
+def problem(
+    kernel: Kernel, modules: Iterable[str] = (), built_in: Iterable[str] = ()
+) -> str | None:
     """What the configuration says is missing, for a guest that loads these of its modules."""
     if (values := configuration(kernel)) is None:
         return None
     lacking = [
         f"{name} (built in, not as a module)" if name in values else name
-        for name in _BUILT_IN
+        for name in (*_BUILT_IN, *built_in)
         if values.get(name) != "y"
     ]
     for module in dict.fromkeys((*BASE_MODULES, *modules)):

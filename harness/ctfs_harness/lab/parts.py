@@ -42,10 +42,21 @@ PARTS = {
         Part(BUSYBOX, "CTFS_HARNESS_BUSYBOX", Bundle("busybox-static"), "**/bin/busybox"),
         Part("mke2fs", "CTFS_HARNESS_MKE2FS", Bundle("e2fsprogs"), "**/sbin/mke2fs"),
         Part("mkfs.xfs", "CTFS_HARNESS_MKFS_XFS", Bundle("xfsprogs"), "**/sbin/mkfs.xfs"),
+        Part("e2fsck", "CTFS_HARNESS_E2FSCK", Bundle("e2fsprogs"), "**/sbin/e2fsck"),
+        Part("xfs_repair", "CTFS_HARNESS_XFS_REPAIR", Bundle("xfsprogs"), "**/sbin/xfs_repair"),
     )
 }
 
 _FETCH = "fetch"
+
+
+def chosen_kernel(text: str | None) -> str | Path | None:
+    """What --kernel names: one of KERNELS, or an image."""
+    if not text or text in KERNELS:
+        return text or None
+    if not Path(text).is_file():
+        raise InputError(f"--kernel {text} is not a kernel image, nor one of {', '.join(KERNELS)}")
+    return Path(text).absolute()
 
 
 def locate(part: Part) -> Program | None:

@@ -12,7 +12,7 @@ import signal
 import socket
 import subprocess
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -26,7 +26,7 @@ from ctfs_harness.lab.programs import Program
 LOW_MEMORY = 1 << 30
 """The guest's RAM below 4 GiB, and the least that it has."""
 
-_HIGH_MEMORY_START = 4 << 30
+HIGH_MEMORY_START = 4 << 30
 _SECTION = 128 << 20  # Linux adds memory, PM too, in sections.
 # Told that `rep movsb` is fast, the kernel copies with it, and TCG emulates that a byte at a time.
 # It would slow the reads of kernel file systems, and not those of a library.
@@ -53,13 +53,9 @@ class Machine:
         # The variable reaches init, where a BusyBox that is not static finds its libraries by it.
         command_line = "console=ttyS0 quiet panic=-1 oops=panic nokaslr LD_LIBRARY_PATH=/lib"
         if pm:
-            command_line += f" memmap={pm:#x}!{_HIGH_MEMORY_START + ram - LOW_MEMORY:#x}"
-        tree = self.qemu.tree
-        firmware = [f"{tree}/usr/share/{name}" for name in ("qemu", "seabios")] if tree else []
+            command_line += f" memmap={pm:#x}!{HIGH_MEMORY_START + ram - LOW_MEMORY:#x}"
         return [
-            *self.qemu.argv(),
-            *(word for folder in firmware for word in ("-L", folder)),
-            *("-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-nic", "none"),
+            *bare(self.qemu),
             *("-machine", f"q35,max-ram-below-4g={LOW_MEMORY}", "-accel", self.accelerator),
             *("-cpu", _PROCESSORS[self.accelerator], "-smp", str(self.cpus)),
             *("-m", f"{(ram + pm) >> 20}M"),
@@ -68,18 +64,39 @@ class Machine:
             *("-kernel", str(self.kernel.image), "-append", command_line),
         ]
 
-    def environment(self) -> dict[str, str]:
-        if not self.qemu.tree:
-            return dict(os.environ)
-        return {**os.environ, "QEMU_MODULE_DIR": f"{self.qemu.tree}/usr/lib/x86_64-linux-gnu/qemu"}
+
+def bare(qemu: Program) -> list[str]:
+    """Starts a machine with no device but those that are added, and which ends at a panic."""
+    firmware = (
+        [f"{qemu.tree}/usr/share/{name}" for name in ("qemu", "seabios")] if qemu.tree else []
+    )
+    return [
+        *qemu.argv(),
+        *(word for folder in firmware for word in ("-L", folder)),
+        *("-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-nic", "none"),
+    ]
+
+
+def variables(qemu: Program) -> dict[str, str]:
+    """What it needs beside our environment."""
+    return {"QEMU_MODULE_DIR": f"{qemu.tree}/usr/lib/x86_64-linux-gnu/qemu"} if qemu.tree else {}
+
+
+def version(qemu: Program) -> str:
+    said = processes.run([*qemu.argv(), "--version"], timeout=60).stdout
+    return said.partition("\n")[0].removeprefix("QEMU emulator version ")
+
+
+def quoted(path: Path) -> str:
+    """As the value of one of QEMU's options."""
+    return str(path.absolute()).replace(",", ",,")
 
 
 def _file_backed(ram: int, pm: int, file: Path) -> list[str]:
     """NUMA nodes lie one after the other, so a second one puts the file at the top of memory."""
-    path = str(file.absolute()).replace(",", ",,")
     return [
         *("-object", f"memory-backend-ram,id=ram,size={ram}"),
-        *("-object", f"memory-backend-file,id=pm,size={pm},share=on,mem-path={path}"),
+        *("-object", f"memory-backend-file,id=pm,size={pm},share=on,mem-path={quoted(file)}"),
         *("-numa", "node,memdev=ram", "-numa", "node,memdev=pm"),
     ]
 
@@ -172,32 +189,41 @@ class Shell:
 def start(machine: Machine, initramfs: bytes, timeout: float) -> Iterator[Shell]:
     """Boots a guest, which lives until the block ends."""
     with ExitStack() as stack:
-        archive, console, messages = (_memory_file(stack) for _ in range(3))
+        archive = memory_file(stack)
         Path(f"/proc/self/fd/{archive}").write_bytes(initramfs)
-        ours, theirs = map(stack.enter_context, socket.socketpair())
-        argv = [
-            *machine.argv(),
-            *("-initrd", f"/proc/self/fd/{archive}", "-serial", f"file:/proc/self/fd/{console}"),
-            *("-chardev", f"socket,id=shell,fd={theirs.fileno()}", "-serial", "chardev:shell"),
-        ]
-        emulator = processes.started(
-            argv,
-            orphan_signal=signal.SIGKILL,
-            env=machine.environment(),
-            stdout=messages,
-            stderr=messages,
-            pass_fds=(archive, console, theirs.fileno()),
-        )
-        process = stack.enter_context(emulator)
-        stack.callback(process.kill)
-        theirs.close()  # From here on, the end of QEMU is the end of the line.
-        shell = Shell(process, ours, (console, messages))
-        stack.callback(shell.close)
+        argv = [*machine.argv(), "-initrd", f"/proc/self/fd/{archive}"]
+        shell = launch(stack, argv, variables(machine.qemu), [archive])
         shell.wait_until_ready(timeout)
         yield shell
 
 
-def _memory_file(stack: ExitStack) -> int:
+def launch(
+    stack: ExitStack, argv: Sequence[str], added: Mapping[str, str], files: Sequence[int]
+) -> Shell:
+    """Starts QEMU with these descriptors, a console and a line to its shell, until `stack` ends."""
+    console, messages = memory_file(stack), memory_file(stack)
+    ours, theirs = map(stack.enter_context, socket.socketpair())
+    emulator = processes.started(
+        [
+            *(*argv, "-serial", f"file:/proc/self/fd/{console}"),
+            *("-chardev", f"socket,id=shell,fd={theirs.fileno()}", "-serial", "chardev:shell"),
+        ],
+        orphan_signal=signal.SIGKILL,
+        env={**os.environ, **added},
+        stdout=messages,
+        stderr=messages,
+        pass_fds=(*files, console, theirs.fileno()),
+    )
+    process = stack.enter_context(emulator)
+    stack.callback(process.kill)
+    theirs.close()  # From here on, the end of QEMU is the end of the line.
+    shell = Shell(process, ours, (console, messages))
+    stack.callback(shell.close)
+    return shell
+
+
+def memory_file(stack: ExitStack, size: int = 0) -> int:
     descriptor = os.memfd_create("ctfs-harness")
     stack.callback(os.close, descriptor)
+    os.ftruncate(descriptor, size)
     return descriptor

@@ -99,8 +99,9 @@ class TargetInfo:
     """Stands for its commands and its kernel's image, wherever its files lie."""
     files: dict[str, str] = field(default_factory=dict)
     """The digest of each of its `paths`, by name."""
-    notes: tuple[str, ...] = ()
-    """What was left out of the workloads for it, and why."""
+    fsck: bool = False
+    """Whether it has a checker of its own, which each state had to content."""
+    locks_fence: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

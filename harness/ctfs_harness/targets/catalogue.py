@@ -11,7 +11,7 @@ from ctfs_harness.errors import InputError
 from ctfs_harness.lab.base import PLACEHOLDER, TMPFS, Command, FileSystem, fill
 from ctfs_harness.names import resolve_name
 from ctfs_harness.schema.bench import GUARANTEES
-from ctfs_harness.targets.model import OWN, PatchedKernel, Target
+from ctfs_harness.targets.model import CRASH_DEVICE, OWN, PatchedKernel, Target
 from ctfs_harness.targets.tables import Table, read_tables
 
 VARIABLE = "CTFS_HARNESS_TARGETS"
@@ -61,7 +61,7 @@ def _load(files: Sequence[Path], suites: Collection[str]) -> dict[str, Target]:
     tables = {table.name: table for table in read_tables(_SHIPPED)}
     given: dict[str, Table] = {}
     for table in (each for file in dict.fromkeys(files) for each in read_tables(file)):
-        if table.name in OWN:
+        if table.name in (*OWN, "ctfs"):
             raise table.error(table.name, "is ctFS's own, and cannot be changed")
         if earlier := given.get(table.name):
             raise table.error(table.name, f"is also in {earlier.file}")
@@ -110,6 +110,8 @@ def _inherited(table: Table, tables: Mapping[str, Table], seen: tuple[str, ...])
         base.pop(key, None)
     if table.values.get("paths"):
         base.pop("version", None)
+    if "min_device" in table.values or "extra_space" in table.values:
+        base.pop("crash_device", None)
     merged = {key: {**base.get(key, {}), **table.values.get(key, {})} for key in _MERGED_KEYS}
     return {**base, **table.values, **merged}
 
@@ -142,7 +144,25 @@ def _target(table: Table, tables: Mapping[str, Table]) -> Target:
         unavailable=values.get("not_run") or _missing(table.name, values, filesystem),
         skips=tuple((pattern, why) for pattern, why in values.get("skip", {}).items() if why),
         kernel=kernel,
+        path_names=tuple(paths),
+        fsck=tuple(fill(command, _but_image(paths)) for command in values.get("fsck", ())),
+        unit=values.get("unit", Target.unit),
+        crash_device=values.get("crash_device")
+        or max(filesystem.min_size, CRASH_DEVICE) + values.get("extra_space", 0),
     )
+
+
+def _but_image(paths: Mapping[str, str]) -> dict[str, str]:
+    """In `fsck`, {image} is the crash image, whatever the table calls its own files."""
+    return {name: path for name, path in paths.items() if name != "image"}
+
+
+def _check_fsck(table: Table, commands: Sequence[Command]) -> None:
+    for command in commands:
+        names = {name for word in command for name in PLACEHOLDER.findall(word)}
+        if "image" in names and names & {*_LAB_NAMES}:
+            cause = "a command with {image} runs on this machine, which has no {device} or {dir}"
+            raise table.error("fsck", f"fsck: {cause}")
 
 
 def _check(table: Table, values: Mapping[str, Any], tables: Mapping[str, Table]) -> None:
@@ -156,8 +176,9 @@ def _check(table: Table, values: Mapping[str, Any], tables: Mapping[str, Table])
     needs, paths = values.get("needs", {}), values.get("paths", {})
     used = {
         name: key
-        for key in ("modules", "format", "mount", "cleanup", "env", "wrap")
+        for key in ("modules", "format", "mount", "cleanup", "env", "wrap", "fsck")
         for name in PLACEHOLDER.findall(repr(values.get(key, "")))
+        if (key, name) != ("fsck", "image")
     }
     for name, key in used.items():
         if name not in (*_LAB_NAMES, *needs, *paths):
@@ -168,6 +189,7 @@ def _check(table: Table, values: Mapping[str, Any], tables: Mapping[str, Table])
     for name in paths:
         if needs and name not in (*needs, *used):
             raise table.error("paths", f"has no use for paths.{name}; it needs {', '.join(needs)}")
+    _check_fsck(table, values.get("fsck", ()))
     for module in values.get("modules", ()):
         if ("/" in module or module.endswith(".ko")) and not module.startswith(("/", "{")):
             raise table.error("modules", f"modules: name the file {module} in `paths`")

@@ -72,6 +72,10 @@ class Crashable(ABC):
         """Its lines and what was changed in them, with none crashed yet, if they are measured."""
         return None
 
+    def require_tools(self) -> None:
+        """Refuses, if it can tell early that this machine cannot record it."""
+        return
+
     @contextmanager
     def prepared(self, settings: Settings) -> Iterator[Preparation]:
         """Around the whole search."""

@@ -4,10 +4,14 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from ctfs_harness.lab.base import Command, FileSystem
+from ctfs_harness.lab.base import Command, FileSystem, split_env
 from ctfs_harness.schema.bench import FLOOR, STRICT, SYNC
 
 EMBEDDED, KMOD = "embedded", "kmod"
+UNITS = {"word": 8, "sector": 512}
+"""What a crash leaves whole, in bytes."""
+MIN_DEVICE, CRASH_DEVICE, MAX_DEVICE = 2 << 20, 64 << 20, 2 << 30
+"""The least, the usual and the largest size of a device that is crashed."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,32 @@ class Target:
     unavailable: str | None = None  # why it can run nothing
     skips: tuple[tuple[str, str], ...] = ()  # patterns of cells, and why it cannot run them
     kernel: PatchedKernel | None = None
+    path_names: tuple[str, ...] = ()  # what its table calls each of `paths`
+    # The rest is for crash tests alone.
+    fsck: tuple[Command, ...] = ()
+    unit: str = "word"
+    crash_device: int = CRASH_DEVICE
+
+    @property
+    def variables(self) -> Command:
+        """The NAME=VALUE words of `wrap`."""
+        return split_env(self.wrap)[0]
+
+    @property
+    def wrapper(self) -> Command:
+        """The rest of it."""
+        return split_env(self.wrap)[1]
+
+    @property
+    def own_modules(self) -> tuple[Path, ...]:
+        modules = self.filesystem.modules if self.filesystem else ()
+        return tuple(Path(each) for each in modules if each.startswith("/"))
+
+    @property
+    def guest_commands(self) -> tuple[Command, ...]:
+        """All that a crash test runs in the guest."""
+        fsck = (command for command in self.fsck if not runs_on_host(command))
+        return (*(self.filesystem.commands if self.filesystem else ()), *fsck, self.wrapper)
 
     @property
     def is_ctfs(self) -> bool:
@@ -46,6 +76,10 @@ class Target:
     @property
     def needs_pm(self) -> bool:
         return self.backend == KMOD or bool(self.filesystem and self.filesystem.needs_pm)
+
+
+def runs_on_host(fsck: Command) -> bool:
+    return any("{image}" in word for word in fsck)
 
 
 def matches(pattern: str, suite: str, workload: str) -> bool:

@@ -12,7 +12,9 @@ from ctfs_harness.errors import InputError
 from ctfs_harness.lab.base import Command
 from ctfs_harness.names import resolve_name
 from ctfs_harness.schema.bench import GUARANTEES
+from ctfs_harness.schema.text import format_size
 from ctfs_harness.sizes import parse_size
+from ctfs_harness.targets.model import MAX_DEVICE, MIN_DEVICE, UNITS
 from ctfs_harness.textfile import parse_toml, read_text
 
 MAX_BYTES = 256 << 10
@@ -151,6 +153,13 @@ def _size(value: object) -> int:
     return parse_size(str(value) if type(value) is int else _text(value))
 
 
+def _device_size(value: object) -> int:
+    if not MIN_DEVICE <= (size := _size(value)) <= MAX_DEVICE:
+        limits = f"{format_size(MIN_DEVICE)} to {format_size(MAX_DEVICE)}"
+        raise InputError(f'expected a size from {limits}, such as "64M"')
+    return size
+
+
 def _flag(value: object) -> bool:
     if not isinstance(value, bool):
         raise InputError("expected true or false, without quotes")
@@ -186,4 +195,7 @@ _KEYS: dict[str, Callable[[object], object]] = {
     "kernel_symbol": _text,
     "kernel_reason": _text,
     "any_kernel": _patterns,
+    "fsck": lambda value: () if value is False else _commands(value),
+    "unit": lambda value: resolve_name("unit", _text(value), UNITS),
+    "crash_device": _device_size,
 }

@@ -1,4 +1,4 @@
-"""`crash` on ctFS."""
+"""`crash` with workloads: on ctFS in process, and what a guest's file system shares with it."""
 
 import importlib.util
 import re
@@ -25,9 +25,10 @@ from ctfs_harness.crash.runner import Runner
 from ctfs_harness.errors import CannotRunError, InputError
 from ctfs_harness.fuzz import keeping
 from ctfs_harness.mutants.catalogue import find_mutant, load_catalogue, mutate, out_of_reach
-from ctfs_harness.options import baseline_option, completing
-from ctfs_harness.recorders import RECORDERS, prepare
-from ctfs_harness.schema.crash import CrashResult
+from ctfs_harness.options import Name, baseline_option, completing
+from ctfs_harness.recorders import RECORDERS
+from ctfs_harness.schema.crash import GUARANTEES, MODES, CrashResult, Settings
+from ctfs_harness.targets.crashable import Crashable
 from ctfs_harness.targets.ctfs.baseline import read_baseline
 from ctfs_harness.targets.ctfs.layout import require_layout
 from ctfs_harness.targets.ctfs.target import Ctfs
@@ -67,7 +68,13 @@ _UNHOOKED = re.compile(r"\b(_*asm_*\b|_mm\d*_|__builtin_|__attribute__)")
     metavar="DIR",
     help="Add the fuzzer's best workloads to this folder, and remove its files that they outdo.",
 )
-@options.mode
+@click.option(
+    "--mode",
+    type=Name("mode", (*GUARANTEES, "both", "all")),
+    default="both",
+    show_default="both for ctFS; another target's own guarantee",
+    help="How ctFS overwrites, or the guarantee that another target is held to.",
+)
 @click.option(
     "--mutant",
     metavar="NAME",
@@ -111,17 +118,9 @@ class CtfsOptions:
 def crash_ctfs(ctfs: CtfsOptions, search: SearchOptions) -> NoReturn:
     if search.tool and not RECORDERS[search.recorder].binary:
         raise InputError("--recorder-path goes with --recorder valgrind, pmemcheck or pin")
-    groups = options.choose_groups(
-        ctfs.workloads,
-        ctfs.suites,
-        search.seed,
-        ctfs.sample,
-        ctfs.count,
-        _fuzz_group(ctfs, search.seconds),
-    )
-    if ctfs.scheduler is not None and not importlib.util.find_spec("distributed"):
-        raise CannotRunError("--scheduler needs Dask; get it with `pip install distributed`")
-
+    if ctfs.mode not in (*MODES, "both", "all"):
+        raise InputError(f"--mode {ctfs.mode} is for another --target; ctFS is sync or strict")
+    groups = groups_of(ctfs, search)
     target = _target(ctfs, search)
     # Pruning trusts the hooks to see every load, and new code may have one that they miss.
     unasked = bool(target.edits.tested) and not given("pruning_audit")
@@ -133,6 +132,26 @@ def crash_ctfs(ctfs: CtfsOptions, search: SearchOptions) -> NoReturn:
         pruning_audit_every=_AUDIT_EVERY if sampled else 1,
         fence_audit=ctfs.fence_audit,
     )
+    run_campaign(groups, settings, target, ctfs, search)
+
+
+def groups_of(ctfs: CtfsOptions, search: SearchOptions) -> tuple[Group, ...]:
+    fuzz = _fuzz_group(ctfs, search.seconds)
+    groups = options.choose_groups(
+        ctfs.workloads, ctfs.suites, search.seed, ctfs.sample, ctfs.count, fuzz
+    )
+    if ctfs.scheduler is not None and not importlib.util.find_spec("distributed"):
+        raise CannotRunError("--scheduler needs Dask; get it with `pip install distributed`")
+    return groups
+
+
+def run_campaign(
+    groups: tuple[Group, ...],
+    settings: Settings,
+    target: Crashable,
+    ctfs: CtfsOptions,
+    search: SearchOptions,
+) -> NoReturn:
     shard, shards = ctfs.shard
     campaign = Campaign(groups=groups, settings=settings, target=target, shard=shard, shards=shards)
 
@@ -144,8 +163,8 @@ def crash_ctfs(ctfs: CtfsOptions, search: SearchOptions) -> NoReturn:
         return dask_pool(target, ctfs.scheduler)
 
     with storage.open_folder(search.out or _default_folder(campaign)) as folder:
-        if RECORDERS[target.recorder].binary and ctfs.scheduler is None:
-            prepare(target.recorder, target.tool)  # before an earlier result there is cleared
+        if ctfs.scheduler is None:
+            target.require_tools()  # before an earlier result there is cleared
         earlier = _earlier(campaign, folder.path) if ctfs.resume else None
         advice = "Interrupted. Add --resume to the same command to continue."
         runner = Runner(campaign, folder, earlier)
@@ -213,6 +232,8 @@ def _earlier(campaign: Campaign, out: Path) -> CrashResult | None:
 def _default_folder(campaign: Campaign) -> Path:
     names = [group.name for group in campaign.groups]
     parts = ["+".join(names) if len(names) <= 3 else f"{names[0]}+{len(names) - 1}"]
+    if campaign.info.target:
+        parts.insert(0, campaign.info.target.name)
     if campaign.info.mutant:
         parts.append(campaign.info.mutant)
     name = folder_name("-".join(parts))

@@ -6,6 +6,8 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
+from ctfs_harness.errors import InputError
+
 
 class SectionedCommand(click.Command):
     """Its help has a heading for each section, and its callback gets one object for each."""
@@ -35,6 +37,13 @@ class SectionedCommand(click.Command):
         """Those flags of a section that are on the command line."""
         (section,) = (each for each in self._sections if each.callback is shape)
         return [param.opts[0] for param in section.params if given(param.name)]
+
+
+def refuse(cause: str, *names: str) -> None:
+    """Any of these parameters that is on the command line."""
+    for param in click.get_current_context().command.params:
+        if param.name in names and given(param.name):
+            raise InputError(f"{param.opts[0]} {cause}")
 
 
 def given(name: str) -> bool:

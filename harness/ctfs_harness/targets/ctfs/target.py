@@ -76,10 +76,13 @@ class Ctfs(Crashable):
             progress.note("The baseline does not build, so deleted code cannot be tested.")
             return engine
 
-    def _own_engine(self) -> Engine:
-        binary = recorders.RECORDERS[self.recorder].binary
-        if binary:
+    def require_tools(self) -> None:
+        if recorders.RECORDERS[self.recorder].binary:
             recorders.prepare(self.recorder, self.tool)
+
+    def _own_engine(self) -> Engine:
+        self.require_tools()
+        binary = recorders.RECORDERS[self.recorder].binary
         library = native.library("ctfs-recorded", self.ref_impl)
         # The worker knows ctFS by its headers alone, so most copies can share the shipped one's.
         shared = _headers(self.ref_impl) == _headers(sources.read_ref_impl())

@@ -1,0 +1,1 @@
+"""Any file system of the catalogue, crashed in an emulated guest."""
