@@ -19,7 +19,7 @@ import msgspec
 from ctfs_harness import processes
 from ctfs_harness.crash.baseline import BaselineRuns
 from ctfs_harness.crash.protocol import PROTOCOL, Outcome, Outlook
-from ctfs_harness.errors import CannotRunError, InputError
+from ctfs_harness.errors import CannotRunError, HarnessError, InputError
 from ctfs_harness.recorders import RECORDERS
 from ctfs_harness.schema.crash import Settings
 from ctfs_harness.targets.crashable import Engine
@@ -46,6 +46,10 @@ class StoppedError(CannotRunError):
 
 class _LostError(Exception):
     """The process died, went silent or broke the protocol."""
+
+
+# A target that cannot be set up would fail every job, so that ends the campaign.
+_ERRORS: dict[str, type[HarnessError]] = {"input": InputError, "target": CannotRunError}
 
 
 def _simulated(workload: Workload) -> str | None:
@@ -212,8 +216,7 @@ class Worker:
         try:
             while (answer := self._read(patience))["type"] != "done":
                 if answer["type"] == "error":
-                    kind = InputError if answer["kind"] == "input" else JobError
-                    raise kind(answer["message"])
+                    raise _ERRORS.get(answer["kind"], JobError)(answer["message"])
                 if answer["type"] == "progress":
                     self.states_checked = before + answer["states_checked"]
                     self.outlook = msgspec.convert(answer.get("outlook"), Outlook | None)

@@ -10,6 +10,7 @@ from ctfs_harness import options
 from ctfs_harness.commands.crash.ctfs import CtfsOptions, groups_of, run_campaign
 from ctfs_harness.commands.crash.search import SearchOptions
 from ctfs_harness.commands.crash.sections import given, refuse
+from ctfs_harness.crash.adapting import adapted
 from ctfs_harness.errors import CannotRunError, InputError
 from ctfs_harness.lab import parts
 from ctfs_harness.lab.base import TMPFS
@@ -20,6 +21,7 @@ from ctfs_harness.targets import catalogue
 from ctfs_harness.targets.guest.carried import carry
 from ctfs_harness.targets.guest.target import GuestTarget
 from ctfs_harness.targets.model import OWN, Target
+from ctfs_harness.workloads.abilities import Abilities
 
 CTFS = "ctfs"
 IN_PROCESS = {CTFS: None, SYNC: "sync", STRICT: "strict"}
@@ -95,7 +97,7 @@ def crash_guest(guest: GuestOptions, ctfs: CtfsOptions, search: SearchOptions) -
     target, settings = guest_target(guest, ctfs, search)
     if not ctfs.workloads and not ctfs.suites:
         ctfs = replace(ctfs, suites=(_DEFAULT_SUITE,))
-    groups = groups_of(ctfs, search)
+    groups = adapted(groups_of(ctfs, search), Abilities(settings.modes[0]))
     run_campaign(groups, replace(settings, fence_audit=ctfs.fence_audit), target, ctfs, search)
 
 
