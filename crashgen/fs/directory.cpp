@@ -149,14 +149,21 @@ int64_t Directory::store(int fd, const void *buf, size_t len, off_t offset)
 
 	const off_t inside = std::clamp<off_t>(status.st_size - offset, 0, static_cast<off_t>(len));
 
+	return copy_to_mapping(fd, mappings_.back().memory + offset % page_size, buf, offset,
+			       inside, status.st_mode);
+}
+
+int64_t Directory::copy_to_mapping(int fd, uint8_t *to, const void *buf, off_t offset, off_t len,
+				   mode_t mode)
+{
 	/* A store that finds the disk full would raise SIGBUS. */
-	if (inside && checked(::fallocate(fd, FALLOC_FL_KEEP_SIZE, offset, inside)) == -ENOSPC)
+	if (len && checked(::fallocate(fd, FALLOC_FL_KEEP_SIZE, offset, len)) == -ENOSPC)
 		return -ENOSPC;
 	/* Unlike a store, that may have cost the file its set-id bits. */
-	if (status.st_mode & (S_ISUID | S_ISGID))
-		fchmod(fd, status.st_mode & 07777);
-	std::memcpy(mappings_.back().memory + offset % page_size, buf, inside);
-	return inside;
+	if (mode & (S_ISUID | S_ISGID))
+		fchmod(fd, mode & 07777);
+	std::memcpy(to, buf, len);
+	return len;
 }
 
 int Directory::msync(int fd, off_t offset, size_t len)

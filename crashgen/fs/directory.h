@@ -80,6 +80,10 @@ protected:
 	/* Every system call's result passes through here. Returns it, or minus its errno. */
 	virtual int64_t checked(int64_t result) const { return result < 0 ? -errno : result; }
 
+	/* For store(): @to is where the bytes of the file at @offset are mapped. */
+	virtual int64_t copy_to_mapping(int fd, uint8_t *to, const void *buf, off_t offset,
+					off_t len, mode_t mode);
+
 	struct Parent {
 		Descriptor directory;
 		std::string last; /* with its trailing slashes; empty for the root */

@@ -106,8 +106,12 @@ int FileSystem::list_by(int fd, std::vector<Name> &names, size_t room)
 			return got == -ENOENT ? 0 : static_cast<int>(got);
 		for (int64_t at = 0; at < got;) {
 			const auto *entry = reinterpret_cast<const dirent64 *>(buffer + at);
+			constexpr int64_t head = offsetof(dirent64, d_name);
 
-			if (!entry->d_reclen)
+			/* They may be the bytes of a damaged kernel. */
+			if (got - at <= head || entry->d_reclen <= head ||
+			    entry->d_reclen > got - at || entry->d_reclen % alignof(dirent64) ||
+			    !std::memchr(entry->d_name, 0, entry->d_reclen - head))
 				return -EIO;
 			names.push_back({entry->d_name, entry->d_type});
 			at += entry->d_reclen;

@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include "probe.h"
 
-#include "broken.h"
-
 #include <cerrno>
+#include <utility>
 
 namespace crashgen::fs {
 namespace {
@@ -21,10 +20,25 @@ std::string unused_path(const Tree &tree)
 	return path;
 }
 
+/* Gives @entry the bytes of @found past its old end, less the probe's own, which must be there. */
+bool note_beyond(Entry &entry, const Content &found, const Content &expected)
+{
+	const Range added{entry.attributes.size, found.size()};
+	const std::vector<uint8_t> own = expected.bytes(added);
+	std::vector<uint8_t> bytes = found.bytes(added);
+
+	for (size_t i = 0; i < own.size(); i++)
+		if (own[i] && std::exchange(bytes[i], 0) != own[i])
+			return false;
+	entry.beyond = Content(added.begin);
+	entry.beyond.add(bytes.data(), bytes.size());
+	return true;
+}
+
 } // namespace
 
 void Probe::expect(int fd, const std::string &path, uint64_t from, const Content &expected,
-		   const char *rule, const char *when)
+		   const char *rule, const char *when, Entry *extended)
 {
 	const uint64_t size = usable(fs.lseek(fd, 0, SEEK_END), "lseek", path);
 	const auto broken = [&](const std::string &found) {
@@ -39,8 +53,10 @@ void Probe::expect(int fd, const std::string &path, uint64_t from, const Content
 		throw broken("");
 
 	const Content found = read_content(fs, fd, path, from, size, origins);
+	const auto range = found.first_foreign(expected, expected);
 
-	if (const auto range = found.first_foreign(expected, expected))
+	if (range && !(extended && range->begin >= extended->attributes.size &&
+		       note_beyond(*extended, found, expected)))
 		throw broken("; " + describe_bytes(found, *range, writers));
 }
 
@@ -66,6 +82,8 @@ bool Probe::grow(int fd, const std::string &path, Growth growth, Content &expect
 	uint8_t last = 0;
 
 	invariant(growth.size > expected.size());
+	if (growth.way == Way::allocate && !target.can_allocate())
+		growth.way = Way::truncate;
 	if (growth.way == Way::write)
 		fill_pattern(&last, 1, at, probe_pattern);
 
@@ -81,7 +99,7 @@ bool Probe::grow(int fd, const std::string &path, Growth growth, Content &expect
 	return true;
 }
 
-void Probe::extend(const Entry &entry, uint64_t turn)
+void Probe::extend(Entry &entry, uint64_t turn)
 {
 	const uint64_t old_size = entry.attributes.size;
 	const uint64_t from = old_size <= reread_limit ? 0 : old_size - page_size;
@@ -92,11 +110,12 @@ void Probe::extend(const Entry &entry, uint64_t turn)
 	for (const Growth &growth : extensions.of(old_size, turn, entry.kept))
 		if (!grow(fd, entry.path, growth, expected) && growth.way != Way::truncate)
 			grow(fd, entry.path, {Way::truncate, growth.size}, expected);
-	expect(fd, entry.path, from, expected, "contents", "extended after recovery");
+	expect(fd, entry.path, from, expected, "contents", "extended after recovery",
+	       notes_beyond ? &entry : nullptr);
 	usable(fs.close(fd), "close", entry.path);
 }
 
-void Probe::run(const Tree &tree)
+void Probe::run(Tree &tree)
 {
 	const std::string path = unused_path(tree);
 	const bool full = target.space().is_short_of(empty.slack);
@@ -111,14 +130,20 @@ void Probe::run(const Tree &tree)
 				usable(fs.chmod(entry.path, S_IRWXU), "chmod", entry.path);
 	if (!full)
 		write_new_file(path);
-	for (const Entry &entry : tree.entries)
+	for (Entry &entry : tree.entries)
 		if (entry.is_file() && entry.first_name.empty())
 			extend(entry, turn++);
+	target.before_deleting();
 	delete_all(fs, tree);
 	if (full)
 		write_new_file(path);
 	usable(fs.unlink(path), "unlink", path);
-	expect_no_leak(empty, target.space());
+	target.after_deleting(empty);
+}
+
+void Target::after_deleting(const Space &empty)
+{
+	expect_no_leak(empty, space());
 }
 
 void delete_all(FileSystem &fs, const Tree &tree)
@@ -133,16 +158,21 @@ void delete_all(FileSystem &fs, const Tree &tree)
 	}
 }
 
-void expect_no_leak(const Space &empty, const Space &now)
+Broken leak_between(const Space &empty, const Space &now)
 {
 	const auto show = [](const Space &space) {
 		return std::to_string(space.free_blocks) + " blocks and " +
 		       std::to_string(space.free_inodes) + " inodes are free";
 	};
 
+	return {"leak", "once everything is deleted, " + show(empty), show(now)};
+}
+
+void expect_no_leak(const Space &empty, const Space &now)
+{
 	if (!now.shared &&
 	    (now.free_blocks != empty.free_blocks || now.free_inodes != empty.free_inodes))
-		throw Broken("leak", "once everything is deleted, " + show(empty), show(now));
+		throw leak_between(empty, now);
 }
 
 } // namespace crashgen::fs

@@ -6,6 +6,8 @@
 #include "origins.h"
 #include "probe.h"
 
+#include <algorithm>
+
 namespace crashgen::fs {
 namespace {
 
@@ -28,6 +30,7 @@ public:
 	}
 	void recover(Machine &machine) override { refusal_ = target_->recover(machine); }
 	std::string observe(Machine &machine) override;
+	void release(Machine &) override { target_->release(); }
 	std::optional<Violation> judge(const std::string &seen, const Moment &moment) override
 	{
 		auto violation =
@@ -123,7 +126,12 @@ Tree FileSubject::check_recovered(Machine &machine, std::string &tree, Origins *
 	Tree found = read_tree(target_->files(), workload_.times, origins);
 
 	tree = found.encode();
-	Probe{*target_, empty_, extensions_, workload_.writers, origins}.run(found);
+	Probe{*target_,          empty_,  extensions_,
+	      workload_.writers, origins, guarantee_ == Guarantee::fsync}
+		.run(found);
+	if (std::any_of(found.entries.begin(), found.entries.end(),
+			std::mem_fn(&Entry::shows_beyond)))
+		tree = found.encode();
 	return found;
 }
 

@@ -74,11 +74,20 @@ public:
 	/* Forgets all that was open, and mounts what a crash has left. */
 	virtual Refusal recover(Machine &machine) = 0;
 
+	/* As in Subject. */
+	virtual void release() {}
+
 	/* These are for a target that is mounted. They may throw Broken. */
 	/* The same object, through all the mounts of a run. */
 	virtual FileSystem &files() = 0;
 	virtual Space space() = 0;
 	virtual FsckReport fsck() { return {}; }
+	/* The probe has written all that it will, and has nothing open. */
+	virtual void before_deleting() {}
+	/* It has deleted everything, so all space must be back that a new image has: @empty. */
+	virtual void after_deleting(const Space &empty);
+	/* If not, the probe does without fallocate. */
+	virtual bool can_allocate() const { return true; }
 	/* Makes later calls as another user. If a target cannot, its files() say heeds_modes(). */
 	virtual void act_for(const Identity &) {}
 	/* If not, every workload acts as this process, on the oracle too. */

@@ -18,6 +18,7 @@ std::unique_ptr<crashgen::Subject> crashgen::make_subject(const Library &library
 	const std::map<std::string, std::function<std::unique_ptr<Subject>()>> targets = {
 		{"ctfs", [&] { return on(make_ctfs(library, guarantee, workload.keeps_pages)); }},
 		{"directory", [&] { return on(make_directory(options.directory, false)); }},
+		{"guest", [&] { return on(make_guest_target(workload)); }},
 		{"pswap", [&] { return make_pswap_subject(library, std::move(workload)); }},
 	};
 	const char *usual = workload.is_raw ? "pswap" : "ctfs";

@@ -4,6 +4,10 @@
 
 #include "fs/subject.h"
 
+namespace crashgen::guest {
+class Volume;
+}
+
 namespace crashgen::fs {
 
 /* ctFS in this process, through the ctu.h of @library. @keeps_pages is as in Workload. */
@@ -11,6 +15,10 @@ std::unique_ptr<Target> make_ctfs(const Library &library, Guarantee guarantee, b
 
 /* Whatever is mounted at @path. It is @shared if others use that file system meanwhile. */
 std::unique_ptr<Target> make_directory(const std::string &path, bool shared);
+
+/* The file system of the machine's guest. Only a test says where to find its volume. */
+using VolumeOf = std::function<guest::Volume &(Machine &)>;
+std::unique_ptr<Target> make_guest_target(const Workload &workload, VolumeOf volume_of = nullptr);
 
 /* A bare address space, through ctk.h. It has no files, so it brings an oracle of its own. */
 std::unique_ptr<Subject> make_pswap_subject(const Library &library, Workload workload);

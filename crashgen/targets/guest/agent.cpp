@@ -144,7 +144,7 @@ void Agent::put(const std::string &text)
 	put(reserve(out.bytes().size(), out.bytes().data()));
 }
 
-void Agent::put(const Words &words)
+void Agent::put(const Strings &words)
 {
 	fs::Writer out;
 
@@ -216,7 +216,7 @@ int64_t Agent::complete(unsigned int patience)
 
 void Agent::start(const Command &command)
 {
-	Words argv = command.argv, env = command.env;
+	Strings argv = command.argv, env = command.env;
 
 	if (command.on_target) {
 		argv.insert(argv.begin(), wrap_.begin(), wrap_.end());

@@ -13,11 +13,11 @@
 
 namespace crashgen::guest {
 
-using Words = json::Strings;
+using json::Strings;
 
 struct Command {
-	Words argv;
-	Words env{};             /* K=V. PATH is /bin unless it is among them */
+	Strings argv;
+	Strings env{};           /* K=V. PATH is /bin unless it is among them */
 	std::string directory{}; /* in which it starts; / if empty */
 	std::string input{};
 	bool on_target = false;    /* it runs under the target's `env` and `wrap` */
@@ -107,7 +107,7 @@ private:
 	void put(const Pieces &pieces);
 	void put(const Said &said) { said_ = &said.text; }
 	void put(const std::string &text);
-	void put(const Words &words);
+	void put(const Strings &words);
 	void put(const fs::At &at);
 	uint64_t reserve(size_t size, const void *bytes = nullptr);
 	int64_t complete(unsigned int patience);
@@ -120,7 +120,7 @@ private:
 	};
 
 	Link &link_;
-	const Words env_, wrap_;
+	const Strings env_, wrap_;
 	unsigned int patience_ = 1;           /* of the command that runs */
 	std::optional<uint64_t> server_life_; /* of the guest, if a server was started */
 	std::optional<Violation> death_;      /* of that server, which every later call meets */

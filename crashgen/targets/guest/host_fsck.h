@@ -19,7 +19,7 @@ public:
 	static constexpr std::string_view placeholder = "{image}";
 
 	/* A word of @command holds the placeholder. */
-	explicit HostFsck(Words command) : command_(std::move(command)) {}
+	explicit HostFsck(Strings command) : command_(std::move(command)) {}
 
 	/* The device's first problem. With @tells, all that fsck printed then goes to the finding.
 	 */
@@ -34,11 +34,11 @@ private:
 
 	bool is_known_clean(Link &link);
 
-	Words command_;
+	Strings command_;
 	std::list<Reads> clean_; /* the one that was last of use comes first */
 };
 
 /* What a fsck that has @finished holds against the image, on one line. */
-std::optional<std::string> fsck_problem(const Words &command, const Finished &finished);
+std::optional<std::string> fsck_problem(const Finished &finished);
 
 } // namespace crashgen::guest

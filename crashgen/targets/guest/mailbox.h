@@ -39,6 +39,7 @@ namespace crashgen::guest {
 	X(int, flock, (int fd, int operation), (fd, operation)) \
 	X(int, setlk, (int fd, struct flock range), (fd, Given{&range, sizeof(range)})) \
 	X(int, fsync, (int fd), (fd)) \
+	X(int, fdatasync, (int fd), (fd)) \
 	X(int, mmap, (int fd, size_t len), (fd, len)) \
 	X(int64_t, store, (int fd, const void *buf, size_t len, off_t at), \
 	  (fd, Given{buf, len}, len, at)) \
@@ -67,7 +68,7 @@ namespace crashgen::guest {
 
 /* The others, which are members of the Server in inside/server.cpp. */
 #define GUEST_SERVICES(X) \
-	X(set_clock) X(nap) X(mount) X(unmount) X(look_at) X(kernel_words) \
+	X(set_clock) X(nap) X(make_folders) X(mount) X(unmount) X(look_at) X(kernel_words) \
 	X(enter) X(leave) X(act_for) X(start_server) X(stop_server) \
 	X(start) X(listen) X(tell) X(finish)
 

@@ -7,9 +7,18 @@
 namespace crashgen::guest {
 
 class RemoteFiles final : public fs::FileSystem {
-public:
 	using At = fs::At;
 
+	/* Takes the arguments of @request. */
+	auto caller(Request request)
+	{
+		count_call();
+		return [this, request](const auto &...sent) {
+			return agent_.call(request, sent...);
+		};
+	}
+
+public:
 	explicit RemoteFiles(Agent &agent) : agent_(agent) {}
 
 #define DEFINE(result, name, parameters, sent)                                                     \
@@ -17,24 +26,13 @@ public:
 	{                                                                                          \
 		return static_cast<result>(caller(Request::name) sent);                            \
 	}
-
-private:
-	struct Caller {
-		Agent &agent;
-		Request request;
-
-		template <typename... Arguments>
-		int64_t operator()(const Arguments &...arguments) const
-		{
-			return agent.call(request, arguments...);
-		}
-	};
-
-	Caller caller(Request request);
-
-public:
 	GUEST_FILE_CALLS(DEFINE)
 #undef DEFINE
+
+	uint64_t kept_pages(int fd, const struct stat &status) override
+	{
+		return counts_kept_pages ? FileSystem::kept_pages(fd, status) : 0;
+	}
 
 	/*
 	 * After so many more calls, each throws Broken. A damaged folder may list names for ever,
@@ -42,18 +40,19 @@ public:
 	 */
 	void allow(uint64_t calls) { calls_left_ = calls; }
 
+	bool counts_kept_pages = true; /* That takes calls, and only some workloads ask. */
+
 private:
+	void count_call()
+	{
+		if (!calls_left_)
+			throw fs::Broken("usable", "the tree can be read to its end",
+					 "a file or a folder goes on and on");
+		calls_left_--;
+	}
+
 	Agent &agent_;
 	uint64_t calls_left_ = UINT64_MAX;
 };
-
-inline RemoteFiles::Caller RemoteFiles::caller(Request request)
-{
-	if (!calls_left_)
-		throw fs::Broken("hang", "the tree can be read to its end",
-				 "a file or a folder goes on and on");
-	calls_left_--;
-	return {agent_, request};
-}
 
 } // namespace crashgen::guest

@@ -30,6 +30,7 @@ struct Traits {
 	bool allocates = true; /* it has fallocate */
 	/* Its fsck is content with the device once it is remounted read-only, which is quick. */
 	bool rests = false;
+	bool counts_space = true; /* no library leaves files of its own beside the root */
 	/* With even the root gone, this much is free. Some keep what they first use, for good. */
 	fs::Space most_free, least_free;
 };
@@ -38,25 +39,26 @@ class Volume {
 public:
 	using Refusal = fs::Target::Refusal;
 
-	/* The one of this process. The first call proves the target, and so overwrites the device.
-	 */
+	/* The one of this process. */
 	static Volume &of(Link &link);
 	/* Throws BadInput. */
 	explicit Volume(Link &link);
-	/*
-	 * Shows that the target formats, mounts, stores to the device and keeps what was synced.
-	 * Throws std::runtime_error with the cause, and never Lost.
-	 */
-	void prove();
-	const Traits &traits() const { return traits_; }
 
 	Link &link() { return link_; }
 	Agent &agent() { return agent_; }
 	const std::string &dir() const { return dir_; }
 	std::string root() const { return dir_ + root_name; }
+	bool is_ctfs() const { return is_ctfs_; }
 
-	/* Leaves a new file system with an empty root of mode 0755, unmounted. */
+	/*
+	 * Leaves a new file system with an empty root of mode 0755, unmounted. The first call also
+	 * shows that the target mounts, stores to the device and keeps what was synced. If it does
+	 * not, this throws std::runtime_error with the cause.
+	 */
 	void format(const fs::Identity &owner);
+	/* After the first format(). */
+	const Traits &traits() const { return traits_.value(); }
+
 	void set_clock(Era era);
 	/* A refusal has the kernel's words. */
 	Refusal mount();
@@ -64,7 +66,7 @@ public:
 	/* Of the open root, as user 0 at first. */
 	RemoteFiles &files() { return files_; }
 	fs::Space space();
-	/* Closes all that is open first. */
+	/* Closes all that is open first, and throws Broken if a server dies of that. */
 	Refusal unmount();
 	/* Unmounts whatever is mounted, or else has the guest restarted. Does not throw Broken. */
 	void release();
@@ -74,29 +76,36 @@ public:
 	std::optional<std::string> fsck();
 	/* Whether fsck is content with it as it is mounted. If not, only fsck() can tell. */
 	bool passes_fsck_at_rest();
-	/* Removes the root, which must be open and empty. Throws Broken if any space is missing. */
+
+	/* These throw Broken. The first runs fsck in between if it @checks, and opens @folder. */
+	void mount_again(const std::string &folder, bool checks);
+	/* Removes the root, which must be open and empty, and requires all space to come back. */
 	void expect_no_leak();
 
 private:
 	static constexpr const char *root_name = "/workload";
 	class Proof;
 
-	Refusal execute(const Words &command);
+	Traits prove(const fs::Identity &owner);
+	void load_new(const fs::Identity &owner);
+	void make_file_system(const fs::Identity &owner);
+	void make_dir();
+	Refusal execute(const Strings &command, unsigned int patience);
 	Refusal open(const std::string &folder);
-	Refusal close();
+	void close();
 	bool remount(unsigned long flags);
-	void remove_root();
-	/* Gives up waiting for space as soon as it is @enough. */
-	fs::Space settled_space(const std::function<bool(const fs::Space &)> &enough);
+	/* Removes the root, and waits for its space until that @is_all. */
+	fs::Space space_when_empty(const std::function<bool(const fs::Space &)> &is_all);
 
 	Link &link_;
 	Agent agent_{link_};
 	RemoteFiles files_{agent_};
 	std::string dir_;
-	std::vector<Words> format_, mount_, unmount_, guest_fscks_;
+	bool is_ctfs_ = false;
+	std::vector<Strings> format_, mount_, unmount_, guest_fscks_;
 	std::vector<HostFsck> host_fscks_;
-	Traits traits_;
-	std::optional<uint64_t> mounted_, opened_; /* in which life of the guest */
+	std::optional<Traits> traits_;
+	std::optional<uint64_t> has_dir_, mounted_, opened_; /* in which life of the guest */
 };
 
 } // namespace crashgen::guest
