@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 import click
@@ -14,6 +15,7 @@ import click
 from ctfs_harness import __version__, machine, progress
 from ctfs_harness.atomic import write_atomically
 from ctfs_harness.crash import options, storage
+from ctfs_harness.crash.recordings import Recordings
 from ctfs_harness.crash.replay import (
     OtherRecoveryError,
     StatePassesError,
@@ -22,12 +24,17 @@ from ctfs_harness.crash.replay import (
     replay,
 )
 from ctfs_harness.errors import CannotRunError, Exit, HarnessError, InputError
+from ctfs_harness.lab.parts import chosen_kernel
 from ctfs_harness.programs.image_list import PARTS
 from ctfs_harness.programs.target import UserProgram
 from ctfs_harness.results import PROGRAM, SOURCES, result_path
-from ctfs_harness.schema.crash import CrashResult, Failure, Program, Settings
+from ctfs_harness.schema.crash import CrashResult, Failure, Program, Settings, TargetInfo
+from ctfs_harness.schema.text import listed
 from ctfs_harness.targets.ctfs.archive import read_archive
 from ctfs_harness.targets.ctfs.target import Ctfs
+from ctfs_harness.targets.guest.again import changes, kernel_of, target_of
+from ctfs_harness.targets.guest.carried import carry
+from ctfs_harness.targets.guest.target import GuestTarget
 from ctfs_harness.terminal import show
 from ctfs_reports.failure import bug_report
 
@@ -43,6 +50,15 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @click.option("--dump", metavar="'CMD {}'", help="For a program: compare what this prints instead.")
 @click.option("--check", metavar="'CMD {}'", help="For a program: use this checker instead.")
 @options.recorder_path
+@click.option(
+    "--targets",
+    "files",
+    multiple=True,
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    metavar="FILE",
+    help="For a file system in a guest: take its table from here, and not from the result.",
+)
+@click.option("--kernel", metavar="SERIES|IMAGE", help="For the same: boot this kernel instead.")
 def command(
     folder: Path,
     identifier: str,
@@ -52,13 +68,15 @@ def command(
     dump: str | None,
     check: str | None,
     tool: Path | None,
+    files: tuple[Path, ...],
+    kernel: str | None,
 ) -> None:
     """Reproduce one failure from its results folder, and explain it by source line.
 
-    This builds and runs the copy of ctFS that the folder holds, or runs the --dump or --check
-    command that it names, so replay only results that you trust. It exits with 1 when the failure
-    is reproduced. If it is not, as with a mended --dump or --check, it prints what to run again,
-    and exits with 3.
+    This builds and runs the copy of ctFS that the folder holds, or runs the --dump, --check or
+    fsck command that it names, so replay only results that you trust. It exits with 1 when the
+    failure is reproduced. If it is not, as with a mended module, --dump or --check, it prints what
+    to run again, and exits with 3.
 
     \b
     Example:
@@ -73,6 +91,8 @@ def command(
     flag = "--dump" if dump else "--check"
     if other and not program:
         raise InputError(f"{flag} takes a command, and a result of `crash --image`")
+    if (files or kernel) and not result.campaign.target:
+        raise InputError(f"{'--targets' if files else '--kernel'} needs a result of crash --target")
     for path in filter(None, (save_image, save_workload)):
         _check_destination(path, force)
 
@@ -85,8 +105,12 @@ def command(
         program = replace(program, check=other, dump=dump is not None, directory=str(Path.cwd()))
         result = replace(result, campaign=replace(result.campaign, program=program))
 
+    info = result.campaign.target
+    guest = info and _guest_target(info, files, kernel)
     with _saving(save_image, bool(program)) as keys, advice:
-        if program:
+        if guest:
+            again = _replay_guest(result, failure, guest, folder, keys)
+        elif program:
             again = _replay_program(result, failure, program, folder, keys)
         else:
             again = _replay_ctfs(result, failure, folder, keys, tool)
@@ -105,6 +129,42 @@ def _replay_program(
     lines = failure.source_lines
     with target.unpacked(result_path(folder).with_name(PROGRAM), failure.finding.schedule) as job:
         return replay(result, failure, target.engine(), job | keys, lambda at: lines.get(at, ""))
+
+
+def _guest_target(info: TargetInfo, files: tuple[Path, ...], kernel: str | None) -> GuestTarget:
+    row = target_of(info, files)
+    return GuestTarget(
+        target=replace(row, crash_device=info.device_size, unit=info.unit),
+        carried=carry(row),
+        kernel=chosen_kernel(kernel) or kernel_of(info),
+        locks_fence=info.locks_fence,
+    )
+
+
+def _replay_guest(
+    result: CrashResult,
+    failure: Failure,
+    target: GuestTarget,
+    folder: Path,
+    keys: dict[str, object],
+) -> Failure:
+    assert result.campaign.target
+    if failure.finding.recording:
+        keys = {**keys, "recording": Recordings().text(failure, folder)}
+    changed = listed(changes(result.campaign.target, target.info()))
+    if changed and failure.finding.recording and failure.finding.crashes:
+        progress.note(
+            f"Changed since this result: {changed}. This checks the same crash image, which the "
+            "old build wrote, with the new build's recovery. What the new build writes shows only "
+            "in a new search."
+        )
+    elif changed:
+        progress.note(f"Changed since this result: {changed}. This runs the workload again.")
+
+    def line_at(site: str) -> str:
+        return failure.source_lines.get(site) or ("" if changed else target.source_line(site))
+
+    return replay(result, failure, target.engine(), keys, line_at)
 
 
 def _replay_ctfs(
@@ -164,12 +224,23 @@ def _is_bad_input(result: CrashResult, error: HarnessError) -> bool:
     return ours and isinstance(error, InputError)
 
 
-def _with_checker(command: str, flag: str, other: str) -> str:
-    """The same command line, with this in place of its --check or --dump."""
+def _words(command: str) -> list[str]:
     try:
-        words = iter(shlex.split(command))
+        return shlex.split(command)
     except ValueError:
         raise InputError("the result is damaged: its command has an open quote") from None
+
+
+def _values_of(flag: str, command: str) -> list[str]:
+    """Each use of the flag in a command line, with its value."""
+    words = _words(command)
+    apart = [word for pair in pairwise(words) if pair[0] == flag for word in pair]
+    return apart + [word for word in words if word.startswith(f"{flag}=")]
+
+
+def _with_checker(command: str, flag: str, other: str) -> str:
+    """The same command line, with this in place of its --check or --dump."""
+    words = iter(_words(command))
     kept: list[str] = []
     for word in words:
         if word == "--":
@@ -185,7 +256,12 @@ def _with_checker(command: str, flag: str, other: str) -> str:
 
 def _command_to_search(result: CrashResult, failure: Failure, tool: Path | None) -> str:
     campaign, words = result.campaign, ["--workload", "FILE", "--mode", failure.mode]
-    for name in ("model", "recorder", "depth", "budget", "seed", "schedules", "timeout"):
+    names = ["model", "depth", "budget", "seed", "timeout"]
+    if info := campaign.target:
+        words += ["--target", info.name, *_values_of("--targets", result.command)]
+        words += ["--kernel", info.kernel_choice] if info.kernel_choice else []
+        words += ["--locks-fence"] if info.locks_fence else []
+    for name in names if info else [*names, "recorder", "schedules"]:
         if (value := getattr(campaign.settings, name)) != getattr(Settings, name):
             words += [f"--{name}", str(value)]
     others = {"--source": result.source, "--mutant": campaign.mutant, "--recorder-path": tool}

@@ -11,6 +11,7 @@ import click
 from ctfs_harness import interrupts
 from ctfs_harness.crash import storage
 from ctfs_harness.crash.merge import merge
+from ctfs_harness.crash.recordings import Recordings
 from ctfs_harness.errors import EXIT_CODES, Exit, InputError
 from ctfs_harness.history import entries
 from ctfs_harness.nightly import site
@@ -164,7 +165,10 @@ def _report_crash(folders: Sequence[Path], failures: Sequence[str], out: Path | 
         with interrupts.deferred():
             if not in_place:
                 kept = storage.kept_for_replay(folders)
+                recordings = Recordings()
+                recordings.read(folders, result.replayable)
                 folder.clear()
+                recordings.write(folder, result)
                 for path in kept:
                     shutil.copyfile(path, folder.claim(path.name))
             storage.save(folder, result)

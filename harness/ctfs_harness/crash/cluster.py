@@ -1,10 +1,12 @@
 """A pool on a Dask cluster. Each Dask thread drives one worker process, built on its machine."""
 
+import functools
 import logging
 import pickle
 import threading
 import time
 import uuid
+import warnings
 import zlib
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -32,20 +34,33 @@ class _Order:
     """What a Dask worker needs, beside its tasks."""
 
     target: bytes
-    """Compressed, since it goes with every batch."""
+    """Compressed. It may hold a user's files, so it is sent once, and the batches refer to it."""
     digest: str
+    surroundings: str
     version: str
     stop_event: str
+
+
+def _hold(order: _Order) -> _Order:
+    """As a task, so that the scheduler makes it again if the workers that have it are lost."""
+    return order
+
+
+@functools.lru_cache(maxsize=1)
+def _unpacked(order: _Order) -> Crashable:
+    host = f"the Dask worker {distributed.get_worker().address}"
+    target: Crashable = pickle.loads(zlib.decompress(order.target))
+    if (__version__, target.digest()) != (order.version, order.digest):
+        raise CannotRunError(f"{host} has another ctfs-harness than this")
+    if (theirs := target.surroundings()) != order.surroundings:
+        raise CannotRunError(f"{host} has {theirs}, and this machine {order.surroundings}")
+    return target
 
 
 def _run_batch(
     order: _Order, work: Callable[[Worker, Task], Result], tasks: list[Task]
 ) -> list[Result | JobError]:
-    host = distributed.get_worker()
-    target: Crashable = pickle.loads(zlib.decompress(order.target))
-    if (__version__, target.digest()) != (order.version, order.digest):
-        raise CannotRunError(f"the Dask worker {host.address} has another ctfs-harness than this")
-
+    host, target = distributed.get_worker(), _unpacked(order)
     event = distributed.Event(order.stop_event)
     asked = time.monotonic()
 
@@ -64,7 +79,9 @@ def _run_batch(
 class _DaskPool:
     def __init__(self, client: distributed.Client, order: _Order) -> None:
         self._client = client
-        self._order = order
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
+            self._order = client.submit(_hold, order, pure=False)
         self._threads = 0
         self._counted = self._staffed = time.monotonic()
         self._count_threads()
@@ -144,9 +161,8 @@ def dask_pool(target: Crashable, address: str) -> Iterator[Pool]:
     except OSError as error:
         raise CannotRunError(f"no Dask scheduler answers at {address}") from error
 
-    order = _Order(
-        zlib.compress(pickle.dumps(target)), target.digest(), __version__, uuid.uuid4().hex
-    )
+    packed = zlib.compress(pickle.dumps(target))
+    order = _Order(packed, target.digest(), target.surroundings(), __version__, uuid.uuid4().hex)
     try:
         yield _DaskPool(client, order)
     finally:

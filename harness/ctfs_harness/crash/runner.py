@@ -18,6 +18,7 @@ from ctfs_harness.crash.fuzzing import Fuzzing
 from ctfs_harness.crash.judge import conclude
 from ctfs_harness.crash.pool import Pool
 from ctfs_harness.crash.protocol import Outcome
+from ctfs_harness.crash.recordings import Recordings
 from ctfs_harness.crash.shrink import Example, ShrinkTask, shrink_on_worker
 from ctfs_harness.crash.tally import Tally
 from ctfs_harness.crash.tasks import SearchTask, search_on_worker, search_task
@@ -72,7 +73,9 @@ class Runner:
         self._prepared = Preparation(campaign.settings)
         self._gap: str | None = None
         self._kept = False
+        self._recordings = Recordings()
         if earlier:
+            self._recordings.read([folder.path], earlier.replayable)
             self._tally.add_result(earlier)
             self._share = replace(earlier.shares[0], failed_fast=False)
             self._seconds = earlier.seconds
@@ -245,14 +248,24 @@ class Runner:
             self._checkpoint()
 
     def _checkpoint(self) -> None:
-        self._keep_for_replay()
-        self._folder.write_result(self._result("it is still running, or was killed"))
+        self._write("it is still running, or was killed", ResultsFolder.write_result)
         self._saved = time.monotonic()
 
     def _finish(self, stopped: str | None) -> CrashResult:
         with interrupts.deferred():
-            self._keep_for_replay()
-            result = self._result(stopped)
-            storage.save(self._folder, result)
-            self.final = result
+            self.final = self._write(stopped, storage.save)
+        return self.final
+
+    def _write(
+        self, stopped: str | None, save: Callable[[ResultsFolder, CrashResult], object]
+    ) -> CrashResult:
+        self._keep_for_replay()
+        tally, stow = self._tally, self._recordings.stow
+        tally.failures.update({key: stow(failure) for key, failure in tally.failures.items()})
+        for key, site in tally.sites.items():
+            tally.sites[key] = replace(site, witness=site.witness and stow(site.witness))
+        result = self._result(stopped)
+        self._recordings.write(self._folder, result)
+        save(self._folder, result)
+        self._recordings.trim(self._folder, result)
         return result

@@ -9,6 +9,7 @@ from ctfs_harness.errors import InputError
 from ctfs_harness.results import (
     JUNIT,
     PROGRAM,
+    RECORDINGS,
     REPORT,
     RESULT,
     SOURCES,
@@ -22,7 +23,7 @@ from ctfs_reports import junit
 
 
 def open_folder(path: Path) -> ResultsFolder:
-    return ResultsFolder(path, (RESULT, REPORT, JUNIT, SOURCES, PROGRAM))
+    return ResultsFolder(path, (RESULT, REPORT, JUNIT, SOURCES, PROGRAM, RECORDINGS))
 
 
 def save(folder: ResultsFolder, result: CrashResult) -> None:

@@ -18,7 +18,7 @@ from pathlib import Path
 from ctfs_harness import progress
 from ctfs_harness.atomic import write_atomically
 from ctfs_harness.errors import CannotRunError, InputError
-from ctfs_harness.results.names import NAMES, REPORT, RESULT, SOURCES, VIEWS
+from ctfs_harness.results.names import NAMES, RECORDINGS, REPORT, RESULT, SOURCES, VIEWS
 from ctfs_harness.results.reading import load_as
 from ctfs_harness.results.vouching import vouched_for
 from ctfs_harness.schema.common import Result
@@ -151,8 +151,9 @@ class ResultsFolder(AbstractContextManager["ResultsFolder"]):
         places = (self.path / f"interrupted-{number}" for number in itertools.count(1))
         place = next(place for place in places if not os.path.lexists(place))
         with ResultsFolder(place) as aside:
-            if SOURCES in self._ours and (self.path / SOURCES).is_file():
-                aside.write(SOURCES, (self.path / SOURCES).read_bytes())
+            for name in self._ours & {SOURCES, RECORDINGS}:
+                if (self.path / name).is_file():
+                    aside.write(name, (self.path / name).read_bytes())
             aside.write_result(replace(result, folder=str(place)))
             os.fsync(aside._lock)
         os.fsync(self._lock)

@@ -6,6 +6,7 @@ INDEX = "index.html"
 JUNIT = "junit.xml"
 SOURCES = "ref-impl.zip"
 PROGRAM = "program.zip"
+RECORDINGS = "recordings.zip"
 
 VIEWS = (REPORT, INDEX, JUNIT)
-NAMES = frozenset({RESULT, SOURCES, PROGRAM, *VIEWS})
+NAMES = frozenset({RESULT, SOURCES, PROGRAM, RECORDINGS, *VIEWS})

@@ -13,7 +13,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from ctfs_harness.errors import InputError
-from ctfs_harness.results.names import INDEX, JUNIT, PROGRAM, REPORT, RESULT, SOURCES
+from ctfs_harness.results.names import INDEX, JUNIT, PROGRAM, RECORDINGS, REPORT, RESULT, SOURCES
 from ctfs_harness.results.reading import load
 
 _PAGE_HEAD_CHARACTERS = 64 << 10
@@ -59,7 +59,11 @@ def _is_archive(path: Path) -> bool:
 
 
 _FILES_OF_KIND: dict[str, dict[str, Callable[[Path], bool]]] = {
-    "crash": {REPORT: _is_page, JUNIT: _is_junit, SOURCES: _is_archive, PROGRAM: _is_archive},
+    "crash": {
+        REPORT: _is_page,
+        JUNIT: _is_junit,
+        **dict.fromkeys((SOURCES, PROGRAM, RECORDINGS), _is_archive),
+    },
     "history": {REPORT: _is_page, INDEX: _is_page},
 }
 

@@ -102,6 +102,10 @@ class TargetInfo:
     fsck: bool = False
     """Whether it has a checker of its own, which each state had to content."""
     locks_fence: bool = False
+    table: dict[str, Any] = field(default_factory=dict)
+    """Its entry in the catalogue, with the paths of the machine that ran it. For `replay`."""
+    kernel_choice: str | None = None
+    """What --kernel named."""
 
 
 @dataclass(frozen=True, kw_only=True)

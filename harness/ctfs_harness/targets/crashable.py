@@ -85,6 +85,10 @@ class Crashable(ABC):
     def digest(self) -> str:
         """Stands for all the native code that `engine` builds."""
 
+    def surroundings(self) -> str:
+        """What else `engine` takes from its machine, and must be the same on each of a cluster."""
+        return ""
+
     @abstractmethod
     def engine(self) -> Engine:
         """Builds what a worker needs, on this machine."""

@@ -9,7 +9,7 @@ from functools import lru_cache
 from .arguments import COLLAPSE_RANGE, GIB, INSERT_RANGE, KIB, MIB, PUNCH_HOLE, pieces_of, show_size
 from .calls import CALLS
 from .footprint import first_over
-from .model import Call
+from .model import Call, Workload
 
 MIN_IMAGE = 1 * MIB
 MAX_IMAGE = 1 * GIB
@@ -64,6 +64,15 @@ def image_size_for(setup: Sequence[Call], calls: Sequence[Call], asked: int = 0)
             f"and the most is {show_size(MAX_WRITTEN)}. Use fewer or smaller writes",
         )
     return size
+
+
+def space_needed(workload: Workload) -> int:
+    """What its files may take on any file system, were no block ever used again."""
+    calls = (*workload.setup, *workload.calls)
+    writes = [(_length(call), _times(call)) for call in calls if call.op in _WRITES]
+    data = sum((length + 2 * PAGE) * times for length, times in writes)
+    # One that asks for its image reuses space, or means to run out of it.
+    return min(data + 2 * PAGE * sum(call.op in _CREATES for call in calls), workload.image_size)
 
 
 def _ample_size(calls: Sequence[Call]) -> int:

@@ -11,6 +11,7 @@ from ctfs_harness.commands.crash.ctfs import CtfsOptions, groups_of, run_campaig
 from ctfs_harness.commands.crash.search import SearchOptions
 from ctfs_harness.commands.crash.sections import given, refuse
 from ctfs_harness.crash.adapting import adapted
+from ctfs_harness.crash.room import device_size_for
 from ctfs_harness.errors import CannotRunError, InputError
 from ctfs_harness.lab import parts
 from ctfs_harness.lab.base import TMPFS
@@ -98,6 +99,7 @@ def crash_guest(guest: GuestOptions, ctfs: CtfsOptions, search: SearchOptions) -
     if not ctfs.workloads and not ctfs.suites:
         ctfs = replace(ctfs, suites=(_DEFAULT_SUITE,))
     groups = adapted(groups_of(ctfs, search), Abilities(settings.modes[0]))
+    target = replace(target, least_size=device_size_for(groups, target.device_size))
     run_campaign(groups, replace(settings, fence_audit=ctfs.fence_audit), target, ctfs, search)
 
 

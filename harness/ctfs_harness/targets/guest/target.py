@@ -23,7 +23,7 @@ from ctfs_harness.lab.snapshot import Snapshot
 from ctfs_harness.results import ResultsFolder
 from ctfs_harness.schema.crash import CampaignInfo, TargetInfo
 from ctfs_harness.targets.crashable import Crashable, Engine
-from ctfs_harness.targets.guest import description
+from ctfs_harness.targets.guest import again, description
 from ctfs_harness.targets.guest.carried import Carried
 from ctfs_harness.targets.guest.outfit import SYMBOLS, Outfit, saved_guest
 from ctfs_harness.targets.guest.source_lines import source_line
@@ -89,10 +89,16 @@ class GuestTarget(Crashable):
             files=dict(self.carried.digests),
             fsck=bool(target.fsck),
             locks_fence=self.locks_fence,
+            table=again.table_of(target),
+            kernel_choice=str(self.kernel) if self.kernel else None,
         )
 
     def digest(self) -> str:
         return sources.tree_digest(sources.project_tree())
+
+    def surroundings(self) -> str:
+        kernel = self.kit().kernel
+        return f"Linux {kernel.release} ({sources.tree_digest({'': kernel.image.read_bytes()})})"
 
     def engine(self) -> Engine:
         worker = native.program("crashgen-worker")
