@@ -11,8 +11,8 @@ add_library(crashgen STATIC ${sources})
 target_link_libraries(crashgen PUBLIC crashgen_subject_api)
 
 # A worker, but for its subjects.
-file(GLOB sources ${here} check/*.cpp check/*/*.cpp record/*.cpp record/builtin/*.cpp worker/*.cpp
-     record/assembler/journal_records.cpp record/assembler/journal_start.cpp
+file(GLOB sources ${here} check/*.cpp check/*/*.cpp record/*.cpp record/builtin/*.cpp record/qemu/*.cpp
+     worker/*.cpp record/assembler/journal_records.cpp record/assembler/journal_start.cpp
      record/assembler/journal_trace.cpp)
 list(REMOVE_ITEM sources worker/job.cpp worker/main.cpp)
 add_library(crashgen_worker STATIC ${sources})

@@ -26,6 +26,17 @@ if(CTFS_SANITIZE)
   set_target_properties(crashgen-assemble PROPERTIES EXCLUDE_FROM_ALL ON)
 endif()
 
+# The QEMU recorder's plugin. QEMU supplies the symbols that it lacks.
+file(GLOB plugin_files RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" CONFIGURE_DEPENDS qemu/plugin/*.c)
+add_library(crashgen-qemu MODULE ${plugin_files} common/decode.c)
+target_compile_options(crashgen-qemu PRIVATE
+  -fvisibility=hidden -fno-plt $<$<C_COMPILER_ID:GNU>:-flto> -Wno-unused-parameter)
+target_link_libraries(crashgen-qemu PRIVATE ${CMAKE_DL_LIBS})
+target_link_options(crashgen-qemu PRIVATE $<$<C_COMPILER_ID:GNU>:-flto>)
+if(CTFS_SANITIZE)
+  set_target_properties(crashgen-qemu PROPERTIES EXCLUDE_FROM_ALL ON)
+endif()
+
 # These are never built. They give clang-tidy a command for each file.
 file(GLOB self_tests RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" selftest/*.c)
 add_library(crashgen_recorder_files OBJECT EXCLUDE_FROM_ALL

@@ -90,14 +90,18 @@ void parse(const std::string &output, std::map<uint32_t, std::vector<Site>> &lin
 
 } // namespace
 
-std::map<uint32_t, std::vector<Site>>
-addr2line(const std::string &path, const std::set<uint32_t> &addresses, const std::string &program)
+std::map<uint32_t, std::vector<Site>> addr2line(const std::string &path,
+						const std::set<uint32_t> &addresses,
+						const std::string &program,
+						const std::string &section)
 {
 	std::map<uint32_t, std::vector<Site>> lines;
 
 	for (auto next = addresses.begin(); next != addresses.end();) {
 		std::vector<std::string> command = {program, "-a", "-C", "-f", "-i", "-e", path};
 
+		if (!section.empty())
+			command.insert(command.end(), {"-j", section});
 		for (; next != addresses.end() && command.size() < batch_size; ++next)
 			command.push_back(hex(*next));
 

@@ -42,7 +42,8 @@ void add_functions(ElfSymbols &to, const std::vector<Elf64_Sym> &symbols,
 			to.functions.push_back(
 				{symbol.st_value, symbol.st_value + symbol.st_size,
 				 name_in(names, symbol.st_name),
-				 ELF64_ST_BIND(symbol.st_info) == STB_LOCAL ? unit : 0});
+				 ELF64_ST_BIND(symbol.st_info) == STB_LOCAL ? unit : 0,
+				 symbol.st_shndx});
 		}
 	}
 	std::sort(to.functions.begin(), to.functions.end(), [](const auto &a, const auto &b) {
@@ -74,7 +75,8 @@ ElfSymbols::ElfSymbols(const std::string &path)
 		const Elf64_Shdr *table = nullptr;
 
 		for (const Elf64_Shdr &part : parts) {
-			has_lines |= name_in(part_names, part.sh_name) == ".debug_line";
+			sections.push_back(name_in(part_names, part.sh_name));
+			has_lines |= sections.back() == ".debug_line";
 			if (part.sh_type == SHT_SYMTAB || (part.sh_type == SHT_DYNSYM && !table))
 				table = &part;
 		}

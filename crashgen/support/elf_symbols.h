@@ -15,11 +15,14 @@ struct ElfSymbols {
 		std::string name; /* as the linker has it */
 		/* For a local function, an index into `units`, and else 0. */
 		uint32_t unit;
+		uint16_t section; /* an index into `sections`, if it is in range */
 	};
 
 	std::vector<Function> functions; /* in order of address */
 	/* The names of the source or object files that were linked. The first is empty. */
 	std::vector<std::string> units = {""};
+	/* In a kernel module, each starts at address 0. */
+	std::vector<std::string> sections;
 	bool has_lines = false; /* in the file itself */
 
 	/* A file that cannot be read, or is damaged, has no functions. */

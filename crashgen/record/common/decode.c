@@ -9,6 +9,7 @@ enum map {
 	MAP_PLAIN,
 	MAP_0F,
 	MAP_0F38,
+	MAP_0F3A,
 };
 
 struct encoding {
@@ -48,10 +49,11 @@ static struct encoding split(const uint8_t *code)
 		code += 2;
 	} else if (found.vector) {
 		found.map = code[1] & (*code == 0xc4 ? 0x1f : 0x07);
+		found.rex = ~code[1] >> 5 & (REX_B | REX_X);
 		code += *code == 0xc4 ? 3 : 4;
 	} else if (*code == 0x0f) {
-		found.map = code[1] == 0x38 ? MAP_0F38 : MAP_0F;
-		code += found.map;
+		found.map = code[1] == 0x38 ? MAP_0F38 : code[1] == 0x3a ? MAP_0F3A : MAP_0F;
+		code += found.map == MAP_0F ? 1 : 2;
 	}
 	found.opcode = *code;
 	found.modrm = code + 1;
@@ -145,6 +147,9 @@ struct rec_insn rec_decode(const uint8_t *code)
 				  !found.lock && !found.vector;
 		insn.length = insn.serialises ? found.modrm + 1 - code : 0;
 		break;
+	case 0x109:
+		insn.flushes_all = !found.vector;
+		break;
 	case 0x1a2:
 		insn.cpuid = insn.serialises = true;
 		break;
@@ -177,4 +182,56 @@ struct rec_insn rec_decode(const uint8_t *code)
 		break;
 	}
 	return insn;
+}
+
+/* The common instructions that touch only their operand. An opcode has its map above it. */
+static bool has_only_operand(unsigned int opcode)
+{
+	static const uint16_t ranges[][2] = {
+		{0x063, 0x063}, {0x069, 0x069}, {0x06b, 0x06b}, {0x080, 0x08b}, {0x0c0, 0x0c1},
+		{0x0c6, 0x0c7}, {0x0d0, 0x0d3}, {0x0d8, 0x0df}, {0x0f6, 0x0f7}, {0x0fe, 0x0ff},
+		{0x110, 0x117}, {0x128, 0x12f}, {0x140, 0x176}, {0x17e, 0x17f}, {0x190, 0x19f},
+		{0x1af, 0x1b1}, {0x1b6, 0x1b7}, {0x1ba, 0x1ba}, {0x1bc, 0x1c7}, {0x1d0, 0x1f6}};
+
+	for (size_t i = 0; i < sizeof(ranges) / sizeof(*ranges); i++)
+		if (ranges[i][0] <= opcode && opcode <= ranges[i][1])
+			return true;
+	return opcode < 0x40 && (opcode & 7) < 4;
+}
+
+/* push, pop, leave, and the jumps that have their target in them */
+static bool has_no_operand(unsigned int opcode)
+{
+	return opcode >> 4 == 0x05 || opcode >> 4 == 0x07 || opcode >> 4 == 0x18 ||
+	       opcode == 0x068 || opcode == 0x06a || opcode == 0x09c || opcode == 0x09d ||
+	       opcode == 0x0c9 || opcode == 0x0e9 || opcode == 0x0eb;
+}
+
+static bool stores_in_pieces(unsigned int opcode)
+{
+	static const uint16_t opcodes[] = {0x0d9, 0x0db, 0x0dd, 0x0df, 0x111, 0x129,
+					   0x12b, 0x17f, 0x1ae, 0x1c7, 0x1e7, 0x1f7,
+					   0x22e, 0x22f, 0x28e, 0x319, 0x31d, 0x339};
+
+	for (size_t i = 0; i < sizeof(opcodes) / sizeof(*opcodes); i++)
+		if (opcodes[i] == opcode)
+			return true;
+	return false;
+}
+
+struct rec_reach rec_decode_reach(const uint8_t *code)
+{
+	struct encoding found = split(code);
+	unsigned int opcode = found.map << 8 | found.opcode;
+	struct rec_reach reach = {
+		.calls = opcode == 0x0e8 || (opcode == 0x0ff && extension(&found) == 2),
+		.returns = opcode == 0x0c2 || opcode == 0x0c3,
+		.has_pieces = stores_in_pieces(opcode),
+		.is_known = has_only_operand(opcode) || has_no_operand(opcode),
+		.has_operand = has_only_operand(opcode) && names_memory(&found),
+	};
+
+	if (reach.has_operand)
+		read_operand(&found, &reach.operand);
+	return reach;
 }

@@ -23,6 +23,9 @@ struct Watch {
 	bool loads = false;  /* loads, and the places of stores, as accesses */
 };
 
+/* Added to the phase of an event in user space. */
+constexpr uint8_t first_phase_in_program = 2;
+
 class Desk {
 public:
 	/* docs/crashgen.md has the keys of @description. */
@@ -31,7 +34,8 @@ public:
 
 	/* To be descriptor 4 of QEMU. */
 	int file() const;
-	/* Before a QEMU starts. It drops the log. Sites and what is watched stay as they are. */
+	/* Before a QEMU starts. It drops the log, but keeps the sites, the stored pages and the
+	 * watch. */
 	void reset();
 
 	/* Lets the guest leave its trap. */
@@ -52,10 +56,11 @@ public:
 	 */
 	void take(Trace *trace, std::vector<Access> *accesses = nullptr,
 		  std::vector<uint32_t> *accesses_before = nullptr, uint8_t phase = 0);
-	/* The offsets of the 4 KiB pages that were stored to since the last call, in any order. */
+	/* The offsets of the 4 KiB pages that were stored to since the last call, in any order. If
+	 * QEMU ended outside the trap, all of them. */
 	std::vector<uint64_t> take_stored_pages();
 
-	/* Its phases are "workload" (0) and "recovery" (1). */
+	/* Its phases are "workload" (0) and "recovery" (1), and then those in user space. */
 	Legend &legend();
 
 private:

@@ -7,10 +7,12 @@ from pathlib import Path
 
 from ctfs_harness.atomic import write_atomically
 from ctfs_harness.cache import cache_key
+from ctfs_harness.lab import qemu
 from ctfs_harness.lab.base import Command, FileSystem, fill
 from ctfs_harness.lab.board import MAILBOX_SIZE
 from ctfs_harness.lab.guest import PM_DEVICE, PM_DIRECTORY
 from ctfs_harness.lab.snapshot import Snapshot
+from ctfs_harness.recorders import qemu as recorder
 from ctfs_harness.targets.guest.outfit import CODE, SYMBOLS
 from ctfs_harness.targets.model import UNITS, Target
 
@@ -20,11 +22,13 @@ _SHARED, _CONSOLE, _MONITOR = 3, 5, 6
 
 def machine_keys(saved: Snapshot) -> dict[str, object]:
     board = saved.board
+    plugin = recorder.plugin(qemu.bare(board.qemu), qemu.variables(board.qemu))
     argv = [
         *saved.argv(f"/proc/self/fd/{_SHARED}"),
         *("-chardev", f"file,id=console,append=on,path=/proc/self/fd/{_CONSOLE}"),
         *("-serial", "chardev:console", "-serial", "null"),
         *("-chardev", f"socket,id=mon,fd={_MONITOR}", "-mon", "mon"),
+        *("-plugin", f"file={qemu.quoted(plugin)}"),
     ]
     return {
         "argv": argv,

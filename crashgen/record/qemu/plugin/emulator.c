@@ -1,0 +1,224 @@
+// SPDX-License-Identifier: MIT
+/*
+ * QEMU's interface for plugins has no event for a flush, and up to 10.0 cannot translate an
+ * address. Before 9.0 it has no registers either. A QEMU that was built with loadable modules, as
+ * Debian's is, exports its own functions, and we take what is missing from those. None of this is
+ * promised to work, so the self-test decides whether a QEMU is used.
+ */
+#include "emulator.h"
+
+#include <dlfcn.h>
+#include <stdio.h>
+#include <string.h>
+
+#define PAGE_OFFSET 4095ULL
+#define MMU_INDEX 15 /* of an access */
+
+/* GLib's GByteArray and GArray, which QEMU links. */
+struct array {
+	void *data;
+	unsigned int length;
+};
+
+struct array *g_byte_array_new(void);
+
+/* The start of what qemu_plugin_get_hwaddr() points to, before version 2. */
+struct qemu_place {
+	bool is_device;
+	uint64_t address; /* off from the physical one by a constant, within one piece of memory */
+};
+
+struct register_name {
+	void *handle;
+	const char *name, *feature;
+};
+
+EXPORTED int qemu_plugin_version = 1;
+
+static struct {
+	void *(*processor)(int index);
+	uint64_t (*walk)(void *processor, uint64_t page);
+	int (*read_memory)(void *processor, uint64_t address, void *to, size_t length, bool writes);
+	bool (*fill_tlb)(void *processor, uint64_t address, int size, int kind, int mmu_index,
+			 bool probes, void *host_pc);
+	/* Up to version 2, and from version 3. */
+	const void *(*insn_bytes)(const struct qemu_insn *insn);
+	size_t (*copy_insn)(const struct qemu_insn *insn, void *to, size_t length);
+	/* Version 1. */
+	int (*read_for_gdb)(void *processor, struct array *to, int number);
+	void *(*new_temporary)(int type, int kind);
+	void (*forget_accesses)(void *processor);
+	/* Later ones. */
+	struct array *(*list_registers)(void);
+	int (*read_register)(void *handle, struct array *to);
+} qemu;
+
+static int version;
+static const char *missing;
+
+/* QEMU reads our version after it has loaded us, and refuses one that is too old or too new. */
+__attribute__((constructor)) static void choose_version(void)
+{
+	if (dlsym(RTLD_DEFAULT, "qemu_plugin_read_register"))
+		qemu_plugin_version = 2;
+}
+
+static void *need(const char *name)
+{
+	void *found = dlsym(RTLD_DEFAULT, name);
+
+	missing = found ? missing : name;
+	return found;
+}
+
+const char *emulator_start(const struct qemu_info *info)
+{
+	static char problem[200];
+
+	if (!info->is_system || strcmp(info->target, "x86_64") != 0)
+		return "it records only qemu-system-x86_64";
+	if (info->processors.most != 1)
+		return "the guest must have one processor";
+
+	version = info->version;
+	qemu.processor = need("qemu_get_cpu");
+	qemu.walk = need("cpu_get_phys_page_debug");
+	qemu.read_memory = need("cpu_memory_rw_debug");
+	qemu.fill_tlb = need("x86_cpu_tlb_fill");
+	if (version < 3)
+		qemu.insn_bytes = need("qemu_plugin_insn_data");
+	else
+		qemu.copy_insn = need("qemu_plugin_insn_data");
+	if (version < 2) {
+		qemu.read_for_gdb = need("x86_cpu_gdb_read_register");
+		qemu.new_temporary = need("tcg_temp_new_internal");
+		qemu.forget_accesses = dlsym(RTLD_DEFAULT, "qemu_plugin_disable_mem_helpers");
+	} else {
+		qemu.list_registers = need("qemu_plugin_get_registers");
+		qemu.read_register = need("qemu_plugin_read_register");
+	}
+	if (!missing)
+		return NULL;
+	(void)snprintf(problem, sizeof(problem),
+		       "this QEMU does not export %s; one that is built with modules may", missing);
+	return problem;
+}
+
+static void *processor(void)
+{
+	static void *only;
+
+	if (!only)
+		only = qemu.processor(0);
+	return only;
+}
+
+void emulator_insn_bytes(const struct qemu_insn *insn, uint8_t bytes[EMULATOR_INSN_BYTES])
+{
+	size_t length = qemu_plugin_insn_size(insn);
+
+	length = length < EMULATOR_INSN_BYTES ? length : EMULATOR_INSN_BYTES;
+	memset(bytes, 0, EMULATOR_INSN_BYTES);
+	if (qemu.copy_insn)
+		qemu.copy_insn(insn, bytes, length);
+	else
+		memcpy(bytes, qemu.insn_bytes(insn), length);
+}
+
+/*
+ * In version 1, registers are in memory only at the start of a block and at an access. So the
+ * instruction must start one. When a block needs too many temporaries, QEMU translates it again at
+ * half the length, and we use them all up until it ends before the instruction. Unlike single
+ * steps, such blocks are still chained to each other.
+ */
+void emulator_need_registers(size_t index)
+{
+	while (version < 2 && index)
+		qemu.new_temporary(0, 0);
+}
+
+static void *register_handle(int number)
+{
+	static const char *const names[EMULATOR_REGISTERS] = {
+		"rax", "rcx", "rdx", "rbx", "rsp", "rbp", "rsi", "rdi",     "r8",     "r9",
+		"r10", "r11", "r12", "r13", "r14", "r15", "rip", "fs_base", "gs_base"};
+	static void *handles[EMULATOR_REGISTERS];
+	static const struct array *all;
+
+	if (all)
+		return handles[number];
+	all = qemu.list_registers();
+	for (unsigned int i = 0; i < all->length; i++) {
+		const struct register_name *each = (const struct register_name *)all->data + i;
+
+		for (int known = 0; known < EMULATOR_REGISTERS; known++)
+			if (strcmp(each->name, names[known]) == 0)
+				handles[known] = each->handle;
+	}
+	return handles[number];
+}
+
+uint64_t emulator_register(int number)
+{
+	static const int for_gdb[EMULATOR_REGISTERS] = {0,  2,  3,  1,  7,  6,  4,  5,  8, 9,
+							10, 11, 12, 13, 14, 15, 16, 24, 25};
+	static struct array *bytes;
+	uint64_t value = 0;
+
+	if (!bytes)
+		bytes = g_byte_array_new();
+	bytes->length = 0;
+	if (version < 2)
+		qemu.read_for_gdb(processor(), bytes, for_gdb[number]);
+	else
+		qemu.read_register(register_handle(number), bytes);
+	if (bytes->length >= sizeof(value))
+		memcpy(&value, bytes->data, sizeof(value));
+	return value;
+}
+
+uint64_t emulator_walk(uint64_t address)
+{
+	uint64_t page = qemu.walk(processor(), address & ~PAGE_OFFSET);
+
+	return page == EMULATOR_NOWHERE ? page : page + (address & PAGE_OFFSET);
+}
+
+/* Version 1's own function for this is slow, and wrong by a constant too. */
+uint64_t emulator_locate(uint32_t access, uint64_t address, uint64_t low, uint64_t high)
+{
+	static uint64_t bias = EMULATOR_NOWHERE;
+	const struct qemu_place *place = qemu_plugin_get_hwaddr(access, address);
+	uint64_t physical;
+
+	if (version >= 2 && place)
+		return qemu_plugin_hwaddr_phys_addr(place);
+	if (!place || place->is_device) /* which is also the answer if the TLB has lost the page */
+		return emulator_walk(address);
+	if (bias != EMULATOR_NOWHERE)
+		return place->address - bias;
+
+	physical = emulator_walk(address);
+	if (low <= physical && physical < high)
+		bias = place->address - physical;
+	return physical;
+}
+
+uint64_t emulator_read_word(uint64_t address)
+{
+	uint64_t word = 0;
+
+	return qemu.read_memory(processor(), address, &word, sizeof(word), false) ? 0 : word;
+}
+
+void emulator_fault(uint32_t access, uint64_t address, void *host_pc)
+{
+	qemu.fill_tlb(processor(), address, 1, 0, (int)(access & MMU_INDEX), false, host_pc);
+}
+
+/* QEMU 7.2 would go on to report what an interrupt pushes, for one. */
+void emulator_end_accesses(void)
+{
+	if (qemu.forget_accesses)
+		qemu.forget_accesses(processor());
+}
