@@ -14,7 +14,7 @@
 namespace crashgen::guest {
 namespace {
 
-constexpr uint64_t largest_device = 1ULL << 40;
+constexpr uint64_t highest_address = 1ULL << 40;
 /* After a log that was longer than this, its memory is given back. */
 constexpr uint64_t kept_log_bytes = 32 << 20;
 
@@ -25,8 +25,8 @@ desk_head head_for(Keys keys)
 	head.magic = DESK_MAGIC;
 	head.device_address = UINT64_MAX;
 	head.unit = sizeof(uint64_t);
-	keys.number("device_address", head.device_address, 0, largest_device);
-	keys.number("device_size", head.device_size, DESK_PAGE, largest_device);
+	keys.number("device_address", head.device_address, 0, highest_address);
+	keys.number("device_size", head.device_size, DESK_PAGE, highest_address);
 	keys.number("unit", head.unit, sizeof(uint64_t), DESK_PAGE);
 	head.locks_fence[0] = keys.flag("user_locks_fence");
 	head.locks_fence[1] = keys.flag("kernel_locks_fence");
