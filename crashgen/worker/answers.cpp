@@ -302,6 +302,8 @@ std::string report_line(const std::string &id, const Report &report, bool confir
 	json::Object failure = report.drop.empty() ? answer("failure", id) : json::Object();
 
 	add_failure(failure, report.failure, report.schedule).flag("confirmed", confirmed);
+	if (!report.recording.empty())
+		failure.text("recording", report.recording);
 	if (report.drop.empty())
 		return failure.str();
 	return site_answer(id, report.drop, report.function)

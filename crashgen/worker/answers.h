@@ -15,7 +15,9 @@ struct Report {
 	Failure failure;
 	uint64_t schedule = 0;
 	std::string drop;
-	std::string function; /* of that site */
+	std::string function;                         /* of that site */
+	std::string recording{};                      /* see Experiment::kept_run() */
+	std::optional<bool> confirmed = std::nullopt; /* unless a fresh process is to tell */
 };
 
 struct Summary {

@@ -6,9 +6,15 @@
 #pragma once
 
 #include "check/in_process.h"
+#include "engine/search/failure.h"
+#include "support/json.h"
 #include "worker/job.h"
 
 namespace crashgen {
+
+namespace guest {
+class Guest; /* check/guest/guest.h */
+}
 
 class Experiment {
 public:
@@ -55,6 +61,13 @@ public:
 	/* The events of a recovery of @image, which is in place, if they can be had. */
 	virtual std::optional<Trace> record_recovery(const Image &) { return std::nullopt; }
 
+	/* For the user, if the run went wrong with no crash. */
+	virtual std::string output_of_run() { return ""; }
+	/* What a replay needs of a run that cannot be repeated. The first image is in place. */
+	virtual std::string kept_run(const Run &) { return ""; }
+	/* How to check a failing state again, if a fresh process could not build it. */
+	virtual std::optional<Manner> way_to_confirm(const Failure &) { return std::nullopt; }
+
 	/* The image as it stands. */
 	virtual void save_image(const std::string &path) = 0;
 	virtual void save_trace(const Run &, const std::string &) {}
@@ -65,10 +78,14 @@ struct Workbench {
 	RecordedLibrary *library; /* null if the worker was given none */
 	SubjectFactory &make_subject;
 	Lifeline lifeline;
-	std::optional<Recorder> recorder = std::nullopt; /* made when a subject first needs it */
+	const json::Fields *description = nullptr; /* of its guest, if it has one */
+	/* Each is made when a subject first needs it. */
+	std::optional<Recorder> recorder = std::nullopt;
+	std::shared_ptr<guest::Guest> guest = nullptr;
 };
 
 std::unique_ptr<Experiment> subject_experiment(const Job &job, Workbench &bench);
+std::unique_ptr<Experiment> guest_experiment(const Job &job, Workbench &bench);
 std::unique_ptr<Experiment> program_experiment(const Job &job, const ProgramOptions &program);
 
 } // namespace crashgen

@@ -125,6 +125,7 @@ void parse_job(std::string_view line, Job &job)
 	job.save_image = keys.text("save_image");
 	job.state = keys.text("state");
 	job.drop = keys.text("drop");
+	job.recording = keys.text("recording");
 	for (const std::string &site : keys.list("skip"))
 		job.skip.insert(site);
 	if (const std::string command = keys.text("check"); !command.empty())

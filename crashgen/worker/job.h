@@ -59,6 +59,7 @@ struct Job {
 	std::string save_image;
 	std::string state;
 	std::string drop;
+	std::string recording; /* that a failure in a guest has kept */
 	std::set<std::string> skip;
 };
 

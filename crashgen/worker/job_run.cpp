@@ -83,22 +83,46 @@ public:
 			}
 
 			const State state = parse_state(job_.state);
-			const Rules rules = options(job_.drop).rules;
-			const auto check_plainly = [&](const Moment &moment) {
-				Check check{observer_.ask_again(*image_, moment, Manner::plainly)};
-				const auto violation = observer_.judge(check, moment);
 
-				broken = violation && violation->rule == rule;
-			};
 			experiment_->before_replay(state.size());
-
-			Replayer states = replayer(rules, state);
-			states.show(state, [&] { check_plainly(states.moment()); });
+			broken = breaks_again(state, job_.drop, rule, Manner::plainly);
 		});
 		return broken;
 	}
 
 private:
+	bool breaks_again(const State &state, const std::string &drop, const std::string &rule,
+			  Manner manner)
+	{
+		const Rules rules = options(drop).rules;
+		Replayer states = replayer(rules, state);
+		bool broken = false;
+
+		states.show(state, [&] {
+			Check check{observer_.ask_again(*image_, states.moment(), manner)};
+			const auto violation = observer_.judge(check, states.moment());
+
+			broken = violation && violation->rule == rule;
+		});
+		return broken;
+	}
+
+	/* For this, the first image must be back in place. */
+	void finish(Report &report)
+	{
+		Failure &failure = report.failure;
+
+		if (failure.crashes.empty())
+			return;
+		name_stores(failure.crashes[0], *image_, run_->calls, legend());
+		report.recording = experiment_->kept_run(*run_);
+		if (const std::optional<Manner> manner = experiment_->way_to_confirm(failure))
+			report.confirmed = breaks_again(
+				failure.state,
+				job_.task == Job::Task::replay ? job_.drop : report.drop,
+				failure.violation.rule, *manner);
+	}
+
 	void with_run(uint64_t schedule, const std::function<void()> &body)
 	{
 		schedule_ = schedule;
@@ -108,11 +132,8 @@ private:
 			run_ = &run;
 			image_ = &image;
 			body();
-			/* Only now is the first image back in place. */
 			for (; named < result_.reports.size(); named++)
-				if (auto &crashes = result_.reports[named].failure.crashes;
-				    !crashes.empty())
-					name_stores(crashes[0], image, run.calls, legend());
+				finish(result_.reports[named]);
 		});
 	}
 
@@ -316,7 +337,11 @@ private:
 	{
 		if (!run_->violation)
 			return false;
-		add(explain_run(run_->calls, *run_->violation, run_->fault_site, legend()));
+
+		Failure failure =
+			explain_run(run_->calls, *run_->violation, run_->fault_site, legend());
+		failure.output = experiment_->output_of_run();
+		add(std::move(failure));
 		summary_.stop = Stop::quota;
 		return true;
 	}
@@ -367,6 +392,8 @@ private:
 
 std::unique_ptr<Experiment> experiment_of(const Job &job, Workbench &bench)
 {
+	if (bench.description)
+		return guest_experiment(job, bench);
 	return job.program ? program_experiment(job, *job.program) : subject_experiment(job, bench);
 }
 

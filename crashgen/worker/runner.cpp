@@ -65,7 +65,8 @@ private:
 		if (job_.program && !result.reports.empty())
 			send(Tag::progress, progress_line(job_.id, result.summary.coverage));
 		for (const Report &report : result.reports) {
-			const bool confirmed = is_confirmed(report);
+			const bool confirmed =
+				report.confirmed ? *report.confirmed : is_confirmed(report);
 			const bool is_hang =
 				job_.program && report.failure.violation.rule == rule_of_hang;
 

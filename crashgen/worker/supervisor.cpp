@@ -9,6 +9,7 @@
 
 #include <iostream>
 
+#include "support/files.h"
 #include "support/keys.h"
 #include "worker/job_run.h"
 #include "worker/runner.h"
@@ -53,12 +54,25 @@ Shared &shared()
 	return it;
 }
 
+json::Fields read_description(const std::string &path)
+{
+	const InputFile file(path);
+	std::string text(file.size(), '\0');
+
+	file.read(0, text.data(), text.size());
+	return json::parse(text);
+}
+
 class Supervisor {
 public:
-	Supervisor(const char *library, SubjectFactory &make_subject) : make_subject_(make_subject)
+	/* @flag is "--library", "--guest" or nothing. */
+	Supervisor(std::string_view flag, const char *file, SubjectFactory &make_subject)
+		: make_subject_(make_subject)
 	{
-		if (library)
-			library_ = std::make_unique<RecordedLibrary>(library);
+		if (flag == "--library")
+			library_ = std::make_unique<RecordedLibrary>(file);
+		if (flag == "--guest")
+			description_ = read_description(file);
 	}
 
 	void serve()
@@ -86,6 +100,12 @@ public:
 	}
 
 private:
+	Workbench workbench(Lifeline lifeline) const
+	{
+		return {library_.get(), make_subject_, std::move(lifeline),
+			description_ ? &*description_ : nullptr};
+	}
+
 	void say(const std::string &line) const
 	{
 		if (!user_.send(line))
@@ -102,9 +122,7 @@ private:
 				shared().running = {};
 				sent_ahead_ = false;
 				runner_ = std::make_unique<Child>([&](Channel &channel) {
-					Workbench bench{library_.get(),
-							make_subject_,
-							{shared().running, deaths}};
+					Workbench bench = workbench({shared().running, deaths});
 
 					serve_jobs(channel, bench, shared().stop);
 					return EXIT_SUCCESS;
@@ -196,7 +214,7 @@ private:
 		shared().confirming = {};
 
 		Child child([&](Channel &channel) {
-			Workbench bench{library_.get(), make_subject_, {shared().confirming, {}}};
+			Workbench bench = workbench({shared().confirming, {}});
 			const auto go_on = [](const Coverage &) { return !shared().stop; };
 
 			channel.send(state_breaks(job, bench, go_on, rule) ? "yes" : "no");
@@ -211,6 +229,7 @@ private:
 	}
 
 	std::unique_ptr<RecordedLibrary> library_;
+	std::optional<json::Fields> description_;
 	SubjectFactory &make_subject_;
 	Channel user_{STDIN_FILENO, STDOUT_FILENO};
 	std::unique_ptr<Child> runner_;
@@ -251,13 +270,15 @@ void configure_process()
 
 int worker_main(int argc, char **argv, SubjectFactory &make_subject)
 {
-	if (argc != 1 && (argc != 3 || std::string_view(argv[1]) != "--library")) {
-		std::cerr << "usage: crashgen-worker [--library FILE] < JOBS\n";
+	const std::string_view flag = argc == 3 ? argv[1] : "";
+
+	if (argc != 1 && flag != "--library" && flag != "--guest") {
+		std::cerr << "usage: crashgen-worker [--library FILE | --guest FILE] < JOBS\n";
 		return 2;
 	}
 	try {
 		configure_process();
-		Supervisor(argc == 3 ? argv[2] : nullptr, make_subject).serve();
+		Supervisor(flag, argv[argc - 1], make_subject).serve();
 		return 0;
 	} catch (const BadInput &error) {
 		std::cerr << "crashgen-worker: " << error.what() << '\n';
