@@ -121,6 +121,12 @@ Stack GuestExperiment::stack(uint32_t index)
 				       : kept_.stack(index - first_kept_site);
 }
 
+uint64_t GuestExperiment::site_hash(uint32_t index)
+{
+	return index < first_kept_site ? guest_.desk().legend().site_hash(index)
+				       : kept_.site_hash(index - first_kept_site);
+}
+
 std::string GuestExperiment::phase(uint8_t index) const
 {
 	return guest_.desk().legend().phase(index);

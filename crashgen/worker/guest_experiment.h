@@ -43,6 +43,7 @@ private:
 
 	Site site(uint32_t index) override;
 	Stack stack(uint32_t index) override;
+	uint64_t site_hash(uint32_t index) override;
 	std::string phase(uint8_t index) const override;
 
 	void use_kept_run(Run &run);
