@@ -47,10 +47,11 @@ jobs:
           - { part: crash-2, options: --stage seq2 --stage seq3 --stage random --stage fuzz --shard 2/4 }
           - { part: crash-3, options: --stage seq2 --stage seq3 --stage random --stage fuzz --shard 3/4 }
           - { part: crash-4, options: --stage seq2 --stage seq3 --stage random --stage fuzz --shard 4/4 }
+          - { part: crash-guest, options: --stage crash-guest }
           - { part: bench-host, options: --stage bench-host }
           - { part: bench-guest, options: --stage bench-guest }
           - part: others
-            options: --skip seq2 --skip seq3 --skip random --skip fuzz --skip bench-host --skip bench-guest
+            options: --skip seq2 --skip seq3 --skip random --skip fuzz --skip crash-guest --skip bench-host --skip bench-guest
     steps:
       - name: Install make and Python
         run: |

@@ -24,8 +24,9 @@ def command() -> None:
     required = required_checks()
     sections = {
         "Needed": required,
-        "Crash testing": optional_checks(),
-        "Benchmarks": [*lab_doctor.checks(), *bench_doctor.checks()],
+        "Crash testing": [*optional_checks(), lab_doctor.recorder()],
+        "Labs, for crash --target and for benchmarks": lab_doctor.checks(),
+        "Benchmarks": bench_doctor.checks(),
     }
     width = max(len(check.name) for checks in sections.values() for check in checks)
     blocks = []

@@ -11,6 +11,7 @@ from ctfs_harness.mutants.catalogue import load_catalogue
 from ctfs_harness.options import Name
 from ctfs_harness.recorders import RECORDERS
 from ctfs_harness.targets import catalogue
+from ctfs_harness.targets.model import CTFS, OWN
 from ctfs_harness.terminal import show
 from ctfs_harness.workloads import SUITES, builtin_names, load
 
@@ -51,11 +52,20 @@ def _targets() -> _Rows:
     return {name: target.summary for name, target in known.items()}
 
 
+def _crash_targets() -> _Rows:
+    rows = {CTFS: "ctFS in process, in both modes; the default"}
+    for name, target in catalogue.load().items():
+        if name not in OWN and not target.uncrashable:
+            rows[name] = f"{target.guarantee}: {target.summary}"
+    return rows
+
+
 _SECTIONS: dict[str, tuple[str, Callable[[], _Rows]]] = {
     "workloads": ("crash --workload", _workloads),
     "suites": ("crash --suite", _suites),
     "recorders": ("crash --recorder", _recorders),
     "mutants": ("crash --mutant", _mutants),
+    "crash-targets": ("crash --target", _crash_targets),
     "benchmarks": ("bench --suite", _benchmarks),
     "benchmark-workloads": ("bench --workload", _benchmark_workloads),
     "targets": ("bench --compare", _targets),

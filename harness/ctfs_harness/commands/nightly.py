@@ -67,7 +67,7 @@ def _parse_words(_ctx: click.Context, _param: click.Parameter, text: str) -> tup
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     metavar="FILE",
     multiple=True,
-    help="A targets file, as for `bench`. The peers that it provides run in the guest.",
+    help="A targets file, as for `bench`. Its peers are crashed and measured in a guest.",
 )
 @click.option(
     "--bench-options",
@@ -154,6 +154,7 @@ def command(
         targets=targets,
         peers=catalogue.peers(known),
         foreseen=catalogue.foreseen_skips(known),
+        crashable_peers=tuple(catalogue.crashable_peers(known)),
         bench_options=bench_options,
         corpus=home / site.CORPUS if (home / site.CORPUS).exists() else None,
     )

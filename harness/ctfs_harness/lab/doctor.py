@@ -1,13 +1,30 @@
 """What `doctor` says of the labs. Nothing here fetches or boots anything."""
 
+from dataclasses import replace
+
+from ctfs_harness import processes
 from ctfs_harness.doctor import Check
 from ctfs_harness.errors import HarnessError
-from ctfs_harness.lab import debian, host, kvm, parts
+from ctfs_harness.lab import debian, host, kvm, parts, qemu
 from ctfs_harness.lab.kernel import Kernel
 
 
 def checks() -> list[Check]:
     return [_host(), *(_part(part) for part in parts.PARTS.values()), _kvm()]
+
+
+def recorder() -> Check:
+    """Whether QEMU takes plugins at all. The self-test, before the first use, tells the rest."""
+    name, part = "QEMU recorder", parts.PARTS[parts.QEMU]
+    fix = f"set {part.variable} to `fetch` for Debian's QEMU, or to one built with plugins"
+    try:
+        if not (found := parts.locate(part)):
+            return replace(_part(part), name=name)
+        if "\n-plugin " not in processes.run([*found.argv(), "-help"], timeout=60).stdout:
+            return Check(name, False, f"{found.path} takes no plugins", fix)
+        return Check(name, True, f"QEMU {qemu.version(found)}; it is self-tested on first use")
+    except HarnessError as error:
+        return Check(name, False, str(error), fix)
 
 
 def _host() -> Check:

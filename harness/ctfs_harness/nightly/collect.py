@@ -11,7 +11,7 @@ from ctfs_harness.crash import storage
 from ctfs_harness.errors import InputError
 from ctfs_harness.nightly import execution, site
 from ctfs_harness.nightly.runner import Night
-from ctfs_harness.nightly.stages import STAGES, Plan, record_name
+from ctfs_harness.nightly.stages import STAGES, Plan, records_of
 from ctfs_harness.options import as_operand
 from ctfs_harness.results import ResultsFolder, load_as
 from ctfs_harness.schema.crash import MAX_SHARDS
@@ -68,7 +68,8 @@ def collect(folder: ResultsFolder, plan: Plan, parts: Sequence[Part]) -> None:
             seconds=max(part.result.seconds for part in parts),
         )
     shards = min(max((part.result.shards for part in parts), default=1), MAX_SHARDS)
-    planned = [record_name(s, n, shards) for s in plan.stages for n in range(1, max(shards, 1) + 1)]
+    jobs = [replace(plan, shard=n, shards=shards) for n in range(1, max(shards, 1) + 1)]
+    planned = [name for stage in plan.stages for job in jobs for name in records_of(stage, job)]
     found: dict[str, list[tuple[Path, StageRecord]]] = {name: [] for name in planned}
     for part in parts:
         for record in part.result.stages:

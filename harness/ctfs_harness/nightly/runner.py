@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from ctfs_harness import interrupts, machine, processes, sources
 from ctfs_harness.nightly import execution
-from ctfs_harness.nightly.stages import STAGES, Plan, record_name
+from ctfs_harness.nightly.stages import STAGES, Plan, records_of
 from ctfs_harness.results import ResultsFolder
 from ctfs_harness.schema.night import NightResult, StageRecord, overall
 
@@ -53,9 +53,10 @@ class Night:
 def run_night(folder: ResultsFolder, plan: Plan, announce: Callable[[StageRecord], None]) -> None:
     night = Night(folder, plan)
     mine = [name for name in plan.stages if STAGES[name].sharded or plan.shard == 1]
-    names = {name: record_name(name, plan.shard, plan.shards) for name in mine}
+    records = {name: records_of(name, plan) for name in mine}
     unreached = "the night ended before this stage did"
-    night.record([StageRecord(name=names[name], status="not run", note=unreached) for name in mine])
+    names = [name for each in records.values() for name in each]
+    night.record([StageRecord(name=name, status="not run", note=unreached) for name in names])
 
     waiting = []
     for name in mine:
@@ -67,15 +68,16 @@ def run_night(folder: ResultsFolder, plan: Plan, announce: Callable[[StageRecord
             night.record([absent])
             announce(absent)
         else:
-            waiting.append(name)
+            weight = STAGES[name].weight / len(records[name])
+            waiting += [(name, *record, weight) for record in records[name].items()]
 
     usable = plan.budget - min(plan.budget * _RESERVE_SHARE, _MAX_RESERVE_SECONDS)
-    for index, name in enumerate(waiting):
-        share = STAGES[name].weight / sum(STAGES[later].weight for later in waiting[index:])
+    for index, (stage, name, its_plan, weight) in enumerate(waiting):
+        share = weight / sum(later for *_, later in waiting[index:])
         try:
-            record = _run_stage(folder, plan, name, names[name], (usable - night.elapsed) * share)
+            record = _run_stage(folder, its_plan, stage, name, (usable - night.elapsed) * share)
         except KeyboardInterrupt:
-            night.record([execution.interrupted(folder, names[name])])
+            night.record([execution.interrupted(folder, name)])
             raise
         night.record([record])
         announce(record)

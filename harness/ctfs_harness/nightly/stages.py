@@ -3,14 +3,16 @@
 import importlib.util
 import math
 import os
+import re
 import sys
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import partial
 from pathlib import Path
 
 from ctfs_harness import sources
+from ctfs_harness.cache import cache_key
 from ctfs_harness.errors import CannotRunError
 from ctfs_harness.options import as_operand
 from ctfs_harness.recorders import pin, pmemcheck, valgrind
@@ -25,6 +27,8 @@ _GENERATED_SECONDS, _MAX_SLICES = 1200, 20
 _FUZZ_SHARE = 0.7  # of its stage's time. The rest is for a build, and to shrink what it finds.
 _BENCH_SHARE = 0.5  # The rest is for builds and boots, and for a round that runs over.
 _START_SECONDS = 10
+# For all of seq1 on the slowest target in a guest, and for booting that.
+_GUEST_SEQ1_SECONDS, _BOOT_SECONDS = 2400, 40
 HOST_TARGETS, GUEST_TARGETS = ("tmpfs",), ("ext4-dax", "xfs-dax")
 
 
@@ -43,9 +47,11 @@ class Plan:
     targets: tuple[Path, ...] = ()
     peers: Mapping[str, str | None] = field(default_factory=dict)
     foreseen: frozenset[str] = frozenset()  # the reasons for which a peer may skip a cell
+    crashable_peers: tuple[str, ...] = ()
     bench_options: tuple[str, ...] = ()
     corpus: Path | None = None  # what earlier nights' fuzzers found
     limit: float = 0  # of the stage that is about to run
+    target: str = GUEST_TARGETS[0]  # likewise, if it has several
 
     def processor_seconds(self, stage: str) -> float:
         """What a stage can count on, in one job."""
@@ -63,6 +69,7 @@ class Stage:
     tests: bool = False
     sharded: bool = False
     merged: bool = False  # whether its shards make one campaign
+    targets: Callable[[Plan], Sequence[str]] | None = None  # It runs for each, as crash-NAME.
 
 
 def seq3_slice(plan: Plan) -> tuple[int, int]:
@@ -117,15 +124,27 @@ def _recorded(recorder: str, plan: Plan) -> list[str]:
     return _crash(plan, "--workload", "append", "--recorder", recorder)
 
 
+def _in_guest(plan: Plan) -> list[str]:
+    """Of seq1, a night with too little time takes the day's sample."""
+    words = ["--target", plan.target, *_targets_files(plan)]
+    share = math.floor(100 * plan.jobs * (plan.limit - _BOOT_SECONDS) / _GUEST_SEQ1_SECONDS)
+    if share < 100:
+        words += ["--sample", f"{max(share, 1)}%", "--seed", f"{plan.day:%Y%m%d}"]
+    return _crash(plan, *words)
+
+
+def _targets_files(plan: Plan) -> list[str]:
+    return [word for path in plan.targets for word in ("--targets", str(path))]
+
+
 def _bench(lab: str, plan: Plan) -> list[str]:
     present = [name for name, absence in plan.peers.items() if absence is None]
     compare = HOST_TARGETS if lab == "host" else (*GUEST_TARGETS, *present)
-    files = [word for path in plan.targets for word in ("--targets", str(path))]
     given = {word.partition("=")[0] for word in plan.bench_options}
     suites = [] if "--suite" in given else ["--suite", "all"]
     seconds = max(plan.limit * _BENCH_SHARE - _START_SECONDS, 1)
     rounds = [] if given & {"--repeat", "--time"} else ["--time", f"{seconds:.0f}s"]
-    options = [*files, *suites, *rounds, *plan.bench_options]
+    options = [*_targets_files(plan), *suites, *rounds, *plan.bench_options]
     return ["bench", "--lab", lab, "--compare", ",".join(compare), *options]
 
 
@@ -167,12 +186,24 @@ STAGES = {
     "mutants": Stage(2, lambda plan: ["mutants", "--jobs", str(plan.jobs)]),
     "generated": Stage(2, _generated),
     "module": Stage(3, lambda _: [str(_module_tests())], _no_module_tests, tests=True),
+    "crash-guest": Stage(8, _in_guest, targets=lambda p: (*GUEST_TARGETS, *p.crashable_peers)),
     "bench-host": Stage(2, partial(_bench, "host")),
     "bench-guest": Stage(6, partial(_bench, "vm")),
 }
 
 
-def record_name(stage: str, shard: int, shards: int) -> str:
-    """Shards that are not merged stay side by side in a night, as seq3-1, seq3-2 and so on."""
-    apart = shards > 1 and STAGES[stage].sharded and not STAGES[stage].merged
-    return f"{stage}-{shard}" if apart else stage
+def records_of(stage: str, plan: Plan) -> dict[str, Plan]:
+    """The names under which a stage runs in one job, and the plan of each.
+
+    Shards that are not merged stay side by side in a night, as seq3-1, seq3-2 and so on.
+    """
+    if targets := STAGES[stage].targets:
+        return {_target_record(name): replace(plan, target=name) for name in targets(plan)}
+    apart = plan.shards > 1 and STAGES[stage].sharded and not STAGES[stage].merged
+    return {f"{stage}-{plan.shard}" if apart else stage: plan}
+
+
+def _target_record(target: str) -> str:
+    """A target's name may have signs that a stage's may not."""
+    plain = re.sub(r"[^a-z0-9-]", "-", target)
+    return f"crash-{plain}" + ("" if plain == target else f"-{cache_key(target)[:6]}")

@@ -11,7 +11,7 @@ from ctfs_harness.errors import InputError
 from ctfs_harness.lab.base import PLACEHOLDER, TMPFS, Command, FileSystem, fill
 from ctfs_harness.names import resolve_name
 from ctfs_harness.schema.bench import GUARANTEES
-from ctfs_harness.targets.model import CRASH_DEVICE, OWN, PatchedKernel, Target
+from ctfs_harness.targets.model import CRASH_DEVICE, CTFS, OWN, PatchedKernel, Target
 from ctfs_harness.targets.tables import Table, read_tables
 
 VARIABLE = "CTFS_HARNESS_TARGETS"
@@ -46,6 +46,13 @@ def peers(targets: Mapping[str, Target]) -> dict[str, str | None]:
     return {name: each.unavailable for name, each in targets.items() if name not in ready}
 
 
+def crashable_peers(targets: Mapping[str, Target]) -> list[str]:
+    """The peers that are present, promise something, and run on Debian's kernel."""
+    present = (targets[name] for name, absence in peers(targets).items() if not absence)
+    fit = (each for each in present if not each.uncrashable and not each.kernel)
+    return [each.name for each in fit if each.guarantee != "none"]
+
+
 def foreseen_skips(targets: Mapping[str, Target]) -> frozenset[str]:
     """The reasons that the targets' own tables give for not running, as opposed to mishaps."""
     return frozenset(
@@ -61,7 +68,7 @@ def _load(files: Sequence[Path], suites: Collection[str]) -> dict[str, Target]:
     tables = {table.name: table for table in read_tables(_SHIPPED)}
     given: dict[str, Table] = {}
     for table in (each for file in dict.fromkeys(files) for each in read_tables(file)):
-        if table.name in (*OWN, "ctfs"):
+        if table.name in (*OWN, CTFS):
             raise table.error(table.name, "is ctFS's own, and cannot be changed")
         if earlier := given.get(table.name):
             raise table.error(table.name, f"is also in {earlier.file}")

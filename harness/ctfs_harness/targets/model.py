@@ -4,9 +4,11 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from ctfs_harness.lab.base import Command, FileSystem, split_env
+from ctfs_harness.lab.base import TMPFS, Command, FileSystem, split_env
 from ctfs_harness.schema.bench import FLOOR, STRICT, SYNC
 
+CTFS = "ctfs"
+"""To `crash`, ctFS in process."""
 EMBEDDED, KMOD = "embedded", "kmod"
 UNITS = {"word": 8, "sector": 512}
 """What a crash leaves whole, in bytes."""
@@ -68,6 +70,18 @@ class Target:
         """All that a crash test runs in the guest."""
         fsck = (command for command in self.fsck if not runs_on_host(command))
         return (*(self.filesystem.commands if self.filesystem else ()), *fsck, self.wrapper)
+
+    @property
+    def uncrashable(self) -> str | None:
+        """Why no guest can crash it, as far as its table shows."""
+        if not self.filesystem or (self.filesystem == TMPFS and not self.wrap):
+            return "it stores nothing to the device"
+        if folder := self.filesystem.existing:
+            return (
+                f"it is {folder}, a directory of this machine, whose stores no recorder sees. "
+                "It needs `format` and `mount` commands that use {device}"
+            )
+        return None
 
     @property
     def is_ctfs(self) -> bool:

@@ -14,17 +14,15 @@ from ctfs_harness.crash.adapting import adapted
 from ctfs_harness.crash.room import device_size_for
 from ctfs_harness.errors import CannotRunError, InputError
 from ctfs_harness.lab import parts
-from ctfs_harness.lab.base import TMPFS
 from ctfs_harness.names import resolve_name
 from ctfs_harness.schema.bench import STRICT, SYNC
 from ctfs_harness.schema.crash import GUARANTEES, Settings
 from ctfs_harness.targets import catalogue
 from ctfs_harness.targets.guest.carried import carry
 from ctfs_harness.targets.guest.target import GuestTarget
-from ctfs_harness.targets.model import OWN, Target
+from ctfs_harness.targets.model import CTFS, OWN, Target
 from ctfs_harness.workloads.abilities import Abilities
 
-CTFS = "ctfs"
 IN_PROCESS = {CTFS: None, SYNC: "sync", STRICT: "strict"}
 """The names of ctFS in the worker, and the one mode that each means."""
 
@@ -138,13 +136,8 @@ def _crashable(row: Target) -> Target:
         raise InputError(f"{row.name} is only a row of a benchmark; crash --target {CTFS} instead")
     if row.unavailable:
         raise CannotRunError(f"{row.name} cannot run: {row.unavailable}")
-    if row.filesystem and (folder := row.filesystem.existing):
-        raise CannotRunError(
-            f"{row.name} cannot be crashed: it is {folder}, a directory of this machine, whose "
-            "stores no recorder sees. It needs `format` and `mount` commands that use {device}"
-        )
-    if row.filesystem == TMPFS and not row.wrap:
-        raise CannotRunError(f"{row.name} cannot be crashed: it stores nothing to the device")
+    if why := row.uncrashable:
+        raise CannotRunError(f"{row.name} cannot be crashed: {why}")
     return row
 
 
