@@ -136,7 +136,7 @@ def command(
     \b
     Examples:
       ctfs-harness nightly --time 6h --site /srv/www/ctfs --targets peers.toml
-      ctfs-harness nightly --time 20m --skip module --skip bench-guest
+      ctfs-harness nightly --time 20m --skip module --skip crash-guest --skip bench-guest
     """
     stages = tuple(name for name in STAGES if name in (only or STAGES) and name not in skip)
     if not stages:
