@@ -130,15 +130,15 @@ void Volume::Proof::keep_a_file()
 
 	if (keys_.flag("dax") && file.tells_dax && !file.is_dax)
 		disprove("is to have DAX, but the kernel reports none for its files");
-	if (device_hash() == before)
-		disprove("does not store to the device: a synced file has changed none of its "
-			 "bytes");
 	traits_.rests = !volume_.agent_.needs_server() && !in_library &&
 			volume_.guest_fscks_.empty() && volume_.has_fsck() &&
 			volume_.passes_fsck_at_rest();
 	unmount();
 	if (!in_library && look_at(volume_.dir_).device != beneath)
 		disprove("does not unmount: its `cleanup` leaves " + volume_.dir_ + " mounted");
+	if (device_hash() == before)
+		disprove("does not store to the device: a synced file has changed none of its "
+			 "bytes");
 	if (const auto problem = volume_.fsck())
 		disprove("has an fsck that is not content with a sound file system: " + *problem);
 	mount();

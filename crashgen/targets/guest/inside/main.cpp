@@ -56,7 +56,8 @@ try {
 				{self, argv[1], argv[2], "--serve"},
 				is_server,
 				guest_trap,
-				set_clock});
+				set_clock,
+				"/dev/kmsg"});
 	return 0;
 } catch (const std::exception &error) {
 	std::fprintf(stderr, "crashgen-agent: %s\n", error.what());

@@ -100,7 +100,8 @@ void Server::kernel_words(bool skips, std::string &text)
 	ssize_t length = 0;
 
 	if (!kernel_log_)
-		kernel_log_ = Descriptor(open("/dev/kmsg", O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+		kernel_log_ =
+			Descriptor(open(around_.kernel_log, O_RDONLY | O_NONBLOCK | O_CLOEXEC));
 	if (skips) {
 		lseek(kernel_log_.get(), 0, SEEK_END);
 		return;
@@ -133,12 +134,12 @@ void Server::leave()
 	files_.reset();
 }
 
-/* User 0 stays the real one, so the way back is open. By system calls, as for this thread alone. */
+/* Only user 0 can. It stays the real one, so the way back is open. This is for one thread alone. */
 void Server::act_for(uid_t uid, gid_t gid, const gid_t *groups, size_t count)
 {
 	const bool is_own = uid == getuid() && gid == getgid();
 
-	if (is_own && !is_another_)
+	if (getuid() || (is_own && !is_another_))
 		return;
 	must(syscall(SYS_setresuid, -1, getuid(), -1), "setresuid");
 	must(syscall(SYS_setgroups, count, groups), "setgroups");

@@ -22,6 +22,7 @@ struct Surroundings {
 	bool is_server;
 	void (*wait)(); /* tells the worker that the answer is there, and waits for its next word */
 	int (*set_clock)(const timespec &);
+	const char *kernel_log;
 };
 
 /* Returns only in a server, once that is to exit. */
