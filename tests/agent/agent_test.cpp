@@ -117,8 +117,8 @@ TEST_F(AgentTest, ACommandGetsItsSurroundingsAndGivesItsEnd)
 
 	EXPECT_EQ(finished.output, command.input + "32\n/dev\n");
 	EXPECT_EQ(finished.describe(), "exits with 3: why");
-	EXPECT_EQ(agent.run({{"no-such-program"}}).describe(),
-		  "exits with 127: cannot start no-such-program: No such file or directory");
+	EXPECT_EQ(agent.run({{"/no/program"}}).describe(),
+		  "exits with 127: cannot start /no/program: No such file or directory");
 }
 
 TEST_F(AgentTest, ACommandThatTakesTooLongOrSaysTooMuchIsKilled)

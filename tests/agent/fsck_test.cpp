@@ -76,8 +76,8 @@ TEST_F(FsckTest, OneThatHangsIsAProblemAndOneThatIsMissingIsAnError)
 	};
 
 	EXPECT_EQ(fsck_problem(run({"sleep", "1000"}).finished), "fsck does not finish");
-	EXPECT_EQ(thrown_by([&] { run({"no-such-fsck"}); }),
-		  "cannot start no-such-fsck: No such file or directory");
+	EXPECT_EQ(thrown_by([&] { run({"/no/fsck"}); }),
+		  "cannot start /no/fsck: No such file or directory");
 }
 
 TEST_F(FsckTest, AQuestionOfE2fsckIsAProblemWhateverItsExitCode)
