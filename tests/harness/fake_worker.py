@@ -1,7 +1,7 @@
 """Speaks the worker's protocol with made-up answers, and misbehaves on request.
 
 A workload fails if a `link` comes before a `rename`. The file given as --library holds faults,
-one for each of the next jobs.
+one for each of the next jobs. With $FAKE_RECORDS, a failure has its workload as its recording.
 """
 
 import json
@@ -49,13 +49,14 @@ def answer(job):
         os.kill(os.getpid(), signal.SIGKILL)
     if fault == "garbage":
         print("not JSON", flush=True)
-    if fault in ("internal", "input"):
+    if fault in ("internal", "input", "target"):
         say(type="error", kind=fault, message="planted error")
         return
 
     failed = "link" in ops and "rename" in ops[ops.index("link") :]
     if failed:
-        say(type="failure", **finding(f"cause in {job['mode']}"))
+        recording = (job["workload"] + job["mode"]) * 1000 if "FAKE_RECORDS" in os.environ else ""
+        say(type="failure", recording=recording, **finding(f"cause in {job['mode']}"))
     elif job.get("job") == "fences":
         for line, needed in ((1, False), (2, spread % 3 == 0)):
             if (site := f"fence ctk/pm.h:{line}") not in job["skip"]:

@@ -174,6 +174,27 @@ def test_each_stage_is_a_command_that_the_harness_takes(name, tmp_path):
     harness.get_command(click.Context(harness), first).make_context(first, words)
 
 
+def test_each_file_system_of_a_guest_has_a_record_of_its_own(night, tmp_path):
+    (tmp_path / "peers.toml").write_text(
+        '["my.fs"]\nlike = "ext4-dax"\n[here]\nguarantee = "sync"\ndir = "/"\n'
+    )
+
+    def act(plan):
+        return ["bad", "1"] if plan.target == "my.fs" else ["good", "0"]
+
+    stage = replace(STAGES["crash-guest"], arguments=act)
+    found = statuses(night("--targets", "peers.toml", **{"crash-guest": stage}, expect=1))
+    assert found.pop(next(name for name in found if name.startswith("crash-my-fs-"))) == "fail"
+    assert set(found.values()) == {"pass"}
+    assert {"crash-ext4-dax", "crash-xfs-dax"} <= set(found) and "crash-here" not in found
+
+
+@pytest.mark.parametrize(("limit", "sampled"), [(200, True), (2000, False)])
+def test_a_short_night_samples_a_guests_suite(limit, sampled):
+    plan = Plan(day=date(2027, 1, 1), budget=9000, jobs=2, stages=(), limit=limit)
+    assert ("--sample" in STAGES["crash-guest"].arguments(plan)) == sampled
+
+
 @pytest.mark.parametrize(
     ("body", "status", "expect"),
     [("pass", "pass", 0), ("assert 0", "fail", 1), ("pytest.skip('x')", "incomplete", 3)],
