@@ -29,6 +29,10 @@ add_subdirectory(targets)
 add_executable(crashgen-worker worker/main.cpp)
 target_link_libraries(crashgen-worker PRIVATE crashgen_worker crashgen_targets)
 
+# The self-test of the QEMU recorder.
+add_executable(crashgen-qemu-events worker/qemu_events/main.cpp)
+target_link_libraries(crashgen-qemu-events PRIVATE crashgen_worker)
+
 # For the binary recorders: the very objects of libctu that users link, and a program to run them.
 add_library(ctfs-optimised MODULE $<TARGET_OBJECTS:ctu>)
 set_target_properties(ctfs-optimised PROPERTIES LINKER_LANGUAGE C)
@@ -40,6 +44,6 @@ target_compile_options(crashgen-driver PRIVATE -g0)
 # The recorder cannot run under a sanitizer, so such a build has no use for a worker.
 if(CTFS_SANITIZE)
   set_target_properties(crashgen crashgen_worker crashgen-worker ctfs-recorded ctfs-recorded-hooks
-                        ctfs-optimised crashgen-driver
+                        ctfs-optimised crashgen-driver crashgen-qemu-events
                         PROPERTIES EXCLUDE_FROM_ALL ON)
 endif()

@@ -226,6 +226,7 @@ struct rec_reach rec_decode_reach(const uint8_t *code)
 	struct rec_reach reach = {
 		.calls = opcode == 0x0e8 || (opcode == 0x0ff && extension(&found) == 2),
 		.returns = opcode == 0x0c2 || opcode == 0x0c3,
+		.switches_memory = opcode == 0x122 && extension(&found) == 3,
 		.has_pieces = stores_in_pieces(opcode),
 		.is_known = has_only_operand(opcode) || has_no_operand(opcode),
 		.has_operand = has_only_operand(opcode) && names_memory(&found),

@@ -47,7 +47,8 @@ struct rec_insn rec_decode(const uint8_t *code);
 struct rec_reach {
 	bool calls;
 	bool returns;
-	bool has_pieces; /* a store that may be wider than a word, or have holes */
+	bool switches_memory; /* mov to CR3 */
+	bool has_pieces;      /* a store that may be wider than a word, or have holes */
 
 	bool is_known; /* It touches only the stack, and @operand if it has one. */
 	bool has_operand;

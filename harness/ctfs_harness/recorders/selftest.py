@@ -75,7 +75,8 @@ def describe(event: Event) -> str:
     return " ".join(map(str, [*thread, event.kind, *details, *elements]))
 
 
-def _expected(source: Path) -> list[tuple[int, str]]:
+def expected(source: Path) -> list[tuple[int, str]]:
+    """The events that its comments give, each with its line."""
     return [
         (number, re.sub(r"(\w+)\*(\d+)", lambda run: run[1] * int(run[2]), event))
         for number, line in enumerate(source.read_text().splitlines(), 1)
@@ -86,7 +87,7 @@ def _expected(source: Path) -> list[tuple[int, str]]:
 
 def _first_difference(source: Path, events: list[Event]) -> str | None:
     has_lines = shutil.which("addr2line") is not None
-    for wanted, event in zip_longest(_expected(source), events):
+    for wanted, event in zip_longest(expected(source), events):
         if wanted is None:
             return f"{source.name}: found `{describe(event)}` after the last event"
         line, text = wanted

@@ -19,6 +19,7 @@ static uint8_t hints[HINTS];
 static struct frame unknown = {.outer = &unknown};
 static struct frame *innermost = &unknown;
 static uint64_t calls;
+static uint64_t process; /* above the number of any page; 0 if it has to be looked up */
 
 static bool in_kernel(uint64_t address)
 {
@@ -39,9 +40,24 @@ __attribute__((noinline)) static uint8_t find_page(uint64_t number)
 	return oldest;
 }
 
+void calls_switch_process(void)
+{
+	process = 0;
+}
+
+/* The stacks of two processes may be at the same address. */
+static inline uint64_t page_number(uint64_t word)
+{
+	if (in_kernel(word))
+		return word / DESK_PAGE;
+	if (!process)
+		process = emulator_register(EMULATOR_CR3) / DESK_PAGE << 36;
+	return word / DESK_PAGE ^ process;
+}
+
 static inline unsigned int page_of(uint64_t word)
 {
-	uint64_t number = word / DESK_PAGE;
+	uint64_t number = page_number(word);
 	uint8_t *hint = &hints[(number ^ number >> 8) % HINTS];
 
 	if (page_numbers[*hint] != number)

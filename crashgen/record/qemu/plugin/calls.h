@@ -16,6 +16,8 @@
 /* @call has the instruction's code, and its length above that. */
 void calls_enter(uint64_t word, uint64_t call);
 void calls_leave(uint64_t word);
+/* The guest is about to change to the memory of another process. */
+void calls_switch_process(void);
 
 /* A number for the present run of the innermost function. */
 uint64_t calls_current(void);

@@ -140,8 +140,8 @@ void emulator_need_registers(size_t index)
 static void *register_handle(int number)
 {
 	static const char *const names[EMULATOR_REGISTERS] = {
-		"rax", "rcx", "rdx", "rbx", "rsp", "rbp", "rsi", "rdi",     "r8",     "r9",
-		"r10", "r11", "r12", "r13", "r14", "r15", "rip", "fs_base", "gs_base"};
+		"rax", "rcx", "rdx", "rbx", "rsp", "rbp", "rsi", "rdi",     "r8",      "r9",
+		"r10", "r11", "r12", "r13", "r14", "r15", "rip", "fs_base", "gs_base", "cr3"};
 	static void *handles[EMULATOR_REGISTERS];
 	static const struct array *all;
 
@@ -160,8 +160,8 @@ static void *register_handle(int number)
 
 uint64_t emulator_register(int number)
 {
-	static const int for_gdb[EMULATOR_REGISTERS] = {0,  2,  3,  1,  7,  6,  4,  5,  8, 9,
-							10, 11, 12, 13, 14, 15, 16, 24, 25};
+	static const int for_gdb[EMULATOR_REGISTERS] = {0,  2,  3,  1,  7,  6,  4,  5,  8,  9,
+							10, 11, 12, 13, 14, 15, 16, 24, 25, 29};
 	static struct array *bytes;
 	uint64_t value = 0;
 

@@ -123,6 +123,11 @@ static void on_return(unsigned int processor, uint32_t access, uint64_t address,
 	emulator_end_accesses();
 }
 
+static void on_new_tables(unsigned int processor, void *data)
+{
+	calls_switch_process();
+}
+
 static uint64_t flushed_address(const struct flush *flush)
 {
 	const struct rec_operand *operand = &flush->operand;
@@ -233,6 +238,8 @@ static void watch_accesses(struct qemu_insn *insn, uint64_t code, const uint8_t 
 			    code | (uint64_t)qemu_plugin_insn_size(insn) << DESK_CODE_BITS);
 	} else if (reach.returns) {
 		at_accesses(insn, on_return, code);
+	} else if (reach.switches_memory) {
+		before(insn, on_new_tables, 0);
 	} else if (!reach.is_known || (reach.has_operand && !is_elsewhere(&reach.operand, code))) {
 		if (reach.has_pieces)
 			before(insn, on_pieces, 0);
