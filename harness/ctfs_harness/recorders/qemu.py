@@ -17,7 +17,6 @@ from ctfs_harness.cache import cache_dir, cache_key, locked
 from ctfs_harness.errors import CannotRunError
 from ctfs_harness.recorders import base, selftest
 
-SUMMARY = "records a guest, kernel included, with a plugin for QEMU"
 FIRMWARE = base.native_folder() / "selftest" / "guest.S"
 
 _SECONDS = 300
