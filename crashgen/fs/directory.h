@@ -77,6 +77,9 @@ public:
 	bool heeds_modes() const override { return !privileged_; }
 
 protected:
+	/* For one that has no root of the kernel's, and makes every call with a path itself. */
+	Directory() = default;
+
 	/* Every system call's result passes through here. Returns it, or minus its errno. */
 	virtual int64_t checked(int64_t result) const { return result < 0 ? -errno : result; }
 
@@ -96,6 +99,8 @@ protected:
 	Parent parent_of(At at) const;
 	/* The directory that holds a file which exists, past any links at the end of its path. */
 	Descriptor home_of(At at) const;
+	/* Takes the result of a call that opens. */
+	int adopt(int fd);
 	bool is_open(int fd) const { return open_.count(fd); }
 	/* Whether it is open, and not just with O_PATH. */
 	bool is_usable(int fd) const { return is_open(fd) && !(fcntl(fd, F_GETFL) & O_PATH); }
@@ -112,7 +117,6 @@ private:
 	/* Adds a mapping of the pages of the range. Returns 0 or minus an errno. */
 	int map(int fd, off_t offset, size_t len, int access);
 	int open_path(At at, int flags, mode_t mode) const;
-	int adopt(int fd);
 	template <typename Call>
 	int64_t limited(Call call) const;
 	template <typename Call>

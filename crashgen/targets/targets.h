@@ -20,6 +20,9 @@ std::unique_ptr<Target> make_directory(const std::string &path, bool shared);
 using VolumeOf = std::function<guest::Volume &(Machine &)>;
 std::unique_ptr<Target> make_guest_target(const Workload &workload, VolumeOf volume_of = nullptr);
 
+/* ctFS in the machine's guest, with its module and its preloaded library. */
+std::unique_ptr<Target> make_ctfs_in_guest(const Workload &workload, const std::string &mode);
+
 /* A bare address space, through ctk.h. It has no files, so it brings an oracle of its own. */
 std::unique_ptr<Subject> make_pswap_subject(const Library &library, Workload workload);
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "agent.h"
 
+#include "passed_calls.h"
 #include "support/keys.h"
 
 #include <algorithm>
@@ -207,6 +208,9 @@ int64_t Agent::complete(unsigned int patience)
 		link_.note_output(text);
 		throw_broken(death_.emplace(death_of_server(answer.result, std::move(text))));
 	}
+	maker_ = answer.maker;
+	if (const CallSort *sort = maker_ == Maker::nobody ? nullptr : sort_of(head_.request))
+		link_.note_call(sort->name, maker_ == Maker::library);
 	if (answer.result >= 0)
 		copy_out(answer.result);
 	if (said_ && (answer.result >= 0 || !text.empty()))
@@ -214,12 +218,21 @@ int64_t Agent::complete(unsigned int patience)
 	return answer.result;
 }
 
+Strings Agent::wrap() const
+{
+	Strings words = wrap_;
+
+	std::replace(words.begin(), words.end(), std::string("{mode}"), mode_);
+	return words;
+}
+
 void Agent::start(const Command &command)
 {
 	Strings argv = command.argv, env = command.env;
 
 	if (command.on_target) {
-		argv.insert(argv.begin(), wrap_.begin(), wrap_.end());
+		argv = wrap();
+		argv.insert(argv.end(), command.argv.begin(), command.argv.end());
 		env.insert(env.end(), env_.begin(), env_.end());
 	}
 	invariant(!argv.empty());
@@ -266,10 +279,39 @@ Finished Agent::run(const Command &command)
 	return finish();
 }
 
-void Agent::start_server()
+void Agent::start_server(const Strings &more_env)
+{
+	Strings env = env_;
+
+	env.insert(env.end(), more_env.begin(), more_env.end());
+	server_life_ = link_.life();
+	call_with_patience(server_patience, Request::start_server, wrap(), env);
+}
+
+void Agent::fork_server()
 {
 	server_life_ = link_.life();
-	call_with_patience(server_patience, Request::start_server, wrap_, env_);
+	call(Request::fork_server);
+}
+
+void Agent::act_for(const fs::Identity &identity)
+{
+	call(Request::act_for, identity.uid, identity.gid,
+	     Given{identity.groups.data(), identity.groups.size() * sizeof(gid_t)},
+	     identity.groups.size());
+}
+
+/* A wrapper may be `nice`, or a script that preloads. Only the server can tell. */
+bool Agent::watch_library()
+{
+	const auto preloads = [](const std::string &word) {
+		return word == "--preload" || !word.rfind("LD_PRELOAD=", 0) ||
+		       !word.rfind("LD_AUDIT=", 0);
+	};
+
+	return needs_server() && call(Request::watch_library,
+				      std::any_of(env_.begin(), env_.end(), preloads) ||
+					      std::any_of(wrap_.begin(), wrap_.end(), preloads));
 }
 
 void Agent::stop_server()

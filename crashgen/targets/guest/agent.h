@@ -94,9 +94,23 @@ public:
 	/* Whether the target has `env` or `wrap`, so that its calls need a process of their own. */
 	bool needs_server() const { return !env_.empty() || !wrap_.empty(); }
 	/* That process then answers in the agent's place. Both throw Broken if it dies. */
-	void start_server();
+	void start_server(const Strings &more_env = {});
+	/* The same with a fork of the agent, which has neither `env` nor `wrap`. */
+	void fork_server();
 	/* It exits as a program does, so that a library can tidy up. */
 	void stop_server();
+	/* What `{mode}` stands for in `wrap`. */
+	void set_mode(const std::string &mode) { mode_ = mode; }
+
+	/* Whoever answers makes its later calls as @identity. */
+	void act_for(const fs::Identity &identity);
+	/*
+	 * Says whether the server has a preloaded library. If so, the link hears for the rest of
+	 * that server's life who makes each call.
+	 */
+	bool watch_library();
+	/* Of the last call. */
+	Maker maker() const { return maker_; }
 
 private:
 	void begin(Request request);
@@ -112,6 +126,7 @@ private:
 	uint64_t reserve(size_t size, const void *bytes = nullptr);
 	int64_t complete(unsigned int patience);
 	void copy_out(int64_t result);
+	Strings wrap() const;
 
 	struct Return {
 		void *to;
@@ -121,6 +136,8 @@ private:
 
 	Link &link_;
 	const Strings env_, wrap_;
+	std::string mode_ = "sync";
+	Maker maker_ = Maker::nobody;
 	unsigned int patience_ = 1;           /* of the command that runs */
 	std::optional<uint64_t> server_life_; /* of the guest, if a server was started */
 	std::optional<Violation> death_;      /* of that server, which every later call meets */

@@ -70,7 +70,8 @@ namespace crashgen::guest {
 #define GUEST_SERVICES(X) \
 	X(set_clock) X(nap) X(make_folders) X(mount) X(unmount) X(look_at) X(kernel_words) \
 	X(enter) X(leave) X(act_for) X(start_server) X(stop_server) \
-	X(start) X(listen) X(tell) X(finish)
+	X(start) X(listen) X(tell) X(finish) \
+	X(watch_library) X(forget) X(fork_server) X(mount_linked) X(check_linked) X(claim)
 
 enum class Request : uint32_t {
 	none,
@@ -90,11 +91,19 @@ enum class Reply : uint32_t {
 	ended,  /* the server has: the result is its status, and the text what it printed */
 };
 
+/* Who has made a call, if a preloaded library is watched: see passed_calls.h. */
+enum class Maker : uint32_t {
+	nobody,
+	library,
+	kernel,
+};
+
 /* The first bytes of the mailbox. No bytes of an argument lie at offset 0, which stands for null.
  */
 struct Letterhead {
 	Request request; /* the agent clears it as it answers */
 	Reply reply;
+	Maker maker;
 	uint64_t words[10];
 	int64_t result;
 	uint64_t text_offset, text_size; /* the worker gives the first, and the agent the second */

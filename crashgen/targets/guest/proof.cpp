@@ -72,6 +72,7 @@ private:
 	void mount();
 	void unmount();
 	void keep_a_file();
+	void serve_a_write();
 	void measure_space();
 	Sight look_at(const std::string &path);
 	size_t device_hash() const;
@@ -146,6 +147,31 @@ void Volume::Proof::keep_a_file()
 		disprove("loses a synced file between unmount and mount, with no crash");
 }
 
+/* The dynamic linker only warns of a library that it cannot load. */
+void Volume::Proof::serve_a_write()
+{
+	constexpr const char *path = "/served";
+	const std::string bytes = proof_bytes();
+	Agent &agent = volume_.agent_;
+	bool serves = false;
+
+	if (!agent.watch_library())
+		return;
+
+	const int fd = fs::usable(files_.open(path, O_RDWR | O_CREAT, 0600), "create", path);
+
+	for (const off_t offset : {off_t{-1}, static_cast<off_t>(bytes.size()), off_t{0}}) {
+		fs::usable(offset < 0 ? files_.write(fd, bytes.data(), bytes.size())
+				      : files_.pwrite(fd, bytes.data(), bytes.size(), offset),
+			   "write", path);
+		serves |= agent.maker() == Maker::library;
+	}
+	if (!serves)
+		disprove("has a preloaded library that did not load, or that passes appends and "
+			 "overwrites alike to the kernel. This would be a test of the file system "
+			 "beneath it");
+}
+
 /* With that file's mount. Space that a second file takes for good as well is a leak, and no trait.
  */
 void Volume::Proof::measure_space()
@@ -187,6 +213,12 @@ Traits Volume::Proof::run()
 	if (traits_.counts_space)
 		measure_space();
 	unmount();
+	if (volume_.agent_.needs_server() && !volume_.is_ctfs_) {
+		volume_.load_new(owner_);
+		mount();
+		serve_a_write();
+		unmount();
+	}
 	return traits_;
 }
 

@@ -40,8 +40,10 @@ public:
 		if (refusal || (refusal = volume_->open_root()))
 			return refusal;
 		acting_for_ = {};
-		if (!is_check_)
+		if (!is_check_) {
+			volume_->agent().watch_library();
 			act_for(user_);
+		}
 		return std::nullopt;
 	}
 
@@ -93,10 +95,7 @@ public:
 		if (identity.uid == acting_for_.uid && identity.gid == acting_for_.gid)
 			return;
 		acting_for_ = identity;
-		volume_->agent().call(guest::Request::act_for, identity.uid, identity.gid,
-				      guest::Given{identity.groups.data(),
-						   identity.groups.size() * sizeof(gid_t)},
-				      identity.groups.size());
+		volume_->agent().act_for(identity);
 	}
 
 	bool can_act_for_others() const override { return true; }

@@ -115,11 +115,13 @@ Volume::Refusal Volume::execute(const Strings &command, unsigned int patience)
 	return words.empty() ? refusal : refusal + ": " + last_words(words);
 }
 
-/* A restarted guest has lost it. */
+/* A restarted guest has lost the folder. A library finds nothing of an earlier mount in memory. */
 void Volume::make_dir()
 {
 	if (std::exchange(has_dir_, link_.life()) != link_.life())
 		agent_.call(Request::make_folders, dir_);
+	if (agent_.needs_server())
+		agent_.call(Request::forget);
 }
 
 void Volume::make_file_system(const fs::Identity &owner)

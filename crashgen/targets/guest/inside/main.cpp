@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* crashgen-agent PHYSICAL_ADDRESS SIZE: the one program of ours in a guest. */
+#include "leftovers.h"
 #include "record/qemu/trap.h"
 #include "server.h"
 #include "support/posix.h"
@@ -31,6 +32,14 @@ int set_clock(const timespec &time)
 	return clock_settime(CLOCK_REALTIME, &time) ? -errno : 0;
 }
 
+void forget()
+{
+	static const crashgen::guest::Leftovers leftovers({"/", "/dev/shm"});
+
+	leftovers.remove();
+	crashgen::guest::remove_system_v_objects();
+}
+
 } // namespace
 
 int main(int argc, char **argv)
@@ -57,7 +66,8 @@ try {
 				is_server,
 				guest_trap,
 				set_clock,
-				"/dev/kmsg"});
+				"/dev/kmsg",
+				forget});
 	return 0;
 } catch (const std::exception &error) {
 	std::fprintf(stderr, "crashgen-agent: %s\n", error.what());

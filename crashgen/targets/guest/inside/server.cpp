@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: MIT
 #include "server.h"
 
+#include "kernel_watch.h"
+#include "library_files.h"
+#include "linked_system.h"
 #include "mounted_files.h"
 #include "process.h"
 #include "request.h"
@@ -12,6 +15,7 @@
 #include <sys/mount.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
+#include <sys/wait.h>
 
 namespace crashgen::guest {
 namespace {
@@ -19,6 +23,12 @@ namespace {
 int result_of(long result)
 {
 	return result < 0 ? -errno : 0;
+}
+
+LinkedSystem &linked()
+{
+	return linked_system ? linked_system()
+			     : throw std::logic_error("this agent has no file system of its own");
 }
 
 class Server {
@@ -62,15 +72,28 @@ private:
 	int listen(std::string &packet) { return process().listen(packet) ? 0 : -ESRCH; }
 	void tell(Text packet) { process().tell(packet); }
 	int finish(std::string &text);
+	bool watch_library(bool is_declared);
+	void forget()
+	{
+		if (around_.forget)
+			around_.forget();
+	}
+	int fork_server();
+	int mount_linked(Text device, Text mode, std::string &why);
+	int64_t check_linked(std::string &problem) { return linked().check(problem); }
+	/* Whether nobody has the device, not even a module. */
+	int claim(Text device) { return Descriptor(open(device.c_str(), O_EXCL)) ? 0 : -EBUSY; }
 
 	const Surroundings &around_;
 	Letterhead &head_ = *reinterpret_cast<Letterhead *>(around_.mailbox);
 	Reply reply_ = Reply::done;
+	bool is_server_ = around_.is_server;
 	bool stops_ = false;
 	bool is_another_ = false; /* it acts for someone else than it was started as */
 	std::unique_ptr<fs::FileSystem> files_;
 	std::optional<Process> process_;
 	Descriptor kernel_log_;
+	KernelWatch *watch_ = nullptr;
 };
 
 int Server::mount(Text source, Text dir, Text type, unsigned long flags, Text options)
@@ -120,7 +143,8 @@ int Server::enter(Text folder)
 {
 	leave();
 	try {
-		files_ = std::make_unique<MountedFiles>(folder);
+		files_ = is_server_ ? make_library_files(folder)
+				    : std::make_unique<MountedFiles>(folder);
 	} catch (const std::system_error &error) {
 		return -error.code().value();
 	}
@@ -161,6 +185,40 @@ int Server::start_server(const Strings &wrap, const Strings &env, std::string &t
 	text = server.errors().empty() ? server.output().substr(0, most_errors) : server.errors();
 	reply_ = Reply::ended;
 	return status;
+}
+
+/* As start_server(), but for what it prints. */
+int Server::fork_server()
+{
+	const pid_t server = must(fork(), "fork");
+	int status = 0;
+
+	is_server_ = !server;
+	if (server) {
+		while (waitpid(server, &status, 0) < 0 && errno == EINTR)
+			;
+		reply_ = Reply::ended;
+	}
+	return status;
+}
+
+int Server::mount_linked(Text device, Text mode, std::string &why)
+{
+	int error = 0;
+
+	files_ = linked().mount(device, mode, error, why);
+	return error;
+}
+
+bool Server::watch_library(bool is_declared)
+{
+	const auto is_set = [](const char *name) {
+		return std::getenv(name) && *std::getenv(name);
+	};
+
+	if (is_server_ && (is_declared || is_set("LD_PRELOAD") || is_set("LD_AUDIT")))
+		watch_ = &KernelWatch::start();
+	return watch_;
 }
 
 int Server::finish(std::string &text)
@@ -206,6 +264,7 @@ void Server::answer(int64_t result, Text text)
 		std::memcpy(around_.mailbox + head_.text_offset, text.data(), text.size());
 	head_.text_size = text.size();
 	head_.result = result;
+	head_.maker = watch_ ? watch_->end(result) : Maker::nobody;
 	head_.request = Request::none;
 	head_.reply = std::exchange(reply_, Reply::done);
 }
@@ -226,13 +285,15 @@ void Server::run()
 		Arguments arguments(around_.mailbox, around_.mailbox_size);
 		int64_t result = 0;
 
+		if (watch_)
+			watch_->begin(head_.request);
 		try {
 			result = dispatch(head_.request, arguments);
 		} catch (const std::exception &error) {
 			reply_ = Reply::failed;
 			arguments.text = error.what();
 		}
-		if (std::exchange(stops_, false) && around_.is_server)
+		if (std::exchange(stops_, false) && is_server_)
 			return leave();
 		answer(result, arguments.text);
 	}

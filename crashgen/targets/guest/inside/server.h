@@ -23,6 +23,7 @@ struct Surroundings {
 	void (*wait)(); /* tells the worker that the answer is there, and waits for its next word */
 	int (*set_clock)(const timespec &);
 	const char *kernel_log;
+	void (*forget)() = nullptr; /* what has been left in memory since its first call */
 };
 
 /* Returns only in a server, once that is to exit. */

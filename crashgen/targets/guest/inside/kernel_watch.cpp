@@ -1,0 +1,118 @@
+// SPDX-License-Identifier: MIT
+#include "kernel_watch.h"
+
+#include "support/posix.h"
+
+#include <csignal>
+#include <linux/magic.h>
+#include <sched.h>
+#include <sys/ptrace.h>
+#include <sys/stat.h>
+#include <sys/user.h>
+#include <sys/vfs.h>
+#include <sys/wait.h>
+
+namespace crashgen::guest {
+namespace {
+
+constexpr int stop_at_call = SIGTRAP | 0x80;
+
+/* The tracer has no errno of its own, and must not enter a libc that the library has changed. */
+template <typename A = long, typename B = long, typename C = long, typename D = long>
+long bare_call(long number, A a = 0, B b = 0, C c = 0, D d = 0)
+{
+	/* NOLINTBEGIN(google-readability-casting): each is a number or a pointer */
+	asm volatile("mov %4, %%r10; syscall"
+		     : "+a"(number)
+		     : "D"((long)a), "S"((long)b), "d"((long)c), "r"((long)d)
+		     : "rcx", "r10", "r11", "memory");
+	/* NOLINTEND(google-readability-casting) */
+	return number;
+}
+
+/* And not a pipe, a block device, or a library's log in memory. */
+bool is_stored_file(long fd)
+{
+	struct stat status{};
+	struct statfs place{};
+
+	return !bare_call(SYS_fstat, fd, &status) && S_ISREG(status.st_mode) &&
+	       !bare_call(SYS_fstatfs, fd, &place) && place.f_type != TMPFS_MAGIC &&
+	       place.f_type != RAMFS_MAGIC;
+}
+
+} // namespace
+
+KernelWatch &KernelWatch::start()
+{
+	static KernelWatch watch;
+
+	return watch;
+}
+
+KernelWatch::KernelWatch() : thread_(bare_call(SYS_gettid))
+{
+	alignas(16) static char stack[64 << 10];
+	const auto run = [](void *self) { return static_cast<KernelWatch *>(self)->trace(); };
+
+	must(clone(run, stack + sizeof(stack), CLONE_VM | CLONE_FILES, this),
+	     "cannot start a tracer");
+	while (tracer_ == Tracer::starting)
+		sched_yield();
+	if (tracer_ == Tracer::refused)
+		throw std::runtime_error("what a library passes on cannot be seen without ptrace");
+}
+
+int KernelWatch::trace()
+{
+	int status = 0;
+
+	if (bare_call(SYS_ptrace, PTRACE_SEIZE, thread_, 0, PTRACE_O_TRACESYSGOOD) ||
+	    bare_call(SYS_ptrace, PTRACE_INTERRUPT, thread_)) {
+		tracer_ = Tracer::refused;
+		return 1;
+	}
+	while (bare_call(SYS_wait4, thread_, &status, __WALL) == thread_ && WIFSTOPPED(status)) {
+		const bool is_signal = !(status >> 16) && WSTOPSIG(status) != stop_at_call;
+
+		tracer_ = Tracer::attached;
+		if (WSTOPSIG(status) == stop_at_call)
+			look_at_call();
+		bare_call(SYS_ptrace, PTRACE_SYSCALL, thread_, 0, is_signal ? WSTOPSIG(status) : 0);
+	}
+	return 0;
+}
+
+/* The thread stops before a system call and after it. Before, the result reads as -ENOSYS. */
+void KernelWatch::look_at_call()
+{
+	const CallSort *sort = sort_;
+	user_regs_struct registers{};
+
+	if (!sort || bare_call(SYS_ptrace, PTRACE_GETREGS, thread_, 0, &registers))
+		return;
+
+	const auto number = static_cast<long>(registers.orig_rax);
+
+	if (number && static_cast<long>(registers.rax) >= 0 &&
+	    std::count(sort->numbers.begin(), sort->numbers.end(), number) &&
+	    (!sort->is_write() || is_stored_file(static_cast<int>(registers.rdi))))
+		passed_ = true;
+}
+
+void KernelWatch::begin(Request request)
+{
+	passed_ = false;
+	sort_ = sort_of(request);
+}
+
+Maker KernelWatch::end(int64_t result)
+{
+	const CallSort *sort = sort_.exchange(nullptr);
+
+	if (!sort || result < (sort->is_write() ? 1 : 0))
+		return Maker::nobody;
+	return passed_ ? Maker::kernel : Maker::library;
+}
+
+} // namespace crashgen::guest
