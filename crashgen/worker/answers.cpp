@@ -2,6 +2,7 @@
 #include "worker/answers.h"
 
 #include <algorithm>
+#include <charconv>
 
 #include "worker/job.h"
 
@@ -188,6 +189,30 @@ json::Object &add_failure(json::Object &object, const Failure &failure, uint64_t
 		.number("marker_count", failure.marker_count);
 }
 
+json::Strings in_hexadecimal(const std::set<uint64_t> &numbers)
+{
+	json::Strings texts;
+
+	for (const uint64_t number : numbers) {
+		char digits[16];
+
+		texts.emplace_back(digits, std::to_chars(digits, std::end(digits), number, 16).ptr);
+	}
+	return texts;
+}
+
+std::string signature_object(const Signatures &signatures)
+{
+	return json::Object()
+		.texts("surveyed", in_hexadecimal(signatures.surveyed))
+		.texts("searched", in_hexadecimal(signatures.searched))
+		.texts("failed", in_hexadecimal(signatures.failed))
+		.texts("skipped", in_hexadecimal(signatures.skipped))
+		.number("calls", signatures.calls)
+		.number("repeated_calls", signatures.repeated_calls)
+		.str();
+}
+
 json::Object site_answer(const std::string &id, const std::string &site,
 			 const std::string &function)
 {
@@ -276,6 +301,7 @@ std::string done_line(const std::string &id, const Summary &summary)
 		.text("uncrashed", summary.uncrashed)
 		.text("marks", summary.marks)
 		.raw("patterns", json::array(patterns))
+		.raw("signatures", signature_object(summary.signatures))
 		.str();
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "engine/search/explain.h"
+#include "engine/search/repeats.h"
 #include "engine/search/search.h"
 #include "engine/trace/patterns.h"
 #include "engine/trace/warnings.h"
@@ -28,6 +29,7 @@ struct Summary {
 	Patterns patterns;     /* empty unless the job asks for them */
 	std::string uncrashed; /* see Experiment::uncrashed_recovery() */
 	std::string marks;
+	Signatures signatures;
 	std::string dump = "null"; /* in JSON */
 	uint64_t failures = 0;
 	uint64_t schedules = 0;

@@ -60,6 +60,9 @@ void GuestExperiment::use_kept_run(Run &run)
 void GuestExperiment::adapt(SearchOptions &options)
 {
 	options.rules.unit = guest_.unit();
+	options.rules.tears = [](const Event &store) {
+		return store.phase >= guest::first_phase_in_program;
+	};
 }
 
 std::vector<std::string> GuestExperiment::after_checks(Stop)

@@ -38,6 +38,24 @@ Pace parse_pace(Keys &keys)
 	return pace;
 }
 
+RepeatOptions parse_repeats(Keys &keys, const std::string &mode)
+{
+	RepeatOptions options;
+
+	options.mode = mode;
+	keys.number("context", options.context, 0, 1000);
+	for (const std::string &text : keys.list("known")) {
+		uint64_t signature = 0;
+		const auto [end, error] =
+			std::from_chars(text.data(), text.data() + text.size(), signature, 16);
+
+		if (error != std::errc() || end != text.data() + text.size())
+			throw BadInput("known has signatures, in hexadecimal");
+		options.known.insert(signature);
+	}
+	return options;
+}
+
 /* Each is the number of a schedule, an equals sign, and a path. */
 void parse_later_traces(const json::Strings &entries, std::map<uint64_t, std::string> &traces)
 {
@@ -93,6 +111,10 @@ void check_keys_together(const Job &job)
 		throw BadInput("trace, image and last_image go together");
 	if (job.program && (files.trace.empty() || files.image.empty()))
 		throw BadInput("check needs trace and image");
+	if (job.task == Job::Task::survey && !job.repeats)
+		throw BadInput("a survey job needs skip_repeats");
+	if (job.repeats && (job.program || job.task == Job::Task::fences))
+		throw BadInput("skip_repeats goes neither with check nor with an audit of fences");
 	if (job.program && job.task == Job::Task::fences)
 		throw BadInput("with check, fences are not audited");
 }
@@ -105,7 +127,7 @@ void parse_job(std::string_view line, Job &job)
 
 	job.id = keys.text("id");
 	job.task = static_cast<Job::Task>(
-		keys.choice("job", {"search", "replay", "fences", "inspect"}));
+		keys.choice("job", {"search", "replay", "fences", "inspect", "survey"}));
 	job.subject.name = keys.text("subject");
 	job.subject.workload = keys.text("workload");
 	job.subject.mode = keys.text("mode");
@@ -120,6 +142,9 @@ void parse_job(std::string_view line, Job &job)
 	keys.number("max_failures", job.max_failures, 1, 10000);
 	job.share = keys.take<bool>("share", "true or false").value_or(true);
 	job.patterns = keys.flag("patterns");
+	job.patterns_by_stack = keys.flag("patterns_by_stack");
+	if (keys.flag("skip_repeats"))
+		job.repeats = parse_repeats(keys, job.subject.mode);
 	job.files = {keys.text("trace"), keys.text("image"), keys.text("last_image")};
 	job.save_trace = keys.text("save_trace");
 	job.save_image = keys.text("save_image");

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "check/command/vetting.h"
+#include "engine/search/repeats.h"
 #include "engine/search/search.h"
 #include "engine/trace/pmemcheck_log.h"
 #include "record/run.h"
@@ -37,6 +38,7 @@ struct Job {
 		replay,
 		fences,
 		inspect,
+		survey,
 	};
 
 	std::string id;
@@ -54,7 +56,9 @@ struct Job {
 	double timeout = 5;
 	size_t max_failures = 8;
 	bool patterns = false;
-	RecordedFiles files; /* of the program, or of crashgen-driver */
+	bool patterns_by_stack = false;
+	std::optional<RepeatOptions> repeats; /* if they are skipped */
+	RecordedFiles files;                  /* of the program, or of crashgen-driver */
 	std::string save_trace;
 	std::string save_image;
 	std::string state;

@@ -58,6 +58,8 @@ public:
 		try {
 			if (job_.task == Job::Task::replay)
 				with_run(job_.schedule, [this] { replay(); });
+			else if (job_.task == Job::Task::survey && job_.repeats)
+				each_schedule([this] { survey_run(*job_.repeats); });
 			else
 				each_schedule([this] { search_run(); });
 			if (job_.task == Job::Task::fences && result_.reports.empty())
@@ -165,6 +167,21 @@ private:
 			summary_.coverage.counts[{1, phase_of_return}].bounded_points++;
 	}
 
+	Repeats repeats_of_run(const Rules &rules, const RepeatOptions &wanted)
+	{
+		return {run_->calls, rules, *image_, legend(), wanted, summary_.signatures};
+	}
+
+	void survey_run(const RepeatOptions &wanted)
+	{
+		const Rules rules = options("").rules;
+
+		if (run_->violation)
+			return;
+		experiment_->before_checks(observer_);
+		repeats_of_run(rules, wanted).survey(observer_, job_.depth);
+	}
+
 	void search_run()
 	{
 		if (!summary_.schedules++) {
@@ -177,12 +194,18 @@ private:
 		SearchOptions settings = options("", job_.max_failures - result_.reports.size());
 		if (job_.program)
 			set_pace(settings, job_.program->pace);
+
+		std::optional<Repeats> repeats;
+		if (job_.repeats)
+			settings.pace = pace_among_many(
+				repeats.emplace(repeats_of_run(settings.rules, *job_.repeats)));
 		settings.audit = job_.audit;
 		settings.audit_every = job_.audit_every;
 		if (job_.task == Job::Task::fences) {
 			note_sites(run_->calls);
 			settings.on_recovery = [this](const Trace &trace) { note_sites(trace); };
 		} else if (job_.patterns) {
+			summary_.patterns.by_stack = job_.patterns_by_stack;
 			summary_.patterns.add(run_->calls, Patterns::Origin::calls, legend());
 			settings.on_recovery = [this](const Trace &trace) {
 				summary_.patterns.add(trace, Patterns::Origin::recovery, legend());

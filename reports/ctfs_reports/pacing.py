@@ -1,6 +1,6 @@
 """In words: what the search of a long run, or of a part of one, left out."""
 
-from ctfs_harness.schema.crash import CrashResult, Settings
+from ctfs_harness.schema.crash import CrashResult, Repeats, Settings
 from ctfs_harness.schema.search import Counts
 from ctfs_harness.schema.text import count
 
@@ -25,7 +25,20 @@ def left_out(counts: Counts, totals: Counts) -> dict[str, int]:
 
 def budgets(result: CrashResult) -> str:
     least, most = result.pacing and result.pacing.least_budget, result.campaign.settings.budget
+    if any(share.repeats for share in result.shares) and result.totals.recovery_states_checked:
+        return f"--budget {most}, and a quarter of that in recoveries"
     return f"budgets of {least} to {most}" if least else f"--budget {most}"
+
+
+def _repeated_calls(shares: list[Repeats], totals: Counts) -> list[str]:
+    calls, repeated = sum(s.calls for s in shares), sum(s.repeated_calls for s in shares)
+    if not totals.repeat_points:
+        return []
+    return [
+        f"not searched: {count(totals.repeat_points, 'point')} in repeats of searched calls and "
+        f"recoveries. {repeated:,} of {count(calls, 'call')} were crashed only after their "
+        "return; --all-repeats searches them all"
+    ]
 
 
 def notes(result: CrashResult) -> list[str]:
@@ -33,7 +46,9 @@ def notes(result: CrashResult) -> list[str]:
     found = []
     if pacing and pacing.points_outside:
         found.append(f"not searched: {count(pacing.points_outside, 'point')} outside the region")
-    if totals.repeat_points:
+    if shares := [share.repeats for share in result.shares if share.repeats]:
+        found += _repeated_calls(shares, totals)
+    elif totals.repeat_points:
         found.append(
             f"not searched: {count(totals.repeat_points, 'repeat')} of searched points, by call "
             "stack and stores in flight; --all-repeats or --time searches more"

@@ -62,6 +62,8 @@ def outcome(result: CrashResult) -> str:
         scope = f" of {count(recording.schedules, 'schedule')} ({differing})"
     if totals.repeat_points:
         scope += f", leaving out {count(totals.repeat_points, 'repeat')}"
+    if result.campaign.target and totals.crash_points:
+        scope = f" ({exhaustive_share(totals)} exhaustive){scope}"
     return (
         f"{found} in {count(totals.states_checked, 'state')} at "
         f"{count(totals.crash_points, 'crash point')}{scope}, "

@@ -1,6 +1,6 @@
 add_executable(crashgen-model-tests blame_test.cpp files_test.cpp
                input_test.cpp litmus_test.cpp log_test.cpp
-               pace_test.cpp property_test.cpp search_test.cpp
+               pace_test.cpp property_test.cpp repeats_test.cpp search_test.cpp
                "${PROJECT_SOURCE_DIR}/crashgen/record/assembler/transactions.cpp")
 target_link_libraries(crashgen-model-tests PRIVATE GTest::gtest_main)
 # GoogleTest's macros are slow to optimise.

@@ -238,6 +238,19 @@ TEST(Sectors, OnlyAWholeAlignedSectorOfOneStreamingStoreIsOneUnit)
 	EXPECT_EQ(kept_of(Program().fill(Kind::store, 512, 512, 1), sector_size, {512, 576}), torn);
 }
 
+TEST(Sectors, AStoreThatIsNoWriteToADiskTearsByWords)
+{
+	Bench bench(sector_size);
+
+	bench.options.rules.unit = sector_size;
+	bench.options.rules.tears = [](const Event &) { return true; };
+	bench.checker.look = [](Session &session) {
+		return std::to_string(session.load(0) + session.load(8));
+	};
+	bench.run(Program().fill(Kind::stream, 0, sector_size, 1));
+	EXPECT_EQ(bench.checker.checks, 4U);
+}
+
 TEST(Sectors, TheSamplerSpendsItsBudgetOnStatesThatDifferAndTearsNoSector)
 {
 	constexpr uint64_t size = 64 * sector_size;

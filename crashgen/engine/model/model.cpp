@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <set>
 #include <tuple>
+#include <utility>
 
 namespace crashgen {
 namespace {
@@ -64,9 +65,14 @@ InFlight &Model::in_flight()
 
 void Model::each_origin(const std::function<void(uint16_t, uint32_t, bool)> &visit) const
 {
+	uint32_t last = UINT32_MAX;
+
 	for (const auto &[origin, count] : dormant_.origins())
 		visit(origin.first, origin.second, false);
 	for (const Fragment &fragment : in_flight_.fragments()) {
+		if (std::exchange(last, fragment.store) == fragment.store)
+			continue;
+
 		const Event &store = trace_.events[fragment.store];
 		const bool is_fresh = fragment.store >= first_fresh_;
 
@@ -81,6 +87,13 @@ void Model::wake(uint64_t begin, uint64_t end)
 
 	dormant_.wake(begin, end, woken);
 	in_flight_.put_back(std::move(woken));
+}
+
+void Model::add_next_store()
+{
+	const bool tears = rules_.tears && rules_.tears(trace_.events[at_]);
+
+	in_flight_.add(trace_, at_, crash_, tears ? word_size : rules_.unit);
 }
 
 Kind Model::effect_of(const Event &event) const
@@ -111,7 +124,7 @@ bool Model::stop_before(const Event &event)
 			return false;
 		if (!is_wide(event))
 			return !repeats && stop(Point::Place::before);
-		in_flight_.add(trace_, at_, crash_, rules_.unit);
+		add_next_store();
 		return stop(Point::Place::inside);
 	case Kind::clflush:
 	case Kind::fence:
@@ -134,7 +147,7 @@ void Model::execute(const Event &event)
 		[[fallthrough]];
 	case Kind::store:
 		if (!stopped_ || point_.place != Point::Place::inside)
-			in_flight_.add(trace_, at_, crash_, rules_.unit);
+			add_next_store();
 		if (is_durable_at_once(event, rules_.domain)) {
 			write_back(at_);
 			retire();

@@ -34,6 +34,9 @@ struct Rules {
 	bool dropped_are_idle = false;
 	/* The unit of atomic writing that the target assumes: word_size or sector_size. */
 	uint64_t unit = word_size;
+	/* If set, the stores that it picks are no writes to a disk, and tear by words regardless.
+	 */
+	std::function<bool(const Event &)> tears{};
 };
 
 struct Point {
@@ -75,6 +78,7 @@ public:
 	const std::vector<InFlight::Overwrite> &durable() const { return durable_; }
 
 private:
+	void add_next_store();
 	Kind effect_of(const Event &event) const;
 	bool stop(Point::Place place);
 	bool stop_before(const Event &event);

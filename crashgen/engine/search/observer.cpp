@@ -12,6 +12,8 @@ namespace {
  * without loads are slow to get, and only what they observed counts against it.
  */
 constexpr size_t cache_bytes = 16 << 20;
+/* A kernel's recovery can store megabytes, and takes long to repeat. */
+constexpr size_t cache_bytes_of_programs = 128 << 20;
 
 } // namespace
 
@@ -21,7 +23,8 @@ std::shared_ptr<Check> Observer::ask(const Image &image, const Moment &moment)
 
 	if (auto found = cache_.find(question); found != cache_.end())
 		return found->second;
-	if (bytes_ > cache_bytes) {
+	if (bytes_ >
+	    (reports_loads() && runs_a_program() ? cache_bytes_of_programs : cache_bytes)) {
 		cache_.clear();
 		bytes_ = 0;
 	}

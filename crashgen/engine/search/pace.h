@@ -25,6 +25,7 @@ struct Allowances {
 };
 
 struct Experience; /* pacer.h */
+class Repeats;     /* repeats.h */
 
 struct Pace {
 	using Clock = std::chrono::steady_clock;
@@ -36,10 +37,24 @@ struct Pace {
 	/* If set, it takes the place of the allowances. */
 	std::optional<Clock::time_point> deadline;
 	Allowances allowances;
+	/*
+	 * Set for a run that is one of many, with what the others search. It goes in order, its new
+	 * calls in full, and a few hangs end it.
+	 */
+	Repeats *repeats = nullptr;
 
 	/* Runs whose sites have the same numbers share all of this, as schedules do. */
 	size_t runs = 1;
 	std::shared_ptr<Experience> experience; /* if null, the search begins with none */
 };
+
+inline Pace pace_among_many(Repeats &repeats)
+{
+	Pace pace;
+
+	pace.repeats = &repeats;
+	pace.allowances = {SIZE_MAX, 0, 0, 0, 0, 0, 0};
+	return pace;
+}
 
 } // namespace crashgen

@@ -1,11 +1,17 @@
 // SPDX-License-Identifier: MIT
 #include "engine/search/pacer.h"
 
+#include "engine/search/repeats.h"
+
 namespace crashgen {
 namespace {
 
 /* Repeats in recoveries get this part of the work that goes on the points of the run. */
 constexpr uint64_t part_for_recoveries = 8;
+/* For the return of a repeated call: the states that keep nothing and everything, and two more. */
+constexpr uint64_t budget_of_glance = 4;
+/* Among many runs, a point of a recovery gets this part of the budget. */
+constexpr uint64_t part_of_budget = 4;
 
 } // namespace
 
@@ -31,6 +37,13 @@ std::shared_ptr<Turn> Pacer::turn_at(uint32_t index)
 	turn->key = point(index).number;
 	turn->shape = point(index).shape;
 	turn->is_repeat = agenda_.is_repeat(index);
+	if (const uint32_t number = point(index).number;
+	    pace_.repeats && pace_.repeats->is_repeat(number)) {
+		turn->budget = turn->record.budget =
+			pace_.repeats->is_return(number) ? std::min(budget_, budget_of_glance) : 0;
+		turn->recoveries = 1;
+	}
+	first_ = turn;
 	return turn;
 }
 
@@ -50,6 +63,15 @@ void Pacer::end(uint32_t index, Turn &turn)
 		turn.record.failed = true;
 	}
 
+	if (pace_.repeats) {
+		if (pace_.repeats->is_repeat(point(index).number) &&
+		    turn.record.standing != &Counts::quiet_points)
+			turn.count_as(&Counts::repeat_points);
+		if (turn.record.failed)
+			pace_.repeats->fail(point(index).number);
+		pace_.repeats->end(point(index).number);
+	}
+
 	const Standing left_out =
 		pace_.all_repeats ? &Counts::unsearched_points : &Counts::repeat_points;
 	for (const auto &[counts, points] : turn.before.left_out)
@@ -63,6 +85,15 @@ void Pacer::end(uint32_t index, Turn &turn)
 	look_ahead();
 }
 
+uint64_t Pacer::shape_in_recovery(const Trace &recovery, const Model &model,
+				  unsigned int depth) const
+{
+	if (pace_.repeats && depth == 2)
+		return pace_.repeats->signature_in_recovery(static_cast<uint32_t>(first_->key),
+							    recovery, model);
+	return combine(shape_at(recovery, model), depth);
+}
+
 std::shared_ptr<Turn> Pacer::turn_in_recovery(Turn &above, Counts &counts, uint64_t key,
 					      uint64_t shape)
 {
@@ -70,13 +101,19 @@ std::shared_ptr<Turn> Pacer::turn_in_recovery(Turn &above, Counts &counts, uint6
 	const PointRecord record = known == in_recoveries_.end() ? PointRecord() : known->second;
 	const bool is_repeat = experience_->ration.knows(shape);
 
+	if (pace_.repeats && pace_.repeats->skips(shape)) {
+		above.record.left_out[&counts]++;
+		return nullptr;
+	}
 	if (is_repeat && !wants(record, key, shape)) {
 		above.record.left_out[&counts] += !record.was_searched();
 		pass_up(above, record, shape);
 		return nullptr;
 	}
 
-	const uint64_t budget = std::max(above.budget, std::min(budget_, Agenda::fair_budget));
+	const uint64_t budget =
+		pace_.repeats ? (budget_ + part_of_budget - 1) / part_of_budget
+			      : std::max(above.budget, std::min(budget_, Agenda::fair_budget));
 	auto turn = std::make_shared<Turn>(counts, budget, record);
 	turn->key = key;
 	turn->shape = shape;
@@ -117,6 +154,8 @@ void Pacer::pass_up(Turn &above, const PointRecord &record, uint64_t shape) cons
 
 void Pacer::end_in_recovery(Turn &above, const Turn &turn)
 {
+	if (pace_.repeats && &above == first_.get())
+		pace_.repeats->settle(turn.shape, above.record.failed);
 	in_recoveries_[turn.key] = turn.record;
 	experience_->ration.charge(turn.shape, turn.work, turn.is_repeat);
 	above.work_below += turn.work + turn.work_below;
@@ -157,6 +196,12 @@ void Pacer::finish()
 	for (const auto &[key, record] : in_recoveries_)
 		note_budget(record);
 	coverage_.outlook.seconds_left.reset();
+}
+
+void Pacer::stop() const
+{
+	if (pace_.repeats && first_->record.failed)
+		pace_.repeats->fail(static_cast<uint32_t>(first_->key));
 }
 
 void Pacer::look_ahead()

@@ -2,6 +2,7 @@
 /*
  * Decides for a paced search whether each point is searched, at any depth, and with what budget.
  * agenda.h does so for the run, ration.h for its recoveries, and hangs.h once the checker has hung.
+ * In a run that is one of many, repeats.h first takes out what the others search.
  */
 #pragma once
 
@@ -30,6 +31,9 @@ public:
 	void begin(Turn &turn);
 	void end(uint32_t index, Turn &turn);
 
+	/* Of the point at which @model stands in a @recovery, for a crash at that @depth. */
+	uint64_t shape_in_recovery(const Trace &recovery, const Model &model,
+				   unsigned int depth) const;
 	/* For point @key of a recovery, under the turn @above. Null if it is left out. */
 	std::shared_ptr<Turn> turn_in_recovery(Turn &above, Counts &counts, uint64_t key,
 					       uint64_t shape);
@@ -39,6 +43,8 @@ public:
 	bool is_out_of_time(const Turn &first, const Turn &last) const;
 	/* Counts the points of the run that have had no turn. */
 	void finish();
+	/* In its place, if a failure has ended the search inside a turn. */
+	void stop() const;
 
 	bool goes_in_order() const { return agenda_.goes_in_order(); }
 	Hangs &hangs() { return experience_->hangs; }
@@ -56,6 +62,8 @@ private:
 	size_t runs_left_; /* with this one */
 	Agenda agenda_;
 	std::unordered_map<uint64_t, PointRecord> in_recoveries_; /* those searched, by key */
+
+	std::shared_ptr<Turn> first_; /* the last that turn_at() gave */
 
 	uint64_t searched_before_;
 	Pace::Clock::time_point began_ = Pace::Clock::now();

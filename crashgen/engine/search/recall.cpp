@@ -8,7 +8,7 @@ namespace crashgen {
 namespace {
 
 constexpr size_t most_bytes = 128 << 20;
-constexpr size_t most_bytes_of_one = 2 << 20;
+constexpr size_t most_bytes_of_one = 8 << 20;
 constexpr size_t any_markers = SIZE_MAX;
 
 } // namespace

@@ -22,6 +22,8 @@ struct Branch {
 	size_t taken = 0;
 	std::vector<Dependence> dependences; /* its own, all lost */
 	bool recovery_stores = false;
+	/* Held for its recovery to be crashed, if a second check might load in another order. */
+	std::shared_ptr<const Outcome> outcome{};
 };
 
 /* Leaves @in_flight with the choices that define branch @index, and all else open. */
@@ -96,7 +98,8 @@ private:
 		pacer_ =
 			std::make_unique<Pacer>(survey(trace_, options_.rules, image_, pace.region),
 						pace, options_.budget, options_.seed, coverage_);
-		intake_.outlast(pacer_->hangs());
+		if (!pace.repeats)
+			intake_.outlast(pacer_->hangs());
 		try {
 			for (std::vector<uint32_t> batch;
 			     !(batch = pacer_->next_batch()).empty();) {
@@ -109,6 +112,9 @@ private:
 			}
 		} catch (const OutOfTime &) {
 			intake_.wait_for_all();
+		} catch (const Stopped &) {
+			pacer_->stop();
+			throw;
 		}
 		pacer_->finish();
 	}
@@ -136,7 +142,7 @@ private:
 					if (loss.store >= *point.cut)
 						past_cut_.push_back(loss);
 				explore_first_crash(before, model.point(), turn);
-			} else {
+			} else if (turn->budget) {
 				explore_first_crash(model.in_flight(), model.point(), turn);
 			}
 		} catch (const Abandoned &) {
@@ -159,7 +165,8 @@ private:
 	/* A recovery of a state that has failed could only show the same bug again. */
 	bool goes_deeper() const
 	{
-		return levels_.size() < options_.depth && !first_turn().record.failed;
+		return levels_.size() < options_.depth && !first_turn().record.failed &&
+		       levels_.back()->turn->recoveries;
 	}
 
 	/* Leaves every unit open, as it found them. */
@@ -227,6 +234,9 @@ private:
 				branches.push_back({i, taken, {}});
 			branches[i].dependences = std::move(found);
 			branches[i].recovery_stores = !outcome->recovery.payloads.empty();
+			if (branches[i].recovery_stores && goes_deeper() &&
+			    observer_.runs_a_program())
+				branches[i].outcome = std::move(outcome);
 		}
 		if (!level.turn->before.was_searched())
 			level.turn->counts.states_pruned += pruned;
@@ -313,7 +323,8 @@ private:
 			fork = branches[branch.parent].dependences[branch.taken].access;
 		enter(level.in_flight, branches, index);
 		level.in_flight.apply(image_);
-		crash_recovery(level, *look_again(), branch.dependences, fork);
+		crash_recovery(level, *(branch.outcome ? branch.outcome : look_again()),
+			       branch.dependences, fork);
 	}
 
 	/*
@@ -335,6 +346,7 @@ private:
 				level.in_flight.open_units());
 		auto next = dependences.begin();
 
+		level.turn->recoveries--;
 		if (options_.on_recovery)
 			options_.on_recovery(outcome.recovery);
 		while (!first_turn().record.failed && model.next()) {
@@ -351,7 +363,8 @@ private:
 			const std::shared_ptr<Turn> turn =
 				pacer_ ? pacer_->turn_in_recovery(
 						 *level.turn, counts, combine(key, point.number),
-						 combine(shape_at(outcome.recovery, model), depth))
+						 pacer_->shape_in_recovery(outcome.recovery, model,
+									   depth))
 				       : std::make_shared<Turn>(counts, options_.budget);
 			if (!turn)
 				continue;

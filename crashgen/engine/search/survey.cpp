@@ -17,25 +17,32 @@ const Event *event_at(const Trace &trace, const Point &point)
 	return &trace.events[point.events - (point.place == Point::Place::after_return)];
 }
 
-uint64_t stack_at(const Trace &trace, const Point &point)
+uint64_t stack_at(const Trace &trace, const Point &point, const SiteHash &hash = {})
 {
 	const Event *event = event_at(trace, point);
 
-	return event ? combine(static_cast<uint64_t>(event->kind), event->site) : 0;
+	if (!event)
+		return 0;
+
+	const auto kind = static_cast<uint64_t>(event->kind);
+	if (!hash)
+		return combine(kind, event->site);
+	return combine(kind, is_marker(event->kind) ? 0 : hash(event->site));
 }
 
 } // namespace
 
-uint64_t shape_at(const Trace &trace, const Model &model)
+uint64_t shape_at(const Trace &trace, const Model &model, const SiteHash &hash)
 {
 	const Event *event = event_at(trace, model.point());
-	uint64_t shape = stack_at(trace, model.point());
+	uint64_t shape = stack_at(trace, model.point(), hash);
 	std::vector<uint64_t> origins;
 
 	model.each_origin([&](uint16_t thread, uint32_t site, bool is_fresh) {
 		const bool is_foreign = event && thread != event->thread;
+		const uint64_t name = hash ? hash(site) : site;
 
-		origins.push_back(uint64_t{site} << 2 | uint64_t{is_foreign} << 1 | is_fresh);
+		origins.push_back(name << 2 | uint64_t{is_foreign} << 1 | is_fresh);
 	});
 	std::sort(origins.begin(), origins.end());
 	for (auto first = origins.begin(); first != origins.end();) {

@@ -37,8 +37,11 @@ struct Survey {
 	uint64_t outside = 0;
 };
 
-/* Of the point at which @model stands in @trace. */
-uint64_t shape_at(const Trace &trace, const Model &model);
+/* See Legend::site_hash(). */
+using SiteHash = std::function<uint64_t(uint32_t)>;
+
+/* Of the point at which @model stands in @trace. Without @hash, it holds in this process only. */
+uint64_t shape_at(const Trace &trace, const Model &model, const SiteHash &hash = {});
 
 /* @image holds the bytes before @trace, and does again afterwards. */
 Survey survey(const Trace &trace, const Rules &rules, Image &image, const MarkedRegion &region);

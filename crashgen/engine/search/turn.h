@@ -41,7 +41,8 @@ struct Turn {
 	}
 
 	Counts &counts;
-	uint64_t budget;
+	uint64_t budget;                  /* 0 if the point is left out */
+	uint64_t recoveries = UINT64_MAX; /* how many of its states may still be crashed again */
 	PointRecord before;
 	PointRecord record;
 

@@ -9,16 +9,17 @@
 namespace crashgen {
 namespace {
 
-/* 0 for 0, 1 for 1 to 3, 2 for 4 to 15, and so on. */
-uint64_t magnitude_of(uint64_t amount)
-{
-	return amount ? 1 + magnitude_of(amount / 4) : 0;
-}
-
 /* Whether @offset starts a word, and whether it starts a cache line. */
 uint64_t alignment_of(uint64_t offset)
 {
 	return (offset % 8 == 0) + (offset % 64 == 0);
+}
+
+} // namespace
+
+uint64_t magnitude_of(uint64_t amount)
+{
+	return amount ? 1 + magnitude_of(amount / 4) : 0;
 }
 
 /* Where a single word lies in its line makes no odds, as it cannot tear. */
@@ -31,8 +32,6 @@ uint64_t outline_of(const Event &store)
 	return combine(way,
 		       3 * alignment_of(store.offset) + alignment_of(store.offset + store.length));
 }
-
-} // namespace
 
 void Patterns::add(const Trace &trace, Origin origin, Legend &legend)
 {
@@ -95,7 +94,9 @@ uint64_t Patterns::line_of_site(uint32_t site, Legend &legend)
 {
 	auto [entry, is_new] = lines_.try_emplace(site);
 
-	if (is_new) {
+	if (is_new && by_stack) {
+		entry->second = legend.site_hash(site);
+	} else if (is_new) {
 		const std::string label = legend.site(site).label();
 
 		entry->second = hash_bytes(0, label.data(), label.size());

@@ -23,12 +23,21 @@
 
 namespace crashgen {
 
+/* 0 for 0, 1 for 1 to 3, 2 for 4 to 15, and so on. */
+uint64_t magnitude_of(uint64_t amount);
+/* The kind of @store, about how long it is, and how its ends are aligned. */
+uint64_t outline_of(const Event &store);
+
 class Patterns {
 public:
 	enum class Origin : uint8_t {
 		calls,
 		recovery,
 	};
+
+	/* In a kernel, a few lines make nearly all stores. A line then stands for its call stack.
+	 */
+	bool by_stack = false;
 
 	/* Give it the calls of a run, and then the recoveries, which share their @legend. */
 	void add(const Trace &trace, Origin origin, Legend &legend);

@@ -140,6 +140,12 @@ class Campaign:
         )
         return self.target.describe(info)
 
+    @property
+    def skips_repeats(self) -> bool:
+        settings = self.settings
+        wants_all = settings.all_repeats or settings.require_exhaustive or settings.fence_audit
+        return self.target.skips_repeats and not wants_all
+
     def run_at(self, position: int) -> Run:
         """This shard's run number `position`, from 0."""
         modes = self.settings.modes

@@ -85,7 +85,8 @@ def _changed_nothing(tally: Tally) -> tuple[str, ...]:
     stored = {
         row.group
         for row in tally.coverage_rows()
-        if row.depth == 1 and (row.crash_points or (eadr and row.phase != "return"))
+        if row.depth == 1
+        and (row.crash_points or row.repeat_points or (eadr and row.phase != "return"))
     }
     rows = tally.group_rows()
     idle = {row.group for row in rows if row.runs} - {

@@ -61,6 +61,18 @@ class Outlook:
 
 
 @dataclass(frozen=True)
+class Signatures:
+    """Of calls and of the points of recoveries, in a job that skips repeats."""
+
+    surveyed: tuple[str, ...] = ()
+    searched: tuple[str, ...] = ()
+    failed: tuple[str, ...] = ()
+    skipped: tuple[str, ...] = ()
+    calls: int = 0
+    repeated_calls: int = 0
+
+
+@dataclass(frozen=True)
 class Outcome:
     """All answers to one job."""
 
@@ -76,6 +88,7 @@ class Outcome:
     least_budget: int = 0
     hangs: int = 0
     patterns: tuple[int, ...] = ()
+    signatures: Signatures = Signatures()
     findings: tuple[Finding, ...] = ()
     sites: tuple[SiteTrial, ...] = ()
     recording: RecordingFacts | None = None

@@ -11,7 +11,7 @@ from dataclasses import replace
 from itertools import chain, islice
 
 from ctfs_harness import interrupts, machine, progress
-from ctfs_harness.crash import storage
+from ctfs_harness.crash import repeats, storage
 from ctfs_harness.crash.campaign import Campaign, Run
 from ctfs_harness.crash.failures import with_finding, workload_of
 from ctfs_harness.crash.fuzzing import Fuzzing
@@ -79,6 +79,7 @@ class Runner:
             self._tally.add_result(earlier)
             self._share = replace(earlier.shares[0], failed_fast=False)
             self._seconds = earlier.seconds
+        self._ledger = repeats.RepeatLedger(self._share.repeats) if campaign.skips_repeats else None
         self._fuzzing = campaign.fuzz and Fuzzing(campaign, campaign.fuzz, self._share.fuzz)
 
     def run(
@@ -116,9 +117,10 @@ class Runner:
         self._seconds += prepared.seconds
 
     def _result(self, stopped: str | None) -> CrashResult:
+        fuzz = self._fuzzing.share if self._fuzzing else None
         return conclude(
             self._tally,
-            [replace(self._share, fuzz=self._fuzzing.share if self._fuzzing else None)],
+            [replace(self._share, fuzz=fuzz, repeats=self._ledger.share if self._ledger else None)],
             origin=self._origin,
             seconds=self._seconds + time.monotonic() - self._began,
             folder=self._folder.path,
@@ -143,6 +145,9 @@ class Runner:
     def _outcomes(
         self, pool: Pool, tick: Callable[[], None]
     ) -> Iterator[tuple[Run, Outcome | JobError]]:
+        if self._ledger:
+            yield from repeats.outcomes(pool, self._tasks(), self._ledger, tick)
+            return
         size = min(max(self._share.runs // _FEWEST_BATCHES, 1), _LARGEST_BATCH)
         ahead = max(_AHEAD // size, 2)
         if self._campaign.settings.fence_audit:
@@ -163,7 +168,7 @@ class Runner:
                 states = max(self._tally.states_checked, earlier_states + pool.states_checked())
                 shown = [count(states, "state")]
                 shown += [count(len(self._tally.failures), "failure")] if many else []
-                if outlook := pool.outlook():
+                if not many and (outlook := pool.outlook()):
                     shown.insert(0, f"{outlook.searched:,} of {count(outlook.points, 'point')}")
                     bar.expect(outlook.seconds_left)
                 bar.advance(steps if many else 0, ", ".join(shown))
@@ -197,7 +202,7 @@ class Runner:
                 for trial, answers in trials:
                     with interrupts.deferred():
                         for run, outcome in fuzzing.take(trial, answers):
-                            self._tally.add_run(run, outcome, self._target.source_line)
+                            self._add_run(run, outcome)
                     tick(1)
                     errors += any(isinstance(answer, JobError) for answer in answers)
                     _give_up_after(errors)
@@ -205,12 +210,17 @@ class Runner:
                         self._share = replace(self._share, failed_fast=True)
                         return
 
+    def _add_run(self, run: Run, outcome: Outcome) -> None:
+        self._tally.add_run(run, outcome, self._target.source_line)
+        if self._ledger:
+            self._ledger.add(run, outcome.signatures)
+
     def _record(self, run: Run, outcome: Outcome | JobError) -> None:
         errors = [error for error in self._share.errors if error.position != run.position]
         if isinstance(outcome, JobError):
             errors.append(RunError(run.position, run.name, str(outcome)))
         else:
-            self._tally.add_run(run, outcome, self._target.source_line)
+            self._add_run(run, outcome)
             if run.workload is None:
                 if outcome.uncrashed and self._campaign.settings.require_depth:
                     self._gap = f"--depth {self._campaign.settings.depth}: {outcome.uncrashed}"

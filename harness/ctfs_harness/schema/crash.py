@@ -217,6 +217,19 @@ class RunError:
 
 
 @dataclass(frozen=True)
+class Repeats:
+    """Of a shard's crashed `calls`, the `repeated_calls` were checked only after their return.
+
+    `searched` and `failed` have signatures, each with the number of the first run to show that.
+    """
+
+    calls: Count = 0
+    repeated_calls: Count = 0
+    searched: dict[str, Count] = field(default_factory=dict)
+    failed: dict[str, Count] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Share:
     """A shard's progress. Of its `runs`, the first `reached` are done, but for `errors`."""
 
@@ -226,6 +239,7 @@ class Share:
     errors: tuple[RunError, ...] = ()
     failed_fast: bool = False
     fuzz: FuzzShare | None = None
+    repeats: Repeats | None = None
 
     @property
     def done(self) -> int:

@@ -64,6 +64,11 @@ class Crashable(ABC):
     source: str | None = None
     """The user's name for a copy of the code under test."""
 
+    @property
+    def skips_repeats(self) -> bool:
+        """Whether its checks are so slow that a call which repeats another is not searched."""
+        return False
+
     @abstractmethod
     def describe(self, campaign: CampaignInfo) -> CampaignInfo:
         """Adds what identifies the code under test."""

@@ -87,6 +87,7 @@ def in_process(guest: GuestOptions, ctfs: CtfsOptions) -> CtfsOptions:
     if not given("name"):
         refuse("goes with --target, which names the file system", "files", "kernel", "accelerator")
     refuse(f"is for a guest, and {guest.name} runs in process", "kernel", "locks_fence")
+    refuse("goes with --image or a guest: ctFS in process skips no repeat", "all_repeats")
     if (mode := IN_PROCESS[guest.name]) and given("mode") and ctfs.mode != mode:
         raise InputError(f"--target {guest.name} means --mode {mode}, and not {ctfs.mode}")
     return replace(ctfs, mode=mode or ctfs.mode)

@@ -49,12 +49,6 @@ from ctfs_harness.schema.crash import Program
     help="Crash only from each marker with this text to the next --to, or else to the end.",
 )
 @click.option("--to", "to_marker", metavar="MARKER", help="Crash only up to this marker.")
-@click.option(
-    "--all-repeats",
-    is_flag=True,
-    help="Search every point, however long the run. By default a costly run leaves out some of "
-    "those that repeat a call stack with the same stores in flight.",
-)
 @click.argument("argv", nargs=-1, metavar="[-- PROGRAM ARGS...]")
 @dataclass(frozen=True)
 class ProgramOptions:
@@ -66,7 +60,6 @@ class ProgramOptions:
     ignored: tuple[Path, ...]
     from_marker: str | None
     to_marker: str | None
-    all_repeats: bool
     argv: tuple[str, ...]
 
     @property
@@ -83,7 +76,7 @@ def crash_program(program: ProgramOptions, search: SearchOptions) -> NoReturn:
         require_depth=given("depth") and search.depth > 1,
         schedules=_schedules(program, search.schedules, recorder),
         timeout=search.timeout if given("timeout") else TIMEOUT,
-        all_repeats=program.all_repeats or search.require_exhaustive,
+        all_repeats=search.all_repeats or search.require_exhaustive,
         from_marker=program.from_marker,
         to_marker=program.to_marker,
         time=search.seconds,

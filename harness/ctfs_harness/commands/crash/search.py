@@ -46,6 +46,12 @@ FUZZ_SECONDS = 60
     "--require-exhaustive", is_flag=True, help="A bounded point makes the run incomplete."
 )
 @click.option(
+    "--all-repeats",
+    is_flag=True,
+    help="Search every point, however long that takes. By default a guest skips calls that repeat "
+    "one already searched, and a program's costly run leaves out some points that repeat.",
+)
+@click.option(
     "--timeout",
     type=float,
     metavar="SECONDS",
@@ -93,6 +99,7 @@ class SearchOptions:
     depth: int
     budget: int
     require_exhaustive: bool
+    all_repeats: bool
     timeout: float
     seconds: float | None
     pruning_audit: int
@@ -113,6 +120,7 @@ class SearchOptions:
             pruning_audit=self.pruning_audit,
             timeout=self.timeout,
             require_exhaustive=self.require_exhaustive,
+            all_repeats=self.all_repeats,
         )
 
 

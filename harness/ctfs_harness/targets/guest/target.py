@@ -45,6 +45,10 @@ class GuestTarget(Crashable):
     subject: ClassVar[str] = "guest"
 
     @property
+    def skips_repeats(self) -> bool:
+        return self.subject == GuestTarget.subject  # A program has no calls.
+
+    @property
     def device_size(self) -> int:
         return -(-max(self.target.crash_device, self.least_size) // ALIGNMENT) * ALIGNMENT
 

@@ -1,0 +1,165 @@
+"""Decides which run searches each call, where a call that repeats another is skipped.
+
+A worker gives each call a signature (crashgen/engine/search/repeats.h). The rule is what one worker
+would do alone: a run skips a signature if an earlier run of its shard has searched it to the end,
+and none has failed in it.
+
+Runs go side by side, though, so what the earlier ones will have searched is a guess. Each run is
+first recorded only, which tells its signatures, and is told to skip those that an earlier run has
+too. Its outcome is taken once all before it are, if it has then kept the rule. If not, because an
+earlier run failed, stopped early or went another way, it is run again. So no result depends on the
+number of workers or on their timing, and nothing is skipped on a promise.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+
+from ctfs_harness.crash.campaign import Run
+from ctfs_harness.crash.pool import Pool
+from ctfs_harness.crash.protocol import Outcome, Signatures
+from ctfs_harness.crash.tasks import SearchTask, search_on_worker
+from ctfs_harness.crash.worker import JobError, Worker
+from ctfs_harness.errors import InputError
+from ctfs_harness.schema.crash import Repeats
+
+# Runs are recorded a block at a time. The first is small, so that a failure shows early.
+_FIRST_BLOCK, _LARGEST_BLOCK = 64, 512
+
+# Where a call may leave its work to a later sync, a signature holds so many calls before it.
+_CONTEXT = {"fsync": 8, "atomic": 8}
+
+
+def skipping(mode: str, known: Iterable[str] = ()) -> dict[str, object]:
+    """The keys of a job that skips its own repeats, and the signatures in `known`."""
+    return {"skip_repeats": True, "context": _CONTEXT.get(mode, 0), "known": sorted(known)}
+
+
+class RepeatLedger:
+    """What one shard has searched. Give it each outcome, in the order of the runs."""
+
+    def __init__(self, earlier: Repeats | None = None) -> None:
+        self._counts = earlier or Repeats()
+        self._searched, self._failed = dict(self._counts.searched), dict(self._counts.failed)
+
+    @property
+    def share(self) -> Repeats:
+        return replace(self._counts, searched=dict(self._searched), failed=dict(self._failed))
+
+    @property
+    def failed(self) -> set[str]:
+        return set(self._failed)
+
+    def settled(self, before: int | None = None) -> set[str]:
+        """What may be skipped, going by all the runs so far, or those with a lower number."""
+        searched, failed = (
+            {each for each, run in found.items() if before is None or run < before}
+            for found in (self._searched, self._failed)
+        )
+        return searched - failed
+
+    def is_settled(self, signature: str) -> bool:
+        return signature in self._searched and signature not in self._failed
+
+    def add(self, run: Run, found: Signatures) -> None:
+        for signature in found.searched:
+            self._searched.setdefault(signature, run.number)
+        for signature in found.failed:
+            self._failed.setdefault(signature, run.number)
+        self._counts = replace(
+            self._counts,
+            calls=self._counts.calls + found.calls,
+            repeated_calls=self._counts.repeated_calls + found.repeated_calls,
+        )
+
+
+@dataclass(eq=False)
+class _Entry:
+    """A run whose outcome has not been taken."""
+
+    task: SearchTask
+    surveyed: frozenset[str]
+    known: frozenset[str] = frozenset()
+    outcome: Outcome | JobError | None = None
+
+    @property
+    def found(self) -> Signatures:
+        return self.outcome.signatures if isinstance(self.outcome, Outcome) else Signatures()
+
+    def keeps_the_rule(self, is_settled: Callable[[str], bool]) -> bool:
+        """Whether it skipped all that is settled, and nothing else."""
+        found = self.found
+        searched = {*found.searched, *found.failed} - self.known
+        skipped_no_more = all(map(is_settled, found.skipped))
+        return self.outcome is not None and skipped_no_more and not any(map(is_settled, searched))
+
+    def answer(self, outcome: Outcome | JobError) -> None:
+        """What the survey did not show is kept from other runs, as it could not be foreseen."""
+        if isinstance(outcome, Outcome):
+            found = outcome.signatures
+            searched, failed = (
+                tuple(each for each in some if each in self.surveyed)
+                for some in (found.searched, found.failed)
+            )
+            outcome = replace(outcome, signatures=replace(found, searched=searched, failed=failed))
+        self.outcome = outcome
+
+
+def outcomes(
+    pool: Pool, tasks: Iterator[SearchTask], ledger: RepeatLedger, tick: Callable[[], None]
+) -> Iterator[tuple[Run, Outcome | JobError]]:
+    """In the order of the tasks. Add each to `ledger` before asking for the next."""
+    size = _FIRST_BLOCK
+    while block := list(islice(tasks, size)):
+        size = min(2 * size, _LARGEST_BLOCK)
+        is_alone = len(block) == 1 and not ledger.settled()
+        waiting = [_Entry(block[0], frozenset())] if is_alone else _surveyed(pool, block, tick)
+        while waiting:
+            plan = _plan(waiting, ledger)
+            batches = [[task] for task in plan.values()]
+            answers = pool.map(search_on_worker, batches, ahead=size, tick=tick)
+            yield from _due(waiting, ledger)
+            for entry, (_, answer) in zip(plan, answers, strict=True):
+                entry.answer(answer if isinstance(answer, JobError) else answer[0])
+                yield from _due(waiting, ledger)
+
+
+def _surveyed(pool: Pool, block: list[SearchTask], tick: Callable[[], None]) -> list[_Entry]:
+    return [
+        _Entry(task, frozenset(() if isinstance(found, JobError) else found))
+        for task, found in pool.map(_survey_on_worker, block, ahead=len(block), tick=tick)
+    ]
+
+
+def _survey_on_worker(worker: Worker, task: SearchTask) -> tuple[str, ...]:
+    try:
+        job = {**task.job, **skipping(task.run.mode), "job": "survey"}
+        return worker.run(job).signatures.surveyed
+    except InputError:  # The search will meet it too, and report it.
+        return ()
+
+
+def _plan(waiting: list[_Entry], ledger: RepeatLedger) -> dict[_Entry, SearchTask]:
+    """The runs that have no outcome, or one that will not do. The first is always among them."""
+    settled, failed = ledger.settled(), ledger.failed
+    plan = {}
+    for entry in waiting:
+        if entry.keeps_the_rule(settled.__contains__):
+            settled.update(set(entry.found.searched) - failed)
+        else:
+            entry.known = entry.surveyed & settled
+            keys = skipping(entry.task.run.mode, entry.known)
+            plan[entry] = replace(entry.task, job={**entry.task.job, **keys})
+            settled.update(entry.surveyed - failed)
+        failed.update(entry.found.failed)
+        settled.difference_update(entry.found.failed)
+    for entry in plan:
+        entry.outcome = None
+    return plan
+
+
+def _due(waiting: list[_Entry], ledger: RepeatLedger) -> Iterator[tuple[Run, Outcome | JobError]]:
+    while waiting and waiting[0].keeps_the_rule(ledger.is_settled):
+        entry = waiting.pop(0)
+        assert entry.outcome is not None
+        yield entry.task.run, entry.outcome
