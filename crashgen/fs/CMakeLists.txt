@@ -2,7 +2,8 @@
 # on its include path, so that it cannot come to depend on them.
 add_library(crashgen_fs STATIC
   content.cpp contract.cpp difference.cpp directory.cpp directory_names.cpp directory_paths.cpp
-  extension.cpp file_system.cpp history.cpp last_contract.cpp linux_fs.cpp linux_owners.cpp
+  extension.cpp file_system.cpp history.cpp lacks.cpp last_contract.cpp ledger.cpp
+  ledger_files.cpp ledger_links.cpp ledger_names.cpp linux_fs.cpp linux_owners.cpp
   linux_ranges.cpp oracle.cpp origins.cpp probe.cpp replica.cpp scratch.cpp stamps.cpp step.cpp
   step_paths.cpp subject.cpp tree.cpp workload.cpp)
 target_link_libraries(crashgen_fs PUBLIC crashgen_subject_api)

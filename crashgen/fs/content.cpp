@@ -149,6 +149,16 @@ uint32_t ByteRun::pattern() const
 	return (value[0] & key_mask) | ((value[1] - value[0]) & key_mask) << 6;
 }
 
+ByteRun ByteRun::moved(int64_t by) const
+{
+	constexpr int64_t period = noise_period;
+	ByteRun run = *this;
+
+	if (is_written())
+		run.shift = (shift + period - by % period) % period;
+	return run;
+}
+
 void fill_pattern(uint8_t *to, size_t len, uint64_t offset, uint32_t pattern)
 {
 	const ByteRun run = run_of(pattern);
@@ -303,6 +313,12 @@ ByteRun Content::run_at(uint64_t offset) const
 
 	cursor.seek(offset);
 	return cursor.rest_from(offset);
+}
+
+void Content::each_run(const std::function<void(Range, const ByteRun &)> &visit) const
+{
+	for (Cursor cursor(*this); !cursor.done(); cursor.seek(cursor.end()))
+		visit({cursor.end() - cursor.run().length, cursor.end()}, cursor.run());
 }
 
 std::optional<Range> Content::first_foreign(const Content &one, const Content &other) const

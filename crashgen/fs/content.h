@@ -18,6 +18,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <vector>
 
@@ -37,6 +38,8 @@ struct ByteRun {
 	bool is_written() const { return (value[0] & 0xc0) == 0x40; }
 	/* Which write a written run of two bytes or more belongs to. */
 	uint32_t pattern() const;
+	/* The same bytes, @by further on in the file. That is an even number. */
+	ByteRun moved(int64_t by) const;
 
 	/* Whether the two have the same bytes wherever they meet. */
 	bool is_like(const ByteRun &other) const
@@ -70,6 +73,7 @@ public:
 	std::vector<uint8_t> bytes(Range range) const;
 	/* The run that holds the byte at @offset, cut to start there. */
 	ByteRun run_at(uint64_t offset) const;
+	void each_run(const std::function<void(Range, const ByteRun &)> &visit) const;
 
 	/*
 	 * The first stretch of bytes that are neither @one's nor @other's at the same offsets. A

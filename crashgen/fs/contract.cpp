@@ -2,6 +2,7 @@
 #include "contract.h"
 
 #include "difference.h"
+#include "ledger_names.h"
 
 #include <algorithm>
 #include <numeric>
@@ -156,6 +157,7 @@ void Contract::take_as_strict(const Contract &other)
 {
 	const auto is_of_a_write = [](const Tear &tear) { return !tear.unsynced; };
 
+	lacks = other.lacks;
 	steps_after_ = other.steps_after_;
 	prefixes_ = other.prefixes_;
 	for (std::vector<Prefix> &prefixes : prefixes_) {
@@ -181,6 +183,9 @@ std::optional<Violation> Contract::judge(std::string_view tree, const Moment &mo
 			bound.at(marker.thread) =
 				std::max(bound.at(marker.thread), steps_after_[marker.call]);
 	}
+	if (ledger_)
+		return judge_tree(*ledger_, {window.returned[0], window.begun[0]},
+				  Tree::decode(tree));
 	for (size_t n = sum(window.returned); n <= sum(window.begun) && n < prefixes_.size(); n++) {
 		for (const Prefix &prefix : prefixes_[n]) {
 			if (!window.holds(prefix))

@@ -6,10 +6,12 @@
  * them. The oracle adds every prefix here. A crash may leave the tree of any prefix that holds
  * every step of the calls that have returned, and no step of a call that has not begun. With one
  * thread, that is the tree before the running call or the tree after it.
+ *
+ * That is for the guarantees `sync` and `strict`. Under the others a ledger says what may be left.
  */
 #pragma once
 
-#include "workload.h"
+#include "ledger.h"
 
 namespace crashgen::fs {
 
@@ -71,6 +73,11 @@ public:
 	/* Becomes @other, a contract for the same history, but that no write may be torn. */
 	void take_as_strict(const Contract &other);
 
+	/* From now on it judges by this, and not by its prefixes. */
+	void defer_to(Ledger ledger) { ledger_ = std::move(ledger); }
+
+	Lacks lacks;
+
 	/* @tree is encoded. */
 	std::optional<Violation> judge(std::string_view tree, const Moment &moment) const;
 
@@ -78,6 +85,7 @@ private:
 	const Writers &writers_;
 	std::vector<uint32_t> steps_after_;         /* by call */
 	std::vector<std::vector<Prefix>> prefixes_; /* by the sum of their progress */
+	std::optional<Ledger> ledger_;
 };
 
 /* Whether @found is @expected, or @expected torn in the ways that @tears allow. */

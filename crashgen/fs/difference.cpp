@@ -71,13 +71,6 @@ Attributes as_admitted(Attributes found, const Attributes &expected)
 	return found;
 }
 
-std::string kind_of(const Attributes &a)
-{
-	return S_ISDIR(a.mode)   ? "a directory"
-	       : S_ISLNK(a.mode) ? "a symbolic link"
-				 : count_of(a.size, "byte");
-}
-
 Words differing_paths(const Tree &expected, const Tree &found)
 {
 	Words paths;
@@ -89,35 +82,6 @@ Words differing_paths(const Tree &expected, const Tree &found)
 		if (!expected.find(entry.path))
 			paths.push_back(entry.path);
 	return paths;
-}
-
-/* The gravest kind of difference, which is the same in any workload that shows one bug. */
-const char *symptom_of(const Tree &expected, const Tree &found)
-{
-	static const char *const kinds[] = {"names", "size",       "mode", "owner",
-					    "links", "kept pages", "data", "times"};
-	size_t gravest = std::size(kinds) - 1;
-
-	for (const std::string &path : differing_paths(expected, found)) {
-		const Entry *want = expected.find(path), *have = found.find(path);
-
-		if (!want || !have || want->first_name != have->first_name)
-			return kinds[0];
-
-		const Attributes &a = want->attributes, &b = have->attributes;
-		const bool differs[] = {
-			false,
-			a.size != b.size,
-			a.mode != b.mode,
-			a.uid != b.uid || a.gid != b.gid,
-			a.links != b.links,
-			want->kept > have->kept,
-			want->target != have->target ||
-				have->content.first_foreign(want->content, want->content)};
-
-		gravest = std::find(differs, differs + gravest, true) - differs;
-	}
-	return kinds[gravest];
 }
 
 class Difference {
@@ -273,7 +237,7 @@ Violation Difference::violation(const std::string &rule) const
 {
 	Violation violation{rule, expected(), describe(found_)};
 
-	violation.symptom = symptom_of(*nearest_, found_);
+	violation.symptom = symptom_of(*nearest_, found_).first;
 	if (left_out_)
 		violation.found +=
 			", and " + count_of(left_out_, "more path") + " with a difference";
@@ -308,6 +272,61 @@ Violation Difference::violation(const std::string &rule) const
 }
 
 } // namespace
+
+std::string kind_of(const Attributes &attributes)
+{
+	return S_ISDIR(attributes.mode)   ? "a directory"
+	       : S_ISLNK(attributes.mode) ? "a symbolic link"
+					  : count_of(attributes.size, "byte");
+}
+
+std::pair<std::string, std::string> differing_traits(const Attributes &expected,
+						     const Attributes &found)
+{
+	const Words ours = traits_of(expected), theirs = traits_of(as_admitted(found, expected));
+	Words want, have;
+
+	for (size_t i = 0; i < ours.size(); i++) {
+		if (ours[i] != theirs[i]) {
+			want.push_back(ours[i]);
+			have.push_back(theirs[i]);
+		}
+	}
+	return {join(want, " and "), join(have, " and ")};
+}
+
+/* It is the same in any workload that shows one bug. */
+std::pair<std::string, std::string> symptom_of(const Tree &expected, const Tree &found)
+{
+	static const char *const kinds[] = {"names", "size",       "mode", "owner",
+					    "links", "kept pages", "data", "times"};
+	size_t gravest = std::size(kinds) - 1;
+	std::string where;
+
+	for (const std::string &path : differing_paths(expected, found)) {
+		const Entry *want = expected.find(path), *have = found.find(path);
+
+		if (!want || !have || want->first_name != have->first_name)
+			return {kinds[0], path};
+
+		const Attributes &a = want->attributes, &b = have->attributes;
+		const bool differs[] = {
+			false,
+			a.size != b.size,
+			a.mode != b.mode,
+			a.uid != b.uid || a.gid != b.gid,
+			a.links != b.links,
+			want->kept > have->kept,
+			want->target != have->target ||
+				have->content.first_foreign(want->content, want->content)};
+		const size_t own = std::find(differs, differs + gravest, true) - differs;
+
+		if (own < gravest || where.empty())
+			where = path;
+		gravest = own;
+	}
+	return {kinds[gravest], where};
+}
 
 std::string describe_bytes(const Content &content, Range range, const Writers &writers)
 {

@@ -15,6 +15,16 @@ struct Expectation {
 Violation tree_difference(const std::vector<Expectation> &legal, const Tree &found,
 			  const std::string &rule, const Writers &writers);
 
+/* "a directory", or "5000 bytes". */
+std::string kind_of(const Attributes &attributes);
+
+/* Of each, such as "mode 644" and "mode 600". */
+std::pair<std::string, std::string> differing_traits(const Attributes &expected,
+						     const Attributes &found);
+
+/* The gravest way in which two trees differ, such as "size", and the first path that shows it. */
+std::pair<std::string, std::string> symptom_of(const Tree &expected, const Tree &found);
+
 /* "8192..8255 hold free-space poison". */
 std::string describe_bytes(const Content &content, Range range, const Writers &writers);
 

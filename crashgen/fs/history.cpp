@@ -287,9 +287,9 @@ void Performer::make(Stepper &stepper, MadeStep &made)
 	const Call &call = *made.call;
 	/*
 	 * Beside another thread no reading of statfs stays true, so its calls count as well. And
-	 * statfs tidies up after a death, which is the step's to meet.
+	 * statfs tidies up after a death, which is the step's to meet. A peer's may do work too.
 	 */
-	const bool measures = !call.thread && !untidy_;
+	const bool measures = !call.thread && !untidy_ && !target_.is_peer();
 
 	stepper.aim(made.step);
 
@@ -313,8 +313,9 @@ void Performer::make(Stepper &stepper, MadeStep &made)
 			std::min(before.available_blocks, section_space_->available_blocks);
 		before.free_inodes = std::min(before.free_inodes, section_space_->free_inodes);
 	}
+	/* On a peer any call may need room, as for its log. */
 	history_.violation = judge_no_space(
-		call.text, stepper.need_of(made.step),
+		call.text, target_.is_peer() ? Need::space : stepper.need_of(made.step),
 		call.thread ? section_blocks_ : stepper.blocks_of(made.step), before, after);
 	if (history_.violation)
 		history_.violation->call = call.number;

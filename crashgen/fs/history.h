@@ -22,7 +22,9 @@ struct MadeStep {
 		false; /* short, so it has no result, and may have done all, some or nothing */
 	std::shared_ptr<const Tree> found = nullptr; /* by a step `resume` */
 
-	bool is_skipped() const { return result.value == -ENOSPC; }
+	bool is_lacking = false; /* see lacks.h */
+
+	bool is_skipped() const { return result.value == -ENOSPC || is_lacking; }
 };
 
 /* One call, or a two-thread section. */

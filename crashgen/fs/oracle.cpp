@@ -2,6 +2,7 @@
 #include "oracle.h"
 
 #include "difference.h"
+#include "lacks.h"
 #include "replica.h"
 
 #include <algorithm>
@@ -11,6 +12,8 @@ namespace crashgen::fs {
 namespace {
 
 constexpr size_t most_orders = 1024;
+/* The steps of a set-up, after each of which the tree can be read. */
+constexpr size_t most_blamed = 256;
 
 /* One order of the steps so far. */
 struct Branch {
@@ -27,6 +30,8 @@ public:
 	}
 
 	std::optional<Violation> run(const History &history);
+	void keep_ledger(const History &history);
+	const Scratch &scratch() const { return scratch_; }
 
 private:
 	std::optional<Violation> run_stage(const Stage &stage);
@@ -38,7 +43,8 @@ private:
 	bool is_new(Replica &replica, const Prefix &prefix);
 	Replica &replica_at(const Order &order);
 	bool repeat(Replica &replica, const MadeStep &made, bool blames);
-	void blame(Violation violation, const Call &call);
+	void blame(Violation violation, const MadeStep &made);
+	void blame_setup(const History &history, const Tree &expected);
 
 	const Workload &workload_;
 	Guarantee guarantee_;
@@ -65,13 +71,52 @@ Replica &Oracle::replica_at(const Order &order)
 	return *replica_;
 }
 
-void Oracle::blame(Violation violation, const Call &call)
+void Oracle::blame(Violation violation, const MadeStep &made)
 {
+	const Call &call = *made.call;
+
+	/* A peer's difference is one, whichever workload and form of the call has shown it. */
+	if (workload_.runs_on_a_peer) {
+		violation.rule = "result";
+		violation.cause = form_name(made.step) + "|" + violation.symptom;
+	}
 	if (!call.number)
 		violation.expected = "in set-up, " + violation.expected;
 	if (call.thread)
 		violation.found += "; no other order of the two threads explains the run either";
 	violation.call = call.number;
+	latest_ = std::move(violation);
+}
+
+/* The first tree differs. The step at fault is taken to be the last that changed it so on Linux. */
+void Oracle::blame_setup(const History &history, const Tree &expected)
+{
+	const auto [symptom, path] = symptom_of(expected, *history.first_tree);
+	const auto part_of = [&path = path](const Tree &tree) {
+		return tree.find(path) ? Tree{{*tree.find(path)}} : Tree{};
+	};
+	Violation violation =
+		tree_difference({{expected, {}}}, *history.first_tree, "result", workload_.writers);
+	std::string form;
+
+	if (history.setup.size() <= most_blamed) {
+		Replica &replica = replica_at({});
+
+		for (const MadeStep &made : history.setup) {
+			const Tree before = part_of(replica.tree());
+
+			replica.apply(made);
+
+			const auto [change, where] = symptom_of(before, part_of(replica.tree()));
+
+			if (!where.empty() && (change == symptom || change == "names"))
+				form = form_name(made.step);
+		}
+	}
+	violation.rule = "result";
+	violation.cause = form + "|" + symptom;
+	violation.expected = "after the set-up, " + violation.expected;
+	violation.call = 0;
 	latest_ = std::move(violation);
 }
 
@@ -83,10 +128,17 @@ bool Oracle::repeat(Replica &replica, const MadeStep &made, bool blames)
 	const StepResult result = replica.apply(made);
 	const bool agrees = result.admits(made.result);
 
-	if (!agrees && blames)
-		blame(result_difference(made.call->text, result, made.result, workload_.writers),
-		      *made.call);
-	return agrees;
+	if (agrees || !blames)
+		return agrees;
+
+	Violation violation =
+		result_difference(made.call->text, result, made.result, workload_.writers);
+
+	if (workload_.runs_on_a_peer)
+		for (const int64_t value : {result.value, made.result.value})
+			violation.symptom += result_name(std::min<int64_t>(value, 0)) + " ";
+	blame(std::move(violation), made);
+	return false;
 }
 
 /* Whether the thread has a next step, and every step that ended before that began is in. */
@@ -154,7 +206,7 @@ std::optional<Order> Oracle::order_before(const MadeStep &made, Order order)
 		if (is_cut)
 			order.pop_back();
 	}
-	blame(tree_difference(legal, *made.found, "atomicity", workload_.writers), *made.call);
+	blame(tree_difference(legal, *made.found, "atomicity", workload_.writers), made);
 	return std::nullopt;
 }
 
@@ -192,7 +244,7 @@ void Oracle::extend(const Stage &stage, const Branch &from, unsigned int thread,
 	    !admits(replica.tree(), {}, *stage.tree)) {
 		blame(tree_difference({{replica.tree(), {}}}, *stage.tree, "result",
 				      workload_.writers),
-		      *made.call);
+		      made);
 		prefix.disproved = true;
 	}
 	prefix.tears = replica.tears();
@@ -253,6 +305,11 @@ std::optional<Violation> Oracle::run(const History &history)
 		first.order.push_back(&made);
 	}
 	before_ = history.first_tree ? &*history.first_tree : nullptr;
+	if (workload_.runs_on_a_peer && before_ &&
+	    !admits(replica_at(first.order).tree(), {}, *before_)) {
+		blame_setup(history, Tree(replica_->tree()));
+		return latest_;
+	}
 	first.prefix.tree = dated(replica_at(first.order).tree(), before_, true);
 	first.prefix.tears = replica_->tears();
 	contract_.add(first.prefix);
@@ -263,13 +320,34 @@ std::optional<Violation> Oracle::run(const History &history)
 	return std::nullopt;
 }
 
+void Oracle::keep_ledger(const History &history)
+{
+	replica_.reset();
+
+	Ledger ledger = Ledger::keep(history, workload_, replica_at({}), on_step_);
+
+	ledger.whole_writes = guarantee_ == Guarantee::atomic;
+	contract_.defer_to(std::move(ledger));
+}
+
 } // namespace
 
 std::optional<Violation> consult_linux(const History &history, const Workload &workload,
 				       Guarantee guarantee, Contract &contract,
 				       const std::function<void()> &on_step)
 {
-	return Oracle(workload, guarantee, contract, on_step).run(history);
+	Oracle oracle(workload, guarantee, contract, on_step);
+	std::optional<History> marked;
+
+	if (workload.runs_on_a_peer && may_lack(history))
+		contract.lacks =
+			find_lacks(marked.emplace(history), workload, oracle.scratch(), on_step);
+
+	auto violation = oracle.run(marked ? *marked : history);
+
+	if (!violation && waits_for_sync(guarantee))
+		oracle.keep_ledger(marked ? *marked : history);
+	return violation;
 }
 
 } // namespace crashgen::fs

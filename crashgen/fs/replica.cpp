@@ -19,9 +19,12 @@ const Tree &Replica::tree()
 
 		Tree &tree = tree_.emplace(read_tree(linux_->fs, workload_.times));
 
-		for (Entry &entry : tree.entries)
+		for (Entry &entry : tree.entries) {
 			if (linux_->stored.count(entry.inode))
 				entry.attributes.mtime = entry.attributes.ctime = any_time;
+			if (workload_.runs_on_a_peer)
+				entry.kept = 0; /* Only ctFS's st_blocks is known to show them. */
+		}
 		return tree;
 	} catch (const Broken &broken) {
 		if (broken.violation.found.find("ENAMETOOLONG") != std::string::npos)

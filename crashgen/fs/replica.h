@@ -24,6 +24,9 @@ public:
 	/* What later steps can tell of the descriptors, or nothing if that cannot be told. */
 	std::optional<std::string> descriptors();
 	const Order &order() const { return order_; }
+	/* To look at, until the next mkfs. */
+	FileSystem &files() { return linux_->fs; }
+	Stepper &stepper() { return linux_->stepper; }
 
 private:
 	struct Overwrite {

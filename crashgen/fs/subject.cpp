@@ -28,6 +28,7 @@ public:
 	{
 		return performer_ ? performer_->history().digest() : 0;
 	}
+	Lacks lacks() const override { return contract_ ? contract_->lacks : Lacks{}; }
 	void recover(Machine &machine) override { refusal_ = target_->recover(machine); }
 	std::string observe(Machine &machine) override;
 	void release(Machine &) override { target_->release(); }
@@ -140,6 +141,7 @@ Tree FileSubject::check_recovered(Machine &machine, std::string &tree, Origins *
 std::unique_ptr<Subject> make_file_subject(std::unique_ptr<Target> target, Workload workload,
 					   Guarantee guarantee, bool consult_oracle)
 {
+	workload.runs_on_a_peer = target->is_peer();
 	if (!target->can_act_for_others())
 		workload.user = User::process;
 	return std::make_unique<FileSubject>(std::move(target), std::move(workload), guarantee,

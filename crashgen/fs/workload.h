@@ -51,6 +51,7 @@ struct Workload {
 	bool keeps_pages = false;     /* whether any step keeps() */
 	bool leaves_unsynced = false; /* whether a file can have bytes that wait for a sync */
 	unsigned int log_slots = 0;   /* of every mkfs; 0 for the target's choice */
+	bool runs_on_a_peer = false;  /* see Target::is_peer() */
 	bool is_raw = false;          /* whether it runs on a bare ctk image */
 
 	/* Whether its image has no file system before its first call. */

@@ -165,6 +165,9 @@ public:
 	 */
 	virtual uint64_t answers() const { return 0; }
 
+	/* Of the last run(). */
+	virtual Lacks lacks() const { return {}; }
+
 	/* Recovers the image. At depth 2 and more, it is these stores that are crashed. */
 	virtual void recover(Machine &machine) = 0;
 

@@ -30,6 +30,7 @@ struct Summary {
 	std::string uncrashed; /* see Experiment::uncrashed_recovery() */
 	std::string marks;
 	Signatures signatures;
+	Lacks lacks;
 	std::string dump = "null"; /* in JSON */
 	uint64_t failures = 0;
 	uint64_t schedules = 0;

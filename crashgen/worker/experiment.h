@@ -52,6 +52,8 @@ public:
 	/* Why some recovery was not crashed, though the depth asks for it; or nothing. */
 	virtual std::string uncrashed_recovery() { return ""; }
 
+	virtual Lacks lacks() { return {}; }
+
 	/* In JSON, what a dump printed in all the searches. */
 	virtual std::string dump_summary() { return "null"; }
 

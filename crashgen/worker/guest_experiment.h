@@ -21,6 +21,7 @@ public:
 	void adapt(SearchOptions &options) override;
 	std::vector<std::string> after_checks(Stop) override;
 
+	Lacks lacks() override { return subject_->lacks(); }
 	std::string output_of_run() override { return output_; }
 	std::string kept_run(const Run &run) override;
 	std::optional<Manner> way_to_confirm(const Failure &failure) override;

@@ -70,6 +70,7 @@ public:
 		for (const auto &[key, counts] : summary_.coverage.counts)
 			summary_.phases[key.second] = experiment_->phase_name(key.second);
 		summary_.dump = experiment_->dump_summary();
+		summary_.lacks = experiment_->lacks();
 		summary_.marks = experiment_->marks();
 		return std::move(result_);
 	}

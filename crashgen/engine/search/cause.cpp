@@ -168,6 +168,8 @@ std::string run_cause(const Failure &failure, bool faulted)
 
 	if (faulted)
 		return rule;
+	if (!failure.violation.cause.empty())
+		return rule + "|run|" + failure.violation.cause;
 	return rule + "|run|" + operation_of(failure) + "|" + symptom_of(failure.violation) +
 	       (failure.last_store.empty() ? "" : "|" + chain(failure.last_store.frames()));
 }

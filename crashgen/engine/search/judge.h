@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -47,6 +48,14 @@ struct Violation {
 	/* What kind of thing was found, in any workload. Default: the wording of @found. */
 	std::string symptom{};
 	std::vector<Difference> differences{}; /* of a dump */
+	/* Of a run with no crash: if set, those with the same rule and cause are one failure. */
+	std::string cause{};
+};
+
+/* The calls that a run did without, as the code under test does not have them. */
+struct Lacks {
+	std::set<std::string> calls;
+	bool leave_nothing = false; /* no other crashed call changed anything */
 };
 
 /* The rule that a subject breaks if its recovery refuses an image. */
