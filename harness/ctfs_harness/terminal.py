@@ -9,7 +9,7 @@ import click
 from ctfs_harness.results import REPORT
 from ctfs_harness.schema.text import printable
 
-_COLOURS = {"PASS": "green", "FAIL": "red", "INCOMPLETE": "yellow"}
+_COLOURS = {"PASS": "green", "FAIL": "red", "DIFFERS": "red", "INCOMPLETE": "yellow"}
 _VERDICT = re.compile(rf"^({'|'.join(_COLOURS)})\b", re.MULTILINE)
 
 

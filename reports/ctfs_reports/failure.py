@@ -6,7 +6,7 @@ from itertools import pairwise
 from ctfs_harness.schema.crash import CrashResult, Failure, Program
 from ctfs_harness.schema.search import Crash, Frame, Store
 from ctfs_harness.schema.text import count, printable, shortened
-from ctfs_reports import dump, origins
+from ctfs_reports import console, dump, origins
 
 _BRIEF_ITEMS = 4
 _BRIEF_CALLS = 8
@@ -97,6 +97,8 @@ def bug_report(result: CrashResult, failure: Failure, *, full: bool = False) -> 
             rows.append(("schedule", f"{finding.schedule}, of --seed {result.seed}"))
         rows += _checker_rows(failure, program, full)
     else:
+        lines = finding.output.splitlines() if full else console.brief_lines(finding)
+        rows += [("" if index else "console", line) for index, line in enumerate(lines)]
         rows += _workload_rows(failure, full)
     if advice := dump.advice(finding):
         rows.append(("note", advice))

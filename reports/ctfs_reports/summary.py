@@ -6,7 +6,7 @@ from ctfs_harness.schema.crash import CrashResult, Settings, by_phase, exhaustiv
 from ctfs_harness.schema.search import Counts
 from ctfs_harness.schema.text import count, listed, printable
 from ctfs_reports import code, dump, pacing
-from ctfs_reports.failure import bug_report
+from ctfs_reports.failure import bug_report, only_differs
 from ctfs_reports.fuzz import fuzz_notes
 
 SHOWN_FAILURES = 3
@@ -15,7 +15,11 @@ SHOWN_WARNINGS = 5
 
 def render_text(result: CrashResult) -> str:
     """The verdict comes last, where a terminal leaves it in view."""
-    blocks = [bug_report(result, failure) for failure in result.failures[:SHOWN_FAILURES]]
+    # Differences from Linux are the simplest failures, and must not crowd the crash bugs out.
+    differing = [failure for failure in result.failures if only_differs(result, failure)]
+    others = [failure for failure in result.failures if not only_differs(result, failure)]
+    shown = differing[:SHOWN_FAILURES] + others[:SHOWN_FAILURES]
+    blocks = [bug_report(result, failure) for failure in shown]
     if hidden := len(result.failures) - len(blocks):
         blocks.append(f"... and {hidden:,} more in the report.")
     if result.warnings:
@@ -36,12 +40,13 @@ def subject(result: CrashResult) -> str:
 def conditions(result: CrashResult) -> str:
     campaign, settings = result.campaign, result.campaign.settings
     model = {"eadr": "eADR", "weak-clflush": "ADR with a weak clflush"}.get(settings.model, "ADR")
+    target = [f"on {campaign.target.name}"] if campaign.target else []
     if campaign.program:
         recorded = f"recorded by {result.recording.recorder}" if result.recording else ""
-        return ", ".join(filter(None, (model, recorded, pacing.region(settings))))
-    facts = [" and ".join(settings.modes), model]
+        return ", ".join(filter(None, (*target, model, recorded, pacing.region(settings))))
+    facts = [*target, " and ".join(settings.modes), model]
     facts.append(f"depth {settings.depth}")
-    if settings.recorder != Settings.recorder:
+    if settings.recorder != Settings.recorder and not target:
         facts.append(f"recorded by {settings.recorder}")
     if campaign.mutant:
         facts.append(f"mutant {campaign.mutant}")
@@ -55,7 +60,11 @@ def conditions(result: CrashResult) -> str:
 
 def outcome(result: CrashResult) -> str:
     totals = result.totals
-    found = count(totals.failures, "failure") if totals.failures else "no failure"
+    differences = sum(only_differs(result, failure) for failure in result.failures)
+    failures = totals.failures - differences
+    found = count(failures, "failure") if failures else "no failure"
+    if differences:
+        found = f"{count(differences, 'difference')} from Linux, and {found}"
     scope = "" if result.campaign.program else f" of {count(totals.workloads, 'workload')}"
     if (recording := result.recording) and recording.schedules:
         differing = count(recording.distinct_schedules, "distinct trace")

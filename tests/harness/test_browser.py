@@ -13,11 +13,12 @@ from playwright.sync_api import sync_playwright
 
 from ctfs_harness.crash import storage
 from ctfs_harness.history import entries
+from ctfs_harness.history.promises import side_by_side
 from ctfs_harness.nightly import site
 from ctfs_harness.results import ResultsFolder, load
 from ctfs_harness.schema.bench import BenchResult
 from ctfs_harness.schema.search import Event
-from ctfs_reports import bench, crash, history, mutants
+from ctfs_reports import bench, crash, history, mutants, promises
 
 QUIET = "--disable-gpu --disable-quic --disable-background-networking --disable-component-update"
 PHONE = {"width": 360, "height": 740}
@@ -113,6 +114,12 @@ def pages(fake, made_up_bench, root, tmp_path):
         failures = (replace(failure, finding=finding),)
         return crash.render_html(replace(result, failures=failures, warnings=warnings))
 
+    def of_promises():
+        fake("crash")
+        table = side_by_side([tmp_path / "crash", root / "tests/fixtures/results/crash"], tmp_path)
+        named = replace(table.targets[0], name=HOSTILE)
+        return promises.render_html(replace(table, targets=(named, *table.targets[1:])))
+
     def of_bench():
         text = json.dumps(made_up_bench()).replace('"nova"', json.dumps(HOSTILE))
         return bench.render_html(msgspec.convert(json.loads(text), BenchResult))
@@ -125,11 +132,12 @@ def pages(fake, made_up_bench, root, tmp_path):
         "comparison": lambda: history.render_html(entries.comparison(*benches(4, 5), tmp_path)),
         "history": of_history,
         "night": of_night,
+        "promises": of_promises,
     }
 
 
 @pytest.mark.parametrize(
-    "kind", ["crash", "program", "mutants", "bench", "comparison", "history", "night"]
+    "kind", ["crash", "program", "mutants", "bench", "comparison", "history", "night", "promises"]
 )
 def test_a_page_reads_on_a_phone_in_light_and_dark(visit, pages, kind):
     page = visit(pages[kind]())

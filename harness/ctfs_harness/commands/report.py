@@ -13,7 +13,7 @@ from ctfs_harness.crash import storage
 from ctfs_harness.crash.merge import merge
 from ctfs_harness.crash.recordings import Recordings
 from ctfs_harness.errors import EXIT_CODES, Exit, InputError
-from ctfs_harness.history import entries
+from ctfs_harness.history import entries, promises
 from ctfs_harness.nightly import site
 from ctfs_harness.options import out_option
 from ctfs_harness.results import (
@@ -30,22 +30,32 @@ from ctfs_reports import bench as bench_report
 from ctfs_reports import crash as crash_report
 from ctfs_reports import history as history_report
 from ctfs_reports import mutants as mutants_report
+from ctfs_reports import promises as promises_report
 from ctfs_reports.summary import render_text
 
-_DERIVED = ("history", "comparison")
+_DERIVED = ("history", "comparison", "promises")
+_ONE_CAMPAIGN = "--failure goes with the result of one crash campaign"
 
 _PAGES: dict[str, Callable[[Any], str]] = {
     "mutants": mutants_report.render_html,
     "bench": bench_report.render_html,
-    **dict.fromkeys(_DERIVED, history_report.render_html),
+    "history": history_report.render_html,
+    "comparison": history_report.render_html,
+    "promises": promises_report.render_html,
 }
 
 
-@click.command("report", short_help="Render a result again, merge shards, or compare runs.")
+@click.command("report", short_help="Render a result again, merge shards, or compare results.")
 @click.argument(
     "folders", metavar="DIR...", nargs=-1, required=True, type=click.Path(path_type=Path)
 )
 @click.option("--compare", is_flag=True, help="Compare the runs even if they are shards.")
+@click.option(
+    "--promises",
+    "by_promise",
+    is_flag=True,
+    help="Show which promises were kept, even if all the crash campaigns are of one target.",
+)
 @click.option(
     "--failure",
     "failures",
@@ -53,23 +63,38 @@ _PAGES: dict[str, Callable[[Any], str]] = {
     multiple=True,
     help="Put this failure first on a crash page, with its timeline. Repeatable.",
 )
-@out_option("DIR for one; else results/merged, results/comparison or results/history")
+@out_option("DIR for one; else results/merged, comparison, history or promises")
 def command(
-    folders: tuple[Path, ...], compare: bool, failures: tuple[str, ...], out: Path | None
+    folders: tuple[Path, ...],
+    compare: bool,
+    by_promise: bool,
+    failures: tuple[str, ...],
+    out: Path | None,
 ) -> None:
-    """Render a result again, merge the shards of a campaign, or compare runs.
+    """Render a result again, merge the shards of a campaign, or compare runs or targets.
 
-    Shards are merged. Two other runs or nights are compared, the older first, and three or more
-    make a history. The exit code is that of the verdict: the campaign's, or the last run's.
+    Crash campaigns of different targets are set side by side, promise by promise. Shards are
+    merged. Two other runs or nights are compared, the older first, and three or more make a
+    history. The exit code is that of the verdict: the campaign's, the last run's, or 1 if a target
+    broke a promise of its own guarantee.
 
     \b
     Examples:
       ctfs-harness report results/append
       ctfs-harness report results/seq2-*of4 --out results/seq2
       ctfs-harness report results/before results/after
+      ctfs-harness report results/ctfs results/ext4 results/nova
     """
     if compare and len(folders) < 2:
         raise InputError("--compare needs two runs")
+    if by_promise and compare:
+        raise InputError("--promises does not go with --compare")
+    if by_promise or (
+        len(folders) > 1 and not compare and promises.are_of_several_targets(folders)
+    ):
+        if failures:
+            raise InputError(_ONE_CAMPAIGN)
+        sys.exit(report_promises(folders, out or Path("results", "promises")))
     if len(folders) > 1:
         crash = not compare and any(map(_is_part_of_a_campaign, folders))
     else:
@@ -78,7 +103,7 @@ def command(
     if crash:
         sys.exit(_report_crash(folders, failures, out))
     if failures:
-        raise InputError("--failure goes with the result of one crash campaign")
+        raise InputError(_ONE_CAMPAIGN)
     sys.exit(_report_series(folders, out) if len(folders) > 1 else _report_one(folders[0], out))
 
 
@@ -128,12 +153,29 @@ def _report_one(where: Path, out: Path | None) -> Exit:
     return EXIT_CODES[result.verdict]
 
 
+def spare_a_run(out: Path) -> None:
+    """Only what was made from other results may be replaced by such."""
+    kind = load_heading(out).kind if (out / RESULT).exists() else None
+    if site.is_site(out) or kind not in (None, *_DERIVED):
+        raise InputError(f"{out} holds the results of a run; choose another folder with --out")
+
+
+def report_promises(folders: Sequence[Path], out: Path) -> Exit:
+    with ResultsFolder(out) as folder:
+        spare_a_run(out)
+        result = promises.side_by_side(folders, out)
+        html = promises_report.render_html(result)
+        with interrupts.deferred():
+            folder.write_result(result)
+            folder.write(REPORT, html)
+    show_outcome(promises_report.render_text(result), out)
+    return EXIT_CODES[result.verdict]
+
+
 def _report_series(folders: Sequence[Path], out: Path | None) -> Exit:
     out = out or Path("results", "comparison" if len(folders) == 2 else "history")
     with ResultsFolder(out) as folder:
-        kind = load_heading(out).kind if (out / RESULT).exists() else None
-        if site.is_site(out) or kind not in (None, *_DERIVED):
-            raise InputError(f"{out} holds the results of a run; choose another folder with --out")
+        spare_a_run(out)
         if len(folders) == 2:
             result = entries.comparison(folders[0], folders[1], out)
         else:

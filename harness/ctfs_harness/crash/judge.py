@@ -61,6 +61,7 @@ def conclude(
         code=code,
         dump=tally.dump,
         pacing=tally.pacing,
+        promises=tally.promises,
         command=origin.command,
         seed=origin.seed,
         started=origin.started,

@@ -7,6 +7,7 @@ number of groups, causes and sites, and not on the number of workloads.
 from collections import Counter, defaultdict
 from dataclasses import replace
 
+from ctfs_harness.crash import promises
 from ctfs_harness.crash.campaign import Run
 from ctfs_harness.crash.failures import LineAt, failure_id, new_failure
 from ctfs_harness.crash.lacks import Lacks
@@ -28,6 +29,7 @@ from ctfs_harness.schema.crash import (
     summed,
 )
 from ctfs_harness.schema.dump import DumpSummary
+from ctfs_harness.schema.promises import PromiseRow
 from ctfs_harness.schema.search import COUNTS, PhaseCounts
 
 
@@ -41,6 +43,7 @@ class Tally:
         self.pacing: Pacing | None = None
         self.warnings: list[TraceWarning] = []
         self.lacks = Lacks()
+        self.promises: tuple[PromiseRow, ...] = ()
         self.states_checked = 0
         self._code = code
         self._reached = self._reached_in_baseline = 0
@@ -65,6 +68,9 @@ class Tally:
             self._add_counts(run.group, run.mode, counts)
         for finding in outcome.findings:
             self._add_failure(new_failure(failure_id(finding.cause), run, finding, line_at))
+        if run.workload:
+            rows = promises.rows_of_run(self.campaign, run.workload, run.mode, outcome)
+            self.promises = promises.added_up((*self.promises, *rows))
         for trial in outcome.sites:
             line = line_at(trial.site.partition(" ")[2])
             site = FenceSite(trial.site, trial.function, line, False, 1, None)
@@ -81,6 +87,7 @@ class Tally:
             self._code = self._code.joined(result.code) if self._code else result.code
         self.lacks.add_result(result)
         self._states_audited += result.totals.states_audited
+        self.promises = promises.added_up((*self.promises, *result.promises))
         for group in result.groups:
             self._runs[group.group, group.mode] += group.runs
             self._failed[group.group, group.mode] += group.failed

@@ -52,10 +52,8 @@ def read_entries(folders: Sequence[Path], out: Path) -> list[Entry]:
     names = [home.resolve().name for home in homes]
     labels = names if len(set(names)) == len(names) else list(map(str, folders))
     entries = []
-    for where, home, label in zip(folders, homes, labels, strict=True):
-        # The page beside a copy under another name is another run's.
-        page = _link(home / REPORT, out) if result_path(where).name == RESULT else None
-        entry = Entry(label=label, verdict="incomplete", page=page)
+    for where, label in zip(folders, labels, strict=True):
+        entry = Entry(label=label, verdict="incomplete", page=page_of(where, out))
         try:
             entry, runs = _read(entry, where, out)
         except InputError as error:
@@ -99,6 +97,12 @@ def _stage(record: StageRecord, night: Path, out: Path) -> Run:
         absent=(*record.absent, *run.stage.absent),
     )
     return replace(run, stage=stage)
+
+
+def page_of(where: Path, out: Path) -> str | None:
+    """The page beside a copy of a result under another name is another run's."""
+    path = result_path(where)
+    return _link(path.with_name(REPORT), out) if path.name == RESULT else None
 
 
 def _link(path: Path, out: Path) -> str | None:

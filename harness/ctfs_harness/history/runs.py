@@ -59,13 +59,15 @@ def _crash(result: CrashResult) -> Run:
     share = "all" if len(shards) == campaign.shards else f"{shards} of {campaign.shards}"
     fuzzed = [each.fuzz.tried for each in result.shares if each.fuzz]
     settings = campaign.settings
+    target = campaign.target.name if campaign.target else "ctfs"
     return Run(
         stage,
         faults,
-        scope=repr((settings, campaign.groups, share, campaign.program, fuzzed)),
+        scope=repr((settings, campaign.groups, share, campaign.program, fuzzed, target)),
         complete=not result.incomplete,
         may_hide=bool(result.failures),
         conditions={
+            "target": target,
             "workloads": result.title,
             "mutant": campaign.mutant or "none",
             "modes": " and ".join(settings.modes),

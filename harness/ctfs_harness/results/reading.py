@@ -15,6 +15,7 @@ from ctfs_harness.schema.crash import CrashResult
 from ctfs_harness.schema.history import HistoryResult
 from ctfs_harness.schema.mutants import MutantsResult
 from ctfs_harness.schema.night import NightResult
+from ctfs_harness.schema.promises import PromisesResult
 
 MAX_RESULT_BYTES = 256 << 20
 
@@ -25,6 +26,7 @@ _KINDS: dict[str, type[Result]] = {
     "night": NightResult,
     "history": HistoryResult,
     "comparison": HistoryResult,
+    "promises": PromisesResult,
 }
 
 _T = TypeVar("_T", bound=Heading)

@@ -10,6 +10,7 @@ from ctfs_harness.schema.code import CodeCoverage
 from ctfs_harness.schema.common import Count, Result
 from ctfs_harness.schema.dump import DumpSummary
 from ctfs_harness.schema.fuzz import FuzzShare
+from ctfs_harness.schema.promises import PromiseRow
 from ctfs_harness.schema.search import COUNTS, PHASES, Counts, Finding, Frame, PhaseCounts
 from ctfs_harness.schema.text import count
 
@@ -361,6 +362,7 @@ class CrashResult(Result):
     code: CodeCoverage | None = None
     dump: DumpSummary | None = None
     pacing: Pacing | None = None
+    promises: tuple[PromiseRow, ...] = ()
 
     @property
     def title(self) -> str:

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
-from . import concurrent, generator, life, stores
+from . import concurrent, generator, life, promises, stores
 from .model import Workload, WorkloadError
 from .parser import parse
 from .sequences import CORE, EVERY, WIDER, sequences_of
@@ -66,6 +66,7 @@ SUITES: dict[str, Suite] = {
         Suite("mounts", "seq1 and life, mounted otherwise", life.MOUNTS_COUNT, life.mounts_text),
         Suite("stores", "stores through a mapping, and their syncs", stores.COUNT, stores.text),
         Suite("threads", "two threads inside calls at once", concurrent.COUNT, concurrent.text),
+        Suite("promises", "a call or two for each promise", promises.COUNT, promises.text),
         Suite("random", "long workloads drawn from --seed", 100, generator.text, seeded=True),
     )
 }
