@@ -28,6 +28,11 @@ def restore() -> None:
         signal.signal(number, signal.SIG_DFL)
 
 
+def received() -> bool:
+    """For a caller of code that ends its own work tidily when it is interrupted."""
+    return _received
+
+
 @contextmanager
 def deferred() -> Iterator[None]:
     """Holds an interrupt back until a block of the main thread has ended."""

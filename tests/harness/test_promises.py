@@ -29,7 +29,7 @@ from ctfs_harness.workloads import parse
 from ctfs_reports import crash, failure, summary
 
 OVERWRITE, APPEND, RENAME = "write /a 0 100", "append /a 100", "rename /a /b"
-RULES = ["recovery", "oops", "fsck", "usable", "contents", "leak", "durability", "atomicity"]
+RULES = ["recovery", "oops", "fsck", "usable", "leak", "contents", "durability", "atomicity"]
 RULES += ["synced-data", "synced-names", "rename", "invented", "whole-write", "unheard-of"]
 
 
@@ -133,12 +133,12 @@ def test_a_judge_counts_against_a_target_only_under_its_own_guarantee(guarantee,
     if implies(mode, "sync"):
         rules = RULES[:8]
     else:
-        rules = RULES[:5] + RULES[8:12] + ["whole-write"] * (mode == "atomic")
+        rules = RULES[:6] + RULES[8:12] + ["whole-write"] * (mode == "atomic")
     for rule in [*rules, "unheard-of"]:
         for call in (OVERWRITE, APPEND, RENAME):
             broken = broken_by(found(rule, call), workload(call), mode, guarantee)
             breach = any(guarantee in PROMISES[name].guarantees for name in broken)
-            assert breach == (implies(guarantee, mode) or rule in RULES[:4]), (rule, call)
+            assert breach == (implies(guarantee, mode) or rule in RULES[:5]), (rule, call)
 
 
 def test_rows_add_up_in_any_order():
@@ -247,3 +247,29 @@ def test_differences_from_linux_do_not_crowd_out_a_crash_bug(campaign):
     assert "FAIL made/sync, call 1: rename" in text
     assert "(on fs, sync, ADR, depth 2): 4 differences from Linux, and 1 failure in" in text
     assert statuses(where)["linux"] == "broken"
+
+
+def test_one_command_crashes_several_targets(cli, result):
+    text = cli(
+        "crash", "--target", "ctfs-sync, CTFS-strict", "--workload", "append", expect=0
+    ).stdout
+    assert text.count("PASS") == 1
+    assert [each["guarantee"] for each in result("results/promises")["targets"]] == [
+        "sync",
+        "strict",
+    ]
+    assert result("results/promises/ctfs-strict")["campaign"]["settings"]["modes"] == ["strict"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code", "cause"),
+    [
+        (["ctfs,ext5"], 2, "ext5"),
+        (["ctfs,"], 2, "target"),
+        (["ctfs,tmpfs"], 3, "stores nothing"),
+        (["ctfs,ext4-dax", "--shard", "1/2"], 2, "a single --target"),
+    ],
+)
+def test_several_targets_are_refused_before_any_runs(cli, tmp_path, arguments, code, cause):
+    assert cause in cli("crash", "--target", *arguments, expect=code).stderr
+    assert not (tmp_path / "results").exists()

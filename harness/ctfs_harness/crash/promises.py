@@ -33,8 +33,8 @@ _OF_ANY_MODE = {
     **dict.fromkeys(("recovery", "oops", "warning", "hang", "fault", "outside-image"), "mounts"),
     "fsck": "fsck",
     "usable": "usable",
+    "leak": "space",
 }
-_OF_A_JUDGE = {"leak": "space", "durability": "durable"}
 
 
 def own_guarantee(campaign: CampaignInfo, mode: str) -> str:
@@ -72,7 +72,7 @@ def _by_the_judge(rule: str, op: str, mode: str) -> set[str]:
             return {"atomic-call", *(["rename"] if op in _RENAMES else [])}
         # An overwrite may tear under `sync`, so what fails there is a write that extends its file.
         return {"whole-write", *(["atomic-call"] if op == "append" or mode == "sync" else [])}
-    name = _OF_A_JUDGE.get(rule, rule if rule in PROMISES else "other")
+    name = "durable" if rule == "durability" else rule if rule in PROMISES else "other"
     return {name, *(["mapped"] if op == "msync" and name in ("durable", "synced-data") else [])}
 
 

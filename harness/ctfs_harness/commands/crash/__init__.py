@@ -7,6 +7,7 @@ from ctfs_harness.commands.crash.guest import IN_PROCESS, GuestOptions, crash_gu
 from ctfs_harness.commands.crash.program import ProgramOptions, crash_program
 from ctfs_harness.commands.crash.search import SearchOptions
 from ctfs_harness.commands.crash.sections import SectionedCommand
+from ctfs_harness.commands.crash.several import crash_several
 from ctfs_harness.errors import InputError
 
 
@@ -40,10 +41,15 @@ def command(
       ctfs-harness crash --suite seq3 --sample 5% --seed 7 --shard 2/4
       ctfs-harness crash --target ext4-dax --suite seq1
       ctfs-harness crash --target nova --targets peers.toml --suite seq2
+      ctfs-harness crash --target ctfs,ext4-dax,xfs-dax
       ctfs-harness crash --image pool --dump './app dump {}' -- ./app run pool
       ctfs-harness crash --image pool --check './app check {}' -- ./app run pool
       ctfs-harness crash --image pool.before --check './app check {}' --trace stores.log
     """
+    if "," in guest.name:
+        if program.argv or command.given_of(ProgramOptions):
+            raise InputError("a program goes with a single --target")
+        crash_several(guest, ctfs, search)
     guest = guest.resolved()
     if program.wanted:
         if flags := command.given_of(GuestOptions):

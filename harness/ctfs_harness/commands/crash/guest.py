@@ -17,6 +17,7 @@ from ctfs_harness.lab import parts
 from ctfs_harness.names import resolve_name
 from ctfs_harness.schema.bench import STRICT, SYNC
 from ctfs_harness.schema.crash import GUARANTEES, Settings
+from ctfs_harness.schema.promises import implies
 from ctfs_harness.targets import catalogue
 from ctfs_harness.targets.guest.carried import carry
 from ctfs_harness.targets.guest.target import GuestTarget
@@ -39,7 +40,8 @@ _DEFAULT_SUITE = "seq1"
     default=CTFS,
     show_default=True,
     shell_complete=options.completing(lambda: [CTFS, *catalogue.load()]),
-    help="The file system to crash. Any but ctfs runs in an emulated guest. `list` has the names.",
+    help="The file system to crash. Any but ctfs runs in an emulated guest. `list` has the names. "
+    "Several, with commas between them, are set side by side.",
 )
 @click.option(
     "--targets",
@@ -148,4 +150,6 @@ def _declared(row: Target, mode: str) -> tuple[str, ...]:
         raise InputError(f"--mode both is for ctFS. For {row.name}, {choices}")
     if mode == "both" and row.guarantee not in GUARANTEES:
         raise InputError(f"{row.name} guarantees nothing. To hold it to more, {choices}")
-    return GUARANTEES if mode == "all" else (mode if given("mode") else row.guarantee,)
+    if mode == "all":
+        return tuple(each for each in GUARANTEES if implies(each, row.guarantee))
+    return (mode if given("mode") else row.guarantee,)
