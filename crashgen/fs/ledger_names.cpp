@@ -4,6 +4,8 @@
 #include "ledger_files.h"
 #include "ledger_links.h"
 
+#include "difference.h"
+
 #include <algorithm>
 #include <climits>
 #include <numeric>

@@ -6,6 +6,7 @@
  */
 #include "volume.h"
 
+#include "fs/content.h"
 #include "support/keys.h"
 
 namespace crashgen::guest {
