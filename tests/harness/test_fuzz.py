@@ -11,11 +11,12 @@ from ctfs_harness.crash import storage
 from ctfs_harness.crash.campaign import corpus_group, fuzz_group
 from ctfs_harness.crash.merge import merge
 from ctfs_harness.errors import CannotRunError
-from ctfs_harness.fuzz.fuzzer import LAG
 from ctfs_harness.fuzz.keeping import save_corpus
+from ctfs_harness.fuzz.terrain import Terrain
 from ctfs_harness.workloads import corpus as corpora
 from ctfs_harness.workloads.corpus import file_name, read_corpus
 
+LAG = Terrain.lag
 FUZZ = ("crash", "--suite", "fuzz")
 QUICK = ("--depth", 1, "--budget", 4, "--mode", "strict")
 PASSES = "create /a\n---\nunlink /a\n"

@@ -7,19 +7,23 @@ from functools import cache
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ctfs_harness.crash.shrink import Example, shrink
+from ctfs_harness.crash.shrink import MAX_TRIALS_IN_A_GUEST, Example, shrink
 from ctfs_harness.fuzz.author import Author
 from ctfs_harness.fuzz.draft import read_draft
-from ctfs_harness.fuzz.fuzzer import LAG, Fuzzer, Ledger
-from ctfs_harness.fuzz.moves import changed, fresh
+from ctfs_harness.fuzz.fuzzer import Fuzzer, Ledger
+from ctfs_harness.fuzz.moves import IN_PROCESS, changed
 from ctfs_harness.fuzz.scene import Scene
 from ctfs_harness.fuzz.shape import shape_features, shape_of
+from ctfs_harness.fuzz.terrain import GuestTerrain, Terrain
 from ctfs_harness.schema.fuzz import Find
 from ctfs_harness.schema.search import Finding
 from ctfs_harness.workloads import builtin_names, load, parse, user_text
+from ctfs_harness.workloads.abilities import Abilities
 from ctfs_harness.workloads.calls import CALLS, CUTS
 from ctfs_harness.workloads.corpus import read_corpus
 from ctfs_harness.workloads.repeats import folded
+
+LAG = Terrain.lag
 
 
 def fuzz(count, seed=0, ahead=1, fuzzer=None, first=0):
@@ -47,6 +51,50 @@ def test_every_call_and_prefix_is_generated():
     assert crashed == {op for op, signature in CALLS.items() if not signature.setup_only}
     assert {line.prefix for line in lines} == {"", *CUTS}
     assert {line.thread for line in lines} == {0, 1, 2}
+
+
+def for_a_guest(guarantee, count, corpus=()):
+    fuzzer = Fuzzer(0, corpus, terrain=GuestTerrain(abilities=Abilities(guarantee)))
+    return fuzz(count, fuzzer=fuzzer)
+
+
+def test_a_guest_gets_small_workloads_with_shared_files_and_unaligned_writes():
+    made = for_a_guest("sync", 100)
+    shared = unaligned = 0
+    for each in made:
+        calls = each.workload.setup + each.workload.calls
+        assert not Abilities("sync").lacked_by(calls)
+        assert parse(each.text, each.workload.name) == each.workload
+        assert shape_of(read_draft(each.text)).written <= 2 << 20
+        paths = {call.args[0]: call.args[1] for call in calls if call.op == "open"}
+        used = {call.args[0] for call in calls if call.op in ("fwrite", "pwrite", "ftruncate")}
+        files = [paths[fd] for fd in used & paths.keys()]
+        shared += len(set(files)) < len(files)
+        unaligned += any(call.op == "pwrite" and call.args[1] % 8 for call in calls)
+    assert min(shared, unaligned) >= 10
+
+
+def test_a_guest_that_promises_only_what_is_synced_gets_syncs():
+    for each in for_a_guest("fsync", 40):
+        if any(call.op in ("append", "pwrite", "rename") for call in each.workload.calls):
+            assert any("sync" in call.op for call in each.workload.calls), each.text
+
+
+def test_a_guest_starts_from_the_cheap_shipped_workloads_and_all_of_the_users(tmp_path):
+    (tmp_path / "dear").write_text("---\nrepeat 500 create /f{}\n")
+    (tmp_path / "cut").write_text("---\ndie create /f\n")
+    corpus = read_corpus([tmp_path]).members
+    seeds = GuestTerrain(abilities=Abilities("sync")).seeds(corpus)
+    assert [each.file for each in seeds if str(tmp_path) in each.file] == [str(tmp_path / "dear")]
+    assert 1 < len(seeds) < len(corpus) - 2
+
+
+def test_a_guest_has_fewer_trials_to_shrink_in():
+    workload = parse("---\n" + "".join(f"create /{'ab'[n % 2]}{n * n}\n" for n in range(30)), "w")
+    finding = Finding("cause", "rule", "", "", True, "1:")
+    tried = []
+    shrink(Example(workload, finding), tried.append, in_guest=True)
+    assert len(tried) == MAX_TRIALS_IN_A_GUEST
 
 
 def test_every_argument_varies_and_takes_each_of_its_flags():
@@ -110,7 +158,7 @@ def test_any_workload_can_be_a_parent():
         workload, rng = load(name), random.Random(name)
         draft = read_draft(user_text(workload))
         assert parse(draft.text(), name) == workload
-        assert {changed(rng, draft, fresh(rng)) for _ in range(5)} != {draft}
+        assert {changed(rng, draft, IN_PROCESS.fresh(rng), IN_PROCESS) for _ in range(5)} != {draft}
 
 
 @given(st.lists(st.tuples(st.sampled_from(["/a1-{}", "/b", "'/{} {}'"]), st.integers(1, 12))))

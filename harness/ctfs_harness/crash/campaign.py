@@ -163,10 +163,15 @@ class Campaign:
     def fuzz(self) -> FuzzPlan | None:
         return next((group.fuzz for group in self.groups if group.fuzz), None)
 
+    def first_fuzzed_run(self, number: int) -> int:
+        return (sum(len(group.members) for group in self.groups) + number) * len(
+            self.settings.modes
+        )
+
     def fuzzed_runs(self, number: int, position: int, workload: Workload) -> list[Run]:
         """Of the fuzzer's workload that has this `number` in all, and this `position` here."""
         modes = self.settings.modes
-        first = (sum(len(group.members) for group in self.groups) + number) * len(modes)
+        first = self.first_fuzzed_run(number)
         (name,) = (group.name for group in self.groups if group.fuzz)
         return [Run(first + n, position, name, workload, mode) for n, mode in enumerate(modes)]
 

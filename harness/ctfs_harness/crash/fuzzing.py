@@ -9,12 +9,15 @@ from pathlib import Path
 from ctfs_harness.crash.campaign import Campaign, FuzzPlan, Run
 from ctfs_harness.crash.pool import Pool
 from ctfs_harness.crash.protocol import Outcome
+from ctfs_harness.crash.repeats import RepeatLedger, skipping
 from ctfs_harness.crash.tasks import SearchTask, attempts, search_task
 from ctfs_harness.crash.worker import JobError, Worker
 from ctfs_harness.errors import InputError
-from ctfs_harness.fuzz.fuzzer import LAG, Candidate, Fuzzer
+from ctfs_harness.fuzz.fuzzer import Candidate, Fuzzer
+from ctfs_harness.fuzz.terrain import GuestTerrain, Terrain
 from ctfs_harness.schema.fuzz import FuzzShare, Unchecked
 from ctfs_harness.targets.crashable import Preparation
+from ctfs_harness.workloads.abilities import Abilities
 from ctfs_harness.workloads.corpus import file_name
 
 _AHEAD = 16
@@ -40,13 +43,31 @@ class _TimeIsUpError(Exception):
 
 
 class Fuzzing:
-    """One shard's. As an iterator it gives trials, and runs dry while LAG of them are out."""
+    """One shard's. As an iterator it gives trials, and runs dry while too many are out."""
 
-    def __init__(self, campaign: Campaign, plan: FuzzPlan, earlier: FuzzShare | None) -> None:
+    def __init__(
+        self,
+        campaign: Campaign,
+        plan: FuzzPlan,
+        earlier: FuzzShare | None,
+        ledger: RepeatLedger | None,
+    ) -> None:
         earlier = earlier or FuzzShare()
         self._campaign, self._plan = campaign, plan
+        self._in_guest = campaign.info.target is not None
+        terrain = (
+            GuestTerrain(abilities=Abilities(campaign.settings.modes[0]))
+            if self._in_guest
+            else Terrain()
+        )
+        self._lag, self._ledger = terrain.lag, ledger
         self._fuzzer = Fuzzer(
-            campaign.settings.seed, plan.corpus, campaign.shard, campaign.shards, earlier.finds
+            campaign.settings.seed,
+            plan.corpus,
+            campaign.shard,
+            campaign.shards,
+            earlier.finds,
+            terrain,
         )
         self._share = replace(earlier, finished=False, corpus=len(self._fuzzer.corpus))
         self._prepared = Preparation(campaign.settings)
@@ -76,7 +97,7 @@ class Fuzzing:
         def watch() -> None:
             tick()
             # However short the time, one workload is checked, unless all are being refused.
-            limit, begun = self._plan.seconds, self._share.runs or self._share.tried >= LAG
+            limit, begun = self._plan.seconds, self._share.runs or self._share.tried >= self._lag
             if limit is not None and self.seconds >= limit and begun:
                 raise _TimeIsUpError
 
@@ -96,7 +117,7 @@ class Fuzzing:
 
     def __next__(self) -> Trial:
         position = self._made
-        if position >= self._share.tried + LAG or (
+        if position >= self._share.tried + self._lag or (
             self.count is not None and position >= self.count
         ):
             raise StopIteration
@@ -104,10 +125,19 @@ class Fuzzing:
         candidate = self._fuzzer.make(position)
         runs = self._campaign.fuzzed_runs(candidate.number, position, candidate.workload)
         try:
-            tasks = tuple(search_task(run, self._prepared, patterns=True) for run in runs)
+            tasks = tuple(search_task(run, self._prepared, **self._keys(run)) for run in runs)
         except InputError as error:
             return Trial(candidate, (), error)
         return Trial(candidate, tasks)
+
+    def _keys(self, run: Run) -> dict[str, object]:
+        """A run skips only what was searched a lag before it, since that is sure to be known."""
+        keys: dict[str, object] = {"patterns": True, "patterns_by_stack": self._in_guest}
+        if self._ledger:
+            campaign = self._campaign
+            oldest_out = max(run.position - self._lag + 1, 0) * campaign.shards
+            keys |= skipping(run.mode, self._ledger.settled(campaign.first_fuzzed_run(oldest_out)))
+        return keys
 
     def take(self, trial: Trial, answers: list[_Answer]) -> list[tuple[Run, Outcome]]:
         """Returns the runs that were searched. A refusal in one mode does not undo the other."""

@@ -80,7 +80,9 @@ class Runner:
             self._share = replace(earlier.shares[0], failed_fast=False)
             self._seconds = earlier.seconds
         self._ledger = repeats.RepeatLedger(self._share.repeats) if campaign.skips_repeats else None
-        self._fuzzing = campaign.fuzz and Fuzzing(campaign, campaign.fuzz, self._share.fuzz)
+        self._fuzzing = campaign.fuzz and Fuzzing(
+            campaign, campaign.fuzz, self._share.fuzz, self._ledger
+        )
 
     def run(
         self, open_pool: Callable[[], AbstractContextManager[Pool]], *, fail_fast: bool = False
@@ -239,7 +241,14 @@ class Runner:
     def _shrink(self, pool: Pool) -> None:
         failures = self._tally.failures
         tasks = [
-            ShrinkTask(f.id, self._campaign.settings, f.mode, Example(workload_of(f), f.finding))
+            ShrinkTask(
+                f.id,
+                self._campaign.settings,
+                f.mode,
+                Example(workload_of(f), f.finding),
+                in_guest=self._campaign.info.target is not None,
+                skips_repeats=self._campaign.skips_repeats,
+            )
             for f in failures.values()
             if not f.shrunk
         ]

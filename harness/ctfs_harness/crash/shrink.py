@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import chain
 
+from ctfs_harness.crash.repeats import skipping
 from ctfs_harness.crash.worker import JobError, Worker, make_job
 from ctfs_harness.errors import InputError
 from ctfs_harness.schema.crash import Settings
@@ -15,6 +16,7 @@ from ctfs_harness.workloads.repeats import repeats
 
 # A count and not a time, so that the outcome is the same on every machine.
 MAX_TRIALS = 200
+MAX_TRIALS_IN_A_GUEST = 40
 
 _CAUSES_A_TRIAL = 32
 
@@ -38,11 +40,17 @@ class ShrinkTask:
     settings: Settings
     mode: str
     example: Example
+    in_guest: bool = False
+    skips_repeats: bool = False
 
 
 def shrink_on_worker(worker: Worker, task: ShrinkTask) -> Example:
+    keys = skipping(task.mode) if task.skips_repeats else {}
+    if task.in_guest:  # Crashes in recovery would take most of each trial.
+        keys["depth"] = max(task.example.finding.depth, 1)
+
     def search(workload: Workload) -> Finding | None:
-        job = make_job(task.settings, workload, task.mode, max_failures=_CAUSES_A_TRIAL)
+        job = make_job(task.settings, workload, task.mode, max_failures=_CAUSES_A_TRIAL, **keys)
         try:
             findings = worker.run(job).findings
         except (InputError, JobError):
@@ -51,7 +59,7 @@ def shrink_on_worker(worker: Worker, task: ShrinkTask) -> Example:
         found = next((each for each in findings if each.cause == cause and each.confirmed), None)
         return found if found and _can_be_written(workload) else None
 
-    return shrink(task.example, search)
+    return shrink(task.example, search, in_guest=task.in_guest)
 
 
 def _can_be_written(workload: Workload) -> bool:
@@ -62,13 +70,16 @@ def _can_be_written(workload: Workload) -> bool:
         return False
 
 
-def shrink(example: Example, search: Callable[[Workload], Finding | None]) -> Example:
+def shrink(
+    example: Example, search: Callable[[Workload], Finding | None], *, in_guest: bool = False
+) -> Example:
     """Unless it runs out of trials, no call of the result can be dropped, but inside a crowd."""
     tried = {example.workload}
+    most = MAX_TRIALS_IN_A_GUEST if in_guest else MAX_TRIALS
 
     def adopt(candidate: Workload) -> bool:
         nonlocal example
-        if not candidate.calls or candidate in tried or len(tried) > MAX_TRIALS:
+        if not candidate.calls or candidate in tried or len(tried) > most:
             return False
         tried.add(candidate)
         if finding := search(candidate):
@@ -99,7 +110,7 @@ def shrink(example: Example, search: Callable[[Workload], Finding | None]) -> Ex
     # A name that stays long, or an image that stays large, is part of the cause.
     adopt(_with_short_names(example.workload))
     size = _SMALL_IMAGE
-    while 4 * size <= example.workload.image_size:
+    while not in_guest and 4 * size <= example.workload.image_size:
         adopt(replace(example.workload, image_size=size))
         size *= 2
     return example

@@ -10,9 +10,9 @@ A draft that is likely to cost ten times as much is run a tenth as often. So lar
 their share of the time, and no more.
 
 Workloads run side by side, and yet their sequence must not depend on which ends first. So the
-outcomes are taken in order, and a workload descends only from finds that are LAG or more places
-before it. Nothing here reads a clock. The seed and the list of finds decide all that follows, and
-that list is all that is saved.
+outcomes are taken in order, and a workload descends only from finds that lie a lag (`Terrain.lag`)
+or more before it. Nothing here reads a clock. The seed and the list of finds decide all that
+follows, and that list is all that is saved.
 """
 
 import random
@@ -24,16 +24,11 @@ from functools import lru_cache
 from ctfs_harness.fuzz import moves
 from ctfs_harness.fuzz.draft import read_draft
 from ctfs_harness.fuzz.shape import likely_states, shape_features, shape_of
+from ctfs_harness.fuzz.terrain import Terrain
 from ctfs_harness.schema.fuzz import Find
 from ctfs_harness.workloads import Workload, WorkloadError, parse
 from ctfs_harness.workloads.corpus import Member
 
-LAG = 48
-
-_CHEAP = 1200  # A draft that is likely to cost no more is always run.
-_CROWD, _CHEAP_CROWD = 1000, 5000  # No other suite has so many files, so they get more time.
-# The dearest draft that is run at all. It starts low, so that none takes up most of a short run.
-_DEAREST_AT_FIRST, _DEARER_A_PLACE, _DEAREST = 30_000, 30, 200_000
 _MOST_LINES = 60
 _LATEST_FINDS = 32
 _MARKS = 1 << 16  # A feature below this stands for code.
@@ -100,22 +95,26 @@ class Fuzzer:
         shard: int = 1,
         shards: int = 1,
         finds: Iterable[Find] = (),
+        terrain: Terrain | None = None,
     ) -> None:
-        self.corpus = corpus[shard - 1 :: shards]
+        self.terrain = terrain or Terrain()
+        self.corpus = self.terrain.seeds(corpus)[shard - 1 :: shards]
         self.finds = list(finds)
         self.ledger = Ledger(self.finds)
         self._seed, self._shard, self._shards = seed, shard, shards
-        self._ancestors = Ledger()  # as `ledger` was LAG places ago
+        self._ancestors = Ledger()  # as `ledger` was a lag ago
 
     def make(self, position: int) -> Candidate:
-        """Ask in order, and only once `learn` has had all that lie LAG or more places before."""
+        """Ask in order, and only once `learn` has had all that lie a lag or more before."""
         number = position * self._shards + self._shard - 1
         if position % 2 == 0 and position // 2 < len(self.corpus):
             member = self.corpus[position // 2]
-            return Candidate(position, number, member.text, member.workload(), member.file)
+            workload = self.terrain.fitted(member.workload())
+            assert workload, "a seed has no obstacle"
+            return Candidate(position, number, member.text, workload, member.file)
 
         for find in self.finds[len(self._ancestors) :]:
-            if find.position <= position - LAG:
+            if find.position <= position - self.terrain.lag:
                 self._ancestors.add(find)
         rng = random.Random(f"fuzz {self._seed} {number}")
         best = self._ancestors.best()
@@ -123,14 +122,14 @@ class Fuzzer:
         # What was found last lies at the edge of what is known.
         parents = [best, with_code, best[-_LATEST_FINDS:], with_code[-_LATEST_FINDS:]]
         parents = [each for each in parents if each]
-        dearest = min(_DEAREST_AT_FIRST + _DEARER_A_PLACE * position, _DEAREST)
         while True:
-            if text := _draw(rng, parents, dearest):
+            if text := _draw(rng, parents, self.terrain, position):
                 try:
-                    workload = parse(text, f"fuzz-{self._seed}-{number}")
+                    workload = self.terrain.fitted(parse(text, f"fuzz-{self._seed}-{number}"))
                 except WorkloadError:
                     continue
-                return Candidate(position, number, text, workload)
+                if workload and not workload.without_use_of:
+                    return Candidate(position, number, text, workload)
 
     def learn(
         self, candidate: Candidate, features: Collection[int], phases: Collection[str], states: int
@@ -138,7 +137,7 @@ class Fuzzer:
         """Of a workload that passed. `phases` are those in which it was crashed, if it stored."""
         draft = _draft_of(candidate.text)
         cost = shape_of(draft).cost(states)
-        sizes = shape_features(draft, phases) if phases else ()
+        sizes = shape_features(draft, phases) | self.terrain.features(draft) if phases else ()
         if gains := self.ledger.gains({*features, *sizes}, cost):
             find = Find(
                 position=candidate.position,
@@ -154,7 +153,9 @@ class Fuzzer:
 _draft_of = lru_cache(maxsize=4096)(read_draft)
 
 
-def _draw(rng: random.Random, parents: Sequence[Sequence[Find]], dearest: int) -> str | None:
+def _draw(
+    rng: random.Random, parents: Sequence[Sequence[Find]], terrain: Terrain, position: int
+) -> str | None:
     """A workload's text, or None if what was drawn is not worth its cost."""
     if parents and rng.random() < 0.93:
         parent = rng.choice(rng.choice(parents))
@@ -162,15 +163,13 @@ def _draw(rng: random.Random, parents: Sequence[Sequence[Find]], dearest: int) -
         other = _draft_of(rng.choice(parents[0]).text)
         if max(len(old.lines), len(other.lines)) > _MOST_LINES:
             return None
-        draft = moves.changed(rng, old, other)
+        draft = moves.changed(rng, old, other, terrain.moves)
         if draft == old or len(draft.lines) > _MOST_LINES:
             return None
         states = parent.states * likely_states(draft) // likely_states(old)
     else:
-        draft = moves.fresh(rng)
-        draft = moves.changed(rng, draft, draft) if rng.random() < 0.5 else draft
+        draft = terrain.moves.fresh(rng)
+        draft = moves.changed(rng, draft, draft, terrain.moves) if rng.random() < 0.5 else draft
         states = 0
-    shape = shape_of(draft)
-    cost = shape.cost(max(states, likely_states(draft)))
-    cheap = _CHEAP_CROWD if shape.names > _CROWD else _CHEAP
-    return draft.text() if cost <= dearest and rng.random() * cost <= cheap else None
+    odds = terrain.odds(shape_of(draft), max(states, likely_states(draft)), position)
+    return draft.text() if odds and rng.random() <= odds else None

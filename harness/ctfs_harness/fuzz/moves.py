@@ -2,9 +2,9 @@
 
 import random
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
-from ctfs_harness.fuzz.author import Author, log_uniform
+from ctfs_harness.fuzz.author import Author, log_uniform, recent
 from ctfs_harness.fuzz.draft import Draft, Line
 from ctfs_harness.fuzz.scene import AMOUNTS, PATHS, Scene, is_new_name
 from ctfs_harness.workloads.arguments import MIB, show_size
@@ -18,8 +18,15 @@ Move = Callable[[random.Random, Draft, Draft], Draft]
 """Of a draft, and of another from which it may borrow."""
 
 
-def fresh(rng: random.Random) -> Draft:
-    """A draft that descends from none."""
+@dataclass(frozen=True)
+class Moves:
+    fresh: Callable[[random.Random], Draft]
+    """Makes a draft that descends from none."""
+    changes: tuple[tuple[int, Move], ...]
+    """With their weights."""
+
+
+def _any_calls(rng: random.Random) -> Draft:
     if rng.random() < 0.06:
         first = Author(rng, Scene()).any_call(raw=True, in_setup=True)
     else:
@@ -31,9 +38,9 @@ def fresh(rng: random.Random) -> Draft:
     return draft
 
 
-def changed(rng: random.Random, draft: Draft, other: Draft) -> Draft:
-    weights, moves = zip(*_MOVES, strict=True)
-    for move in rng.choices(moves, weights, k=rng.choice((1, 1, 2, 2, 3))):
+def changed(rng: random.Random, draft: Draft, other: Draft, moves: Moves) -> Draft:
+    weights, changes = zip(*moves.changes, strict=True)
+    for move in rng.choices(changes, weights, k=rng.choice((1, 1, 2, 2, 3))):
         draft = move(rng, draft, other)
     return _crash_last(draft, MOST_CRASHED_LINES)
 
@@ -221,7 +228,46 @@ def _race(rng: random.Random, draft: Draft, other: Draft) -> Draft:
     return replace(draft, calls=tuple(calls))
 
 
-_MOVES: tuple[tuple[int, Move], ...] = (
+def _add_change(rng: random.Random, draft: Draft, _: Draft) -> Draft:
+    """Adds a last call that stores. Most of the table only reads, or is another form of these."""
+    author = Author(rng, Scene(draft.lines))
+    line = author.call(rng.choice(_CHANGES))
+    return replace(draft, setup=(*draft.setup, *author.needs), calls=(*draft.calls, line))
+
+
+def _mostly_changes(rng: random.Random) -> Draft:
+    draft, way = Draft((Line("mkdir", ("/d",)),)), rng.random()
+    if way < 0.6:
+        return _any_calls(rng) if way < 0.2 else _share(rng, draft, draft)
+    for _ in range(rng.randint(2, 6)):
+        draft = _add_change(rng, draft, draft)
+    return _crash_last(draft, rng.randint(2, 4))
+
+
+def _share(rng: random.Random, draft: Draft, _: Draft) -> Draft:
+    """Opens one file twice, and changes its data and its size through both descriptors."""
+    draft = _crash_last(draft, 0)
+    scene = Scene(draft.lines)
+    is_new = not scene.files or rng.random() < 0.5
+    path = Author(rng, scene).new_path() if is_new else recent(rng, scene.files)
+    opens = [Line("open", (fd, path, rng.choice(_SHARED_OPENS))) for fd in _SHARERS]
+    draft = replace(draft, setup=(*draft.setup, *opens))
+    for _turn in range(rng.randint(2, 5)):
+        line = Author(rng, Scene(draft.lines)).call(rng.choice(_ON_A_DESCRIPTOR))
+        line = replace(line, words=(rng.choice(_SHARERS), *line.words[1:]))
+        draft = replace(draft, calls=(*draft.calls, line))
+    return draft
+
+
+_ON_A_DESCRIPTOR = ("fwrite", "pwrite", "ftruncate", "ffallocate")
+_CHANGES = (
+    *("create", "mkdir", "rmdir", "unlink", "link", "symlink", "rename", "chmod", "fsync"),
+    *("append", "write", "truncate", "fallocate", *_ON_A_DESCRIPTOR),
+)
+_SHARERS = ("v", "w")
+_SHARED_OPENS = ("rdwr,creat", "rdwr,creat", "rdwr,creat,append")
+
+_ON_ANY_TARGET: tuple[tuple[int, Move], ...] = (
     (14, _go_on),
     (8, _add_last),
     (4, _add),
@@ -231,11 +277,21 @@ _MOVES: tuple[tuple[int, Move], ...] = (
     (12, _redraw),
     (10, _nudge),
     (5, _splice),
-    (12, _crowd),
-    (4, _repeat),
-    (3, _resize),
-    (3, _fill),
-    (5, _remount),
-    (8, _prefix),
-    (2, _race),
+)
+IN_PROCESS = Moves(
+    _any_calls,
+    (
+        *_ON_ANY_TARGET,
+        (12, _crowd),
+        (4, _repeat),
+        (3, _resize),
+        (3, _fill),
+        (5, _remount),
+        (8, _prefix),
+        (2, _race),
+    ),
+)
+IN_A_GUEST = Moves(
+    _mostly_changes,
+    (*_ON_ANY_TARGET, (4, _crowd), (4, _repeat), (24, _add_change), (8, _share)),
 )
