@@ -14,29 +14,46 @@ constexpr size_t any_markers = SIZE_MAX;
 } // namespace
 
 /* A byte that the check had stored to is compared too, which can only lose a match. */
-std::optional<Recall::Difference> Recall::Node::compare(const Image &image) const
+std::optional<Recall::Difference> Recall::Node::compare(const Image &image, size_t &at) const
 {
-	const uint8_t *saw = loaded.data();
+	for (size_t left = pieces.size(); left--; at++) {
+		if (at >= pieces.size())
+			at = 0;
 
-	for (const Access access : outcome->accesses) {
-		if (access.is_store())
-			continue;
-
-		const uint8_t *holds = image.data() + access.offset();
-		if (std::memcmp(holds, saw, access.length()) != 0) {
-			holds = std::mismatch(holds, holds + access.length(), saw).first;
+		const auto [load, saw] = pieces[at];
+		const uint8_t *holds = image.data() + load.offset();
+		if (std::memcmp(holds, saw, load.length()) != 0) {
+			holds = std::mismatch(holds, holds + load.length(), saw).first;
 			return Difference(holds - image.data(), *holds);
 		}
-		saw += access.length();
 	}
 	return std::nullopt;
 }
 
+Recall::Piece Recall::piece_of(const Image &image, uint64_t offset, uint64_t length)
+{
+	const uint64_t within = offset % sizeof(Block), start = offset - within;
+	const Block *&copy = last_copies_[start];
+
+	if (!copy || std::memcmp(copy->data() + within, image.data() + offset, length) != 0) {
+		Block &block = blocks_.emplace_back();
+
+		/* The image's memory reaches to the end of its last line. */
+		std::memcpy(block.data(), image.data() + start,
+			    std::min<uint64_t>(sizeof(Block),
+					       line_of(image.size() + line_size - 1) - start));
+		bytes_ += sizeof(Block);
+		copy = &block;
+	}
+	return {Access::load(offset, length), copy->data() + within};
+}
+
+/* A child loaded what its parent did up to their difference, so its comparison begins there. */
 std::pair<size_t, std::optional<Recall::Difference>> Recall::descend(size_t node,
 								     const Image &image) const
 {
-	for (;;) {
-		const std::optional<Difference> difference = nodes_[node].compare(image);
+	for (size_t at = 0;;) {
+		const std::optional<Difference> difference = nodes_[node].compare(image, at);
 		const std::map<Difference, size_t> &children = nodes_[node].children;
 		const auto child = difference ? children.find(*difference) : children.end();
 
@@ -71,12 +88,19 @@ void Recall::add(const Image &image, size_t markers, std::shared_ptr<const Outco
 		return;
 	if (bytes_ > most_bytes)
 		clear();
-	bytes_ += loaded + weight(*outcome);
-	node.loaded.reserve(loaded);
-	for (const Access access : outcome->accesses)
-		if (!access.is_store())
-			node.loaded.insert(node.loaded.end(), image.data() + access.offset(),
-					   image.data() + access.offset() + access.length());
+	node.pieces.reserve(outcome->accesses.size() + loaded / sizeof(Block));
+	for (const Access access : outcome->accesses) {
+		const uint64_t end = access.offset() + (access.is_store() ? 0 : access.length());
+
+		for (uint64_t at = access.offset(); at < end;
+		     at += node.pieces.back().load.length())
+			node.pieces.push_back(piece_of(
+				image, at, std::min(end - at, sizeof(Block) - at % sizeof(Block))));
+		/* Its loads are too far apart to be held. */
+		if (bytes_ > 2 * most_bytes)
+			return clear();
+	}
+	bytes_ += node.pieces.size() * sizeof(Piece) + weight(*outcome);
 	node.outcome = std::move(outcome);
 
 	if (const auto [root, is_new] = roots_.try_emplace(key, nodes_.size()); !is_new) {
