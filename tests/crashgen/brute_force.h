@@ -19,12 +19,14 @@ public:
 
 			for (uint64_t at = event.offset; is_store(event.kind) && at < end; at++) {
 				uint64_t element = event.element ? event.element : event.length;
-				bool in_sector = rules.unit == 512 && event.kind == Kind::stream &&
-						 at - at % 512 >= event.offset &&
-						 at - at % 512 + 512 <= end;
+				uint64_t grain = 8;
 
-				if (at % (in_sector ? 512 : 8) == 0 ||
-				    (at - event.offset) % element == 0)
+				for (const uint64_t size : {512, 4096})
+					if (rules.unit >= size && event.kind == Kind::stream &&
+					    at - at % size >= event.offset &&
+					    at - at % size + size <= end)
+						grain = size;
+				if (at % grain == 0 || (at - event.offset) % element == 0)
 					units_.push_back({i, at, at});
 				units_.back().end++;
 			}

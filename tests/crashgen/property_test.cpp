@@ -17,7 +17,7 @@ constexpr std::array<Domain, 5> domains = {Domain::eadr, Domain::adr, Domain::ad
 uint64_t some_place(Random &random, uint64_t unit)
 {
 	constexpr std::array<uint64_t, 4> lines = {0, 64, 448, 512};
-	const uint64_t line = lines[random.below(unit == sector_size ? 4 : 2)];
+	const uint64_t line = lines[random.below(unit >= sector_size ? 4 : 2)];
 
 	return line + random.below(3) * 8 + (random.below(4) ? 0 : random.below(8));
 }
@@ -51,7 +51,9 @@ void add_some_event(Program &program, Random &random, uint64_t unit)
 	uint64_t length = some_length(random);
 
 	program.on(random.below(4) == 0);
-	if (unit == sector_size && is_store(kind) && !random.below(3))
+	if (unit == large_sector_size && is_store(kind) && !random.below(5))
+		program.fill(Kind::stream, 0, large_sector_size, random.below(3));
+	else if (unit >= sector_size && is_store(kind) && !random.below(3))
 		add_some_sectors(program, random);
 	else if (kind == Kind::store && !random.below(6))
 		program.string(at, 1 << random.below(4), 2, random.below(3));
@@ -160,13 +162,15 @@ struct Setting {
 
 void PrintTo(const Setting &setting, std::ostream *out)
 {
-	*out << setting.depth << (setting.unit == sector_size ? "-sectors" : "");
+	*out << setting.depth << (setting.unit == large_sector_size ? "-large" : "")
+	     << (setting.unit >= sector_size ? "-sectors" : "");
 }
 
 struct Case {
 	Case(uint64_t seed, Setting setting)
 		: random(combine(seed, setting.depth)),
-		  bench(setting.unit == sector_size ? image_of_sectors : image_size)
+		  bench(setting.unit == word_size ? image_size
+						  : std::max(image_of_sectors, setting.unit))
 	{
 		program = some_program(random, 11 - 2 * setting.depth, setting.unit);
 		bench.options.depth = setting.depth;
@@ -364,7 +368,7 @@ TEST_P(AtDepth, RecalledAndForeseenAnswersChangeNothing)
 INSTANTIATE_TEST_SUITE_P(Property, AtDepth,
 			 testing::Values(Setting{1}, Setting{2}, Setting{3},
 					 Setting{1, sector_size}, Setting{2, sector_size},
-					 Setting{3, sector_size}));
+					 Setting{3, sector_size}, Setting{2, large_sector_size}));
 
 TEST(Property, WhatIsInFlightAtAPointDoesNotDependOnWhichOthersWereLookedAt)
 {

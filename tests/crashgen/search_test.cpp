@@ -204,7 +204,7 @@ TEST(Search, ADroppedFenceOrdersNothing)
 std::set<std::string> kept_of(Program program, uint64_t unit, const std::vector<uint64_t> &places)
 {
 	std::set<std::string> seen;
-	Bench bench(2048);
+	Bench bench(large_sector_size);
 
 	bench.options.rules.unit = unit;
 	bench.checker.look = [&](Session &session) {
@@ -230,6 +230,10 @@ TEST(Sectors, OnlyAWholeAlignedSectorOfOneStreamingStoreIsOneUnit)
 	EXPECT_EQ(kept_of(stream(500, 600), sector_size, {512, 1023}), whole);
 	EXPECT_EQ(kept_of(stream(512, 512), word_size, {512, 1023}), torn);
 	EXPECT_EQ(kept_of(stream(512, 1024), sector_size, {1023, 1024}), torn);
+	EXPECT_EQ(kept_of(stream(0, 4096), sector_size, {1535, 1536}), torn);
+	EXPECT_EQ(kept_of(stream(0, 4096), large_sector_size, {0, 4095}), whole);
+	EXPECT_EQ(kept_of(stream(512, 1024), large_sector_size, {512, 1023}), whole);
+	EXPECT_EQ(kept_of(stream(512, 1024), large_sector_size, {1023, 1024}), torn);
 	EXPECT_EQ(kept_of(stream(520, 512), sector_size, {520, 528}), torn);
 	EXPECT_EQ(kept_of(stream(512, 511), sector_size, {512, 520}), torn);
 	EXPECT_EQ(

@@ -31,7 +31,7 @@ Guest::Sizes::Sizes(const json::Fields &description)
 	keys.number("memory_size", memory, device, 2 * largest_device);
 	keys.number("mailbox_offset", mailbox_offset, device, memory);
 	keys.number("mailbox_size", mailbox, Device::page, memory - mailbox_offset);
-	keys.number("unit", unit, 8, 512);
+	keys.number("unit", unit, 8, 4096);
 }
 
 Guest::Guest(json::Fields description)

@@ -88,21 +88,11 @@ size_t InFlight::end_of_line(size_t index) const
 
 size_t InFlight::end_of_tied_lines(size_t index) const
 {
-	const uint64_t line = fragments_[index].line;
-	uint64_t end = line + line_size;
+	uint64_t end = fragments_[index].line + line_size;
 
 	for (; index < fragments_.size() && fragments_[index].line < end; index++)
 		if (fragments_[index].is_sector())
-			end = sector_of(line) + sector_size;
-	return index;
-}
-
-size_t InFlight::start_of_sector(size_t index) const
-{
-	const uint64_t sector = sector_of(fragments_[index].line);
-
-	while (index && fragments_[index - 1].line >= sector)
-		index--;
+			end = std::max(end, fragments_[index].sector_end());
 	return index;
 }
 
@@ -153,23 +143,33 @@ void InFlight::lose(size_t index, uint64_t bytes)
 void InFlight::keep_sector(size_t index)
 {
 	const Fragment &unit = fragments_[index];
-	const uint64_t end = sector_of(unit.line) + sector_size;
 
-	for (size_t i = start_of_sector(index); i < fragments_.size() && fragments_[i].line < end;
-	     i++)
-		if (fragments_[i].crash == unit.crash && fragments_[i].store <= unit.store)
-			fragments_[i].kept = fragments_[i].bytes;
+	for (size_t i = lower_bound(unit.sector());
+	     i < fragments_.size() && fragments_[i].line < unit.sector_end(); i++) {
+		Fragment &other = fragments_[i];
+
+		if (other.crash != unit.crash || other.store > unit.store)
+			continue;
+		if (other.is_sector() && other.span() > unit.span() && other.open())
+			keep_sector(i);
+		other.kept = other.bytes;
+	}
 }
 
 void InFlight::lose_sector(size_t index)
 {
 	const Fragment &unit = fragments_[index];
-	const uint64_t end = sector_of(unit.line) + sector_size;
 
-	for (size_t i = start_of_sector(index); i < fragments_.size() && fragments_[i].line < end;
-	     i++)
-		if (fragments_[i].crash == unit.crash && fragments_[i].store >= unit.store)
-			fragments_[i].lost = fragments_[i].bytes;
+	for (size_t i = lower_bound(unit.sector());
+	     i < fragments_.size() && fragments_[i].line < unit.sector_end(); i++) {
+		Fragment &other = fragments_[i];
+
+		if (other.crash != unit.crash || other.store < unit.store)
+			continue;
+		if (other.is_sector() && other.span() > unit.span() && other.open())
+			lose_sector(i);
+		other.lost = other.bytes;
+	}
 }
 
 void InFlight::keep_the_rest()
@@ -224,18 +224,17 @@ void InFlight::reopen()
 
 uint64_t InFlight::open_units() const
 {
-	constexpr uint64_t lines = sector_size / line_size;
-	uint64_t count = 0, of_sectors = 0;
+	uint64_t count = 0, of_sectors = 0; /* each line of one adds its share of a large sector */
 
 	for (const Fragment &fragment : fragments_) {
 		const uint64_t open = fragment.open() & fragment.live;
 
 		if (fragment.is_sector())
-			of_sectors += open != 0;
+			of_sectors += open ? line_size * large_sector_size / fragment.span() : 0;
 		else
 			count += fragment.count_units(open);
 	}
-	return count + (of_sectors + lines - 1) / lines;
+	return count + (of_sectors + large_sector_size - 1) / large_sector_size;
 }
 
 void InFlight::apply(Image &image) const
@@ -261,19 +260,25 @@ void InFlight::add(const Trace &trace, uint32_t store, uint8_t crash, uint64_t u
 {
 	const Event &event = trace.events[store];
 	const uint64_t end = event.offset + event.length;
-	const bool by_sector = unit == sector_size && event.kind == Kind::stream;
 	const uint8_t seams = seams_of(event);
+	const auto covers = [&](uint64_t at, uint64_t size) {
+		const uint64_t sector = at & ~(size - 1);
+
+		return event.kind == Kind::stream && unit >= size && sector >= event.offset &&
+		       sector + size <= end;
+	};
 
 	streams_ |= event.kind == Kind::stream;
 	for (uint64_t at = event.offset; at < end; at = line_of(at) + line_size) {
 		const uint64_t bytes = bytes_in(line_of(at), at, end);
-		const bool is_sector = by_sector && sector_of(at) >= event.offset &&
-				       sector_of(at) + sector_size <= end;
+		const uint8_t own = covers(at, large_sector_size) ? Fragment::of_large_sector
+				    : covers(at, sector_size)     ? Fragment::of_sector
+								  : seams;
 
-		fragments_.push_back(
-			{line_of(at), bytes, bytes, 0, 0, trace.data(event) + (at - event.offset),
-			 store, static_cast<uint8_t>(at % line_size), crash,
-			 event.kind == Kind::stream, is_sector ? Fragment::of_sector : seams});
+		fragments_.push_back({line_of(at), bytes, bytes, 0, 0,
+				      trace.data(event) + (at - event.offset), store,
+				      static_cast<uint8_t>(at % line_size), crash,
+				      event.kind == Kind::stream, own});
 	}
 }
 

@@ -15,6 +15,7 @@
  * A target that was designed for disks assumes more: the part of a streaming store that covers a
  * whole aligned sector is one unit. It has a fragment in each of the sector's lines, and these are
  * always decided together. It shares a byte with every other unit there, so the order stays simple.
+ * Sectors come in two sizes, and a small one may lie inside a large one.
  */
 #pragma once
 
@@ -42,9 +43,13 @@ struct Fragment {
 	uint8_t seams = 0; /* the bytes of each word, past its first, at which a unit begins */
 
 	/* In place of any seams: the unit is the whole sector. */
-	static constexpr uint8_t of_sector = 1;
+	static constexpr uint8_t of_sector = 1, of_large_sector = 3;
 
-	bool is_sector() const { return seams == of_sector; }
+	bool is_sector() const { return seams & of_sector; }
+	/* These three are of a fragment that is_sector(). */
+	uint64_t span() const { return seams == of_sector ? sector_size : large_sector_size; }
+	uint64_t sector() const { return line & ~(span() - 1); }
+	uint64_t sector_end() const { return sector() + span(); }
 	uint64_t open() const { return bytes & ~(kept | lost); }
 	uint64_t unit_starts() const
 	{
@@ -127,7 +132,6 @@ public:
 	InFlight under(const InFlight &newer, const std::vector<Overwrite> &durable) const;
 
 private:
-	size_t start_of_sector(size_t index) const;
 	void keep_sector(size_t index);
 	void lose_sector(size_t index);
 

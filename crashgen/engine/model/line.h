@@ -12,7 +12,8 @@ namespace crashgen {
 
 constexpr uint64_t word_size = 8;
 constexpr uint64_t line_size = 64;
-constexpr uint64_t sector_size = 512;
+/* Those that Linux reports for a PM device: the logical, and the physical. */
+constexpr uint64_t sector_size = 512, large_sector_size = 4096;
 constexpr uint64_t whole_line = ~0ULL;
 
 using Line = std::array<uint8_t, line_size>;
@@ -20,11 +21,6 @@ using Line = std::array<uint8_t, line_size>;
 constexpr uint64_t line_of(uint64_t offset)
 {
 	return offset & ~(line_size - 1);
-}
-
-constexpr uint64_t sector_of(uint64_t offset)
-{
-	return offset & ~(sector_size - 1);
 }
 
 /* The bytes of @line that lie in [begin, end), which must meet it. */

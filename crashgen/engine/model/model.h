@@ -32,7 +32,8 @@ struct Rules {
 	std::function<bool(const Event &)> dropped;
 	/* Those could make nothing durable anyway, so a failure need not mention it. */
 	bool dropped_are_idle = false;
-	/* The unit of atomic writing that the target assumes: word_size or sector_size. */
+	/* The unit of atomic writing that the target assumes: a word, or a sector of either size.
+	 */
 	uint64_t unit = word_size;
 	/* If set, the stores that it picks are no writes to a disk, and tear by words regardless.
 	 */

@@ -106,9 +106,12 @@ private:
 		std::vector<Loss> lost = best_.state[crash].lost;
 		const Loss loss = lost[index];
 		uint64_t end = loss.offset + loss.length;
-		const uint64_t grain = loss.length > sector_size
-					       ? std::max(replayer_.rules().unit, line_size)
-					       : line_size;
+		uint64_t grain = line_size;
+
+		for (const uint64_t sector : {sector_size, large_sector_size})
+			if (loss.length > sector && replayer_.rules().unit >= sector)
+				grain = sector;
+
 		const uint64_t middle = grain * std::max((loss.offset + loss.length / 2) / grain,
 							 loss.offset / grain + 1);
 

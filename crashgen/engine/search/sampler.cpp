@@ -35,16 +35,18 @@ std::vector<Group> whole_stores(const InFlight &in_flight)
 		/* One line stands for its sector. */
 		Group &group = newest_first[{fragment.crash, fragment.store}];
 		if (!fragment.is_sector() || group.empty() ||
-		    in_flight.fragments()[group.back().fragment].line < sector_of(fragment.line))
+		    in_flight.fragments()[group.back().fragment].line < fragment.sector())
 			group.push_back({i, fragment.live});
 	}
 	for (auto &[store, group] : newest_first) {
 		uint64_t words = 0;
 
-		for (const Part &part : group)
-			words += in_flight.fragments()[part.fragment].is_sector()
-					 ? sector_size / word_size
-					 : count_words(part.bytes);
+		for (const Part &part : group) {
+			const Fragment &fragment = in_flight.fragments()[part.fragment];
+
+			words += fragment.is_sector() ? fragment.span() / word_size
+						      : count_words(part.bytes);
+		}
 		sized.emplace_back(words, std::move(group));
 	}
 	std::stable_sort(sized.begin(), sized.end(),

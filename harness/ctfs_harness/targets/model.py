@@ -10,7 +10,7 @@ from ctfs_harness.schema.bench import FLOOR, STRICT, SYNC
 CTFS = "ctfs"
 """To `crash`, ctFS in process."""
 EMBEDDED, KMOD = "embedded", "kmod"
-UNITS = {"word": 8, "sector": 512}
+UNITS = {"word": 8, "sector": 4096}
 """What a crash leaves whole, in bytes."""
 MIN_DEVICE, CRASH_DEVICE, MAX_DEVICE = 2 << 20, 64 << 20, 2 << 30
 """The least, the usual and the largest size of a device that is crashed."""
