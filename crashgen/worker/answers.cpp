@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <charconv>
 
+#include "record/qemu/link.h"
 #include "worker/job.h"
 
 namespace crashgen {
@@ -228,8 +229,10 @@ json::Object answer(const char *type, const std::string &id)
 
 std::string error_line(const std::string &id, const std::exception &error)
 {
+	const char *kind = dynamic_cast<const BadInput *>(&error) ? "input" : "internal";
+
 	return answer("error", id)
-		.text("kind", dynamic_cast<const BadInput *>(&error) ? "input" : "internal")
+		.text("kind", dynamic_cast<const guest::BadTarget *>(&error) ? "target" : kind)
 		.text("message", error.what())
 		.str();
 }

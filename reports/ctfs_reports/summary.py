@@ -84,6 +84,7 @@ def caveats(result: CrashResult) -> list[str]:
     """What a reader should know beside the verdict."""
     totals, settings = result.totals, result.campaign.settings
     notes = [*dump.notes(result.dump), *(result.recording.limits if result.recording else ())]
+    notes += [*_emulation(result), *result.remarks]
     if result.changed_nothing:
         notes.append(
             f"the crashed calls of {listed(result.changed_nothing)} changed nothing: "
@@ -102,6 +103,15 @@ def caveats(result: CrashResult) -> list[str]:
         audited = count(totals.states_audited, "more state")
         notes.append(f"the pruning audit checked {audited}{sample}")
     return notes + code.notes(result)
+
+
+def _emulation(result: CrashResult) -> list[str]:
+    if not (target := result.campaign.target):
+        return []
+    return [
+        f"emulated, by QEMU {target.qemu.partition(' ')[0]} with Linux {target.kernel}; "
+        f"{target.name} guarantees {target.guarantee}, and its atomic unit is a {target.unit}"
+    ]
 
 
 def _uncrashed(result: CrashResult) -> list[str]:

@@ -75,7 +75,7 @@ def test_a_failure_of_merged_shards_is_replayed_whatever_became_of_the_target(
 @pytest.mark.parametrize(
     ("name", "cause"),
     [
-        ("unformatted", "no luck with /dev/pmem0"),
+        ("unformatted", "exits with 1: no luck with /dev/pmem0"),
         ("in-memory", "does not store to the device"),
         ("no-module", "is not a module for the guest's Linux"),
     ],

@@ -11,6 +11,7 @@
 #pragma once
 
 #include <functional>
+#include <stdexcept>
 
 #include "engine/search/judge.h"
 #include "support/json.h"
@@ -27,6 +28,11 @@ struct Lost : std::exception {
 	{
 	}
 	const char *what() const noexcept override { return violation.found.c_str(); }
+};
+
+/* The target cannot be set up. Every job would end so, and the campaign stops at the first. */
+struct BadTarget : std::runtime_error {
+	using std::runtime_error::runtime_error;
 };
 
 /* What a target needs of a guest. */

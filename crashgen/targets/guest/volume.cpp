@@ -171,11 +171,11 @@ void Volume::format(const fs::Identity &owner)
 		load_new(owner);
 	} catch (const fs::Broken &broken) {
 		link_.spoil();
-		throw std::runtime_error("the target cannot be used. Expected: " +
-					 broken.violation.expected + ". Found: " + broken.what());
-	} catch (const std::runtime_error &) {
+		throw BadTarget("the target cannot be used. Expected: " +
+				broken.violation.expected + ". Found: " + broken.what());
+	} catch (const std::runtime_error &error) {
 		link_.spoil();
-		throw;
+		throw BadTarget(error.what());
 	}
 }
 

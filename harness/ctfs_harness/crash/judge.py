@@ -56,6 +56,7 @@ def conclude(
         changed_nothing=_changed_nothing(tally),
         lacks=tally.lacks.rows(tally.campaign),
         uncrashed_runs=tally.lacks.uncrashed.total(),
+        remarks=tuple(sorted(tally.remarks)),
         recording=tally.recording,
         warnings=tally.sorted_warnings(),
         code=code,

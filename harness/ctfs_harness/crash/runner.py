@@ -5,7 +5,7 @@ workloads that failed, and keeps the results on disk all the while.
 """
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, closing
 from dataclasses import replace
 from itertools import chain, islice
@@ -48,9 +48,14 @@ _CUT_SHORT = {
 }
 
 
-def _give_up_after(errors: int) -> None:
-    if errors >= MAX_ERRORS:
-        raise CannotRunError(f"gave up after {errors} runs that could not be checked")
+def _count_error(errors: int, outcomes: Iterable[object]) -> int:
+    """Adds one if one of a workload's outcomes is an error, and gives up at too many."""
+    for error in (each for each in outcomes if isinstance(each, JobError)):
+        if errors + 1 >= MAX_ERRORS:
+            cause = f"gave up after {MAX_ERRORS} runs that could not be checked"
+            raise CannotRunError(f"{cause}. The last: {error}")
+        return errors + 1
+    return errors
 
 
 class Runner:
@@ -182,8 +187,7 @@ class Runner:
                 with interrupts.deferred():
                     self._record(run, outcome)
                 tick(1)
-                errors += isinstance(outcome, JobError)
-                _give_up_after(errors)
+                errors = _count_error(errors, [outcome])
                 if fail_fast and self._tally.failures and run.workload is not None:
                     self._share = replace(self._share, failed_fast=True)
                     return
@@ -206,8 +210,7 @@ class Runner:
                         for run, outcome in fuzzing.take(trial, answers):
                             self._add_run(run, outcome)
                     tick(1)
-                    errors += any(isinstance(answer, JobError) for answer in answers)
-                    _give_up_after(errors)
+                    errors = _count_error(errors, answers)
                     if fail_fast and self._tally.failures:
                         self._share = replace(self._share, failed_fast=True)
                         return

@@ -44,6 +44,7 @@ class Tally:
         self.warnings: list[TraceWarning] = []
         self.lacks = Lacks()
         self.promises: tuple[PromiseRow, ...] = ()
+        self.remarks: set[str] = set()
         self.states_checked = 0
         self._code = code
         self._reached = self._reached_in_baseline = 0
@@ -64,6 +65,8 @@ class Tally:
             limits = self.recording.limits + outcome.remarks
             self.recording = replace(self.recording, limits=limits)
             self.pacing = Pacing(outcome.points_outside, outcome.least_budget, outcome.hangs)
+        else:
+            self.remarks.update(outcome.remarks)
         for counts in outcome.coverage:
             self._add_counts(run.group, run.mode, counts)
         for finding in outcome.findings:
@@ -86,6 +89,7 @@ class Tally:
         if result.code:
             self._code = self._code.joined(result.code) if self._code else result.code
         self.lacks.add_result(result)
+        self.remarks.update(result.remarks)
         self._states_audited += result.totals.states_audited
         self.promises = promises.added_up((*self.promises, *result.promises))
         for group in result.groups:

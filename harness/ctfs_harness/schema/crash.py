@@ -357,6 +357,8 @@ class CrashResult(Result):
     changed_nothing: tuple[str, ...] = ()
     lacks: tuple[Lack, ...] = ()
     uncrashed_runs: Count = 0
+    remarks: tuple[str, ...] = ()
+    """What the checks of a guest let pass, and a reader should know."""
     recording: Recording | None = None
     warnings: tuple[TraceWarning, ...] = ()
     code: CodeCoverage | None = None
