@@ -260,7 +260,7 @@ std::string progress_line(const std::string &id, const Coverage &so_far)
 std::string done_line(const std::string &id, const Summary &summary)
 {
 	static const char *const stops[] = {"", "quota", "patience", "interrupted"};
-	json::Strings rows, patterns;
+	json::Strings rows, patterns, library_calls;
 	json::Object totals;
 	Counts sum;
 	uint64_t in_recovery = 0;
@@ -285,6 +285,12 @@ std::string done_line(const std::string &id, const Summary &summary)
 	}
 	for (uint32_t pattern : summary.patterns.sorted())
 		patterns.push_back(std::to_string(pattern));
+	for (const auto &[call, count] : summary.library_calls)
+		library_calls.push_back(json::Object()
+						.text("call", call)
+						.number("served", count.served)
+						.number("passed", count.passed)
+						.str());
 	add_counts(totals, sum).number("recovery_states_checked", in_recovery);
 	return answer("done", id)
 		.flag("complete", summary.stop == Stop::none)
@@ -305,6 +311,7 @@ std::string done_line(const std::string &id, const Summary &summary)
 		.texts("lacks", {summary.lacks.calls.begin(), summary.lacks.calls.end()})
 		.flag("only_lacks", summary.lacks.leave_nothing)
 		.text("marks", summary.marks)
+		.raw("library_calls", json::array(library_calls))
 		.raw("patterns", json::array(patterns))
 		.raw("signatures", signature_object(summary.signatures))
 		.str();

@@ -29,6 +29,7 @@ struct Summary {
 	Patterns patterns;     /* empty unless the job asks for them */
 	std::string uncrashed; /* see Experiment::uncrashed_recovery() */
 	std::string marks;
+	LibraryCalls library_calls;
 	Signatures signatures;
 	Lacks lacks;
 	std::string dump = "null"; /* in JSON */

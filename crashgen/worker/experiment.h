@@ -7,6 +7,7 @@
 
 #include "check/in_process.h"
 #include "engine/search/failure.h"
+#include "record/library_calls.h"
 #include "support/json.h"
 #include "worker/job.h"
 
@@ -59,6 +60,9 @@ public:
 
 	/* Which marks were set in its crashed calls and recoveries: see record/builtin/reach.h. */
 	virtual std::string marks() { return ""; }
+
+	/* Who made the crashed calls, if the target is in a preloaded library. */
+	virtual LibraryCalls library_calls() { return {}; }
 
 	/* The events of a recovery of @image, which is in place, if they can be had. */
 	virtual std::optional<Trace> record_recovery(const Image &) { return std::nullopt; }

@@ -22,6 +22,8 @@ public:
 	std::vector<std::string> after_checks(Stop) override;
 
 	Lacks lacks() override { return subject_->lacks(); }
+	std::string marks() override { return guest_.desk().take_marks(); }
+	LibraryCalls library_calls() override { return guest_.take_library_calls(); }
 	std::string output_of_run() override { return output_; }
 	std::string kept_run(const Run &run) override;
 	std::optional<Manner> way_to_confirm(const Failure &failure) override;

@@ -72,6 +72,7 @@ public:
 		summary_.dump = experiment_->dump_summary();
 		summary_.lacks = experiment_->lacks();
 		summary_.marks = experiment_->marks();
+		summary_.library_calls = experiment_->library_calls();
 		return std::move(result_);
 	}
 

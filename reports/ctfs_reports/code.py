@@ -40,6 +40,9 @@ def notes(result: CrashResult) -> list[str]:
     compared = []
     if code.baseline_name and (changed or result.source):
         compared.append(f"{count(changed, 'line')} changed from the baseline, {code.baseline_name}")
+    if not code.lines:  # A guest's build has marks only for what was changed.
+        ran = changed and not (waiting or result.failures)
+        return compared + ["every changed line ran in a crashed call or a recovery"] * bool(ran)
     if result.failures or not changed:
         return [*compared, crashed]
     if not waiting:

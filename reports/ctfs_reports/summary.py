@@ -121,6 +121,11 @@ def _uncrashed(result: CrashResult) -> list[str]:
         notes.append(f"the target lacks these, so runs went on without: {'; '.join(done)}")
     if left := [f"{lack.left_out:,} with {lack.what}" for lack in result.lacks if lack.left_out]:
         notes.append(f"workloads that a guest cannot run were left out: {'; '.join(left)}")
+    calls = result.library_calls
+    if served := [f"{row.served:,} {row.call}" for row in calls if row.served]:
+        notes.append(f"crashed calls that the library served: {', '.join(served)}")
+    if passed := [f"{row.passed:,} {row.call}" for row in calls if row.passed]:
+        notes.append(f"crashed calls that it passed to the kernel: {', '.join(passed)}")
     if result.uncrashed_runs and result.campaign.target:
         notes.append(
             f"{result.uncrashed_runs:,} of {count(result.totals.runs, 'run')} went wrong with no "

@@ -226,7 +226,7 @@ def test_a_checkout_is_compared_with_its_last_commit(tmp_path, monkeypatch):
         (tmp_path / "ref-impl" / name).write_bytes(data)
     monkeypatch.setattr(sources, "source_root", lambda: tmp_path)
     git("init")
-    (gap,) = Ctfs(SMALL).compared_with(read_baseline(None)).edits.gaps
+    (gap,) = Ctfs(SMALL).compared_with(read_baseline(None)).edits.gaps()
     assert "cannot be known (git says" in gap
     assert "--baseline" in gap
     git("add", "--all")

@@ -59,10 +59,12 @@ void GuestChecker::add_marker(Kind kind, uint32_t call, const std::string &text)
 void GuestChecker::begin_call(uint32_t call, const std::string &text)
 {
 	add_marker(Kind::call_begin, call, text);
+	guest_.count(true);
 }
 
 void GuestChecker::end_call(uint32_t call)
 {
+	guest_.count(false);
 	add_marker(Kind::call_return, call, "");
 }
 
@@ -133,7 +135,9 @@ void GuestChecker::observe(Outcome &outcome)
 
 	desk.take(nullptr);
 	desk.watch({records_recovery_, records_recovery_, true});
+	guest_.count(true);
 	subject_.recover(*this);
+	guest_.count(false);
 	if (records_recovery_) {
 		desk.take(&outcome.recovery, &outcome.accesses, &outcome.accesses_before,
 			  phase_of_recovery);

@@ -52,6 +52,7 @@ private:
 	void begin_call(uint32_t call, const std::string &text) override;
 	void end_call(uint32_t call) override;
 	void mark(const std::string &text) override;
+	void count_as_recovery(bool counts) override { guest_.count(counts); }
 	std::vector<std::string> markers() const override;
 	void parallel(const std::vector<std::function<void()>> &bodies) override;
 	unsigned int thread() const override { return 0; }

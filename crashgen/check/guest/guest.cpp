@@ -55,6 +55,7 @@ void Guest::begin(double timeout, bool afresh)
 	if (spoilt_ || (afresh && !is_fresh_))
 		restart();
 	timeout_ = timeout;
+	count(false);
 	hear();
 	console_.clear();
 	console_taken_ = 0;
@@ -116,6 +117,18 @@ void Guest::format_once(const std::string &kind, const std::function<void()> &fo
 	}
 	excuse_errors();
 	medium().keep(kind);
+}
+
+void Guest::count(bool counts)
+{
+	counts_ = counts;
+	desk_.count_marks(counts);
+}
+
+void Guest::note_call(const char *sort, bool served)
+{
+	if (counts_)
+		(served ? library_calls_[sort].served : library_calls_[sort].passed)++;
 }
 
 void Guest::note_load(uint64_t offset, uint64_t length)

@@ -10,6 +10,7 @@
 
 #include "check/guest/device.h"
 #include "check/guest/emulator.h"
+#include "record/library_calls.h"
 #include "record/qemu/link.h"
 
 namespace crashgen::guest {
@@ -32,6 +33,7 @@ public:
 	std::string take_console() override;
 	void spoil() override { spoilt_ = true; }
 	void note_output(std::string_view text) override { output_ += text; }
+	void note_call(const char *sort, bool served) override;
 	void format_once(const std::string &kind, const std::function<void()> &format) override;
 	int device_file() const override { return file_.get(); }
 	const uint8_t *device() const override { return memory_.data(); }
@@ -49,6 +51,10 @@ public:
 	bool is_spoilt() const { return spoilt_; }
 	/* Where note_load() puts its loads, after those that the desk has; or null. */
 	void log_loads_to(std::vector<Access> *accesses) { accesses_ = accesses; }
+
+	/* Marks of coverage and a library's calls count only in a crashed call or a recovery. */
+	void count(bool counts);
+	LibraryCalls take_library_calls() { return std::exchange(library_calls_, {}); }
 
 	/* Those since begin(). A complaint spoils the guest. */
 	Words take_words();
@@ -82,6 +88,9 @@ private:
 	std::optional<Violation> loss_;
 	double timeout_ = 0;
 	std::vector<Access> *accesses_ = nullptr;
+
+	bool counts_ = false;
+	LibraryCalls library_calls_;
 
 	std::string console_;
 	size_t console_taken_ = 0;

@@ -70,7 +70,7 @@ struct Desk::Parts {
 		  sites(KernelCode(Keys(description).text("symbols"),
 				   Keys(description).list("code_files"),
 				   Keys(description).text("file_system")),
-			Keys(description).list("code_files"))
+			Keys(description).list("code_files"), Keys(description).flag("is_ctfs"))
 	{
 		*desk.head = settings;
 	}
@@ -242,6 +242,27 @@ std::vector<uint64_t> Desk::take_stored_pages()
 			offsets.push_back(at);
 	}
 	return offsets;
+}
+
+void Desk::count_marks(bool counts)
+{
+	parts_->desk.head->counts_marks = counts;
+}
+
+std::string Desk::take_marks()
+{
+	uint8_t *marks = parts_->desk.code_marks;
+	std::string digits;
+
+	for (size_t at = DESK_CODE_MARKS; at; at -= 4) {
+		const int digit = !!marks[at - 1] << 3 | !!marks[at - 2] << 2 |
+				  !!marks[at - 3] << 1 | !!marks[at - 4];
+
+		if (digit || !digits.empty())
+			digits += "0123456789abcdef"[digit];
+	}
+	std::memset(marks, 0, 4 * digits.size());
+	return digits;
 }
 
 Legend &Desk::legend()

@@ -60,6 +60,12 @@ public:
 	 * QEMU ended outside the trap, all of them. */
 	std::vector<uint64_t> take_stored_pages();
 
+	/* Whether the marks of coverage that the guest passes are set. After reset() they are not.
+	 */
+	void count_marks(bool counts);
+	/* Those since the last call, as a number in hexadecimal whose bit N is mark N. */
+	std::string take_marks();
+
 	/* Its phases are "workload" (0) and "recovery" (1), and then those in user space. */
 	Legend &legend();
 

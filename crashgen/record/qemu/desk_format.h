@@ -3,7 +3,8 @@
  * The bytes of the desk: the file that the plugin and the worker share. It is sparse, so only what
  * a log has used takes memory. Whoever has the turn may write to any of it.
  *
- *	head | events | accesses | touched bytes | stored pages, as marks | and as a list
+ *	head | events | accesses | touched bytes | stored pages, as marks | and as a list |
+ *	marks of coverage
  */
 #pragma once
 
@@ -18,6 +19,7 @@
 #define DESK_EVENT_BYTES (1ULL << 30)
 #define DESK_MAX_ACCESSES (1ULL << 25)
 #define DESK_MAX_FRAMES 64
+#define DESK_CODE_MARKS (1U << 17)
 
 /*
  * An instruction is known by 48 bits. In the kernel they are the low ones of its address, and
@@ -49,6 +51,7 @@ struct desk_head {
 	uint32_t turn;      /* a side */
 	uint32_t asleep[2]; /* by side */
 	uint32_t watch;
+	uint32_t counts_marks;
 
 	/* Each grows only after what it counts is whole, since QEMU may be killed at any time. */
 	uint64_t event_bytes;
@@ -97,6 +100,7 @@ struct desk_parts {
 	uint64_t *touched; /* for each line, a bit for each byte that @accesses covers */
 	uint8_t *page_marks;
 	uint32_t *pages;
+	uint8_t *code_marks;
 };
 
 static inline uint64_t desk_padded(uint64_t bytes)
@@ -108,7 +112,7 @@ static inline uint64_t desk_size(uint64_t device_size)
 {
 	return DESK_PAGE + DESK_EVENT_BYTES + DESK_MAX_ACCESSES * sizeof(struct desk_access) +
 	       device_size / 8 + desk_padded(device_size / DESK_PAGE) +
-	       device_size / DESK_PAGE * sizeof(uint32_t);
+	       device_size / DESK_PAGE * sizeof(uint32_t) + DESK_CODE_MARKS;
 }
 
 static inline struct desk_parts desk_parts_of(uint8_t *desk, uint64_t device_size)
@@ -121,6 +125,7 @@ static inline struct desk_parts desk_parts_of(uint8_t *desk, uint64_t device_siz
 	parts.touched = (uint64_t *)(parts.accesses + DESK_MAX_ACCESSES);
 	parts.page_marks = (uint8_t *)(parts.touched + device_size / DESK_LINE);
 	parts.pages = (uint32_t *)(parts.page_marks + desk_padded(device_size / DESK_PAGE));
+	parts.code_marks = (uint8_t *)(parts.pages + device_size / DESK_PAGE);
 	return parts;
 }
 

@@ -36,6 +36,27 @@ void pass_over_helpers(std::vector<Site> &frames)
 		frame->in_library = true;
 }
 
+/* By their paths in ref-impl/, and without the agent, which has libctu linked in. */
+void name_as_in_ctfs(std::vector<Site> &frames)
+{
+	constexpr std::string_view root = "ref-impl/";
+	const auto is_agents = [](const Site &frame) { return !frame.file.rfind("crashgen/", 0); };
+
+	frames.erase(std::find_if(frames.begin() + !frames.empty(), frames.end(), is_agents),
+		     frames.end());
+	for (Site &frame : frames) {
+		const size_t at = frame.file.rfind(root);
+
+		if (at == std::string::npos)
+			continue;
+		frame.file.erase(0, at + root.size());
+		frame.function = frame.function.substr(0, frame.function.find('.'));
+		for (const char *file :
+		     {"ctk/pm.h", "ctk/pm.c", "kmod/pm_kernel.c", "libctu/host/pm_x86.c"})
+			frame.in_library |= frame.file == file;
+	}
+}
+
 } // namespace
 
 /* Callers in no known file are the agent's, which say nothing. */
@@ -102,6 +123,8 @@ void Sites::name_all()
 		if (!entry.in_program.empty())
 			for (Site &frame : user_.frames(user_.number(entry.in_program)))
 				frames.push_back(std::move(frame));
+		if (of_ctfs_)
+			name_as_in_ctfs(frames);
 		pass_over_helpers(frames);
 		stacks_.push_back(lead_with_user(std::move(frames)));
 	}

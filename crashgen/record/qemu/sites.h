@@ -13,8 +13,9 @@ namespace crashgen::guest {
 
 class Sites final : public Legend {
 public:
-	Sites(KernelCode kernel, std::vector<std::string> files)
-		: kernel_(std::move(kernel)), user_(std::move(files))
+	/* If they are @of_ctfs, they are named as its recorded build names them. */
+	Sites(KernelCode kernel, std::vector<std::string> files, bool of_ctfs = false)
+		: kernel_(std::move(kernel)), user_(std::move(files)), of_ctfs_(of_ctfs)
 	{
 	}
 
@@ -37,6 +38,7 @@ private:
 
 	KernelCode kernel_;
 	UserCode user_;
+	const bool of_ctfs_;
 	std::map<std::vector<uint64_t>, uint32_t> numbers_;
 	std::vector<Entry> entries_;
 	std::vector<Stack> stacks_; /* of the first so many */

@@ -11,6 +11,7 @@ from ctfs_harness.mutants.catalogue import load_catalogue
 from ctfs_harness.options import Name
 from ctfs_harness.recorders import RECORDERS
 from ctfs_harness.targets import catalogue
+from ctfs_harness.targets.ctfs import kmod
 from ctfs_harness.targets.model import CTFS, OWN
 from ctfs_harness.terminal import show
 from ctfs_harness.workloads import SUITES, builtin_names, load
@@ -53,7 +54,7 @@ def _targets() -> _Rows:
 
 
 def _crash_targets() -> _Rows:
-    rows = {CTFS: "ctFS in process, in both modes; the default"}
+    rows = {CTFS: "ctFS in process, in both modes; the default", kmod.ROW.name: kmod.ROW.summary}
     for name, target in catalogue.load().items():
         if name not in OWN and not target.uncrashable:
             rows[name] = f"{target.guarantee}: {target.summary}"

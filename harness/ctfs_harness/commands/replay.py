@@ -28,9 +28,10 @@ from ctfs_harness.lab.parts import chosen_kernel
 from ctfs_harness.programs.image_list import PARTS
 from ctfs_harness.programs.target import UserProgram
 from ctfs_harness.results import PROGRAM, SOURCES, result_path
-from ctfs_harness.schema.crash import CrashResult, Failure, Program, Settings, TargetInfo
+from ctfs_harness.schema.crash import CTFS_KMOD, CrashResult, Failure, Program, Settings, TargetInfo
 from ctfs_harness.schema.text import listed
 from ctfs_harness.targets.ctfs.archive import read_archive
+from ctfs_harness.targets.ctfs.kmod import CtfsKmod
 from ctfs_harness.targets.ctfs.target import Ctfs
 from ctfs_harness.targets.guest.again import changes, kernel_of, target_of
 from ctfs_harness.targets.guest.carried import carry
@@ -106,7 +107,7 @@ def command(
         result = replace(result, campaign=replace(result.campaign, program=program))
 
     info = result.campaign.target
-    guest = info and _guest_target(info, files, kernel)
+    guest = info and _guest_target(info, folder, files, kernel)
     with _saving(save_image, bool(program)) as keys, advice:
         if guest:
             again = _replay_guest(result, failure, guest, folder, keys)
@@ -131,7 +132,18 @@ def _replay_program(
         return replay(result, failure, target.engine(), job | keys, lambda at: lines.get(at, ""))
 
 
-def _guest_target(info: TargetInfo, files: tuple[Path, ...], kernel: str | None) -> GuestTarget:
+def _guest_target(
+    info: TargetInfo, folder: Path, files: tuple[Path, ...], kernel: str | None
+) -> GuestTarget:
+    if info.name == CTFS_KMOD:
+        if files:
+            raise InputError(f"--targets does not go with {CTFS_KMOD}: the result has its sources")
+        return CtfsKmod(
+            copy=Ctfs(read_archive(result_path(folder).with_name(SOURCES))),
+            least_size=info.device_size,
+            kernel=chosen_kernel(kernel) or kernel_of(info),
+            locks_fence=info.locks_fence,
+        )
     row = target_of(info, files)
     return GuestTarget(
         target=replace(row, crash_device=info.device_size, unit=info.unit),

@@ -26,9 +26,9 @@ class _Definition(NamedTuple):
 
 
 def needs_of_constants(
-    olds: Sequence[Side], news: Sequence[Side], outside: Iterable[Side]
+    olds: Sequence[Side], news: Sequence[Side], outside: Iterable[Side], build: str
 ) -> Iterator[Need]:
-    """`olds` and `news` are the recorded build, and `outside` is the rest of the copy."""
+    """`olds` and `news` are the `build`, and `outside` is the rest of the copy."""
     before, after = _definitions(olds), _definitions(news)
     causes: dict[_Name, _Definition] = {}
     for name in sorted({*before, *after}):
@@ -51,7 +51,7 @@ def needs_of_constants(
             cause = causes.get((side.file.path, word.text)) or causes.get(("", word.text))
             if cause:
                 use = f"{word.text.decode(errors='replace')}, which {side.file.path}:{word.line}"
-                why = f"changes {use} uses outside the recorded build"
+                why = f"changes {use} uses outside {build}"
                 yield Need(cause.path, cause.line, why, cause.text, outside=True)
                 causes = {name: each for name, each in causes.items() if each != cause}
 

@@ -1,11 +1,13 @@
 """A C file with its marks, numbered as in the whole library, and cut into its top-level items."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from ctfs_harness import c_source
 from ctfs_harness.c_source import Token
+from ctfs_harness.coverage.instrument import CORE
 from ctfs_harness.coverage.plan import Marks, Plan, Span
 from ctfs_harness.coverage.plans import plans_of
 from ctfs_harness.sources import Tree
@@ -109,10 +111,10 @@ class MarkedFile:
         return name.isupper() and opening == b"(" and not (after and after.text in (b";", b"{"))
 
 
-def marked_files(ref_impl: Tree) -> dict[str, MarkedFile]:
+def marked_files(ref_impl: Tree, scope: re.Pattern[str] = CORE) -> dict[str, MarkedFile]:
     files = {path: MarkedFile(path, data) for path, data in ref_impl.items()}
     base = 0
-    for path, plan in plans_of(ref_impl).items():
+    for path, plan in plans_of(ref_impl, scope).items():
         files[path] = MarkedFile(path, ref_impl[path], plan, base)
         base += plan.marks
     return files

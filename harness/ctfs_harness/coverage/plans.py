@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -11,7 +12,7 @@ import msgspec
 
 from ctfs_harness import c_source, sources
 from ctfs_harness.cache import cache_dir, cache_key
-from ctfs_harness.coverage.instrument import loose_in, measured_files
+from ctfs_harness.coverage.instrument import CORE, loose_in, measured_files
 from ctfs_harness.coverage.marks import plan_marks
 from ctfs_harness.coverage.plan import Plan
 from ctfs_harness.sources import Tree
@@ -29,9 +30,9 @@ def version() -> str:
     return sources.tree_digest({path.name: path.read_bytes() for path in code})
 
 
-def plans_of(ref_impl: Tree) -> dict[str, Plan]:
+def plans_of(ref_impl: Tree, scope: re.Pattern[str] = CORE) -> dict[str, Plan]:
     """In the order of their marks."""
-    files = measured_files(ref_impl)
+    files = measured_files(ref_impl, scope)
     loose = loose_in(files)
     return {path: _plan(data, loose) for path, data in files.items()}
 

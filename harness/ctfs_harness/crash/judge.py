@@ -1,15 +1,19 @@
 """The verdict on a campaign. This is the only place that says "pass"."""
 
+import re
+import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from ctfs_harness.crash.lacks import lack_gaps
+from ctfs_harness.crash.library import library_gaps
 from ctfs_harness.crash.tally import Tally
 from ctfs_harness.schema.code import Need, by_line
 from ctfs_harness.schema.common import Origin, Verdict
-from ctfs_harness.schema.crash import CampaignInfo, CrashResult, Edits, Share, Totals
+from ctfs_harness.schema.crash import CTFS_KMOD, CampaignInfo, CrashResult, Edits, Share, Totals
 from ctfs_harness.schema.text import count, listed
+from ctfs_harness.targets.ctfs.builds import InGuest, Recorded, is_in_guest
 
 _NAMED_LINES = 40
 
@@ -37,6 +41,8 @@ def conclude(
     # Runs that are yet to come, in this campaign or in other shards, may test a line.
     final = not (stopped or tally.failures) and len(shares) == tally.campaign.shards
     gaps += _untested([need for need in untested if final or not need.marks])
+    gaps += library_gaps(tally.library_calls) if final else []
+    gaps += _way_to_test(tally.campaign, source, origin.command)
     edits = tally.campaign.edits | Edits(not_tested=tuple(need.path for need in untested))
     verdict: Verdict = "fail" if tally.failures else "incomplete" if gaps else "pass"
     return CrashResult(
@@ -55,6 +61,7 @@ def conclude(
         folder=str(folder),
         changed_nothing=_changed_nothing(tally),
         lacks=tally.lacks.rows(tally.campaign),
+        library_calls=tally.library_calls,
         uncrashed_runs=tally.lacks.uncrashed.total(),
         remarks=tuple(sorted(tally.remarks)),
         recording=tally.recording,
@@ -76,6 +83,18 @@ def _untested(lines: Sequence[Need]) -> list[str]:
     if rest := len(lines) - len(gaps):
         gaps.append(f"not tested: {count(rest, 'more changed line')}, which the report marks")
     return gaps
+
+
+def _way_to_test(campaign: CampaignInfo, source: str | None, command: str) -> list[str]:
+    """For changes that ctFS in process cannot reach, and a guest can."""
+    paths = list(filter(is_in_guest, campaign.edits.not_tested))
+    if campaign.target or not paths:
+        return []
+    named = re.search(r" --baseline[ =]('[^']*'|\S+)", command)
+    given = {"--source": source, "--mutant": campaign.mutant}
+    words = [word for flag, value in given.items() if value for word in (flag, value)]
+    again = shlex.join(["ctfs-harness", "crash", "--target", CTFS_KMOD, *words])
+    return [f"to test {listed(paths)} in a guest, run: {again}{named[0] if named else ''}"]
 
 
 def _changed_nothing(tally: Tally) -> tuple[str, ...]:
@@ -121,7 +140,7 @@ def _gaps(campaign: CampaignInfo, shares: Sequence[Share], totals: Totals) -> li
         gaps.append(
             "no state was checked" + ("" if planned or fuzzed else ": this shard has no workload")
         )
-    gaps += campaign.edits.gaps
+    gaps += campaign.edits.gaps(InGuest.name if campaign.target else Recorded.name)
     if totals.unsearched_points:
         gaps.append(f"--time ran out before {count(totals.unsearched_points, 'crash point')}")
         gaps[-1] += "" if campaign.settings.all_repeats else " unlike any that was searched"

@@ -1,7 +1,7 @@
 """The options that `crash` and `mutants` share, and their parameter types."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -146,6 +146,7 @@ def choose_groups(
     sample: float | None = None,
     count: int | None = None,
     fuzz: Group | None = None,
+    standard: Callable[[int, float | None], Group] = standard_group,
 ) -> tuple[Group, ...]:
     """With none named, the suite `standard`."""
     suites = [name for name in suites if name != FUZZ] if workloads or suites else [STANDARD]
@@ -158,7 +159,7 @@ def choose_groups(
     groups = [workload_group(load(name)) for name in workloads]
     for name in suites:
         if name == STANDARD:
-            groups.append(standard_group(seed, sample))
+            groups.append(standard(seed, sample))
             continue
         chosen = SUITES[name]
         if count is not None and chosen.seeded:

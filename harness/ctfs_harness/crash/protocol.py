@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from ctfs_harness.schema.code import Hex
+from ctfs_harness.schema.crash import LibraryCall
 from ctfs_harness.schema.dump import DumpSummary
 from ctfs_harness.schema.search import Finding, Frame, PhaseCounts
 
@@ -94,6 +95,7 @@ class Outcome:
     recording: RecordingFacts | None = None
     warnings: tuple[WarningFacts, ...] = ()
     dump: DumpSummary | None = None
+    library_calls: tuple[LibraryCall, ...] = ()
     marks: Hex = ""
     baseline_marks: Hex = ""
 

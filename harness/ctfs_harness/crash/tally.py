@@ -11,6 +11,7 @@ from ctfs_harness.crash import promises
 from ctfs_harness.crash.campaign import Run
 from ctfs_harness.crash.failures import LineAt, failure_id, new_failure
 from ctfs_harness.crash.lacks import Lacks
+from ctfs_harness.crash.library import added
 from ctfs_harness.crash.protocol import Outcome
 from ctfs_harness.schema.code import CodeCoverage
 from ctfs_harness.schema.crash import (
@@ -21,6 +22,7 @@ from ctfs_harness.schema.crash import (
     FenceSite,
     GroupRow,
     Hit,
+    LibraryCall,
     Pacing,
     Recording,
     Totals,
@@ -45,6 +47,7 @@ class Tally:
         self.lacks = Lacks()
         self.promises: tuple[PromiseRow, ...] = ()
         self.remarks: set[str] = set()
+        self.library_calls: tuple[LibraryCall, ...] = ()
         self.states_checked = 0
         self._code = code
         self._reached = self._reached_in_baseline = 0
@@ -57,6 +60,7 @@ class Tally:
         self._runs[run.group, run.mode] += 1
         self._failed[run.group, run.mode] += bool(outcome.findings)
         self.lacks.add_run(run, outcome)
+        self.library_calls = added(self.library_calls, outcome.library_calls)
         self._states_audited += outcome.states_audited
         self._reached |= outcome.reached
         self._reached_in_baseline |= outcome.reached_in_baseline
@@ -90,6 +94,7 @@ class Tally:
             self._code = self._code.joined(result.code) if self._code else result.code
         self.lacks.add_result(result)
         self.remarks.update(result.remarks)
+        self.library_calls = added(self.library_calls, result.library_calls)
         self._states_audited += result.totals.states_audited
         self.promises = promises.added_up((*self.promises, *result.promises))
         for group in result.groups:

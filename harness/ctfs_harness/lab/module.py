@@ -25,7 +25,10 @@ def build(kernel: Kernel, ref_impl: Tree | None = None) -> bytes:
     whole = sources.read_ref_impl() if ref_impl is None else ref_impl
     tree = {path: data for path, data in whole.items() if path.startswith(("ctk/", "kmod/"))}
     folder = cache_dir("lab", "modules", kernel.release)
-    key = sources.tree_digest({**tree, "the kernel": kernel.image.read_bytes()})
+    recipe = Path(__file__).read_bytes()
+    key = sources.tree_digest(
+        {**tree, "the kernel": kernel.image.read_bytes(), "the recipe": recipe}
+    )
     built = folder / f"ctk-{key}.ko"
     with locked(folder):
         if not built.exists():
@@ -59,6 +62,7 @@ def _make(kernel: Kernel, tree: Tree) -> bytes:
             (scratch / path).write_bytes(data)
         argv = ["make", "-s", "-C", str(headers), *options, f"-j{processes.usable_cpus()}"]
         argv += ["CONFIG_DEBUG_INFO_BTF_MODULES="]  # BTF would need pahole, and nothing reads it.
+        argv += [f"KCFLAGS=-g -ffile-prefix-map={scratch}/=ref-impl/"]  # For its source lines.
         argv += [f"CC={_compiler(headers)}", f"M={scratch}/kmod", "modules"]
         # A make that started the harness must not pass its variables on to the kernel's.
         env |= {"MAKEFLAGS": "", "TMPDIR": name}

@@ -44,7 +44,7 @@ class Scorecard:
         rows, edits = tuple(self._rows.values()), self._plain.info.edits
         result = MutantsResult(
             **vars(self._origin),
-            verdict=overall_verdict(rows, [*self.gaps, *edits.gaps], named=self._named),
+            verdict=overall_verdict(rows, [*self.gaps, *edits.gaps()], named=self._named),
             seconds=round(time.monotonic() - self._began, 3),
             workloads=tuple(group.name for group in self._plain.groups),
             mutants=rows,

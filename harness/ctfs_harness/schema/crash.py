@@ -16,6 +16,8 @@ from ctfs_harness.schema.text import count
 
 MODES = ("sync", "strict")
 """Those of ctFS."""
+CTFS_KMOD = "ctfs-kmod"
+"""The target that is ctFS in a guest."""
 GUARANTEES = ("fsync", "atomic", *MODES)
 """What a file system can be held to. In a guest, a run's mode is one of these."""
 MODELS = ("adr", "eadr", "weak-clflush")
@@ -174,15 +176,14 @@ class Edits:
         tested = {*self.tested, *other.tested} - missed
         return Edits(tuple(sorted(tested)), tuple(sorted(missed)), self.unknown or other.unknown)
 
-    @property
-    def gaps(self) -> list[str]:
+    def gaps(self, build: str = "the recorded build") -> list[str]:
         gaps = []
         if self.unknown:
             advice = "name an unedited copy with --baseline"
             gaps.append(f"edits of ref-impl/ cannot be known ({self.unknown}): {advice}")
         if paths := self.not_tested:
             files = count(len(paths), "changed file")
-            gaps.append(f"not tested: {files} outside the recorded build: {', '.join(paths)}")
+            gaps.append(f"not tested: {files} outside {build}: {', '.join(paths)}")
         return gaps
 
 
@@ -301,6 +302,15 @@ class Lack:
 
 
 @dataclass(frozen=True)
+class LibraryCall:
+    """So many crashed calls of this sort were `served` by a preloaded library, or `passed` on."""
+
+    call: str
+    served: Count
+    passed: Count
+
+
+@dataclass(frozen=True)
 class Hit:
     group: str
     mode: str
@@ -356,6 +366,7 @@ class CrashResult(Result):
     folder: str
     changed_nothing: tuple[str, ...] = ()
     lacks: tuple[Lack, ...] = ()
+    library_calls: tuple[LibraryCall, ...] = ()
     uncrashed_runs: Count = 0
     remarks: tuple[str, ...] = ()
     """What the checks of a guest let pass, and a reader should know."""

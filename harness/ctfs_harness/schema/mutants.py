@@ -73,7 +73,7 @@ class MutantsResult(Result):
 
     @property
     def gaps(self) -> list[str]:
-        return [*self.incomplete, *self.edits.gaps]
+        return [*self.incomplete, *self.edits.gaps()]
 
     @property
     def patches(self) -> list[MutantRow]:

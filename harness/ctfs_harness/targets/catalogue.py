@@ -11,6 +11,7 @@ from ctfs_harness.errors import InputError
 from ctfs_harness.lab.base import PLACEHOLDER, TMPFS, Command, FileSystem, fill
 from ctfs_harness.names import resolve_name
 from ctfs_harness.schema.bench import GUARANTEES
+from ctfs_harness.schema.crash import CTFS_KMOD
 from ctfs_harness.targets.model import CRASH_DEVICE, CTFS, OWN, PatchedKernel, Target
 from ctfs_harness.targets.tables import Table, read_tables
 
@@ -68,7 +69,7 @@ def _load(files: Sequence[Path], suites: Collection[str]) -> dict[str, Target]:
     tables = {table.name: table for table in read_tables(_SHIPPED)}
     given: dict[str, Table] = {}
     for table in (each for file in dict.fromkeys(files) for each in read_tables(file)):
-        if table.name in (*OWN, CTFS):
+        if table.name in (*OWN, CTFS, CTFS_KMOD):
             raise table.error(table.name, "is ctFS's own, and cannot be changed")
         if earlier := given.get(table.name):
             raise table.error(table.name, f"is also in {earlier.file}")

@@ -27,23 +27,25 @@ GUEST_LACKS = frozenset({THREADS, CUTS, PSWAP, MOUNTINGS, MKFS, FILL})
 class Abilities:
     guarantee: str
     lacks: frozenset[str] = GUEST_LACKS
+    mountings: int = 0
+    """The bits of the mount options that it has all the same."""
 
     @property
     def needs_syncs(self) -> bool:
         return self.guarantee in ("fsync", "atomic")
 
     def lacked_by(self, calls: Iterable[Call]) -> list[str]:
-        return sorted({need for call in calls if (need := _need(call)) in self.lacks})
+        return sorted({need for call in calls if (need := _need(call, self)) in self.lacks})
 
 
-def _need(call: Call) -> str:
+def _need(call: Call, abilities: Abilities) -> str:
     if call.thread:
         return THREADS
     if call.cut:
         return CUTS
     if CALLS[call.op].raw:
         return PSWAP
-    if call.op == "mount" and call.args != (0,):
+    if call.op == "mount" and int(call.args[0]) & ~abilities.mountings:
         return MOUNTINGS
     return {"mkfs": MKFS, "fill": FILL}.get(call.op, "")
 
@@ -53,7 +55,7 @@ def obstacle(workload: Workload, abilities: Abilities) -> str | None:
     in_setup, crashed = abilities.lacked_by(workload.setup), abilities.lacked_by(workload.calls)
     essential = [each for each in in_setup + crashed if each in (THREADS, CUTS, PSWAP)]
     essential += [each for each in in_setup if each == MOUNTINGS]
-    if all(_need(call) in abilities.lacks for call in workload.calls):
+    if all(_need(call, abilities) in abilities.lacks for call in workload.calls):
         essential += crashed
     return essential[0] if essential else None
 
@@ -65,7 +67,7 @@ def stripped(workload: Workload, abilities: Abilities) -> Workload:
         plain = (
             replace(c, args=(0,)) if abilities.lacked_by([c]) == [MOUNTINGS] else c for c in calls
         )
-        return tuple(call for call in plain if _need(call) not in abilities.lacks)
+        return tuple(call for call in plain if _need(call, abilities) not in abilities.lacks)
 
     lacked = tuple(abilities.lacked_by(workload.setup + workload.calls))
     setup, calls = rest(workload.setup), rest(workload.calls)

@@ -186,6 +186,12 @@ static void on_trap(unsigned int processor, void *data)
 	log_hand_over();
 }
 
+static void on_mark(unsigned int processor, void *data)
+{
+	if (log_desk.head->counts_marks)
+		log_desk.code_marks[(uintptr_t)data] = true;
+}
+
 static void before(struct qemu_insn *insn, qemu_on_insn *call, uint64_t word)
 {
 	qemu_plugin_register_vcpu_insn_exec_cb(insn, call, QEMU_NO_REGISTERS, as_data(word));
@@ -249,12 +255,14 @@ static void watch_accesses(struct qemu_insn *insn, uint64_t code, const uint8_t 
 	}
 }
 
-static bool is_trap(const uint8_t *bytes)
+/* The displacement of the no-op of trap.h, or else 0. */
+static uint32_t magic_of(const uint8_t *bytes)
 {
-	const uint32_t magic = GUEST_TRAP_MAGIC;
+	uint32_t magic = 0;
 
-	return memcmp(bytes, "\x0f\x1f\x80", 3) == 0 &&
-	       memcmp(bytes + 3, &magic, sizeof(magic)) == 0;
+	if (memcmp(bytes, "\x0f\x1f\x80", 3) == 0)
+		memcpy(&magic, bytes + 3, sizeof(magic));
+	return magic;
 }
 
 /* Fetching code is no load to QEMU, nor would it notice that the worker has changed the image. */
@@ -284,8 +292,10 @@ static void on_translation(uint64_t plugin, struct qemu_block *block)
 
 		emulator_insn_bytes(insn, bytes);
 		meaning = rec_decode(bytes);
-		if (is_trap(bytes)) {
+		if (magic_of(bytes) == GUEST_TRAP_MAGIC) {
 			before(insn, on_trap, 0);
+		} else if (magic_of(bytes) - GUEST_MARK_MAGIC < DESK_CODE_MARKS) {
+			before(insn, on_mark, magic_of(bytes) - GUEST_MARK_MAGIC);
 		} else if (meaning.flush) {
 			emulator_need_registers(i);
 			watch_flush(insn, code, &meaning);

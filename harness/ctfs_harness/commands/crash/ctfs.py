@@ -2,6 +2,7 @@
 
 import importlib.util
 import re
+from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -22,6 +23,7 @@ from ctfs_harness.crash import options, storage
 from ctfs_harness.crash.campaign import FUZZ, Campaign, Group, fuzz_group
 from ctfs_harness.crash.pool import Pool, local_pool
 from ctfs_harness.crash.runner import Runner
+from ctfs_harness.crash.standard import standard_group
 from ctfs_harness.errors import CannotRunError, InputError
 from ctfs_harness.fuzz import keeping
 from ctfs_harness.mutants.catalogue import find_mutant, load_catalogue, mutate, out_of_reach
@@ -29,7 +31,7 @@ from ctfs_harness.options import Name, baseline_option, completing
 from ctfs_harness.recorders import RECORDERS
 from ctfs_harness.schema.crash import GUARANTEES, MODES, CrashResult, Settings
 from ctfs_harness.targets.crashable import Crashable
-from ctfs_harness.targets.ctfs.baseline import read_baseline
+from ctfs_harness.targets.ctfs.baseline import Baseline, read_baseline
 from ctfs_harness.targets.ctfs.layout import require_layout
 from ctfs_harness.targets.ctfs.target import Ctfs
 from ctfs_harness.workloads.corpus import read_corpus
@@ -118,16 +120,19 @@ class CtfsOptions:
 def crash_ctfs(ctfs: CtfsOptions, search: SearchOptions) -> NoReturn:
     if search.tool and not RECORDERS[search.recorder].binary:
         raise InputError("--recorder-path goes with --recorder valgrind, pmemcheck or pin")
-    if ctfs.mode not in (*MODES, "both", "all"):
-        raise InputError(f"--mode {ctfs.mode} is for another --target; ctFS is sync or strict")
+    modes = modes_of_ctfs(ctfs)
     groups = groups_of(ctfs, search)
-    target = _target(ctfs, search)
+    target, baseline = copy_of(ctfs, search)
+    if target.mutant:
+        planted = find_mutant(target.mutant, unchanged := sources.read_ref_impl(ctfs.source))
+        target = replace(target, edits=out_of_reach(unchanged, planted))
+    target = target.compared_with(baseline)
     # Pruning trusts the hooks to see every load, and new code may have one that they miss.
     unasked = bool(target.edits.tested) and not given("pruning_audit")
     sampled = unasked and not all(group.named for group in groups) and not _has_assembly(target)
     settings = replace(
         search.settings(),
-        modes=options.modes_of(ctfs.mode),
+        modes=modes,
         pruning_audit=1 if unasked else search.pruning_audit,
         pruning_audit_every=_AUDIT_EVERY if sampled else 1,
         fence_audit=ctfs.fence_audit,
@@ -135,10 +140,20 @@ def crash_ctfs(ctfs: CtfsOptions, search: SearchOptions) -> NoReturn:
     run_campaign(groups, settings, target, ctfs, search)
 
 
-def groups_of(ctfs: CtfsOptions, search: SearchOptions) -> tuple[Group, ...]:
+def modes_of_ctfs(ctfs: CtfsOptions) -> tuple[str, ...]:
+    if ctfs.mode not in (*MODES, "both", "all"):
+        raise InputError(f"--mode {ctfs.mode} is for another --target; ctFS is sync or strict")
+    return options.modes_of(ctfs.mode)
+
+
+def groups_of(
+    ctfs: CtfsOptions,
+    search: SearchOptions,
+    standard: Callable[[int, float | None], Group] = standard_group,
+) -> tuple[Group, ...]:
     fuzz = _fuzz_group(ctfs, search.seconds)
     groups = options.choose_groups(
-        ctfs.workloads, ctfs.suites, search.seed, ctfs.sample, ctfs.count, fuzz
+        ctfs.workloads, ctfs.suites, search.seed, ctfs.sample, ctfs.count, fuzz, standard
     )
     if ctfs.scheduler is not None and not importlib.util.find_spec("distributed"):
         raise CannotRunError("--scheduler needs Dask; get it with `pip install distributed`")
@@ -199,7 +214,8 @@ def _has_assembly(target: Ctfs) -> bool:
     return any(_UNHOOKED.search(target.source_line(site)) for site in lines)
 
 
-def _target(ctfs: CtfsOptions, search: SearchOptions) -> Ctfs:
+def copy_of(ctfs: CtfsOptions, search: SearchOptions) -> tuple[Ctfs, Baseline]:
+    """What --source and --mutant name, and that from which its edits are counted."""
     ref_impl = sources.read_ref_impl(ctfs.source)
     planted = None if ctfs.mutant is None else find_mutant(ctfs.mutant, ref_impl)
     if planted and planted.model not in ("adr", search.model):
@@ -210,15 +226,10 @@ def _target(ctfs: CtfsOptions, search: SearchOptions) -> Ctfs:
     tool = search.tool and search.tool.absolute()
     target = Ctfs(ref_impl, source=source, recorder=search.recorder, tool=tool)
     if planted:
-        target = replace(
-            target,
-            ref_impl=mutate(ref_impl, planted),
-            mutant=planted.name,
-            edits=out_of_reach(ref_impl, planted),
-        )
+        target = replace(target, ref_impl=mutate(ref_impl, planted), mutant=planted.name)
         with suppress(InputError):  # If it does not fit the baseline, it counts as an edit.
             baseline = replace(baseline, tree=mutate(baseline.tree, planted))
-    return target.compared_with(baseline)
+    return target, baseline
 
 
 def _earlier(campaign: Campaign, out: Path) -> CrashResult | None:

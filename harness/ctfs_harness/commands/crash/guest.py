@@ -7,18 +7,26 @@ from typing import NoReturn
 import click
 
 from ctfs_harness import options
-from ctfs_harness.commands.crash.ctfs import CtfsOptions, groups_of, run_campaign
+from ctfs_harness.commands.crash.ctfs import (
+    CtfsOptions,
+    copy_of,
+    groups_of,
+    modes_of_ctfs,
+    run_campaign,
+)
 from ctfs_harness.commands.crash.search import SearchOptions
 from ctfs_harness.commands.crash.sections import given, refuse
 from ctfs_harness.crash.adapting import adapted
 from ctfs_harness.crash.room import device_size_for
+from ctfs_harness.crash.standard_kmod import ABILITIES, kmod_group
 from ctfs_harness.errors import CannotRunError, InputError
 from ctfs_harness.lab import parts
 from ctfs_harness.names import resolve_name
 from ctfs_harness.schema.bench import STRICT, SYNC
-from ctfs_harness.schema.crash import GUARANTEES, Settings
+from ctfs_harness.schema.crash import CTFS_KMOD, GUARANTEES, Settings
 from ctfs_harness.schema.promises import implies
 from ctfs_harness.targets import catalogue
+from ctfs_harness.targets.ctfs.kmod import CtfsKmod
 from ctfs_harness.targets.guest.carried import carry
 from ctfs_harness.targets.guest.target import GuestTarget
 from ctfs_harness.targets.model import CTFS, OWN, Target
@@ -39,7 +47,7 @@ _DEFAULT_SUITE = "seq1"
     metavar="NAME",
     default=CTFS,
     show_default=True,
-    shell_complete=options.completing(lambda: [CTFS, *catalogue.load()]),
+    shell_complete=options.completing(lambda: [CTFS, CTFS_KMOD, *catalogue.load()]),
     help="The file system to crash. Any but ctfs runs in an emulated guest. `list` has the names. "
     "Several, with commas between them, are set side by side.",
 )
@@ -80,7 +88,7 @@ class GuestOptions:
         """With its target's name as the catalogue spells it."""
         if not given("name") and not self.files:
             return self
-        names = [*IN_PROCESS, *catalogue.load(self.files)]
+        names = [*IN_PROCESS, CTFS_KMOD, *catalogue.load(self.files)]
         return replace(self, name=resolve_name("target", self.name, names))
 
 
@@ -97,9 +105,12 @@ def in_process(guest: GuestOptions, ctfs: CtfsOptions) -> CtfsOptions:
 
 def crash_guest(guest: GuestOptions, ctfs: CtfsOptions, search: SearchOptions) -> NoReturn:
     target, settings = guest_target(guest, ctfs, search)
-    if not ctfs.workloads and not ctfs.suites:
-        ctfs = replace(ctfs, suites=(_DEFAULT_SUITE,))
-    groups = adapted(groups_of(ctfs, search), Abilities(settings.modes[0]))
+    if isinstance(target, CtfsKmod):
+        groups = adapted(groups_of(ctfs, search, kmod_group), ABILITIES)
+    else:
+        if not ctfs.workloads and not ctfs.suites:
+            ctfs = replace(ctfs, suites=(_DEFAULT_SUITE,))
+        groups = adapted(groups_of(ctfs, search), Abilities(settings.modes[0]))
     target = replace(target, least_size=device_size_for(groups, target.device_size))
     run_campaign(groups, replace(settings, fence_audit=ctfs.fence_audit), target, ctfs, search)
 
@@ -117,14 +128,18 @@ def guest_target(
     refuse("does not go with a guest, which has one processor", "schedules")
     kernel = parts.chosen_kernel(guest.kernel)
 
-    refuse(f"is for ctFS, and does not go with {guest.name}", "source", "mutant", "baseline")
-    row = _crashable(catalogue.load(guest.files)[guest.name])
-    modes = _declared(row, ctfs.mode)
-    target = GuestTarget(
-        target=row, carried=carry(row), kernel=kernel, locks_fence=guest.locks_fence
-    )
+    target: GuestTarget
+    if guest.name == CTFS_KMOD:
+        modes = modes_of_ctfs(ctfs)
+        copy, baseline = copy_of(ctfs, search)
+        target = CtfsKmod(copy=copy, kernel=kernel).compared_with(baseline)
+    else:
+        refuse(f"is for ctFS, and does not go with {guest.name}", "source", "mutant", "baseline")
+        row = _crashable(catalogue.load(guest.files)[guest.name])
+        modes = _declared(row, ctfs.mode)
+        target = GuestTarget(target=row, carried=carry(row), kernel=kernel)
 
-    return target, replace(
+    return replace(target, locks_fence=guest.locks_fence), replace(
         search.settings(),
         modes=modes,
         recorder="qemu",

@@ -3,7 +3,7 @@
 The compiler is asked. Each file is cut into stretches at its `#if`, `#else` and `#endif` lines, and
 each stretch opens with a pragma that names it. Those that come out of the preprocessor were
 compiled. A stretch counts only if the build that users link has it too: what the recorded build
-alone has says nothing of theirs. The kernel module is a third build, of ctk/ alone.
+alone has says nothing of theirs. The kernel module is a third build.
 """
 
 import functools
@@ -75,16 +75,40 @@ def module_stretches(tree: Tree) -> dict[str, frozenset[int]]:
     units = sorted(path for path in tree if path.startswith("ctk/") and path.endswith(".c"))
     # A Kbuild that names none of them may find them by a pattern.
     units = [path for path in units if Path(path).stem in objects] or units
+    return _in_kernel(tree, units, _AS_MODULE)
 
+
+def guest_stretches(tree: Tree, units: Sequence[str], release: str) -> dict[str, frozenset[int]]:
+    """The same for what a guest runs: these units, in user space or in a module for `release`."""
+    major, minor, patch = map(int, [*re.findall(r"\d+", release), "0", "0", "0"][:3])
+    version = (
+        f"-DLINUX_VERSION_CODE={major << 16 | minor << 8 | min(patch, 255)}",
+        "-DKERNEL_VERSION(a,b,c)=((a)*65536+(b)*256+(c))",
+    )
+    own = [path for path in units if not path.startswith("kmod/")]
+    shared = [path for path in units if path.startswith(("ctk/", "kmod/"))]
+
+    def ask(labelled: Tree, folder: Path) -> set[tuple[int, int]]:
+        _write(labelled, folder)
+        includes = [f"-I{each}" for each in _core(folder)[0]]
+        return _preprocess([*_AS_SHIPPED, *includes, *(str(folder / path) for path in own)])
+
+    seen = _stretches(tree, [*own, *_AS_SHIPPED], ask)
+    for path, places in _in_kernel(tree, shared, (*_AS_MODULE, *version)).items():
+        seen[path] = seen.get(path, frozenset()) | places
+    return seen
+
+
+def _in_kernel(tree: Tree, units: list[str], flags: Sequence[str]) -> dict[str, frozenset[int]]:
     def ask(labelled: Tree, folder: Path) -> set[tuple[int, int]]:
         # The kernel's headers need not be on this machine.
         _write({path: _SYSTEM_HEADER.sub(b"", data) for path, data in labelled.items()}, folder)
         names = set(re.findall(rb"\bCONFIG_\w+", b"".join(labelled.values())))
-        inputs = [*_AS_MODULE, *(str(folder / path) for path in units)]
+        inputs = [*flags, *(str(folder / path) for path in units)]
         options = [f"-D{name.decode()}" for name in names]
         return _preprocess(inputs) & _preprocess([*options, *inputs])
 
-    return _stretches(tree, [*units, *_AS_MODULE], ask)
+    return _stretches(tree, [*units, *flags], ask)
 
 
 def require_real_build(tree: Tree) -> None:

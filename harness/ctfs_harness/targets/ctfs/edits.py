@@ -1,7 +1,7 @@
 """How a copy of ref-impl/ differs from its baseline, and what would test each change.
 
-Comments and layout are no change. One that is not in the recorded build can never be tested. For
-the others, `coverage.changes` says what must run.
+Comments and layout are no change. One that is not in the campaign's build can never be tested.
+For the others, `coverage.changes` says what must run.
 """
 
 import re
@@ -18,12 +18,8 @@ from ctfs_harness.coverage.uses import Uses
 from ctfs_harness.schema.code import Need
 from ctfs_harness.schema.crash import Edits
 from ctfs_harness.sources import Tree
-from ctfs_harness.targets.ctfs.compiled import (
-    compiled_stretches,
-    compiled_text,
-    module_stretches,
-    sort_tokens,
-)
+from ctfs_harness.targets.ctfs.builds import RECORDED, Build, Files, Stretches, Version
+from ctfs_harness.targets.ctfs.compiled import sort_tokens
 
 # Nothing of ctFS is made from these.
 _PROSE = re.compile(
@@ -36,18 +32,6 @@ _BUILT = re.compile(r".*\.(c|h|cc|cpp|hpp|inc|S|s|cmake)|(.*/)?(CMakeLists\.txt|
 _C = re.compile(r".*\.(c|h|cc|cpp|hpp|inc|def)")
 _CMAKE = re.compile(r".*\.cmake|(.*/)?CMakeLists\.txt")
 _SCRIPT_WORD = re.compile(rb'#.*|(?:"(?:\\.|[^"\\])*"?|[^\s()"])+|[()]|^\t')
-
-# Why a change is out of a campaign's reach. The first row that fits counts.
-_OUTSIDE = (
-    ("kmod/", "is in the kernel module, which runs only in a guest"),
-    ("preload/", "is in the preloaded library, which crash tests go around"),
-    ("libctu/host/", "is in the host's part of libctu, for which the recorder stands in"),
-    ("", "is not in the recorded build"),
-)
-_LEFT_OUT = "is left out of the recorded build, or of one that users run, by an #if"
-
-_Files = Mapping[str, MarkedFile]
-_Stretches = Mapping[str, frozenset[int]]
 
 
 @dataclass(frozen=True)
@@ -62,19 +46,17 @@ def edits_of(copy: Tree, baseline: Tree) -> Edits:
     return changes_of(copy, baseline).edits
 
 
-def changes_of(copy: Tree, baseline: Tree) -> Changes:
+def changes_of(copy: Tree, baseline: Tree, build: Build = RECORDED) -> Changes:
     changed = {path for path in {*copy, *baseline} if _differs(path, copy, baseline)}
     if not changed:
         return Changes()
-    recorded_now = recorded_before = compiled_stretches(copy)
+    recorded_now = recorded_before = build.compiled(copy)
     if any(_directives(copy.get(path)) != _directives(baseline.get(path)) for path in changed):
-        recorded_before = compiled_stretches(baseline)
-    news, olds = marked_files(copy), marked_files(baseline)
-    module_now, module_before = module_stretches(copy), module_stretches(baseline)
-    # While the module stays as it was, what only user space has of ctk/ stands for itself.
-    same_module = _text(news, module_now) == _text(olds, module_before)
-    seen_now = _testable(recorded_now, None if same_module else module_now)
-    seen_before = _testable(recorded_before, None if same_module else module_before)
+        recorded_before = build.compiled(baseline)
+    news, olds = marked_files(copy, build.scope), marked_files(baseline, build.scope)
+    seen_now, seen_before = build.testable(
+        Version(copy, news, recorded_now), Version(baseline, olds, recorded_before)
+    )
     # A macro in one file can change what is compiled of another.
     changed |= {
         path for path in seen_now if seen_now[path] != seen_before.get(path, seen_now[path])
@@ -93,17 +75,17 @@ def changes_of(copy: Tree, baseline: Tree) -> Changes:
             is_in, is_out = sort_tokens(new.words, seen_now.get(path, frozenset()))
             more, inner = needs_of(Side(old, was_in), Side(new, is_in), uses)
             needs |= more
-            why = _LEFT_OUT if seen_now.get(path) else _why_outside(path)
+            why = build.left_out if seen_now.get(path) else build.why_outside(path)
             outer = changed_lines(Side(old, was_out), Side(new, is_out))
         elif not _PROSE.fullmatch(path) and (path in baseline or _BUILT.fullmatch(path)):
-            why, outer = _why_outside(path), _outside_lines(old, new) or {1: ""}
+            why, outer = build.why_outside(path), _outside_lines(old, new) or {1: ""}
         else:
             continue
         needs |= {Need(path, line, why, text, outside=True) for line, text in outer.items()}
         lines[path] = tuple(sorted({*inner, *outer}))
         outside |= {path} if outer else set()
     for need in needs_of_constants(
-        _inside(olds, recorded_before), recorded, _outside(news, _testable(recorded_now, None))
+        _inside(olds, recorded_before), recorded, _outside(news, recorded_now, build), build.name
     ):
         needs.add(need)
         lines[need.path] = tuple(sorted({*lines.get(need.path, ()), need.line}))
@@ -112,33 +94,15 @@ def changes_of(copy: Tree, baseline: Tree) -> Changes:
     return Changes(edits, frozenset(needs), lines)
 
 
-def _testable(recorded: _Stretches, module: _Stretches | None) -> _Stretches:
-    """The recorded build reads the module's interface, but has a stand-in behind it."""
-    seen = dict(recorded)
-    for path in seen:
-        if path.startswith("kmod/"):
-            seen[path] = frozenset()
-        elif path.startswith("ctk/") and module is not None:
-            seen[path] &= module.get(path, frozenset())
-    return seen
-
-
-def _text(files: _Files, seen: _Stretches) -> dict[str, list[bytes]]:
-    return {path: compiled_text(files[path].words, seen[path]) for path in seen}
-
-
-def _inside(files: _Files, seen: _Stretches) -> list[Side]:
+def _inside(files: Files, seen: Stretches) -> list[Side]:
     return [Side(files[path], sort_tokens(files[path].words, seen[path])[0]) for path in seen]
 
 
-def _outside(files: _Files, seen: _Stretches) -> Iterator[Side]:
+def _outside(files: Files, compiled: Stretches, build: Build) -> Iterator[Side]:
     for path, file in sorted(files.items()):
-        if (_C.fullmatch(path) or path.endswith(".S")) and not _PROSE.fullmatch(path):
-            yield Side(file, sort_tokens(file.words, seen.get(path, frozenset()))[1])
-
-
-def _why_outside(path: str) -> str:
-    return next(why for folder, why in _OUTSIDE if path.startswith(folder))
+        is_code = (_C.fullmatch(path) or path.endswith(".S")) and not _PROSE.fullmatch(path)
+        if is_code and (seen := build.not_outside(compiled, path)) is not None:
+            yield Side(file, sort_tokens(file.words, seen)[1])
 
 
 def _differs(path: str, copy: Tree, baseline: Tree) -> bool:

@@ -1,5 +1,7 @@
 """The copy of ctFS that a campaign tests, and the native code that tests it."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -12,12 +14,17 @@ from ctfs_harness.sources import Tree
 from ctfs_harness.targets.crashable import Crashable, Engine, line_of
 from ctfs_harness.targets.ctfs.archive import pack
 from ctfs_harness.targets.ctfs.baseline import Baseline
+from ctfs_harness.targets.ctfs.builds import RECORDED, Build
 from ctfs_harness.targets.ctfs.compiled import packed_code_map, require_real_build
 from ctfs_harness.targets.ctfs.driver import Driver
 from ctfs_harness.targets.ctfs.edits import Changes, changes_of
 from ctfs_harness.targets.ctfs.layout import require_layout
 
 _PUBLIC_HEADERS = ("libctu/include/", "ctk/", "libctu/rig/")
+_NO_LIBC = (
+    " A crash test links ctk and libctu without the C library and without most of"
+    " libctu/host/, so reach the system through struct ctu_env."
+)
 
 
 @dataclass(frozen=True)
@@ -33,13 +40,16 @@ class Ctfs(Crashable):
     """With one, a campaign's result says which code it crashed. See `compared_with`."""
     changes: Changes = field(default_factory=Changes)
 
-    def compared_with(self, baseline: Baseline) -> "Ctfs":
+    def compared_with(self, baseline: Baseline, build: Build = RECORDED) -> "Ctfs":
         """The same, for a campaign that must test each line in which it differs from `baseline`."""
-        changes = changes_of(self.ref_impl, baseline.tree)
+        changes = changes_of(self.ref_impl, baseline.tree, build)
         edits = self.edits | changes.edits | Edits(unknown=baseline.unknown)
         return replace(self, baseline=baseline, changes=changes, edits=edits)
 
     def code(self) -> CodeCoverage | None:
+        return self.coverage(lambda: packed_code_map(self.ref_impl))
+
+    def coverage(self, packed_map: Callable[[], str]) -> CodeCoverage | None:
         if self.baseline is None:
             return None
         return CodeCoverage(
@@ -47,7 +57,7 @@ class Ctfs(Crashable):
             untested=tuple(self.changes.needs),
             baseline=sources.tree_digest(self.baseline.tree),
             baseline_name=self.baseline.name,
-            map=packed_code_map(self.ref_impl),
+            map=packed_map(),
         )
 
     def describe(self, campaign: CampaignInfo) -> CampaignInfo:
@@ -58,17 +68,11 @@ class Ctfs(Crashable):
 
     def engine(self) -> Engine:
         require_layout(self.ref_impl, self.source)
-        try:
+        with self.advising(_NO_LIBC):
             if any(path.endswith(".h") for path in self.edits.tested + self.edits.not_tested):
                 require_real_build(self.ref_impl)
             engine = self._own_engine()
-        except BuildError as error:
-            if self.ref_impl == sources.read_ref_impl() and not self.edits.tested:
-                raise
-            raise BuildError(f"{error}\n{_advice(str(error), self.source)}") from error
-        needs = (need for need in self.changes.needs if need.in_baseline and need.marks)
-        sought = frozenset(sum(1 << mark for mark in set(need.marks)) for need in needs)
-        if not sought or self.baseline is None:
+        if not (sought := self.sought()) or self.baseline is None:
             return engine
         try:
             return replace(engine, baseline=Ctfs(self.baseline.tree).engine(), sought=sought)
@@ -79,6 +83,23 @@ class Ctfs(Crashable):
     def require_tools(self) -> None:
         if recorders.RECORDERS[self.recorder].binary:
             recorders.prepare(self.recorder, self.tool)
+
+    def sought(self) -> frozenset[int]:
+        """As in an `Engine`."""
+        needs = (need for need in self.changes.needs if need.in_baseline and need.marks)
+        return frozenset(sum(1 << mark for mark in set(need.marks)) for need in needs)
+
+    @contextmanager
+    def advising(self, on_linking: str = "") -> Iterator[None]:
+        """Around a build, which may fail for the user's edits."""
+        try:
+            yield
+        except BuildError as error:
+            if self.ref_impl == sources.read_ref_impl() and not self.edits.tested:
+                raise
+            advice = f"Mend {self.source or 'ref-impl'}, and run the same command again."
+            advice += on_linking * ("undefined reference" in str(error))
+            raise BuildError(f"{error}\n{advice}") from error
 
     def _own_engine(self) -> Engine:
         self.require_tools()
@@ -99,16 +120,6 @@ class Ctfs(Crashable):
 
     def keep(self, folder: ResultsFolder) -> None:
         folder.write(SOURCES, pack(self.ref_impl))
-
-
-def _advice(errors: str, source: str | None) -> str:
-    advice = f"Mend {source or 'ref-impl'}, and run the same command again."
-    if "undefined reference" in errors:
-        advice += (
-            " A crash test links ctk and libctu without the C library and without most of"
-            " libctu/host/, so reach the system through struct ctu_env."
-        )
-    return advice
 
 
 def _headers(ref_impl: Tree) -> Tree:

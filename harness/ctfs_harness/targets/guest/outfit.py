@@ -36,11 +36,14 @@ class Outfit:
     keys: Mapping[str, object] = field(default_factory=dict)
     """For the guest's description. They are no part of the snapshot."""
     extra_memory: int = 0
+    agent: Path | None = None
+    """One that takes the usual agent's place. Its code is named as that of `files` is."""
 
 
 def saved_guest(kit: Kit, outfit: Outfit, device_size: int) -> Snapshot:
     files = outfit.files | Initramfs()
-    for name, program in {**kit.tools, _AGENT: Program(native.program(_AGENT))}.items():
+    agent = Program(outfit.agent or native.program(_AGENT))
+    for name, program in {**kit.tools, _AGENT: agent}.items():
         files.add_program(name, program)
     loaded = kit.kernel.modules(kernel_options.BASE_MODULES)
     modules = {name: content for name, content in kit.modules.items() if name not in loaded}
@@ -74,7 +77,8 @@ def saved_guest(kit: Kit, outfit: Outfit, device_size: int) -> Snapshot:
 def _keep_code(outfit: Outfit, folder: Path) -> None:
     """The recorder reads their debug information, maybe long after the originals have changed."""
     modules = {f"/{name}.ko": content for name, content in outfit.modules.items()}
-    for path, content in {**outfit.files.files(), **modules}.items():
+    agent = {_AGENT: outfit.agent.read_bytes()} if outfit.agent else {}
+    for path, content in {**outfit.files.files(), **modules, **agent}.items():
         if content.startswith(b"\x7fELF"):
             copy = folder / path.lstrip("/")
             copy.parent.mkdir(parents=True, exist_ok=True)
