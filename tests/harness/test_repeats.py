@@ -3,6 +3,7 @@
 import random
 from contextlib import closing
 from dataclasses import replace
+from itertools import islice
 
 import pytest
 
@@ -27,15 +28,18 @@ WORKLOAD = parse("create /a", "any")
 class Scripted:
     """A pool and its worker. Its runs fail, stop early, break, and stray from their surveys."""
 
-    def __init__(self, seed, runs):
+    def __init__(self, seed, runs, width=24):
         rng = random.Random(seed)
-        self.searches = 0
+        self.width, self.searches = width, 0
         self.calls = [rng.sample("abcdefghijklmnopqrstuvwxyz", 3) for _ in range(runs)]
         self.surveys = [[*calls[:2], rng.choice([calls[2]] * 9 + ["a"])] for calls in self.calls]
         self.fates = rng.choices(["fine", "stops", "fails", "breaks"], [40, 2, 1, 1], k=runs)
 
     def map(self, work, tasks, *, ahead, tick):
-        return ((task, attempt(work, self, task)) for task in tasks)
+        tasks, window = iter(tasks), []
+        while window := window + list(islice(tasks, self.width - len(window))):
+            task = window.pop(0)
+            yield task, attempt(work, self, task)
 
     def run(self, job, _then=()):
         number, known = job["number"], set(job["known"])
@@ -80,10 +84,10 @@ def test_a_run_skips_just_what_an_earlier_one_searched_with_no_failure(seed):
 def test_neither_resuming_nor_how_far_runs_go_ahead_changes_an_outcome(seed, monkeypatch):
     whole = list(Scripted(seed, 100).taken(range(100), repeats.RepeatLedger()))
     monkeypatch.setattr(repeats, "_FIRST_BLOCK", 2)
-    monkeypatch.setattr(repeats, "_LARGEST_BLOCK", 3)
+    monkeypatch.setattr(repeats, "_LARGEST_BLOCK", 9)
     ledger = repeats.RepeatLedger()
-    parts = list(Scripted(seed, 100).taken(range(7), ledger))
-    parts += Scripted(seed, 100).taken(range(7, 100), repeats.RepeatLedger(ledger.share))
+    parts = list(Scripted(seed, 100, 1).taken(range(7), ledger))
+    parts += Scripted(seed, 100, 2).taken(range(7, 100), repeats.RepeatLedger(ledger.share))
     assert parts == whole
 
 

@@ -11,6 +11,7 @@ earlier run failed, stopped early or went another way, it is run again. So no re
 number of workers or on their timing, and nothing is skipped on a promise.
 """
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -25,6 +26,8 @@ from ctfs_harness.schema.crash import Repeats
 
 # Runs are recorded a block at a time. The first is small, so that a failure shows early.
 _FIRST_BLOCK, _LARGEST_BLOCK = 64, 512
+# Runs that each worker may be ahead of the oldest. A failure can spoil as many.
+_AHEAD = 12
 
 # Where a call may leave its work to a later sync, a signature holds so many calls before it.
 _CONTEXT = {"fsync": 8, "atomic": 8}
@@ -105,23 +108,58 @@ class _Entry:
         self.outcome = outcome
 
 
+class _Block:
+    """As an iterator it gives the first run that has no outcome, or one that will not do.
+
+    It runs dry while there is none, and may give more once an answer has come.
+    """
+
+    def __init__(self, entries: Iterable[_Entry], ledger: RepeatLedger) -> None:
+        self._waiting = deque(entries)
+        self._out: deque[_Entry] = deque()
+        self._ledger = ledger
+
+    def __iter__(self) -> "_Block":
+        return self
+
+    def __next__(self) -> list[SearchTask]:
+        settled, failed = self._ledger.settled(), self._ledger.failed
+        out = set(self._out)
+        for entry in self._waiting:
+            if entry in out:
+                settled |= entry.surveyed - failed
+            elif entry.keeps_the_rule(settled.__contains__):
+                failed.update(entry.found.failed)
+                settled.update(set(entry.found.searched) - failed)
+                settled.difference_update(entry.found.failed)
+            else:
+                entry.known, entry.outcome = entry.surveyed & settled, None
+                self._out.append(entry)
+                keys = skipping(entry.task.run.mode, entry.known)
+                return [replace(entry.task, job={**entry.task.job, **keys})]
+        raise StopIteration
+
+    def take(self, answer: Outcome | JobError) -> Iterator[tuple[Run, Outcome | JobError]]:
+        """Of the oldest run that is out. Gives the outcomes that are now due."""
+        self._out.popleft().answer(answer)
+        while self._waiting and self._waiting[0].keeps_the_rule(self._ledger.is_settled):
+            entry = self._waiting.popleft()
+            assert entry.outcome is not None
+            yield entry.task.run, entry.outcome
+
+
 def outcomes(
     pool: Pool, tasks: Iterator[SearchTask], ledger: RepeatLedger, tick: Callable[[], None]
 ) -> Iterator[tuple[Run, Outcome | JobError]]:
     """In the order of the tasks. Add each to `ledger` before asking for the next."""
     size = _FIRST_BLOCK
-    while block := list(islice(tasks, size)):
+    while some := list(islice(tasks, size)):
         size = min(2 * size, _LARGEST_BLOCK)
-        is_alone = len(block) == 1 and not ledger.settled()
-        waiting = [_Entry(block[0], frozenset())] if is_alone else _surveyed(pool, block, tick)
-        while waiting:
-            plan = _plan(waiting, ledger)
-            batches = [[task] for task in plan.values()]
-            answers = pool.map(search_on_worker, batches, ahead=size, tick=tick)
-            yield from _due(waiting, ledger)
-            for entry, (_, answer) in zip(plan, answers, strict=True):
-                entry.answer(answer if isinstance(answer, JobError) else answer[0])
-                yield from _due(waiting, ledger)
+        is_alone = len(some) == 1 and not ledger.settled()
+        entries = [_Entry(some[0], frozenset())] if is_alone else _surveyed(pool, some, tick)
+        block = _Block(entries, ledger)
+        for _, answer in pool.map(search_on_worker, block, ahead=_AHEAD, tick=tick):
+            yield from block.take(answer if isinstance(answer, JobError) else answer[0])
 
 
 def _surveyed(pool: Pool, block: list[SearchTask], tick: Callable[[], None]) -> list[_Entry]:
@@ -137,29 +175,3 @@ def _survey_on_worker(worker: Worker, task: SearchTask) -> tuple[str, ...]:
         return worker.run(job).signatures.surveyed
     except InputError:  # The search will meet it too, and report it.
         return ()
-
-
-def _plan(waiting: list[_Entry], ledger: RepeatLedger) -> dict[_Entry, SearchTask]:
-    """The runs that have no outcome, or one that will not do. The first is always among them."""
-    settled, failed = ledger.settled(), ledger.failed
-    plan = {}
-    for entry in waiting:
-        if entry.keeps_the_rule(settled.__contains__):
-            settled.update(set(entry.found.searched) - failed)
-        else:
-            entry.known = entry.surveyed & settled
-            keys = skipping(entry.task.run.mode, entry.known)
-            plan[entry] = replace(entry.task, job={**entry.task.job, **keys})
-            settled.update(entry.surveyed - failed)
-        failed.update(entry.found.failed)
-        settled.difference_update(entry.found.failed)
-    for entry in plan:
-        entry.outcome = None
-    return plan
-
-
-def _due(waiting: list[_Entry], ledger: RepeatLedger) -> Iterator[tuple[Run, Outcome | JobError]]:
-    while waiting and waiting[0].keeps_the_rule(ledger.is_settled):
-        entry = waiting.pop(0)
-        assert entry.outcome is not None
-        yield entry.task.run, entry.outcome
