@@ -111,7 +111,7 @@ void Probe::extend(Entry &entry, uint64_t turn)
 		if (!grow(fd, entry.path, growth, expected) && growth.way != Way::truncate)
 			grow(fd, entry.path, {Way::truncate, growth.size}, expected);
 	expect(fd, entry.path, from, expected, "contents", "extended after recovery",
-	       notes_beyond ? &entry : nullptr);
+	       guarantee == Guarantee::fsync ? &entry : nullptr);
 	usable(fs.close(fd), "close", entry.path);
 }
 
@@ -138,12 +138,13 @@ void Probe::run(Tree &tree)
 	if (full)
 		write_new_file(path);
 	usable(fs.unlink(path), "unlink", path);
-	target.after_deleting(empty);
+	target.after_deleting(waits_for_sync(guarantee) ? std::nullopt : std::optional(empty));
 }
 
-void Target::after_deleting(const Space &empty)
+void Target::after_deleting(const std::optional<Space> &empty)
 {
-	expect_no_leak(empty, space());
+	if (empty)
+		expect_no_leak(*empty, space());
 }
 
 void delete_all(FileSystem &fs, const Tree &tree)

@@ -18,8 +18,11 @@ struct Probe {
 	const Extensions &extensions;
 	const Writers &writers;
 	Origins *origins = nullptr;
-	/* A write that was lost may lie past the end of its file, which is for the judge to see. */
-	bool notes_beyond = false;
+	/*
+	 * Under `fsync`, a write that was lost may lie past the end of its file, which is for the
+	 * judge to see. Only `sync` and `strict` promise that no space leaks.
+	 */
+	Guarantee guarantee = Guarantee::strict;
 	FileSystem &fs = target.files();
 
 	/*

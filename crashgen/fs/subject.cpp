@@ -127,9 +127,7 @@ Tree FileSubject::check_recovered(Machine &machine, std::string &tree, Origins *
 	Tree found = read_tree(target_->files(), workload_.times, origins);
 
 	tree = found.encode();
-	Probe{*target_,          empty_,  extensions_,
-	      workload_.writers, origins, guarantee_ == Guarantee::fsync}
-		.run(found);
+	Probe{*target_, empty_, extensions_, workload_.writers, origins, guarantee_}.run(found);
 	if (std::any_of(found.entries.begin(), found.entries.end(),
 			std::mem_fn(&Entry::shows_beyond)))
 		tree = found.encode();

@@ -84,8 +84,8 @@ public:
 	virtual FsckReport fsck() { return {}; }
 	/* The probe has written all that it will, and has nothing open. */
 	virtual void before_deleting() {}
-	/* It has deleted everything, so all space must be back that a new image has: @empty. */
-	virtual void after_deleting(const Space &empty);
+	/* It has deleted everything. If there is an @empty, all of that space must be back. */
+	virtual void after_deleting(const std::optional<Space> &empty);
 	/* If not, the probe does without fallocate. */
 	virtual bool can_allocate() const { return true; }
 	/* Makes later calls as another user. If a target cannot, its files() say heeds_modes(). */

@@ -18,7 +18,8 @@ namespace disk = std::filesystem;
 class DirectoryTest : public testing::Test, public MemoryMachine {
 protected:
 	/* What is wrong once @damage has followed the last call, or "". */
-	std::string verdict(const std::function<void()> &damage, bool shared = true)
+	std::string verdict(const std::function<void()> &damage, bool shared = true,
+			    Guarantee guarantee = Guarantee::strict)
 	{
 		const Workload workload = Workload::parse(canonical(
 			{"mkdir :/d 511", "create :/d/f 438", "append :/d/f 5000", "---",
@@ -28,7 +29,7 @@ protected:
 			 "utimens :/new 5 6", "create :/shut 0", "chmod :/e 0"}));
 		const Scratch scratch;
 		const auto subject = make_file_subject(make_directory(scratch.path(), shared),
-						       workload, Guarantee::strict, true);
+						       workload, guarantee, true);
 		auto violation = run(*subject);
 
 		root = scratch.path() + "/workload";
@@ -78,6 +79,7 @@ TEST_F(DirectoryTest, TheProbeFindsSpaceThatDoesNotComeBack)
 	};
 
 	EXPECT_EQ(verdict(hide_space, false).substr(0, 5), "leak:");
+	EXPECT_EQ(verdict(hide_space, false, Guarantee::fsync), "");
 }
 
 TEST_F(DirectoryTest, WhatIsAlreadyThereIsNotTouched)

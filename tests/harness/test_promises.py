@@ -133,12 +133,13 @@ def test_a_judge_counts_against_a_target_only_under_its_own_guarantee(guarantee,
     if implies(mode, "sync"):
         rules = RULES[:8]
     else:
-        rules = RULES[:6] + RULES[8:12] + ["whole-write"] * (mode == "atomic")
+        rules = RULES[:4] + ["contents"] + RULES[8:12] + ["whole-write"] * (mode == "atomic")
+    always = RULES[: 5 if implies(guarantee, "sync") else 4]
     for rule in [*rules, "unheard-of"]:
         for call in (OVERWRITE, APPEND, RENAME):
             broken = broken_by(found(rule, call), workload(call), mode, guarantee)
             breach = any(guarantee in PROMISES[name].guarantees for name in broken)
-            assert breach == (implies(guarantee, mode) or rule in RULES[:5]), (rule, call)
+            assert breach == (implies(guarantee, mode) or rule in always), (rule, call)
 
 
 def test_rows_add_up_in_any_order():

@@ -76,9 +76,10 @@ public:
 			volume_->mount_again(volume_->root(), true);
 	}
 
-	void after_deleting(const Space &) override
+	void after_deleting(const std::optional<Space> &empty) override
 	{
-		volume_->expect_no_leak();
+		if (empty)
+			volume_->expect_no_leak();
 		if (const Refusal refusal = volume_->unmount())
 			throw Broken("usable", "the image can be unmounted",
 				     "that gives " + *refusal);

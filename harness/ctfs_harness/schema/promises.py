@@ -22,7 +22,7 @@ PROMISES = {
     "mounts": Promise("It mounts, with no fault, warning or hang", _ALL),
     "fsck": Promise("Its fsck is content", _ALL),
     "usable": Promise("It can be read, written and emptied", _ALL),
-    "space": Promise("No space leaks", _ALL),
+    "space": Promise("No space leaks", _SYNCHRONOUS),
     "contents": Promise("No file shows stale or foreign bytes", _ALL),
     "invented": Promise("No name or attribute is made up", _ALL),
     "synced-data": Promise("Synced data is durable", _ALL),
