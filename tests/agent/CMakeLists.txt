@@ -3,7 +3,8 @@ add_executable(toy-agent toy_agent.cpp)
 target_link_libraries(toy-agent PRIVATE crashgen_agent)
 add_library(toy-preload MODULE toy_preload.c)
 
-add_executable(agent-test agent_test.cpp fsck_test.cpp volume_test.cpp)
+add_executable(agent-test agent_test.cpp fsck_test.cpp library_test.cpp volume_test.cpp
+               ${PROJECT_SOURCE_DIR}/crashgen/targets/guest/inside/leftovers.cpp)
 target_compile_options(agent-test PRIVATE -O0) # Most of the time would go to compiling them.
 target_include_directories(agent-test PRIVATE ../fs)
 target_compile_definitions(agent-test PRIVATE "TOY_AGENT=\"$<TARGET_FILE:toy-agent>\""

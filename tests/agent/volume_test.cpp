@@ -132,5 +132,11 @@ TEST_F(VolumeTest, ALibrarysCallsAreMadeByAProcessWhoseDeathIsAFinding)
 	EXPECT_EQ(verdict(usual), "");
 }
 
+TEST_F(VolumeTest, ALibraryThatDoesNotLoadIsRefused)
+{
+	link.fields["env"] = Strings{"LD_PRELOAD=" TOY_PRELOAD ".misspelt"};
+	EXPECT_SAYS(refusal(), "a test of the file system beneath it");
+}
+
 } // namespace
 } // namespace crashgen::guest

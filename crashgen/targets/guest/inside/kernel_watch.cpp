@@ -4,12 +4,11 @@
 #include "support/posix.h"
 
 #include <csignal>
-#include <linux/magic.h>
 #include <sched.h>
 #include <sys/ptrace.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <sys/user.h>
-#include <sys/vfs.h>
 #include <sys/wait.h>
 
 namespace crashgen::guest {
@@ -30,23 +29,25 @@ long bare_call(long number, A a = 0, B b = 0, C c = 0, D d = 0)
 	return number;
 }
 
-/* And not a pipe, a block device, or a library's log in memory. */
-bool is_stored_file(long fd)
+/* Whether it is a regular file beside the root, and no pipe, device, or log in the guest's memory.
+ */
+bool lies_on(dev_t device, int fd)
 {
 	struct stat status{};
-	struct statfs place{};
 
 	return !bare_call(SYS_fstat, fd, &status) && S_ISREG(status.st_mode) &&
-	       !bare_call(SYS_fstatfs, fd, &place) && place.f_type != TMPFS_MAGIC &&
-	       place.f_type != RAMFS_MAGIC;
+	       (status.st_dev == device || major(status.st_dev));
 }
 
 } // namespace
 
-KernelWatch &KernelWatch::start()
+KernelWatch &KernelWatch::start(const std::string &root)
 {
 	static KernelWatch watch;
+	struct stat status{};
 
+	if (!bare_call(SYS_stat, root.c_str(), &status))
+		watch.device_ = status.st_dev;
 	return watch;
 }
 
@@ -96,7 +97,7 @@ void KernelWatch::look_at_call()
 
 	if (number && static_cast<long>(registers.rax) >= 0 &&
 	    std::count(sort->numbers.begin(), sort->numbers.end(), number) &&
-	    (!sort->is_write() || is_stored_file(static_cast<int>(registers.rdi))))
+	    (!sort->is_write() || lies_on(device_, static_cast<int>(registers.rdi))))
 		passed_ = true;
 }
 

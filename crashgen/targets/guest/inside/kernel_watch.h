@@ -11,13 +11,15 @@
 #include "targets/guest/passed_calls.h"
 
 #include <atomic>
+#include <string>
+#include <sys/types.h>
 
 namespace crashgen::guest {
 
 class KernelWatch {
 public:
 	/* The one of this process, which is traced from then on. Throws if it cannot be. */
-	static KernelWatch &start();
+	static KernelWatch &start(const std::string &root);
 
 	void begin(Request request);
 	/* Who made that call, given its @result. Nobody did if it failed, or wrote no byte. */
@@ -35,6 +37,7 @@ private:
 	void look_at_call();
 
 	long thread_;
+	dev_t device_ = 0; /* of the root, if the kernel has that */
 	std::atomic<Tracer> tracer_{Tracer::starting};
 	std::atomic<const CallSort *> sort_{nullptr};
 	std::atomic<bool> passed_{false};

@@ -210,13 +210,14 @@ int LibraryFiles::unlinkat(At at, int flags)
 
 int LibraryFiles::renameat(At from, At to, unsigned int flags)
 {
-	const Place old = paths_.locate(from, LastLink::is_name);
-	const Place next = paths_.locate(to, LastLink::is_name);
+	Place old = paths_.locate(from, LastLink::is_name);
+	Place next = paths_.locate(to, LastLink::is_name);
 
 	if (old.error || next.error)
 		return old.error ? old.error : next.error;
-	if (old.is_root || next.is_root)
-		return !old.is_root && (flags & RENAME_NOREPLACE) ? -EEXIST : -EBUSY;
+	for (Place *place : {&old, &next})
+		if (place->is_root)
+			place->path += "."; /* That cannot be renamed either. */
 	if (flags)
 		return checked(
 			renameat2(old.dir, old.path.c_str(), next.dir, next.path.c_str(), flags));
@@ -257,6 +258,8 @@ int LibraryFiles::fchownat(At at, uid_t uid, gid_t gid, int flags)
 int LibraryFiles::utimensat(At at, const timespec times[2], int flags)
 {
 	at = whole(at, flags);
+	if (times && times[0].tv_nsec == UTIME_OMIT && times[1].tv_nsec == UTIME_OMIT)
+		return 0; /* utimensat(2): the file is not even looked up */
 	if (!at.path)
 		return checked(futimens(at.dir, times));
 	return on(at, by_flags(flags),

@@ -20,7 +20,34 @@ std::string link_at(const std::string &path)
 	return length < 0 ? "" : std::string(target, length);
 }
 
+/* As in the oracle, a directory that has been removed has no "..". */
+bool climbs_from_nowhere(int dir, std::string path, LastLink last)
+{
+	struct stat status{};
+
+	while (!path.rfind("./", 0) || !path.rfind('/', 0))
+		path.erase(0, 1);
+
+	const bool is_last = path.find_first_not_of('/', 2) == no_place;
+
+	return path.substr(0, path.find('/')) == ".." && !(is_last && last == LastLink::is_name) &&
+	       !fstat(dir, &status) && S_ISDIR(status.st_mode) && !status.st_nlink;
+}
+
 } // namespace
+
+Place LibraryPaths::in_folder(const std::string &path) const
+{
+	const size_t start = path.find_first_not_of('/');
+
+	if (start == no_place)
+		return {AT_FDCWD, folder_ + "/", 0, true};
+	if (folder_.size() + 1 + path.size() - start < fs::path_max)
+		return {AT_FDCWD, folder_ + "/" + path.substr(start)};
+	if (!root_)
+		root_ = Descriptor(open(folder_.c_str(), O_PATH | O_DIRECTORY));
+	return {root_.get(), path.substr(start)};
+}
 
 /* @here is a directory, from the root and with no link in it. The path is empty if it stays. */
 Place LibraryPaths::walk(std::string here, std::string rest, LastLink last) const
@@ -37,7 +64,8 @@ Place LibraryPaths::walk(std::string here, std::string rest, LastLink last) cons
 		const bool is_last = after.find_first_not_of('/') == no_place;
 		struct stat status{};
 
-		if (name == ".." && here.empty()) {
+		/* No call acts on the name "..", so that one may stay. */
+		if (name == ".." && here.empty() && !(is_last && last == LastLink::is_name)) {
 			leaves = true;
 			rest = "." + after;
 			continue;
@@ -65,7 +93,9 @@ Place LibraryPaths::walk(std::string here, std::string rest, LastLink last) cons
 			here += "/" + name;
 		rest = after;
 	}
-	return {AT_FDCWD, leaves ? folder_ + here + "/" + rest : ""};
+	if (!leaves)
+		return {};
+	return in_folder(here + "/" + rest);
 }
 
 Place LibraryPaths::locate(fs::At at, LastLink last) const
@@ -81,14 +111,13 @@ Place LibraryPaths::locate(fs::At at, LastLink last) const
 
 	if (path.empty() || path.size() >= fs::path_max)
 		return {from_root ? AT_FDCWD : at.dir, path};
+	if (!from_root && climbs_from_nowhere(at.dir, path, last))
+		return {AT_FDCWD, "", -ENOENT};
 	if (from_root || !path_from_root(at.dir, here))
 		if (Place other = walk(here == "/" ? "" : here, path, last);
 		    other.error || !other.path.empty())
 			return other;
-	if (!from_root)
-		return {at.dir, path};
-	return {AT_FDCWD, folder_ + (path[0] == '/' ? "" : "/") + path, 0,
-		path.find_first_not_of('/') == no_place};
+	return from_root ? in_folder(path) : Place{at.dir, path};
 }
 
 int LibraryPaths::path_from_root(int fd, std::string &path) const

@@ -9,6 +9,7 @@
 #pragma once
 
 #include "fs/file_system.h"
+#include "support/posix.h"
 
 namespace crashgen::guest {
 
@@ -37,9 +38,11 @@ public:
 	int path_from_root(int fd, std::string &path) const;
 
 private:
+	Place in_folder(const std::string &path) const;
 	Place walk(std::string here, std::string rest, LastLink last) const;
 
 	const std::string folder_;
+	mutable Descriptor root_; /* only for paths that the folder would make too long */
 };
 
 } // namespace crashgen::guest

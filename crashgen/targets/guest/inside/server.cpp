@@ -93,6 +93,7 @@ private:
 	std::unique_ptr<fs::FileSystem> files_;
 	std::optional<Process> process_;
 	Descriptor kernel_log_;
+	std::string folder_; /* of files_ */
 	KernelWatch *watch_ = nullptr;
 };
 
@@ -142,6 +143,7 @@ void Server::kernel_words(bool skips, std::string &text)
 int Server::enter(Text folder)
 {
 	leave();
+	folder_ = folder;
 	try {
 		files_ = is_server_ ? make_library_files(folder)
 				    : std::make_unique<MountedFiles>(folder);
@@ -217,7 +219,7 @@ bool Server::watch_library(bool is_declared)
 	};
 
 	if (is_server_ && (is_declared || is_set("LD_PRELOAD") || is_set("LD_AUDIT")))
-		watch_ = &KernelWatch::start();
+		watch_ = &KernelWatch::start(folder_);
 	return watch_;
 }
 
