@@ -62,6 +62,33 @@ std::vector<Made *> steps_in(Whole &history)
 	return steps;
 }
 
+/* Whether it shows a time that was set only with a fraction, and none that has one. */
+bool rounds_times(const History &history)
+{
+	std::set<int64_t> shown;
+	const auto note = [&](const Attributes &attributes) {
+		shown.insert({attributes.atime, attributes.mtime});
+	};
+	const auto note_all = [&](const std::optional<Tree> &tree) {
+		for (size_t i = 0; tree && i < tree->entries.size(); i++)
+			note(tree->entries[i].attributes);
+	};
+	const std::vector<const MadeStep *> steps = steps_in<const MadeStep>(history);
+
+	note_all(history.first_tree);
+	for (const Stage &stage : history.stages)
+		note_all(stage.tree);
+	for (const MadeStep *made : steps)
+		note(made->result.attributes);
+	shown.erase(shown.begin(), shown.lower_bound(0));
+	for (const MadeStep *made : steps)
+		for (const timespec &time : made->step.times)
+			if (made->step.op == Op::utimens && !time.tv_nsec)
+				shown.erase(time.tv_sec * nanoseconds);
+	return !shown.empty() && std::none_of(shown.begin(), shown.end(),
+					      [](int64_t time) { return time % nanoseconds; });
+}
+
 } // namespace
 
 std::string form_name(const Step &step)
@@ -81,7 +108,8 @@ bool may_lack(const History &history)
 {
 	const std::vector<const MadeStep *> steps = steps_in<const MadeStep>(history);
 
-	return std::any_of(steps.begin(), steps.end(),
+	return rounds_times(history) ||
+	       std::any_of(steps.begin(), steps.end(),
 			   [](const MadeStep *made) { return says_unsupported(*made); });
 }
 
@@ -127,6 +155,13 @@ Lacks find_lacks(History &history, const Workload &workload, const Scratch &scra
 		made.is_lacking = true;
 	}
 	lacks.leave_nothing = !lacks.calls.empty() && !changes;
+	if (rounds_times(history)) {
+		lacks.calls.insert("times finer than a second");
+		for (MadeStep *made : steps)
+			for (timespec &time : made->step.times)
+				if (time.tv_nsec != UTIME_NOW && time.tv_nsec != UTIME_OMIT)
+					time.tv_nsec = 0;
+	}
 	return lacks;
 }
 

@@ -2,6 +2,7 @@
 /*
  * A peer need not have every call. One that it refuses as unsupported, where Linux answers
  * otherwise, is lacking: Linux skips it too, so the tree must stay as it was, and the run goes on.
+ * POSIX also lets it keep times in whole seconds. Linux is then given those.
  */
 #pragma once
 

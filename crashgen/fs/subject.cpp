@@ -139,7 +139,8 @@ Tree FileSubject::check_recovered(Machine &machine, std::string &tree, Origins *
 std::unique_ptr<Subject> make_file_subject(std::unique_ptr<Target> target, Workload workload,
 					   Guarantee guarantee, bool consult_oracle)
 {
-	workload.runs_on_a_peer = target->is_peer();
+	if (target->is_peer())
+		workload.move_to_a_peer();
 	if (!target->can_act_for_others())
 		workload.user = User::process;
 	return std::make_unique<FileSubject>(std::move(target), std::move(workload), guarantee,

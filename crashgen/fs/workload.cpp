@@ -365,6 +365,14 @@ Workload Workload::parse(const std::string &text)
 	return workload;
 }
 
+void Workload::move_to_a_peer()
+{
+	runs_on_a_peer = true;
+	/* It may keep only the whole seconds of a time, and those must not pass for the clock's. */
+	for (const int64_t time : ExplicitTimes(times))
+		times.insert(time - time % nanoseconds);
+}
+
 bool Workload::may_be_blank(const Moment &moment) const
 {
 	const size_t setup = calls.size() - calls.back().number;

@@ -54,6 +54,7 @@ struct Workload {
 	bool runs_on_a_peer = false;  /* see Target::is_peer() */
 	bool is_raw = false;          /* whether it runs on a bare ctk image */
 
+	void move_to_a_peer();
 	/* Whether its image has no file system before its first call. */
 	bool starts_blank() const { return calls.front().op == "mkfs"; }
 	/* Whether a crash at @moment may leave an image that is refused: mkfs has yet to return. */

@@ -93,6 +93,12 @@ private:
 	/* Only the supervisor can start a process in which nothing has run yet. */
 	bool is_confirmed(const Report &report)
 	{
+		/* Each costs a new guest, and one difference from Linux may show in every workload.
+		 */
+		const std::string &cause = report.failure.violation.cause;
+
+		if (!cause.empty() && confirmed_causes_.count(cause))
+			return true;
 		send(Tag::confirm,
 		     json::Object()
 			     .text("rule", report.failure.violation.rule)
@@ -101,6 +107,8 @@ private:
 			     .number("schedule", report.schedule)
 			     .str());
 		while (std::optional<std::string> line = supervisor_.receive()) {
+			if (*line == "yes")
+				confirmed_causes_.insert(cause);
 			if (*line == "yes" || *line == "no")
 				return *line == "yes";
 			ahead_.push_back(std::move(*line));
@@ -118,6 +126,7 @@ private:
 	const volatile std::sig_atomic_t &stop_;
 	Job job_;
 	std::deque<std::string> ahead_; /* jobs that came while it waited for a confirmation */
+	std::set<std::string> confirmed_causes_;
 	Clock::time_point reported_;
 };
 

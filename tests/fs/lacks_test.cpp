@@ -15,10 +15,9 @@ protected:
 	{
 		calls.insert(calls.begin(), {"create :/f 420", "append :/f 9000"});
 
-		StandIn target(calls, quirk);
+		StandIn target(calls, quirk, is_peer);
 		std::string names;
 
-		target.workload.runs_on_a_peer = is_peer;
 		if (const auto violation = target.consult(Guarantee::sync))
 			return violation->rule + " " + violation->cause;
 		for (const std::string &name : target.contract->lacks.calls)
@@ -54,6 +53,23 @@ TEST_F(LacksTest, WhatLinuxRefusesTooIsNotLacking)
 	EXPECT_EQ(outcome({"---", "fallocate :/f 1 5 8"}, {}), "");
 }
 
+TEST_F(LacksTest, APeerMayKeepTimesInWholeSecondsButNotInOthers)
+{
+	const std::vector<std::string> calls = {"---", "utimens :/f 1000500000000 2000250000000"};
+	const auto adding = [](time_t seconds) {
+		return [=](Step &step) {
+			for (timespec &time : step.times)
+				time = {time.tv_sec + seconds, 0};
+			return std::nullopt;
+		};
+	};
+
+	EXPECT_EQ(outcome(calls, {}), "");
+	EXPECT_EQ(outcome(calls, adding(0)), "times finer than a second; ");
+	EXPECT_EQ(outcome(calls, adding(1)), "result utimens|times");
+	EXPECT_EQ(outcome(calls, adding(0), false), "result ");
+}
+
 TEST_F(LacksTest, OnlyAPeerMayLackACall)
 {
 	EXPECT_EQ(outcome({"---", "link :/f :/g"}, giving(Op::link, -ENOSYS), false), "result ");
@@ -73,9 +89,8 @@ TEST_F(LacksTest, EinvalFromAPlainCallOrFromOneThatWorksIsADifference)
 
 TEST_F(LacksTest, ALackingCallMustLeaveTheTreeAlone)
 {
-	StandIn target({"create :/f 420", "---", "link :/f :/g"});
+	StandIn target({"create :/f 420", "---", "link :/f :/g"}, {}, true);
 
-	target.workload.runs_on_a_peer = true;
 	target.history.stages[0].lanes[0][0].result.value = -EOPNOTSUPP;
 	EXPECT_EQ(target.consult(Guarantee::fsync).value_or(Violation{}).cause, "link|names");
 }

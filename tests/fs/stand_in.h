@@ -15,9 +15,13 @@ struct StandIn {
 	using Quirk = std::function<std::optional<int64_t>(Step &)>;
 
 	/* A call's text is its whole line, without the colons. */
-	explicit StandIn(const std::vector<std::string> &lines, const Quirk &quirk = {})
+	explicit StandIn(const std::vector<std::string> &lines, const Quirk &quirk = {},
+			 bool is_peer = false)
 		: workload(Workload::parse(canonical(lines)))
 	{
+		if (is_peer)
+			workload.move_to_a_peer();
+
 		const Scratch scratch;
 		LinuxFs fs(scratch, workload.user);
 		Stepper stepper(fs, workload.times);
