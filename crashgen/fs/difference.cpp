@@ -151,7 +151,7 @@ std::string Difference::describe(const Tree &tree, const std::string &path) cons
 	const Entry *have = found_.find(path);
 	std::vector<const Entry *> others{have};
 	Words own = traits_of(entry->attributes), notable;
-	bool shared = false, lacks_pages = false;
+	bool shared = false, lacks_pages = false, odd_link = false;
 
 	for (const Expectation &other : legal_)
 		others.push_back(other.tree.find(path));
@@ -160,6 +160,8 @@ std::string Difference::describe(const Tree &tree, const std::string &path) cons
 			if (!other)
 				continue;
 			shared |= other->first_name != entry->first_name;
+			odd_link |= S_ISLNK(other->attributes.mode) &&
+				    other->attributes.size != other->target.size();
 			lacks_pages |= have && other->kept > have->kept;
 			if (traits_of(as_admitted(other->attributes, entry->attributes))[i] !=
 				    own[i] &&
@@ -168,6 +170,8 @@ std::string Difference::describe(const Tree &tree, const std::string &path) cons
 				add_once(notable, own[i]);
 		}
 	}
+	if (odd_link && S_ISLNK(entry->attributes.mode))
+		notable.push_back("st_size " + std::to_string(entry->attributes.size));
 	if (lacks_pages)
 		notable.push_back(count_of(entry->kept, "page") + " kept past its end");
 	if (shared && !entry->first_name.empty())
@@ -362,7 +366,8 @@ Violation result_difference(const std::string &call, const StepResult &expected,
 				 "it gives " + have};
 	};
 	const auto show = [](const Attributes &a) {
-		return kind_of(a) + " (" + join(traits_of(a), ", ") + ")";
+		return kind_of(a) + (S_ISLNK(a.mode) ? " of " + count_of(a.size, "byte") : "") +
+		       " (" + join(traits_of(a), ", ") + ")";
 	};
 
 	if (expected.value != found.value)

@@ -95,6 +95,18 @@ TEST_F(LacksTest, ALackingCallMustLeaveTheTreeAlone)
 	EXPECT_EQ(target.consult(Guarantee::fsync).value_or(Violation{}).cause, "link|names");
 }
 
+TEST_F(LacksTest, AWrongSizeOfASymbolicLinkIsNamed)
+{
+	StandIn target({"---", "symlink :abc :/s"}, {}, true);
+
+	target.history.stages[0].tree->entries[1].attributes.size++;
+
+	const Violation violation = target.consult(Guarantee::sync).value_or(Violation{});
+
+	EXPECT_EQ(violation.expected, "/s is a symbolic link to abc (st_size 3)");
+	EXPECT_EQ(violation.found, "/s is a symbolic link to abc (st_size 4)");
+}
+
 TEST_F(LacksTest, OneDifferenceHasOneCauseInAnyFormOfTheCallAndInTheSetUp)
 {
 	const auto one_more = [](Step &step) {
