@@ -202,6 +202,8 @@ def _or_else_advise(result: CrashResult, failure: Failure, tool: Path | None) ->
         else:
             show(f"To search for it again, save this workload as FILE:\n\n{failure.workload_text}")
             show(f"and run: {_command_to_search(result, failure, tool)}")
+        if result.campaign.target and isinstance(error, StatePassesError):
+            raise  # Its image was rebuilt, and a mended build has recovered it.
         raise CannotRunError(f"the failure cannot be rebuilt here: {error}") from error
 
 
@@ -274,7 +276,9 @@ def _command_to_search(result: CrashResult, failure: Failure, tool: Path | None)
         words += ["--kernel", info.kernel_choice] if info.kernel_choice else []
         words += ["--locks-fence"] if info.locks_fence else []
     for name in names if info else [*names, "recorder", "schedules"]:
-        if (value := getattr(campaign.settings, name)) != getattr(Settings, name):
+        value = getattr(campaign.settings, name)
+        # A guest has defaults of its own for two of them.
+        if value != getattr(Settings, name) or (info and name in ("budget", "timeout")):
             words += [f"--{name}", str(value)]
     others = {"--source": result.source, "--mutant": campaign.mutant, "--recorder-path": tool}
     words += [word for flag, given in others.items() if given for word in (flag, str(given))]
