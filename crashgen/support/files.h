@@ -5,6 +5,7 @@
 #include <fcntl.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <fstream>
 
 #include "support/errors.h"
@@ -67,6 +68,15 @@ inline void write_at(int file, const void *data, uint64_t length, uint64_t offse
 		done += must(pwrite(file, static_cast<const uint8_t *>(data) + done, length - done,
 				    static_cast<off_t>(offset + done)),
 			     "cannot write " + path);
+}
+
+/* Makes a private folder in @parent, whose name is @prefix and six more letters. */
+inline std::string new_folder(const std::string &parent, const std::string &prefix)
+{
+	std::string folder = parent + "/" + prefix + "XXXXXX";
+
+	must(mkdtemp(folder.data()) ? 0 : -1, "cannot make a folder in " + parent);
+	return folder;
 }
 
 /* Makes the file @path of what @write(std::ostream &) gives. */

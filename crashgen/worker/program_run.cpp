@@ -1,28 +1,20 @@
 // SPDX-License-Identifier: MIT
 #include "worker/program_run.h"
 
+#include "engine/trace/idle_fences.h"
 #include "engine/trace/join.h"
 #include "engine/trace/open.h"
 
 namespace crashgen {
 namespace {
 
-/* Drops the fences that can make nothing durable: each image at one is legal at the next point. */
 Rules rules_without_idle_fences(const Trace &trace, Domain domain)
 {
-	auto idle = std::make_shared<std::vector<bool>>(trace.events.size());
-	std::vector<bool> has_work(UINT16_MAX + 1);
+	auto idle = std::make_shared<std::vector<bool>>();
+	IdleFences fences;
 
-	for (size_t i = 0; i < trace.events.size(); i++) {
-		const Event &event = trace.events[i];
-
-		if (event.kind == Kind::fence || event.kind == Kind::locked) {
-			(*idle)[i] = !has_work[event.thread];
-			has_work[event.thread] = false;
-		} else if (event.kind == Kind::stream || is_flush(event.kind)) {
-			has_work[event.thread] = true;
-		}
-	}
+	for (const Event &event : trace.events)
+		idle->push_back(fences.is_idle(event));
 
 	const auto is_idle = [idle, first = trace.events.data()](const Event &event) -> bool {
 		/* A recovery's have been left out already. */

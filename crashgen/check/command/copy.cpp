@@ -63,10 +63,9 @@ bool PrivateCopy::Identity::holds(const std::string &path) const
 }
 
 PrivateCopy::PrivateCopy(Pool &pool, const std::string &scratch, const std::string &name)
-	: pool_(pool), entries_(pool.layout().entries), folder_(scratch + "/XXXXXX"),
+	: pool_(pool), entries_(pool.layout().entries), folder_(new_folder(scratch, "")),
 	  made_(entries_.size()), events_(inotify_init1(IN_NONBLOCK | IN_CLOEXEC))
 {
-	must(mkdtemp(folder_.data()) ? 0 : -1, "cannot make a folder in " + scratch);
 	folder_identity_ = Identity::of(folder_).value_or(Identity());
 	path_ = folder_ + "/" + name;
 	for (size_t i = 0; i < entries_.size(); i++)

@@ -121,9 +121,12 @@ Examiner::Trial Examiner::record(double limit, Reply &reply)
 						  options_.scratch, copy_.path(), !markers_.empty(),
 						  seconds_to_start + options_.timeout});
 
-	const recorded::Attempt attempt = server_->check(markers, limit);
+	recorded::Attempt attempt = server_->check(markers, limit);
 	const bool finished = attempt.end == End::finished;
-	Trial trial{attempt.end, ending_of(attempt.status, attempt.printed), false, ""};
+	/* What the first program of a pipe has printed is for the rest of the pipe alone. */
+	const bool is_piped = pipeline_ && attempt.printed.dump.size() <= max_dump;
+	const std::string piped = is_piped ? std::exchange(attempt.printed.dump, {}) : "";
+	Trial trial{attempt.end, ending_of(attempt.status, std::move(attempt.printed)), false, ""};
 
 	if (attempt.end == End::cancelled)
 		throw Cancelled();
@@ -139,8 +142,8 @@ Examiner::Trial Examiner::record(double limit, Reply &reply)
 	if (!recorded_limit_)
 		recorded_limit_.emplace(slowdown * options_.timeout).hurry();
 	recorded_limit_->ended_after(attempt.seconds);
-	if (pipeline_ && trial.ending.rule != "overflow") {
-		std::optional<Ending> ending = filtered(*pipeline_, attempt);
+	if (is_piped) {
+		std::optional<Ending> ending = filtered(*pipeline_, attempt.status, piped);
 
 		if (!ending)
 			return {End::lost,
@@ -176,14 +179,15 @@ void Examiner::transcribe(bool has_recovered, Reply &reply)
 }
 
 /* Nothing, if the filter opened the image: its answer must come from its input alone. */
-std::optional<Ending> Examiner::filtered(const Pipeline &pipeline, const recorded::Attempt &first)
+std::optional<Ending> Examiner::filtered(const Pipeline &pipeline, int status,
+					 const std::string &printed)
 {
 	std::string filter;
 
 	if (!filter_watch_)
 		filter_watch_ = std::make_unique<Watch>();
 	try {
-		filter = pipeline.after(first.status, first.printed.dump);
+		filter = pipeline.after(status, printed);
 		filter_watch_->begin(pool_, copy_.path(), "");
 	} catch (const std::exception &) {
 		filter_watch_.reset(); /* The program has moved or removed a file. */

@@ -35,7 +35,8 @@ private:
 	void run_and_repeat(Reply &reply);
 	Trial record(double limit, Reply &reply);
 	void transcribe(bool has_recovered, Reply &reply);
-	std::optional<Ending> filtered(const Pipeline &pipeline, const recorded::Attempt &first);
+	std::optional<Ending> filtered(const Pipeline &pipeline, int status,
+				       const std::string &printed);
 	void record_and_compare(Reply &reply);
 
 	Pool &pool_;

@@ -19,14 +19,6 @@ using End = Attempt::End;
 /* About as long as a fork takes. */
 constexpr uint64_t blocks_worth_repeating = 300000;
 
-std::string new_folder(const std::string &scratch)
-{
-	std::string folder = scratch + "/desk-XXXXXX";
-
-	must(mkdtemp(folder.data()) ? 0 : -1, "cannot make a folder in " + scratch);
-	return folder;
-}
-
 /* Only its first @backed bytes are sure to have room, and a full disk shows as SIGBUS. */
 Descriptor new_file(const std::string &path, uint64_t size, uint64_t backed)
 {
@@ -48,7 +40,7 @@ End end_of(Shell::Wait wait)
 
 Server::Server(Shell &shell, const Layout &layout, Options options)
 	: shell_(shell), layout_(layout), options_(std::move(options)), capture_(options_.role),
-	  folder_(new_folder(options_.scratch)),
+	  folder_(new_folder(options_.scratch, "desk-")),
 	  desk_memory_(sizeof(rec_desk), PROT_READ | PROT_WRITE, MAP_SHARED,
 		       new_file(folder_ + "/desk", sizeof(rec_desk), offsetof(rec_desk, accesses))
 			       .get()),

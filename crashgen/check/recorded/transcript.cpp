@@ -2,8 +2,8 @@
 #include "check/recorded/transcript.h"
 
 #include <cstring>
-#include <map>
 
+#include "engine/trace/idle_fences.h"
 #include "record/assembler/journal_trace.h"
 #include "support/files.h"
 
@@ -49,15 +49,6 @@ std::vector<uint64_t> take_accesses(const rec_desk &desk, const Layout &layout,
 		times.resize(accesses.size(), access.journal_end);
 	}
 	return times;
-}
-
-/* A fence with no flush or streaming store to wait for would only add a crash point. */
-bool is_idle(const Event &event, std::map<uint16_t, bool> &has_work)
-{
-	if (event.kind == Kind::fence || event.kind == Kind::locked)
-		return !std::exchange(has_work[event.thread], false);
-	has_work[event.thread] |= event.kind == Kind::stream || is_flush(event.kind);
-	return false;
 }
 
 class Parcel {
@@ -133,7 +124,7 @@ Transcript Transcript::of(const Server &server, const Layout &layout, bool with_
 		return made;
 	}
 
-	std::map<uint16_t, bool> has_work;
+	IdleFences fences;
 	bool recovers = true;
 	for (size_t i = 0; i < done.trace.events.size(); i++) {
 		const Event &event = done.trace.events[i];
@@ -143,7 +134,7 @@ Transcript Transcript::of(const Server &server, const Layout &layout, bool with_
 				: UINT64_MAX;
 
 		recovers &= event.kind != Kind::marker || done.trace.text(event) != end_of_recovery;
-		if (event.kind == Kind::marker || is_idle(event, has_work))
+		if (event.kind == Kind::marker || fences.is_idle(event))
 			continue;
 		made.stores.add(event, done.trace.data(event));
 		made.accesses_before.push_back(std::upper_bound(times.begin(), times.end(), place) -
