@@ -52,29 +52,35 @@ Markers::Markers(std::string lines) : lines_(std::move(lines))
 			starts_.push_back(at + 1);
 }
 
-Markers::Variables Markers::tell(size_t count, const std::string &path) const
+Markers::Variables Markers::variables(size_t count) const
 {
-	std::string_view text(lines_.data(), starts_.at(count));
-	const Descriptor file(
-		must(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600),
-		     "cannot create " + path));
+	std::string_view text = first_lines(count);
 	const size_t last = count ? starts_[count - 1] : 0;
 
-	write_at(file.get(), text.data(), text.size(), 0, path);
 	if (text.size() > max_marker_variable)
 		text.remove_prefix(text.find('\n', text.size() - max_marker_variable - 1) + 1);
 	text.remove_suffix(!text.empty());
-
-	Variables variables = {
+	return {
 		"CTFS_MARKERS=" + std::string(text),
 		"CTFS_LAST_MARKER=" + (count ? lines_.substr(last, starts_[count] - last - 1) : ""),
 		"CTFS_MARKER_COUNT=" + std::to_string(count),
 		"PMREORDER_MARKERS=" + as_for_pmreorder(text),
 	};
-	for (const std::string &variable : variables)
+}
+
+Markers::Variables Markers::tell(size_t count, const std::string &path) const
+{
+	const std::string_view text = first_lines(count);
+	const Descriptor file(
+		must(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600),
+		     "cannot create " + path));
+	Variables told = variables(count);
+
+	write_at(file.get(), text.data(), text.size(), 0, path);
+	for (const std::string &variable : told)
 		set_variable(variable);
 	set_variable("CTFS_MARKERS_FILE=" + path);
-	return variables;
+	return told;
 }
 
 } // namespace crashgen::command

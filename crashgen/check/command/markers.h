@@ -26,6 +26,12 @@ public:
 	const std::string &lines() const { return lines_; }
 	bool empty() const { return lines_.empty(); }
 
+	/* These are of the first @count. */
+	std::string_view first_lines(size_t count) const
+	{
+		return {lines_.data(), starts_.at(count)};
+	}
+	Variables variables(size_t count) const;
 	/* Puts the first @count in this process's environment, and in the new file @path. */
 	Variables tell(size_t count, const std::string &path) const;
 

@@ -88,13 +88,15 @@ std::string Boundaries::name_of_start(size_t index) const
 
 	const Boundary &boundary = all[index - 1];
 	const std::string number = std::to_string(boundary.number);
-	if (boundary.type != Boundary::Type::marker)
+	if (boundary.type == Boundary::Type::begin || boundary.type == Boundary::Type::end)
 		return (boundary.type == Boundary::Type::begin ? "the start" : "the end") +
 		       (" of transaction " + number);
 
 	std::string text = trace.one_line(trace.events[boundary.at - 1]);
 	if (text.size() > marker_bytes_shown)
 		text = text.substr(0, marker_bytes_shown) + "...";
+	if (boundary.type == Boundary::Type::sync)
+		return "sync " + number + " (" + text + ")";
 	return "marker " + number + " (\"" + text + "\")";
 }
 

@@ -10,7 +10,8 @@ namespace crashgen::dump {
 enum class Basis : uint8_t {
 	markers,
 	transactions,
-	ends, /* there is none, so the whole run is one operation */
+	syncs, /* only on a file system */
+	ends,  /* there is none, so the whole run is one operation */
 };
 
 struct Boundary {
@@ -18,12 +19,13 @@ struct Boundary {
 		marker,
 		begin, /* of a transaction */
 		end,
+		sync, /* it is a marker in the trace, which names the call */
 	};
 
 	size_t at; /* how many events came before it; a marker counts itself */
 	uint16_t thread;
 	Type type;
-	size_t number; /* of the marker or the transaction, from 1 */
+	size_t number; /* of the marker, transaction or sync, from 1 */
 };
 
 /* Whether PMDK made this marker. It brackets its calls, in the middle of the user's operations. */
@@ -31,6 +33,10 @@ bool is_library_marker(std::string_view text);
 
 struct Boundaries {
 	Boundaries(const Trace &trace, const std::vector<Transaction> &transactions);
+	Boundaries(const Trace &run, Basis kind, std::vector<Boundary> found)
+		: trace(run), basis(kind), all(std::move(found))
+	{
+	}
 
 	/* How many lie before a crash that comes after @events events. */
 	size_t passed(size_t events) const;

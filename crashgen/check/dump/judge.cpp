@@ -4,13 +4,9 @@
 #include <set>
 #include <utility>
 
-#include "check/dump/difference.h"
-#include "engine/trace/digest.h"
-
 namespace crashgen::dump {
 namespace {
 
-constexpr size_t max_difference = 32 << 10;
 constexpr size_t max_familiar_stretches = 32;
 constexpr size_t max_pieced_hangs = 2;
 
@@ -77,14 +73,13 @@ std::optional<Violation> DumpJudge::judge(const std::string &observation, const 
 				     reference(run_->window.candidates[0])->text);
 	}
 	if (ruling == Ruling::failed)
-		return violation(observation);
+		return rejection(observation);
 	return std::nullopt;
 }
 
-void DumpJudge::note_fault(const Violation &fault)
+const Boundaries &DumpJudge::boundaries() const
 {
-	if (searching_)
-		outcomes_.add_fault(fault);
+	return run_->boundaries;
 }
 
 /* With the image that allows it, if one does. */
@@ -132,20 +127,10 @@ std::shared_ptr<const Reference> DumpJudge::reference(const Candidate &candidate
 		return std::make_shared<Reference>(Reference{"", "it was not tried", true});
 
 	std::shared_ptr<const Reference> found = run_->references.at(candidate.cut);
-	if (is_pieced) {
-		if (found->hung)
-			run_->pieced_hangs.insert(candidate.cut);
-	} else if (!found->fault.empty()) {
-		if (broken_reference_.empty())
-			broken_reference_ = "the dump fails with no crash, on the image at " +
-					    candidate.name + ": " + found->fault;
-	} else if (!outputs_vary_) {
-		const uint64_t hash = hash_bytes(0, found->text.data(), found->text.size());
-
-		outputs_vary_ = hash != an_output_.value_or(hash);
-		all_are_empty_ &= found->text.empty();
-		an_output_ = hash;
-	}
+	if (!is_pieced)
+		note_reference(*found, candidate.name);
+	else if (found->hung)
+		run_->pieced_hangs.insert(candidate.cut);
 	return found;
 }
 
@@ -195,64 +180,16 @@ bool DumpJudge::is_doubtful(const std::string &printed)
 	       reference_at_start_of(run_->stretch + 1)->is(printed);
 }
 
-Violation DumpJudge::violation(const std::string &printed)
+Violation DumpJudge::rejection(const std::string &printed)
 {
 	const std::vector<Candidate> &candidates = run_->window.candidates;
-	const size_t stretch = run_->stretch;
-	Violation found{"dump",
-			"the dump prints what it does at " + candidates[0].name + " or at " +
-				candidates[1].name,
-			"it printed something else"};
+	Violation found =
+		violation(printed, run_->stretch, {candidates[0].name, reference(candidates[0])},
+			  {candidates[1].name, reference(candidates[1])});
 
-	found.symptom = "other output";
 	if (candidates.size() > 2)
 		found.expected += ", or with only some of those operations";
-	if (stretch && reference_at_start_of(stretch - 1)->is(printed))
-		found.found = "it printed what it does at " +
-			      run_->boundaries.name_of_start(stretch - 1) + ", which is older";
-	for (const Candidate &candidate : {candidates[0], candidates[1]}) {
-		const std::shared_ptr<const Reference> allowed = reference(candidate);
-		Difference &difference = found.differences.emplace_back();
-
-		if (allowed->fault.empty())
-			difference = difference_of(allowed->text, printed, max_difference);
-		difference.against = candidate.name;
-		difference.fault = allowed->fault;
-	}
 	return found;
-}
-
-/* A dump that prints one thing of every image would have allowed every state. */
-void DumpJudge::end_search(bool reached_the_end)
-{
-	searching_ = false;
-	if (!reached_the_end || outcomes_.states(Ruling::failed))
-		return;
-
-	const size_t last = run_->boundaries.all.size() + 1;
-	reference_at_start_of(last);
-	for (size_t stretch = 0; stretch < last && !outputs_vary_ && broken_reference_.empty();)
-		reference_at_start_of(stretch++);
-	is_blind_ = !outputs_vary_ && broken_reference_.empty();
-}
-
-std::string DumpJudge::summary() const
-{
-	static const char *const bases[] = {"markers", "transactions", "ends"};
-	const char *blindness = all_are_empty_ ? "nothing" : "the same";
-
-	return json::Object()
-		.text("basis", bases[static_cast<size_t>(basis_)])
-		.number("distinct", outcomes_.distinct())
-		.number("distinct_allowed", outcomes_.distinct_allowed())
-		.raw("outcomes", outcomes_.listed())
-		.number("allowed", outcomes_.states(Ruling::allowed))
-		.number("failed", outcomes_.states(Ruling::failed))
-		.number("undecided", outcomes_.states(Ruling::undecided))
-		.number("pieced", pieced_)
-		.text("always_prints", is_blind_ && !outputs_vary_ ? blindness : "")
-		.text("broken_reference", broken_reference_)
-		.str();
 }
 
 } // namespace crashgen::dump

@@ -12,12 +12,11 @@
  */
 #pragma once
 
-#include "check/dump/outcomes.h"
 #include "check/dump/references.h"
 
 namespace crashgen::dump {
 
-class DumpJudge final : public Judge {
+class DumpJudge final : public Comparer {
 public:
 	/* @first is the path of the image before any run. */
 	explicit DumpJudge(std::string first);
@@ -28,41 +27,23 @@ public:
 
 	std::optional<Violation> judge(const std::string &observation,
 				       const Moment &moment) override;
-	void note_fault(const Violation &fault) override;
-
-	/* Between these, each state is counted: they are a search's, and not a shrinker's trials.
-	 */
-	void begin_search() { searching_ = true; }
-	void end_search(bool reached_the_end);
-
-	/* In JSON: the basis, the outcomes of all searches, and why they may not amount to a pass.
-	 */
-	std::string summary() const;
 
 private:
 	struct Run;
 
+	const Boundaries &boundaries() const override;
+	std::shared_ptr<const Reference> reference_at_start_of(size_t stretch) override;
+
 	std::shared_ptr<const Reference> reference(const Candidate &candidate);
-	std::shared_ptr<const Reference> reference_at_start_of(size_t stretch);
 	std::pair<Ruling, const Candidate *> rule_on(const std::string &printed);
 	const Candidate *match(const std::string &printed, const std::vector<Candidate> &candidates,
 			       bool &is_strange);
 	bool is_familiar(const std::string &printed, const Cut &cut);
 	bool is_doubtful(const std::string &printed);
-	Violation violation(const std::string &printed);
+	Violation rejection(const std::string &printed);
 
 	std::string first_;
 	std::unique_ptr<Run> run_;
-	bool searching_ = false;
-	Outcomes outcomes_;
-	Basis basis_ = Basis::ends;
-	uint64_t pieced_ =
-		0; /* states allowed by an image that the run did not have at a boundary */
-	std::optional<uint64_t> an_output_; /* a hash of one that a reference gave */
-	bool outputs_vary_ = false;
-	bool all_are_empty_ = true;
-	bool is_blind_ = false;
-	std::string broken_reference_;
 };
 
 } // namespace crashgen::dump

@@ -8,18 +8,11 @@
 #include <deque>
 
 #include "check/command/pool.h"
+#include "check/dump/comparer.h"
 #include "check/dump/operations.h"
 #include "engine/search/observer.h"
 
 namespace crashgen::dump {
-
-struct Reference {
-	std::string text;
-	std::string fault; /* how the dump failed, if it did; then it allows nothing */
-	bool hung = false;
-
-	bool is(const std::string &printed) const { return fault.empty() && text == printed; }
-};
 
 class References {
 public:
