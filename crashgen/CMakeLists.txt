@@ -27,7 +27,7 @@ add_subdirectory(fs)
 add_subdirectory(targets)
 
 add_executable(crashgen-worker worker/main.cpp)
-target_link_libraries(crashgen-worker PRIVATE crashgen_worker crashgen_targets)
+target_link_libraries(crashgen-worker PRIVATE crashgen_programs)
 
 # The self-test of the QEMU recorder.
 add_executable(crashgen-qemu-events worker/qemu_events/main.cpp)

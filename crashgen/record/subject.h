@@ -101,6 +101,8 @@ public:
 	 */
 	virtual void begin_call(uint32_t call, const std::string &text) = 0;
 	virtual void end_call(uint32_t call) = 0;
+	/* Ends the set-up of a run in a guest that has no calls. */
+	virtual void end_setup() {}
 	/* In a guest, for a program: a marker with no call. observe() is told of those passed. */
 	virtual void mark(const std::string &) {}
 	virtual std::vector<std::string> markers() const { return {}; }

@@ -18,5 +18,7 @@ if(NOT CTFS_SANITIZE)
                       LINKER:--as-needed,--gc-sections)
 endif()
 
+add_subdirectory(guest/program)
+
 add_executable(ctfs-compare ctfs/compare/comparison.cpp ctfs/compare/main.cpp)
 target_link_libraries(ctfs-compare PRIVATE crashgen_targets crashgen_generator ctu)

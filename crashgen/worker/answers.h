@@ -32,7 +32,8 @@ struct Summary {
 	LibraryCalls library_calls;
 	Signatures signatures;
 	Lacks lacks;
-	std::string dump = "null"; /* in JSON */
+	std::string dump = "null";        /* in JSON */
+	uint64_t stores = 0, markers = 0; /* of the first run */
 	uint64_t failures = 0;
 	uint64_t schedules = 0;
 	double seconds = 0;

@@ -79,10 +79,16 @@ public:
 	virtual void save_trace(const Run &, const std::string &) {}
 };
 
+/* Makes the experiment of a user's program on a guest's file system.  */
+using GuestExperimentFactory = std::unique_ptr<Experiment>(const Job &job, guest::Guest &guest);
+/* That of crashgen-worker. targets/ defines it, in the CMake target crashgen_programs. */
+GuestExperimentFactory guest_program_experiment;
+
 /* What a process that runs experiments keeps from job to job. */
 struct Workbench {
 	RecordedLibrary *library; /* null if the worker was given none */
 	SubjectFactory &make_subject;
+	GuestExperimentFactory *make_program;
 	Lifeline lifeline;
 	const json::Fields *description = nullptr; /* of its guest, if it has one */
 	/* Each is made when a subject first needs it. */

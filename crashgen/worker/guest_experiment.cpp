@@ -141,6 +141,10 @@ std::unique_ptr<Experiment> guest_experiment(const Job &job, Workbench &bench)
 
 	if (!bench.guest)
 		bench.guest = std::make_shared<guest::Guest>(*bench.description);
+	if (job.program && (!job.program->in_guest || !bench.make_program))
+		throw BadInput("with --guest, check goes only with the subject guest-program");
+	if (job.program)
+		return bench.make_program(job, *bench.guest);
 	return std::make_unique<GuestExperiment>(job, *bench.guest,
 						 bench.make_subject(no_library, job.subject));
 }

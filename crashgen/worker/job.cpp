@@ -70,6 +70,18 @@ void parse_later_traces(const json::Strings &entries, std::map<uint64_t, std::st
 	}
 }
 
+GuestProgram parse_guest_program(Keys &keys)
+{
+	GuestProgram program{keys.list("argv"),      keys.list("environment"),
+			     keys.text("directory"), keys.text("contents"),
+			     keys.text("shell"),     keys.text("helper"),
+			     keys.text("shim"),      keys.flag("check_has_markers")};
+
+	if (program.argv.empty() || program.shell.empty() || program.helper.empty())
+		throw BadInput("the subject guest-program needs argv, shell and helper");
+	return program;
+}
+
 void parse_program(Keys &keys, Job &job, const std::string &command)
 {
 	ProgramOptions &program = job.program.emplace();
@@ -90,6 +102,8 @@ void parse_program(Keys &keys, Job &job, const std::string &command)
 	program.source_root = keys.text("source_root");
 	program.fail_fast = keys.flag("fail_fast");
 	program.fit_budget = keys.flag("fit_budget");
+	if (job.subject.name == "guest-program")
+		program.in_guest = parse_guest_program(keys);
 	program.pace = parse_pace(keys);
 	program.pace.fit_budget = program.fit_budget;
 	if (job.task == Job::Task::replay)
@@ -109,7 +123,8 @@ void check_keys_together(const Job &job)
 	if (!job.program && (files.trace.empty() != files.image.empty() ||
 			     files.trace.empty() != files.last_image.empty()))
 		throw BadInput("trace, image and last_image go together");
-	if (job.program && (files.trace.empty() || files.image.empty()))
+	if (job.program && (!job.program->in_guest || job.task == Job::Task::inspect) &&
+	    (files.trace.empty() || files.image.empty()))
 		throw BadInput("check needs trace and image");
 	if (job.task == Job::Task::survey && !job.repeats)
 		throw BadInput("a survey job needs skip_repeats");

@@ -17,6 +17,15 @@ namespace crashgen {
 /* The state of a failure that needed no crash. */
 constexpr const char *state_of_run = "run";
 
+/* Of a program on a guest's file system. Its paths are the guest's. */
+struct GuestProgram {
+	json::Strings argv, environment;
+	std::string directory; /* in which it and its checker start */
+	std::string contents;  /* a folder that has the first contents, or nothing */
+	std::string shell, helper, shim;
+	bool check_has_markers = false;
+};
+
 /* The keys of a job that has a user's program in place of a subject. */
 struct ProgramOptions {
 	command::Options check;
@@ -30,6 +39,7 @@ struct ProgramOptions {
 	bool fail_fast = false;
 	bool fit_budget = false;
 	Pace pace;
+	std::optional<GuestProgram> in_guest;
 };
 
 struct Job {

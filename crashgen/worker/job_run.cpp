@@ -187,6 +187,10 @@ private:
 	void search_run()
 	{
 		if (!summary_.schedules++) {
+			for (const Event &event : run_->calls.events) {
+				summary_.stores += is_programs_store(event);
+				summary_.markers += event.kind == Kind::marker;
+			}
 			save_trace();
 			save_image();
 		}
@@ -229,9 +233,9 @@ private:
 
 	void set_pace(SearchOptions &settings, Pace pace)
 	{
-		pace.has_stacks = legend().program()->traits & has_stacks;
+		pace.has_stacks = !legend().program() || legend().program()->traits & has_stacks;
 		pace.experience = experience_;
-		pace.runs = experiment_->recorded_schedules().size();
+		pace.runs = std::max<size_t>(experiment_->recorded_schedules().size(), 1);
 		settings.pace = std::move(pace);
 		settings.quota.hangs = hangs_to_report;
 		settings.quota.line_of = [this](uint32_t site) {

@@ -3,5 +3,6 @@
 
 int main(int argc, char **argv)
 {
-	return crashgen::worker_main(argc, argv, crashgen::make_subject);
+	return crashgen::worker_main(argc, argv, crashgen::make_subject,
+				     crashgen::guest_program_experiment);
 }

@@ -156,6 +156,8 @@ std::unique_ptr<Experiment> program_experiment(const Job &job, const ProgramOpti
 {
 	ProgramOptions options = program;
 
+	if (program.in_guest)
+		throw BadInput("the subject guest-program needs a worker with --guest");
 	/* To confirm a failure, the job is given the schedule of that. */
 	options.traces.erase(options.traces.begin(), options.traces.lower_bound(job.schedule));
 	return std::make_unique<ProgramExperiment>(job, options);

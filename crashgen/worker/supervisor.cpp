@@ -66,8 +66,9 @@ json::Fields read_description(const std::string &path)
 class Supervisor {
 public:
 	/* @flag is "--library", "--guest" or nothing. */
-	Supervisor(std::string_view flag, const char *file, SubjectFactory &make_subject)
-		: make_subject_(make_subject)
+	Supervisor(std::string_view flag, const char *file, SubjectFactory &make_subject,
+		   GuestExperimentFactory *make_program)
+		: make_subject_(make_subject), make_program_(make_program)
 	{
 		if (flag == "--library")
 			library_ = std::make_unique<RecordedLibrary>(file);
@@ -102,7 +103,7 @@ public:
 private:
 	Workbench workbench(Lifeline lifeline) const
 	{
-		return {library_.get(), make_subject_, std::move(lifeline),
+		return {library_.get(), make_subject_, make_program_, std::move(lifeline),
 			description_ ? &*description_ : nullptr};
 	}
 
@@ -231,6 +232,7 @@ private:
 	std::unique_ptr<RecordedLibrary> library_;
 	std::optional<json::Fields> description_;
 	SubjectFactory &make_subject_;
+	GuestExperimentFactory *make_program_;
 	Channel user_{STDIN_FILENO, STDOUT_FILENO};
 	std::unique_ptr<Child> runner_;
 	bool sent_ahead_ = false; /* the runner already has the next job */
@@ -268,7 +270,8 @@ void configure_process()
 
 } // namespace
 
-int worker_main(int argc, char **argv, SubjectFactory &make_subject)
+int worker_main(int argc, char **argv, SubjectFactory &make_subject,
+		GuestExperimentFactory *make_program)
 {
 	const std::string_view flag = argc == 3 ? argv[1] : "";
 
@@ -278,7 +281,7 @@ int worker_main(int argc, char **argv, SubjectFactory &make_subject)
 	}
 	try {
 		configure_process();
-		Supervisor(flag, argv[argc - 1], make_subject).serve();
+		Supervisor(flag, argv[argc - 1], make_subject, make_program).serve();
 		return 0;
 	} catch (const BadInput &error) {
 		std::cerr << "crashgen-worker: " << error.what() << '\n';

@@ -6,11 +6,12 @@
  */
 #pragma once
 
-#include "record/subject.h"
+#include "worker/experiment.h"
 
 namespace crashgen {
 
 /* The whole of a worker's main(). */
-int worker_main(int argc, char **argv, SubjectFactory &make_subject);
+int worker_main(int argc, char **argv, SubjectFactory &make_subject,
+		GuestExperimentFactory *make_program = nullptr);
 
 } // namespace crashgen

@@ -16,6 +16,7 @@ _MAX_COMPARED_LINES = 2000  # The comparison can take quadratic time.
 _BASES = {
     "markers": "the markers before and after it",
     "transactions": "the start and end of its transaction, as there is no marker",
+    "syncs": "the program's syncs before and after it, as there is no marker",
     "ends": "the first and last images, as there is no marker or transaction",
 }
 

@@ -96,6 +96,8 @@ def bug_report(result: CrashResult, failure: Failure, *, full: bool = False) -> 
         if result.recording and result.recording.schedules:
             rows.append(("schedule", f"{finding.schedule}, of --seed {result.seed}"))
         rows += _checker_rows(failure, program, full)
+        if target := result.campaign.target:
+            rows.append(("whose", _whose(failure, target.name)))
     else:
         lines = finding.output.splitlines() if full else console.brief_lines(finding)
         rows += [("" if index else "console", line) for index, line in enumerate(lines)]
@@ -172,6 +174,15 @@ def _store_rows(
         *_caller_rows(callers, full),
         *([("", notes)] if notes else []),
     ]
+
+
+def _whose(failure: Failure, target: str) -> str:
+    rule = failure.finding.rule
+    if rule == "hang" and failure.finding.expected.startswith(("the checker", "the dump")):
+        return f"the command's, unless it waits for {target}"
+    if rule in ("check", "dump", "fault", "overflow"):
+        return f"the program's, if {target} keeps its promises: `crash --target` alone tests those"
+    return f"the file system's: {target} must recover whatever a program was doing"
 
 
 def _checker_rows(failure: Failure, program: Program, full: bool) -> _Rows:

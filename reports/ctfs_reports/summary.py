@@ -41,11 +41,11 @@ def conditions(result: CrashResult) -> str:
     campaign, settings = result.campaign, result.campaign.settings
     model = {"eadr": "eADR", "weak-clflush": "ADR with a weak clflush"}.get(settings.model, "ADR")
     target = [f"on {campaign.target.name}"] if campaign.target else []
-    if campaign.program:
+    if campaign.program and not target:
         recorded = f"recorded by {result.recording.recorder}" if result.recording else ""
-        return ", ".join(filter(None, (*target, model, recorded, pacing.region(settings))))
+        return ", ".join(filter(None, (model, recorded, pacing.region(settings))))
     facts = [*target, " and ".join(settings.modes), model]
-    facts.append(f"depth {settings.depth}")
+    facts += filter(None, (f"depth {settings.depth}", pacing.region(settings)))
     if settings.recorder != Settings.recorder and not target:
         facts.append(f"recorded by {settings.recorder}")
     if campaign.mutant:

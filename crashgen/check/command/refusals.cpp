@@ -39,13 +39,6 @@ std::string quote(const Lines &lines, size_t first, size_t column = 0)
 	return shown;
 }
 
-std::string last_lines(const std::string &output)
-{
-	const Lines lines = lines_of(output);
-
-	return quote(lines, lines.size() - std::min(lines.size(), lines_shown));
-}
-
 template <typename Items>
 size_t first_difference(const Items &a, const Items &b)
 {
@@ -74,6 +67,20 @@ std::string describe(const Ending &ending, const Ending &other)
 
 } // namespace
 
+std::string last_lines(const std::string &output)
+{
+	const Lines lines = lines_of(output);
+
+	return quote(lines, lines.size() - std::min(lines.size(), lines_shown));
+}
+
+std::string unrepeatable(Role role)
+{
+	return std::string(role == Role::dump ? "it prints something else of" : "it rejects") +
+	       " an image that it has just run on. If it goes on to change the data, call "
+	       "ctfs_marker(\"recovered\") first";
+}
+
 void refuse_failing(Role role, const Ending &on_first_image, const std::string &advice)
 {
 	throw BadInput(std::string("the ") + name_of(role) +
@@ -88,6 +95,16 @@ void refuse_varying(Role role, const std::string &image, const Ending &one, cons
 		       describe(other, one) +
 		       "\nIt must answer from the image alone. Print times, addresses and the like "
 		       "to standard error, which is not compared");
+}
+
+void refuse_unlike_copy(const Ending &of_original, const Ending &of_copy)
+{
+	throw BadInput("the dump prints one thing of the directory, and another of a copy with the "
+		       "same names and bytes. On the directory " +
+		       describe(of_original, of_copy) + "\nOn the copy " +
+		       describe(of_copy, of_original) +
+		       "\nSort the names that it lists, and print no inode, time or count of "
+		       "blocks or links");
 }
 
 } // namespace crashgen::command

@@ -160,11 +160,7 @@ void Vetting::begin_recording()
 	image_.apply(recovery);
 	if (const Ending after = run(Way::plain).ending;
 	    !after.rule.empty() || after.dump != first_.dump)
-		checker_.stop_crashing_recovery(
-			std::string(checker_.role() == Role::dump ? "it prints something else of"
-								  : "it rejects") +
-			" an image that it has just run on. If it goes on to change the data, call "
-			"ctfs_marker(\"recovered\") first");
+		checker_.stop_crashing_recovery(unrepeatable(checker_.role()));
 }
 
 void Vetting::finish(bool reached_the_end)

@@ -44,14 +44,19 @@ Run GuestChecker::run(std::string &output)
 	return run;
 }
 
-/* What came before the first marker is set-up, and counts as durable. */
+/* What came before counts as durable. The first marker ends it too. */
+void GuestChecker::end_setup()
+{
+	if (std::exchange(is_recording_, true))
+		return;
+	guest_.medium().take();
+	guest_.desk().take(nullptr);
+	guest_.desk().watch({true, true, false});
+}
+
 void GuestChecker::add_marker(Kind kind, uint32_t call, const std::string &text)
 {
-	if (!std::exchange(is_recording_, true)) {
-		guest_.medium().take();
-		guest_.desk().take(nullptr);
-		guest_.desk().watch({true, true, false});
-	}
+	end_setup();
 	guest_.desk().take(&calls_);
 	calls_.add({kind, 0, 0, 0, call, text.size()}, text.data());
 }

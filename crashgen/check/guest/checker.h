@@ -51,6 +51,7 @@ private:
 	void *allocate(size_t size) override;
 	void begin_call(uint32_t call, const std::string &text) override;
 	void end_call(uint32_t call) override;
+	void end_setup() override;
 	void mark(const std::string &text) override;
 	void count_as_recovery(bool counts) override { guest_.count(counts); }
 	std::vector<std::string> markers() const override;

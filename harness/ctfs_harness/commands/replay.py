@@ -26,6 +26,7 @@ from ctfs_harness.crash.replay import (
 from ctfs_harness.errors import CannotRunError, Exit, HarnessError, InputError
 from ctfs_harness.lab.parts import chosen_kernel
 from ctfs_harness.programs.image_list import PARTS
+from ctfs_harness.programs.in_guest import in_guest
 from ctfs_harness.programs.target import UserProgram
 from ctfs_harness.results import PROGRAM, SOURCES, result_path
 from ctfs_harness.schema.crash import CTFS_KMOD, CrashResult, Failure, Program, Settings, TargetInfo
@@ -108,7 +109,7 @@ def command(
 
     info = result.campaign.target
     guest = info and _guest_target(info, folder, files, kernel)
-    with _saving(save_image, bool(program)) as keys, advice:
+    with _saving(save_image, bool(program and not guest)) as keys, advice:
         if guest:
             again = _replay_guest(result, failure, guest, folder, keys)
         elif program:
@@ -176,6 +177,10 @@ def _replay_guest(
     def line_at(site: str) -> str:
         return failure.source_lines.get(site) or ("" if changed else target.source_line(site))
 
+    if program := result.campaign.program:
+        runs = not failure.finding.recording
+        tested = in_guest(program, target, runs=runs, mode=failure.mode)
+        return replay(result, failure, tested.engine(), keys, line_at)
     return replay(result, failure, target.engine(), keys, line_at)
 
 

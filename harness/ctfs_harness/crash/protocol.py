@@ -81,6 +81,8 @@ class Outcome:
     stopped: str = ""
     remarks: tuple[str, ...] = ()
     uncrashed: str = ""
+    stores: int = 0
+    markers: int = 0
     lacks: tuple[str, ...] = ()
     only_lacks: bool = False
     coverage: tuple[PhaseCounts, ...] = ()

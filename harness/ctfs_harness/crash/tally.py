@@ -68,6 +68,10 @@ class Tally:
         if self.recording:
             limits = self.recording.limits + outcome.remarks
             self.recording = replace(self.recording, limits=limits)
+            if self.campaign.target:  # It was recorded in this very job.
+                self.recording = replace(
+                    self.recording, stores=outcome.stores, markers=outcome.markers
+                )
             self.pacing = Pacing(outcome.points_outside, outcome.least_budget, outcome.hangs)
         else:
             self.remarks.update(outcome.remarks)

@@ -35,11 +35,14 @@ class Initramfs:
         """The regular ones, by path."""
         return {path: data for path, (mode, data, _) in self._entries.items() if stat.S_ISREG(mode)}
 
-    def add_folder(self, path: str) -> None:
-        self._add(path, stat.S_IFDIR | 0o755, b"")
+    def add_folder(self, path: str, mode: int = 0o755) -> None:
+        self._add(path, stat.S_IFDIR | mode, b"")
 
-    def add_file(self, path: str, content: bytes) -> None:
-        self._add(path, stat.S_IFREG | 0o755, content)
+    def add_link(self, path: str, to: str) -> None:
+        self._add(path, stat.S_IFLNK | 0o777, os.fsencode(to))
+
+    def add_file(self, path: str, content: bytes, mode: int = 0o755) -> None:
+        self._add(path, stat.S_IFREG | mode, content)
 
     def add_modules(self, modules: Mapping[str, bytes]) -> None:
         """init.sh loads them in this order."""
@@ -95,7 +98,7 @@ class Initramfs:
 
     def _link(self, path: str, to: Path) -> None:
         if path not in self._entries:
-            self._add(path, stat.S_IFLNK | 0o777, os.fsencode(os.path.normpath(to.absolute())))
+            self.add_link(path, os.path.normpath(to.absolute()))
 
     def _add(self, path: str, mode: int, content: bytes, device: tuple[int, int] = (0, 0)) -> None:
         parent = str(PurePosixPath(path).parent)

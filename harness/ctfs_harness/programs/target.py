@@ -28,8 +28,8 @@ from ctfs_harness.targets.crashable import Crashable, Engine, Preparation, line_
 
 MODE = "program"
 TIMEOUT = 10.0
+MAX_FAILURES = 16
 
-_MAX_FAILURES = 16
 _FILLS_POOL = "fills-pool"  # the worker makes it among the copies
 _SOURCE_SUFFIXES = (".c", ".h", ".cc", ".cpp", ".cxx", ".hh", ".hpp", ".rs", ".go", ".zig", ".S")
 
@@ -113,13 +113,7 @@ class UserProgram(Crashable):
 
     def source_line(self, site: str) -> str:
         """A trace from elsewhere may name any file, and a report is passed around: none is read."""
-        name = site.rpartition(":")[0]
-        path = Path(name)
-        if self.program.trace is None and path.suffix in _SOURCE_SUFFIXES:
-            with suppress(OSError, ValueError):
-                if path.is_file() and path.stat().st_size <= sources.MAX_FILE_BYTES:
-                    return line_of({name: path.read_bytes()}, site)
-        return ""
+        return own_source_line(site) if self.program.trace is None else ""
 
     def keep(self, folder: ResultsFolder) -> None:
         archive.pack(folder.claim(PROGRAM), *self._searched)
@@ -246,8 +240,22 @@ class UserProgram(Crashable):
                 "scratch": str(scratch),
                 "jobs": self.jobs,
                 "fail_fast": self.fail_fast,
-                "max_failures": _MAX_FAILURES,
+                "max_failures": MAX_FAILURES,
             }
+
+
+def own_source_line(site: str) -> str:
+    """The text at `FILE:LINE` of a program that ran on this machine, or nothing."""
+    name = site.rpartition(":")[0]
+    path = Path(name)
+    with suppress(OSError, ValueError):
+        if (
+            path.suffix in _SOURCE_SUFFIXES
+            and path.is_file()
+            and path.stat().st_size <= sources.MAX_FILE_BYTES
+        ):
+            return line_of({name: path.read_bytes()}, site)
+    return ""
 
 
 def _distinct(runs: Mapping[int, _Recorded]) -> dict[int, _Recorded]:

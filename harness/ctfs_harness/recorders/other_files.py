@@ -29,8 +29,8 @@ _SEMAPHORES, _SEMAPHORE_BYTES = "/dev/shm/sem.*", 32
 FILE_USE_ADVICE = (
     "--image crashes mapped files, which may be made and may grow. If recovery never reads this "
     "one, as with a log, name it with --ignore-file. A program that relies on write, fsync and "
-    "rename has to be crashed on a file system, which is the job of --target (not yet in this "
-    "release): ctfs-harness crash --target NAME --check 'CMD {}' -- PROGRAM {}/db"
+    "rename has to be crashed on a file system, which is the job of --target: "
+    "ctfs-harness crash --target NAME --check 'CMD {}' -- PROGRAM {}/db"
 )
 
 

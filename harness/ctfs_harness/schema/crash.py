@@ -65,7 +65,10 @@ class GroupInfo:
 
 @dataclass(frozen=True, kw_only=True)
 class Program:
-    """Someone else's program, as `argv` or as a `trace`. `pool` is the real path of `image`."""
+    """Someone else's program, as `argv` or as a `trace`. `pool` is the real path of `image`.
+
+    On a target in a guest, `image` is the folder of the first contents. Both are empty with none.
+    """
 
     image: str
     pool: str
@@ -75,6 +78,8 @@ class Program:
     trace: str | None = None
     dump: bool = False
     """Whether `check` is a dump, whose output is compared."""
+    brought: tuple[str, ...] = ()
+    """The files and folders that the user had copied into a guest."""
 
     def __post_init__(self) -> None:
         if bool(self.argv) == (self.trace is not None):

@@ -51,7 +51,7 @@ class DumpSummary:
     put together from the operations of several threads.
     """
 
-    basis: Literal["markers", "transactions", "ends"]
+    basis: Literal["markers", "transactions", "syncs", "ends"]
     distinct: Count
     distinct_allowed: Count
     outcomes: tuple[DumpOutcome, ...]
@@ -72,6 +72,7 @@ class DumpSummary:
             where = {
                 "markers": "at every marker, and before and after the run",
                 "transactions": "around every transaction, and before and after the run",
+                "syncs": "at every sync, and before and after the run",
                 "ends": "before and after the run, and there is no marker between",
             }[self.basis]
             gaps.append(

@@ -4,9 +4,13 @@ import click
 
 from ctfs_harness.commands.crash.ctfs import CtfsOptions, crash_ctfs
 from ctfs_harness.commands.crash.guest import IN_PROCESS, GuestOptions, crash_guest, in_process
-from ctfs_harness.commands.crash.program import ProgramOptions, crash_program
+from ctfs_harness.commands.crash.program import (
+    ProgramOptions,
+    crash_program,
+    crash_program_in_guest,
+)
 from ctfs_harness.commands.crash.search import SearchOptions
-from ctfs_harness.commands.crash.sections import SectionedCommand
+from ctfs_harness.commands.crash.sections import SectionedCommand, given
 from ctfs_harness.commands.crash.several import crash_several
 from ctfs_harness.errors import InputError
 
@@ -32,6 +36,7 @@ def command(
     With --target, do the same to another file system, kernel included. Its default suite is seq1.
 
     With --image, and --dump or --check, do the same to a program with its data in mapped files.
+    With --target, any program is crashed on that file system, in the directory {}.
 
     \b
     Examples:
@@ -45,15 +50,18 @@ def command(
       ctfs-harness crash --image pool --dump './app dump {}' -- ./app run pool
       ctfs-harness crash --image pool --check './app check {}' -- ./app run pool
       ctfs-harness crash --image pool.before --check './app check {}' --trace stores.log
+      ctfs-harness crash --target ext4-dax --dump 'sqlite3 {}/db .dump' -- sqlite3 {}/db SQL
     """
     if "," in guest.name:
         if program.argv or command.given_of(ProgramOptions):
             raise InputError("a program goes with a single --target")
         crash_several(guest, ctfs, search)
     guest = guest.resolved()
+    if given("name") and (program.wanted or program.argv):
+        crash_program_in_guest(program, guest, ctfs, search)
     if program.wanted:
         if flags := command.given_of(GuestOptions):
-            raise InputError(f"{flags[0]} is for a file system, and does not go with --image")
+            raise InputError(f"{flags[0]} goes with --target, which names the file system")
         if flags := command.given_of(CtfsOptions):
             raise InputError(f"{flags[0]} is for ctFS, and does not go with --image")
         crash_program(program, search)

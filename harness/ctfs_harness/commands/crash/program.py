@@ -7,21 +7,35 @@ from typing import NoReturn
 
 import click
 
+from ctfs_harness.commands.crash.ctfs import CtfsOptions
+from ctfs_harness.commands.crash.guest import GuestOptions, guest_target
 from ctfs_harness.commands.crash.search import SearchOptions, folder_name, run_and_exit
-from ctfs_harness.commands.crash.sections import given
+from ctfs_harness.commands.crash.sections import given, refuse
 from ctfs_harness.crash import options, storage
 from ctfs_harness.crash.campaign import Campaign, program_group
 from ctfs_harness.crash.pool import local_pool
 from ctfs_harness.crash.runner import Runner
 from ctfs_harness.errors import InputError
+from ctfs_harness.options import size
+from ctfs_harness.programs.in_guest import in_guest
 from ctfs_harness.programs.pool_file import check_image
 from ctfs_harness.programs.target import MODE, TIMEOUT, UserProgram
 from ctfs_harness.recorders import RECORDERS
-from ctfs_harness.schema.crash import Program
+from ctfs_harness.schema.crash import Program, Settings
+from ctfs_harness.targets.crashable import Crashable
+
+_BUDGET_IN_GUEST = 16
+_OF_WORKLOADS = (
+    *("workloads", "suites", "sample", "count", "corpora", "save_corpus"),
+    *("baseline", "fence_audit", "shard", "scheduler", "resume"),
+)
 
 
 @click.option(
-    "--image", metavar="PATH", help="Your program's pool, folder or PMDK poolset, before the run."
+    "--image",
+    metavar="PATH",
+    help="Your program's pool, folder or PMDK poolset, before the run. With --target, a folder "
+    "that has the first contents of {}.",
 )
 @click.option(
     "--dump",
@@ -43,6 +57,20 @@ from ctfs_harness.schema.crash import Program
 )
 @options.ignore_file
 @click.option(
+    "--bring",
+    "brought",
+    multiple=True,
+    type=click.Path(exists=True),
+    metavar="PATH",
+    help="With --target: a file or folder that the guest needs, and that no command names.",
+)
+@click.option(
+    "--device-size",
+    metavar="SIZE",
+    type=size,
+    help="With --target: make the device at least this large.",
+)
+@click.option(
     "--from",
     "from_marker",
     metavar="MARKER",
@@ -58,6 +86,8 @@ class ProgramOptions:
     trace: str | None
     no_prune: bool
     ignored: tuple[Path, ...]
+    brought: tuple[str, ...]
+    device_size: int | None
     from_marker: str | None
     to_marker: str | None
     argv: tuple[str, ...]
@@ -68,21 +98,15 @@ class ProgramOptions:
 
 
 def crash_program(program: ProgramOptions, search: SearchOptions) -> NoReturn:
+    refuse("goes with --target, which names a file system", "brought", "device_size")
     recorder = search.recorder if given("recorder") else "valgrind"
     settings = replace(
-        search.settings(),
-        modes=(MODE,),
+        _settings(search.settings(), program, search),
         recorder=recorder,
-        require_depth=given("depth") and search.depth > 1,
         schedules=_schedules(program, search.schedules, recorder),
-        timeout=search.timeout if given("timeout") else TIMEOUT,
-        all_repeats=search.all_repeats or search.require_exhaustive,
-        from_marker=program.from_marker,
-        to_marker=program.to_marker,
-        time=search.seconds,
     )
     tested = _program(program)
-    out = search.out or Path("results", folder_name(tested.name))
+    out = _folder(tested, search)
     check_image(Path(tested.image), must_exist=tested.trace is not None, results=out)
     target = UserProgram(
         tested,
@@ -93,11 +117,81 @@ def crash_program(program: ProgramOptions, search: SearchOptions) -> NoReturn:
         ignored=program.ignored,
         records_checker=not program.no_prune,
     )
+    _run(tested, target, settings, search)
+
+
+def crash_program_in_guest(
+    program: ProgramOptions, guest: GuestOptions, ctfs: CtfsOptions, search: SearchOptions
+) -> NoReturn:
+    refuse("is for workloads, and does not go with a program", *_OF_WORKLOADS)
+    if ctfs.mode in ("both", "all") and given("mode"):
+        raise InputError(f"--mode {ctfs.mode}: a program runs in one mode at a time")
+    refuse("is for a pool, and does not go with --target", "trace", "no_prune", "ignored")
+    if not program.argv:
+        raise InputError("the program is missing: give it after --, with {} for its directory")
+    if program.image is not None and not Path(program.image).is_dir():
+        raise InputError(
+            f"{program.image} is no folder; with --target, --image has the first contents"
+        )
+    tested = Program(
+        image=program.image or "",
+        pool=os.path.realpath(program.image) if program.image else "",
+        check=_judging_command(program),
+        dump=program.dump is not None,
+        directory=str(Path.cwd()),
+        argv=program.argv,
+        brought=tuple(map(os.path.abspath, program.brought)),
+    )
+    file_system, settings = guest_target(guest, ctfs, search)
+    fits = not (given("budget") or search.require_exhaustive)
+    settings = replace(
+        _settings(settings, program, search),
+        modes=settings.modes[:1],
+        budget=search.budget if given("budget") or not fits else _BUDGET_IN_GUEST,
+    )
+    file_system = replace(
+        file_system, least_size=max(file_system.least_size, program.device_size or 0)
+    )
+    file_system.require_tools()
+    target = in_guest(
+        tested, file_system, mode=settings.modes[0], fit_budget=fits, fail_fast=search.fail_fast
+    )
+    _run(tested, target, settings, search)
+
+
+def _settings(settings: Settings, program: ProgramOptions, search: SearchOptions) -> Settings:
+    return replace(
+        settings,
+        modes=(MODE,),
+        require_depth=given("depth") and search.depth > 1,
+        timeout=search.timeout if given("timeout") else TIMEOUT,
+        all_repeats=search.all_repeats or search.require_exhaustive,
+        from_marker=program.from_marker,
+        to_marker=program.to_marker,
+        time=search.seconds,
+    )
+
+
+def _folder(tested: Program, search: SearchOptions) -> Path:
+    return search.out or Path("results", folder_name(tested.name))
+
+
+def _run(tested: Program, target: Crashable, settings: Settings, search: SearchOptions) -> NoReturn:
     campaign = Campaign(groups=(program_group(tested.name),), settings=settings, target=target)
-    with storage.open_folder(out) as folder:
-        target.results = folder.path
+    with storage.open_folder(_folder(tested, search)) as folder:
+        if isinstance(target, UserProgram):
+            target.results = folder.path
         runner = Runner(campaign, folder)
         run_and_exit(runner, lambda: local_pool(target, 1), search.fail_fast, "Interrupted.")
+
+
+def _judging_command(program: ProgramOptions) -> str:
+    check = options.judging_command(program.check, program.dump)
+    if check is None:
+        raise InputError(
+            "--dump or --check is missing: give a command such as --dump './app dump {}'"
+        )
+    return check
 
 
 def _schedules(program: ProgramOptions, wanted: int, recorder: str) -> int:
@@ -113,11 +207,7 @@ def _program(program: ProgramOptions) -> Program:
     image, trace, argv = program.image, program.trace, program.argv
     if image is None:
         raise InputError("--image is missing: it names the pool as it is before the run")
-    check = options.judging_command(program.check, program.dump)
-    if check is None:
-        raise InputError(
-            "--dump or --check is missing: give a command such as --dump './app dump {}'"
-        )
+    check = _judging_command(program)
     if bool(argv) == (trace is not None):
         raise InputError("give either a program, after --, or --trace FILE")
     return Program(

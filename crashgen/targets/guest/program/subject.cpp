@@ -1,0 +1,161 @@
+// SPDX-License-Identifier: MIT
+#include "subject.h"
+
+namespace crashgen::program {
+namespace {
+
+using command::Role;
+
+/* An observation is one that the command made, or else a violation. */
+std::string observed(const std::string &text)
+{
+	return '+' + text;
+}
+
+std::string observed(const Violation &violation)
+{
+	fs::Writer out;
+
+	for (const std::string &text : {violation.rule, violation.expected, violation.found})
+		out.text(text);
+	return '-' + out.take();
+}
+
+} // namespace
+
+std::optional<Violation> ProgramSubject::run(Machine &machine)
+try {
+	stage_.emplace(link_, options_);
+	stage_->volume().agent().set_mode(job_.subject.mode);
+	if (!job_.recording.empty())
+		stage_->volume().format({});
+	else
+		record(machine);
+	link_.spoil(); /* No check may find what the program has left outside its directory. */
+	return std::nullopt;
+} catch (const fs::Broken &broken) {
+	return broken.violation;
+}
+
+void ProgramSubject::record(Machine &machine)
+{
+	const GuestProgram &program = options_.in_guest.value();
+	const std::string first = program.contents.empty() ? "" : stage_->copy(program.contents);
+	Stage &stage = *stage_;
+
+	stage.lay_out(first, guest::Era::run);
+	if (!first.empty()) {
+		stage.sync();
+		stage.unmount();
+		stage.mount(guest::Era::run);
+	}
+	diary_.copies.add(first);
+	machine.end_setup();
+
+	/* A checker needs copies only until one shows that the program does something. */
+	const auto on_halt = [&](Halt halt, const std::string &text) {
+		if (halt.is_sync && diary_.has_markers())
+			return false;
+		diary_.halts.push_back(std::move(halt));
+		machine.mark(text);
+		return options_.check.role == Role::dump || diary_.copies.size() == 1;
+	};
+	try {
+		stage.run_program(on_halt, [this](const std::string &copy) {
+			if (!diary_.halts.empty())
+				diary_.halts.back().copy = diary_.copies.add(copy);
+		});
+	} catch (const guest::Lost &lost) {
+		if (lost.violation.rule != rule_of_hang)
+			throw;
+		throw std::runtime_error(
+			program.argv[0] +
+			" ran for 10 minutes with no marker or sync: either it or the "
+			"file system hangs\n" +
+			lost.console);
+	}
+	outside_ = stage.take_outside();
+	diary_.last_copy = diary_.copies.add(stage.copy());
+	stage.sync();
+}
+
+bool ProgramSubject::reads_markers() const
+{
+	return options_.check.role == Role::checker && diary_.has_markers();
+}
+
+void ProgramSubject::recover(Machine &machine)
+try {
+	refusal_.reset();
+	stage().mount(guest::Era::recovery);
+	if (crashes_command_)
+		begin_check(machine);
+	else
+		open_directory(); /* A library recovers as the first process starts. */
+} catch (const fs::Broken &broken) {
+	refusal_ = broken.violation;
+}
+
+void ProgramSubject::begin_check(Machine &machine)
+{
+	/* A checker must allow a directory with nothing in it, and might allow none at all. */
+	if (!stage().volume().agent().needs_server())
+		open_directory();
+	stage().begin_check(reads_markers() ? diary_.marker_lines(machine.markers()) : "",
+			    options_.check.role);
+}
+
+std::string ProgramSubject::observe(Machine &machine)
+try {
+	if (refusal_)
+		return observed(*refusal_);
+	if (!crashes_command_)
+		begin_check(machine);
+
+	const Outcome outcome = command::outcome_of(stage().end_check(), options_.check.role);
+	const bool failed = outcome.fault ||
+			    (options_.check.role == Role::checker && !outcome.observation.empty());
+
+	link_.note_output(outcome.output);
+	/* A library may recover only as a program starts, and so have failed in its name. */
+	if (failed && stage().volume().agent().needs_server())
+		open_directory();
+	stage().unmount();
+	if (const std::optional<std::string> problem = stage().volume().fsck())
+		throw fs::Broken("fsck", "the file system's fsck is clean after recovery",
+				 *problem);
+	return outcome.fault ? observed(*outcome.fault) : observed(outcome.observation);
+} catch (const fs::Broken &broken) {
+	return observed(broken.violation);
+}
+
+void ProgramSubject::open_directory()
+{
+	if (const auto refusal = stage().volume().open_root())
+		throw fs::Broken(rule_of_refusal, "the file system has the program's directory",
+				 "opening it gives " + *refusal);
+}
+
+void ProgramSubject::release(Machine &)
+{
+	if (stage_)
+		stage_->volume().release();
+}
+
+std::optional<Violation> ProgramSubject::judge(const std::string &observation, const Moment &moment)
+{
+	std::optional<Violation> violation;
+
+	if (observation.at(0) == '+') {
+		violation = judge_->judge(observation.substr(1), moment);
+	} else {
+		fs::Reader in(std::string_view(observation).substr(1));
+		const auto next = [&] { return std::string(in.text()); };
+
+		judge_->note_fault(violation.emplace(Violation{next(), next(), next()}));
+	}
+	has_objected_ |= violation.has_value();
+	return violation;
+}
+
+} // namespace crashgen::program
