@@ -5,5 +5,7 @@ CPPFLAGS += -I../crashgen/record/include
 all: journal stack
 journal: LDLIBS = -lpmem
 stack: LDLIBS = -lpmemobj -pthread
+# Not among `all`, since it needs libleveldb-dev.
+notes: LDLIBS = -lleveldb
 
 .PHONY: all

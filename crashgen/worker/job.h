@@ -19,7 +19,7 @@ constexpr const char *state_of_run = "run";
 
 /* Of a program on a guest's file system. Its paths are the guest's. */
 struct GuestProgram {
-	json::Strings argv, environment;
+	std::vector<std::string> argv, environment;
 	std::string directory; /* in which it and its checker start */
 	std::string contents;  /* a folder that has the first contents, or nothing */
 	std::string shell, helper, shim;

@@ -45,8 +45,8 @@ add_executable(toy-worker toy_subject.cpp)
 target_link_libraries(toy-worker PRIVATE crashgen_worker)
 
 add_executable(crashgen-worker-tests memory_test.cpp processor_test.cpp recorder_test.cpp sharing_test.cpp
-               dump_test.cpp guest_test.cpp simple_command_test.cpp worker_test.cpp)
-target_link_libraries(crashgen-worker-tests PRIVATE crashgen_worker GTest::gtest_main)
+               dump_test.cpp guest_program_test.cpp guest_test.cpp simple_command_test.cpp worker_test.cpp)
+target_link_libraries(crashgen-worker-tests PRIVATE crashgen_programs GTest::gtest_main)
 target_compile_options(crashgen-worker-tests PRIVATE -O0 -g1)
 target_compile_definitions(crashgen-worker-tests PRIVATE
   "TOY_WORKER=\"$<TARGET_FILE:toy-worker>\""

@@ -4,7 +4,6 @@
 
 #include "copy_judge.h"
 #include "rehearsal.h"
-#include "support/keys.h"
 #include "worker/guest_experiment.h"
 
 namespace crashgen::program {
@@ -116,7 +115,7 @@ private:
 		if (std::none_of(events.begin(), events.end(), is_programs_store))
 			throw std::runtime_error("the target stored nothing to the device for " +
 						 name + ", so there is nothing to check");
-		if (Keys(guest_.description()).flag("in_library") &&
+		if (program_.stage().is_preloaded() &&
 		    std::none_of(events.begin(), events.end(), is_librarys))
 			throw std::runtime_error("only the kernel stored to the device, so " +
 						 name +

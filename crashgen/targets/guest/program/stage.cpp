@@ -173,6 +173,8 @@ void Stage::listen(const OnHalt &on_halt, const OnCopy &on_copy)
 			agent_.tell("+" + std::string(take_records(unsent_, NOTE_MAX_BYTES - 1)));
 		} else if (kind == NOTE_COPIED && on_copy) {
 			on_copy(std::exchange(copy, {}));
+		} else if (kind == NOTE_PRELOADED) {
+			is_preloaded_ = true;
 		} else if (kind == NOTE_ENDED) {
 			status_ = take_number(rest);
 		} else if (kind == NOTE_MISSING && outside_.missing.size() < most_paths) {

@@ -45,6 +45,8 @@ public:
 
 	/* Throws std::runtime_error unless the program exits with 0. */
 	void run_program(const OnHalt &on_halt, const OnCopy &on_copy);
+	/* Whether the target gave it a library. */
+	bool is_preloaded() const { return is_preloaded_; }
 
 	/*
 	 * These run the command, which is told of the markers in @lines. The first returns at
@@ -76,7 +78,7 @@ private:
 	const GuestProgram &program_;
 	const std::string script_;
 
-	bool pauses_ = false, has_paused_ = false;
+	bool pauses_ = false, has_paused_ = false, is_preloaded_ = false;
 	std::optional<int> status_; /* of a traced program that has ended */
 	Outside outside_;
 	std::string_view unsent_;               /* of the copy that is being laid out */

@@ -23,8 +23,9 @@ enum note_kind {
 	NOTE_COPIED = 'D', /* that copy is whole */
 	NOTE_WANTS = 'U',  /* the next whole records of a copy. The answer is one byte, and those */
 	NOTE_WROTE = 'W',  /* the path of a file outside the directory, opened for writing */
-	NOTE_MISSING = 'N', /* a path outside it, at which nothing was found */
-	NOTE_ENDED = 'E',   /* the program's status (u32), as waitpid() gives it */
+	NOTE_MISSING = 'N',   /* a path outside it, at which nothing was found */
+	NOTE_PRELOADED = 'P', /* the program will have a preloaded library */
+	NOTE_ENDED = 'E',     /* the program's status (u32), as waitpid() gives it */
 };
 
 #define ANSWER_COPY "copy"

@@ -289,6 +289,8 @@ int trace_program(const char *directory, const char *shim, char **argv)
 
 	traced.directory = directory;
 	traced.has_shim = *shim && preloaded && *preloaded;
+	if (traced.has_shim)
+		note_send(NOTE_PRELOADED, "", 0);
 	if (pipe2(gate, O_CLOEXEC))
 		die("start", argv[0]);
 	program = fork();

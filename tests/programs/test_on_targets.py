@@ -1,0 +1,105 @@
+"""A program as the workload of a file system, in a real guest."""
+
+import os
+import shutil
+import subprocess
+
+import pytest
+
+from ctfs_harness import recorders
+from ctfs_harness.lab import debian
+
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(
+        not debian.has_apt() and "CTFS_HARNESS_KERNEL" not in os.environ,
+        reason="there is no apt to fetch a kernel with, and CTFS_HARNESS_KERNEL is not set",
+    ),
+]
+
+DUMP = ("--dump", "sqlite3 {}/db .dump")
+CHECK = ("--check", "./bank-check.sh {}")
+PRINT = ("--dump", "cat {}/a 2>/dev/null; true")
+QUICKLY = ("--depth", 1, "--budget", 4)
+
+
+def on(target):
+    return "crash", "--out", "out", "--target", target
+
+
+def bank(pragma):
+    return "--", "sqlite3", "{}/db", f"pragma {pragma}", ".read bank.sql"
+
+
+def settings(steps):
+    return "--", "./settings", *steps.split()
+
+
+@pytest.fixture(autouse=True)
+def files(root, compiled, tmp_path):
+    for path in (*(root / "examples").glob("bank*"), compiled("settings")):
+        shutil.copy(path, tmp_path)
+
+
+@pytest.mark.parametrize("target", ["ext4-dax", "ctfs"])
+def test_sqlite_passes_with_full_syncs(cli, result, target):
+    cli(*on(target), *DUMP, "--budget", 4, *bank("synchronous=full"), expect=0)
+
+    dump = result()["dump"]
+    assert (dump["basis"], dump["distinct"]) == ("syncs", 4)
+    assert result()["totals"]["recovery_states_checked"]
+
+
+@pytest.mark.parametrize(("target", "judge"), [("ext4-dax", DUMP), ("ctfs", CHECK)])
+def test_sqlite_fails_with_no_journal_and_replays(cli, result, tmp_path, target, judge):
+    said = cli(*on(target), *judge, "--fail-fast", *bank("journal_mode=off"), expect=1).stdout
+
+    (failure,) = result()["failures"]
+    assert failure["finding"]["confirmed"]
+    assert "the program's" in said
+    (tmp_path / "bank.sql").unlink()
+    assert failure["finding"]["found"] in cli("replay", "out", failure["id"], expect=1).stdout
+    assert "passes" in cli("replay", "out", failure["id"], "--check", "true", expect=3).stderr
+
+
+def test_leveldb_keeps_the_notes_that_it_has_synced(cli, result, root, tmp_path):
+    build = ["make", "-f", root / "examples/Makefile", f"VPATH={root / 'examples'}", "notes"]
+    subprocess.run(
+        [*build, f"CPPFLAGS=-I{recorders.MARKER_HEADER.parent}"], cwd=tmp_path, check=True
+    )
+    words = (*on("ext4-dax"), *QUICKLY, "--check", "./notes check {}/db", "--fail-fast")
+
+    cli(*words, "--", "./notes", "add", "{}/db", 2, expect=0)
+    assert "were promised" in cli(*words, "--", "./notes", "add", "{}/db", 2, "no-sync").stdout
+    assert result()["failures"][0]["finding"]["markers"][-1] == "note 1"
+
+
+def test_a_dump_sees_a_promise_that_lies_only_in_the_page_cache(cli, result, tmp_path):
+    (tmp_path / "first").mkdir()
+    (tmp_path / "first" / "a").write_text("old")
+    words = (*on("ext4-dax"), *QUICKLY, "--image", "first", "--dump", "cat {}/a", "--fail-fast")
+
+    said = cli(*words, *settings("o{}/new wnew s r{}/a mdone"), expect=1).stdout
+    assert "at the start of the run, which is older" in said
+    cli(*words, *settings("olog wx o{}/new wnew s r{}/a d{} mdone"), expect=0)
+    assert "also wrote to" in result()["recording"]["limits"][0]
+    assert not (tmp_path / "log").exists()
+
+
+@pytest.mark.parametrize(
+    ("judge", "steps", "code", "said"),
+    [
+        (("--check", "true {}"), "o{}/a wx s", 2, "the checker cannot fail"),
+        (("--check", "cat {}/a | sort"), "o{}/a wx s", 2, "fails on the untouched image"),
+        (("--dump", "ls {}; date"), "o{}/a wx s", 2, "output varies"),
+        (("--dump", "ls -i {}"), "o{}/z o{}/a wx s", 2, "another of a copy"),
+        (("--check", "! $(echo tac | rev) {}/a"), "o{}/a wx s", 2, "/cat, which the guest lacks"),
+        (PRINT, "o{}/b wx s", 3, "it may be blind"),
+        (PRINT, "o{}/no/a", 3, "failed in the guest, with no crash"),
+        (PRINT, "oa wx s", 3, "changed nothing in the directory"),
+    ],
+)
+def test_what_proves_nothing_is_no_pass(cli, judge, steps, code, said):
+    done = cli(*on("ext4-dax"), "--depth", 1, "--budget", 2, *judge, *settings(steps), expect=code)
+
+    assert said in done.stdout + done.stderr
