@@ -101,6 +101,7 @@ protected:
 	Descriptor home_of(At at) const;
 	/* Takes the result of a call that opens. */
 	int adopt(int fd);
+	int root() const { return root_.get(); }
 	bool is_open(int fd) const { return open_.count(fd); }
 	/* Whether it is open, and not just with O_PATH. */
 	bool is_usable(int fd) const { return is_open(fd) && !(fcntl(fd, F_GETFL) & O_PATH); }

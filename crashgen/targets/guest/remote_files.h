@@ -40,6 +40,7 @@ public:
 	 */
 	void allow(uint64_t calls) { calls_left_ = calls; }
 
+	bool is_walked = false; /* From the next mount on, no path has a link or ".." in it. */
 	bool counts_kept_pages = true; /* That takes calls, and only some workloads ask. */
 
 private:

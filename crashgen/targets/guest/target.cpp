@@ -109,6 +109,7 @@ private:
 	{
 		volume_ = &volume_of_(machine);
 		is_check_ = is_check;
+		files().is_walked = is_check;
 		files().counts_kept_pages = keeps_pages_;
 	}
 

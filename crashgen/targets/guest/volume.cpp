@@ -209,7 +209,7 @@ Volume::Refusal Volume::open(const std::string &folder)
 	try {
 		if (std::exchange(opened_, link_.life()) != link_.life() && agent_.needs_server())
 			agent_.start_server();
-		if (const int64_t error = agent_.call(Request::enter, folder))
+		if (const int64_t error = agent_.call(Request::enter, folder, files_.is_walked))
 			return fs::result_name(error) + " for " + folder;
 	} catch (const fs::Broken &broken) {
 		return std::string("a process that dies: ") + broken.what();

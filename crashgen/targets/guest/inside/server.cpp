@@ -7,6 +7,7 @@
 #include "mounted_files.h"
 #include "process.h"
 #include "request.h"
+#include "walked_files.h"
 
 #include <cstring>
 #include <filesystem>
@@ -58,7 +59,7 @@ private:
 	int unmount(Text dir) { return result_of(umount2(dir.c_str(), 0)); }
 	int look_at(Text path, Sight *sight);
 	void kernel_words(bool skips, std::string &text);
-	int enter(Text folder);
+	int enter(Text folder, bool is_walked);
 	void leave();
 	void act_for(uid_t uid, gid_t gid, const gid_t *groups, size_t count);
 	int start_server(const Strings &wrap, const Strings &env, std::string &text);
@@ -140,13 +141,17 @@ void Server::kernel_words(bool skips, std::string &text)
 	}
 }
 
-int Server::enter(Text folder)
+int Server::enter(Text folder, bool is_walked)
 {
 	leave();
 	folder_ = folder;
 	try {
-		files_ = is_server_ ? make_library_files(folder)
-				    : std::make_unique<MountedFiles>(folder);
+		if (is_server_)
+			files_ = make_library_files(folder);
+		else if (is_walked)
+			files_ = std::make_unique<WalkedFiles>(folder);
+		else
+			files_ = std::make_unique<MountedFiles>(folder);
 	} catch (const std::system_error &error) {
 		return -error.code().value();
 	}
