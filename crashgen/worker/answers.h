@@ -7,6 +7,7 @@
 #include "engine/search/search.h"
 #include "engine/trace/patterns.h"
 #include "engine/trace/warnings.h"
+#include "record/library_calls.h"
 #include "support/json.h"
 
 namespace crashgen {
