@@ -137,6 +137,7 @@ def test_the_keys_for_crashes_are_inherited(load, keys, expected):
         ('unit = "line"', "choose from word, sector"),
         ("crash_device = 16", "a size from 2 MiB to 2 GiB"),
         ('crash_device = "3G"', "a size from 2 MiB to 2 GiB"),
+        ('fsck = "check\u00a0{image}"', "U+00A0"),
         ("fsck = true", "expected some text"),
         ('fsck = "check {imgae}"', "there is no {imgae}"),
         ('fsck = "check {image} {device}"', "runs on this machine"),

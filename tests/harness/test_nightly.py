@@ -186,7 +186,9 @@ def test_each_file_system_of_a_guest_has_a_record_of_its_own(night, tmp_path):
     found = statuses(night("--targets", "peers.toml", **{"crash-guest": stage}, expect=1))
     assert found.pop(next(name for name in found if name.startswith("crash-my-fs-"))) == "fail"
     assert set(found.values()) == {"pass"}
-    assert {"crash-ext4-dax", "crash-xfs-dax"} <= set(found) and "crash-here" not in found
+    assert {"crash-ctfs-kmod", "crash-ext4-dax", "crash-xfs-dax"} <= set(
+        found
+    ) and "crash-here" not in found
 
 
 @pytest.mark.parametrize(("limit", "sampled"), [(200, True), (2000, False)])

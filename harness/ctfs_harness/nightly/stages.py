@@ -16,7 +16,7 @@ from ctfs_harness.cache import cache_key
 from ctfs_harness.errors import CannotRunError
 from ctfs_harness.options import as_operand
 from ctfs_harness.recorders import pin, pmemcheck, valgrind
-from ctfs_harness.schema.crash import MAX_SHARDS
+from ctfs_harness.schema.crash import CTFS_KMOD, MAX_SHARDS
 from ctfs_harness.workloads import SUITES
 
 # Processor seconds a workload, with room for a machine that is twice as slow as ours.
@@ -124,8 +124,12 @@ def _recorded(recorder: str, plan: Plan) -> list[str]:
     return _crash(plan, "--workload", "append", "--recorder", recorder)
 
 
+def _crashed_in_guest(plan: Plan) -> tuple[str, ...]:
+    return (CTFS_KMOD, *GUEST_TARGETS, *plan.crashable_peers)
+
+
 def _in_guest(plan: Plan) -> list[str]:
-    """Of seq1, a night with too little time takes the day's sample."""
+    """Of the target's own suite, a night with too little time takes the day's sample."""
     words = ["--target", plan.target, *_targets_files(plan)]
     share = math.floor(100 * plan.jobs * (plan.limit - _BOOT_SECONDS) / _GUEST_SEQ1_SECONDS)
     if share < 100:
@@ -186,7 +190,7 @@ STAGES = {
     "mutants": Stage(2, lambda plan: ["mutants", "--jobs", str(plan.jobs)]),
     "generated": Stage(2, _generated),
     "module": Stage(3, lambda _: [str(_module_tests())], _no_module_tests, tests=True),
-    "crash-guest": Stage(8, _in_guest, targets=lambda p: (*GUEST_TARGETS, *p.crashable_peers)),
+    "crash-guest": Stage(8, _in_guest, targets=_crashed_in_guest),
     "bench-host": Stage(2, partial(_bench, "host")),
     "bench-guest": Stage(6, partial(_bench, "vm")),
 }

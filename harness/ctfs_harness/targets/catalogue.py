@@ -208,7 +208,9 @@ def _check_reach(table: Table, guarantee: str, filesystem: FileSystem, wrap: Com
     if "{device}" in " ".join(wrap) and not filesystem.needs_pm:
         raise table.error("wrap", "uses {device}, so a format or mount command must too")
     if filesystem.mount and not filesystem.cleanup:
-        raise table.error("mount", "needs a cleanup command that undoes its mount")
+        program = filesystem.mount[0][0][:60]
+        cause = f"needs a cleanup command that undoes its mount, as {program!r} is not `mount`"
+        raise table.error("mount", cause)
     own = filesystem.needs_pm or (filesystem.modules and not filesystem.folder)
     if own and not (filesystem.mount or wrap):
         key = "format" if filesystem.needs_pm else "modules"

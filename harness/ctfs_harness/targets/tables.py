@@ -108,6 +108,8 @@ def _command(value: object) -> Command:
         raise InputError(f"{str(error).lower()} in {text[:60]!r}") from error
     if not words[0]:
         raise InputError("a command starts with a program")
+    if odd := re.search(r"[^\S ]", words[0]):
+        raise InputError(f"U+{ord(odd[0]):04X} in {words[0][:60]!r} parts no words; use a space")
     for word in words:
         if word in ("&&", "||", "|", ";", "<", ">") or re.fullmatch(r"\w+=.*", words[0]):
             raise InputError("no shell runs this; use a list of commands, `env`, or sh -c '...'")
