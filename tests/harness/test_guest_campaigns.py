@@ -67,7 +67,9 @@ def test_a_failure_of_merged_shards_is_replayed_whatever_became_of_the_target(
     assert (len(image), image[1080:1082]) == (target["device_size"], b"\x53\xef")
 
     (tmp_path / "fsck").write_text("#!/bin/sh\nexit 0\n")
-    assert "paths.fsck. This checks the same crash image" in cli(*replay, expect=1).stderr
+    done = cli(*replay, expect=1)
+    assert "paths.fsck. This checks the same crash image" in done.stderr
+    assert "--target mine --targets t.toml" in done.stdout
     (tmp_path / "fsck").unlink()
     assert "the paths.fsck of mine, is gone" in cli(*replay, expect=3).stderr
 
