@@ -1,45 +1,28 @@
 """`ctfs-harness replay`."""
 
-import os
-import shlex
 import sys
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
-from itertools import pairwise
 from pathlib import Path
 
 import click
 
-from ctfs_harness import __version__, machine, progress
+from ctfs_harness import __version__, progress
 from ctfs_harness.atomic import write_atomically
 from ctfs_harness.commands.replay.advice import Whereabouts, advise, or_else_advise, or_else_compare
 from ctfs_harness.commands.replay.guest import guest_target, replay_guest, what_changed
 from ctfs_harness.commands.replay.saving import check_destination, saving
 from ctfs_harness.crash import options, storage
-from ctfs_harness.crash.recordings import Recordings
 from ctfs_harness.crash.replay import (
-    OtherRecoveryError,
-    StatePassesError,
     dropped_site,
     find_failure,
     replay,
 )
-from ctfs_harness.errors import CannotRunError, Exit, HarnessError, InputError
-from ctfs_harness.lab.parts import chosen_kernel
-from ctfs_harness.programs.image_list import PARTS
-from ctfs_harness.programs.in_guest import in_guest
+from ctfs_harness.errors import Exit, InputError
 from ctfs_harness.programs.target import UserProgram
 from ctfs_harness.results import PROGRAM, SOURCES, result_path
-from ctfs_harness.schema.crash import CTFS_KMOD, CrashResult, Failure, Program, Settings, TargetInfo
-from ctfs_harness.schema.text import listed
+from ctfs_harness.schema.crash import CrashResult, Failure, Program
 from ctfs_harness.targets.ctfs.archive import read_archive
-from ctfs_harness.targets.ctfs.kmod import CtfsKmod
 from ctfs_harness.targets.ctfs.target import Ctfs
-from ctfs_harness.targets.guest.again import changes, kernel_of, target_of
-from ctfs_harness.targets.guest.carried import carry
-from ctfs_harness.targets.guest.target import GuestTarget
 from ctfs_harness.terminal import show
 from ctfs_reports.failure import bug_report
 
