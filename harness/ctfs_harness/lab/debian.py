@@ -19,6 +19,7 @@ from ctfs_harness.cache import cache_dir, locked
 from ctfs_harness.errors import CannotRunError
 
 _VERSIONS = "versions.json"
+_SOURCE_LIST = Path("/etc/apt/sources.list")
 _QUERY_SECONDS = 300
 _UNPACK_SECONDS = 900
 
@@ -46,10 +47,11 @@ class Bundle:
     # Patterns of directories that no guest uses, and of the exceptions to them.
     drop: tuple[str, ...] = ("usr/share/doc", "usr/share/man", "usr/share/locale")
     keep: tuple[str, ...] = ()
+    backports: bool = False  # takes the newer build there, if there is one
 
     @property
     def tree(self) -> Path:
-        return cache_dir("lab") / self.package
+        return cache_dir("lab") / (self.package + "-backports" * self.backports)
 
     def is_cached(self) -> bool:
         return (self.tree / _VERSIONS).exists()
@@ -110,9 +112,27 @@ class _Apt:
             request = ["download", *self._some_dependencies(bundle)]
         else:
             request = ["install", "--download-only", "--yes", bundle.package]
+        if bundle.backports:
+            request += ["--target-release", self._add_backports()]
         if not self._get(f"Fetching {bundle.package}", *request):
             raise self._error(f"apt cannot fetch {bundle.package}")
         return sorted((self._folder / "archives").glob("*.deb"))
+
+    def _add_backports(self) -> str:
+        """Adds that suite of the machine's Debian mirror to our sources, and returns its name."""
+        query = ["indextargets", "--format", "$(REPO_URI) $(CODENAME)", "Origin: Debian"]
+        argv = ["apt-get", *self._options, *query]
+        lines = processes.run(argv, timeout=_QUERY_SECONDS, env=self._env).stdout.splitlines()
+        suites = [(line.split()[0], line.split()[-1]) for line in lines]
+        if not (releases := [(mirror, name) for mirror, name in suites if name.isalpha()]):
+            raise self._error("apt's sources have no release of Debian, and so no backports")
+        mirror, suite = releases[0][0], f"{releases[0][1]}-backports"
+        if suite not in {name for _, name in suites}:
+            own = _SOURCE_LIST.read_text() if _SOURCE_LIST.exists() else ""
+            (self._folder / "sources.list").write_text(f"{own}\ndeb {mirror} {suite} main\n")
+            self._options += ["-o", f"Dir::Etc::SourceList={self._folder}/sources.list"]
+            self.update()
+        return suite
 
     def _some_dependencies(self, bundle: Bundle) -> list[str]:
         argv = ["apt-cache", *self._options, "depends", "--important", "--recurse", bundle.package]

@@ -47,7 +47,7 @@ PARTS = {
     )
 }
 
-_FETCH = "fetch"
+_FETCH, _BACKPORTS = "fetch", "backports"
 
 
 def chosen_kernel(text: str | None) -> str | Path | None:
@@ -59,10 +59,15 @@ def chosen_kernel(text: str | None) -> str | Path | None:
     return Path(text).absolute()
 
 
+def _bundle(part: Part) -> Bundle:
+    backports = part.name != KERNEL and os.environ.get(part.variable) == _BACKPORTS
+    return replace(part.bundle, backports=backports)
+
+
 def locate(part: Part) -> Program | None:
     """The part, if it is at hand. Fetches nothing."""
     chosen = os.environ.get(part.variable, "")
-    if chosen and chosen != _FETCH:
+    if chosen and chosen not in (_FETCH, _BACKPORTS):
         path = Path(shutil.which(chosen) or chosen).absolute()
         if not path.is_file():
             raise InputError(f"{part.variable} names {chosen}, which is not a file")
@@ -71,11 +76,12 @@ def locate(part: Part) -> Program | None:
     installed = part.name != KERNEL and (part.name != BUSYBOX or not debian.has_apt())
     if not chosen and installed and (found := which(part.name)):
         return Program(found)
-    if not part.bundle.is_cached():
+    bundle = _bundle(part)
+    if not bundle.is_cached():
         return None
-    for path in part.bundle.tree.glob(part.pattern):
-        return Program(path, part.bundle.tree)
-    raise CannotRunError(f"{part.bundle.tree} is damaged; delete it, and it is fetched again")
+    for path in bundle.tree.glob(part.pattern):
+        return Program(path, bundle.tree)
+    raise CannotRunError(f"{bundle.tree} is damaged; delete it, and it is fetched again")
 
 
 def gather(names: Iterable[str], series: str | None = None) -> Mapping[str, Program]:
@@ -83,7 +89,7 @@ def gather(names: Iterable[str], series: str | None = None) -> Mapping[str, Prog
     table = {**PARTS, KERNEL: replace(PARTS[KERNEL], bundle=KERNELS[series])} if series else PARTS
     parts = [table[name] for name in names]
     try:
-        debian.fetch([part.bundle for part in parts if not locate(part)])
+        debian.fetch([_bundle(part) for part in parts if not locate(part)])
     except CannotRunError as error:
         missing = [part for part in parts if not locate(part)]
         names_text = ", ".join(part.name for part in missing)

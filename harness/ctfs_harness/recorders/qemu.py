@@ -44,16 +44,16 @@ def plugin(qemu: Sequence[str], variables: Mapping[str, str]) -> Path:
             if problem := try_firmware(qemu, variables, built, FIRMWARE):
                 raise CannotRunError(
                     f"this QEMU failed the recorder's self-test, and is refused: {problem}\n"
-                    "Debian's QEMU 7.2 and 10.0 pass it. CTFS_HARNESS_QEMU names the one to use"
+                    "Debian's QEMU 7.2 and 10.0 pass it; CTFS_HARNESS_QEMU=fetch takes Debian's"
                 )
             (folder / "passed").touch()
     return built
 
 
-def try_firmware(
+def list_events(
     qemu: Sequence[str], variables: Mapping[str, str], built: Path, source: Path
-) -> str | None:
-    """How the firmware's events differ from those in its comments, if they do."""
+) -> tuple[list[str], str | None]:
+    """Runs firmware under a plugin. Returns its events, and what went wrong, if anything did."""
     lister = native.program("crashgen-qemu-events")
     scratch = tempfile.TemporaryDirectory(dir=cache_dir("recorders"))
     with progress.status("Testing the QEMU recorder"), scratch as folder:
@@ -62,7 +62,15 @@ def try_firmware(
         argv = [str(lister), json.dumps(description, ensure_ascii=False)]
         done = processes.run(argv, timeout=_SECONDS)
     failure = (done.stderr.strip() or "it was cut short") if done.returncode else None
-    for wanted, found in zip_longest(selftest.expected(source), done.stdout.splitlines()):
+    return done.stdout.splitlines(), failure
+
+
+def try_firmware(
+    qemu: Sequence[str], variables: Mapping[str, str], built: Path, source: Path
+) -> str | None:
+    """How the firmware's events differ from those in its comments, if they do."""
+    events, failure = list_events(qemu, variables, built, source)
+    for wanted, found in zip_longest(selftest.expected(source), events):
         if wanted is None:
             return f"{source.name}: found `{found}` after the last event"
         line, text = wanted
