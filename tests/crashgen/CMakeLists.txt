@@ -55,6 +55,17 @@ target_compile_definitions(crashgen-worker-tests PRIVATE
 add_dependencies(crashgen-worker-tests toy-worker toy-recorded)
 gtest_discover_tests(crashgen-worker-tests)
 
+add_library(toy_module OBJECT toy_module.c)
+target_compile_options(toy_module PRIVATE -O2 -g -fcf-protection=none)
+add_executable(crashgen-sites-tests sites_test.cpp)
+target_link_libraries(crashgen-sites-tests PRIVATE crashgen_worker GTest::gtest_main)
+target_compile_options(crashgen-sites-tests PRIVATE -O0 -g1)
+target_compile_definitions(crashgen-sites-tests PRIVATE
+  "TOY_MODULE=\"$<TARGET_OBJECTS:toy_module>\""
+  "TOY_MODULE_SOURCE=\"${CMAKE_CURRENT_SOURCE_DIR}/toy_module.c\"")
+add_dependencies(crashgen-sites-tests toy_module)
+gtest_discover_tests(crashgen-sites-tests)
+
 # Each of these builds standalone/ afresh.
 function(add_toy_build_test name compiler target)
   add_test(NAME ${name} COMMAND "${CMAKE_CTEST_COMMAND}"
