@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "record/qemu/pairing.h"
 #include "record/qemu/sites.h"
 #include "record/qemu/turn.h"
 #include "support/keys.h"
@@ -139,6 +140,7 @@ struct Desk::Parts {
 	const Mapping mapping;
 	const desk_parts desk;
 	Sites sites;
+	Pairing pairing;
 	bool has_left_trap = false;
 	std::unordered_map<uint64_t, uint32_t> site_of; /* by the plugin's hash of a stack */
 };
@@ -161,11 +163,13 @@ void Desk::reset()
 	fresh.stored_pages = head.stored_pages;
 	head = fresh;
 	parts_->give_back_log();
+	parts_->pairing.let_go(); /* or all of QEMU's threads would be bound */
 }
 
 void Desk::go()
 {
 	parts_->has_left_trap = true;
+	parts_->desk.head->processor = parts_->pairing.choose();
 	turn_give(parts_->desk.head, DESK_GUEST);
 }
 

@@ -52,6 +52,7 @@ struct desk_head {
 	uint32_t asleep[2]; /* by side */
 	uint32_t watch;
 	uint32_t counts_marks;
+	int32_t processor; /* of this machine, for the guest's next turn; or -1 */
 
 	/* Each grows only after what it counts is whole, since QEMU may be killed at any time. */
 	uint64_t event_bytes;

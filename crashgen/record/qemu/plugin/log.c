@@ -8,6 +8,7 @@
  */
 #include "log.h"
 
+#include <sched.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -281,6 +282,19 @@ void log_flush_all(uint64_t code)
 		   NULL);
 }
 
+static void follow_worker(int processor)
+{
+	static int followed = -1;
+
+	if (processor >= 0 && processor != followed) {
+		cpu_set_t one = {0};
+
+		CPU_SET(processor, &one);
+		sched_setaffinity(0, sizeof(one), &one);
+		followed = processor;
+	}
+}
+
 void log_hand_over(void)
 {
 	struct desk_head *head = log_desk.head;
@@ -288,6 +302,7 @@ void log_hand_over(void)
 	turn_give(head, DESK_WORKER);
 	while (!turn_await(head, DESK_GUEST, NULL))
 		;
+	follow_worker(head->processor);
 	last.event = NULL;
 	first_growing = head->accesses;
 	log_awaits_fence &= (head->watch & DESK_EVENTS) != 0;
