@@ -86,11 +86,13 @@ def test_a_qemu_that_cannot_record_is_refused_each_time(tmp_path, added, cause):
         *(
             pytest.param(*fault, marks=slow)
             for fault in (
-                ("plugin.c", "emulator_register(operand->base)", "0", "expected `clwb 0 64`"),
+                ("flushes.c", "emulator_register(operand->base)", "0", "expected `clwb 0 64`"),
                 ("plugin.c", "executions++;", "executions = 1;", "expected `store 24 f{32}`"),
-                ("plugin.c", "&& call_access", "&& false", "expected `clwb 45056 64`"),
+                ("flushes.c", "&& flushes_user_access", "&& false", "expected `clwb 45056 64`"),
                 ("log.c", "&& last.rounds_left ", "", "expected `store 2048 (0102){3} by 2`"),
                 ("log.c", "mark_page(store->offset);", "", "missed the page of the store at 4093"),
+                ("rounds.c", "log_load(offset, length);", ";", "expected `load 32768 20`"),
+                ("rounds.c", "from < to + length", "false", "expected `store 5017"),
                 ("calls.c", "innermost = frame->outer;", "innermost = &unknown;", "under 2`"),
             )
         ),

@@ -5,6 +5,7 @@
  *
  *     load OFFSET LENGTH      the first loads of those bytes since the last trap
  *     clwb OFFSET LENGTH      and likewise the other flushes
+ *     ab*2+cd                 the bytes ab, ab and cd
  *     EVENT under COUNT       its stack has that many callers
  *
  * To the recorder, the upper half of memory is the kernel and the lower is user space. The unit is
@@ -197,6 +198,30 @@ kernel:	movabs	$DIRECT + STACK, %rsp
 	mov	WINDOW + 4095, %ecx		/* => load 40959 1; load 32768 3 */
 	TRAP
 	mov	WINDOW + 3 * 4096 - 1, %ecx	/* => load 40960 3 */
+	TRAP
+
+	/* The short cut for string instructions: across pages, with an overlap, and downwards. */
+	mov	$WINDOW + 4084, %esi
+	mov	$RAM + 8187, %edi
+	mov	$4, %ecx
+	rep movsq			/* => load 40948 12; load 32768 20 */
+	mov	$0x0d0c0b0a, %eax
+	mov	$5, %cl
+	rep stosl
+	lea	-1(%rdi), %rsi
+	mov	$6, %cl
+	rep movsb
+	add	$3, %rdi
+	mov	$4, %cl
+	std
+	rep stosb
+	cld
+	mov	$RAM + 8187, %esi
+	lea	5000(%rbx), %rdi
+	mov	$17, %cl
+	rep movsb			/* => store 5000 00*9+0102030405060708 by 1 */
+	mov	$47, %cl
+	rep movsb			/* => store 5017 00*15+0a0b0c0d*5+0d*6+0a*4+00*2 by 1 */
 	TRAP
 
 	/* Loads make ranges, and count only before a store to their bytes. */

@@ -78,7 +78,7 @@ def describe(event: Event) -> str:
 def expected(source: Path) -> list[tuple[int, str]]:
     """The events that its comments give, each with its line."""
     return [
-        (number, re.sub(r"(\w+)\*(\d+)", lambda run: run[1] * int(run[2]), event))
+        (number, re.sub(r"(\w+)\*(\d+)\+?", lambda run: run[1] * int(run[2]), event))
         for number, line in enumerate(source.read_text().splitlines(), 1)
         if (comment := re.search(r"/\* => (.*) \*/", line))
         for event in comment[1].split("; ")

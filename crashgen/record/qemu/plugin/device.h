@@ -6,6 +6,7 @@
 
 #define DEVICE_WIDEST_ACCESS 16
 #define DEVICE_KERNEL_IMAGE 0xffffffff80000000ULL /* and its modules */
+#define DEVICE_PAGE_STRUCTS 0xffffea0000000000ULL /* a TiB of them, without KASLR */
 
 /*
  * Linux maps all physical memory in one piece, and never changes where a page of that lies. Most
@@ -27,5 +28,8 @@ static inline uint64_t device_offset(uint32_t access, uint64_t address)
 {
 	if (address - device.direct_start < device.direct_size)
 		return address - device.direct_start - device.address;
-	return address >= DEVICE_KERNEL_IMAGE ? EMULATOR_NOWHERE : device_look_up(access, address);
+	if (address >= DEVICE_KERNEL_IMAGE ||
+	    (device.direct_size && !((address - DEVICE_PAGE_STRUCTS) >> 40)))
+		return EMULATOR_NOWHERE;
+	return device_look_up(access, address);
 }

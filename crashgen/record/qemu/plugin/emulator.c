@@ -12,7 +12,8 @@
 #include <string.h>
 
 #define PAGE_OFFSET 4095ULL
-#define MMU_INDEX 15 /* of an access */
+#define MMU_INDEX 15             /* of an access */
+#define LAST_PLACE_OF_STATE 2048 /* in words, from the start of a processor */
 
 /* GLib's GByteArray and GArray, which QEMU links. */
 struct array {
@@ -41,6 +42,7 @@ static struct {
 	int (*read_memory)(void *processor, uint64_t address, void *to, size_t length, bool writes);
 	bool (*fill_tlb)(void *processor, uint64_t address, int size, int kind, int mmu_index,
 			 bool probes, void *host_pc);
+	void *(*find_memory)(void *state, uint64_t address, int stores, int mmu_index);
 	/* Up to version 2, and from version 3. */
 	const void *(*insn_bytes)(const struct qemu_insn *insn);
 	size_t (*copy_insn)(const struct qemu_insn *insn, void *to, size_t length);
@@ -85,6 +87,7 @@ const char *emulator_start(const struct qemu_info *info)
 	qemu.walk = need("cpu_get_phys_page_debug");
 	qemu.read_memory = need("cpu_memory_rw_debug");
 	qemu.fill_tlb = need("x86_cpu_tlb_fill");
+	qemu.find_memory = dlsym(RTLD_DEFAULT, "tlb_vaddr_to_host");
 	if (version < 3)
 		qemu.insn_bytes = need("qemu_plugin_insn_data");
 	else
@@ -175,6 +178,31 @@ uint64_t emulator_register(int number)
 	if (bytes->length >= sizeof(value))
 		memcpy(&value, bytes->data, sizeof(value));
 	return value;
+}
+
+/* A processor holds its state, and that starts with the registers. We know them by their values. */
+uint64_t *emulator_live_registers(void)
+{
+	static bool has_looked;
+	static uint64_t *state;
+	uint64_t values[EMULATOR_RIP + 1], *words;
+
+	if (has_looked || !qemu.find_memory)
+		return state;
+	has_looked = true;
+	words = processor();
+	for (int number = 0; number <= EMULATOR_RIP; number++)
+		values[number] = emulator_register(number);
+	for (int at = 0; !state && at < LAST_PLACE_OF_STATE; at++)
+		if (memcmp(words + at, values, sizeof(values)) == 0)
+			state = words + at;
+	return state;
+}
+
+uint8_t *emulator_memory(uint32_t access, uint64_t address, bool stores)
+{
+	return qemu.find_memory(emulator_live_registers(), address, stores,
+				(int)(access & MMU_INDEX));
 }
 
 uint64_t emulator_walk(uint64_t address)

@@ -28,6 +28,13 @@ void emulator_insn_bytes(const struct qemu_insn *insn, uint8_t bytes[EMULATOR_IN
 void emulator_need_registers(size_t index);
 /* Right in such a call, and in one for an access. Of RIP, only the page is. */
 uint64_t emulator_register(int number);
+/*
+ * In a call before the first instruction of a block: registers 0 to 15 themselves, which may be
+ * changed. Null if this QEMU does not let us find them, or emulator_memory().
+ */
+uint64_t *emulator_live_registers(void);
+/* Only then: where an access like @access would go. Null unless it is plain and allowed. */
+uint8_t *emulator_memory(uint32_t access, uint64_t address, bool stores);
 
 /* The physical address, by the guest's page tables; or EMULATOR_NOWHERE. */
 uint64_t emulator_walk(uint64_t address);

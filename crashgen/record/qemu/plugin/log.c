@@ -88,7 +88,8 @@ static bool add_access(uint64_t offset, unsigned int length, bool is_store, bool
 static inline void touch_line(uint64_t offset, unsigned int length, bool is_store)
 {
 	uint64_t *touched = &log_desk.touched[offset / DESK_LINE];
-	uint64_t bytes = ((1ULL << length) - 1) << offset % DESK_LINE, before = *touched & bytes;
+	uint64_t bytes = UINT64_MAX >> (DESK_LINE - length) << offset % DESK_LINE;
+	uint64_t before = *touched & bytes;
 
 	if (before != bytes && add_access(offset, length, is_store, !is_store || !before))
 		*touched |= bytes;
@@ -96,13 +97,14 @@ static inline void touch_line(uint64_t offset, unsigned int length, bool is_stor
 
 static inline void touch(uint64_t offset, unsigned int length, bool is_store)
 {
-	unsigned int room = DESK_LINE - offset % DESK_LINE;
+	while (length && log_desk.head->watch & DESK_LOADS) {
+		unsigned int room = DESK_LINE - offset % DESK_LINE;
+		unsigned int part = length < room ? length : room;
 
-	if (!(log_desk.head->watch & DESK_LOADS))
-		return;
-	touch_line(offset, length < room ? length : room, is_store);
-	if (length > room)
-		touch_line(offset + room, length - room, is_store);
+		touch_line(offset, part, is_store);
+		offset += part;
+		length -= part;
+	}
 }
 
 void log_load(uint64_t offset, unsigned int length)

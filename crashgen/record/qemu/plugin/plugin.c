@@ -8,14 +8,15 @@
  * is packed into the word that QEMU passes to it.
  */
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "../../common/decode.h"
 #include "../trap.h"
 #include "calls.h"
 #include "device.h"
+#include "flushes.h"
 #include "log.h"
+#include "rounds.h"
 
 /* Above an instruction's code. */
 #define STREAMS (1ULL << DESK_CODE_BITS)
@@ -23,15 +24,7 @@
 #define COMPARES (STREAMS << 2)
 #define HAS_PIECES (STREAMS << 3)
 
-struct flush {
-	uint64_t code;
-	enum desk_kind kind;
-	struct rec_operand operand;
-	unsigned int length;
-};
-
 static uint64_t executions;  /* of instructions that store in pieces */
-static uint32_t call_access; /* that of the last call in user space, which gives its privilege */
 static uint8_t compared[32]; /* what cmpxchg has loaded, by offset */
 
 static uint64_t code_of(const void *data)
@@ -95,6 +88,20 @@ static void on_access(unsigned int processor, uint32_t access, uint64_t address,
 		note_access((uintptr_t)data, access, address, offset);
 }
 
+static void on_round(unsigned int processor, uint32_t access, uint64_t address, void *data)
+{
+	rounds_note(code_of(data), access, address);
+	on_access(processor, access, address, data);
+}
+
+/* Above the code are whether it copies, and then the size of its elements. */
+static void on_next_round(unsigned int processor, void *data)
+{
+	uint64_t above = (uintptr_t)data >> DESK_CODE_BITS;
+
+	rounds_run_ahead(code_of(data), above >> 1, above & 1);
+}
+
 static void on_pieces(unsigned int processor, void *data)
 {
 	executions++;
@@ -103,7 +110,7 @@ static void on_pieces(unsigned int processor, void *data)
 static void on_call(unsigned int processor, uint32_t access, uint64_t address, void *data)
 {
 	if (!((uintptr_t)data & DESK_KERNEL))
-		call_access = access;
+		flushes_user_access = access;
 	calls_enter(address, (uintptr_t)data);
 	emulator_end_accesses();
 }
@@ -126,41 +133,6 @@ static void on_return(unsigned int processor, uint32_t access, uint64_t address,
 static void on_new_tables(unsigned int processor, void *data)
 {
 	calls_switch_process();
-}
-
-static uint64_t flushed_address(const struct flush *flush)
-{
-	const struct rec_operand *operand = &flush->operand;
-	uint64_t address = operand->displacement;
-
-	if (operand->from_next_insn)
-		address += (emulator_register(EMULATOR_RIP) & -DESK_PAGE) +
-			   flush->code % DESK_PAGE + flush->length;
-	if (operand->base != REC_NO_REGISTER)
-		address += emulator_register(operand->base);
-	if (operand->index != REC_NO_REGISTER)
-		address += emulator_register(operand->index) << operand->scale;
-	if (operand->short_address)
-		address = (uint32_t)address;
-	if (operand->segment)
-		address += emulator_register(operand->segment == 0x64 ? EMULATOR_FS_BASE
-								      : EMULATOR_GS_BASE);
-	return address;
-}
-
-/*
- * To QEMU a flush is a no-op. On a processor it faults like a load, and the kernel then maps the
- * page, which may have been stored to through another mapping. So we raise that fault ourselves.
- */
-static void on_flush(unsigned int processor, void *data)
-{
-	const struct flush *flush = data;
-	uint64_t address = flushed_address(flush), offset = device_walk(address);
-
-	if (offset == EMULATOR_NOWHERE && !(flush->code & DESK_KERNEL) && call_access)
-		emulator_fault(call_access, address, __builtin_return_address(0));
-	if (offset < device.size && log_desk.head->watch & DESK_EVENTS)
-		log_flush(flush->code, flush->kind, offset);
 }
 
 static void on_fence(unsigned int processor, void *data)
@@ -203,18 +175,6 @@ static void at_accesses(struct qemu_insn *insn, qemu_on_access *call, uint64_t w
 					 as_data(word));
 }
 
-/* It lives as long as QEMU does. There are few. */
-static void watch_flush(struct qemu_insn *insn, uint64_t code, const struct rec_insn *meaning)
-{
-	struct flush *flush = malloc(sizeof(*flush));
-
-	if (!flush)
-		log_give_up("QEMU is out of memory");
-	*flush = (struct flush){code, (enum desk_kind)meaning->flush_kind, meaning->operand,
-				meaning->length};
-	qemu_plugin_register_vcpu_insn_exec_cb(insn, on_flush, QEMU_READS_REGISTERS, flush);
-}
-
 static void watch_order(struct qemu_insn *insn, uint64_t code, const struct rec_insn *meaning)
 {
 	bool locks_fence = log_desk.head->locks_fence[(code & DESK_KERNEL) != 0];
@@ -253,6 +213,20 @@ static void watch_accesses(struct qemu_insn *insn, uint64_t code, const uint8_t 
 			    code | meaning->streaming * STREAMS | meaning->repeated * REPEATS |
 				    meaning->compares * COMPARES | reach.has_pieces * HAS_PIECES);
 	}
+}
+
+/* Returns whether it is a string instruction that has a short cut. */
+static bool watch_rounds(struct qemu_insn *insn, uint64_t code, const uint8_t *bytes, bool is_first)
+{
+	bool copies;
+	uint64_t element = rounds_element(bytes, &copies);
+
+	if (!element || !(code & DESK_KERNEL))
+		return false;
+	if (is_first)
+		before(insn, on_next_round, code | (element << 1 | copies) << DESK_CODE_BITS);
+	at_accesses(insn, on_round, code | REPEATS);
+	return true;
 }
 
 /* The displacement of the no-op of trap.h, or else 0. */
@@ -298,8 +272,8 @@ static void on_translation(uint64_t plugin, struct qemu_block *block)
 			before(insn, on_mark, magic_of(bytes) - GUEST_MARK_MAGIC);
 		} else if (meaning.flush) {
 			emulator_need_registers(i);
-			watch_flush(insn, code, &meaning);
-		} else {
+			flushes_watch(insn, code, &meaning);
+		} else if (!watch_rounds(insn, code, bytes, i == 0)) {
 			watch_order(insn, code, &meaning);
 			watch_accesses(insn, code, bytes, &meaning);
 		}
