@@ -59,6 +59,7 @@ void GuestExperiment::use_kept_run(Run &run)
 
 void GuestExperiment::adapt(SearchOptions &options)
 {
+	options.quota.by_kind = true;
 	options.rules.unit = guest_.unit();
 	options.rules.tears = [](const Event &store) {
 		return store.phase >= guest::first_phase_in_program;

@@ -224,6 +224,21 @@ TEST(RepeatedCalls, AnUpdateThatIsLostAfterARepeatReturnsIsFound)
 	EXPECT_EQ(bench.total(&Counts::exhaustive_points), 0U);
 }
 
+TEST(RepeatedCalls, ABugAtEveryPointHidesNoOtherThatBreaksTheSameRule)
+{
+	for (const bool by_kind : {false, true}) {
+		OneOfMany bench;
+
+		bench.options.quota.by_kind = by_kind;
+		bench.checker.look = [](Session &session) {
+			return session.load(tail_at) ? "tail is stale" : "size is wrong";
+		};
+		bench.checker.rule = [](const std::string &, const Moment &) { return "contents"; };
+		/* Each symptom, inside the call and outside it. */
+		EXPECT_EQ(bench.searched(Calls().append()).findings.size(), by_kind ? 4U : 1U);
+	}
+}
+
 TEST(RepeatedCalls, NoneIsSkippedBesideAThread)
 {
 	Calls calls = Calls().append().append();

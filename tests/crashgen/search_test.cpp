@@ -266,7 +266,7 @@ TEST(Sectors, TheSamplerSpendsItsBudgetOnStatesThatDifferAndTearsNoSector)
 		const std::string bytes = session.read(0, size);
 
 		for (uint64_t at = 0; at < size; at++)
-			if (bytes[at] != bytes[sector_of(at)])
+			if (bytes[at] != bytes[at - at % sector_size])
 				return "torn";
 		return "";
 	};

@@ -190,6 +190,14 @@ void keep_line(Stack &stack)
 
 } // namespace
 
+std::string kind_of_failure(const Violation &violation, const Moment &moment, bool in_recovery)
+{
+	const char *when = moment.running.empty() ? "returned" : "running";
+
+	return violation.rule + "|" + (in_recovery ? "recovery" : when) + "|" +
+	       wording_of(violation.expected) + "|" + symptom_of(violation);
+}
+
 std::string cause_in_program(Failure failure)
 {
 	for (CrashNote &crash : failure.crashes) {

@@ -29,4 +29,7 @@ std::string cause_of(const Failure &failure);
 /* A user's program is grouped as if it had no callers: any number of stacks can reach one bug. */
 std::string cause_in_program(Failure failure);
 
+/* What can be told of a cause before its state is shrunk: when it broke which rule, and how. */
+std::string kind_of_failure(const Violation &violation, const Moment &moment, bool in_recovery);
+
 } // namespace crashgen

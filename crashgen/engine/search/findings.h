@@ -36,6 +36,11 @@ struct Quota {
 	std::function<std::string(uint32_t)> line_of = [](uint32_t site) {
 		return std::to_string(site);
 	};
+	/*
+	 * A stretch is of one rule. With this it is also of one kind (cause.h), so that in code
+	 * with a bug in nearly every call, that one hides no other.
+	 */
+	bool by_kind = false;
 	size_t hangs = SIZE_MAX; /* of the findings. Each takes a time-out to confirm */
 };
 
@@ -45,9 +50,10 @@ public:
 
 	/* Give it each failing state, in the order of the search. @name() gives the state. */
 	template <typename Name>
-	void add(uint32_t point, const Violation &violation, const Name &name)
+	void add(uint32_t point, const std::string &stretch, const Violation &violation,
+		 const Name &name)
 	{
-		auto [last, is_first] = last_broken_.try_emplace(violation.rule, point);
+		auto [last, is_first] = last_broken_.try_emplace(stretch, point);
 
 		if ((is_first || point < last->second || last->second + 1 < point) && !full())
 			keep({name(), violation});
@@ -87,7 +93,7 @@ private:
 	const Quota &quota_;
 	std::vector<Finding> kept_;
 	size_t hangs_ = 0;
-	std::map<std::string, uint32_t> last_broken_; /* by rule, the last such point */
+	std::map<std::string, uint32_t> last_broken_; /* by stretch, its last point */
 	std::set<std::pair<std::string, std::set<std::string>>> looks_;
 };
 

@@ -3,6 +3,8 @@
 
 #include <utility>
 
+#include "engine/search/cause.h"
+
 namespace crashgen {
 namespace {
 
@@ -94,7 +96,10 @@ void Intake::take(Check &check, const Account &account, const Moment &moment, co
 		return;
 	coverage_.failing_states++;
 	first.record.failed = true;
-	findings_.add(account.point, *violation, name);
+	findings_.add(account.point,
+		      quota_.by_kind ? kind_of_failure(*violation, moment, &turn != &first)
+				     : violation->rule,
+		      *violation, name);
 	stop_if_full(Quota::WhenFull::stop);
 	if (!observer_.may_search())
 		throw Stopped(Stop::patience);

@@ -156,7 +156,10 @@ class Fuzzing:
             share = replace(share, unchecked=(*share.unchecked, unchecked))
         elif errors:
             share = replace(share, discarded=share.discarded + 1)
-        elif not any(outcome.findings for _, outcome in searched):
+        elif any(outcome.findings for _, outcome in searched):
+            if self._in_guest:  # A peer may have a bug in its commonest calls, and others behind.
+                self._learn(candidate, [outcome for _, outcome in searched])
+        else:
             self._learn(candidate, [outcome for _, outcome in searched])
             if candidate.file and Path(candidate.file).name == file_name(candidate.text):
                 share = replace(share, passed=(*share.passed, Path(candidate.file).name))

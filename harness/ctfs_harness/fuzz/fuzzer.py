@@ -134,7 +134,7 @@ class Fuzzer:
     def learn(
         self, candidate: Candidate, features: Collection[int], phases: Collection[str], states: int
     ) -> None:
-        """Of a workload that passed. `phases` are those in which it was crashed, if it stored."""
+        """Of one that may be kept. `phases` are those in which it was crashed, if it stored."""
         draft = _draft_of(candidate.text)
         cost = shape_of(draft).cost(states)
         sizes = shape_features(draft, phases) | self.terrain.features(draft) if phases else ()

@@ -29,6 +29,8 @@ from ctfs_harness.targets.guest.outfit import SYMBOLS, Outfit, saved_guest
 from ctfs_harness.targets.guest.source_lines import source_line
 from ctfs_harness.targets.model import Target, runs_on_host
 
+_MAX_FAILURES = 16  # A run stops at so many findings, and several may share a cause.
+
 _one_at_a_time = threading.Lock()
 
 
@@ -117,7 +119,9 @@ class GuestTarget(Crashable):
                 raise CannotRunError(f"{self.target.name}: {error}") from error
             keys = {**description.machine_keys(saved), **description.target_keys(self.target, fsck)}
             path = description.write(saved, {**keys, **outfit.keys})
-        return Engine(worker, guest=path, keys={"subject": self.subject})
+        return Engine(
+            worker, guest=path, keys={"subject": self.subject, "max_failures": _MAX_FAILURES}
+        )
 
     def source_line(self, site: str) -> str:
         return source_line(site, (*self.target.own_modules, *self.target.paths))
