@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include "brute_force.h"
+#include "engine/search/repeats.h"
 #include "engine/search/replay.h"
 
 namespace crashgen::test {
@@ -293,6 +294,36 @@ TEST_P(AtDepth, ASearchInStagesLosesNoOutcomeIfItsAllowancesAreAmple)
 			  whole.bench.total(&Counts::exhaustive_points, 1));
 		ASSERT_EQ(staged.bench.total(&Counts::repeat_points), 0U) << "seed " << seed;
 	}
+}
+
+struct NumberedSites final : Legend {
+	Site site(uint32_t index) override { return {"fs.c", 1 + index, "", false}; }
+	std::string phase(uint8_t) const override { return ""; }
+};
+
+TEST_P(AtDepth, ARunAmongManyShowsOnlyLegalStatesAndAllOfThemIfItCountsNoRepeat)
+{
+	uint64_t whole = 0, with_repeats = 0;
+
+	for (uint64_t seed = 0; seed < seeds() / 4; seed++) {
+		Case all(seed, GetParam()), some(seed, GetParam());
+		Bench &bench = some.bench;
+		const RepeatOptions wanted;
+		Signatures signatures;
+		NumberedSites sites;
+		Repeats repeats(some.program.trace, bench.options.rules, bench.image, sites, wanted,
+				signatures);
+
+		bench.options.pace = pace_among_many(repeats);
+
+		const Outcomes legal = by_search(all.bench, all.program),
+			       found = by_search(bench, some.program);
+		ASSERT_TRUE(std::includes(legal.begin(), legal.end(), found.begin(), found.end()))
+			<< seed;
+		ASSERT_TRUE(bench.total(&Counts::repeat_points) || found == legal) << seed;
+		(bench.total(&Counts::repeat_points) ? with_repeats : whole)++;
+	}
+	EXPECT_GT(GetParam().depth == 1 ? whole : with_repeats, 0U);
 }
 
 /* As a recorded program: it answers late, and the observer may spare it an image. */

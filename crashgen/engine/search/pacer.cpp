@@ -85,13 +85,12 @@ void Pacer::end(uint32_t index, Turn &turn)
 	look_ahead();
 }
 
-uint64_t Pacer::shape_in_recovery(const Trace &recovery, const Model &model,
-				  unsigned int depth) const
+uint64_t Pacer::shape_in_recovery(uint64_t shape, unsigned int depth) const
 {
 	if (pace_.repeats && depth == 2)
 		return pace_.repeats->signature_in_recovery(static_cast<uint32_t>(first_->key),
-							    recovery, model);
-	return combine(shape_at(recovery, model), depth);
+							    shape);
+	return combine(shape, depth);
 }
 
 std::shared_ptr<Turn> Pacer::turn_in_recovery(Turn &above, Counts &counts, uint64_t key,

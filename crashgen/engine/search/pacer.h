@@ -31,9 +31,8 @@ public:
 	void begin(Turn &turn);
 	void end(uint32_t index, Turn &turn);
 
-	/* Of the point at which @model stands in a @recovery, for a crash at that @depth. */
-	uint64_t shape_in_recovery(const Trace &recovery, const Model &model,
-				   unsigned int depth) const;
+	/* What a point of a recovery with that @shape goes by, for a crash at that @depth. */
+	uint64_t shape_in_recovery(uint64_t shape, unsigned int depth) const;
 	/* For point @key of a recovery, under the turn @above. Null if it is left out. */
 	std::shared_ptr<Turn> turn_in_recovery(Turn &above, Counts &counts, uint64_t key,
 					       uint64_t shape);

@@ -155,9 +155,8 @@ void Repeats::survey(Observer &observer, unsigned int depth)
 		/* The search will report it, and need not wait for a second. */
 		if (outcome.fault)
 			return;
-		for (Model inner(outcome.recovery, rules_, image_, 1); inner.next();)
-			signatures_.surveyed.insert(
-				signature_in_recovery(point, outcome.recovery, inner));
+		for (const RecoveryPoint &inner : points_of(outcome.recovery))
+			signatures_.surveyed.insert(signature_in_recovery(point, inner.shape));
 	}
 }
 
@@ -200,11 +199,22 @@ void Repeats::end(uint32_t point)
 		settle(call->signature, false);
 }
 
-uint64_t Repeats::signature_in_recovery(uint32_t point, const Trace &recovery, const Model &model)
+const std::vector<RecoveryPoint> &Repeats::points_of(const Trace &recovery)
+{
+	const auto [entry, is_new] = recoveries_.try_emplace(layout_of_stores(recovery));
+
+	if (is_new)
+		for (Model model(recovery, rules_, image_, 1); model.next();)
+			entry->second.push_back(
+				{model.point(), shape_at(recovery, model, site_hash_)});
+	return entry->second;
+}
+
+uint64_t Repeats::signature_in_recovery(uint32_t point, uint64_t shape) const
 {
 	const Call *call = call_at(point);
 
-	return combine(shape_at(recovery, model, site_hash_), call ? call->name : mode_);
+	return combine(shape, call ? call->name : mode_);
 }
 
 bool Repeats::skips(uint64_t signature)

@@ -22,7 +22,7 @@
 #include <unordered_map>
 
 #include "engine/search/observer.h"
-#include "engine/search/survey.h"
+#include "engine/search/recovery_walk.h"
 
 namespace crashgen {
 
@@ -58,8 +58,10 @@ public:
 	void end(uint32_t point);
 	void fail(uint32_t point);
 
-	/* For the point at which @model stands in a @recovery after a crash at @point. */
-	uint64_t signature_in_recovery(uint32_t point, const Trace &recovery, const Model &model);
+	/* Of a recovery of the image as it stands. Their shapes hold in any process. */
+	const std::vector<RecoveryPoint> &points_of(const Trace &recovery);
+	/* For such a point, after a crash at @point. */
+	uint64_t signature_in_recovery(uint32_t point, uint64_t shape) const;
 	bool skips(uint64_t signature);
 	void settle(uint64_t signature, bool failed);
 
@@ -86,6 +88,7 @@ private:
 	std::vector<Call> calls_;
 	/* A point has none if it is between calls, in one that is cut short, or beside a thread. */
 	std::unordered_map<uint32_t, size_t> call_of_point_;
+	std::unordered_map<uint64_t, std::vector<RecoveryPoint>> recoveries_; /* by their layout */
 };
 
 } // namespace crashgen

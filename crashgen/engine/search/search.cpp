@@ -8,6 +8,7 @@
 #include "engine/search/intake.h"
 #include "engine/search/pacer.h"
 #include "engine/search/reads.h"
+#include "engine/search/repeats.h"
 #include "engine/search/sampler.h"
 #include "engine/trace/trace_file.h"
 
@@ -98,7 +99,7 @@ private:
 		pacer_ =
 			std::make_unique<Pacer>(survey(trace_, options_.rules, image_, pace.region),
 						pace, options_.budget, options_.seed, coverage_);
-		if (!pace.repeats)
+		if (!repeats_)
 			intake_.outlast(pacer_->hangs());
 		try {
 			for (std::vector<uint32_t> batch;
@@ -277,12 +278,18 @@ private:
 			auto outcome = fresh ? visit(level) : look_again();
 
 			if (goes_deeper() && !outcome->recovery.payloads.empty() &&
-			    recoveries.insert(fingerprint(outcome->recovery)).second)
+			    recoveries.insert(way_of_storing(outcome->recovery)).second)
 				crash_recovery(level, *outcome, {}, std::nullopt);
 			visited += fresh;
 			return std::exchange(first, false) || fresh;
 		};
 		sample(level.in_flight, states, random, check, options_.is_background);
+	}
+
+	/* A kernel stores the time, and its recovery may be megabytes to hash. */
+	uint64_t way_of_storing(const Trace &recovery) const
+	{
+		return repeats_ ? layout_of_stores(recovery) : fingerprint(recovery);
 	}
 
 	/* The first states that bound() will visit, if there is any use in knowing. */
@@ -337,8 +344,9 @@ private:
 			    const std::vector<Dependence> &dependences,
 			    std::optional<uint32_t> fork)
 	{
-		Model model(outcome.recovery, options_.rules, image_,
-			    static_cast<uint8_t>(levels_.size()));
+		RecoveryWalk walk(outcome.recovery, options_.rules, image_,
+				  static_cast<uint8_t>(levels_.size()),
+				  repeats_ ? &repeats_->points_of(outcome.recovery) : nullptr);
 		const auto depth = static_cast<unsigned int>(levels_.size() + 1);
 		/* A bounded point has decided every unit, and so leaves its recovery less open. */
 		const uint64_t key =
@@ -349,26 +357,26 @@ private:
 		level.turn->recoveries--;
 		if (options_.on_recovery)
 			options_.on_recovery(outcome.recovery);
-		while (!first_turn().record.failed && model.next()) {
-			uint32_t accesses = outcome.accesses_before[model.point().events];
+		while (!first_turn().record.failed && walk.next()) {
+			const Point &point = walk.point();
+			uint32_t accesses = outcome.accesses_before[point.events];
 
 			if (fork && accesses <= *fork)
 				continue;
 			for (; next != dependences.end() && next->access < accesses; ++next)
 				level.in_flight.lose(next->fragment, next->unit);
 
-			const Point &point = model.point();
 			Counts &counts =
 				coverage_.counts[{depth, phase_at(outcome.recovery, point, true)}];
 			const std::shared_ptr<Turn> turn =
 				pacer_ ? pacer_->turn_in_recovery(
 						 *level.turn, counts, combine(key, point.number),
-						 pacer_->shape_in_recovery(outcome.recovery, model,
-									   depth))
+						 pacer_->shape_in_recovery(walk.shape(), depth))
 				       : std::make_shared<Turn>(counts, options_.budget);
 			if (!turn)
 				continue;
 
+			Model &model = walk.model();
 			InFlight both = level.in_flight.under(model.in_flight(), model.durable());
 			explore(both, point, turn);
 			if (pacer_)
@@ -467,6 +475,7 @@ private:
 	std::vector<Level *> levels_;
 	Moment moment_;
 	std::unique_ptr<Pacer> pacer_;
+	Repeats *const repeats_ = options_.pace ? options_.pace->repeats : nullptr;
 	std::vector<Loss> past_cut_; /* see SurveyedPoint::cut */
 	/* What the search goes by, if the checker does not report its loads. */
 	const std::shared_ptr<const Outcome> reads_everything_ = std::make_shared<Outcome>();
