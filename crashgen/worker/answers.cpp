@@ -190,24 +190,33 @@ json::Object &add_failure(json::Object &object, const Failure &failure, uint64_t
 		.number("marker_count", failure.marker_count);
 }
 
+std::string in_hexadecimal(uint64_t number)
+{
+	char digits[16];
+
+	return {digits, std::to_chars(digits, std::end(digits), number, 16).ptr};
+}
+
 json::Strings in_hexadecimal(const std::set<uint64_t> &numbers)
 {
 	json::Strings texts;
 
-	for (const uint64_t number : numbers) {
-		char digits[16];
-
-		texts.emplace_back(digits, std::to_chars(digits, std::end(digits), number, 16).ptr);
-	}
+	texts.reserve(numbers.size());
+	for (const uint64_t number : numbers)
+		texts.push_back(in_hexadecimal(number));
 	return texts;
 }
 
 std::string signature_object(const Signatures &signatures)
 {
+	json::Object failed;
+
+	for (const auto &[signature, call] : signatures.failed)
+		failed.number(in_hexadecimal(signature), call);
 	return json::Object()
 		.texts("surveyed", in_hexadecimal(signatures.surveyed))
 		.texts("searched", in_hexadecimal(signatures.searched))
-		.texts("failed", in_hexadecimal(signatures.failed))
+		.raw("failed", failed.str())
 		.texts("skipped", in_hexadecimal(signatures.skipped))
 		.number("calls", signatures.calls)
 		.number("repeated_calls", signatures.repeated_calls)

@@ -32,13 +32,18 @@ def budgets(result: CrashResult) -> str:
 
 def _repeated_calls(shares: list[Repeats], totals: Counts) -> list[str]:
     calls, repeated = sum(s.calls for s in shares), sum(s.repeated_calls for s in shares)
-    if not totals.repeat_points:
-        return []
-    return [
-        f"not searched: {count(totals.repeat_points, 'point')} in repeats of searched calls and "
-        f"recoveries. {repeated:,} of {count(calls, 'call')} were crashed only after their "
-        "return; --all-repeats searches them all"
-    ]
+    found = []
+    if totals.repeat_points:
+        found.append(
+            f"not searched: {count(totals.repeat_points, 'point')} in repeats of searched calls "
+            f"and recoveries. {repeated:,} of {count(calls, 'call')} were crashed only after their "
+            "return; --all-repeats searches them all"
+        )
+    if inherited := sum(share.inherited for share in shares):
+        found.append(
+            f"counted as failed, for a repeat of what had failed: {count(inherited, 'run')}"
+        )
+    return found
 
 
 def notes(result: CrashResult) -> list[str]:

@@ -192,7 +192,7 @@ TEST(RepeatedCalls, WhatOneProcessSurveyedItSearchesAndAnotherSkips)
 	EXPECT_TRUE(other_mode.found.skipped.empty());
 }
 
-TEST(RepeatedCalls, ACallThatFailsOrIsNotReachedIsNotSearched)
+TEST(RepeatedCalls, ACallThatFailsIsNamedAndOneThatIsNotReachedIsNotSearched)
 {
 	const Calls calls =
 		Calls().append().call("link /a /b").commit().entry().done().append("mkdir /d");
@@ -206,8 +206,9 @@ TEST(RepeatedCalls, ACallThatFailsOrIsNotReachedIsNotSearched)
 			return seen == "2 1" ? "order" : "";
 		};
 		EXPECT_EQ(bench.searched(calls).stop, Stop::quota);
-		EXPECT_EQ(bench.found.searched, bench.surveyed(Calls().append()));
-		EXPECT_EQ(bench.found.failed.size(), 1U);
+		EXPECT_EQ(bench.found.searched.size(), 2U);
+		ASSERT_EQ(bench.found.failed.size(), 1U);
+		EXPECT_EQ(bench.found.failed.begin()->second, 2U);
 	}
 }
 
@@ -220,7 +221,8 @@ TEST(RepeatedCalls, AnUpdateThatIsLostAfterARepeatReturnsIsFound)
 	bench.checker.look = [](Session &session) { return session.load(side_at) ? "" : "lost"; };
 	bench.checker.rule = [](const std::string &seen, const Moment &) { return seen; };
 	EXPECT_EQ(bench.searched(calls).findings.size(), 1U);
-	EXPECT_EQ(bench.found.failed, bench.wanted.known);
+	EXPECT_EQ(bench.found.skipped, bench.wanted.known);
+	EXPECT_TRUE(bench.found.failed.empty());
 	EXPECT_EQ(bench.total(&Counts::exhaustive_points), 0U);
 }
 

@@ -1,7 +1,7 @@
 """Which run searches each call, where repeats are skipped."""
 
 import random
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import replace
 from itertools import islice
 
@@ -9,14 +9,15 @@ import pytest
 
 from ctfs_harness import sources
 from ctfs_harness.crash import repeats, storage
-from ctfs_harness.crash.campaign import Campaign, Run, suite_group
+from ctfs_harness.crash.campaign import Campaign, Run, suite_group, workload_group
+from ctfs_harness.crash.failures import failure_id
 from ctfs_harness.crash.pool import LocalPool, attempt
 from ctfs_harness.crash.protocol import Outcome, Signatures
 from ctfs_harness.crash.runner import Runner
 from ctfs_harness.crash.tasks import SearchTask
 from ctfs_harness.crash.worker import JobError
 from ctfs_harness.schema.crash import Settings
-from ctfs_harness.schema.search import PhaseCounts
+from ctfs_harness.schema.search import Finding, PhaseCounts
 from ctfs_harness.targets.ctfs.target import Ctfs
 from ctfs_harness.workloads import SUITES, parse
 from ctfs_harness.workloads.sequences import CORE
@@ -33,13 +34,16 @@ class Scripted:
         self.width, self.searches = width, 0
         self.calls = [rng.sample("abcdefghijklmnopqrstuvwxyz", 3) for _ in range(runs)]
         self.surveys = [[*calls[:2], rng.choice([calls[2]] * 9 + ["a"])] for calls in self.calls]
-        self.fates = rng.choices(["fine", "stops", "fails", "breaks"], [40, 2, 1, 1], k=runs)
+        self.fates = rng.choices(["fine", "stops", "fails", "breaks"], [10, 2, 4, 1], k=runs)
 
     def map(self, work, tasks, *, ahead, tick):
         tasks, window = iter(tasks), []
         while window := window + list(islice(tasks, self.width - len(window))):
             task = window.pop(0)
             yield task, attempt(work, self, task)
+
+    def states_checked(self):
+        return 0
 
     def run(self, job, _then=()):
         number, known = job["number"], set(job["known"])
@@ -49,30 +53,32 @@ class Scripted:
         self.searches += 1
         if fate == "breaks":
             raise JobError("planted")
-        reached = calls if fate == "fine" else calls[:1]
+        reached = calls if fate == "fine" else calls[:2]
+        failed = {calls[1]: 2} if fate == "fails" and calls[1] not in known else {}
         found = Signatures(
             searched=tuple(each for each in reached if each not in known),
-            failed=(calls[1],) if fate == "fails" else (),
+            failed=failed,
             skipped=tuple(each for each in reached if each in known),
         )
+        findings = tuple(Finding(each, "rule", "", "", True, "1:", call=2) for each in failed)
         rows = (PhaseCounts(phase="call", depth=1, states_checked=1),)
-        return Outcome(True, coverage=rows, signatures=found)
+        return Outcome(True, coverage=rows, signatures=found, findings=findings)
 
     def taken(self, numbers, ledger):
         tasks = (SearchTask(Run(n, n, "", WORKLOAD, "sync"), {"number": n}) for n in numbers)
         for run, outcome in repeats.outcomes(self, tasks, ledger, lambda: None):
             if isinstance(outcome, Outcome):
-                ledger.add(run, outcome.signatures)
-                yield run.number, outcome.signatures
+                yield run.number, outcome.signatures, ledger.add(run, outcome)
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_a_run_skips_just_what_an_earlier_one_searched_with_no_failure(seed):
+def test_a_run_skips_just_what_an_earlier_one_searched_and_inherits_its_failures(seed):
     script = Scripted(seed, 150)
     searched, failed, numbers = set(), set(), []
-    for number, found in script.taken(range(150), repeats.RepeatLedger()):
-        assert set(found.skipped) <= searched - failed
-        assert not set(found.searched) & (searched - failed)
+    for number, found, inherited in script.taken(range(150), repeats.RepeatLedger()):
+        assert set(found.skipped) <= searched
+        assert not set(found.searched) & searched
+        assert inherited == {failure_id(each) for each in failed.intersection(found.skipped)}
         searched |= set(found.searched)
         failed |= set(found.failed)
         numbers.append(number)
@@ -121,3 +127,20 @@ def test_real_workers_skip_the_same_calls_however_many_they_are(tmp_path, findin
     assert points(one) == points(whole)
     assert 0 < counts.repeated_calls < counts.calls
     assert f"{counts.repeated_calls} of {counts.calls} calls" in render_text(one)
+
+
+def test_no_run_passes_for_having_skipped_a_call_that_failed(tmp_path):
+    class Failing(Scripted):
+        def run(self, job, _then=()):
+            return super().run({**job, "number": 0})
+
+    script = Failing(0, 1)
+    script.fates = ["fails"]
+    groups = tuple(workload_group(replace(WORKLOAD, name=name)) for name in ("first", "second"))
+    target = SlowCtfs(sources.read_ref_impl())
+    campaign = Campaign(groups=groups, settings=Settings(modes=("sync",)), target=target)
+    with storage.open_folder(tmp_path / "out") as folder:
+        result = Runner(campaign, folder).run(lambda: nullcontext(script))
+    assert [row.failed for row in result.groups] == [1, 1]
+    assert [hit.group for hit in result.failures[0].hits] == ["first", "second"]
+    assert "for a repeat of what had failed: 1 run" in render_text(result)

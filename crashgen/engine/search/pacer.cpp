@@ -154,7 +154,8 @@ void Pacer::pass_up(Turn &above, const PointRecord &record, uint64_t shape) cons
 void Pacer::end_in_recovery(Turn &above, const Turn &turn)
 {
 	if (pace_.repeats && &above == first_.get())
-		pace_.repeats->settle(turn.shape, above.record.failed);
+		pace_.repeats->settle(static_cast<uint32_t>(above.key), turn.shape,
+				      above.record.failed);
 	in_recoveries_[turn.key] = turn.record;
 	experience_->ration.charge(turn.shape, turn.work, turn.is_repeat);
 	above.work_below += turn.work + turn.work_below;

@@ -104,7 +104,7 @@ void Repeats::read_calls()
 		Call call{hash_text(mode_, texts.back().substr(0, texts.back().find(' '))),
 			  combine(combine(mode_, outline_of_calls(texts, options_.context)),
 				  stores_of(begin, at)),
-			  point.number};
+			  point.number, trace_.events[begin].offset};
 		for (const auto &[number, shape] : std::exchange(shapes, {})) {
 			call.signature = combine(call.signature, shape);
 			call_of_point_[number] = calls_.size();
@@ -183,8 +183,9 @@ bool Repeats::is_return(uint32_t point) const
 
 void Repeats::fail(uint32_t point)
 {
-	if (const Call *call = call_at(point))
-		settle(call->signature, true);
+	/* Each repeat is checked after its return, so it need not share the blame for that. */
+	if (const Call *call = call_at(point); call && !call->is_repeat)
+		settle(point, call->signature, true);
 }
 
 void Repeats::end(uint32_t point)
@@ -196,7 +197,7 @@ void Repeats::end(uint32_t point)
 	signatures_.calls++;
 	signatures_.repeated_calls += call->is_repeat;
 	if (!skips(call->signature))
-		settle(call->signature, false);
+		settle(point, call->signature, false);
 }
 
 const std::vector<RecoveryPoint> &Repeats::points_of(const Trace &recovery)
@@ -225,14 +226,13 @@ bool Repeats::skips(uint64_t signature)
 	return true;
 }
 
-void Repeats::settle(uint64_t signature, bool failed)
+void Repeats::settle(uint32_t point, uint64_t signature, bool failed)
 {
-	if (failed) {
-		signatures_.failed.insert(signature);
-		signatures_.searched.erase(signature);
-	} else if (!signatures_.failed.count(signature)) {
-		signatures_.searched.insert(signature);
-	}
+	const Call *call = call_at(point);
+
+	signatures_.searched.insert(signature);
+	if (failed)
+		signatures_.failed.emplace(signature, call ? call->number : 0);
 }
 
 } // namespace crashgen

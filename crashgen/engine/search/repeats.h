@@ -18,6 +18,7 @@
  */
 #pragma once
 
+#include <map>
 #include <set>
 #include <unordered_map>
 
@@ -29,9 +30,9 @@ namespace crashgen {
 /* What a job tells its caller. It must be the same in every process. */
 struct Signatures {
 	std::set<uint64_t> surveyed;
-	std::set<uint64_t> searched; /* to the end, with no failure */
-	std::set<uint64_t> failed;
-	std::set<uint64_t> skipped; /* on the caller's word */
+	std::set<uint64_t> searched;         /* to the end, or to a failure */
+	std::map<uint64_t, uint64_t> failed; /* among those, with the number of the crashed call */
+	std::set<uint64_t> skipped;          /* on the caller's word */
 	uint64_t calls = 0;
 	uint64_t repeated_calls = 0;
 };
@@ -63,13 +64,14 @@ public:
 	/* For such a point, after a crash at @point. */
 	uint64_t signature_in_recovery(uint32_t point, uint64_t shape) const;
 	bool skips(uint64_t signature);
-	void settle(uint64_t signature, bool failed);
+	void settle(uint32_t point, uint64_t signature, bool failed);
 
 private:
 	struct Call {
 		uint64_t name = 0;
 		uint64_t signature = 0;
 		uint32_t last_point = 0;
+		uint64_t number = 0;
 		bool is_repeat = false;
 	};
 

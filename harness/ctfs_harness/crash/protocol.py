@@ -1,6 +1,6 @@
 """What a worker answers. docs/crashgen.md defines each field."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ctfs_harness.schema.code import Hex
 from ctfs_harness.schema.crash import LibraryCall
@@ -67,7 +67,8 @@ class Signatures:
 
     surveyed: tuple[str, ...] = ()
     searched: tuple[str, ...] = ()
-    failed: tuple[str, ...] = ()
+    failed: dict[str, int] = field(default_factory=dict)
+    """Among the searched, each with the number of the call that was crashed."""
     skipped: tuple[str, ...] = ()
     calls: int = 0
     repeated_calls: int = 0
@@ -91,7 +92,7 @@ class Outcome:
     least_budget: int = 0
     hangs: int = 0
     patterns: tuple[int, ...] = ()
-    signatures: Signatures = Signatures()
+    signatures: Signatures = field(default_factory=Signatures)
     findings: tuple[Finding, ...] = ()
     sites: tuple[SiteTrial, ...] = ()
     recording: RecordingFacts | None = None

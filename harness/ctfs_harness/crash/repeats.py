@@ -1,13 +1,14 @@
 """Decides which run searches each call, where a call that repeats another is skipped.
 
 A worker gives each call a signature (crashgen/engine/search/repeats.h). The rule is what one worker
-would do alone: a run skips a signature if an earlier run of its shard has searched it to the end,
-and none has failed in it.
+would do alone: a run skips a signature if an earlier run of its shard has searched it. If that
+run failed there, so does this one: a bug in a common call is searched once, and still lets no run
+with that call pass.
 
 Runs go side by side, though, so what the earlier ones will have searched is a guess. Each run is
 first recorded only, which tells its signatures, and is told to skip those that an earlier run has
 too. Its outcome is taken once all before it are, if it has then kept the rule. If not, because an
-earlier run failed, stopped early or went another way, it is run again. So no result depends on the
+earlier run stopped early or went another way, it is run again. So no result depends on the
 number of workers or on their timing, and nothing is skipped on a promise.
 """
 
@@ -17,6 +18,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from ctfs_harness.crash.campaign import Run
+from ctfs_harness.crash.failures import failure_id
 from ctfs_harness.crash.pool import Pool
 from ctfs_harness.crash.protocol import Outcome, Signatures
 from ctfs_harness.crash.tasks import SearchTask, search_on_worker
@@ -26,7 +28,7 @@ from ctfs_harness.schema.crash import Repeats
 
 # Runs are recorded a block at a time. The first is small, so that a failure shows early.
 _FIRST_BLOCK, _LARGEST_BLOCK = 64, 512
-# Runs that each worker may be ahead of the oldest. A failure can spoil as many.
+# Runs that each worker may be ahead of the oldest. One that stops early can spoil as many.
 _AHEAD = 12
 
 # Where a call may leave its work to a later sync, a signature holds so many calls before it.
@@ -49,31 +51,30 @@ class RepeatLedger:
     def share(self) -> Repeats:
         return replace(self._counts, searched=dict(self._searched), failed=dict(self._failed))
 
-    @property
-    def failed(self) -> set[str]:
-        return set(self._failed)
-
     def settled(self, before: int | None = None) -> set[str]:
         """What may be skipped, going by all the runs so far, or those with a lower number."""
-        searched, failed = (
-            {each for each, run in found.items() if before is None or run < before}
-            for found in (self._searched, self._failed)
-        )
-        return searched - failed
+        return {each for each, run in self._searched.items() if before is None or run < before}
 
     def is_settled(self, signature: str) -> bool:
-        return signature in self._searched and signature not in self._failed
+        return signature in self._searched
 
-    def add(self, run: Run, found: Signatures) -> None:
+    def add(self, run: Run, outcome: Outcome) -> set[str]:
+        """Returns the ids of the failures in what it skipped."""
+        found, findings = outcome.signatures, outcome.findings
+        inherited = {each for skipped in found.skipped for each in self._failed.get(skipped, ())}
         for signature in found.searched:
             self._searched.setdefault(signature, run.number)
-        for signature in found.failed:
-            self._failed.setdefault(signature, run.number)
+        for signature, call in found.failed.items():
+            # One finding stands for all the points in a row that fail alike.
+            own = [finding for finding in findings if finding.call == call] or findings
+            self._failed.setdefault(signature, tuple(failure_id(each.cause) for each in own))
         self._counts = replace(
             self._counts,
             calls=self._counts.calls + found.calls,
             repeated_calls=self._counts.repeated_calls + found.repeated_calls,
+            inherited=self._counts.inherited + bool(inherited and not findings),
         )
+        return inherited
 
 
 @dataclass(eq=False)
@@ -82,7 +83,6 @@ class _Entry:
 
     task: SearchTask
     surveyed: frozenset[str]
-    known: frozenset[str] = frozenset()
     outcome: Outcome | JobError | None = None
 
     @property
@@ -91,19 +91,16 @@ class _Entry:
 
     def keeps_the_rule(self, is_settled: Callable[[str], bool]) -> bool:
         """Whether it skipped all that is settled, and nothing else."""
-        found = self.found
-        searched = {*found.searched, *found.failed} - self.known
-        skipped_no_more = all(map(is_settled, found.skipped))
-        return self.outcome is not None and skipped_no_more and not any(map(is_settled, searched))
+        if self.outcome is None or not all(map(is_settled, self.found.skipped)):
+            return False
+        return not any(map(is_settled, self.found.searched))
 
     def answer(self, outcome: Outcome | JobError) -> None:
         """What the survey did not show is kept from other runs, as it could not be foreseen."""
         if isinstance(outcome, Outcome):
             found = outcome.signatures
-            searched, failed = (
-                tuple(each for each in some if each in self.surveyed)
-                for some in (found.searched, found.failed)
-            )
+            searched = tuple(each for each in found.searched if each in self.surveyed)
+            failed = {each: call for each, call in found.failed.items() if each in self.surveyed}
             outcome = replace(outcome, signatures=replace(found, searched=searched, failed=failed))
         self.outcome = outcome
 
@@ -123,19 +120,17 @@ class _Block:
         return self
 
     def __next__(self) -> list[SearchTask]:
-        settled, failed = self._ledger.settled(), self._ledger.failed
+        settled = self._ledger.settled()
         out = set(self._out)
         for entry in self._waiting:
             if entry in out:
-                settled |= entry.surveyed - failed
+                settled |= entry.surveyed
             elif entry.keeps_the_rule(settled.__contains__):
-                failed.update(entry.found.failed)
-                settled.update(set(entry.found.searched) - failed)
-                settled.difference_update(entry.found.failed)
+                settled.update(entry.found.searched)
             else:
-                entry.known, entry.outcome = entry.surveyed & settled, None
+                entry.outcome = None
                 self._out.append(entry)
-                keys = skipping(entry.task.run.mode, entry.known)
+                keys = skipping(entry.task.run.mode, entry.surveyed & settled)
                 return [replace(entry.task, job={**entry.task.job, **keys})]
         raise StopIteration
 

@@ -216,9 +216,8 @@ class Runner:
                         return
 
     def _add_run(self, run: Run, outcome: Outcome) -> None:
-        self._tally.add_run(run, outcome, self._target.source_line)
-        if self._ledger:
-            self._ledger.add(run, outcome.signatures)
+        inherited = self._ledger.add(run, outcome) if self._ledger else ()
+        self._tally.add_run(run, outcome, self._target.source_line, inherited)
 
     def _record(self, run: Run, outcome: Outcome | JobError) -> None:
         errors = [error for error in self._share.errors if error.position != run.position]

@@ -5,6 +5,7 @@ number of groups, causes and sites, and not on the number of workloads.
 """
 
 from collections import Counter, defaultdict
+from collections.abc import Collection
 from dataclasses import replace
 
 from ctfs_harness.crash import promises
@@ -56,9 +57,14 @@ class Tally:
         self._failed: Counter[tuple[str, str]] = Counter()
         self._coverage: dict[tuple[str, str, str, int], Counter[str]] = defaultdict(Counter)
 
-    def add_run(self, run: Run, outcome: Outcome, line_at: LineAt) -> None:
+    def add_run(
+        self, run: Run, outcome: Outcome, line_at: LineAt, inherited: Collection[str] = ()
+    ) -> None:
+        """`inherited` has the ids of earlier failures, in calls that it skipped as repeats."""
         self._runs[run.group, run.mode] += 1
-        self._failed[run.group, run.mode] += bool(outcome.findings)
+        self._failed[run.group, run.mode] += bool(outcome.findings or inherited)
+        for each in {*inherited} - {failure_id(finding.cause) for finding in outcome.findings}:
+            self._add_failure(replace(self.failures[each], hits=(Hit(run.group, run.mode, 1),)))
         self.lacks.add_run(run, outcome)
         self.library_calls = added(self.library_calls, outcome.library_calls)
         self._states_audited += outcome.states_audited

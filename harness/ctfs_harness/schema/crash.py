@@ -227,13 +227,15 @@ class RunError:
 class Repeats:
     """Of a shard's crashed `calls`, the `repeated_calls` were checked only after their return.
 
-    `searched` and `failed` have signatures, each with the number of the first run to show that.
+    `searched` has signatures, each with the number of its run, and `failed` the ids of the failures
+    in some of them. `inherited` counts the runs that failed only by skipping one of those.
     """
 
     calls: Count = 0
     repeated_calls: Count = 0
+    inherited: Count = 0
     searched: dict[str, Count] = field(default_factory=dict)
-    failed: dict[str, Count] = field(default_factory=dict)
+    failed: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
