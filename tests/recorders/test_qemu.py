@@ -1,4 +1,4 @@
-"""The QEMU recorder, on firmware: no kernel is booted here."""
+"""The QEMU recorder. All but the last test run firmware, and boot no kernel."""
 
 import random
 import re
@@ -132,6 +132,16 @@ def test_a_sector_is_whole_though_a_fault_falls_in_it(bench):
     assert [(event[:11], len(event[11:]) // 2) for event in events] == [("stream 512 ", 512)]
 
 
+def test_sectors_that_two_calls_write_stay_apart(bench):
+    body = """
+        lea 4096(%rbx), %rdi; call 1f; call 1f; jmp 3f
+    1:  mov $64, %ecx
+    2:  movnti %rbx, (%rdi); add $8, %rdi; loop 2b; ret
+    3:"""
+    events, _ = bench.run(body)
+    assert [event.split()[1] for event in events] == ["4096", "4608"]
+
+
 # An instruction on the bytes at {0}, how many it touches, and whether it loads and stores them.
 ACCESSES = [
     ("movzbl {0}, %eax", 1, True, False),
@@ -175,3 +185,22 @@ def test_random_code_rebuilds_its_image_and_hides_no_load(bench, seed):
     for log, (read_first, loaded) in zip(logs, steps, strict=True):
         ranges = [tuple(map(int, each)) for each in re.findall(r"load (\d+) (\d+)", log)]
         assert read_first <= {at + i for at, size in ranges for i in range(size)} <= loaded
+
+
+@slow
+def test_a_log_past_its_limit_stops_the_run(tmp_path):
+    _, failure = bench_for(tmp_path).run("mov $28000000, %ecx\n1: movb $1, (%rbx); loop 1b")
+    assert "more than the QEMU recorder can hold" in failure
+
+
+@slow
+def test_linux_is_recorded_under_qemu_10(cli):
+    """Its sites are functions of ext4, and not the kernel's routines that copy for them."""
+    options = ["--mode", "strict", "--depth", 1, "--budget", 4, "--jobs", 1, "--fail-fast"]
+    done = cli(
+        *("crash", "--target", "ext4-dax", "--workload", "append", *options),
+        env={"CTFS_HARNESS_QEMU": "backports"},
+        expect=1,
+    )
+    assert re.search(r"by QEMU 1\d\.", done.stdout)
+    assert re.search(r"bytes at 0x\w+ +ext4_\w+\+0x", done.stdout)

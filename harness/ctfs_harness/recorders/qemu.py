@@ -105,6 +105,6 @@ def _description(qemu: Sequence[str], built: Path, firmware: Path) -> dict[str, 
         "memory_size": _SHARED,
         "device_address": _RAM,
         "device_size": _DEVICE,
-        "unit": 512,
+        "unit": 4096,
         "user_locks_fence": True,
     }

@@ -16,6 +16,7 @@
 #include "../turn.h"
 #include "calls.h"
 
+#define SECTOR 512 /* the least; a larger unit is whole only if one call writes it */
 #define KNOWN_STACKS 4096
 #define GROWING_ACCESSES 3 /* the last few, since a copy or a comparison has two going at once */
 #define LONGEST_ACCESS (1U << 30)
@@ -187,10 +188,8 @@ static void open_event(uint64_t code, struct desk_event event, const void *bytes
  */
 static bool continues_copy(const struct log_store *store)
 {
-	uint64_t unit = log_desk.head->unit;
-
-	if (unit > sizeof(uint64_t) && store->code & last.code & DESK_KERNEL)
-		return store->offset & (unit - 1) || last.call == calls_current();
+	if (log_desk.head->unit > sizeof(uint64_t) && store->code & last.code & DESK_KERNEL)
+		return store->offset % SECTOR || last.call == calls_current();
 	return !(store->offset % sizeof(uint64_t)) && last.call == calls_current() &&
 	       !((store->code ^ last.code) & DESK_KERNEL);
 }
