@@ -5,6 +5,8 @@ import pickle
 import shutil
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -250,7 +252,7 @@ def test_a_line_is_read_where_its_module_was_built(tmp_path):
 @pytest.fixture
 def snapshots(tmp_path, monkeypatch):
     monkeypatch.setenv("CTFS_HARNESS_CACHE", str(tmp_path))
-    return lambda: {path.name for path in (tmp_path / "lab/snapshots").iterdir()} - {".lock"}
+    return lambda: {path.name for path in (tmp_path / "lab/s").iterdir()} - {".lock", ".turns"}
 
 
 def test_a_snapshot_is_whole_or_absent(snapshots):
@@ -259,21 +261,38 @@ def test_a_snapshot_is_whole_or_absent(snapshots):
         raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        shelf.get("a", cut_short)
+        shelf.get("s", "a", cut_short)
     assert snapshots() == set()
-    shelf.get("a", lambda folder: (folder / "ram").write_text("whole"))
-    assert (shelf.get("a", cut_short) / "ram").read_text() == "whole"
+    shelf.get("s", "a", lambda folder: (folder / "ram").write_text("whole"))
+    assert (shelf.get("s", "a", cut_short) / "ram").read_text() == "whole"
+
+
+def test_a_snapshot_is_made_once_and_keeps_no_other_waiting(snapshots):
+    made, begun, go_on = [], threading.Event(), threading.Event()
+
+    def slowly(folder):
+        made.append(folder)
+        begun.set()
+        assert go_on.wait(60)
+
+    with ThreadPoolExecutor(2) as threads:
+        both = [threads.submit(shelf.get, "s", "a", slowly) for _ in range(2)]
+        assert begun.wait(60)
+        shelf.get("s", "b", id)
+        go_on.set()
+        assert both[0].result() == both[1].result()
+    assert (len(made), snapshots()) == (1, {"a", "b"})
 
 
 def test_only_the_last_snapshots_and_those_in_use_are_kept(snapshots):
-    script = "from ctfs_harness.lab import shelf; print(shelf.get('used', id), flush=True); input()"
+    script = "from ctfs_harness.lab import shelf; print(shelf.get('s', 'u', id)); input()"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen([sys.executable, "-c", script], **pipes) as user:
+    with subprocess.Popen([sys.executable, "-uc", script], **pipes) as user:
         assert user.stdout.readline()
         names = [f"{number:02}" for number in range(shelf.KEPT + 3)]
         for name in names:
-            shelf.get(name, id)
-        assert snapshots() == {"used", *names[3:]}
+            shelf.get("s", name, id)
+        assert snapshots() == {"u", *names[3:]}
         user.communicate("\n")
-    shelf.get(names[-1], id)
+    shelf.get("s", names[-1], id)
     assert snapshots() == set(names[3:])

@@ -12,43 +12,45 @@ from ctfs_harness import processes
 from ctfs_harness.cache import cache_dir, locked
 from ctfs_harness.errors import CannotRunError
 
-KEPT = 10
+KEPT = 8
+"""On each shelf."""
 
 _HELD = 4
 _held: dict[Path, int] = {}
 """This process's last few, each with a shared lock that keeps others from removing it."""
-_turn = threading.RLock()
-_making = False
+_holding = threading.Lock()
 
 
-def get(key: str, make: Callable[[Path], None]) -> Path:
-    """The folder of that key. If there is none, `make` fills it, and may itself get another."""
-    global _making
-    with _turn:
-        if _making:
-            return _get(key, make)
-        _making = True
-        try:
-            with locked(cache_dir("lab", "snapshots")):
-                return _get(key, make)
-        finally:
-            _making = False
+def get(name: str, key: str, make: Callable[[Path], None]) -> Path:
+    """The folder of that key on the shelf `name`. If there is none, `make` fills it.
 
-
-def _get(key: str, make: Callable[[Path], None]) -> Path:
-    folder = cache_dir("lab", "snapshots") / key
+    Those who want one key take turns, so it is made once. Most others need not wait for that.
+    """
+    folder = cache_dir("lab", name) / key
     try:
-        if not folder.exists():
-            with processes.temporary_folder(".partial-", folder.parent) as partial:
-                make(partial)
-                _flush(partial)
-                partial.rename(folder)
-        os.utime(folder)
-        _hold(folder)
-        _prune(folder.parent)
+        if _take(folder):
+            return folder
+        with locked(cache_dir("lab", name, ".turns", key[-1])):
+            if not _take(folder):
+                with processes.temporary_folder(".partial-", folder.parent) as partial:
+                    make(partial)
+                    _flush(partial)
+                    _take(folder, partial)
     except OSError as error:
         raise CannotRunError(f"cannot keep a guest in {folder.parent}: {error}") from error
     return folder
+
+
+def _take(folder: Path, made: Path | None = None) -> bool:
+    with locked(folder.parent), _holding:
+        if made:
+            made.rename(folder)
+        if not folder.exists():
+            return False
+        os.utime(folder)
+        _hold(folder)
+        _prune(folder.parent)
+    return True
 
 
 def _flush(folder: Path) -> None:

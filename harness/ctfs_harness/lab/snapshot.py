@@ -190,12 +190,12 @@ def furnished(
             session.boot(archive)
 
     def go_on(folder: Path) -> None:
-        bare = Snapshot(board, shelf.get(bare_key, boot))
+        bare = Snapshot(board, shelf.get("bare-guests", bare_key, boot))
         with progress.status("Preparing the guest"), _session(board, folder) as session:
             session.resume(bare)
             furnish(session)
 
-    return Snapshot(board, shelf.get(f"{bare_key}-{key}", go_on))
+    return Snapshot(board, shelf.get("furnished-guests", f"{bare_key}-{key}", go_on))
 
 
 @contextmanager
