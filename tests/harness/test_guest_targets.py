@@ -120,6 +120,13 @@ def test_a_table_becomes_the_keys_of_a_guest(load, tmp_path):
     }
 
 
+def test_a_library_on_the_bare_device_need_not_mount_anything(load):
+    table = '[bare]\nguarantee = "sync"\nformat = "mkfs {device}"\nenv.LD_PRELOAD = "/lib/bare.so"'
+    bare = load(table)["bare"]
+    assert not bare.uncrashable
+    assert description.target_keys(bare, ())["in_library"]
+
+
 @pytest.mark.parametrize(
     ("keys", "expected"),
     [

@@ -60,7 +60,7 @@ def target_keys(target: Target, fsck: Sequence[Command]) -> dict[str, object]:
         "dir": values["dir"],
         "file_system": _kernels_name(filesystem),
         "dax": filesystem.dax,
-        "in_library": filesystem.in_library,
+        "in_library": filesystem.in_library or not filesystem.mount,
         "env": fill(target.variables, values),
         "wrap": fill(target.wrapper, values),
         **{
