@@ -68,7 +68,7 @@ namespace crashgen::guest {
 
 /* The others, which are members of the Server in inside/server.cpp. */
 #define GUEST_SERVICES(X) \
-	X(set_clock) X(nap) X(make_folders) X(mount) X(unmount) X(look_at) X(kernel_words) \
+	X(set_clock) X(nap) X(fence) X(make_folders) X(mount) X(unmount) X(look_at) X(kernel_words) \
 	X(enter) X(leave) X(act_for) X(start_server) X(stop_server) \
 	X(start) X(listen) X(tell) X(finish) \
 	X(watch_library) X(forget) X(fork_server) X(mount_linked) X(check_linked) X(claim)

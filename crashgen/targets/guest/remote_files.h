@@ -13,6 +13,8 @@ class RemoteFiles final : public fs::FileSystem {
 	auto caller(Request request)
 	{
 		count_call();
+		if (request == Request::sync && fences_before_sync)
+			agent_.call(Request::fence);
 		return [this, request](const auto &...sent) {
 			return agent_.call(request, sent...);
 		};
@@ -40,6 +42,12 @@ public:
 	 */
 	void allow(uint64_t calls) { calls_left_ = calls; }
 
+	/*
+	 * With a clean log, XFS's syncfs sends the device no flush, and so no fence follows the
+	 * clwb of an overwrite's last bytes. On a processor the lock that every syncfs first takes
+	 * is one. For a file system that was designed for disks, that one lock counts.
+	 */
+	bool fences_before_sync = false;
 	bool is_walked = false; /* From the next mount on, no path has a link or ".." in it. */
 	bool counts_kept_pages = true; /* That takes calls, and only some workloads ask. */
 

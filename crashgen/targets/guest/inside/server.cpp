@@ -54,6 +54,7 @@ private:
 		return around_.set_clock({seconds, fraction});
 	}
 	void nap(unsigned int milliseconds) { usleep(milliseconds * 1000); }
+	void fence() { asm volatile("sfence" ::: "memory"); }
 	void make_folders(Text path) { std::filesystem::create_directories(path); }
 	int mount(Text source, Text dir, Text type, unsigned long flags, Text options);
 	int unmount(Text dir) { return result_of(umount2(dir.c_str(), 0)); }

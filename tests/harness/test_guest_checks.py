@@ -1,0 +1,80 @@
+"""What the checks of a crash state see on Linux's own file systems, and what they let pass."""
+
+import os
+
+import pytest
+
+from ctfs_harness.lab import debian
+
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(
+        not debian.has_apt() and "CTFS_HARNESS_KERNEL" not in os.environ,
+        reason="there is no apt to fetch a kernel with, and CTFS_HARNESS_KERNEL is not set",
+    ),
+]
+
+# Each mount that finds /bad does the damage. With a sync after each call, these keep `sync`.
+TABLES = """
+[leaks]
+like = "ext4-dax"
+mount = [
+  "mount -t ext4 -o dax,sync,dirsync {device} {dir}",
+  "sh -c 'test ! -e {dir}/workload/bad || echo bytes >{dir}/hidden'",
+]
+
+[has-no-dax]
+like = "ext4-dax"
+mount = "mount -t ext4 {device} {dir}"
+
+[formats]
+like = "ext4-dax"
+mount = ["mke2fs -q -F -t ext4 -b 4096 {device}", "mount -t ext4 -o dax {device} {dir}"]
+
+[xfs-in-step]
+like = "xfs-dax"
+mount = "mount -t xfs -o dax,wsync {device} {dir}"
+"""
+
+
+@pytest.fixture
+def crash(cli, tmp_path):
+    def run(target, workload, *more, expect):
+        (tmp_path / "t.toml").write_text(TABLES)
+        (tmp_path / "w.txt").write_text(workload)
+        words = ("--target", target, "--targets", "t.toml", "--workload", "w.txt", "--out", "out")
+        done = cli("crash", *words, "-j", 1, "--depth", 1, "--budget", 4, *more, expect=expect)
+        return done.stdout + done.stderr
+
+    return run
+
+
+def test_space_that_never_comes_back_has_leaked(crash, result):
+    crash("leaks", "---\nmkdir /bad\n", "--mode", "sync", expect=1)
+    assert {failure["finding"]["rule"] for failure in result("out")["failures"]} == {"leak"}
+
+
+def test_space_that_comes_back_late_and_a_folder_that_has_grown_are_no_leak(crash):
+    names = "".join(f"create /{'n' * 200}{number}\n" for number in range(30))
+    crash(
+        "xfs-in-step",
+        f"{names}create /f\nappend /f 100k\n---\nunlink /f\n",
+        "--mode",
+        "sync",
+        expect=0,
+    )
+
+
+def test_an_overwrite_is_durable_after_a_sync_that_sends_no_flush(crash):
+    crash("xfs-dax", "create /f\nappend /f 5000\n---\nwrite /f 3 70\nsync\n", expect=0)
+
+
+def test_an_ordinary_user_is_kept_out_as_on_linux(crash):
+    crash("ext4-dax", "user\nmkdir /d 500\n---\ncreate /d/f\ncreate /g 0\nsync\n", expect=0)
+
+
+@pytest.mark.parametrize(
+    ("target", "cause"), [("has-no-dax", "reports none"), ("formats", "its `mount` formats it")]
+)
+def test_a_wrong_mount_is_named(crash, target, cause):
+    assert cause in crash(target, "---\nmkdir /d\n", expect=3)
