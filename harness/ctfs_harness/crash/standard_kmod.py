@@ -20,7 +20,7 @@ ABILITIES = Abilities("sync", mountings=reduce(or_, _ROUTINES, HOSTS["module"]))
 """Each mount is under the module, and the environment picks its flush and its copy."""
 
 # The quick ones come first, so that --fail-fast ends soon.
-MEMBERS = ("append", "module", "mapped-stores", "remount")
+MEMBERS = ("shipped-maps", "shipped-window", "shipped-calls", "shipped-huge")
 
 
 def kmod_group(seed: int, sample: float | None = None) -> Group:
