@@ -10,7 +10,8 @@ namespace crashgen {
 
 struct LibraryCount {
 	uint64_t served = 0;
-	uint64_t passed = 0; /* to the kernel */
+	uint64_t passed = 0;   /* to the kernel */
+	bool is_layer = false; /* the library stands in for no write, and so keeps no data itself */
 };
 
 /* By the sort of call, such as "write". */

@@ -299,6 +299,7 @@ std::string done_line(const std::string &id, const Summary &summary)
 						.text("call", call)
 						.number("served", count.served)
 						.number("passed", count.passed)
+						.flag("is_layer", count.is_layer)
 						.str());
 	add_counts(totals, sum).number("recovery_states_checked", in_recovery);
 	return answer("done", id)

@@ -30,7 +30,8 @@ _NOT_NEWLINE = re.compile(rb"[^\n]")
 
 _NEVER_C = ([b"if", b"0"], [b"ifdef", b"__cplusplus"])
 _ATTRIBUTES = {b"__attribute__", b"__attribute", b"_Alignas"}
-_QUALIFIERS = {b"__extension__", b"_Thread_local"}
+_KERNELS = {b"__user", b"__iomem", b"__rcu", b"__force", b"__init", b"__exit", b"__always_inline"}
+_QUALIFIERS = {b"__extension__", b"_Thread_local", *_KERNELS}
 LEFT_OUT = _ATTRIBUTES | _QUALIFIERS
 _TAKE_TYPES = {b"offsetof", b"__builtin_offsetof", b"va_arg", b"container_of"}
 _TYPEOF = {b"typeof", b"__typeof", b"__typeof__"}

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ctfs_harness.schema.crash import CrashResult, Settings, by_phase, exhaustive_share
+from ctfs_harness.schema.crash import CTFS_KMOD, CrashResult, Settings, by_phase, exhaustive_share
 from ctfs_harness.schema.search import Counts
 from ctfs_harness.schema.text import count, listed, printable
 from ctfs_reports import code, dump, pacing
@@ -108,9 +108,10 @@ def caveats(result: CrashResult) -> list[str]:
 def _emulation(result: CrashResult) -> list[str]:
     if not (target := result.campaign.target):
         return []
+    promise = "what its mode says" if target.name == CTFS_KMOD else target.guarantee
     return [
         f"emulated, by QEMU {target.qemu.partition(' ')[0]} with Linux {target.kernel}; "
-        f"{target.name} guarantees {target.guarantee}, and its atomic unit is a {target.unit}"
+        f"{target.name} guarantees {promise}, and its atomic unit is a {target.unit}"
     ]
 
 
@@ -124,6 +125,8 @@ def _uncrashed(result: CrashResult) -> list[str]:
     calls = result.library_calls
     if served := [f"{row.served:,} {row.call}" for row in calls if row.served]:
         notes.append(f"crashed calls that the library served: {', '.join(served)}")
+    if any(row.is_layer for row in calls):
+        notes.append("the library stands in for no write: the file system beneath keeps the data")
     if passed := [f"{row.passed:,} {row.call}" for row in calls if row.passed]:
         notes.append(f"crashed calls that it passed to the kernel: {', '.join(passed)}")
     if result.uncrashed_runs and result.campaign.target:

@@ -85,10 +85,10 @@ TEST_F(LibraryTest, NoPathLeadsOutOfTheRoot)
 	EXPECT_EQ(files->rmdir("/"), -EBUSY);
 }
 
-TEST_F(LibraryTest, ACallIsPassedOnIfTheKernelGetsOneOfItsSort)
+TEST_F(LibraryTest, ACallIsPassedOnIfTheKernelGetsItAndNoMore)
 {
 	start({"LD_PRELOAD=" TOY_PRELOAD});
-	ASSERT_TRUE(agent->watch_library());
+	ASSERT_EQ(agent->watch_library(), Preloaded::writer);
 
 	const int both = files->open("/f", O_RDWR | O_CREAT, 0600);
 	const int one = files->open("/f", O_WRONLY, 0);
@@ -99,6 +99,7 @@ TEST_F(LibraryTest, ACallIsPassedOnIfTheKernelGetsOneOfItsSort)
 	EXPECT_EQ(maker_of(files->write(both, "ab", 2)), Maker::kernel);
 	EXPECT_EQ(maker_of(files->write(both, "", 0)), Maker::nobody);
 	EXPECT_EQ(maker_of(files->ftruncate(both, 5)), Maker::kernel);
+	EXPECT_EQ(maker_of(files->ftruncate(both, 7)), Maker::library); /* It syncs as well. */
 	/* Only chmod() itself, with a path, reaches this library. */
 	EXPECT_EQ(maker_of(files->chmod("/f", 0666)), Maker::library);
 	EXPECT_EQ(maker_of(files->chmod("/f", 0644)), Maker::kernel);
@@ -108,13 +109,13 @@ TEST_F(LibraryTest, ACallIsPassedOnIfTheKernelGetsOneOfItsSort)
 TEST_F(LibraryTest, AScriptThatPreloadsIsWatched)
 {
 	start({}, {"sh", "-c", "LD_PRELOAD=$0 exec \"$@\"", TOY_PRELOAD});
-	EXPECT_TRUE(agent->watch_library());
+	EXPECT_EQ(agent->watch_library(), Preloaded::writer);
 }
 
 TEST_F(LibraryTest, AWrapperThatPreloadsNothingIsNot)
 {
 	start({}, {"nice"});
-	EXPECT_FALSE(agent->watch_library());
+	EXPECT_EQ(agent->watch_library(), Preloaded::nothing);
 }
 
 TEST(Leftovers, WhatHasComeSinceIsRemovedAndTheRestStays)

@@ -18,6 +18,8 @@ int ftruncate(int fd, off_t size)
 		fputs("toy: no such size\n", stderr);
 		_exit(7);
 	}
+	if (size == 7)
+		fsync(fd);
 	return (int)syscall(SYS_ftruncate, fd, size);
 }
 

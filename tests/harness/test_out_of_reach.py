@@ -1,4 +1,4 @@
-"""Planted bugs in code that only a guest can run are never caught, and never pass."""
+"""Planted bugs in code that only a guest can run never pass without one."""
 
 import pytest
 
@@ -15,8 +15,9 @@ def small(tmp_path):
     return ("--workload", "small.txt", "--mode", "sync", "--out", "out")
 
 
-def test_mutants_does_not_call_it_caught(cli, result, small):
-    output = cli("mutants", *small, "--mutant", "kmod-no-sfence", expect=3).stdout
+def test_with_no_guest_mutants_does_not_call_it_caught(cli, result, small):
+    env = {"CTFS_HARNESS_QEMU": "/no/such/qemu"}
+    output = cli("mutants", *small, "--mutant", "kmod-no-sfence", env=env, expect=3).stdout
     assert "0 of 1 planted bugs caught (1 out of reach)" in output
     (row,) = result("out")["mutants"]
     assert (row["out_of_reach"], row["verdict"], row["caught_by"]) == (True, "incomplete", None)
@@ -33,7 +34,9 @@ def test_it_spoils_a_pass_only_when_it_is_named():
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("name", "path"), FILES.items())
-def test_crash_names_the_file_that_it_did_not_test(cli, small, ref_impl_copy, name, path):
-    assert path in cli("crash", *small, "--mutant", name, expect=3).stdout
+def test_crash_names_the_file_and_the_target_that_tests_it(cli, small, ref_impl_copy, name, path):
+    way = f"to test {path} in a guest, run: ctfs-harness crash --target ctfs-kmod"
+    assert f"{way} --mutant {name}" in cli("crash", *small, "--mutant", name, expect=3).stdout
     (ref_impl_copy / path).write_bytes(mutate(sources.read_ref_impl(), find_mutant(name))[path])
-    assert path in cli("crash", *small, "--source", ref_impl_copy, expect=3).stdout
+    output = cli("crash", *small, "--source", ref_impl_copy, expect=3).stdout
+    assert f"{way} --source '{ref_impl_copy}'" in output

@@ -125,10 +125,15 @@ void Guest::count(bool counts)
 	desk_.count_marks(counts);
 }
 
-void Guest::note_call(const char *sort, bool served)
+void Guest::note_call(const char *sort, bool served, bool is_layer)
 {
-	if (counts_)
-		(served ? library_calls_[sort].served : library_calls_[sort].passed)++;
+	if (!counts_)
+		return;
+
+	LibraryCount &calls = library_calls_[sort];
+
+	(served ? calls.served : calls.passed)++;
+	calls.is_layer = is_layer;
 }
 
 void Guest::note_load(uint64_t offset, uint64_t length)

@@ -33,7 +33,7 @@ public:
 	std::string take_console() override;
 	void spoil() override { spoilt_ = true; }
 	void note_output(std::string_view text) override { output_ += text; }
-	void note_call(const char *sort, bool served) override;
+	void note_call(const char *sort, bool served, bool is_layer) override;
 	void format_once(const std::string &kind, const std::function<void()> &format) override;
 	int device_file() const override { return file_.get(); }
 	const uint8_t *device() const override { return memory_.data(); }

@@ -60,7 +60,7 @@ public:
 	/* For the user, if this state fails. The console is added anyway. */
 	virtual void note_output(std::string_view text) = 0;
 	/* A preloaded library has @served a call of this @sort, or else passed it to the kernel. */
-	virtual void note_call(const char * /* sort */, bool /* served */) {}
+	virtual void note_call(const char * /* sort */, bool /* served */, bool /* is_layer */) {}
 
 	/*
 	 * Leaves a new file system on the device, which must not be mounted. Only the first time

@@ -8,7 +8,7 @@ file(GLOB sources RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" CONFIGURE_DEPENDS insid
 list(REMOVE_ITEM sources inside/main.cpp)
 add_library(crashgen_agent STATIC ${sources} ../../fs/directory.cpp ../../fs/directory_names.cpp
             ../../fs/directory_paths.cpp ../../fs/file_system.cpp)
-target_link_libraries(crashgen_agent PUBLIC crashgen_subject_api)
+target_link_libraries(crashgen_agent PUBLIC crashgen_subject_api ${CMAKE_DL_LIBS})
 
 # A library is preloaded in front of libc. Any other would only make each start slower.
 add_executable(crashgen-agent inside/main.cpp)

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "agent.h"
 
-#include "passed_calls.h"
 #include "support/keys.h"
 
 #include <algorithm>
@@ -210,7 +209,8 @@ int64_t Agent::complete(unsigned int patience)
 	}
 	maker_ = answer.maker;
 	if (const CallSort *sort = maker_ == Maker::nobody ? nullptr : sort_of(head_.request))
-		link_.note_call(sort->name, maker_ == Maker::library);
+		link_.note_call(sort->name, maker_ == Maker::library,
+				preloaded_ == Preloaded::layer);
 	if (answer.result >= 0)
 		copy_out(answer.result);
 	if (said_ && (answer.result >= 0 || !text.empty()))
@@ -302,16 +302,19 @@ void Agent::act_for(const fs::Identity &identity)
 }
 
 /* A wrapper may be `nice`, or a script that preloads. Only the server can tell. */
-bool Agent::watch_library()
+Preloaded Agent::watch_library()
 {
 	const auto preloads = [](const std::string &word) {
 		return word == "--preload" || !word.rfind("LD_PRELOAD=", 0) ||
 		       !word.rfind("LD_AUDIT=", 0);
 	};
 
-	return needs_server() && call(Request::watch_library,
-				      std::any_of(env_.begin(), env_.end(), preloads) ||
-					      std::any_of(wrap_.begin(), wrap_.end(), preloads));
+	const bool is_declared = std::any_of(env_.begin(), env_.end(), preloads) ||
+				 std::any_of(wrap_.begin(), wrap_.end(), preloads);
+
+	if (needs_server())
+		preloaded_ = static_cast<Preloaded>(call(Request::watch_library, is_declared));
+	return preloaded_;
 }
 
 void Agent::stop_server()

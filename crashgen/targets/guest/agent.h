@@ -8,7 +8,7 @@
 #pragma once
 
 #include "fs/broken.h"
-#include "mailbox.h"
+#include "passed_calls.h"
 #include "record/qemu/link.h"
 
 namespace crashgen::guest {
@@ -105,10 +105,10 @@ public:
 	/* Whoever answers makes its later calls as @identity. */
 	void act_for(const fs::Identity &identity);
 	/*
-	 * Says whether the server has a preloaded library. If so, the link hears for the rest of
-	 * that server's life who makes each call.
+	 * If the server has a preloaded library, the link hears for the rest of that server's life
+	 * who makes each call.
 	 */
-	bool watch_library();
+	Preloaded watch_library();
 	/* Of the last call. */
 	Maker maker() const { return maker_; }
 
@@ -138,6 +138,7 @@ private:
 	const Strings env_, wrap_;
 	std::string mode_ = "sync";
 	Maker maker_ = Maker::nobody;
+	Preloaded preloaded_ = Preloaded::nothing;
 	unsigned int patience_ = 1;           /* of the command that runs */
 	std::optional<uint64_t> server_life_; /* of the guest, if a server was started */
 	std::optional<Violation> death_;      /* of that server, which every later call meets */

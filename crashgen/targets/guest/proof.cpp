@@ -156,7 +156,7 @@ void Volume::Proof::serve_a_write()
 	Agent &agent = volume_.agent_;
 	bool serves = false;
 
-	if (!agent.watch_library())
+	if (agent.watch_library() != Preloaded::unknown)
 		return;
 
 	const int fd = fs::usable(files_.open(path, O_RDWR | O_CREAT, 0600), "create", path);
@@ -168,9 +168,9 @@ void Volume::Proof::serve_a_write()
 		serves |= agent.maker() == Maker::library;
 	}
 	if (!serves)
-		disprove("has a preloaded library that did not load, or that passes appends and "
-			 "overwrites alike to the kernel. This would be a test of the file system "
-			 "beneath it");
+		disprove("has a preloaded library that did not load, or that stands in for no call "
+			 "on "
+			 "files. This would be a test of the file system beneath it");
 }
 
 /* With that file's mount. Space that a second file takes for good as well is a leak, and no trait.

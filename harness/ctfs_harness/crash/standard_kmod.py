@@ -1,6 +1,6 @@
 """The suite `standard` of the target ctfs-kmod: what only a guest can test, within minutes.
 
-A state costs a guest a thousand times what it costs in process. So these are the few workloads
+A state costs a guest a hundred times what it costs in process. So these are the few workloads
 that reach most of the module, of libctu/host/ and of the preloaded library.
 """
 
@@ -20,7 +20,10 @@ ABILITIES = Abilities("sync", mountings=reduce(or_, _ROUTINES, HOSTS["module"]))
 """Each mount is under the module, and the environment picks its flush and its copy."""
 
 # The quick ones come first, so that --fail-fast ends soon.
-MEMBERS = ("shipped-maps", "shipped-window", "shipped-calls", "shipped-huge")
+MEMBERS = (
+    *("shipped-maps", "shipped-window", "shipped-calls", "shipped-huge"),
+    *("reading", "refusals", "mapped-stores", "mapped", "lesser-routines", "vectors"),
+)
 
 
 def kmod_group(seed: int, sample: float | None = None) -> Group:

@@ -315,6 +315,8 @@ class LibraryCall:
     call: str
     served: Count
     passed: Count
+    is_layer: bool = False
+    """The library stands in for no write, so the file system beneath is meant to keep data."""
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,8 @@
 #include "support/posix.h"
 
 #include <csignal>
+#include <dlfcn.h>
+#include <gnu/lib-names.h>
 #include <sched.h>
 #include <sys/ptrace.h>
 #include <sys/stat.h>
@@ -40,6 +42,24 @@ bool lies_on(dev_t device, int fd)
 }
 
 } // namespace
+
+Preloaded what_is_preloaded()
+{
+	void *libc = dlopen(LIBC_SO, RTLD_LAZY | RTLD_NOLOAD);
+	const auto stands_in_for = [&](std::initializer_list<const char *> names) {
+		return std::any_of(names.begin(), names.end(), [&](const char *name) {
+			return libc && dlsym(RTLD_DEFAULT, name) != dlsym(libc, name);
+		});
+	};
+
+	if (stands_in_for({"write", "pwrite", "pwrite64", "writev", "pwritev"}))
+		return Preloaded::writer;
+	return stands_in_for({"open", "close", "truncate", "ftruncate", "fallocate", "fsync",
+			      "fdatasync", "sync", "mmap", "msync", "mkdir", "link", "symlink",
+			      "unlink", "rmdir", "rename", "chmod", "chown", "utimensat"})
+		       ? Preloaded::layer
+		       : Preloaded::unknown;
+}
 
 KernelWatch &KernelWatch::start(const std::string &root)
 {
@@ -93,17 +113,21 @@ void KernelWatch::look_at_call()
 	if (!sort || bare_call(SYS_ptrace, PTRACE_GETREGS, thread_, 0, &registers))
 		return;
 
-	const auto number = static_cast<long>(registers.orig_rax);
+	const CallSort *made = sort_of_system_call(static_cast<long>(registers.orig_rax));
 
-	if (number && static_cast<long>(registers.rax) >= 0 &&
-	    std::count(sort->numbers.begin(), sort->numbers.end(), number) &&
-	    (!sort->is_write() || lies_on(device_, static_cast<int>(registers.rdi))))
-		passed_ = true;
+	if (!made || static_cast<long>(registers.rax) < 0 ||
+	    (made->is_write() && !lies_on(device_, static_cast<int>(registers.rdi))))
+		return;
+	/* A library opens files to learn about them, too. */
+	if (made == sort)
+		own_ = sort->is_open() ? 1 : own_ + 1;
+	else if (!made->is_open())
+		others_++;
 }
 
 void KernelWatch::begin(Request request)
 {
-	passed_ = false;
+	own_ = others_ = 0;
 	sort_ = sort_of(request);
 }
 
@@ -113,7 +137,7 @@ Maker KernelWatch::end(int64_t result)
 
 	if (!sort || result < (sort->is_write() ? 1 : 0))
 		return Maker::nobody;
-	return passed_ ? Maker::kernel : Maker::library;
+	return own_ == 1 && !others_ ? Maker::kernel : Maker::library;
 }
 
 } // namespace crashgen::guest

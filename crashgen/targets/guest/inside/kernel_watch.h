@@ -3,7 +3,7 @@
  * Sees which calls a preloaded library passes on, as passed_calls.h defines that.
  *
  * A second process traces the thread that makes the calls, with ptrace, which needs nothing of the
- * library. It shares our memory and descriptors, so it has only a flag to set, and it ends when we
+ * library. It shares our memory and descriptors, so it has only counts to keep, and it ends when we
  * do. Each system call is dear under it, so it watches runs and not the checks of crash states.
  */
 #pragma once
@@ -15,6 +15,9 @@
 #include <sys/types.h>
 
 namespace crashgen::guest {
+
+/* In this process, which has LD_PRELOAD or the like. */
+Preloaded what_is_preloaded();
 
 class KernelWatch {
 public:
@@ -40,7 +43,7 @@ private:
 	dev_t device_ = 0; /* of the root, if the kernel has that */
 	std::atomic<Tracer> tracer_{Tracer::starting};
 	std::atomic<const CallSort *> sort_{nullptr};
-	std::atomic<bool> passed_{false};
+	std::atomic<int> own_{0}, others_{0}; /* system calls of that sort, and of the others */
 };
 
 } // namespace crashgen::guest

@@ -74,7 +74,7 @@ private:
 	int listen(std::string &packet) { return process().listen(packet) ? 0 : -ESRCH; }
 	void tell(Text packet) { process().tell(packet); }
 	int finish(std::string &text);
-	bool watch_library(bool is_declared);
+	int watch_library(bool is_declared);
 	void forget()
 	{
 		if (around_.forget)
@@ -218,7 +218,7 @@ int Server::mount_linked(Text device, Text mode, std::string &why)
 	return error;
 }
 
-bool Server::watch_library(bool is_declared)
+int Server::watch_library(bool is_declared)
 {
 	const auto is_set = [](const char *name) {
 		return std::getenv(name) && *std::getenv(name);
@@ -226,7 +226,7 @@ bool Server::watch_library(bool is_declared)
 
 	if (is_server_ && (is_declared || is_set("LD_PRELOAD") || is_set("LD_AUDIT")))
 		watch_ = &KernelWatch::start(folder_);
-	return watch_;
+	return static_cast<int>(watch_ ? what_is_preloaded() : Preloaded::nothing);
 }
 
 int Server::finish(std::string &text)

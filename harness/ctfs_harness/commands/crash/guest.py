@@ -28,15 +28,12 @@ from ctfs_harness.schema.promises import implies
 from ctfs_harness.targets import catalogue
 from ctfs_harness.targets.ctfs.kmod import CtfsKmod
 from ctfs_harness.targets.guest.carried import carry
-from ctfs_harness.targets.guest.target import GuestTarget
+from ctfs_harness.targets.guest.target import BUDGET, TIMEOUT, GuestTarget
 from ctfs_harness.targets.model import CTFS, OWN, Target
 from ctfs_harness.workloads.abilities import Abilities
 
 IN_PROCESS = {CTFS: None, SYNC: "sync", STRICT: "strict"}
 """The names of ctFS in the worker, and the one mode that each means."""
-
-BUDGET = 64
-TIMEOUT = 10.0
 
 _DEFAULT_SUITE = "seq1"
 

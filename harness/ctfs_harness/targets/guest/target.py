@@ -31,6 +31,10 @@ from ctfs_harness.targets.model import Target, runs_on_host
 
 _MAX_FAILURES = 16  # A run stops at so many findings, and several may share a cause.
 
+BUDGET = 64
+TIMEOUT = 10.0
+"""What a search in a guest has by default."""
+
 _one_at_a_time = threading.Lock()
 
 
