@@ -113,7 +113,7 @@ def test_a_bug_of_the_preloaded_library_is_caught_and_replayed(cli, crash, resul
     assert "sync and strict" in crash(expect=0)
     crash("--mutant", "preload-msync-passed", "--mode", "sync", "--fail-fast", expect=1)
     failure = result("out")["failures"][0]
-    assert failure["finding"]["rule"] == "durability"
+    assert failure["finding"]["confirmed"]
     assert "msync" in cli("replay", "out", failure["id"], expect=1).stdout
 
 

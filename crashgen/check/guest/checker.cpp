@@ -25,6 +25,7 @@ Run GuestChecker::run(std::string &output)
 	is_recording_ = false;
 	try {
 		run.violation = subject_.run(*this);
+		guest_.count(false);
 		if (is_recording_) {
 			guest_.desk().take(&calls_);
 			expect_explained(calls_, true);
@@ -45,7 +46,7 @@ Run GuestChecker::run(std::string &output)
 }
 
 /* What came before counts as durable. The first marker ends it too. */
-void GuestChecker::end_setup()
+void GuestChecker::start_recording()
 {
 	if (std::exchange(is_recording_, true))
 		return;
@@ -54,9 +55,16 @@ void GuestChecker::end_setup()
 	guest_.desk().watch({true, true, false});
 }
 
+/* A program has no calls of its own, and is crashed throughout. */
+void GuestChecker::end_setup()
+{
+	start_recording();
+	guest_.count(true);
+}
+
 void GuestChecker::add_marker(Kind kind, uint32_t call, const std::string &text)
 {
-	end_setup();
+	start_recording();
 	guest_.desk().take(&calls_);
 	calls_.add({kind, 0, 0, 0, call, text.size()}, text.data());
 }

@@ -41,6 +41,7 @@ public:
 
 private:
 	void observe(Outcome &outcome);
+	void start_recording();
 	void add_marker(Kind kind, uint32_t call, const std::string &text);
 	void expect_explained(const Trace &trace, bool all_pages);
 

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from ctfs_harness.crash.failures import failure_id
 from ctfs_harness.crash.protocol import Outcome
-from ctfs_harness.schema.crash import CampaignInfo
+from ctfs_harness.schema.crash import CTFS_KMOD, CampaignInfo
 from ctfs_harness.schema.promises import PROMISES, PromiseRow, implies
 from ctfs_harness.schema.search import Finding
 from ctfs_harness.workloads import Workload
@@ -40,7 +40,7 @@ _OF_ANY_MODE = {
 def own_guarantee(campaign: CampaignInfo, mode: str) -> str:
     """ctFS is mounted in the mode that it is held to. Any other target has one guarantee."""
     target = campaign.target
-    return mode if target is None or target.name == "ctfs-kmod" else target.guarantee
+    return mode if target is None or target.name == CTFS_KMOD else target.guarantee
 
 
 def broken_by(finding: Finding, workload: Workload, mode: str, guarantee: str) -> set[str]:

@@ -15,6 +15,7 @@ from ctfs_harness.lab.programs import Program as Executable
 from ctfs_harness.programs.luggage import Luggage, search_path
 from ctfs_harness.programs.target import MAX_FAILURES, own_source_line
 from ctfs_harness.results import ResultsFolder
+from ctfs_harness.schema.code import CodeCoverage
 from ctfs_harness.schema.crash import CampaignInfo, Program, Recording, Settings
 from ctfs_harness.targets.crashable import Crashable, Engine, Preparation
 from ctfs_harness.targets.guest.target import GuestTarget
@@ -37,6 +38,9 @@ class ProgramInGuest(Crashable):
 
     def describe(self, campaign: CampaignInfo) -> CampaignInfo:
         return replace(self.target.describe(campaign), program=self.program)
+
+    def code(self) -> CodeCoverage | None:
+        return self.target.code()
 
     def digest(self) -> str:
         return self.target.digest()

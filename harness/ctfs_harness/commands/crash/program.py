@@ -27,7 +27,7 @@ from ctfs_harness.targets.crashable import Crashable
 _BUDGET_IN_GUEST = 16
 _OF_WORKLOADS = (
     *("workloads", "suites", "sample", "count", "corpora", "save_corpus"),
-    *("baseline", "fence_audit", "shard", "scheduler", "resume"),
+    *("fence_audit", "shard", "scheduler", "resume"),
 )
 
 
