@@ -11,23 +11,23 @@
 namespace crashgen::guest {
 namespace {
 
-const std::string panic = "<0>Kernel panic - not syncing: Fatal exception\r\n";
+constexpr const char *panic = "<0>Kernel panic - not syncing: Fatal exception\r\n";
 
 TEST(Console, NamesAnOopsByItsFirstLineAndItsFunction)
 {
-	const auto cause = cause_of_panic(
-		"<6>toy: mounting\r\n"
-		"<1>BUG: kernel NULL pointer dereference, address: 0000000000000018\r\n"
-		"<4>Oops: 0000 [#1] PREEMPT SMP NOPTI\r\n"
-		"<4>RIP: 0010:toy_lookup+0x1c/0x90 [toy]\r\n" +
-		panic);
+	const Violation cause =
+		cause_of_panic(
+			"<6>toy: mounting\r\n"
+			"<1>BUG: kernel NULL pointer dereference, address: 0000000000000018\r\n"
+			"<4>Oops: 0000 [#1] PREEMPT SMP NOPTI\r\n"
+			"<4>RIP: 0010:toy_lookup+0x1c/0x90 [toy]\r\n" +
+			std::string(panic))
+			.value_or(Violation{});
 
-	ASSERT_TRUE(cause);
-	EXPECT_EQ(cause->rule, "oops");
-	EXPECT_EQ(cause->found, "BUG: kernel NULL pointer dereference, address: "
-				"0000000000000018, in toy_lookup");
-	EXPECT_EQ(cause->symptom,
-		  "BUG: kernel NULL pointer dereference, address: N, in toy_lookup");
+	EXPECT_EQ(cause.rule, "oops");
+	EXPECT_EQ(cause.found, "BUG: kernel NULL pointer dereference, address: "
+			       "0000000000000018, in toy_lookup");
+	EXPECT_EQ(cause.symptom, "BUG: kernel NULL pointer dereference, address: N, in toy_lookup");
 }
 
 TEST(Console, TellsWarningsAndHangsFromOopses)

@@ -66,11 +66,11 @@ void Emulator::start()
 	desk_.reset();
 	spawn();
 
-	const End end = wait(seconds_to_start);
-	if (end == End::trapped)
+	const End how = wait(seconds_to_start);
+	if (how == End::trapped)
 		return;
 	stop();
-	throw std::runtime_error((end == End::exited ? "QEMU ended as it started: "
+	throw std::runtime_error((how == End::exited ? "QEMU ended as it started: "
 						     : "the guest does not answer: ") +
 				 last_words());
 }
@@ -107,14 +107,19 @@ void Emulator::spawn()
 	_exit(EXIT_FAILURE);
 }
 
+void Emulator::end() noexcept
+{
+	if (!pid_)
+		return;
+	kill(pid_, SIGKILL);
+	while (waitpid(pid_, nullptr, 0) < 0 && errno == EINTR)
+		;
+	pid_ = 0;
+}
+
 void Emulator::stop()
 {
-	if (pid_) {
-		kill(pid_, SIGKILL);
-		while (waitpid(pid_, nullptr, 0) < 0 && errno == EINTR)
-			;
-		pid_ = 0;
-	}
+	end();
 	if (console_)
 		read_console();
 }
@@ -124,11 +129,11 @@ std::optional<Violation> Emulator::run(double seconds)
 	invariant(pid_);
 	desk_.go();
 
-	const End end = wait(seconds);
-	if (end == End::trapped)
+	const End how = wait(seconds);
+	if (how == End::trapped)
 		return std::nullopt;
 
-	if (end == End::out_of_time) {
+	if (how == End::out_of_time) {
 		/* The kernel answers with a panic, which shows where it was. */
 		send(monitor_.get(), "nmi\n", 4, MSG_NOSIGNAL);
 		wait(seconds_to_panic);

@@ -18,7 +18,7 @@ public:
 	Emulator(const json::Fields &description, int memory, Desk &desk);
 	Emulator(const Emulator &) = delete;
 	Emulator &operator=(const Emulator &) = delete;
-	~Emulator() { stop(); }
+	~Emulator() { end(); }
 
 	/* Returns once the guest is in its trap. Throws if it never gets there. */
 	void start();
@@ -41,6 +41,7 @@ private:
 	};
 
 	void spawn();
+	void end() noexcept;
 	End wait(double seconds);
 	double processor_seconds() const;
 	void read_console();

@@ -87,9 +87,11 @@ void Guest::resume(unsigned int patience)
 		life_ += loss_.has_value();
 	}
 	if (loss_) {
+		const Violation loss = *loss_;
+
 		spoil();
 		hear();
-		throw Lost(*loss_, readable(console_));
+		throw Lost(loss, readable(console_));
 	}
 }
 

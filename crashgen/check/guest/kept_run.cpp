@@ -36,7 +36,8 @@ std::string from_base64(std::string_view text)
 		if (value == std::string_view::npos)
 			throw BadInput("it is not in base64");
 		bits = bits << 6 | static_cast<unsigned int>(value);
-		if ((count += 6) >= 8)
+		count += 6;
+		if (count >= 8)
 			bytes.push_back(static_cast<char>(bits >> (count -= 8)));
 	}
 	return bytes;

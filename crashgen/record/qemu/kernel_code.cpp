@@ -60,10 +60,10 @@ const KernelCode::Symbol *KernelCode::symbol_at(uint64_t address)
 {
 	constexpr size_t type_at = 17, name_at = 19;
 
-	if (!symbols_) {
+	if (!has_read_symbols_) {
 		std::ifstream file(symbols_path_);
 
-		symbols_.emplace();
+		has_read_symbols_ = true;
 		for (std::string line; std::getline(file, line);) {
 			if (line.size() <= name_at ||
 			    std::string_view("tTwW").find(line[type_at]) == std::string::npos)
@@ -71,19 +71,19 @@ const KernelCode::Symbol *KernelCode::symbol_at(uint64_t address)
 
 			const size_t tab = std::min(line.find("\t[", name_at), line.size());
 			const std::string module = line.substr(std::min(tab + 2, line.size()));
-			symbols_->push_back({std::strtoull(line.c_str(), nullptr, 16),
-					     line.substr(name_at, tab - name_at),
-					     module.substr(0, module.find(']'))});
+			symbols_.push_back({std::strtoull(line.c_str(), nullptr, 16),
+					    line.substr(name_at, tab - name_at),
+					    module.substr(0, module.find(']'))});
 		}
 		std::stable_sort(
-			symbols_->begin(), symbols_->end(),
+			symbols_.begin(), symbols_.end(),
 			[](const Symbol &a, const Symbol &b) { return a.address < b.address; });
 	}
 
 	const auto after =
-		std::partition_point(symbols_->begin(), symbols_->end(),
+		std::partition_point(symbols_.begin(), symbols_.end(),
 				     [&](const Symbol &each) { return each.address <= address; });
-	return after != symbols_->begin() && address - after[-1].address < longest_function
+	return after != symbols_.begin() && address - after[-1].address < longest_function
 		       ? &after[-1]
 		       : nullptr;
 }
@@ -117,7 +117,7 @@ const ElfSymbols::Function *KernelCode::in_file(const Symbol &symbol, const Modu
 		return nullptr;
 
 	size_t earlier = 0;
-	for (const Symbol *each = symbols_->data(); each != &symbol; each++)
+	for (const Symbol *each = symbols_.data(); each != &symbol; each++)
 		earlier += each->module == symbol.module && each->name == symbol.name;
 	for (const ElfSymbols::Function &function : file.symbols.functions)
 		if (function.name == symbol.name && !earlier--)

@@ -50,7 +50,8 @@ private:
 	std::string symbols_path_;
 	std::vector<std::string> files_;
 	std::string file_system_;
-	std::optional<std::vector<Symbol>> symbols_; /* in order of address */
+	bool has_read_symbols_ = false;
+	std::vector<Symbol> symbols_; /* in order of address */
 	std::map<std::string, Module> modules_;
 	std::map<uint64_t, std::vector<Site>> frames_;
 };
