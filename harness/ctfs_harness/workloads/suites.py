@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
-from . import concurrent, generator, life, promises, stores
+from . import concurrent, generator, life, promises, sizes, stores
 from .model import Workload, WorkloadError
 from .parser import parse
 from .sequences import CORE, EVERY, WIDER, sequences_of
@@ -64,6 +64,7 @@ SUITES: dict[str, Suite] = {
         Suite("later", "seq1, after the clock has moved", life.LATER_COUNT, life.later_text),
         Suite("life", "each call cut short, and others after it", life.LIFE_COUNT, life.life_text),
         Suite("mounts", "seq1 and life, mounted otherwise", life.MOUNTS_COUNT, life.mounts_text),
+        Suite("sizes", "every three changes to the size of a new file", sizes.COUNT, sizes.text),
         Suite("stores", "stores through a mapping, and their syncs", stores.COUNT, stores.text),
         Suite("threads", "two threads inside calls at once", concurrent.COUNT, concurrent.text),
         Suite("promises", "a call or two for each promise", promises.COUNT, promises.text),
