@@ -84,6 +84,8 @@ bool Probe::grow(int fd, const std::string &path, Growth growth, Content &expect
 	invariant(growth.size > expected.size());
 	if (growth.way == Way::allocate && !target.can_allocate())
 		growth.way = Way::truncate;
+	if (growth.way == Way::truncate && !target.can_truncate())
+		growth.way = Way::write;
 	if (growth.way == Way::write)
 		fill_pattern(&last, 1, at, probe_pattern);
 

@@ -88,6 +88,8 @@ public:
 	virtual void after_deleting(const std::optional<Space> &empty);
 	/* If not, the probe does without fallocate. */
 	virtual bool can_allocate() const { return true; }
+	/* If not, it grows files by writes. */
+	virtual bool can_truncate() const { return true; }
 	/* Makes later calls as another user. If a target cannot, its files() say heeds_modes(). */
 	virtual void act_for(const Identity &) {}
 	/* If not, every workload acts as this process, on the oracle too. */

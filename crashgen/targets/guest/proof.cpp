@@ -75,6 +75,7 @@ private:
 	void keep_a_file();
 	void serve_a_write();
 	void measure_space();
+	bool grows_by(const std::function<int(int, off_t)> &call);
 	Sight look_at(const std::string &path);
 	size_t device_hash() const;
 
@@ -173,6 +174,31 @@ void Volume::Proof::serve_a_write()
 			 "files. This would be a test of the file system beneath it");
 }
 
+/*
+ * A library may abort in a call that it lacks, or leave it to the file system beneath, where it
+ * does not change the size that the library keeps. The probe would then fail every state. A
+ * workload that makes the call still reports it.
+ */
+bool Volume::Proof::grows_by(const std::function<int(int, off_t)> &call)
+{
+	const std::string bytes = proof_bytes();
+	const auto size = static_cast<off_t>(2 * bytes.size());
+	bool grows = false;
+
+	volume_.load_new(owner_);
+	mount();
+	try {
+		const int fd = files_.open(proof_file, O_RDWR | O_CREAT, 0600);
+
+		files_.pwrite(fd, bytes.data(), bytes.size(), 0);
+		grows = call(fd, size) == 0 && files_.lseek(fd, 0, SEEK_END) == size;
+	} catch (const fs::Broken &) {
+		grows = false;
+	}
+	unmount();
+	return grows;
+}
+
 /* With that file's mount. Space that a second file takes for good as well is a leak, and no trait.
  */
 void Volume::Proof::measure_space()
@@ -219,6 +245,10 @@ Traits Volume::Proof::run()
 		mount();
 		serve_a_write();
 		unmount();
+		traits_.allocates = grows_by(
+			[&](int fd, off_t size) { return files_.fallocate(fd, 0, 0, size); });
+		traits_.truncates =
+			grows_by([&](int fd, off_t size) { return files_.ftruncate(fd, size); });
 	}
 	return traits_;
 }

@@ -101,6 +101,7 @@ public:
 
 	bool can_act_for_others() const override { return true; }
 	bool can_allocate() const override { return volume_->traits().allocates; }
+	bool can_truncate() const override { return volume_->traits().truncates; }
 	bool is_peer() const override { return !volume_ || !volume_->is_ctfs(); }
 	bool defers() const override { return true; }
 

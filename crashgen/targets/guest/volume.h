@@ -28,6 +28,7 @@ enum class Era : uint8_t {
 /* What a target was seen to do before its first use. */
 struct Traits {
 	bool allocates = true; /* it has fallocate */
+	bool truncates = true; /* it has ftruncate, which a library may lack */
 	/* Its fsck is content with the device once it is remounted read-only, which is quick. */
 	bool rests = false;
 	bool counts_space = true; /* no library leaves files of its own beside the root */
