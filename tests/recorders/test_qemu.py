@@ -124,6 +124,16 @@ def test_a_loop_of_loads_is_logged_once(bench):
     assert bench.run(body) == (["load 0 8", "load 512 1"], None)
 
 
+def test_only_a_lock_on_the_device_is_a_fence(bench):
+    body = """
+        movnti %rbx, (%rbx); lock incq RAM
+        movnti %rbx, 64(%rbx); lock incq 128(%rbx)"""
+    events, failure = bench.run(body)
+    assert not failure
+    kinds = [event.split()[0] for event in events if not event.startswith("load")]
+    assert kinds == ["stream", "stream", "locked", "store"]
+
+
 def test_a_sector_is_whole_though_a_fault_falls_in_it(bench):
     stores = [f"movnti %rbx, {at}(%rbx)" for at in range(512, 1024, 8)]
     stores.insert(30, "mov WINDOW + 5 * 4096, %eax")

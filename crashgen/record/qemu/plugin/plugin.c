@@ -23,6 +23,7 @@
 #define REPEATS (STREAMS << 1)
 #define COMPARES (STREAMS << 2)
 #define HAS_PIECES (STREAMS << 3)
+#define LOCKS (STREAMS << 4)
 
 static uint64_t executions;  /* of instructions that store in pieces */
 static uint8_t compared[32]; /* what cmpxchg has loaded, by offset */
@@ -51,7 +52,12 @@ static bool is_write_back(bool is_store, uint64_t offset, unsigned int length)
 
 static inline void note(uint64_t insn, bool is_store, uint64_t offset, unsigned int length)
 {
-	if (offset >= device.size || (insn & COMPARES && is_write_back(is_store, offset, length)))
+	if (offset >= device.size)
+		return;
+	/* A lock elsewhere may be unrelated. One on the device is how lock-free code commits. */
+	if (insn & LOCKS && log_awaits_fence)
+		log_fence(insn & (STREAMS - 1), DESK_LOCKED);
+	if (insn & COMPARES && is_write_back(is_store, offset, length))
 		return;
 	if (!is_store)
 		log_load(offset, length);
@@ -211,7 +217,8 @@ static void watch_accesses(struct qemu_insn *insn, uint64_t code, const uint8_t 
 			before(insn, on_pieces, 0);
 		at_accesses(insn, on_access,
 			    code | meaning->streaming * STREAMS | meaning->repeated * REPEATS |
-				    meaning->compares * COMPARES | reach.has_pieces * HAS_PIECES);
+				    meaning->compares * COMPARES | reach.has_pieces * HAS_PIECES |
+				    meaning->locked * LOCKS);
 	}
 }
 

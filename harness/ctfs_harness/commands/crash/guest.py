@@ -71,7 +71,7 @@ _DEFAULT_SUITE = "seq1"
 @click.option(
     "--locks-fence",
     is_flag=True,
-    help="Let a locked instruction in the guest order the flushes before it, as a fence does.",
+    help="Let any locked instruction in the guest be a fence, and not only one on the device.",
 )
 @dataclass(frozen=True)
 class GuestOptions:
