@@ -66,7 +66,8 @@ def test_space_that_comes_back_late_and_a_folder_that_has_grown_are_no_leak(cras
 
 
 def test_an_overwrite_is_durable_after_a_sync_that_sends_no_flush(crash):
-    crash("xfs-dax", "create /f\nappend /f 5000\n---\nwrite /f 3 70\nsync\n", expect=0)
+    calls = "write /f 3 70\nsync\nstore a 4090 20\nsync\n"
+    crash("xfs-dax", f"create /f\nappend /f 5000\nopen a /f\n---\n{calls}", expect=0)
 
 
 def test_an_ordinary_user_is_kept_out_as_on_linux(crash):

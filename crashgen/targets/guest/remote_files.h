@@ -13,10 +13,12 @@ class RemoteFiles final : public fs::FileSystem {
 	auto caller(Request request)
 	{
 		count_call();
-		if (request == Request::sync && fences_before_sync)
-			agent_.call(Request::fence);
 		return [this, request](const auto &...sent) {
-			return agent_.call(request, sent...);
+			const int64_t result = agent_.call(request, sent...);
+
+			if (request == Request::sync && fences_after_sync)
+				agent_.call(Request::fence);
+			return result;
 		};
 	}
 
@@ -43,11 +45,12 @@ public:
 	void allow(uint64_t calls) { calls_left_ = calls; }
 
 	/*
-	 * With a clean log, XFS's syncfs sends the device no flush, and so no fence follows the
-	 * clwb of an overwrite's last bytes. On a processor the lock that every syncfs first takes
-	 * is one. For a file system that was designed for disks, that one lock counts.
+	 * With a clean log, XFS's syncfs sends the device no flush. So no fence follows the clwb of
+	 * a mapped page, or of an overwrite's last bytes. On a processor, the locked instruction
+	 * with which every syncfs ends is one. It counts for a file system that was designed for
+	 * disks.
 	 */
-	bool fences_before_sync = false;
+	bool fences_after_sync = false;
 	bool is_walked = false; /* From the next mount on, no path has a link or ".." in it. */
 	bool counts_kept_pages = true; /* That takes calls, and only some workloads ask. */
 

@@ -55,7 +55,7 @@ Volume::Volume(Link &link) : link_(link)
 	if (dir_.empty())
 		throw BadInput("the guest's description has no dir");
 	is_ctfs_ = keys.flag("is_ctfs");
-	files_.fences_before_sync = keys.take<uint64_t>("unit", "a number") > sizeof(uint64_t);
+	files_.fences_after_sync = keys.take<uint64_t>("unit", "a number") > sizeof(uint64_t);
 	format_ = commands_named(keys, "format");
 	mount_ = commands_named(keys, "mount");
 	unmount_ = commands_named(keys, "unmount");
