@@ -216,7 +216,8 @@ TEST_P(AtDepth, PrunedSearchReachesExactlyTheOutcomesOfBruteForce)
 		deepest += test.bench.total(&Counts::states_checked, GetParam().depth);
 	}
 	EXPECT_GT(pruned, seeds());
-	EXPECT_GT(deepest, seeds() / 2);
+	/* With sectors the places are twice as many, so a load meets a store less often. */
+	EXPECT_GT(deepest, seeds() / (GetParam().unit == word_size ? 2 : 4));
 }
 
 TEST_P(AtDepth, BoundedSearchShowsOnlyLegalStatesAndKeepsToItsBudget)
@@ -364,7 +365,7 @@ TEST_P(AtDepth, RecalledAndForeseenAnswersChangeNothing)
 {
 	size_t states = 0, runs = 0, most_held = 0;
 
-	for (uint64_t seed = 0; seed < seeds() / 2; seed++) {
+	for (uint64_t seed = 0; seed < seeds() / 2 * (most_held == 3 ? 1 : 20); seed++) {
 		Case test(seed, GetParam());
 		Bench &bench = test.bench;
 

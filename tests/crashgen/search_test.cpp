@@ -201,7 +201,8 @@ TEST(Search, ADroppedFenceOrdersNothing)
 }
 
 /* Which of the bytes at @places each image at the end of @program has stored, as "101". */
-std::set<std::string> kept_of(Program program, uint64_t unit, const std::vector<uint64_t> &places)
+std::set<std::string> kept_of(const Program &program, uint64_t unit,
+			      const std::vector<uint64_t> &places)
 {
 	std::set<std::string> seen;
 	Bench bench(large_sector_size);
@@ -291,7 +292,11 @@ TEST(Sectors, AFailureShrinksToTheOneSectorThatItLacks)
 	const State state = bench.run(program).findings.at(0).state;
 	Replayer replayer(program.trace, bench.options.rules, bench.image, bench.observer,
 			  state[0].point);
-	EXPECT_EQ(format_state(shrink(replayer, replayer.replay(state).value()).state),
+	const std::optional<Replay> replay = replayer.replay(state);
+
+	if (!replay)
+		FAIL();
+	EXPECT_EQ(format_state(shrink(replayer, *replay).state),
 		  "0:0@" + std::to_string(needed) + "+512");
 }
 

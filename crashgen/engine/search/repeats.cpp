@@ -19,7 +19,6 @@ using PathNumbers = std::map<std::string_view, uint64_t>;
 
 uint64_t outline_of_word(std::string_view word, PathNumbers &paths)
 {
-	const char *const end = word.data() + word.size();
 	const auto number_of = [&](std::string_view path) {
 		return paths.try_emplace(path, paths.size()).first->second;
 	};
@@ -31,12 +30,12 @@ uint64_t outline_of_word(std::string_view word, PathNumbers &paths)
 		return combine(folder, number_of(word));
 	}
 
-	const auto [rest, error] = std::from_chars(word.data(), end, number);
+	const auto [rest, error] = std::from_chars(word.data(), word.data() + word.size(), number);
 	if (error != std::errc())
 		return hash_text(0, word);
 	/* What follows is a unit, as in 4k. */
 	return hash_text(combine(magnitude_of(number), number % word_size == 0),
-			 {rest, static_cast<size_t>(end - rest)});
+			 word.substr(rest - word.data()));
 }
 
 /* Of the last of @texts, and @context before it. */
