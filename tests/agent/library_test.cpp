@@ -25,16 +25,16 @@ protected:
 	void start(const Strings &env, const Strings &wrap = {})
 	{
 		link.fields = {{"env", env}, {"wrap", wrap}};
-		agent.emplace(link);
-		files.emplace(*agent);
+		agent = std::make_unique<Agent>(link);
+		files = std::make_unique<RemoteFiles>(*agent);
 		agent->start_server();
 		ASSERT_EQ(agent->call(Request::enter, folder_in(link.scratch, "root")), 0);
 	}
 	void TearDown() override { agent->stop_server(); }
 
 	ToyLink link;
-	std::optional<Agent> agent;
-	std::optional<RemoteFiles> files;
+	std::unique_ptr<Agent> agent;
+	std::unique_ptr<RemoteFiles> files;
 };
 
 TEST_F(LibraryTest, RandomCallsGiveWhatTheyGiveUnderTheKernelsOwnConfinement)

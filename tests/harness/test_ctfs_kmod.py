@@ -114,7 +114,8 @@ def test_a_bug_of_the_preloaded_library_is_caught_and_replayed(cli, crash, resul
     crash("--mutant", "preload-msync-passed", "--mode", "sync", "--fail-fast", expect=1)
     failure = result("out")["failures"][0]
     assert failure["finding"]["confirmed"]
-    assert "msync" in cli("replay", "out", failure["id"], expect=1).stdout
+    output = cli("replay", "out", failure["id"], expect=1).stdout
+    assert "never flushed" in output and "from preload/mappings.c:" in output
 
 
 @pytest.mark.slow
@@ -131,6 +132,32 @@ def test_an_edit_passes_only_if_it_ran_in_the_guest(crash, ref_impl_copy):
     change("preload/file_calls.c", "return ctu_fsync(", "return 0 + ctu_fsync(")
     (gap,) = re.findall(r"not tested: (\S+)", crash(*words, expect=3))
     assert gap.startswith("preload/file_calls.c:")
+
+
+@pytest.mark.slow
+def test_a_call_that_runs_an_edit_is_no_repeat_of_one_that_does_not(cli, ref_impl_copy, tmp_path):
+    (tmp_path / "w.txt").write_text("open a /f creat\n---\n" + "fchmod a 600\nfchmod a 640\n" * 3)
+    words = (
+        "crash",
+        "--target",
+        "ctfs-kmod",
+        "--workload",
+        "w.txt",
+        "--mode",
+        "sync",
+        "--depth",
+        1,
+    )
+
+    def repeats():
+        output = cli(*words, "--source", ref_impl_copy, expect=0).stdout
+        return int(re.search(r"(\d+) of 6 calls were crashed only after", output)[1])
+
+    usual, path = repeats(), ref_impl_copy / "preload/file_calls.c"
+    head = "long do_fchmod(struct request *request)\n{\n"
+    edit = "\tif ((request->arg[1] & 0777) == 0640)\n\t\trequest->arg[1] = 0640;\n"
+    path.write_text(path.read_text().replace(head, head + edit))
+    assert repeats() == usual - 1
 
 
 @pytest.mark.slow

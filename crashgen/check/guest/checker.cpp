@@ -72,13 +72,15 @@ void GuestChecker::add_marker(Kind kind, uint32_t call, const std::string &text)
 void GuestChecker::begin_call(uint32_t call, const std::string &text)
 {
 	add_marker(Kind::call_begin, call, text);
+	guest_.desk().latest_marks();
 	guest_.count(true);
 }
 
+/* A call that has run other edited code than an earlier one must not pass for a repeat of it. */
 void GuestChecker::end_call(uint32_t call)
 {
 	guest_.count(false);
-	add_marker(Kind::call_return, call, "");
+	add_marker(Kind::call_return, call, guest_.desk().latest_marks());
 }
 
 void GuestChecker::mark(const std::string &text)

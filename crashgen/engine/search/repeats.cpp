@@ -125,6 +125,9 @@ uint64_t Repeats::stores_of(size_t begin, size_t end)
 		const uint64_t way = is_store(event.kind) ? outline_of(event)
 							  : static_cast<uint64_t>(event.kind);
 
+		/* A recorder may tell there which way the call took through its code. */
+		if (event.kind == Kind::call_return && event.length)
+			hash = hash_text(hash, trace_.text(event));
 		if (!is_marker(event.kind))
 			times[combine(site_hash_(event.site), way)]++;
 		if (is_store(event.kind) || is_flush(event.kind))

@@ -253,6 +253,20 @@ void Desk::count_marks(bool counts)
 	parts_->desk.head->counts_marks = counts;
 }
 
+/* The plugin writes 1, and an older mark holds 2. */
+std::string Desk::latest_marks()
+{
+	uint8_t *const first = parts_->desk.code_marks, *const end = first + DESK_CODE_MARKS;
+	uint64_t hash = 0;
+
+	for (uint8_t *mark = first;
+	     (mark = static_cast<uint8_t *>(std::memchr(mark, 1, end - mark)));) {
+		hash = desk_mix(hash + 1, mark - first);
+		*mark = 2;
+	}
+	return hash ? std::to_string(hash) : "";
+}
+
 std::string Desk::take_marks()
 {
 	uint8_t *marks = parts_->desk.code_marks;

@@ -63,6 +63,8 @@ public:
 	/* Whether the marks of coverage that the guest passes are set. After reset() they are not.
 	 */
 	void count_marks(bool counts);
+	/* Stands for those that were passed since it was last called. Empty if none was. */
+	std::string latest_marks();
 	/* Those since the last call, as a number in hexadecimal whose bit N is mark N. */
 	std::string take_marks();
 

@@ -40,22 +40,15 @@ void pass_over_helpers(std::vector<Site> &frames)
 void name_as_in_ctfs(std::vector<Site> &frames)
 {
 	constexpr std::string_view root = "ref-impl/";
-	const auto holds = [](std::string_view part) {
-		return [part](const Site &frame) {
-			return frame.file.find(part) != std::string::npos;
-		};
-	};
-	const auto agent = std::find_if(frames.begin(), frames.end(), holds("crashgen/targets/"));
+	const auto agent = std::find_if(frames.begin(), frames.end(), [](const Site &frame) {
+		return frame.file.find("crashgen/") != std::string::npos;
+	});
 
-	/* The call `store`, whose copy is libc's and has no name. */
-	if (agent != frames.end() && std::none_of(frames.begin(), agent, holds(root)) &&
-	    agent->function.find("copy_to_mapping") != std::string::npos) {
-		frames = {{"the workload's own store", 0, ""}};
-		return;
-	}
-	frames.erase(
-		std::find_if(frames.begin() + !frames.empty(), frames.end(), holds("crashgen/")),
-		frames.end());
+	/* The call `store` is the agent's own work. */
+	if (std::any_of(frames.begin(), agent, [&](const Site &frame) {
+		    return frame.file.find(root) != std::string::npos;
+	    }))
+		frames.erase(agent, frames.end());
 	for (Site &frame : frames) {
 		const size_t at = frame.file.rfind(root);
 

@@ -217,7 +217,7 @@ int LibraryFiles::renameat(At from, At to, unsigned int flags)
 		return old.error ? old.error : next.error;
 	for (Place *place : {&old, &next})
 		if (place->is_root)
-			place->path += "."; /* That cannot be renamed either. */
+			place->path += '.'; /* That cannot be renamed either. */
 	if (flags)
 		return checked(
 			renameat2(old.dir, old.path.c_str(), next.dir, next.path.c_str(), flags));
