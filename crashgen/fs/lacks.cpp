@@ -54,6 +54,7 @@ std::vector<Made *> steps_in(Whole &history)
 {
 	std::vector<Made *> steps;
 
+	steps.reserve(history.setup.size() + history.stages.size());
 	for (Made &made : history.setup)
 		steps.push_back(&made);
 	for (auto &stage : history.stages)

@@ -178,8 +178,9 @@ const std::optional<Violation> &Matcher::verdict(Found &found, FileId file)
 std::optional<Violation> Matcher::misfit(const Kin &kin, size_t depth, StopId id) const
 {
 	const Found &found = found_[kin.entries[depth]];
+	const std::optional<Ledger::Place> &place = stop(id).place;
 
-	if (stop(id).place->first != found_[found.parent].chosen)
+	if (!place || place->first != found_[found.parent].chosen)
 		return invented(found, "in a directory that never held it");
 	if (const auto taken = positions_.find(id.link); taken != positions_.end())
 		return rules_.at_both(id, {id.link, taken->second});

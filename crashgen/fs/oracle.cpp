@@ -44,7 +44,7 @@ private:
 	Replica &replica_at(const Order &order);
 	bool repeat(Replica &replica, const MadeStep &made, bool blames);
 	void blame(Violation violation, const MadeStep &made);
-	void blame_setup(const History &history, const Tree &expected);
+	void blame_setup(const History &history, const Tree &expected, const Tree &found);
 
 	const Workload &workload_;
 	Guarantee guarantee_;
@@ -89,14 +89,13 @@ void Oracle::blame(Violation violation, const MadeStep &made)
 }
 
 /* The first tree differs. The step at fault is taken to be the last that changed it so on Linux. */
-void Oracle::blame_setup(const History &history, const Tree &expected)
+void Oracle::blame_setup(const History &history, const Tree &expected, const Tree &found)
 {
-	const auto [symptom, path] = symptom_of(expected, *history.first_tree);
+	const auto [symptom, path] = symptom_of(expected, found);
 	const auto part_of = [&path = path](const Tree &tree) {
 		return tree.find(path) ? Tree{{*tree.find(path)}} : Tree{};
 	};
-	Violation violation =
-		tree_difference({{expected, {}}}, *history.first_tree, "result", workload_.writers);
+	Violation violation = tree_difference({{expected, {}}}, found, "result", workload_.writers);
 	std::string form;
 
 	if (history.setup.size() <= most_blamed) {
@@ -307,7 +306,7 @@ std::optional<Violation> Oracle::run(const History &history)
 	before_ = history.first_tree ? &*history.first_tree : nullptr;
 	if (workload_.runs_on_a_peer && before_ &&
 	    !admits(replica_at(first.order).tree(), {}, *before_)) {
-		blame_setup(history, Tree(replica_->tree()));
+		blame_setup(history, Tree(replica_->tree()), *before_);
 		return latest_;
 	}
 	first.prefix.tree = dated(replica_at(first.order).tree(), before_, true);

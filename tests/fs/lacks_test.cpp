@@ -99,7 +99,8 @@ TEST_F(LacksTest, AWrongSizeOfASymbolicLinkIsNamed)
 {
 	StandIn target({"---", "symlink :abc :/s"}, {}, true);
 
-	target.history.stages[0].tree->entries[1].attributes.size++;
+	target.trees[1].entries[1].attributes.size++;
+	target.history.stages[0].tree = target.trees[1];
 
 	const Violation violation = target.consult(Guarantee::sync).value_or(Violation{});
 

@@ -17,9 +17,11 @@ Lines operator+(Lines one, const Lines &other)
 }
 
 /* The patterns 0 and 1 are those of /A/f and /g. The first crashed write has 2. */
-const Lines ledger_setup = {
-	"mkdir :/A 493",  "mkdir :/B 493",  "create :/A/f 420",  "append :/A/f 9000",
-	"create :/g 420", "append :/g 100", "open :a :/A/f 2 0", "---"};
+Lines ledger_setup()
+{
+	return {"mkdir :/A 493",  "mkdir :/B 493",  "create :/A/f 420",  "append :/A/f 9000",
+		"create :/g 420", "append :/g 100", "open :a :/A/f 2 0", "---"};
+}
 
 /* A length of a write's data, made for the offset @by further on, or of zeros or poison. */
 struct Stretch {
@@ -52,7 +54,7 @@ class LedgerTest : public testing::Test {
 protected:
 	void run(const Lines &calls, Guarantee guarantee = Guarantee::fsync)
 	{
-		target.emplace(ledger_setup + calls);
+		target = std::make_unique<StandIn>(ledger_setup() + calls);
 		ASSERT_FALSE(target->consult(guarantee));
 	}
 
@@ -77,7 +79,7 @@ protected:
 	/* What these calls would have left in place of the workload's. */
 	static Tree after(const Lines &calls)
 	{
-		return StandIn(ledger_setup + calls + Lines{"sync"}).trees.back();
+		return StandIn(ledger_setup() + calls + Lines{"sync"}).trees.back();
 	}
 
 	static Tree with(const std::string &path, const std::vector<Stretch> &stretches,
@@ -90,7 +92,7 @@ protected:
 		return tree;
 	}
 
-	std::optional<StandIn> target;
+	std::unique_ptr<StandIn> target;
 };
 
 TEST_F(LedgerTest, WhatNoSyncCoversIsOldOrNewPieceByPiece)
@@ -354,7 +356,7 @@ Lines random_calls(std::mt19937 &random)
  */
 TEST_F(LedgerTest, OnRandomWorkloadsItAdmitsWhatAJournalLeavesAndNothingStale)
 {
-	const size_t first = ledger_setup.size() - 2; /* the call before number 1 */
+	const size_t first = ledger_setup().size() - 2; /* the call before number 1 */
 	size_t refused = 0;
 
 	for (unsigned int seed = 0; seed < 60; seed++) {
