@@ -157,7 +157,8 @@ TEST(PlainMountTest, OnlyWhatNeedsNoProgramBecomesASystemCall)
 		return PlainMount::of({"mount", "-t", type, "-o", options, source, "/mnt"});
 	};
 
-	EXPECT_EQ(with("ext4", "dax,nobarrier", "/dev/pmem0").value().options, "dax,nobarrier");
+	EXPECT_EQ(with("ext4", "dax,nobarrier", "/dev/pmem0").value_or(PlainMount{}).options,
+		  "dax,nobarrier");
 	EXPECT_FALSE(with("ext4", "dax,nosuid", "/dev/pmem0"));
 	EXPECT_FALSE(with("ext4", "dax", "/image"));
 	EXPECT_FALSE(with("ext4,xfs", "dax", "/dev/pmem0"));

@@ -19,7 +19,7 @@ void wait_for_worker()
 } // namespace
 
 int main(int argc, char **argv)
-{
+try {
 	const crashgen::Mapping mailbox(toy_mailbox_size, PROT_READ | PROT_WRITE, MAP_SHARED,
 					toy_mailbox);
 
@@ -30,4 +30,6 @@ int main(int argc, char **argv)
 				wait_for_worker,
 				[](const timespec &) { return 0; },
 				"/dev/null"});
+} catch (const std::exception &) {
+	return EXIT_FAILURE;
 }

@@ -25,6 +25,7 @@ class RemoteFiles final : public fs::FileSystem {
 public:
 	explicit RemoteFiles(Agent &agent) : agent_(agent) {}
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): @sent has its own */
 #define DEFINE(result, name, parameters, sent)                                                     \
 	result name parameters override                                                            \
 	{                                                                                          \
@@ -32,6 +33,7 @@ public:
 	}
 	GUEST_FILE_CALLS(DEFINE)
 #undef DEFINE
+	/* NOLINTEND(bugprone-macro-parentheses) */
 
 	uint64_t kept_pages(int fd, const struct stat &status) override
 	{

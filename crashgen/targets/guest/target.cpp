@@ -35,9 +35,9 @@ public:
 
 	Refusal mount(const Mounting &) override
 	{
-		Refusal refusal = volume_->mount();
-
-		if (refusal || (refusal = volume_->open_root()))
+		if (Refusal refusal = volume_->mount())
+			return refusal;
+		if (Refusal refusal = volume_->open_root())
 			return refusal;
 		acting_for_ = {};
 		if (!is_check_) {

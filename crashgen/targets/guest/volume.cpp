@@ -308,7 +308,9 @@ void Volume::mount_again(const std::string &folder, bool checks)
 
 	Refusal refusal = mount();
 
-	if (refusal || (refusal = open(folder)))
+	if (!refusal)
+		refusal = open(folder);
+	if (refusal)
 		throw fs::Broken("usable", "the image mounts a second time",
 				 "mount gives " + *refusal);
 }

@@ -58,7 +58,10 @@ public:
 	 */
 	void format(const fs::Identity &owner);
 	/* After the first format(). */
-	const Traits &traits() const { return traits_.value(); }
+	const Traits &traits() const
+	{
+		return traits_ ? *traits_ : throw std::logic_error("nothing was formatted");
+	}
 
 	void set_clock(Era era);
 	/* A refusal has the kernel's words. */

@@ -222,7 +222,7 @@ pid_t Keeper::start(char *const *argv, int copy, int output)
 
 	char *const *variables = environment.data();
 	/* NOLINTBEGIN(clang-analyzer-*): posix_spawn() cannot tie a child's life to its parent's */
-	const pid_t pid = vfork();
+	const pid_t pid = vfork(); /* NOLINT(bugprone-unsafe-functions) */
 
 	if (!pid) {
 		prctl(PR_SET_PDEATHSIG, SIGKILL);

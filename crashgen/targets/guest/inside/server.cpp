@@ -128,6 +128,8 @@ void Server::kernel_words(bool skips, std::string &text)
 	if (!kernel_log_)
 		kernel_log_ =
 			Descriptor(open(around_.kernel_log, O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+	if (!kernel_log_)
+		return;
 	if (skips) {
 		lseek(kernel_log_.get(), 0, SEEK_END);
 		return;
@@ -221,7 +223,9 @@ int Server::mount_linked(Text device, Text mode, std::string &why)
 int Server::watch_library(bool is_declared)
 {
 	const auto is_set = [](const char *name) {
-		return std::getenv(name) && *std::getenv(name);
+		const char *value = std::getenv(name);
+
+		return value && *value;
 	};
 
 	if (is_server_ && (is_declared || is_set("LD_PRELOAD") || is_set("LD_AUDIT")))
@@ -231,12 +235,13 @@ int Server::watch_library(bool is_declared)
 
 int Server::finish(std::string &text)
 {
-	const int status = process().finish();
+	Process &ended = process();
+	const int status = ended.finish();
 	fs::Writer out;
 
-	out.number(process_->timed_out());
-	out.text(process_->output());
-	out.text(process_->errors());
+	out.number(ended.timed_out());
+	out.text(ended.output());
+	out.text(ended.errors());
 	text = out.take();
 	process_.reset();
 	return status;
