@@ -200,9 +200,10 @@ int LinuxFs::fallocate(int fd, int mode, off_t offset, off_t len)
 {
 	const struct stat before = status_of(fd);
 	const bool changes_no_byte = !(mode & ~FALLOC_FL_KEEP_SIZE) || offset >= before.st_size;
-	const int result =
-		mode ? fallocate_like_ext4(fd, mode, offset, len, before.st_size, size_limit())
-		     : Directory::fallocate(fd, 0, offset, len);
+	const uint64_t limit =
+		mode == FALLOC_FL_INSERT_RANGE && !limits_inserts ? no_limit : size_limit();
+	const int result = mode ? fallocate_like_ext4(fd, mode, offset, len, before.st_size, limit)
+				: Directory::fallocate(fd, 0, offset, len);
 
 	if (!result && mode)
 		note_range(before, mode, offset, offset + len);

@@ -47,6 +47,9 @@ public:
 
 	uint64_t kept_pages(int fd, const struct stat &status) override;
 
+	/* Whether RLIMIT_FSIZE stops an inserted range. It does on ctFS, and not on ext4. */
+	bool limits_inserts = true;
+
 private:
 	struct File {
 		std::set<uint64_t> kept; /* page numbers; the file may since have grown over some */

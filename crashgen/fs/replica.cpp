@@ -185,6 +185,8 @@ StepResult Replica::apply(const MadeStep &made)
 	if (step.op == Op::store)
 		note_store(step);
 	overwrite = overwrite_by(made);
+	/* A peer may do either. */
+	linux_->fs.limits_inserts = !workload_.runs_on_a_peer || made.result.value == -EFBIG;
 
 	/* The step may close its file. */
 	const uint64_t inode = linux_->unsynced.empty() ? 0 : inode_of(step);

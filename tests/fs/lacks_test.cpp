@@ -70,6 +70,18 @@ TEST_F(LacksTest, APeerMayKeepTimesInWholeSecondsButNotInOthers)
 	EXPECT_EQ(outcome(calls, adding(0), false), "result ");
 }
 
+TEST_F(LacksTest, APeerMayLetAnInsertPassTheSizeLimitAsExt4Does)
+{
+	const std::vector<std::string> calls = {"limit 100", "---", "fallocate :/f 0 4096 32"};
+	const auto unlimited = [](Step &step) {
+		return step.op == Op::limit ? std::optional<int64_t>(0) : std::nullopt;
+	};
+
+	EXPECT_EQ(outcome(calls, {}), "");
+	EXPECT_EQ(outcome(calls, unlimited), "");
+	EXPECT_EQ(outcome(calls, unlimited, false), "result ");
+}
+
 TEST_F(LacksTest, OnlyAPeerMayLackACall)
 {
 	EXPECT_EQ(outcome({"---", "link :/f :/g"}, giving(Op::link, -ENOSYS), false), "result ");
