@@ -34,10 +34,10 @@ def _repeated_calls(shares: list[Repeats], totals: Counts) -> list[str]:
     calls, repeated = sum(s.calls for s in shares), sum(s.repeated_calls for s in shares)
     found = []
     if totals.repeat_points:
+        late = f". {repeated:,} of {count(calls, 'call')} were crashed only after their return"
         found.append(
             f"not searched: {count(totals.repeat_points, 'point')} in repeats of searched calls "
-            f"and recoveries. {repeated:,} of {count(calls, 'call')} were crashed only after their "
-            "return; --all-repeats searches them all"
+            f"and recoveries{late if repeated else ''}; --all-repeats searches them all"
         )
     if inherited := sum(share.inherited for share in shares):
         found.append(
