@@ -103,3 +103,18 @@ def test_a_copy_gives_the_same_directory_again(folder, tmp_path, tree):
     assert tree(again) == tree(folder)
     assert len(copy) < 100_000
     assert talk("pack", again) == [("D", copy)]
+
+
+def test_a_child_that_outlives_the_program_is_followed_to_its_end(compiled, folder):
+    orphaned = "while kill -0 $$ 2>/dev/null; do sleep 0.1; done"
+    script = f"({orphaned}; {compiled('settings')} mlate; exit 7) &"
+    notes = talk("trace", folder, "", "sh", "-c", script)
+
+    assert only("ME", notes)[-1] == ("E", struct.pack("<I", 0))
+    assert [text for _, text, _ in only("M", notes)] == ["late"]
+
+
+def test_the_children_of_a_program_that_fails_are_not_waited_for(folder):
+    notes = talk("trace", folder, "", "sh", "-c", "sleep 1000 & exit 1")
+
+    assert only("E", notes) == [("E", struct.pack("<I", 1 << 8))]

@@ -207,7 +207,8 @@ void Stage::run_program(const OnHalt &on_halt, const OnCopy &on_copy)
 	if (status_ == 0)
 		return;
 	if (end.timed_out)
-		throw std::runtime_error(name + " did not end within an hour of the guest's time");
+		throw std::runtime_error(name + ", or a process that it left running, did not end "
+						"within an hour of the guest's time");
 	if (!status_ && end.output.size() > guest::most_output)
 		throw std::runtime_error(name + " printed more than the limit of 8 MiB");
 	if (!status_)

@@ -285,6 +285,7 @@ int trace_program(const char *directory, const char *shim, char **argv)
 	const struct sched_param priority = {.sched_priority = 1};
 	const char *preloaded = getenv("LD_PRELOAD");
 	int gate[2], status;
+	bool has_ended = false;
 	pid_t program;
 
 	traced.directory = directory;
@@ -305,13 +306,19 @@ int trace_program(const char *directory, const char *shim, char **argv)
 	for (;;) {
 		const pid_t thread = waitpid(-1, &status, __WALL);
 
+		if (thread < 0 && errno == ECHILD && has_ended)
+			return 0;
 		if (thread < 0)
 			die("wait for", argv[0]);
-		if (WIFSTOPPED(status))
+		if (WIFSTOPPED(status)) {
 			on_stop(thread, status);
-		else if (thread == program)
+			continue;
+		}
+		thread_forget(thread);
+		if (thread != program || has_ended)
+			continue;
+		if (status)
 			return status;
-		else
-			thread_forget(thread);
+		has_ended = true; /* What its children still write must be crashed too. */
 	}
 }
