@@ -6,14 +6,17 @@ import shutil
 from dataclasses import replace
 
 import pytest
+from click.testing import CliRunner
 
 from ctfs_harness import machine
+from ctfs_harness.commands.crash import command, several
 from ctfs_harness.crash import storage
 from ctfs_harness.crash.campaign import Run
 from ctfs_harness.crash.judge import conclude
 from ctfs_harness.crash.promises import added_up, broken_by, own_guarantee
 from ctfs_harness.crash.protocol import Outcome
 from ctfs_harness.crash.tally import Tally
+from ctfs_harness.errors import CannotRunError
 from ctfs_harness.history.promises import side_by_side
 from ctfs_harness.schema.crash import (
     GUARANTEES,
@@ -260,6 +263,23 @@ def test_one_command_crashes_several_targets(cli, result):
         "strict",
     ]
     assert result("results/promises/ctfs-strict")["campaign"]["settings"]["modes"] == ["strict"]
+
+
+def test_a_target_that_cannot_run_is_named_and_stops_no_other(campaign, tmp_path, monkeypatch):
+    def crash_ctfs(ctfs, search):
+        if ctfs.mode == "sync":
+            raise CannotRunError("it does not mount")
+        campaign("fs", "strict", ("strict", APPEND), folder=search.out)
+        raise SystemExit
+
+    monkeypatch.setattr(several, "crash_ctfs", crash_ctfs)
+    words = ["--target", "ctfs-sync,ctfs-strict", "--out", str(tmp_path / "table")]
+    done = CliRunner().invoke(command, words)
+
+    assert done.exit_code == 3
+    assert "ctfs-sync could not run: it does not mount" in done.stdout
+    table = json.loads((tmp_path / "table" / "result.json").read_text())
+    assert (table["verdict"], len(table["targets"])) == ("incomplete", 1)
 
 
 @pytest.mark.parametrize(

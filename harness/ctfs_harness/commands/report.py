@@ -160,10 +160,10 @@ def spare_a_run(out: Path) -> None:
         raise InputError(f"{out} holds the results of a run; choose another folder with --out")
 
 
-def report_promises(folders: Sequence[Path], out: Path) -> Exit:
+def report_promises(folders: Sequence[Path], out: Path, left_out: Sequence[str] = ()) -> Exit:
     with ResultsFolder(out) as folder:
         spare_a_run(out)
-        result = promises.side_by_side(folders, out)
+        result = promises.side_by_side(folders, out, left_out)
         html = promises_report.render_html(result)
         with interrupts.deferred():
             folder.write_result(result)

@@ -83,8 +83,10 @@ def are_of_several_targets(folders: Sequence[Path]) -> bool:
     return len(names) > 1 and not any(campaign.program for campaign in campaigns)
 
 
-def side_by_side(folders: Sequence[Path], out: Path) -> PromisesResult:
-    """Links are relative to `out`."""
+def side_by_side(
+    folders: Sequence[Path], out: Path, left_out: Sequence[str] = ()
+) -> PromisesResult:
+    """Links are relative to `out`. `left_out` says why targets that were asked for are absent."""
     results = _load(folders)
     builds: dict[Hashable, list[_Part]] = defaultdict(list)
     for where, result in zip(folders, results, strict=True):
@@ -93,7 +95,8 @@ def side_by_side(folders: Sequence[Path], out: Path) -> PromisesResult:
             builds[part.build].append(part)
     columns = _without_unasked_rows(_named_apart([_column(parts) for parts in builds.values()]))
 
-    gaps = [f"{result.folder}: {gap}" for result in results for gap in _gaps(result, results)]
+    gaps = list(left_out)
+    gaps += [f"{result.folder}: {gap}" for result in results for gap in _gaps(result, results)]
     gaps += [
         f"{column.name}: no run that could show it ended well: {PROMISES[cell.promise].text}"
         for column in columns

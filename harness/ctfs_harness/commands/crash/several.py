@@ -13,7 +13,7 @@ from ctfs_harness.commands.crash.guest import IN_PROCESS, GuestOptions, crash_gu
 from ctfs_harness.commands.crash.search import SearchOptions, folder_name
 from ctfs_harness.commands.crash.sections import given, refuse
 from ctfs_harness.commands.report import report_promises, spare_a_run
-from ctfs_harness.errors import InputError
+from ctfs_harness.errors import CannotRunError, InputError
 from ctfs_harness.results import ResultsFolder
 
 _SUITE = "promises"
@@ -37,17 +37,29 @@ def crash_several(guest: GuestOptions, ctfs: CtfsOptions, search: SearchOptions)
         if each.name not in IN_PROCESS:
             guest_target(each, ctfs, search)[0].require_tools()
 
+    ran: list[Path] = []
+    gaps: list[str] = []
     with ResultsFolder(out) as folder:
         spare_a_run(out)
         folder.clear()
         for each, where in folders.items():
             progress.note(f"Crashing {each.name}, into {where}.")
-            # Its own summary would call a promise that it never made a failure.
-            with redirect_stdout(io.StringIO()), suppress(SystemExit):
-                if each.name in IN_PROCESS:
-                    mode = IN_PROCESS[each.name] or ctfs.mode
-                    crash_ctfs(replace(ctfs, mode=mode), replace(search, out=where))
-                crash_guest(each, ctfs, replace(search, out=where))
+            try:
+                _crash_quietly(each, ctfs, replace(search, out=where))
+                ran.append(where)
+            except CannotRunError as error:
+                gaps.append(f"{each.name} could not run: {error}")
+                progress.note(gaps[-1].splitlines()[0])
             if interrupts.received():
                 raise KeyboardInterrupt
-    sys.exit(report_promises(list(folders.values()), out))
+    if not ran:
+        raise CannotRunError("\n".join(gaps))
+    sys.exit(report_promises(ran, out, gaps))
+
+
+def _crash_quietly(guest: GuestOptions, ctfs: CtfsOptions, search: SearchOptions) -> None:
+    """Its own summary would call a promise that it never made a failure."""
+    with redirect_stdout(io.StringIO()), suppress(SystemExit):
+        if guest.name in IN_PROCESS:
+            crash_ctfs(replace(ctfs, mode=IN_PROCESS[guest.name] or ctfs.mode), search)
+        crash_guest(guest, ctfs, search)
