@@ -49,10 +49,13 @@ class ProgramInGuest(Crashable):
         files = Initramfs()
         files.add_program(_HELPER, Executable(native.program(_HELPER)))
         files.add_file(f"/lib/lib{_SHIM}.so", native.library(_SHIM).read_bytes())
-        engine = _carrying(self.target, files).engine()
+        return self._for_program(_carrying(self.target, files).engine())
+
+    def _for_program(self, engine: Engine) -> Engine:
         keys = {**engine.keys, **self.keys, "subject": "guest-program"}
         keys.update(helper=f"/bin/{_HELPER}", shim=f"/lib/lib{_SHIM}.so", shell=_SHELL)
-        return replace(engine, keys=keys, repeatable=False)
+        baseline = engine.baseline and self._for_program(engine.baseline)
+        return replace(engine, keys=keys, repeatable=False, baseline=baseline)
 
     @contextmanager
     def prepared(self, settings: Settings) -> Iterator[Preparation]:

@@ -95,6 +95,11 @@ def in_process(guest: GuestOptions, ctfs: CtfsOptions) -> CtfsOptions:
         refuse("goes with --target, which names the file system", "files", "kernel", "accelerator")
     refuse(f"is for a guest, and {guest.name} runs in process", "kernel", "locks_fence")
     refuse("goes with --image or a guest: ctFS in process skips no repeat", "all_repeats")
+    return in_mode_of(guest, ctfs)
+
+
+def in_mode_of(guest: GuestOptions, ctfs: CtfsOptions) -> CtfsOptions:
+    """With the mode that the target's name means, if it means one."""
     if (mode := IN_PROCESS[guest.name]) and given("mode") and ctfs.mode != mode:
         raise InputError(f"--target {guest.name} means --mode {mode}, and not {ctfs.mode}")
     return replace(ctfs, mode=mode or ctfs.mode)

@@ -8,7 +8,7 @@ from typing import NoReturn
 import click
 
 from ctfs_harness.commands.crash.ctfs import CtfsOptions
-from ctfs_harness.commands.crash.guest import GuestOptions, guest_target
+from ctfs_harness.commands.crash.guest import IN_PROCESS, GuestOptions, guest_target, in_mode_of
 from ctfs_harness.commands.crash.search import SearchOptions, folder_name, run_and_exit
 from ctfs_harness.commands.crash.sections import given, refuse
 from ctfs_harness.crash import options, storage
@@ -21,7 +21,7 @@ from ctfs_harness.programs.in_guest import in_guest
 from ctfs_harness.programs.pool_file import check_image
 from ctfs_harness.programs.target import MODE, TIMEOUT, UserProgram
 from ctfs_harness.recorders import RECORDERS
-from ctfs_harness.schema.crash import Program, Settings
+from ctfs_harness.schema.crash import CTFS_KMOD, Program, Settings
 from ctfs_harness.targets.crashable import Crashable
 
 _BUDGET_IN_GUEST = 16
@@ -142,6 +142,8 @@ def crash_program_in_guest(
         argv=program.argv,
         brought=tuple(map(os.path.abspath, program.brought)),
     )
+    if guest.name in IN_PROCESS:  # Only ctFS as it ships can run a program.
+        guest, ctfs = replace(guest, name=CTFS_KMOD), in_mode_of(guest, ctfs)
     file_system, settings = guest_target(guest, ctfs, search)
     fits = not (given("budget") or search.require_exhaustive)
     settings = replace(
