@@ -12,7 +12,7 @@ class GuestExperiment : public Experiment, private Judge, private Legend {
 public:
 	GuestExperiment(const Job &job, guest::Guest &guest, std::unique_ptr<Subject> subject);
 
-	Checker &checker() override { return checker_; }
+	guest::GuestChecker &checker() override { return checker_; }
 	Judge &judge() override { return *this; }
 	Legend &legend() override { return *this; }
 	std::string phase_name(int phase) override;

@@ -6,7 +6,6 @@
 namespace crashgen::guest {
 namespace {
 
-constexpr uint64_t work_of_a_check = 20000;
 constexpr uint8_t phase_of_recovery = 1;
 
 [[noreturn]] void not_in_a_guest(const std::string &what)
@@ -136,7 +135,7 @@ void GuestChecker::submit(const Image &image, size_t markers, Manner manner,
 	outcome.observation.insert(0, (words.complaint ? words.complaint->found : "") + '\n');
 	outcome.output = std::move(words.text);
 	outcome.accesses_known = true;
-	outcome.work = work_of_a_check;
+	outcome.work = work_;
 	if (outcome.fault && outcome.fault->rule == "hang")
 		outcome.cost = Outcome::Cost::timeout;
 	else if (guest_.is_spoilt())

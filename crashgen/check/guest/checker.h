@@ -30,6 +30,9 @@ public:
 	/* Throws if anything has changed the device but the recorded stores. */
 	void verify(const Image &image);
 
+	/* What each check counts as: see Outcome::work. */
+	void set_work(uint64_t work) { work_ = work; }
+
 	bool reads_markers() const override { return subject_.reads_markers(); }
 	size_t slots() const override { return 1; }
 	void submit(const Image &image, size_t markers, Manner manner,
@@ -66,6 +69,7 @@ private:
 	const double timeout_;
 	const bool records_recovery_;
 
+	uint64_t work_ = 20000;
 	Trace calls_;
 	bool is_recording_ = false;
 	std::vector<std::string> markers_;

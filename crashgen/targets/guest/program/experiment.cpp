@@ -9,12 +9,16 @@
 namespace crashgen::program {
 namespace {
 
+/* To start a program costs a guest several times the rest of a check. */
+constexpr uint64_t work_of_a_command = 100000;
+
 class GuestProgramExperiment final : public GuestExperiment {
 public:
 	GuestProgramExperiment(const Job &job, guest::Guest &guest)
 		: GuestExperiment(job, guest, std::make_unique<ProgramSubject>(guest, job)),
 		  options_(job.program.value()), program_(static_cast<ProgramSubject &>(*subject_))
 	{
+		checker().set_work(work_of_a_command);
 	}
 
 	std::string phase_name(int) override { return "program"; }
