@@ -106,6 +106,8 @@ void parse_program(Keys &keys, Job &job, const std::string &command)
 		program.in_guest = parse_guest_program(keys);
 	program.pace = parse_pace(keys);
 	program.pace.fit_budget = program.fit_budget;
+	if (program.in_guest)
+		program.pace.allowances.short_run /= 10; /* as its checks cost ten times as much */
 	if (job.task == Job::Task::replay)
 		program.surroundings = {};
 }

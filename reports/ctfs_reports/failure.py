@@ -96,8 +96,7 @@ def bug_report(result: CrashResult, failure: Failure, *, full: bool = False) -> 
         if result.recording and result.recording.schedules:
             rows.append(("schedule", f"{finding.schedule}, of --seed {result.seed}"))
         rows += _checker_rows(failure, program, full)
-        if target := result.campaign.target:
-            rows.append(("whose", _whose(failure, target.name)))
+        rows += [("whose", whose(result, failure))] if result.campaign.target else []
     else:
         lines = finding.output.splitlines() if full else console.brief_lines(finding)
         rows += [("" if index else "console", line) for index, line in enumerate(lines)]
@@ -176,8 +175,10 @@ def _store_rows(
     ]
 
 
-def _whose(failure: Failure, target: str) -> str:
-    rule = failure.finding.rule
+def whose(result: CrashResult, failure: Failure) -> str:
+    """Of a program on a file system."""
+    assert result.campaign.target
+    rule, target = failure.finding.rule, result.campaign.target.name
     if rule == "hang" and failure.finding.expected.startswith(("the checker", "the dump")):
         return f"the command's, unless it waits for {target}"
     if rule in ("check", "dump", "fault", "overflow"):

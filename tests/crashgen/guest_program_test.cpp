@@ -74,11 +74,13 @@ TEST(GuestProgram, CopiesComeBackWholeFromAKeptTraceAndInPackets)
 			trace.add({Kind::marker, 0, 0, 0, 0, 1}, "m");
 		}
 		diary.last_copy = 2;
+		diary.spares_command = seed % 2;
 		diary.attach_to(trace);
 		again.detach_from(trace);
 
 		ASSERT_EQ(trace.events.size(), given.size());
 		EXPECT_EQ(again.last_copy, 2U);
+		EXPECT_EQ(again.spares_command, diary.spares_command);
 		EXPECT_EQ(again.halts[4].copy, again.halts[1].copy);
 		EXPECT_EQ(again.marker_lines({"s", "s", "a", "b"}), "a\nb\n");
 		for (size_t i = 0; i < given.size(); i++) {

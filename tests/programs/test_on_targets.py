@@ -57,6 +57,7 @@ def test_sqlite_fails_with_no_journal_and_replays(cli, result, tmp_path, target,
     (failure,) = result()["failures"]
     assert failure["finding"]["confirmed"]
     assert "the program's" in said
+    assert "This failure is the program" in (tmp_path / "out" / "report.html").read_text()
     (tmp_path / "bank.sql").unlink()
     assert failure["finding"]["found"] in cli("replay", "out", failure["id"], expect=1).stdout
     assert "passes" in cli("replay", "out", failure["id"], "--check", "true", expect=3).stderr
@@ -84,6 +85,37 @@ def test_a_dump_sees_a_promise_that_lies_only_in_the_page_cache(cli, result, tmp
     cli(*words, *settings("olog wx o{}/new wnew s r{}/a d{} mdone"), expect=0)
     assert "also wrote to" in result()["recording"]["limits"][0]
     assert not (tmp_path / "log").exists()
+
+
+def test_each_check_under_a_wrap_is_told_its_markers(cli, tmp_path):
+    (tmp_path / "t.toml").write_text('[wrapped]\nlike = "ext4-dax"\nenv.A = "1"\n')
+    check = """
+        test "$A $(wc -l <"$CTFS_MARKERS_FILE")" = "1 $CTFS_MARKER_COUNT" || exit
+        test -z "$CTFS_MARKERS" || test "$(cat {}/a)" = x"""
+
+    steps = settings("o{}/a wx s d{} mone o{}/b wy s mtwo")
+    cli(*on("wrapped"), "--targets", "t.toml", *QUICKLY, "--check", check, *steps, expect=0)
+
+
+def test_a_checkers_stores_are_crashed_until_it_has_recovered(cli, result):
+    """It empties the file before it writes it again."""
+    check = "test ! -e {}/b || test -s {}/a || exit; ./settings %s o{}/a s wx s"
+    words = (*on("ext4-dax"), "--budget", 2, "--fail-fast", "--check")
+    steps = settings("o{}/a wx s o{}/b s")
+
+    cli(*words, check % "", *steps, expect=1)
+    (failure,) = result()["failures"]
+    assert failure["finding"]["depth"] == 2
+    cli("replay", "out", failure["id"], expect=1)
+    cli(*words, check % "mrecovered", *steps, expect=0)
+
+
+def test_an_fsck_that_objects_is_the_file_systems_failure(cli, tmp_path):
+    table = """[picky]\nlike = "ext4-dax"\nfsck = "sh -c '! grep -qa secret {image}'"\n"""
+    (tmp_path / "t.toml").write_text(table)
+    words = (*on("picky"), "--targets", "t.toml", *QUICKLY, "--fail-fast", *PRINT)
+
+    assert "the file system's" in cli(*words, *settings("o{}/a wsecret s"), expect=1).stdout
 
 
 @pytest.mark.parametrize(

@@ -35,6 +35,7 @@ void Diary::attach_to(Trace &trace) const
 
 	copies.write(out);
 	out.number(last_copy);
+	out.number(spares_command);
 	for (const Halt &halt : halts) {
 		out.number(halt.is_sync);
 		out.number(halt.copy ? *halt.copy + 1 : 0);
@@ -63,6 +64,7 @@ try {
 	fs::Reader in(bytes);
 	copies.read(in);
 	last_copy = in.number();
+	spares_command = in.number();
 	for (const Event &event : events) {
 		if (event.kind != Kind::marker)
 			continue;

@@ -22,7 +22,8 @@ struct Halt {
 struct Diary {
 	Copies copies; /* the first is of the start of the run */
 	std::vector<Halt> halts;
-	size_t last_copy = 0; /* of its end */
+	size_t last_copy = 0;        /* of its end */
+	bool spares_command = false; /* only the mount counts as recovery */
 
 	/* Whether the program has markers of its own, which then overrule its syncs. */
 	bool has_markers() const;

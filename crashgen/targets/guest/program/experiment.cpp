@@ -10,7 +10,7 @@ namespace crashgen::program {
 namespace {
 
 /* To start a program costs a guest several times the rest of a check. */
-constexpr uint64_t work_of_a_command = 100000;
+constexpr uint64_t work_of_a_command = 80000, work_under_a_library = 200000;
 
 class GuestProgramExperiment final : public GuestExperiment {
 public:
@@ -18,7 +18,6 @@ public:
 		: GuestExperiment(job, guest, std::make_unique<ProgramSubject>(guest, job)),
 		  options_(job.program.value()), program_(static_cast<ProgramSubject &>(*subject_))
 	{
-		checker().set_work(work_of_a_command);
 	}
 
 	std::string phase_name(int) override { return "program"; }
@@ -91,6 +90,9 @@ public:
 private:
 	void prepare()
 	{
+		checker().set_work(program_.stage().volume().agent().needs_server()
+					   ? work_under_a_library
+					   : work_of_a_command);
 		rehearsal_.emplace(guest_, program_, options_, run_.calls, *observer_);
 		if (options_.check.role != command::Role::dump)
 			return;

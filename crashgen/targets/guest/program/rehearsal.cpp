@@ -145,8 +145,7 @@ void Rehearsal::spare_unless_repeatable(const std::string &copy, bool has_marker
 		    !again.rule.empty() || again.dump != first.dump)
 			uncrashed_ = command::unrepeatable(check_.role);
 	});
-	if (!uncrashed_.empty())
-		subject_.spare_command();
+	subject_.diary().spares_command = !uncrashed_.empty();
 }
 
 void Rehearsal::before_search(Image &image)

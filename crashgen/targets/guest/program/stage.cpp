@@ -219,17 +219,15 @@ void Stage::run_program(const OnHalt &on_halt, const OnCopy &on_copy)
 				 advice(outside_));
 }
 
+/* For each check, since a mount may remove the file, and a checker may change it. */
 void Stage::tell_markers(const std::string &lines)
 {
-	auto now = std::pair(volume_.link().life(), lines);
-
-	if (lines.empty() || now == told_)
+	if (lines.empty())
 		return;
 	if (const guest::Finished end = agent_.run(
 		    {{"/bin/busybox", "dd", "bs=64k", "of=" + markers_file}, {}, "", lines});
 	    end.status)
 		throw std::runtime_error("dd, which was to write the markers, " + end.describe());
-	told_ = std::move(now);
 }
 
 void Stage::begin_check(const std::string &lines, Role role, bool is_traced)

@@ -81,8 +81,7 @@ private:
 	bool pauses_ = false, has_paused_ = false, is_preloaded_ = false;
 	std::optional<int> status_; /* of a traced program that has ended */
 	Outside outside_;
-	std::string_view unsent_;               /* of the copy that is being laid out */
-	std::pair<uint64_t, std::string> told_; /* a life of the guest, and its file of markers */
+	std::string_view unsent_; /* of the copy that is being laid out */
 };
 
 } // namespace crashgen::program

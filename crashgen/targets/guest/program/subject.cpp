@@ -88,7 +88,7 @@ void ProgramSubject::recover(Machine &machine)
 try {
 	refusal_.reset();
 	stage().mount(guest::Era::recovery);
-	if (crashes_command_)
+	if (!diary_.spares_command)
 		begin_check(machine);
 	else
 		open_directory(); /* A library recovers as the first process starts. */
@@ -109,7 +109,7 @@ std::string ProgramSubject::observe(Machine &machine)
 try {
 	if (refusal_)
 		return observed(*refusal_);
-	if (!crashes_command_)
+	if (diary_.spares_command)
 		begin_check(machine);
 
 	const Outcome outcome = command::outcome_of(stage().end_check(), options_.check.role);
@@ -142,6 +142,12 @@ void ProgramSubject::release(Machine &)
 		stage_->volume().release();
 }
 
+void ProgramSubject::note_fault(const Violation &fault)
+{
+	has_objected_ = true;
+	judge_->note_fault(fault);
+}
+
 std::optional<Violation> ProgramSubject::judge(const std::string &observation, const Moment &moment)
 {
 	std::optional<Violation> violation;
@@ -152,7 +158,7 @@ std::optional<Violation> ProgramSubject::judge(const std::string &observation, c
 		fs::Reader in(std::string_view(observation).substr(1));
 		const auto next = [&] { return std::string(in.text()); };
 
-		judge_->note_fault(violation.emplace(Violation{next(), next(), next()}));
+		note_fault(violation.emplace(Violation{next(), next(), next()}));
 	}
 	has_objected_ |= violation.has_value();
 	return violation;

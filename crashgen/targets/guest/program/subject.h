@@ -30,7 +30,7 @@ public:
 	void release(Machine &machine) override;
 	std::optional<Violation> judge(const std::string &observation,
 				       const Moment &moment) override;
-	void note_fault(const Violation &fault) override { judge_->note_fault(fault); }
+	void note_fault(const Violation &fault) override;
 
 	/* These are for after run(). */
 	Stage &stage() { return stage_.value(); }
@@ -38,8 +38,6 @@ public:
 	const Outside &outside() const { return outside_; }
 	/* Of what the command observes. */
 	void use(Judge &judge) { judge_ = &judge; }
-	/* From now on only the mount counts as recovery. */
-	void spare_command() { crashes_command_ = false; }
 	/* Whether any state has failed. */
 	bool has_objected() const { return has_objected_; }
 
@@ -56,7 +54,6 @@ private:
 	Outside outside_;
 	command::ExitJudge exit_judge_;
 	Judge *judge_ = &exit_judge_;
-	bool crashes_command_ = true;
 	bool has_objected_ = false;
 	std::optional<Violation> refusal_; /* of the last recovery */
 };
