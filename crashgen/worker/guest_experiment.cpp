@@ -142,8 +142,8 @@ std::unique_ptr<Experiment> guest_experiment(const Job &job, Workbench &bench)
 
 	if (!bench.guest)
 		bench.guest = std::make_shared<guest::Guest>(*bench.description);
-	if (job.program && (!job.program->in_guest || !bench.make_program))
-		throw BadInput("with --guest, check goes only with the subject guest-program");
+	if (job.program && !bench.make_program)
+		throw BadInput("this worker runs no program in a guest");
 	if (job.program)
 		return bench.make_program(job, *bench.guest);
 	return std::make_unique<GuestExperiment>(job, *bench.guest,

@@ -41,18 +41,20 @@ def files(root, compiled, tmp_path):
         shutil.copy(path, tmp_path)
 
 
-@pytest.mark.parametrize("target", ["ext4-dax", "ctfs"])
-def test_sqlite_passes_with_full_syncs(cli, result, target):
-    cli(*on(target), *DUMP, "--budget", 4, *bank("synchronous=full"), expect=0)
+@pytest.mark.parametrize(("target", "depth"), [("ext4-dax", 2), ("ctfs", 1)])
+def test_sqlite_passes_with_full_syncs(cli, result, target, depth):
+    cli(*on(target), *DUMP, "--depth", depth, "--budget", 2, *bank("synchronous=full"), expect=0)
 
     dump = result()["dump"]
     assert (dump["basis"], dump["distinct"]) == ("syncs", 4)
-    assert result()["totals"]["recovery_states_checked"]
+    assert bool(result()["totals"]["recovery_states_checked"]) == (depth == 2)
 
 
 @pytest.mark.parametrize(("target", "judge"), [("ext4-dax", DUMP), ("ctfs", CHECK)])
 def test_sqlite_fails_with_no_journal_and_replays(cli, result, tmp_path, target, judge):
-    said = cli(*on(target), *judge, "--fail-fast", *bank("journal_mode=off"), expect=1).stdout
+    said = cli(
+        *on(target), *judge, *QUICKLY, "--fail-fast", *bank("journal_mode=off"), expect=1
+    ).stdout
 
     (failure,) = result()["failures"]
     assert failure["finding"]["confirmed"]

@@ -142,7 +142,7 @@ Examiner::Trial Examiner::record(double limit, Reply &reply)
 	if (!recorded_limit_)
 		recorded_limit_.emplace(slowdown * options_.timeout).hurry();
 	recorded_limit_->ended_after(attempt.seconds);
-	if (is_piped) {
+	if (pipeline_ && is_piped) {
 		std::optional<Ending> ending = filtered(*pipeline_, attempt.status, piped);
 
 		if (!ending)

@@ -14,9 +14,12 @@ constexpr uint64_t work_of_a_command = 80000, work_under_a_library = 200000;
 
 class GuestProgramExperiment final : public GuestExperiment {
 public:
-	GuestProgramExperiment(const Job &job, guest::Guest &guest)
-		: GuestExperiment(job, guest, std::make_unique<ProgramSubject>(guest, job)),
-		  options_(job.program.value()), program_(static_cast<ProgramSubject &>(*subject_))
+	GuestProgramExperiment(const Job &job, const ProgramOptions &options,
+			       const GuestProgram &program, guest::Guest &guest)
+		: GuestExperiment(job, guest,
+				  std::make_unique<ProgramSubject>(guest, job, options, program)),
+		  options_(options), name_(program.argv.at(0)),
+		  program_(static_cast<ProgramSubject &>(*subject_))
 	{
 	}
 
@@ -93,7 +96,8 @@ private:
 		checker().set_work(program_.stage().volume().agent().needs_server()
 					   ? work_under_a_library
 					   : work_of_a_command);
-		rehearsal_.emplace(guest_, program_, options_, run_.calls, *observer_);
+		rehearsal_ = std::make_unique<Rehearsal>(guest_, program_, options_, run_.calls,
+							 *observer_);
 		if (options_.check.role != command::Role::dump)
 			return;
 		program_.use(dump_.emplace(
@@ -105,14 +109,13 @@ private:
 	{
 		const std::vector<Event> &events = run_.calls.events;
 		const std::set<std::string> &written = program_.outside().written;
-		const std::string &name = options_.in_guest.value().argv[0];
 		const auto is_librarys = [](const Event &event) {
 			return is_store(event.kind) && event.phase >= guest::first_phase_in_program;
 		};
 
 		if (program_.diary().copies.size() == 1)
 			throw std::runtime_error(
-				name +
+				name_ +
 				" changed nothing in the directory, so there is nothing to check; "
 				"{} stands for that among its words" +
 				(written.empty() ? ""
@@ -120,11 +123,11 @@ private:
 									       written.end()})));
 		if (std::none_of(events.begin(), events.end(), is_programs_store))
 			throw std::runtime_error("the target stored nothing to the device for " +
-						 name + ", so there is nothing to check");
+						 name_ + ", so there is nothing to check");
 		if (program_.stage().is_preloaded() &&
 		    std::none_of(events.begin(), events.end(), is_librarys))
 			throw std::runtime_error("only the kernel stored to the device, so " +
-						 name +
+						 name_ +
 						 " ran on the file system beneath the target's "
 						 "library. A static program does");
 	}
@@ -152,11 +155,12 @@ private:
 	}
 
 	const ProgramOptions &options_;
+	const std::string &name_;
 	ProgramSubject &program_;
 	Observer *observer_ = nullptr;
 	Image *image_ = nullptr;
 	Run run_;
-	std::optional<Rehearsal> rehearsal_;
+	std::unique_ptr<Rehearsal> rehearsal_;
 	std::optional<CopyJudge> dump_;
 };
 
@@ -166,5 +170,8 @@ private:
 std::unique_ptr<crashgen::Experiment> crashgen::guest_program_experiment(const Job &job,
 									 guest::Guest &guest)
 {
-	return std::make_unique<program::GuestProgramExperiment>(job, guest);
+	if (!job.program || !job.program->in_guest)
+		throw BadInput("with --guest, check goes only with the subject guest-program");
+	return std::make_unique<program::GuestProgramExperiment>(job, *job.program,
+								 *job.program->in_guest, guest);
 }

@@ -20,8 +20,7 @@ using command::Role;
 static_assert(NOTE_DESCRIPTOR == guest::talk_descriptor && NOTE_MAX_BYTES <= guest::most_packet);
 
 /* In the guest. */
-const std::string own_files = "/.check";
-const std::string markers_file = own_files + ".markers";
+constexpr const char *own_files = "/.check", *markers_file = "/.check.markers";
 
 /* For the program, in the guest's time, which passes at once while everything waits. */
 constexpr uint32_t milliseconds_of_a_run = 3600 * 1000;
@@ -42,7 +41,7 @@ std::string script_of(const std::string &text, Role role, const std::string &roo
 		return command::replace_all(text, "{}", word);
 	for (std::string *part : {&simple->assignments, &simple->rest})
 		*part = command::replace_all(*part, "{}", word);
-	return ": >" + own_files + ".status; " +
+	return std::string(": >") + own_files + ".status; " +
 	       command::Pipeline(*simple, role, own_files).whole();
 }
 
@@ -74,10 +73,9 @@ bool starts_with_any(const std::string &path, std::initializer_list<const char *
 
 } // namespace
 
-Stage::Stage(guest::Link &link, const ProgramOptions &options)
-	: volume_(guest::Volume::of(link)), agent_(volume_.agent()), options_(options),
-	  program_(options.in_guest.value()),
-	  script_(script_of(options.check.command, options.check.role, volume_.root()))
+Stage::Stage(guest::Link &link, const command::Options &check, const GuestProgram &program)
+	: volume_(guest::Volume::of(link)), agent_(volume_.agent()), check_(check),
+	  program_(program), script_(script_of(check.command, check.role, volume_.root()))
 {
 }
 
@@ -126,7 +124,7 @@ void Stage::help(guest::Command command, const OnCopy &on_copy)
 {
 	command.talks = true;
 	command.milliseconds = milliseconds_of_a_run;
-	command.patience = std::ceil(seconds_of_a_stretch / options_.check.timeout);
+	command.patience = std::ceil(seconds_of_a_stretch / check_.timeout);
 	agent_.start(command);
 	listen(nullptr, on_copy);
 	if (const guest::Finished end = agent_.finish(); end.status || end.timed_out)
@@ -198,7 +196,7 @@ void Stage::run_program(const OnHalt &on_halt, const OnCopy &on_copy)
 
 	guest::Command command = traced(as_the_user(argv), program_.shim);
 	command.milliseconds = milliseconds_of_a_run;
-	command.patience = std::ceil(seconds_of_a_stretch / options_.check.timeout);
+	command.patience = std::ceil(seconds_of_a_stretch / check_.timeout);
 	status_.reset();
 	agent_.start(command);
 	listen(on_halt, on_copy);
@@ -224,8 +222,11 @@ void Stage::tell_markers(const std::string &lines)
 {
 	if (lines.empty())
 		return;
-	if (const guest::Finished end = agent_.run(
-		    {{"/bin/busybox", "dd", "bs=64k", "of=" + markers_file}, {}, "", lines});
+	if (const guest::Finished end =
+		    agent_.run({{"/bin/busybox", "dd", "bs=64k", std::string("of=") + markers_file},
+				{},
+				"",
+				lines});
 	    end.status)
 		throw std::runtime_error("dd, which was to write the markers, " + end.describe());
 }
@@ -237,19 +238,19 @@ try {
 		as_the_user({program_.shell, "-c",
 			     (role == Role::checker ? "exec >&2; " : "") + script_, "sh"});
 
-	if (options_.check.role == Role::checker) {
+	if (check_.role == Role::checker) {
 		const auto count = std::count(lines.begin(), lines.end(), '\n');
 
 		for (const std::string &variable : command::Markers(lines).variables(count))
 			command.env.push_back(variable);
-		command.env.push_back("CTFS_MARKERS_FILE=" + (count ? markers_file : "/dev/null"));
+		command.env.push_back(std::string("CTFS_MARKERS_FILE=") +
+				      (count ? markers_file : "/dev/null"));
 		tell_markers(lines);
 	}
-	command.milliseconds = std::ceil(1000 * options_.check.timeout);
+	command.milliseconds = std::ceil(1000 * check_.timeout);
 	command.patience = patience_with_a_check;
 	status_.reset();
-	agent_.start(is_traced || program_.check_has_markers ? traced(std::move(command), "")
-							     : command);
+	agent_.start(is_traced || program_.check_has_markers ? traced(command, "") : command);
 	listen(
 		[this](const Halt &halt, const std::string &text) {
 			pauses_ = !halt.is_sync && text == recorded::end_of_recovery;
@@ -257,7 +258,7 @@ try {
 		},
 		nullptr);
 } catch (guest::Lost &lost) {
-	name_suspects(lost, options_.check.role);
+	name_suspects(lost, check_.role);
 	throw;
 }
 
@@ -269,15 +270,14 @@ try {
 
 	guest::Finished end = agent_.finish();
 	command::Printed printed{std::move(end.errors), std::move(end.output)};
-	Ending ending =
-		end.timed_out
-			? command::ending_of_hang(options_.check.timeout, std::move(printed))
-			: command::ending_of(status_.value_or(end.status), std::move(printed));
+	Ending ending = end.timed_out ? command::ending_of_hang(check_.timeout, std::move(printed))
+				      : command::ending_of(status_.value_or(end.status),
+							   std::move(printed));
 
 	command::hide_copy(ending, volume_.root());
 	return ending;
 } catch (guest::Lost &lost) {
-	name_suspects(lost, options_.check.role);
+	name_suspects(lost, check_.role);
 	throw;
 }
 

@@ -30,7 +30,7 @@ public:
 	using OnHalt = std::function<bool(Halt halt, const std::string &text)>;
 	using OnCopy = std::function<void(const std::string &copy)>;
 
-	Stage(guest::Link &link, const ProgramOptions &options);
+	Stage(guest::Link &link, const command::Options &check, const GuestProgram &program);
 
 	guest::Volume &volume() { return volume_; }
 
@@ -74,7 +74,7 @@ private:
 
 	guest::Volume &volume_;
 	guest::Agent &agent_;
-	const ProgramOptions &options_;
+	const command::Options &check_;
 	const GuestProgram &program_;
 	const std::string script_;
 

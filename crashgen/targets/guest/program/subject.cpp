@@ -25,10 +25,9 @@ std::string observed(const Violation &violation)
 
 std::optional<Violation> ProgramSubject::run(Machine &machine)
 try {
-	stage_.emplace(link_, options_);
-	stage_->volume().agent().set_mode(job_.subject.mode);
+	stage_.volume().agent().set_mode(job_.subject.mode);
 	if (!job_.recording.empty())
-		stage_->volume().format({});
+		stage_.volume().format({});
 	else
 		record(machine);
 	link_.spoil(); /* No check may find what the program has left outside its directory. */
@@ -39,15 +38,13 @@ try {
 
 void ProgramSubject::record(Machine &machine)
 {
-	const GuestProgram &program = options_.in_guest.value();
-	const std::string first = program.contents.empty() ? "" : stage_->copy(program.contents);
-	Stage &stage = *stage_;
+	const std::string first = program_.contents.empty() ? "" : stage_.copy(program_.contents);
 
-	stage.lay_out(first, guest::Era::run);
+	stage_.lay_out(first, guest::Era::run);
 	if (!first.empty()) {
-		stage.sync();
-		stage.unmount();
-		stage.mount(guest::Era::run);
+		stage_.sync();
+		stage_.unmount();
+		stage_.mount(guest::Era::run);
 	}
 	diary_.copies.add(first);
 	machine.end_setup();
@@ -61,7 +58,7 @@ void ProgramSubject::record(Machine &machine)
 		return options_.check.role == Role::dump || diary_.copies.size() == 1;
 	};
 	try {
-		stage.run_program(on_halt, [this](const std::string &copy) {
+		stage_.run_program(on_halt, [this](const std::string &copy) {
 			if (!diary_.halts.empty())
 				diary_.halts.back().copy = diary_.copies.add(copy);
 		});
@@ -69,14 +66,14 @@ void ProgramSubject::record(Machine &machine)
 		if (lost.violation.rule != rule_of_hang)
 			throw;
 		throw std::runtime_error(
-			program.argv[0] +
+			program_.argv[0] +
 			" ran for 10 minutes with no marker or sync: either it or the "
 			"file system hangs\n" +
 			lost.console);
 	}
-	outside_ = stage.take_outside();
-	diary_.last_copy = diary_.copies.add(stage.copy());
-	stage.sync();
+	outside_ = stage_.take_outside();
+	diary_.last_copy = diary_.copies.add(stage_.copy());
+	stage_.sync();
 }
 
 bool ProgramSubject::reads_markers() const
@@ -87,7 +84,7 @@ bool ProgramSubject::reads_markers() const
 void ProgramSubject::recover(Machine &machine)
 try {
 	refusal_.reset();
-	stage().mount(guest::Era::recovery);
+	stage_.mount(guest::Era::recovery);
 	if (!diary_.spares_command)
 		begin_check(machine);
 	else
@@ -99,10 +96,10 @@ try {
 void ProgramSubject::begin_check(Machine &machine)
 {
 	/* A checker must allow a directory with nothing in it, and might allow none at all. */
-	if (!stage().volume().agent().needs_server())
+	if (!stage_.volume().agent().needs_server())
 		open_directory();
-	stage().begin_check(reads_markers() ? diary_.marker_lines(machine.markers()) : "",
-			    options_.check.role);
+	stage_.begin_check(reads_markers() ? diary_.marker_lines(machine.markers()) : "",
+			   options_.check.role);
 }
 
 std::string ProgramSubject::observe(Machine &machine)
@@ -112,16 +109,16 @@ try {
 	if (diary_.spares_command)
 		begin_check(machine);
 
-	const Outcome outcome = command::outcome_of(stage().end_check(), options_.check.role);
+	const Outcome outcome = command::outcome_of(stage_.end_check(), options_.check.role);
 	const bool failed = outcome.fault ||
 			    (options_.check.role == Role::checker && !outcome.observation.empty());
 
 	link_.note_output(outcome.output);
 	/* A library may recover only as a program starts, and so have failed in its name. */
-	if (failed && stage().volume().agent().needs_server())
+	if (failed && stage_.volume().agent().needs_server())
 		open_directory();
-	stage().unmount();
-	if (const std::optional<std::string> problem = stage().volume().fsck())
+	stage_.unmount();
+	if (const std::optional<std::string> problem = stage_.volume().fsck())
 		throw fs::Broken("fsck", "the file system's fsck is clean after recovery",
 				 *problem);
 	return outcome.fault ? observed(*outcome.fault) : observed(outcome.observation);
@@ -131,15 +128,14 @@ try {
 
 void ProgramSubject::open_directory()
 {
-	if (const auto refusal = stage().volume().open_root())
+	if (const auto refusal = stage_.volume().open_root())
 		throw fs::Broken(rule_of_refusal, "the file system has the program's directory",
 				 "opening it gives " + *refusal);
 }
 
 void ProgramSubject::release(Machine &)
 {
-	if (stage_)
-		stage_->volume().release();
+	stage_.volume().release();
 }
 
 void ProgramSubject::note_fault(const Violation &fault)

@@ -17,8 +17,10 @@ namespace crashgen::program {
 class ProgramSubject final : public Subject {
 public:
 	/* If @job has the recording of a failure, no program is run. */
-	ProgramSubject(guest::Link &link, const Job &job)
-		: link_(link), job_(job), options_(job.program.value())
+	ProgramSubject(guest::Link &link, const Job &job, const ProgramOptions &options,
+		       const GuestProgram &program)
+		: link_(link), job_(job), options_(options), program_(program),
+		  stage_(link, options.check, program)
 	{
 	}
 
@@ -32,8 +34,7 @@ public:
 				       const Moment &moment) override;
 	void note_fault(const Violation &fault) override;
 
-	/* These are for after run(). */
-	Stage &stage() { return stage_.value(); }
+	Stage &stage() { return stage_; }
 	Diary &diary() { return diary_; }
 	const Outside &outside() const { return outside_; }
 	/* Of what the command observes. */
@@ -49,7 +50,8 @@ private:
 	guest::Link &link_;
 	const Job &job_;
 	const ProgramOptions &options_;
-	std::optional<Stage> stage_;
+	const GuestProgram &program_;
+	Stage stage_;
 	Diary diary_;
 	Outside outside_;
 	command::ExitJudge exit_judge_;
