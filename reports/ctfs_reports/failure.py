@@ -95,6 +95,8 @@ def bug_report(result: CrashResult, failure: Failure, *, full: bool = False) -> 
     if program:
         if result.recording and result.recording.schedules:
             rows.append(("schedule", f"{finding.schedule}, of --seed {result.seed}"))
+        if result.campaign.target and finding.schedule:
+            rows.append(("run", "the second, in which the file system commits between the calls"))
         rows += _checker_rows(failure, program, full)
         rows += [("whose", whose(result, failure))] if result.campaign.target else []
     else:

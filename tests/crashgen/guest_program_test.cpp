@@ -8,6 +8,7 @@
 #include "support/errors.h"
 #include "targets/guest/program/copy_judge.h"
 #include "targets/guest/program/damage.h"
+#include "targets/guest/program/holds.h"
 
 namespace crashgen::program {
 namespace {
@@ -154,8 +155,24 @@ TEST(GuestProgram, OnlyThreadsThatMakeBoundariesLeaveAStateUndecided)
 	judge.begin_search();
 	EXPECT_TRUE(judge.judge("torn", after_halts(1)));
 	EXPECT_FALSE(judge.judge("torn", after_halts(2)));
-	EXPECT_NE(judge.summary().find("\"undecided\":1,\"pieced\""), std::string::npos)
+	EXPECT_NE(judge.summary().find("\"undecided\": 1, \"pieced\""), std::string::npos)
 		<< judge.summary();
+}
+
+TEST(GuestProgram, ALongProgramIsHeldEverMoreSeldomAndStillAfterANewCall)
+{
+	std::vector<int> held;
+	Holds holds;
+
+	for (int time = 1; time <= 40; time++)
+		if (holds.wants("write {}/log"))
+			held.push_back(time);
+	EXPECT_EQ(held, (std::vector{1, 2, 3, 4, 8, 16, 32}));
+	EXPECT_TRUE(holds.wants("rename"));
+	for (int file = 0; file < 100; file++)
+		holds.wants("open {}/" + std::to_string(file));
+	EXPECT_EQ(holds.held(), Holds::most);
+	EXPECT_EQ(holds.calls(), 141U);
 }
 
 TEST(GuestProgram, DamageTakesEitherFileAloneAndKeepsEachWithinItsSize)

@@ -23,10 +23,10 @@ def talk(*words, gives=b"", env=None):
         ours.settimeout(60)
         while note := ours.recv(1 << 16):
             kind, rest = chr(note[0]), note[1:]
-            if kind in "MS":
+            if kind in "MSH":
                 (threads,) = struct.unpack_from("<I", rest)
                 notes.append((kind, rest[4 + 4 * threads :].decode(), threads))
-                ours.send(b"copy")
+                ours.send(b"go on" if kind == "H" else b"copy")
             elif kind == "U":
                 size = RECORD.size + RECORD.unpack_from(gives)[1] if gives else 0
                 ours.send(b"+" + gives[:size])
@@ -65,6 +65,13 @@ def test_markers_and_syncs_are_told_with_a_copy_of_that_moment(compiled, folder)
     ]
     assert [b"onetwo" in copy for _, copy in only("D", notes)] == [False] * 2 + [True] * 4
     assert only("WE", notes) == [("W", os.fsencode(f"{folder}-log")), ("E", struct.pack("<I", 9))]
+
+
+def test_calls_that_change_the_directory_are_told(compiled, folder):
+    steps = f"o{folder}/a wone r{folder}/b o{folder}-log wx"
+    notes = talk("trace", folder, "", compiled("settings"), *steps.split())
+
+    assert [text for _, text, _ in only("H", notes)] == ["open {}/a", "write {}/a", "rename"]
 
 
 def test_a_marker_is_found_in_a_program_that_a_script_starts(compiled, folder):

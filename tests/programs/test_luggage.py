@@ -57,6 +57,14 @@ def test_bytecode_needs_no_source_of_its_time_unless_it_is_stale(tmp_path):
     assert [packed.files.files()[path][4] for path in paths] == [1, 0]
 
 
+def test_a_script_with_crlf_is_blamed_for_its_first_line(tmp_path):
+    (tmp_path / "check").write_bytes(b"#!/bin/sh\r\ntrue\r\n")
+    (tmp_path / "check").chmod(0o755)
+
+    with pytest.raises(InputError, match=r"#! line names '/bin/sh\\r'"):
+        Luggage(tmp_path).add_named_in(["./check {}"])
+
+
 def test_too_much_is_refused_before_it_is_read(tmp_path):
     with (tmp_path / "huge").open("wb") as file:
         file.truncate(luggage.MAX_BYTES + 1)

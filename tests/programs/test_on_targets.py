@@ -20,7 +20,7 @@ pytestmark = [
 DUMP = ("--dump", "sqlite3 {}/db .dump")
 CHECK = ("--check", "./bank-check.sh {}")
 PRINT = ("--dump", "cat {}/a 2>/dev/null; true")
-QUICKLY = ("--depth", 1, "--budget", 4)
+QUICKLY = ("--depth", 1, "--budget", 4, "--schedules", 1)
 
 
 def on(target):
@@ -89,6 +89,22 @@ def test_a_dump_sees_a_promise_that_lies_only_in_the_page_cache(cli, result, tmp
     assert not (tmp_path / "log").exists()
 
 
+@pytest.mark.parametrize("target", ["ext4-dax", "xfs-dax"])
+def test_a_commit_in_the_background_shows_a_file_that_is_rewritten_in_place(
+    cli, result, tmp_path, target
+):
+    (tmp_path / "first").mkdir()
+    (tmp_path / "first" / "a").write_text("old")
+    words = (*on(target), "--depth", 1, "--budget", 2, "--image", "first", "--dump", "cat {}/a")
+
+    cli(*words, "--fail-fast", *settings("o{}/a wnew"), expect=1)
+    (failure,) = result()["failures"]
+    assert failure["finding"]["schedule"] == 1
+    cli("replay", "out", failure["id"], expect=1)
+    said = cli(*words, *settings("o{}/b wnew s r{}/a"), expect=0).stdout
+    assert "after 3 of the 3 calls" in said
+
+
 def test_each_check_under_a_wrap_is_told_its_markers(cli, tmp_path):
     (tmp_path / "t.toml").write_text('[wrapped]\nlike = "ext4-dax"\nenv.A = "1"\n')
     check = """
@@ -102,7 +118,7 @@ def test_each_check_under_a_wrap_is_told_its_markers(cli, tmp_path):
 def test_a_checkers_stores_are_crashed_until_it_has_recovered(cli, result):
     """It empties the file before it writes it again."""
     check = "test ! -e {}/b || test -s {}/a || exit; ./settings %s o{}/a s wx s"
-    words = (*on("ext4-dax"), "--budget", 2, "--fail-fast", "--check")
+    words = (*on("ext4-dax"), "--budget", 2, "--schedules", 1, "--fail-fast", "--check")
     steps = settings("o{}/a wx s o{}/b s")
 
     cli(*words, check % "", *steps, expect=1)
@@ -134,6 +150,6 @@ def test_an_fsck_that_objects_is_the_file_systems_failure(cli, tmp_path):
     ],
 )
 def test_what_proves_nothing_is_no_pass(cli, judge, steps, code, said):
-    done = cli(*on("ext4-dax"), "--depth", 1, "--budget", 2, *judge, *settings(steps), expect=code)
+    done = cli(*on("ext4-dax"), *QUICKLY, *judge, *settings(steps), expect=code)
 
     assert said in done.stdout + done.stderr

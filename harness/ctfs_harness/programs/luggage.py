@@ -72,6 +72,7 @@ class Luggage:
         """One that must be there."""
         if not (path := self._program(name)):
             raise InputError(f"{name}: no such program, or it is not executable")
+        _require_interpreter(path)
         self._add(path, _DEPTH)
 
     def add_named_in(self, texts: Iterable[str], depth: int = _DEPTH) -> None:
@@ -80,6 +81,8 @@ class Luggage:
             # A word need not be a name at all, and a program that it names may never be started.
             with suppress(OSError, ValueError, CannotRunError):
                 if path.is_file():
+                    if "/" in word and depth == _DEPTH and os.access(path, os.X_OK):
+                        _require_interpreter(path)
                     self._add(path, depth)
                 elif "/" in word and path.parent.is_dir():
                     self.add_empty(path.parent)
@@ -173,6 +176,14 @@ class Luggage:
                         with suppress(OSError, CannotRunError):
                             if path.is_file():
                                 self._add(path, 0)
+
+
+def _require_interpreter(program: Path) -> None:
+    """Without it, the guest would say that the script itself is missing."""
+    with program.open("rb") as file:
+        named = re.match(rb"#![ \t]*(/[^ \t\n\0]*)", file.read(256))
+    if named and not Path(interpreter := os.fsdecode(named[1])).exists():
+        raise InputError(f"{program}: its #! line names {interpreter!r}, which does not exist")
 
 
 def _words(text: str) -> Iterator[str]:

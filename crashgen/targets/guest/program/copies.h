@@ -30,8 +30,9 @@ std::string_view take_records(std::string_view &copy, size_t room);
 class Copies {
 public:
 	Copies() = default;
-	Copies(const Copies &) = delete;
-	Copies &operator=(const Copies &) = delete;
+	/* Its indexes point into its own nodes, which a move leaves where they are. */
+	Copies(Copies &&) = default;
+	Copies &operator=(Copies &&) = default;
 
 	/* Equal copies get the same number. They are counted from 0. */
 	size_t add(std::string_view copy);

@@ -15,16 +15,29 @@ constexpr size_t most_known_bytes = 64 << 20;
 CopyJudge::CopyJudge(const Trace &trace, const Diary &diary, Dump dump)
 	: diary_(diary), dump_(std::move(dump)), boundaries_(trace, dump::Basis::ends, {})
 {
+	take_run();
+}
+
+void CopyJudge::take_run()
+{
 	using Type = dump::Boundary::Type;
 
-	const bool by_syncs = !diary.has_markers();
+	const Trace &trace = boundaries_.trace;
+	const bool by_syncs = !diary_.has_markers();
 	size_t markers = 0;
+
+	boundaries_.all.clear();
+	boundaries_.basis = dump::Basis::ends;
+	halts_.clear();
+	makers_.clear();
+	known_.clear();
+	bytes_ = 0;
 
 	for (size_t i = 0; i < trace.events.size(); i++) {
 		if (trace.events[i].kind != Kind::marker)
 			continue;
 
-		const Halt &halt = diary.halts.at(markers++);
+		const Halt &halt = diary_.halts.at(markers++);
 		if (halt.is_sync != by_syncs)
 			continue;
 		if (!halt.copy)

@@ -26,6 +26,9 @@ public:
 	/* Both must outlive the judging. Throws BadInput if the diary lacks a copy. */
 	CopyJudge(const Trace &trace, const Diary &diary, Dump dump);
 
+	/* The trace and the diary are now those of another run. The counts go on. */
+	void take_run();
+
 	std::optional<Violation> judge(const std::string &observation,
 				       const Moment &moment) override;
 

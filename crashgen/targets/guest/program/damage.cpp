@@ -23,6 +23,11 @@ enum class Harm : uint8_t {
 constexpr unsigned int harms = static_cast<unsigned int>(Harm::none);
 constexpr size_t bytes_of_a_sector = 512;
 
+bool is_harmed(unsigned int turn, uint64_t entry, Random &random)
+{
+	return !turn || (turn < 3 ? entry % 2 == turn % 2 : random.below(2));
+}
+
 void spoil_block(std::string &bytes, Harm harm, Random &random)
 {
 	for (size_t at = 0; at < bytes.size(); at++) {
@@ -38,7 +43,7 @@ void spoil_block(std::string &bytes, Harm harm, Random &random)
 
 } // namespace
 
-/* At first every file takes the same harm. Later about half of them do. */
+/* At first every entry takes the harm, then every other one in two turns, then a random half. */
 std::string damaged(const std::string &copy, unsigned int round)
 {
 	const std::vector<Record> records = records_of(copy);
@@ -46,14 +51,15 @@ std::string damaged(const std::string &copy, unsigned int round)
 	std::vector<Record> kept;
 	Random random(round);
 	Harm harm = Harm::none;
-	uint64_t size = 0;
+	uint64_t size = 0, entries = 0;
 
 	for (auto next = records.begin(); next != records.end(); ++next) {
 		Record record = *next;
 
 		if (record.kind != COPY_BLOCK && record.kind != COPY_END)
-			harm = round < harms || random.below(2) ? static_cast<Harm>(round % harms)
-								: Harm::none;
+			harm = is_harmed(round / harms, entries++, random)
+				       ? static_cast<Harm>(round % harms)
+				       : Harm::none;
 		if (record.kind == COPY_FILE) {
 			const auto end = std::find_if(next, records.end(), is_end);
 

@@ -26,8 +26,17 @@ public:
 	std::string phase_name(int) override { return "program"; }
 	void use(Observer &observer) override { observer_ = &observer; }
 
+	/* In the second, the program is held: see holds.h. */
+	std::vector<uint64_t> recorded_schedules() const override
+	{
+		return job_.schedules > 1 ? std::vector<uint64_t>{0, 1} : std::vector<uint64_t>{0};
+	}
+
 	void with_run(uint64_t schedule, const Visit &visit) override
 	{
+		is_held_ = schedule > 0;
+		program_.set_held(is_held_);
+		observer_->forget();
 		GuestExperiment::with_run(schedule, [&](const Run &run, Image &image) {
 			if (run.violation)
 				return visit(run, image);
@@ -53,7 +62,7 @@ public:
 
 	void before_checks(Observer &) override
 	{
-		if (job_.task == Job::Task::search)
+		if (job_.task == Job::Task::search && !is_held_)
 			rehearsal_->before_search(*image_);
 		if (dump_)
 			dump_->begin_search();
@@ -65,7 +74,7 @@ public:
 
 		if (dump_)
 			dump_->end_search(stop == Stop::none);
-		if (stop == Stop::none)
+		if (stop == Stop::none && (is_held_ || job_.schedules == 1))
 			rehearsal_->after_search();
 		add_remarks(remarks);
 		return remarks;
@@ -93,6 +102,10 @@ public:
 private:
 	void prepare()
 	{
+		if (dump_)
+			dump_->take_run();
+		if (rehearsal_)
+			return;
 		checker().set_work(program_.stage().volume().agent().needs_server()
 					   ? work_under_a_library
 					   : work_of_a_command);
@@ -140,6 +153,13 @@ private:
 		for (const std::string &path : program_.stage().not_brought(outside.missing))
 			if (std::filesystem::is_regular_file(path))
 				missing.insert(path);
+		if (is_held_)
+			remarks.push_back("in a second run the program was held for " +
+					  std::to_string(seconds_of_a_hold) + " s after " +
+					  std::to_string(program_.holds().held()) + " of the " +
+					  std::to_string(program_.holds().calls()) +
+					  " calls that change its directory, so that the file "
+					  "system's own commits came between them");
 		if (!outside.written.empty())
 			remarks.push_back(
 				"the program also wrote to " +
@@ -159,6 +179,7 @@ private:
 	ProgramSubject &program_;
 	Observer *observer_ = nullptr;
 	Image *image_ = nullptr;
+	bool is_held_ = false;
 	Run run_;
 	std::unique_ptr<Rehearsal> rehearsal_;
 	std::optional<CopyJudge> dump_;

@@ -16,12 +16,16 @@ Rehearsal::Rehearsal(guest::Guest &guest, ProgramSubject &subject, const Program
 	: guest_(guest), subject_(subject), stage_(subject.stage()), diary_(subject.diary()),
 	  check_(options.check), trace_(trace), observer_(observer)
 {
+}
+
+std::string Rehearsal::all_markers() const
+{
 	std::vector<std::string> texts;
 
-	for (const Event &event : trace.events)
+	for (const Event &event : trace_.events)
 		if (event.kind == Kind::marker)
-			texts.push_back(trace.one_line(event));
-	markers_ = diary_.marker_lines(texts);
+			texts.push_back(trace_.one_line(event));
+	return diary_.marker_lines(texts);
 }
 
 void Rehearsal::perform(const std::function<void()> &body)
@@ -45,7 +49,7 @@ void Rehearsal::perform(const std::function<void()> &body)
 /* A command that loops is stopped with its whole guest, which has nothing mounted afterwards. */
 Ending Rehearsal::run(const Take &take)
 try {
-	stage_.begin_check(take.has_markers ? markers_ : "",
+	stage_.begin_check(take.has_markers ? all_markers() : "",
 			   take.is_sample ? Role::dump : check_.role, take.is_traced);
 	return stage_.end_check();
 } catch (const guest::Lost &lost) {

@@ -38,6 +38,7 @@ private:
 		guest::Era era = guest::Era::recovery;
 	};
 
+	std::string all_markers() const;
 	void perform(const std::function<void()> &body);
 	command::Ending run(const Take &take);
 	command::Ending run_on(const std::string &copy, const Take &take);
@@ -54,7 +55,6 @@ private:
 	const command::Options &check_;
 	const Trace &trace_;
 	Observer &observer_;
-	std::string markers_;
 	std::string uncrashed_;
 	std::string advice_;
 	std::set<std::string> missing_;

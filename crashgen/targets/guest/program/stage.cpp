@@ -10,6 +10,7 @@
 #include "check/command/markers.h"
 #include "check/command/pipeline.h"
 #include "check/command/refusals.h"
+#include "holds.h"
 
 namespace crashgen::program {
 namespace {
@@ -118,6 +119,7 @@ std::string Stage::copy(const std::string &folder)
 void Stage::sync()
 {
 	help({{program_.helper, "sync"}, {}, "", "", true});
+	after_sync();
 }
 
 void Stage::help(guest::Command command, const OnCopy &on_copy)
@@ -147,7 +149,25 @@ guest::Command Stage::traced(guest::Command command, const std::string &shim) co
 	return command;
 }
 
-void Stage::listen(const OnHalt &on_halt, const OnCopy &on_copy)
+void Stage::hasten_commits()
+{
+	agent_.run({{"/bin/busybox", "sh", "-c", "echo 500 >/proc/sys/fs/xfs/xfssyncd_centisecs"}});
+}
+
+void Stage::hold()
+{
+	agent_.call_with_patience(std::ceil(seconds_of_a_stretch / check_.timeout),
+				  guest::Request::nap, 1000 * seconds_of_a_hold);
+}
+
+/* As after the sync of a workload. */
+void Stage::after_sync()
+{
+	if (volume_.files().fences_after_sync)
+		agent_.call(guest::Request::fence);
+}
+
+void Stage::listen(const OnHalt &on_halt, const OnCopy &on_copy, const OnChange &on_change)
 {
 	std::optional<std::string> note;
 	std::string copy;
@@ -156,12 +176,18 @@ void Stage::listen(const OnHalt &on_halt, const OnCopy &on_copy)
 		const char kind = note->empty() ? '\0' : note->front();
 		std::string_view rest = std::string_view(*note).substr(!note->empty());
 
-		if (kind == NOTE_MARKER || kind == NOTE_SYNC) {
+		if (kind == NOTE_MARKER || kind == NOTE_SYNC || kind == NOTE_CHANGE) {
 			Halt halt{kind == NOTE_SYNC, {}};
 
 			for (uint32_t left = take_number(rest); left; left--)
 				halt.threads.push_back(take_number(rest));
-			agent_.tell(on_halt && on_halt(std::move(halt), std::string(rest))
+
+			const std::string text(rest);
+			if (kind == NOTE_CHANGE && on_change && on_change(text))
+				hold();
+			if (kind == NOTE_SYNC && text.rfind("sync", 0) == 0)
+				after_sync();
+			agent_.tell(kind != NOTE_CHANGE && on_halt && on_halt(std::move(halt), text)
 					    ? ANSWER_COPY
 					    : ANSWER_GO_ON);
 		} else if (kind == NOTE_COPY) {
@@ -186,7 +212,7 @@ void Stage::listen(const OnHalt &on_halt, const OnCopy &on_copy)
 	}
 }
 
-void Stage::run_program(const OnHalt &on_halt, const OnCopy &on_copy)
+void Stage::run_program(const OnHalt &on_halt, const OnCopy &on_copy, const OnChange &on_change)
 {
 	const std::string &name = program_.argv.at(0);
 	json::Strings argv;
@@ -199,7 +225,7 @@ void Stage::run_program(const OnHalt &on_halt, const OnCopy &on_copy)
 	command.patience = std::ceil(seconds_of_a_stretch / check_.timeout);
 	status_.reset();
 	agent_.start(command);
-	listen(on_halt, on_copy);
+	listen(on_halt, on_copy, on_change);
 
 	const guest::Finished end = agent_.finish();
 	if (status_ == 0)

@@ -28,6 +28,9 @@ public:
 	/* It is shown each marker and sync, and says whether the directory is to be copied there.
 	 */
 	using OnHalt = std::function<bool(Halt halt, const std::string &text)>;
+	/* It is shown each call that changes the directory, and says whether to hold the program.
+	 */
+	using OnChange = std::function<bool(const std::string &call)>;
 	using OnCopy = std::function<void(const std::string &copy)>;
 
 	Stage(guest::Link &link, const command::Options &check, const GuestProgram &program);
@@ -43,8 +46,10 @@ public:
 	/* Has the file system write back all that it holds in DRAM. */
 	void sync();
 
+	/* Before the mount of a run that is held. It lasts until the guest restarts. */
+	void hasten_commits();
 	/* Throws std::runtime_error unless the program exits with 0. */
-	void run_program(const OnHalt &on_halt, const OnCopy &on_copy);
+	void run_program(const OnHalt &on_halt, const OnCopy &on_copy, const OnChange &on_change);
 	/* Whether the target gave it a library. */
 	bool is_preloaded() const { return is_preloaded_; }
 
@@ -68,7 +73,10 @@ private:
 	guest::Command traced(guest::Command command, const std::string &shim) const;
 	guest::Command as_the_user(json::Strings argv) const;
 	/* Until the command ends, or until @on_halt has set `pauses_`. */
-	void listen(const OnHalt &on_halt, const OnCopy &on_copy);
+	void listen(const OnHalt &on_halt, const OnCopy &on_copy,
+		    const OnChange &on_change = nullptr);
+	void hold();
+	void after_sync();
 	void help(guest::Command command, const OnCopy &on_copy = nullptr);
 	void tell_markers(const std::string &lines);
 

@@ -25,6 +25,7 @@ std::string observed(const Violation &violation)
 
 std::optional<Violation> ProgramSubject::run(Machine &machine)
 try {
+	stage_.take_outside();
 	stage_.volume().agent().set_mode(job_.subject.mode);
 	if (!job_.recording.empty())
 		stage_.volume().format({});
@@ -40,6 +41,9 @@ void ProgramSubject::record(Machine &machine)
 {
 	const std::string first = program_.contents.empty() ? "" : stage_.copy(program_.contents);
 
+	diary_ = {Copies(), {}, 0, diary_.spares_command};
+	if (is_held_)
+		stage_.hasten_commits();
 	stage_.lay_out(first, guest::Era::run);
 	if (!first.empty()) {
 		stage_.sync();
@@ -49,19 +53,28 @@ void ProgramSubject::record(Machine &machine)
 	diary_.copies.add(first);
 	machine.end_setup();
 
+	const MarkedRegion &region = options_.pace.region;
+	bool is_inside = !region.from;
+	const auto on_change = [&](const std::string &call) {
+		return is_held_ && is_inside && holds_.wants(call);
+	};
 	/* A checker needs copies only until one shows that the program does something. */
 	const auto on_halt = [&](Halt halt, const std::string &text) {
 		if (halt.is_sync && diary_.has_markers())
 			return false;
 		diary_.halts.push_back(std::move(halt));
 		machine.mark(text);
+		is_inside = text == region.from || (is_inside && text != region.to);
 		return options_.check.role == Role::dump || diary_.copies.size() == 1;
 	};
 	try {
-		stage_.run_program(on_halt, [this](const std::string &copy) {
-			if (!diary_.halts.empty())
-				diary_.halts.back().copy = diary_.copies.add(copy);
-		});
+		stage_.run_program(
+			on_halt,
+			[this](const std::string &copy) {
+				if (!diary_.halts.empty())
+					diary_.halts.back().copy = diary_.copies.add(copy);
+			},
+			on_change);
 	} catch (const guest::Lost &lost) {
 		if (lost.violation.rule != rule_of_hang)
 			throw;

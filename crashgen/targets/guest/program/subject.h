@@ -9,6 +9,7 @@
  */
 #pragma once
 
+#include "holds.h"
 #include "record/subject.h"
 #include "stage.h"
 
@@ -35,6 +36,9 @@ public:
 	void note_fault(const Violation &fault) override;
 
 	Stage &stage() { return stage_; }
+	/* Whether the next run holds the program. */
+	void set_held(bool is_held) { is_held_ = is_held; }
+	const Holds &holds() const { return holds_; }
 	Diary &diary() { return diary_; }
 	const Outside &outside() const { return outside_; }
 	/* Of what the command observes. */
@@ -54,6 +58,8 @@ private:
 	Stage stage_;
 	Diary diary_;
 	Outside outside_;
+	bool is_held_ = false;
+	Holds holds_;
 	command::ExitJudge exit_judge_;
 	Judge *judge_ = &exit_judge_;
 	bool has_objected_ = false;

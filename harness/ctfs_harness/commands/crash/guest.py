@@ -106,6 +106,7 @@ def in_mode_of(guest: GuestOptions, ctfs: CtfsOptions) -> CtfsOptions:
 
 
 def crash_guest(guest: GuestOptions, ctfs: CtfsOptions, search: SearchOptions) -> NoReturn:
+    refuse("does not go with a guest, which has one processor", "schedules")
     target, settings = guest_target(guest, ctfs, search)
     if isinstance(target, CtfsKmod):
         groups = adapted(groups_of(ctfs, search, kmod_group), ABILITIES)
@@ -127,7 +128,6 @@ def guest_target(
             "sees nothing under KVM. Use --accel tcg"
         )
     refuse(f"does not go with {guest.name}, which QEMU records", "recorder", "tool")
-    refuse("does not go with a guest, which has one processor", "schedules")
     kernel = parts.chosen_kernel(guest.kernel)
 
     target: GuestTarget

@@ -21,8 +21,9 @@ from ctfs_harness.programs.in_guest import in_guest
 from ctfs_harness.programs.pool_file import check_image
 from ctfs_harness.programs.target import MODE, TIMEOUT, UserProgram
 from ctfs_harness.recorders import RECORDERS
-from ctfs_harness.schema.crash import CTFS_KMOD, Program, Settings
+from ctfs_harness.schema.crash import CTFS_KMOD, MODES, Program, Settings
 from ctfs_harness.targets.crashable import Crashable
+from ctfs_harness.targets.ctfs.kmod import CtfsKmod
 
 _BUDGET_IN_GUEST = 16
 _OF_WORKLOADS = (
@@ -127,6 +128,8 @@ def crash_program_in_guest(
     if ctfs.mode in ("both", "all") and given("mode"):
         raise InputError(f"--mode {ctfs.mode}: a program runs in one mode at a time")
     refuse("is for a pool, and does not go with --target", "trace", "no_prune", "ignored")
+    if given("schedules") and search.schedules > 2:
+        raise InputError("--schedules: on a target a program has 1, or 2 with the run that is held")
     if not program.argv:
         raise InputError("the program is missing: give it after --, with {} for its directory")
     if program.image is not None and not Path(program.image).is_dir():
@@ -145,10 +148,12 @@ def crash_program_in_guest(
     if guest.name in IN_PROCESS:  # Only ctFS as it ships can run a program.
         guest, ctfs = replace(guest, name=CTFS_KMOD), in_mode_of(guest, ctfs)
     file_system, settings = guest_target(guest, ctfs, search)
+    is_prompt = isinstance(file_system, CtfsKmod) or file_system.target.guarantee in MODES
     fits = not (given("budget") or search.require_exhaustive)
     settings = replace(
         _settings(settings, program, search),
         modes=settings.modes[:1],
+        schedules=search.schedules if given("schedules") else 1 if is_prompt else 2,
         budget=search.budget if given("budget") or not fits else _BUDGET_IN_GUEST,
     )
     file_system = replace(

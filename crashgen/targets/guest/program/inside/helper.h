@@ -13,8 +13,11 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <sys/types.h>
+#include <sys/user.h>
 
 #include "notes.h"
+
+#define MAX_TEXT 4096
 
 _Noreturn void die(const char *what, const char *path);
 void note_send(enum note_kind kind, const void *bytes, size_t length);
@@ -24,6 +27,13 @@ void copy_unpack(const char *directory);
 
 /* @shim is preloaded if another library is, and may be empty. Returns the program's status. */
 int trace_program(const char *directory, const char *shim, char **argv);
+/* The thread that has just stopped stands still until the worker has answered. */
+void boundary_tell(enum note_kind kind, const char *text);
+
+void calls_begin(const char *directory, bool has_shim);
+/* At the start and at the end of each system call. */
+void call_follow(pid_t thread, const struct user_regs_struct *call);
+void sync_tell(const char *call, const char *path);
 
 /* Reads up to @length bytes of a traced thread's memory, and says how many it got. */
 size_t tracee_read(pid_t thread, unsigned long at, void *to, size_t length);

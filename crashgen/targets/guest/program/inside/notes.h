@@ -18,6 +18,7 @@ enum note_kind {
 	 */
 	NOTE_MARKER = 'M',
 	NOTE_SYNC = 'S',
+	NOTE_CHANGE = 'H', /* a call that has changed the directory, or may have */
 
 	NOTE_COPY = 'C',   /* the next bytes of a copy of the directory */
 	NOTE_COPIED = 'D', /* that copy is whole */

@@ -16,23 +16,16 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/ptrace.h>
-#include <sys/stat.h>
-#include <sys/syscall.h>
-#include <sys/user.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "helper.h"
 #include "request.h"
 
-#define MAX_TEXT 4096
-
 static struct {
 	const char *directory;
-	bool has_shim; /* It tells of the syncs, and those that reach the kernel are the library's.
-			*/
+	bool has_shim;
 	uint32_t threads[NOTE_MAX_THREADS];
 	uint32_t count;
 } traced;
@@ -73,8 +66,7 @@ static void copy_send(void)
 		exit(EXIT_FAILURE);
 }
 
-/* The first thread has come to a boundary. */
-static void boundary_tell(enum note_kind kind, const char *text)
+void boundary_tell(enum note_kind kind, const char *text)
 {
 	char note[sizeof(traced.count) + sizeof(traced.threads) + MAX_TEXT], answer[16] = "";
 	char *end = mempcpy(note, &traced.count, sizeof(traced.count));
@@ -86,139 +78,6 @@ static void boundary_tell(enum note_kind kind, const char *text)
 		die("hear", "the worker");
 	if (!strcmp(answer, ANSWER_COPY))
 		copy_send();
-}
-
-/* What follows the directory in @path, or null if it lies outside. */
-static const char *inside(const char *path)
-{
-	const size_t length = strlen(traced.directory);
-
-	if (strncmp(path, traced.directory, length) != 0)
-		return NULL;
-	return !path[length] || path[length] == '/' ? path + length : NULL;
-}
-
-/* @path is empty for a call that names no file. */
-static void sync_tell(const char *call, const char *path)
-{
-	char text[MAX_TEXT];
-
-	if (*path == '/' && !inside(path))
-		return;
-	snprintf(text, sizeof(text), *path == '/' ? "%s {}%s" : "%s", call, inside(path));
-	boundary_tell(NOTE_SYNC, text);
-}
-
-/* It stays until the next call. */
-static const char *path_of(pid_t thread, unsigned long file)
-{
-	static char path[PATH_MAX];
-	char link[64];
-	ssize_t length;
-
-	snprintf(link, sizeof(link), "/proc/%d/fd/%d", thread, (int)file);
-	length = readlink(link, path, sizeof(path) - 1);
-	path[length < 0 ? 0 : length] = 0;
-	return path;
-}
-
-static bool writes_synchronously(pid_t thread, unsigned long file)
-{
-	char path[64], text[128] = "";
-	const char *flags;
-	int info;
-
-	snprintf(path, sizeof(path), "/proc/%d/fdinfo/%d", thread, (int)file);
-	info = open(path, O_RDONLY | O_CLOEXEC);
-	if (info < 0)
-		return false;
-	flags = read(info, text, sizeof(text) - 1) > 0 ? strstr(text, "flags:") : NULL;
-	close(info);
-	return flags && strtol(flags + strlen("flags:"), NULL, 8) & O_DSYNC;
-}
-
-static void on_success(pid_t thread, const struct user_regs_struct *call)
-{
-	switch (call->orig_rax) {
-	case SYS_fsync:
-		sync_tell("fsync", path_of(thread, call->rdi));
-		break;
-	case SYS_fdatasync:
-		sync_tell("fdatasync", path_of(thread, call->rdi));
-		break;
-	case SYS_syncfs:
-		sync_tell("syncfs", path_of(thread, call->rdi));
-		break;
-	case SYS_sync:
-		sync_tell("sync", "");
-		break;
-	case SYS_msync:
-		if (call->rdx & MS_SYNC)
-			sync_tell("msync", "");
-		break;
-	case SYS_write:
-	case SYS_writev:
-	case SYS_pwrite64:
-	case SYS_pwritev:
-	case SYS_pwritev2:
-		if (writes_synchronously(thread, call->rdi) && inside(path_of(thread, call->rdi)))
-			sync_tell("write", path_of(thread, call->rdi));
-		break;
-	default:
-		break;
-	}
-}
-
-static void path_tell(enum note_kind kind, const char *path)
-{
-	if (*path && !inside(path))
-		note_send(kind, path, strlen(path));
-}
-
-static void on_lookup(pid_t thread, long result, unsigned long name, unsigned long open_flags)
-{
-	char path[PATH_MAX];
-
-	if (result == -ENOENT) {
-		tracee_text(thread, name, path, sizeof(path));
-		path_tell(NOTE_MISSING, path);
-	} else if (result >= 0 && open_flags & O_ACCMODE) {
-		path_tell(NOTE_WROTE, path_of(thread, result));
-	}
-}
-
-/* As a call begins, its result reads as ENOSYS. So only its end does anything here. */
-static void on_call(pid_t thread, const struct user_regs_struct *call)
-{
-	const long result = (long)call->rax;
-
-	switch (call->orig_rax) {
-	case SYS_mmap:
-		if (result >= 0 && call->rdx & PROT_EXEC && !(call->r10 & (MAP_SHARED | MAP_ANON)))
-			tracee_arm(thread, result, call->rsi);
-		break;
-	case SYS_open:
-		on_lookup(thread, result, call->rdi, call->rsi);
-		break;
-	case SYS_creat:
-		on_lookup(thread, result, call->rdi, O_WRONLY);
-		break;
-	case SYS_openat:
-		on_lookup(thread, result, call->rsi, call->rdx);
-		break;
-	case SYS_access:
-	case SYS_execve:
-	case SYS_stat:
-		on_lookup(thread, result, call->rdi, 0);
-		break;
-	case SYS_faccessat:
-	case SYS_newfstatat:
-		on_lookup(thread, result, call->rsi, 0);
-		break;
-	default:
-		if (result >= 0 && !traced.has_shim)
-			on_success(thread, call);
-	}
 }
 
 static void on_request(pid_t thread, unsigned long address)
@@ -255,7 +114,7 @@ static void on_stop(pid_t thread, int status)
 	if (event) {
 		pending = 0;
 	} else if (pending == (SIGTRAP | 0x80)) {
-		on_call(thread, &registers);
+		call_follow(thread, &registers);
 		pending = 0;
 	} else if (pending == SIGTRAP && tracee_made_request(thread, registers.rip)) {
 		on_request(thread, registers.rax);
@@ -290,6 +149,7 @@ int trace_program(const char *directory, const char *shim, char **argv)
 
 	traced.directory = directory;
 	traced.has_shim = *shim && preloaded && *preloaded;
+	calls_begin(directory, traced.has_shim);
 	if (traced.has_shim)
 		note_send(NOTE_PRELOADED, "", 0);
 	if (pipe2(gate, O_CLOEXEC))
