@@ -195,8 +195,6 @@ struct SubjectOptions {
 	std::string workload; /* in the subject's canonical form */
 	std::string mode;
 	uint64_t seed = 0;
-	std::string
-		directory{}; /* where the target `directory` is mounted; no job can set it yet */
 	/* If false, run() starts no process and touches no file, and judge() cannot be called. */
 	bool consult_oracle = true;
 };

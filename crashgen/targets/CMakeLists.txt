@@ -1,6 +1,3 @@
-add_library(crashgen_directory STATIC directory/target.cpp)
-target_link_libraries(crashgen_directory PUBLIC crashgen_fs)
-
 add_subdirectory(guest)
 
 # These reach ctFS only through pointers, so that one worker can load any recorded build of it, and
@@ -8,7 +5,7 @@ add_subdirectory(guest)
 add_library(crashgen_targets STATIC
   ctfs/ctfs.cpp ctfs/in_guest.cpp ctfs/target.cpp pswap/page_array.cpp pswap/subject.cpp table.cpp)
 target_include_directories(crashgen_targets PUBLIC ${CTFS_INCLUDE_DIRS})
-target_link_libraries(crashgen_targets PUBLIC crashgen_directory crashgen_guest)
+target_link_libraries(crashgen_targets PUBLIC crashgen_guest)
 
 # The agent of the target ctfs-kmod. A sanitizer's runtime cannot follow the preloaded library.
 if(NOT CTFS_SANITIZE)

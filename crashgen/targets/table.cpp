@@ -18,7 +18,6 @@ std::unique_ptr<crashgen::Subject> crashgen::make_subject(const Library &library
 	const std::map<std::string, std::function<std::unique_ptr<Subject>()>> targets = {
 		{"ctfs", [&] { return on(make_ctfs(library, guarantee, workload.keeps_pages)); }},
 		{"ctfs-kmod", [&] { return on(make_ctfs_in_guest(workload, options.mode)); }},
-		{"directory", [&] { return on(make_directory(options.directory, false)); }},
 		{"guest", [&] { return on(make_guest_target(workload)); }},
 		{"pswap", [&] { return make_pswap_subject(library, std::move(workload)); }},
 	};

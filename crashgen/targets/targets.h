@@ -13,9 +13,6 @@ namespace crashgen::fs {
 /* ctFS in this process, through the ctu.h of @library. @keeps_pages is as in Workload. */
 std::unique_ptr<Target> make_ctfs(const Library &library, Guarantee guarantee, bool keeps_pages);
 
-/* Whatever is mounted at @path. It is @shared if others use that file system meanwhile. */
-std::unique_ptr<Target> make_directory(const std::string &path, bool shared);
-
 /* The file system of the machine's guest. Only a test says where to find its volume. */
 using VolumeOf = std::function<guest::Volume &(Machine &)>;
 std::unique_ptr<Target> make_guest_target(const Workload &workload, VolumeOf volume_of = nullptr);

@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: MIT
 /* A whole crash test on a plain directory. Damage done by hand stands in for a crash. */
 #include "canonical.h"
-#include "fs/scratch.h"
+#include "directory_target.h"
 #include "memory_machine.h"
-#include "targets/targets.h"
 
 #include <filesystem>
 #include <fstream>
@@ -28,8 +27,9 @@ protected:
 			 "mmap :a 10", "fsync :a", "flink :a :/new", "fallocate :/new 0 20000 1",
 			 "utimens :/new 5 6", "create :/shut 0", "chmod :/e 0"}));
 		const Scratch scratch;
-		const auto subject = make_file_subject(make_directory(scratch.path(), shared),
-						       workload, guarantee, true);
+		const auto subject =
+			make_file_subject(std::make_unique<DirectoryTarget>(scratch.path(), shared),
+					  workload, guarantee, true);
 		auto violation = run(*subject);
 
 		root = scratch.path() + "/workload";
@@ -86,14 +86,13 @@ TEST_F(DirectoryTest, WhatIsAlreadyThereIsNotTouched)
 {
 	const Scratch scratch;
 	const std::string kept = scratch.path() + "/workload/kept";
-	const auto subject = make_file_subject(make_directory(scratch.path(), true),
-					       Workload::parse(canonical({"---", "rmdir :/kept"})),
-					       Guarantee::strict, true);
+	const auto subject = make_file_subject(
+		std::make_unique<DirectoryTarget>(scratch.path(), true),
+		Workload::parse(canonical({"---", "rmdir :/kept"})), Guarantee::strict, true);
 
 	disk::create_directories(kept);
 	EXPECT_THROW(run(*subject), std::system_error);
 	EXPECT_TRUE(disk::exists(kept));
-	EXPECT_THROW(make_directory("", true), BadInput);
 }
 
 } // namespace

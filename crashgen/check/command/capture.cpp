@@ -102,20 +102,6 @@ Ending ending_of_hang(double timeout, Printed printed)
 	return {"hang", found.str(), std::move(printed.tail), ""};
 }
 
-std::string replace_all(std::string text, const std::string &from, const std::string &to)
-{
-	std::string replaced;
-	size_t done = 0;
-
-	for (size_t at = 0; (at = text.find(from, done)) != std::string::npos;) {
-		replaced.append(text, done, at - done).append(to);
-		done = at + from.size();
-	}
-	if (!done)
-		return text;
-	return replaced.append(text, done);
-}
-
 void hide_copy(Ending &ending, const std::string &path)
 {
 	if (ending.output.empty() && ending.dump.empty())

@@ -15,6 +15,7 @@
 
 #include "engine/search/checker.h"
 #include "support/posix.h"
+#include "support/words.h"
 
 namespace crashgen::command {
 
@@ -86,7 +87,6 @@ struct Ending {
 Ending ending_of(int status, Printed printed);
 Ending ending_of_hang(double timeout, Printed printed);
 
-std::string replace_all(std::string text, const std::string &from, const std::string &to);
 /* An ending must not depend on which copy a state was given, so its path becomes "{}". */
 void hide_copy(Ending &ending, const std::string &path);
 

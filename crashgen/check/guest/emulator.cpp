@@ -11,6 +11,7 @@
 #include "support/child.h"
 #include "support/files.h"
 #include "support/keys.h"
+#include "support/words.h"
 
 namespace crashgen::guest {
 namespace {
@@ -27,16 +28,6 @@ constexpr uint64_t most_console = 1 << 20;
 Descriptor memory_file(const char *name)
 {
 	return Descriptor(must(memfd_create(name, MFD_CLOEXEC), "cannot make a memory file"));
-}
-
-std::vector<char *> pointers_to(const json::Strings &strings)
-{
-	std::vector<char *> pointers;
-
-	for (const std::string &string : strings)
-		pointers.push_back(const_cast<char *>(string.c_str()));
-	pointers.push_back(nullptr);
-	return pointers;
 }
 
 /* Moves @from past all that the file has, of which it returns no more than the limit. */

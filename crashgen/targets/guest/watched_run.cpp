@@ -2,6 +2,7 @@
 #include "watched_run.h"
 
 #include "support/files.h"
+#include "support/words.h"
 
 #include <linux/audit.h>
 #include <linux/filter.h>
@@ -300,12 +301,6 @@ int Keeper::finish()
 	return status_;
 }
 
-void replace_all(std::string &text, std::string_view from, std::string_view to)
-{
-	for (size_t at = 0; (at = text.find(from, at)) != std::string::npos; at += to.size())
-		text.replace(at, from.size(), to);
-}
-
 /* Adds what the pipe holds to @text, and says whether it held anything. */
 bool read_printed(Descriptor &pipe, std::string &text)
 {
@@ -332,7 +327,7 @@ WatchedRun run_watched(const Strings &command, std::string_view placeholder,
 	int ends[2];
 
 	for (std::string &word : argv)
-		replace_all(word, placeholder, path);
+		word = replace_all(word, std::string(placeholder), path);
 	must(pipe2(ends, O_CLOEXEC), "pipe");
 
 	Descriptor printed(ends[0]);
@@ -355,7 +350,7 @@ WatchedRun run_watched(const Strings &command, std::string_view placeholder,
 	finished.status = keeper.finish();
 	while (read_printed(printed, finished.output) && finished.output.size() < most_printed)
 		;
-	replace_all(finished.output, path, "image");
+	finished.output = replace_all(finished.output, path, "image");
 	return {std::move(finished), std::move(copy.reads)};
 }
 

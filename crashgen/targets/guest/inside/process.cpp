@@ -2,6 +2,7 @@
 #include "process.h"
 
 #include "support/files.h"
+#include "support/words.h"
 #include "targets/guest/mailbox.h"
 
 #include <csignal>
@@ -16,16 +17,6 @@
 
 namespace crashgen::guest {
 namespace {
-
-std::vector<char *> pointers_to(const Process::Strings &strings)
-{
-	std::vector<char *> pointers;
-
-	for (const std::string &each : strings)
-		pointers.push_back(const_cast<char *>(each.c_str()));
-	pointers.push_back(nullptr);
-	return pointers;
-}
 
 /* Of two values of a variable the later counts, whichever of them the program would find. */
 Process::Strings environment_of(const Process::Strings &given)

@@ -39,9 +39,9 @@ std::string script_of(const std::string &text, Role role, const std::string &roo
 	std::optional<recorded::SimpleCommand> simple = recorded::SimpleCommand::parse(text);
 
 	if (!simple || simple->filter.empty())
-		return command::replace_all(text, "{}", word);
+		return replace_all(text, "{}", word);
 	for (std::string *part : {&simple->assignments, &simple->rest})
-		*part = command::replace_all(*part, "{}", word);
+		*part = replace_all(*part, "{}", word);
 	return std::string(": >") + own_files + ".status; " +
 	       command::Pipeline(*simple, role, own_files).whole();
 }
@@ -218,7 +218,7 @@ void Stage::run_program(const OnHalt &on_halt, const OnCopy &on_copy, const OnCh
 	json::Strings argv;
 
 	for (const std::string &word : program_.argv)
-		argv.push_back(command::replace_all(word, "{}", volume_.root()));
+		argv.push_back(replace_all(word, "{}", volume_.root()));
 
 	guest::Command command = traced(as_the_user(argv), program_.shim);
 	command.milliseconds = milliseconds_of_a_run;

@@ -1,18 +1,15 @@
 // SPDX-License-Identifier: MIT
-/*
- * Any mounted file system, through system calls. Whoever mounts it also formats it, crashes it and
- * runs its fsck. The workload gets a new folder as its root, so that nothing which is already
- * there, such as lost+found, is read or deleted. That folder stays, as recovery is to find it.
- */
+/* A folder in a directory of this machine, as a target. It is @shared if others take space too. */
+#pragma once
+
 #include "fs/broken.h"
 #include "fs/directory.h"
 #include "fs/scratch.h"
-#include "targets/targets.h"
+#include "fs/subject.h"
 
 #include <sys/vfs.h>
 
 namespace crashgen::fs {
-namespace {
 
 class DirectoryTarget final : public Target {
 public:
@@ -79,14 +76,5 @@ private:
 	bool made_ = false;
 	std::optional<Directory> files_;
 };
-
-} // namespace
-
-std::unique_ptr<Target> make_directory(const std::string &path, bool shared)
-{
-	if (path.empty())
-		throw BadInput("the target `directory` needs a mounted directory");
-	return std::make_unique<DirectoryTarget>(path, shared);
-}
 
 } // namespace crashgen::fs
