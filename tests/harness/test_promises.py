@@ -200,6 +200,13 @@ def test_a_missing_shard_makes_it_incomplete(campaign, tmp_path):
     assert table.verdict == "incomplete"
 
 
+def test_a_program_among_targets_does_not_make_them_a_history(campaign, cli, root):
+    campaign("liar", "strict", ("strict", OVERWRITE, found("atomicity", OVERWRITE)))
+    campaign("honest", "strict", ("strict", OVERWRITE))
+    done = cli("report", "liar", root / "tests/fixtures/results/program", "honest", expect=2)
+    assert "a program is judged by its checker" in done.stderr
+
+
 def test_an_old_result_gives_its_failures_and_keeps_nothing(root, tmp_path):
     table = side_by_side([root / "tests/fixtures/results/crash"], tmp_path)
     assert table.verdict == "fail"

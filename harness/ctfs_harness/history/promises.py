@@ -79,8 +79,7 @@ def are_of_several_targets(folders: Sequence[Path]) -> bool:
         campaigns = [load_as(where, CrashResult).campaign for where in folders]
     except InputError:
         return False  # Whichever way they are read next will say why.
-    names = {campaign.target and campaign.target.name for campaign in campaigns}
-    return len(names) > 1 and not any(campaign.program for campaign in campaigns)
+    return len({campaign.target and campaign.target.name for campaign in campaigns}) > 1
 
 
 def side_by_side(
