@@ -116,6 +116,7 @@ def test_a_bug_of_the_preloaded_library_is_caught_and_replayed(cli, crash, resul
     assert failure["finding"]["confirmed"]
     output = cli("replay", "out", failure["id"], expect=1).stdout
     assert "never flushed" in output and "from preload/mappings.c:" in output
+    assert "an unknown function" not in output  # The store took a page fault, and has callers.
 
 
 @pytest.mark.slow

@@ -15,9 +15,9 @@ def small(tmp_path):
     return ("--workload", "small.txt", "--mode", "sync", "--out", "out")
 
 
-def test_with_no_guest_mutants_does_not_call_it_caught(cli, result, small):
-    env = {"CTFS_HARNESS_QEMU": "/no/such/qemu"}
-    output = cli("mutants", *small, "--mutant", "kmod-no-sfence", env=env, expect=3).stdout
+def test_mutants_does_not_call_it_caught_if_no_guest_can_try_it(cli, result, small, tmp_path):
+    (tmp_path / "small.txt").write_text("die create /a\n")
+    output = cli("mutants", *small, "--mutant", "kmod-no-sfence", expect=3).stdout
     assert "0 of 1 planted bugs caught (1 out of reach)" in output
     (row,) = result("out")["mutants"]
     assert (row["out_of_reach"], row["verdict"], row["caught_by"]) == (True, "incomplete", None)

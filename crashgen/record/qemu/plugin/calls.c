@@ -75,21 +75,34 @@ void calls_enter(uint64_t word, uint64_t call)
 	innermost = frame;
 }
 
+/* Whether the address in @word is the one after the call of @frame. */
+static bool returns_from(const struct frame *frame, uint64_t word)
+{
+	uint64_t next = frame->call + (frame->call >> DESK_CODE_BITS);
+
+	return (uint32_t)emulator_read_word(word) == (uint32_t)next;
+}
+
 /*
  * A process never returns from its last system call. Linux starts a new thread by a return through
  * the very word that this call has used, and the thread must not inherit the dead process's frames.
  */
 static bool is_forged(const struct frame *frame)
 {
-	uint64_t next = frame->call + (frame->call >> DESK_CODE_BITS);
-
-	return (uint32_t)emulator_read_word(frame->word) != (uint32_t)next;
+	return !returns_from(frame, frame->word);
 }
 
 void calls_leave(uint64_t word)
 {
 	struct frame *frame = &frames[page_of(word)][word % DESK_PAGE / sizeof(word)];
 
+	/* At a fault or an interrupt, Linux's error_entry() moves its own return address. */
+	if (frame->word != word && in_kernel(word) && in_kernel(innermost->word) &&
+	    returns_from(innermost, word)) {
+		innermost->word = 0;
+		innermost = innermost->outer;
+		return;
+	}
 	if (frame->word != word) {
 		innermost = &unknown;
 		return;
