@@ -307,7 +307,7 @@ TEST_P(AtDepth, ARunAmongManyShowsOnlyLegalStatesAndAllOfThemIfItCountsNoRepeat)
 	uint64_t whole = 0, with_repeats = 0;
 
 	for (uint64_t seed = 0; seed < seeds() / 4; seed++) {
-		Case all(seed, GetParam()), some(seed, GetParam());
+		Case each(seed, GetParam()), some(seed, GetParam());
 		Bench &bench = some.bench;
 		const RepeatOptions wanted;
 		Signatures signatures;
@@ -317,7 +317,7 @@ TEST_P(AtDepth, ARunAmongManyShowsOnlyLegalStatesAndAllOfThemIfItCountsNoRepeat)
 
 		bench.options.pace = pace_among_many(repeats);
 
-		const Outcomes legal = by_search(all.bench, all.program),
+		const Outcomes legal = by_search(each.bench, each.program),
 			       found = by_search(bench, some.program);
 		ASSERT_TRUE(std::includes(legal.begin(), legal.end(), found.begin(), found.end()))
 			<< seed;
