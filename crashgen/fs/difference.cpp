@@ -302,8 +302,8 @@ std::pair<std::string, std::string> differing_traits(const Attributes &expected,
 /* It is the same in any workload that shows one bug. */
 std::pair<std::string, std::string> symptom_of(const Tree &expected, const Tree &found)
 {
-	static const char *const kinds[] = {"names", "size",       "mode", "owner",
-					    "links", "kept pages", "data", "times"};
+	static const char *const kinds[] = {"names",      "size", "mode",      "owner", "links",
+					    "kept pages", "data", "link size", "times"};
 	size_t gravest = std::size(kinds) - 1;
 	std::string where;
 
@@ -316,13 +316,14 @@ std::pair<std::string, std::string> symptom_of(const Tree &expected, const Tree 
 		const Attributes &a = want->attributes, &b = have->attributes;
 		const bool differs[] = {
 			false,
-			a.size != b.size,
+			a.size != b.size && !S_ISLNK(a.mode),
 			a.mode != b.mode,
 			a.uid != b.uid || a.gid != b.gid,
 			a.links != b.links,
 			want->kept > have->kept,
 			want->target != have->target ||
-				have->content.first_foreign(want->content, want->content)};
+				have->content.first_foreign(want->content, want->content),
+			a.size != b.size};
 		const size_t own = std::find(differs, differs + gravest, true) - differs;
 
 		if (own < gravest || where.empty())

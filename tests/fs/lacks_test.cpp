@@ -118,6 +118,8 @@ TEST_F(LacksTest, AWrongSizeOfASymbolicLinkIsNamed)
 
 	EXPECT_EQ(violation.expected, "/s is a symbolic link to abc (st_size 3)");
 	EXPECT_EQ(violation.found, "/s is a symbolic link to abc (st_size 4)");
+	/* A file with a wrong size is another bug. */
+	EXPECT_EQ(violation.cause, "symlink|link size");
 }
 
 TEST_F(LacksTest, OneDifferenceHasOneCauseInAnyFormOfTheCallAndInTheSetUp)
