@@ -13,12 +13,12 @@ MEANINGS = {
     "kept": "no counter-example in so many crash states, of workloads that put it to the test",
     "kept in part": "the same, but other such workloads failed otherwise, which may hide one",
     "BROKEN": "the target's guarantee makes this promise, and there is a counter-example",
-    "not promised": "there is a counter-example, but the target's guarantee does not rule it out",
+    "broken, unpromised": "there is a counter-example, but the target's guarantee allows it",
     "hidden": "each workload that put it to the test failed on another promise",
     "not tested": "no workload put it to the test, under a guarantee that makes it",
 }
 _LABELS = {"kept": "kept", "partly": "kept in part", "masked": "hidden", "untested": "not tested"}
-_TONES = {"kept": "pass", "BROKEN": "fail", "not promised": "plain", "not tested": "muted"}
+_TONES = {"kept": "pass", "BROKEN": "fail", "broken, unpromised": "plain", "not tested": "muted"}
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class _Shown:
 
 
 def label(cell: Cell) -> str:
-    return _LABELS.get(cell.status) or ("BROKEN" if cell.promised else "not promised")
+    return _LABELS.get(cell.status) or ("BROKEN" if cell.promised else "broken, unpromised")
 
 
 def extent(cell: Cell) -> str:

@@ -50,7 +50,7 @@ def found(rule, text, **more):
 def campaign(tmp_path):
     """Saves the result of runs, each of which is a mode, its calls and its findings."""
 
-    def save(name, guarantee, *runs, folder=None, shards=1, lacks=(), **target):
+    def save(name, guarantee, *runs, folder=None, shards=1, lacks=(), inherit=False, **target):
         modes = tuple(dict.fromkeys(run[0] for run in runs))
         facts = {"unit": "word", "device_size": 1 << 24, "kernel": "6.1", "qemu": "7.2"}
         info = CampaignInfo(
@@ -66,7 +66,8 @@ def campaign(tmp_path):
         counts = (PhaseCounts(phase="call", depth=1, crash_points=1, states_checked=10),)
         for number, (mode, calls, *findings) in enumerate(runs):
             outcome = Outcome(True, coverage=counts, findings=tuple(findings), lacks=lacks)
-            tally.add_run(Run(number, number, "made", workload(calls), mode), outcome, lambda _: "")
+            run = Run(number, number, "made", workload(calls), mode)
+            tally.add_run(run, outcome, lambda _: "", list(tally.failures) if inherit else ())
         where = tmp_path / (folder or name)
         share = Share(1, len(runs), len(runs))
         origin = machine.origin(0)
@@ -124,6 +125,11 @@ def test_a_failed_run_keeps_nothing(campaign):
     ]
 
 
+def test_a_run_that_skipped_the_repeat_of_a_failed_call_keeps_nothing(campaign):
+    runs = ("sync", RENAME, found("recovery", RENAME)), ("sync", f"{APPEND}\n{RENAME}")
+    assert statuses(campaign("fs", "sync", *runs, inherit=True))["rename"] == "masked"
+
+
 def test_a_lost_call_does_not_count_against_the_atomicity_of_the_next(campaign):
     findings = found("durability", APPEND), found("atomicity", RENAME, call=2)
     cells = statuses(campaign("fs", "fsync", ("strict", f"{APPEND}\n{RENAME}", *findings)))
@@ -167,7 +173,7 @@ def test_targets_are_set_side_by_side(campaign, cli, result, tmp_path):
 
     text = cli("report", "relaxed", "honest", expect=0).stdout
     row = next(line for line in text.splitlines() if line.startswith("A write is whole"))
-    assert row.split()[6:] == ["not", "promised", "[1]", "kept", "10"]
+    assert row.split()[6:] == ["broken,", "unpromised", "[1]", "kept", "10"]
 
     text = cli("report", "relaxed", "moved", "--out", "both", expect=1).stdout
     (identifier,) = (each["id"] for each in result("moved")["failures"])

@@ -134,7 +134,12 @@ def _overwrites(workload: Workload) -> bool:
 
 
 def rows_of_run(
-    campaign: CampaignInfo, workload: Workload, mode: str, outcome: Outcome
+    campaign: CampaignInfo,
+    workload: Workload,
+    mode: str,
+    outcome: Outcome,
+    *,
+    skipped_a_failure: bool,
 ) -> list[PromiseRow]:
     findings, coverage = outcome.findings, outcome.coverage
     guarantee = own_guarantee(campaign, mode)
@@ -156,7 +161,7 @@ def rows_of_run(
         checked = in_recovery if name == "recovery" else states
         if name == "linux":
             rows.append(PromiseRow(promise=name, mode=mode, kept=1))
-        elif findings and (checked or name != "recovery"):
+        elif (findings or skipped_a_failure) and (checked or name != "recovery"):
             rows.append(PromiseRow(promise=name, mode=mode, masked=1))
         elif checked:
             rows.append(PromiseRow(promise=name, mode=mode, kept=1, states=checked))

@@ -86,7 +86,9 @@ class Tally:
         for finding in outcome.findings:
             self._add_failure(new_failure(failure_id(finding.cause), run, finding, line_at))
         if run.workload:
-            rows = promises.rows_of_run(self.campaign, run.workload, run.mode, outcome)
+            rows = promises.rows_of_run(
+                self.campaign, run.workload, run.mode, outcome, skipped_a_failure=bool(inherited)
+            )
             self.promises = promises.added_up((*self.promises, *rows))
         for trial in outcome.sites:
             line = line_at(trial.site.partition(" ")[2])
