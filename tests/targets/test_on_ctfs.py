@@ -30,6 +30,13 @@ def test_the_examples_in_the_manual_pass(cli, tmp_path, root):
     assert crash(cli, tmp_path, *(f"{i}.txt" for i in range(len(examples))))["verdict"] == "pass"
 
 
+def test_what_other_file_systems_fail_passes_and_is_in_the_manual(cli, tmp_path, root):
+    files = sorted((root / "workloads" / "peers").glob("*.txt"))
+    manual = (root / "docs" / "peer-bugs.md").read_text()
+    assert [file.stem for file in files if f"`{file.stem}`" not in manual] == []
+    assert crash(cli, tmp_path, *files)["totals"]["workloads"] == len(files) > 0
+
+
 def test_the_manual_has_the_size_of_every_suite(root):
     manual = (root / "docs" / "workloads.md").read_text()
     assert [s.name for s in SUITES.values() if f"| `{s.name}` | {len(s):,} |" not in manual] == []
