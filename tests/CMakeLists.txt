@@ -3,6 +3,9 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
+# Never built: it gives clang-tidy a command.
+add_library(odd_fs_file OBJECT EXCLUDE_FROM_ALL harness/odd_fs.c)
+
 add_subdirectory(crashgen)
 add_subdirectory(bench)
 add_subdirectory(fs)

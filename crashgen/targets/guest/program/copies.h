@@ -31,8 +31,8 @@ class Copies {
 public:
 	Copies() = default;
 	/* Its indexes point into its own nodes, which a move leaves where they are. */
-	Copies(Copies &&) = default;
-	Copies &operator=(Copies &&) = default;
+	Copies(Copies &&) noexcept = default;
+	Copies &operator=(Copies &&) noexcept = default;
 
 	/* Equal copies get the same number. They are counted from 0. */
 	size_t add(std::string_view copy);
