@@ -298,9 +298,14 @@ def test_a_copy_that_does_not_compile_says_where(cli, result, small, ref_impl_co
 
 
 def test_the_help_groups_the_options_by_what_is_tested(cli):
-    headings = ("Testing ctFS:", "Testing your own program:", "The search, for both:")
-    _, *sections = re.split("|".join(headings), cli("crash", "--help", expect=0).stdout)
-    for section, flag in zip(sections, ("--mutant", "--check", "--budget"), strict=True):
+    flags = {
+        "Testing ctFS:": "--mutant",
+        "Testing any file system, with the options above:": "--target",
+        "Testing your own program:": "--check",
+        "The search, for all:": "--budget",
+    }
+    _, *sections = re.split("|".join(flags), cli("crash", "--help", expect=0).stdout)
+    for section, flag in zip(sections, flags.values(), strict=True):
         assert f"\n  {flag} " in section
 
 
