@@ -155,7 +155,7 @@ Run Recorder::run(Subject &subject, uint64_t schedule_seed, Cutter::Plan cuts)
 	cutter_.reset(0, {});
 	tap_.published = nullptr;
 	if (run.calls.events.empty())
-		end_setup();
+		keep_setup();
 	if (too_large_)
 		throw BadInput("the workload stores more than can be recorded, which is 2 GiB over "
 			       "older data and 4 GiB in all; use fewer or smaller calls");
@@ -172,7 +172,7 @@ Run Recorder::run(Subject &subject, uint64_t schedule_seed, Cutter::Plan cuts)
 	return run;
 }
 
-void Recorder::end_setup()
+void Recorder::keep_setup()
 {
 	size_t total = 0;
 
@@ -439,7 +439,7 @@ void Recorder::record_marker(Kind kind, uint32_t call, const std::string &text)
 	if (!trace_) {
 		trace_ = &run_->calls;
 		tap_.recording = 1;
-		end_setup();
+		keep_setup();
 	}
 	trace_->add({kind, 0, static_cast<uint16_t>(thread()), 0, call,
 		     std::min<size_t>(text.size(), 65536), 0},

@@ -80,7 +80,7 @@ private:
 	void connect();
 	void start(Trace *trace, uint8_t phase);
 	std::optional<Fault> guard(const std::function<void()> &body);
-	void end_setup();
+	void keep_setup();
 	void expect(const uint8_t *at, const uint8_t *bytes, size_t length) const;
 	void verify_and_undo(const Trace &trace);
 	void require_run() const;

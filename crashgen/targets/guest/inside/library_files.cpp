@@ -82,6 +82,14 @@ private:
 		return place.error ? place.error : checked(call(place.dir, place.path.c_str()));
 	}
 
+	/* For a call whose second path gives @error. Linux would have looked up @first before. */
+	static int earlier_error(int dir, const std::string &first, int flags, int error)
+	{
+		struct stat status{};
+
+		return ::fstatat(dir, first.c_str(), &status, flags) ? -errno : error;
+	}
+
 	/* The root is open to nobody, so an empty path cannot stand for it. */
 	static At whole(At at, int flags)
 	{
@@ -105,7 +113,7 @@ void LibraryFiles::set_size_limit(uint64_t bytes)
 int LibraryFiles::openat(At at, int flags, mode_t mode)
 {
 	const bool stays = (flags & O_NOFOLLOW) || (fs::creates(flags) && (flags & O_EXCL));
-	const Place place = paths_.locate(at, stays ? LastLink::stays : LastLink::follows);
+	Place place = paths_.locate(at, stays ? LastLink::stays : LastLink::follows);
 
 	if (!at.path && at.dir != At::root && !is_open(at.dir))
 		return -EBADF;
@@ -113,6 +121,8 @@ int LibraryFiles::openat(At at, int flags, mode_t mode)
 		flags &= ~O_NOFOLLOW; /* That would open the link in /proc itself. */
 	if (place.error)
 		return place.error;
+	if (place.is_root && fs::creates(flags))
+		place.path += '.'; /* A name with a slash after it would give EISDIR, not EEXIST. */
 	return adopt(is_plain(place.dir) ? ::open(place.path.c_str(), flags, mode)
 					 : ::openat(place.dir, place.path.c_str(), flags, mode));
 }
@@ -171,14 +181,17 @@ int LibraryFiles::linkat(At from, At to, int flags)
 
 	const int follow = flags & AT_SYMLINK_FOLLOW;
 	const Place old = paths_.locate(from, follow ? LastLink::follows : LastLink::stays);
+	const Place next = paths_.locate(to, LastLink::is_name);
 
 	if (old.error)
 		return old.error;
-	return on(to, LastLink::is_name, [&](int dir, const char *path) {
-		return is_plain(old.dir) && is_plain(dir) && !follow
-			       ? ::link(old.path.c_str(), path)
-			       : ::linkat(old.dir, old.path.c_str(), dir, path, follow);
-	});
+	if (next.error)
+		return earlier_error(old.dir, old.path, follow ? 0 : AT_SYMLINK_NOFOLLOW,
+				     next.error);
+	return checked(
+		is_plain(old.dir) && is_plain(next.dir) && !follow
+			? ::link(old.path.c_str(), next.path.c_str())
+			: ::linkat(old.dir, old.path.c_str(), next.dir, next.path.c_str(), follow));
 }
 
 int LibraryFiles::symlinkat(Path target, At at)
@@ -213,8 +226,15 @@ int LibraryFiles::renameat(At from, At to, unsigned int flags)
 	Place old = paths_.locate(from, LastLink::is_name);
 	Place next = paths_.locate(to, LastLink::is_name);
 
-	if (old.error || next.error)
-		return old.error ? old.error : next.error;
+	if (old.error)
+		return old.error;
+	if (next.error) {
+		const size_t last = old.path.rfind('/', old.path.find_last_not_of('/')) + 1;
+
+		return earlier_error(old.dir,
+				     old.path.empty() ? "" : old.path.substr(0, last) + ".", 0,
+				     next.error);
+	}
 	for (Place *place : {&old, &next})
 		if (place->is_root)
 			place->path += '.'; /* That cannot be renamed either. */
