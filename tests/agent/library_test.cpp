@@ -37,7 +37,11 @@ protected:
 	std::unique_ptr<RemoteFiles> files;
 };
 
-TEST_F(LibraryTest, RandomCallsGiveWhatTheyGiveUnderTheKernelsOwnConfinement)
+class SeededLibraryTest : public LibraryTest, public testing::WithParamInterface<uint64_t> {};
+
+INSTANTIATE_TEST_SUITE_P(, SeededLibraryTest, testing::Range<uint64_t>(1, 9));
+
+TEST_P(SeededLibraryTest, RandomCallsGiveWhatTheyGiveUnderTheKernelsOwnConfinement)
 {
 	const fs::ExplicitTimes times = fs::Generator::times();
 
@@ -45,7 +49,7 @@ TEST_F(LibraryTest, RandomCallsGiveWhatTheyGiveUnderTheKernelsOwnConfinement)
 
 	fs::Directory near(folder_in(link.scratch, "near"));
 	fs::Stepper here(near, times), there(*files, times);
-	fs::Generator generator(2, near, here);
+	fs::Generator generator(GetParam(), near, here);
 	std::set<fs::Op> succeeded;
 
 	for (int i = 0; i < 6000; i++) {

@@ -115,16 +115,22 @@ int LibraryFiles::openat(At at, int flags, mode_t mode)
 	const bool stays = (flags & O_NOFOLLOW) || (fs::creates(flags) && (flags & O_EXCL));
 	Place place = paths_.locate(at, stays ? LastLink::stays : LastLink::follows);
 
-	if (!at.path && at.dir != At::root && !is_open(at.dir))
-		return -EBADF;
+	/* Linux refuses to create a name that ends in a slash, and does not follow it. */
+	if (place.error == -ELOOP && (flags & (O_CREAT | O_PATH)) == O_CREAT &&
+	    std::string_view(at.path).back() == '/')
+		place = paths_.locate(at, LastLink::is_name);
 	if (!at.path)
 		flags &= ~O_NOFOLLOW; /* That would open the link in /proc itself. */
 	if (place.error)
 		return place.error;
 	if (place.is_root && fs::creates(flags))
 		place.path += '.'; /* A name with a slash after it would give EISDIR, not EEXIST. */
-	return adopt(is_plain(place.dir) ? ::open(place.path.c_str(), flags, mode)
-					 : ::openat(place.dir, place.path.c_str(), flags, mode));
+
+	const int fd =
+		adopt(is_plain(place.dir) ? ::open(place.path.c_str(), flags, mode)
+					  : ::openat(place.dir, place.path.c_str(), flags, mode));
+
+	return fd == -ENOENT && !at.path && at.dir != At::root && !is_open(at.dir) ? -EBADF : fd;
 }
 
 /* Some libraries have stat() and no lstat(), and only they know the size of a file. */
@@ -157,6 +163,9 @@ int LibraryFiles::truncateat(At at, off_t size)
 	return on(at, LastLink::follows, [&](int dir, const std::string &path) {
 		const bool is_whole = is_plain(dir) || path.empty();
 
+		/* Through /proc, a descriptor that is not open would give ENOENT. */
+		if (!is_whole && size >= 0 && path.size() < fs::path_max && fcntl(dir, F_GETFD) < 0)
+			return -1;
 		return ::truncate((is_whole ? path : fs::path_of(dir) + "/" + path).c_str(), size);
 	});
 }
@@ -204,6 +213,8 @@ int LibraryFiles::symlinkat(Path target, At at)
 
 int64_t LibraryFiles::readlinkat(At at, char *buf, size_t len)
 {
+	if (!len)
+		return -EINVAL;
 	return on(at, LastLink::stays, [&](int dir, const char *path) {
 		return is_plain(dir) ? ::readlink(path, buf, len)
 				     : ::readlinkat(dir, path, buf, len);

@@ -112,7 +112,7 @@ Place LibraryPaths::locate(fs::At at, LastLink last) const
 	if (path.empty() || path.size() >= fs::path_max)
 		return {from_root ? AT_FDCWD : at.dir, path};
 	if (!from_root && climbs_from_nowhere(at.dir, path, last))
-		return {AT_FDCWD, "", -ENOENT};
+		return {AT_FDCWD, "", faccessat(at.dir, ".", X_OK, AT_EACCESS) ? -errno : -ENOENT};
 	if (from_root || !path_from_root(at.dir, here))
 		if (Place other = walk(here == "/" ? "" : here, path, last);
 		    other.error || !other.path.empty())
