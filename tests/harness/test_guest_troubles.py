@@ -83,16 +83,15 @@ def crash(cli, trouble, tmp_path):
 )
 def test_it_is_a_finding_with_its_console(crash, result, word, rule, found, console):
     crash(f"---\ncreate /{word}\nsync\n", expect=1)
-    (failure,) = (each["finding"] for each in result("out")["failures"])
-    assert (failure["rule"], failure["confirmed"]) == (rule, True)
-    assert found in failure["found"]
-    assert console in failure["output"]
+    findings = [failure["finding"] for failure in result("out")["failures"]]
+    assert {(each["rule"], each["confirmed"]) for each in findings} == {(rule, True)}
+    assert all(found in each["found"] and console in each["output"] for each in findings)
 
 
-def test_the_state_after_an_oops_has_a_sound_guest(crash, result):
-    crash("create /oops\n---\nrename /oops /error\nsync\n", expect=1)
-    rules = {failure["finding"]["rule"] for failure in result("out")["failures"]}
-    assert rules == {"oops", "warning"}
+def test_a_search_goes_on_after_an_oops_and_ends_at_the_fourth(crash, result):
+    crash("create /oops\n---\nrename /oops /sound\nsync\n", expect=1)
+    assert {failure["finding"]["rule"] for failure in result("out")["failures"]} == {"oops"}
+    assert result("out")["totals"]["states_checked"] == 4
 
 
 def test_a_milder_message_is_no_finding(crash):
