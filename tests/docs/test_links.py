@@ -14,7 +14,9 @@ PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), ROOT / "examples" /
 # A page may start a path at any of these, as in `libctu/format.h`.
 BASES = ("", "ref-impl", "ref-impl/libctu", "crashgen", "harness/ctfs_harness")
 # What is relative or built, has CAPITALS for the user's own words, or is DKMS's name/version.
-NOT_IN_THE_REPOSITORY = r"(\.\.?|\.venv|build|dist|results)/.*|.*\.ko|.*/[A-Z]+\b(?!\.md).*|ctk/\d+"
+NOT_IN_THE_REPOSITORY = (
+    r"\.git/.*|(\.\.?|\.venv|build|dist|results)/.*|.*\.ko|.*/[A-Z]+\b(?!\.md).*|ctk/\d+"
+)
 
 MARKDOWN = MarkdownIt().enable("table")
 
