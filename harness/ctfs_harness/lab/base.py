@@ -16,6 +16,8 @@ Command = tuple[str, ...]
 
 PLACEHOLDER = re.compile(r"(?<!\$)\{([\w-]+)\}")
 SETUP_SECONDS = 600
+FSDAX, DEVDAX = PM_MODES = "fsdax", "devdax"
+"""PM as a block device, such as /dev/pmem0, or as a character device, such as /dev/dax0.0."""
 
 _VARIABLE = re.compile(r"\w+=")
 
@@ -32,6 +34,7 @@ class FileSystem:
     dax: bool = False
     min_size: int = 0  # of the device
     in_library: bool = False  # `mount` may only start it, and leave the kernel's mounts as they are
+    pm_mode: str = FSDAX  # of {device}
 
     @property
     def commands(self) -> tuple[Command, ...]:
@@ -39,12 +42,14 @@ class FileSystem:
 
     @property
     def needs_pm(self) -> bool:
-        return any("{device}" in word for command in self.commands for word in command)
+        """A library on devdax may know the device's name, and need no command."""
+        words = (word for command in self.commands for word in command)
+        return self.pm_mode == DEVDAX or any("{device}" in word for word in words)
 
     @property
     def existing(self) -> str | None:
         """A directory of this machine that is used as it is."""
-        return None if self.commands else self.folder
+        return None if self.commands or self.needs_pm else self.folder
 
 
 def fill(command: Command, values: Mapping[str, str]) -> Command:
@@ -58,6 +63,11 @@ def split_env(command: Command) -> tuple[Command, Command]:
     while command[:1] == ("env",) and (more := tuple(takewhile(_VARIABLE.match, command[1:]))):
         variables, command = variables + more, command[1 + len(more) :]
     return variables, command
+
+
+def wrong_mode(mode: str, device: object) -> str:
+    kind = "a block device, in fsdax mode" if mode == FSDAX else "PM in devdax mode"
+    return f"it needs {kind}, and {device} is {DEVDAX if mode == FSDAX else FSDAX}"
 
 
 def mounting(type: str, options: str, source: str = "{device}") -> tuple[Command, ...]:
@@ -90,6 +100,7 @@ class Lab(ABC):
     kernel_release: str
     pm_device: str | None = None
     pm_size = 0
+    pm_mode = FSDAX  # A guest changes these three as each target asks.
 
     _mounted: tuple[FileSystem, str, float] | None = None  # where, and its commands' time-out
     _inserted: dict[str, str]  # the files of the modules that the lab has loaded, by name
@@ -139,7 +150,7 @@ class Lab(ABC):
         """Formats and mounts. The directory is good until `release`, which this also calls."""
         self.release()
         if filesystem.needs_pm:
-            self.device()
+            self.device(filesystem.pm_mode)
         for module in filesystem.modules:
             self._load(module)
         folder = filesystem.folder or self._mount_point()
@@ -157,12 +168,18 @@ class Lab(ABC):
             raise CannotRunError("its mount commands mounted nothing on {dir}")
         return folder
 
-    def device(self) -> str:
-        """The PM as a bare block device. It is good until the next call of `directory`."""
+    def device(self, mode: str | None = None) -> str:
+        """The PM as a bare device, in `mode` or as it is. It is good until the next call."""
         self.release()
         if not self.pm_device:
             raise CannotRunError("it needs persistent memory: a guest, or --device")
+        if mode and mode != self.pm_mode:
+            self.switch(mode)
         return self.pm_device
+
+    def switch(self, mode: str) -> None:
+        """A device of this machine stays as its owner has set it up."""
+        raise CannotRunError(wrong_mode(mode, self.pm_device))
 
     def release(self) -> None:
         mounted, self._mounted = self._mounted, None
@@ -185,7 +202,10 @@ class Lab(ABC):
         if self._inserted.get(info.name) == file:
             return
         if info.name in self._inserted:
-            self.check("rmmod", info.name)
-            del self._inserted[info.name]
+            self._remove(info.name)
         self.check("insmod", file)
         self._inserted[info.name] = file
+
+    def _remove(self, name: str) -> None:
+        self.check("rmmod", name)
+        del self._inserted[name]

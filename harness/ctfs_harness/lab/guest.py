@@ -10,8 +10,10 @@ from pathlib import Path
 
 from ctfs_harness import progress
 from ctfs_harness.errors import CannotRunError
-from ctfs_harness.lab import kernel_options, kvm, module, parts, qemu
+from ctfs_harness.lab import kernel_options, kvm, module, namespace, parts, qemu
 from ctfs_harness.lab.base import (
+    DEVDAX,
+    FSDAX,
     SETUP_SECONDS,
     Command,
     FileSystem,
@@ -26,10 +28,10 @@ from ctfs_harness.lab.programs import Program, which
 from ctfs_harness.schema.text import format_size
 from ctfs_harness.sources import Tree
 
-PM_DEVICE = "/dev/pmem0"
+PM_DEVICE = namespace.FSDAX_DEVICE
 PM_DIRECTORY = "/mnt/pm"
 
-_BOOT_SECONDS = 300
+_BOOT_SECONDS = _SWITCH_SECONDS = 300
 # This machine's own would need its helpers and settings.
 _FROM_BUSYBOX = ("env", "mount", "sh", "umount")
 
@@ -53,15 +55,18 @@ class Kit:
         """A kit whose guests load the ctk module, built from `ref_impl` or the shipped one."""
         return replace(self, modules={**self.modules, "ctk": module.build(self.kernel, ref_impl)})
 
+    def with_devdax(self) -> "Kit":
+        """A kit whose guests can turn their PM into devdax, if the kernel has the drivers."""
+        drivers = self.kernel.modules(kernel_options.DEVDAX_MODULES)
+        return replace(self, modules={**self.modules, **drivers})
+
 
 class Guest(Lab):
     medium = "emulated"
     temporary = "/tmp"
-    pm_device = PM_DEVICE
 
     def __init__(self, name: str, machine: qemu.Machine, archive: bytes, life: ExitStack) -> None:
         self.name, self.kernel_release = name, machine.kernel.release
-        self.pm_size = qemu.whole_sections(machine.pm)
         self._machine, self._archive, self._life = machine, archive, life
         self.restart()
 
@@ -76,13 +81,43 @@ class Guest(Lab):
             survey(self.shell, kernel)
             ready = self.shell.run("dmesg -c >/tmp/boot.log; cat /proc/filesystems", SETUP_SECONDS)
         self._file_systems = ready.stdout.split()
+        self._find_pm()
         return True
+
+    def switch(self, mode: str, alignment: int = namespace.USUAL_ALIGNMENT) -> None:
+        """Makes the PM anew. Of devdax, the first `alignment` bytes go to the kernel."""
+        self.release()
+        if mode == DEVDAX and self.shell.run(namespace.HAS_DEVDAX, SETUP_SECONDS).code:
+            raise CannotRunError(kernel_options.why_no_devdax(self._machine.kernel))
+        # Nothing is mounted on devdax, so only its removal makes a module let go of the memory.
+        for name in [*reversed(self._inserted)] if self.pm_mode == DEVDAX else ():
+            if name not in self._before_devdax:
+                self._remove(name)
+        if self.pm_mode == DEVDAX:
+            self._rearrange(FSDAX, namespace.TO_FSDAX)
+        if mode == DEVDAX:
+            self._rearrange(DEVDAX, namespace.to_devdax(alignment))
+        self._find_pm()
+
+    def _rearrange(self, mode: str, script: str) -> None:
+        done = self.shell.run(script, _SWITCH_SECONDS)
+        if done.code:
+            said = "the device is still in use" if done.timed_out else done.stderr.strip()[-300:]
+            raise LabLostError(f"the guest's PM could not be turned into {mode}: {said}")
+
+    def _find_pm(self) -> None:
+        """A `pm_file` that was left as devdax comes up so."""
+        self._before_devdax = {*self._inserted}
+        self.pm_mode, self.pm_device = FSDAX, PM_DEVICE
+        self.pm_size = qemu.whole_sections(self._machine.pm)
+        if size := self.shell.run(namespace.DEVDAX_SIZE, SETUP_SECONDS).stdout:
+            self.pm_mode, self.pm_device, self.pm_size = DEVDAX, namespace.DEVDAX_DEVICE, int(size)
 
     @property
     def facts(self) -> Mapping[str, str]:
         machine = self._machine
         return {
-            "medium": f"{format_size(self.pm_size)} of emulated PM",
+            "medium": f"{format_size(qemu.whole_sections(machine.pm))} of emulated PM",
             "kernel": machine.kernel.release,
             "qemu": qemu.version(machine.qemu),
             "processors": str(machine.cpus),
@@ -111,7 +146,8 @@ class Guest(Lab):
     def kernel_complaints(self) -> list[str]:
         """The warnings and worse that the kernel has logged since it was ready."""
         lines = re.findall(r"^<(\d+)>(.*)", self.check("dmesg", "-r"), re.MULTILINE)
-        return [text for priority, text in lines if int(priority) % 8 <= syslog.LOG_WARNING]
+        warnings = (text for priority, text in lines if int(priority) % 8 <= syslog.LOG_WARNING)
+        return [text for text in warnings if namespace.USUAL_WARNING not in text]
 
     def run(self, program: Path, arguments: Sequence[str], timeout: float) -> Finished:
         # By its path: BusyBox's shell would pick its own, lesser command of that name.
@@ -179,7 +215,8 @@ def prepare(
         for name in (ModuleInfo.read(Path(each)).depends if each.startswith("/") else [each])
     ]
     modules = kernel.modules([*kernel_options.BASE_MODULES, *wanted])
-    return Kit(emulator, kernel, busybox, accelerator, modules, {n: found[n] for n in tools})
+    kit = Kit(emulator, kernel, busybox, accelerator, modules, {n: found[n] for n in tools})
+    return kit.with_devdax() if any(each.pm_mode == DEVDAX for each in filesystems) else kit
 
 
 @contextmanager
@@ -234,7 +271,7 @@ def survey(shell: qemu.Shell, kernel: Kernel) -> None:
     ):
         raise CannotRunError(kernel_options.lacks(kernel, lacking))
     # The driver finds its device in the background, and first describes every page of it.
-    if shell.run(f"until [ -b {PM_DEVICE} ]; do sleep 0.1; done", 120).code:
+    if shell.run(namespace.AWAIT_EITHER, 120).code:
         raise CannotRunError(
             f"Linux {kernel.release} shows no {PM_DEVICE}; it needs CONFIG_X86_PMEM_LEGACY and "
             f"CONFIG_BLK_DEV_PMEM, built in or as modules (folder: {kernel.module_folder})"

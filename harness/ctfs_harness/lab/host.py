@@ -74,8 +74,8 @@ class Host(Lab):
             raise CannotRunError(f"something is already mounted on {filesystem.folder}")
         return super().directory(filesystem, timeout)
 
-    def device(self) -> str:
-        path = super().device()
+    def device(self, mode: str | None = None) -> str:
+        path = super().device(mode)
         device.await_idle(Path(path))  # Someone may have mounted it since the last sample.
         return path
 

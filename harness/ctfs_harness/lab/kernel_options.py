@@ -23,7 +23,9 @@ _BUILT_IN = (
 FOR_CRASHES = ("DEVMEM",)  # through which the agent maps its mailbox
 BASE_MODULES = {"nd_pmem": "BLK_DEV_PMEM", "nd_e820": "X86_PMEM_LEGACY", "unix": "UNIX"}
 FILE_SYSTEMS = {"ext4": "EXT4_FS", "xfs": "XFS_FS"}  # each is named as its module is
-_MODULES = {**BASE_MODULES, **FILE_SYSTEMS}
+DEVDAX_MODULES = {"device_dax": "DEV_DAX", "dax_pmem": "DEV_DAX_PMEM"}
+_FOR_DEVDAX = ("NVDIMM_DAX",)
+_MODULES = {**BASE_MODULES, **FILE_SYSTEMS, **DEVDAX_MODULES}
 
 # What the console shows when a boot fails for want of an option.
 _SYMPTOMS = {
@@ -70,6 +72,12 @@ def problem(
 def lacks(kernel: Kernel, options: Iterable[str]) -> str:
     names = ", ".join(f"CONFIG_{name}" for name in options)
     return f"Linux {kernel.release} lacks {names}, which the guest needs (see docs/vm-lab.md)"
+
+
+def why_no_devdax(kernel: Kernel) -> str:
+    """Of a guest that is seen to lack its drivers."""
+    options = " or CONFIG_".join((*_FOR_DEVDAX, *DEVDAX_MODULES.values()))
+    return problem(kernel, DEVDAX_MODULES, _FOR_DEVDAX) or lacks(kernel, [options])
 
 
 def explain_boot(kernel: Kernel, console: str) -> str | None:

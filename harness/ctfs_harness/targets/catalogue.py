@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ctfs_harness.errors import InputError
-from ctfs_harness.lab.base import PLACEHOLDER, TMPFS, Command, FileSystem, fill
+from ctfs_harness.lab.base import FSDAX, PLACEHOLDER, TMPFS, Command, FileSystem, fill
 from ctfs_harness.names import resolve_name
 from ctfs_harness.schema.bench import GUARANTEES
 from ctfs_harness.schema.crash import CTFS_KMOD
@@ -214,6 +214,7 @@ def _check_reach(table: Table, guarantee: str, filesystem: FileSystem, wrap: Com
     own = filesystem.needs_pm or (filesystem.modules and not filesystem.folder)
     if own and not (filesystem.mount or wrap):
         key = "format" if filesystem.needs_pm else "modules"
+        key = key if filesystem.pm_mode == FSDAX else "pm_mode"
         raise table.error(
             key,
             f"{key}: nothing leads to it, so another file system would be measured; it needs "
@@ -242,10 +243,12 @@ def _filesystem(values: Mapping[str, Any], paths: Mapping[str, str], wrapped: bo
         modules=fill(values.get("modules", ()), paths),
         min_size=values.get("min_device", 0),
         in_library=bool(mount) and wrapped and not plain,
+        pm_mode=values.get("pm_mode", FSDAX),
     )
     if filesystem == FileSystem():
         return TMPFS
-    return replace(filesystem, dax=values.get("dax", filesystem.needs_pm and bool(mount)))
+    on_block_device = filesystem.needs_pm and filesystem.pm_mode == FSDAX
+    return replace(filesystem, dax=values.get("dax", on_block_device and bool(mount)))
 
 
 def _missing(name: str, values: Mapping[str, Any], filesystem: FileSystem) -> str | None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from ctfs_harness.lab.base import TMPFS, Command, FileSystem, split_env
+from ctfs_harness.lab.base import DEVDAX, TMPFS, Command, FileSystem, split_env
 from ctfs_harness.schema.bench import FLOOR, STRICT, SYNC
 
 CTFS = "ctfs"
@@ -76,6 +76,8 @@ class Target:
         """Why no guest can crash it, as far as its table shows."""
         if not self.filesystem or (self.filesystem == TMPFS and not self.wrap):
             return "it stores nothing to the device"
+        if self.filesystem.pm_mode == DEVDAX:
+            return "it needs PM in devdax mode, and a guest that is crashed has only fsdax"
         if folder := self.filesystem.existing:
             return (
                 f"it is {folder}, a directory of this machine, whose stores no recorder sees. "

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ctfs_harness.errors import InputError
-from ctfs_harness.lab.base import Command
+from ctfs_harness.lab.base import PM_MODES, Command
 from ctfs_harness.names import resolve_name
 from ctfs_harness.schema.bench import GUARANTEES
 from ctfs_harness.schema.text import format_size
@@ -189,6 +189,7 @@ _KEYS: dict[str, Callable[[object], object]] = {
     "env": _environment,
     "wrap": _command,
     "dax": _flag,
+    "pm_mode": lambda value: resolve_name("mode", _text(value), PM_MODES),
     "min_device": _size,
     "extra_space": _size,
     "extra_memory": _size,
