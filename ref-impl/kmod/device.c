@@ -65,14 +65,14 @@ static int device_recover(struct ctk_device *device, u64 start)
 {
 	long wanted = bdev_nr_bytes(bdev_claimed(device->claim)) >> PAGE_SHIFT;
 	void *image;
-	long pages = dax_direct_access(device->dax, start >> PAGE_SHIFT, wanted, DAX_ACCESS, &image,
-				       &device->first_pfn);
+	long pages =
+		dax_access(device->dax, start >> PAGE_SHIFT, wanted, &image, &device->first_frame);
 	int err;
 
 	/* It is short, or fails, if the device has bad blocks or is not in one piece. */
 	if (pages < wanted)
 		return -EIO;
-	if (!pfn_t_devmap(device->first_pfn))
+	if (!pfn_valid(device->first_frame))
 		return -ENODEV;
 
 	err = ctk_open(&device->ctk, image, (u64)pages << PAGE_SHIFT);
@@ -94,7 +94,7 @@ static int device_make_inode(struct ctk_device *device)
 		simple_release_fs(&inodes, &inodes_pins);
 		return PTR_ERR(inode);
 	}
-	inode->i_flags |= S_DAX; /* Only then does the kernel offer us 2 MiB faults. */
+	inode_prepare_for_mapping(inode);
 	device->inode = inode;
 	return 0;
 }

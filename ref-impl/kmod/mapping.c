@@ -94,24 +94,21 @@ static unsigned long mapping_frame(const struct ctk_device *device, u64 offset, 
 	}
 	if (physical / CTK_PAGE + size / CTK_PAGE > ctk->pages)
 		return 0;
-	frame = pfn_t_to_pfn(device->first_pfn) + physical / CTK_PAGE;
+	frame = device->first_frame + physical / CTK_PAGE;
 	return frame % (size / CTK_PAGE) ? 0 : frame;
 }
 
 /* Another thread may have filled the PMD entry while this one waited for the lock. */
 static bool fault_has_huge_mapping(const struct vm_fault *fault)
 {
-	pmd_t entry = READ_ONCE(*fault->pmd);
-
-	return pmd_trans_huge(entry) || pmd_devmap(entry);
+	return pmd_leaf(READ_ONCE(*fault->pmd));
 }
 
 static vm_fault_t fault_huge(struct ctk_device *device, struct vm_fault *fault, u64 offset)
 {
 	struct vm_area_struct *vma = fault->vma;
 	unsigned long start = fault->address & PMD_MASK;
-	pfn_t frame = device->first_pfn;
-	unsigned long number;
+	unsigned long frame;
 
 	if (start < vma->vm_start || start + PMD_SIZE > vma->vm_end ||
 	    (fault->address ^ offset) & ~PMD_MASK & PAGE_MASK)
@@ -119,12 +116,11 @@ static vm_fault_t fault_huge(struct ctk_device *device, struct vm_fault *fault, 
 	if (!pmd_none(READ_ONCE(*fault->pmd)) && !fault_has_huge_mapping(fault))
 		return VM_FAULT_FALLBACK;
 
-	number = mapping_frame(device, offset & PMD_MASK, PMD_SIZE);
-	if (!number)
+	frame = mapping_frame(device, offset & PMD_MASK, PMD_SIZE);
+	if (!frame)
 		return VM_FAULT_FALLBACK;
-	frame.val += number - pfn_t_to_pfn(frame);
 	device->huge_mappings += !is_image_view(device, offset);
-	return vmf_insert_pfn_pmd(fault, frame, vma->vm_flags & VM_WRITE);
+	return insert_huge_frame(fault, frame, vma->vm_flags & VM_WRITE);
 }
 
 /*
@@ -183,8 +179,7 @@ static vm_fault_t fault_private(struct ctk_device *device, struct vm_fault *faul
 		frame = page_to_pfn(device->zeros);
 	}
 	fault_around(device, fault, offset);
-	return vmf_insert_mixed(fault->vma, fault->address & PAGE_MASK,
-				__pfn_to_pfn_t(frame, PFN_SPECIAL));
+	return insert_private_frame(fault, frame);
 }
 
 static vm_fault_t fault_of_size(struct ctk_device *device, struct vm_fault *fault, u64 offset,
@@ -305,7 +300,7 @@ int ctk_mmap(struct file *file, struct vm_area_struct *vma)
 		return -EACCES;
 
 	vm_flags_mod(vma,
-		     (shared ? VM_PFNMAP | VM_IO | VM_HUGEPAGE : VM_MIXEDMAP) | VM_DONTEXPAND |
+		     (shared ? VM_PFNMAP | VM_IO | HUGE_VM_FLAGS : VM_MIXEDMAP) | VM_DONTEXPAND |
 			     VM_DONTDUMP,
 		     view ? VM_MAYWRITE : 0);
 	vma->vm_ops = &mapping_operations;

@@ -6,7 +6,6 @@
 #include <linux/dax.h>
 #include <linux/fs.h>
 #include <linux/mutex.h>
-#include <linux/pfn_t.h>
 
 #include "../ctk/ctk.h"
 #include "compat.h"
@@ -20,7 +19,7 @@ struct ctk_device {
 	dev_t dev;
 	bdev_claim_t *claim;
 	struct dax_device *dax;
-	pfn_t first_pfn;
+	unsigned long first_frame;
 	/* Every descriptor has this inode, so one call reaches the mappings of every process. */
 	struct inode *inode;
 	struct page *zeros; /* what holes are mapped to, read-only */

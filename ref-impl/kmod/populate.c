@@ -44,7 +44,7 @@ void ctk_populate(struct ctk_device *device, struct vm_area_struct *vma, unsigne
 		if (page + part / CTK_PAGE > device->ctk.pages)
 			return;
 		run.start = at + done;
-		run.frame = pfn_t_to_pfn(device->first_pfn) + page;
+		run.frame = device->first_frame + page;
 		if (apply_to_page_range(run.mm, run.start, part, populate_entry, &run))
 			return;
 	}
