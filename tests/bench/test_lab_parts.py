@@ -13,10 +13,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ctfs_harness.errors import CannotRunError, InputError
-from ctfs_harness.lab import debian, doctor, kvm, parts, qemu
+from ctfs_harness.lab import debian, distributions, doctor, kvm, parts, qemu
 from ctfs_harness.lab.base import LabLostError
 from ctfs_harness.lab.initramfs import Initramfs
 from ctfs_harness.lab.kernel import Kernel
+from ctfs_harness.lab.packages import Bundle
 from ctfs_harness.lab.programs import Program
 
 TRUE = Program(Path("/bin/true"))
@@ -160,23 +161,23 @@ def names(folder):
 
 @needs_apt
 def test_a_package_is_fetched_once_with_what_it_needs(archive):
-    tool, meta = debian.Bundle("tool"), debian.Bundle("meta", only=("lib",))
-    debian.fetch([tool, meta])
+    tool, meta = Bundle("tool"), Bundle("meta", only=("lib",))
+    distributions.fetch([tool, meta])
     assert names(tool.tree) == ["library", "tool", "versions.json"]
     assert names(meta.tree) == ["library", "versions.json"]
     assert not (tool.tree / "usr/share/doc").exists()
     assert not (archive / "hook-ran").exists()
     shutil.rmtree(archive)
-    debian.fetch([tool, meta])
+    distributions.fetch([tool, meta])
 
 
 @needs_apt
-@pytest.mark.parametrize("bundle", [debian.Bundle("tool"), debian.Bundle("meta", only=("lib",))])
+@pytest.mark.parametrize("bundle", [Bundle("tool"), Bundle("meta", only=("lib",))])
 def test_a_package_with_a_wrong_checksum_is_refused_and_nothing_is_kept(archive, bundle):
     package = archive / "library.deb"
     package.write_bytes(package.read_bytes().replace(b"Description: test", b"Description: best"))
     with pytest.raises(CannotRunError, match="Hash Sum mismatch"):
-        debian.fetch([bundle])
+        distributions.fetch([bundle])
     assert [path.name for path in bundle.tree.parent.iterdir()] == [".lock"]
 
 

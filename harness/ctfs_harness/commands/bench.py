@@ -16,7 +16,7 @@ from ctfs_harness.bench.result import describe
 from ctfs_harness.crash.options import parse_time
 from ctfs_harness.errors import EXIT_CODES, InputError
 from ctfs_harness.lab.host import DEFAULT_TMPFS
-from ctfs_harness.lab.parts import KERNELS, chosen_kernel
+from ctfs_harness.lab.parts import KERNEL_HELP, KERNEL_METAVAR, chosen_kernel
 from ctfs_harness.names import resolve_name
 from ctfs_harness.results import REPORT, ResultsFolder
 from ctfs_harness.schema.bench import TIGHT
@@ -147,8 +147,8 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 )
 @click.option(
     "--kernel",
-    metavar="|".join([*KERNELS, "IMAGE"]),
-    help="One of Debian's kernels for the guest, or your own.  [default: Debian's usual one]",
+    metavar=KERNEL_METAVAR,
+    help=KERNEL_HELP,
 )
 @click.option(
     "--times/--no-times",

@@ -42,7 +42,9 @@ def _part(part: parts.Part) -> Check:
     if found:
         return Check(name, True, str(found.path))
     if debian.has_apt():
-        return Check(name, True, f"{part.bundle.package} will be fetched with apt on first use")
+        return Check(
+            name, True, f"{part.package or 'a kernel'} will be fetched with apt on first use"
+        )
     return Check(name, False, "missing, and there is no apt to fetch it with", fix)
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ctfs_harness import progress
 from ctfs_harness.errors import CannotRunError
-from ctfs_harness.lab import kernel_options, kvm, module, namespace, parts, qemu
+from ctfs_harness.lab import kernel_options, kernel_packages, kvm, module, namespace, parts, qemu
 from ctfs_harness.lab.base import (
     DEVDAX,
     FSDAX,
@@ -184,8 +184,8 @@ def prepare(
 ) -> Kit:
     """Fetches what a guest with these file systems lacks, and chooses between KVM and TCG.
 
-    `series` is one of parts.KERNELS, or a kernel image. Without it, the kernel is the one that
-    the environment names, or else Debian's usual one.
+    `series` is what --kernel takes. Without it, the kernel is the one that the environment names,
+    or else the distribution's usual one.
     """
     if accelerator == "kvm" and not kvm.is_accessible():
         raise CannotRunError("KVM was asked for, but /dev/kvm is missing or not yours to use")
@@ -197,7 +197,7 @@ def prepare(
         found = parts.gather([parts.KERNEL, parts.QEMU, parts.BUSYBOX, *tools], series)
         kernel = Kernel.open(found[parts.KERNEL].path)
     emulator, busybox = found[parts.QEMU], found[parts.BUSYBOX]
-    if isinstance(series, str) and not kernel.release.startswith(f"{series}."):
+    if isinstance(series, str) and not kernel_packages.fits(kernel, series):
         raise CannotRunError(
             f"Linux {series} was asked for, but {kernel.image} is {kernel.release}"
         )

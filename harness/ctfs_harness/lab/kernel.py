@@ -59,7 +59,15 @@ class Kernel:
             for root in (beside, beside.parent, Path("/"))
             for prefix in ("lib/modules", "usr/lib/modules")
         ]
-        return Kernel(image, release, next((place for place in places if place.is_dir()), None))
+        places = [place for place in [beside] * (beside.name == release) + places if place.is_dir()]
+        # One that holds only a link to the headers comes last.
+        filled = [place for place in places if any(place.rglob("*.ko*"))]
+        return Kernel(image, release, next(iter(filled or places), None))
+
+    @property
+    def series(self) -> tuple[int, ...]:
+        """(6, 12) for 6.12.43+deb13-amd64."""
+        return tuple(map(int, re.findall(r"\d+", self.release)[:2]))
 
     def modules(self, names: Iterable[str]) -> dict[str, bytes]:
         """The modules `names`, each after those that it needs. One with no file may be built in."""

@@ -11,7 +11,7 @@ from ctfs_harness import native, processes, progress, sources
 from ctfs_harness.atomic import write_atomically
 from ctfs_harness.cache import cache_dir, locked
 from ctfs_harness.errors import BuildError, CannotRunError
-from ctfs_harness.lab import debian
+from ctfs_harness.lab import kernel_packages
 from ctfs_harness.lab.kernel import Kernel
 from ctfs_harness.sources import Tree
 
@@ -36,19 +36,15 @@ def build(kernel: Kernel, ref_impl: Tree | None = None) -> bytes:
     return built.read_bytes()
 
 
-def debian_headers(kernel: Kernel) -> Path:
-    """The unpacked packages, with usr/src/linux-headers-RELEASE and its -common beside it."""
-    name = f"linux-headers-{kernel.release}"
-    bundle = debian.Bundle(name, only=("linux-headers-", "linux-kbuild-", "libelf1"))
+def packaged_headers(kernel: Kernel) -> kernel_packages.Headers:
     try:
-        debian.fetch([bundle])
+        return kernel_packages.headers(kernel)
     except CannotRunError as error:
         raise CannotRunError(
             f"the ctk module needs the headers of Linux {kernel.release}: {error}\n"
-            f"Set {HEADERS_VARIABLE} to their folder; or, if Debian has moved on to a newer "
+            f"Set {HEADERS_VARIABLE} to their folder; or, if the mirror has moved on to a newer "
             f"kernel, delete {cache_dir('lab')}"
         ) from error
-    return bundle.tree
 
 
 def _make(kernel: Kernel, tree: Tree) -> bytes:
@@ -81,13 +77,14 @@ def headers_for(kernel: Kernel, scratch: Path) -> tuple[Path, list[str], dict[st
     if kernel.module_folder and (kernel.module_folder / "build" / "Makefile").exists():
         return kernel.module_folder / "build", [], {}
 
-    root = debian_headers(kernel)
+    packaged = packaged_headers(kernel)
+    root = packaged.tree
     if not re.fullmatch(r"[\w/.+-]+", str(root)):  # Kbuild cannot quote a path.
         root = shutil.copytree(root, scratch / "headers", symlinks=True)
     # Debian's own Makefile only includes the common one, by the path that it has once installed.
-    (common,) = root.glob("usr/src/*-common/Makefile")
-    libraries = {"LD_LIBRARY_PATH": f"{root}/usr/lib/x86_64-linux-gnu"}
-    return root / "usr" / "src" / f"linux-headers-{kernel.release}", ["-f", str(common)], libraries
+    options = [f"--file={common}" for common in root.glob("usr/src/*-common/Makefile")]
+    libraries = {"LD_LIBRARY_PATH": f"{root}/usr/lib/x86_64-linux-gnu:{root}/usr/lib64"}
+    return root / packaged.build.relative_to(packaged.tree), options, libraries
 
 
 def _compiler(headers: Path) -> str:

@@ -1,14 +1,15 @@
-"""What a guest is made of, and where each part comes from: the user, this machine or Debian."""
+"""What a guest is made of, and where each part comes from: the user, this machine or a package."""
 
 import os
 import shutil
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from ctfs_harness.errors import CannotRunError, InputError
-from ctfs_harness.lab import debian
-from ctfs_harness.lab.debian import Bundle
+from ctfs_harness.lab import debian, distributions, kernel_packages
+from ctfs_harness.lab.kernel_packages import NEWEST, USUAL
+from ctfs_harness.lab.packages import Bundle
 from ctfs_harness.lab.programs import Program, which
 
 
@@ -16,86 +17,102 @@ from ctfs_harness.lab.programs import Program, which
 class Part:
     name: str
     variable: str  # names the user's own copy
-    bundle: Bundle
-    pattern: str  # finds it in the bundle
+    package: str = ""  # as Debian calls it. The kernel's is chosen in kernel_packages
 
-
-def _kernel(package: str) -> Bundle:
-    return Bundle(
-        package,
-        only=("linux-image-",),
-        drop=("usr/share", "**/kernel/sound", "**/kernel/drivers/*"),
-        keep=tuple(f"**/kernel/drivers/{name}" for name in ("dax", "nvdimm", "virtio")),
-    )
-
-
-# As Debian 12 names them.
-KERNELS = {"6.1": _kernel("linux-image-amd64"), "6.12": _kernel("linux-image-6.12-amd64")}
 
 KERNEL, QEMU, BUSYBOX = "kernel", "qemu-system-x86_64", "busybox"
 
 PARTS = {
     part.name: part
     for part in (
-        Part(KERNEL, "CTFS_HARNESS_KERNEL", KERNELS["6.1"], "boot/vmlinuz-*"),
-        Part(QEMU, "CTFS_HARNESS_QEMU", Bundle("qemu-system-x86"), f"usr/bin/{QEMU}"),
-        Part(BUSYBOX, "CTFS_HARNESS_BUSYBOX", Bundle("busybox-static"), "**/bin/busybox"),
-        Part("mke2fs", "CTFS_HARNESS_MKE2FS", Bundle("e2fsprogs"), "**/sbin/mke2fs"),
-        Part("mkfs.xfs", "CTFS_HARNESS_MKFS_XFS", Bundle("xfsprogs"), "**/sbin/mkfs.xfs"),
-        Part("e2fsck", "CTFS_HARNESS_E2FSCK", Bundle("e2fsprogs"), "**/sbin/e2fsck"),
-        Part("xfs_repair", "CTFS_HARNESS_XFS_REPAIR", Bundle("xfsprogs"), "**/sbin/xfs_repair"),
+        Part(KERNEL, "CTFS_HARNESS_KERNEL"),
+        Part(QEMU, "CTFS_HARNESS_QEMU", "qemu-system-x86"),
+        Part(BUSYBOX, "CTFS_HARNESS_BUSYBOX", "busybox-static"),
+        Part("mke2fs", "CTFS_HARNESS_MKE2FS", "e2fsprogs"),
+        Part("mkfs.xfs", "CTFS_HARNESS_MKFS_XFS", "xfsprogs"),
+        Part("e2fsck", "CTFS_HARNESS_E2FSCK", "e2fsprogs"),
+        Part("xfs_repair", "CTFS_HARNESS_XFS_REPAIR", "xfsprogs"),
     )
 }
 
-_FETCH, _BACKPORTS = "fetch", "backports"
+KERNEL_METAVAR = f"SERIES|SUITE|{NEWEST}|IMAGE"
+KERNEL_HELP = (
+    "The guest's kernel: a series such as 6.12, a suite of Debian such as sid, the newest that is "
+    "packaged, or your own.  [default: your distribution's usual one]"
+)
+
+_FETCH = "fetch"
+_FOLDERS = ("usr/bin", "usr/sbin", "bin", "sbin")
 
 
 def chosen_kernel(text: str | None) -> str | Path | None:
-    """What --kernel names: one of KERNELS, or an image."""
-    if not text or text in KERNELS:
+    """What --kernel names: a packaged kernel, or an image."""
+    if not text or kernel_packages.is_choice(text):
         return text or None
     if not Path(text).is_file():
-        raise InputError(f"--kernel {text} is not a kernel image, nor one of {', '.join(KERNELS)}")
+        raise InputError(
+            f"--kernel {text} is not a kernel image, nor a series such as 6.12, a suite of Debian "
+            f"such as trixie or sid, or {NEWEST}"
+        )
     return Path(text).absolute()
 
 
-def _bundle(part: Part) -> Bundle:
-    backports = part.name != KERNEL and os.environ.get(part.variable) == _BACKPORTS
-    return replace(part.bundle, backports=backports)
+def bundle(part: Part) -> Bundle:
+    family = distributions.find() or distributions.DEBIAN
+    suite = debian.BACKPORTS if os.environ.get(part.variable) == debian.BACKPORTS else ""
+    return Bundle(family.package(part.package), suite=suite)
 
 
-def locate(part: Part) -> Program | None:
+def locate(part: Part, kernel: str = USUAL) -> Program | None:
     """The part, if it is at hand. Fetches nothing."""
     chosen = os.environ.get(part.variable, "")
-    if chosen and chosen not in (_FETCH, _BACKPORTS):
+    if part.name == KERNEL and kernel != USUAL and not kernel_packages.is_series(kernel):
+        chosen = ""  # Nothing could show that the user's image is that suite's, or the newest.
+    if chosen and chosen not in (_FETCH, debian.BACKPORTS):
         path = Path(shutil.which(chosen) or chosen).absolute()
         if not path.is_file():
             raise InputError(f"{part.variable} names {chosen}, which is not a file")
         return Program(path)
-    # A copy on PATH is as good as Debian's, except that BusyBox builds differ in their commands.
-    installed = part.name != KERNEL and (part.name != BUSYBOX or not debian.has_apt())
+    if part.name == KERNEL:
+        return Program(image) if (image := kernel_packages.cached(kernel)) else None
+    # A copy on PATH is as good as a package's, except that BusyBox builds differ in their commands.
+    installed = part.name != BUSYBOX or not distributions.find()
     if not chosen and installed and (found := which(part.name)):
         return Program(found)
-    bundle = _bundle(part)
-    if not bundle.is_cached():
+    if not (packaged := bundle(part)).is_cached():
         return None
-    for path in bundle.tree.glob(part.pattern):
-        return Program(path, bundle.tree)
-    raise CannotRunError(f"{bundle.tree} is damaged; delete it, and it is fetched again")
+    for path in (packaged.tree / folder / part.name for folder in _FOLDERS):
+        if path.is_file() and path.resolve().is_relative_to(packaged.tree.resolve()):
+            return Program(path, packaged.tree)
+    raise CannotRunError(f"{packaged.tree} has no {part.name}; delete it, and it is fetched again")
 
 
 def gather(names: Iterable[str], series: str | None = None) -> Mapping[str, Program]:
-    """The parts `names`, fetched where they are not at hand. `series` is one of KERNELS."""
-    table = {**PARTS, KERNEL: replace(PARTS[KERNEL], bundle=KERNELS[series])} if series else PARTS
-    parts = [table[name] for name in names]
-    try:
-        debian.fetch([_bundle(part) for part in parts if not locate(part)])
-    except CannotRunError as error:
-        missing = [part for part in parts if not locate(part)]
-        names_text = ", ".join(part.name for part in missing)
-        variables = ", ".join(part.variable for part in missing)
+    """The parts `names`, fetched where they are not at hand. `series` chooses the kernel."""
+    parts, kernel = [PARTS[name] for name in names], series or USUAL
+    missing = [part for part in parts if not locate(part, kernel)]
+    if missing and (problems := _fetch(missing, kernel)):
+        variables = ", ".join(part.variable for part in problems)
         raise CannotRunError(
-            f"the guest lacks {names_text}: {error}\n"
-            f"To use your own, set {variables} (see docs/vm-lab.md)"
-        ) from error
-    return {part.name: found for part in parts if (found := locate(part))}
+            f"the guest lacks {', '.join(part.name for part in problems)}: "
+            + "\n".join(dict.fromkeys(problems.values()))
+            + f"\nTo use your own, set {variables} (see docs/vm-lab.md)"
+        )
+    return {part.name: found for part in parts if (found := locate(part, kernel))}
+
+
+def _fetch(parts: Iterable[Part], kernel: str) -> dict[Part, str]:
+    """Why each that failed did, so that one run names all that is missing."""
+    if not distributions.find():
+        return dict.fromkeys(parts, distributions.NO_MANAGER)
+    problems = {}
+    with distributions.open_index() as index:
+        for part in parts:
+            try:
+                if part.name != KERNEL:
+                    index.fetch(bundle(part))
+                elif not kernel_packages.cached(kernel):  # Another run may just have fetched it.
+                    kernel_packages.fetch(index, kernel)
+            except CannotRunError as error:
+                problems[part] = str(error)
+    return problems

@@ -11,7 +11,7 @@ from ctfs_harness.errors import CannotRunError
 
 LOADER = "ld-linux-x86-64.so.2"
 
-_LIBRARY_FOLDERS = ("lib/x86_64-linux-gnu", "usr/lib/x86_64-linux-gnu")
+_LIBRARY_FOLDERS = ("lib/x86_64-linux-gnu", "usr/lib/x86_64-linux-gnu", "usr/lib64", "lib64")
 
 
 def which(name: str) -> Path | None:
@@ -49,6 +49,6 @@ class Program:
     def _loader(self) -> list[str]:
         folders = [self.tree / folder for folder in _LIBRARY_FOLDERS] if self.tree else []
         for folder in folders:
-            if (folder / LOADER).exists():
+            if (folder / LOADER).exists() and not (folder / LOADER).is_symlink():
                 return [str(folder / LOADER), "--library-path", ":".join(map(str, folders))]
         return []

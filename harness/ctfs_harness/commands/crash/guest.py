@@ -58,8 +58,8 @@ _DEFAULT_SUITE = "seq1"
 )
 @click.option(
     "--kernel",
-    metavar="|".join([*parts.KERNELS, "IMAGE"]),
-    help="One of Debian's kernels for the guest, or your own.  [default: Debian's usual one]",
+    metavar=parts.KERNEL_METAVAR,
+    help=parts.KERNEL_HELP,
 )
 @click.option(
     "--accel",
