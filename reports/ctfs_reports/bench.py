@@ -18,6 +18,7 @@ _WIDTH = 80
 
 def render_html(result: BenchResult) -> str:
     result = result.with_estimates()
+    tables, result = _tables(result), result.with_labels()
     view = read(result)
     return render_page(
         "bench.html",
@@ -25,7 +26,7 @@ def render_html(result: BenchResult) -> str:
         view=view,
         answer=answer(result),
         charts=[bench_chart.draw(result, section) for section in view.sections],
-        tables=_tables(result),
+        tables=tables,
         words=bench_view,
         paper=paper,
     )
@@ -43,6 +44,7 @@ def _tables(result: BenchResult) -> list[Download]:
 
 def render_text(result: BenchResult, tables: bool = False) -> str:
     """The answer. Every figure follows it with `tables`, or if there is no ratio to answer with."""
+    result = result.with_labels()
     view, lead = read(result), answer(result)
     lines = [f"{view.heading}: {view.method}"]
     for contest in lead.contests:
@@ -54,6 +56,7 @@ def render_text(result: BenchResult, tables: bool = False) -> str:
         lines += _all_figures(view)
         notes = [lead.key, *_table_key(result), *view.notes, view.busy]
     if view.suites:
+        notes.append(_ports(result))
         lines.append("")
         lines += [text for note in filter(None, notes) for text in _wrapped(note)]
     lines += [f"FAIL {one.workload}/{one.target}: {one.message}" for one in view.failed]
@@ -70,6 +73,12 @@ def _least_served(result: BenchResult) -> str:
         if (row.served or 1) < 1:
             least.setdefault(row.target, f"{bench_view.served(row)} or more by {row.target}")
     return f"{bench_view.SERVED}: {', '.join(least.values())}." if least else ""
+
+
+def _ports(result: BenchResult) -> str:
+    if not any(each.port for each in result.targets):
+        return ""
+    return "A port is not as its authors ran it; the report says how it differs."
 
 
 def _wrapped(text: str, indent: str = "") -> list[str]:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from ctfs_harness.schema.bench import GUARANTEES, STRICT, BenchResult, Row
+from ctfs_harness.schema.bench import GUARANTEES, PORT, STRICT, BenchResult, Row
 from ctfs_harness.schema.estimate import estimate
 from ctfs_reports.bench_view import Group, Section, value
 from ctfs_reports.plotting import INK, PALETTE, Chart, figure, finish, label, panels
@@ -174,7 +174,8 @@ def _normalised(section: Section, colours: Colours, strict: set[str]) -> Chart:
         every = drawn.subplots(len(kinds), squeeze=False).flat
         for axes, (kind, names, wanted) in zip(every, kinds, strict=True):
             peers = [name for name in names if not name.startswith("ctfs-")]
-            baseline = wanted if wanted in names else (peers or names)[0]
+            usual = [name for name in names if name.removesuffix(PORT) == wanted]
+            baseline = (usual or peers or names)[0]
             _normalised_panel(axes, section.groups, names, baseline, colours)
             title = f"{kind} targets, over {label(baseline)}"
             axes.set_title(title, loc="left", fontsize=10, fontweight="bold")

@@ -7,7 +7,7 @@ a Xeon 4215 with Optane, on Linux 5.7.
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ctfs_harness.schema.bench import STRICT, SYNC, Row
+from ctfs_harness.schema.bench import PORT, STRICT, SYNC, Row
 from ctfs_harness.schema.estimate import estimate
 from ctfs_reports.bench_view import Section, span, sureness, value
 from ctfs_reports.units import format_ratio
@@ -73,7 +73,8 @@ class Beside:
 
 def groups(suite: str, peer: str, ctfs: str) -> list[Claim]:
     """How the paper divides a suite. `speedup` is empty where it has no figure for these two."""
-    own = {c.label: c.speedup for c in _CLAIMS.get(suite, ()) if (c.peer, c.ctfs) == (peer, ctfs)}
+    pair = peer.removesuffix(PORT), ctfs
+    own = {c.label: c.speedup for c in _CLAIMS.get(suite, ()) if (c.peer, c.ctfs) == pair}
     return [Claim(*each, peer, own.get(each[0], ""), ctfs) for each in _GROUPS.get(suite, ())]
 
 
@@ -95,7 +96,9 @@ def beside(section: Section) -> list[Beside]:
 def resource(row: Row) -> str:
     """The slides' figure for one of `measures`, or nothing."""
     figures = _RESOURCES.get((row.workload, row.metric), ())
-    return dict(zip(_RESOURCE_TARGETS, figures, strict=False)).get(row.target, "")
+    return dict(zip(_RESOURCE_TARGETS, figures, strict=False)).get(
+        row.target.removesuffix(PORT), ""
+    )
 
 
 def _rows(section: Section, workloads: Sequence[str], target: str) -> list[Row]:
@@ -105,10 +108,11 @@ def _rows(section: Section, workloads: Sequence[str], target: str) -> list[Row]:
 
 
 def _speedup(section: Section, claim: Claim) -> Beside:
-    quantity = f"{claim.ctfs}'s speed-up over {claim.peer}: {claim.label}"
+    peer = claim.peer + PORT * (claim.peer + PORT in section.targets)
+    quantity = f"{claim.ctfs}'s speed-up over {peer}: {claim.label}"
     if len(claim.workloads) > 1:
         quantity += f" (geometric mean of {', '.join(claim.workloads)})"
-    slow, fast = (_rows(section, claim.workloads, name) for name in (claim.peer, claim.ctfs))
+    slow, fast = (_rows(section, claim.workloads, name) for name in (peer, claim.ctfs))
     ours = estimate(*((a.samples, b.samples) for a, b in zip(slow, fast, strict=False)))
     if not ours:
         return Beside(quantity, claim.speedup)

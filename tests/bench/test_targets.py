@@ -173,8 +173,9 @@ class KernelLab:
     ("lab", "patched", "runs"),
     [("vm-tcg", False, ["rr"]), ("host", False, []), ("host", True, ["append", "rr"])],
 )
-def test_splitfs_runs_only_what_its_kernel_allows(load, lab, patched, runs):
-    target = load('[splitfs-posix]\npaths.build = "."')["splitfs-posix"]
+def test_a_target_that_names_a_symbol_runs_only_what_its_kernel_allows(load, lab, patched, runs):
+    keys = 'kernel_symbol = "sys_new"\nkernel_reason = "a patched Linux"\nany_kernel = "micro/rr"'
+    target = load(NEW + keys)["new"]
     jobs = tuple(Job(micro.SUITE, name) for name in ("append", "rr"))
     request, equipped = Request(jobs, compare=(target,)), [(job, {}) for job in jobs]
     tasks, skipped = selection.select(

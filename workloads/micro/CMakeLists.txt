@@ -8,7 +8,7 @@ target_link_libraries(ctfs-micro PRIVATE bench_driver)
 add_executable(ctfs-pswap pswap.c pswap_space.c)
 target_link_libraries(ctfs-pswap PRIVATE bench_driver)
 
-foreach(name overwrite passed recovery resources timer)
+foreach(name overwrite passed recovery relink resources timer)
   add_executable(ctfs-${name} ${name}.c)
   target_link_libraries(ctfs-${name} PRIVATE bench_driver)
 endforeach()

@@ -9,10 +9,14 @@
  * A call counts if it moved data of a regular file that lies in FOLDER. It also does if the file
  * has changed since the command began, as a library may keep FOLDER's files somewhere else.
  * With --timed it counts only while the clock of one of our drivers runs.
+ * With --without NUMBER that system call never reaches the kernel, and the command fails if it asks
+ * for it. seccomp would not do: newer kernels let call 335 through every filter.
  *
  * It ends as the command did. If that succeeded, the counts are the last line of standard error.
+ * The line before says how often SplitFS's system call succeeded, if it ever did.
  */
 #include <errno.h>
+#include <getopt.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -28,6 +32,7 @@
 #include "driver.h"
 
 #define NOT_STARTED 127
+#define SYS_RELINK 335 /* in SplitFS's kernel */
 #define SYSCALL_STOP (SIGTRAP | 0x80)
 #define FOLLOW_ALL                                                                                 \
 	(PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK |  \
@@ -50,7 +55,8 @@ struct tally {
 	struct timespec began;
 	struct stat outputs[2];
 	bool only_timed, clock_runs;
-	uint64_t reads, writes;
+	uint64_t withheld, refusals; /* the number of --without, and how often it was asked for */
+	uint64_t reads, writes, relinks;
 	uint64_t queued; /* through AIO or io_uring, whose files and directions are not seen */
 };
 
@@ -91,10 +97,17 @@ static void count_call(struct tally *tally, pid_t thread)
 
 	if (ptrace(PTRACE_GETREGS, thread, NULL, &regs))
 		return;
+	if (tally->withheld && (uint32_t)regs.orig_rax == tally->withheld) {
+		regs.orig_rax = -1ULL; /* No call has this number. */
+		if (ptrace(PTRACE_SETREGS, thread, NULL, &regs))
+			kill(thread, SIGKILL);
+		tally->refusals++;
+	}
 	if (regs.orig_rax == SYS_prctl && (int)regs.rdi == CLOCK_MARK)
 		tally->clock_runs = regs.rsi;
 	if ((long long)regs.rax <= 0 || (tally->only_timed && !tally->clock_runs))
 		return;
+	tally->relinks += regs.orig_rax == SYS_RELINK;
 	if (regs.orig_rax == SYS_io_submit || regs.orig_rax == SYS_io_uring_enter)
 		tally->queued += regs.rax;
 
@@ -169,15 +182,34 @@ static void pass_on(int number)
 	kill(command, number);
 }
 
+/* The words that follow them, or NULL. */
+static char **parse_options(struct tally *tally, int argc, char **argv)
+{
+	static const struct option options[] = {
+		{"timed", no_argument, NULL, 't'},
+		{"without", required_argument, NULL, 'w'},
+		{0},
+	};
+	int option;
+
+	while ((option = getopt_long(argc, argv, "+", options, NULL)) != -1) {
+		if (option == '?' || (option == 'w' && !parse_number(optarg, &tally->withheld)))
+			return NULL;
+		tally->only_timed |= option == 't';
+	}
+	return optind + 2 <= argc ? argv + optind : NULL;
+}
+
 int main(int argc, char **argv)
 {
 	struct sigaction action = {.sa_handler = pass_on, .sa_flags = SA_RESTART};
-	struct tally tally = {.only_timed = argc > 1 && !strcmp(argv[1], "--timed")};
-	char **words = argv + 1 + tally.only_timed;
+	struct tally tally = {0};
+	char **words = parse_options(&tally, argc, argv);
 	int status;
 
-	if (argc < 3 + tally.only_timed)
-		quit(STATUS_USAGE, "usage: ctfs-passed [--timed] FOLDER COMMAND...");
+	if (!words)
+		quit(STATUS_USAGE,
+		     "usage: ctfs-passed [--timed] [--without NUMBER] FOLDER COMMAND...");
 	if (!realpath(words[0], tally.folder)) /* Only a library may know the name. */
 		make_path(tally.folder, "%s", words[0]);
 	fstat(STDOUT_FILENO, &tally.outputs[0]);
@@ -189,8 +221,13 @@ int main(int argc, char **argv)
 	sigaction(SIGTERM, &action, NULL);
 	sigaction(SIGHUP, &action, NULL);
 	status = follow(&tally);
+	if (tally.refusals)
+		quit(STATUS_FAILED, "it asked for system call %" PRIu64 ", and was refused",
+		     tally.withheld);
 	if (status)
 		return WIFEXITED(status) ? WEXITSTATUS(status) : end_by(WTERMSIG(status));
+	if (tally.relinks)
+		complain("\nctfs-passed: %" PRIu64 " relinks", tally.relinks);
 	complain("\nctfs-passed: %" PRIu64 " reads, %" PRIu64 " writes, %" PRIu64 " queued",
 		 tally.reads, tally.writes, tally.queued);
 	return STATUS_OK;

@@ -12,6 +12,7 @@ from ctfs_harness.bench.model import (
     Passed,
     Sample,
     TargetFailedError,
+    TargetHungError,
     TargetUnavailableError,
     Trial,
 )
@@ -58,6 +59,14 @@ def sample(
         return replace(_parse(done.stdout, call_size), passed=_passed(trial, done))
     ran = _supervised(trial, [], argv, timeout, _NOT_SET_UP)
     return replace(_parse(ran.stdout, call_size), passed=ran.whole.passed)
+
+
+def untimed(trial: Trial, options: Sequence[str], argv: Sequence[str], timeout: float) -> Ran:
+    """Runs a traced trial's command, which need print no sample. `options` are the counter's."""
+    counter, *arguments = _counter(trial, only_timed=True)
+    done = trial.lab.run(Path(counter), [*options, *arguments, *trial.place.wrap, *argv], timeout)
+    _judge(done, timeout, _NOT_SET_UP)
+    return Ran(done.stdout, done.stderr, Sample(1, 0, 0, passed=_passed(trial, done)))
 
 
 def program(
@@ -149,7 +158,7 @@ def _judge(done: Finished, timeout: float, not_set_up: Sequence[int]) -> None:
     if ignored := next((line for line in lines if _NOT_PRELOADED in line), None):
         raise TargetUnavailableError(ignored)
     if done.timed_out or done.code == _TIMED_OUT:
-        raise TargetFailedError(f"did not finish in {timeout:.0f} s")
+        raise TargetHungError(f"did not finish in {timeout:.0f} s")
     if done.code < 0:
         cause = f"ended by signal {-done.code} ({signal.strsignal(-done.code)})"
         raise TargetFailedError(f"{cause}: {said}" if said else cause)

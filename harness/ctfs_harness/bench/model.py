@@ -108,6 +108,10 @@ class TargetFailedError(Exception):
     """The target crashed, hung, refused a call or returned wrong data."""
 
 
+class TargetHungError(TargetFailedError):
+    """It did not finish in time."""
+
+
 class TargetUnavailableError(Exception):
     """The target could not be set up, so nothing is known of it."""
 

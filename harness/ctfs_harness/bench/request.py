@@ -36,7 +36,8 @@ class Request:
             return [each for each in own if each.backend != KMOD or self.backend != EMBEDDED]
         chosen = dict.fromkeys([*(OWN[name] for name in ALWAYS), *self.compare])
         reach = job.workload.reach
-        return [self._adapted(each, reach) for each in chosen if _applies(each, reach)]
+        built = (each.built_for(job.suite.name, job.name) for each in chosen)
+        return [self._adapted(each, reach) for each in built if _applies(each, reach)]
 
     def cells(self) -> Iterator[tuple[Job, Target]]:
         return ((job, target) for job in self.jobs for target in self.targets_of(job))

@@ -2,9 +2,10 @@
 
 import math
 import shlex
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from statistics import median, median_low
+from typing import TypeVar
 
 from ctfs_harness.bench.model import Cell, Job, Sample
 from ctfs_harness.bench.runner import Outcome, Session, compared
@@ -16,6 +17,7 @@ from ctfs_harness.schema.estimate import estimate, significant
 from ctfs_harness.targets.model import Target
 
 Measured = tuple[Session, Outcome]
+_Cell = TypeVar("_Cell", bound=schema.Cell)
 
 
 def describe(runs: Sequence[Measured], origin: Origin, seconds: float) -> schema.BenchResult:
@@ -25,9 +27,13 @@ def describe(runs: Sequence[Measured], origin: Origin, seconds: float) -> schema
     for samples in outcome.samples.values():
         if samples[0].instructions:
             facts["flush and copy"] = samples[0].instructions
-    rows = tuple(row for run in runs for row in _rows(*run))
-    measures = tuple(measure for run in runs for measure in _measures(*run))
-    failed = tuple(cell for run in runs for cell in _failed(*run))
+    targets = _targets(runs)
+    ports = {each.target for each in targets if each.port}
+
+    def gathered(of: Callable[[Session, Outcome], Iterable[_Cell]]) -> tuple[_Cell, ...]:
+        return tuple(replace(one, port=one.target in ports) for run in runs for one in of(*run))
+
+    rows, measures, failed = gathered(_rows), gathered(_measures), gathered(_failed)
     skipped = _skipped(runs)
     stopped = next((each.stopped for _, each in runs if each.stopped), None)
     whole = (rows or measures) and not skipped and not stopped
@@ -46,10 +52,10 @@ def describe(runs: Sequence[Measured], origin: Origin, seconds: float) -> schema
         ),
         lab=schema.Lab(name=session.lab.name, medium=session.lab.medium, facts=facts),
         workloads=tuple(_workload(task.job, session, outcome) for task in session.tasks),
-        targets=tuple({each.name: _target(each) for _, _, each in session.cells()}.values()),
+        targets=targets,
         rows=rows,
         measures=measures,
-        ratios=tuple(ratio for run in runs for ratio in _ratios(*run)),
+        ratios=gathered(_ratios),
         failed=failed,
         skipped=skipped,
     )
@@ -74,7 +80,29 @@ def _workload(job: Job, session: Session, outcome: Outcome) -> schema.Workload:
     )
 
 
-def _target(target: Target) -> schema.Target:
+def _targets(runs: Sequence[Measured]) -> tuple[schema.Target, ...]:
+    seen = {name: why for _, outcome in runs for name, why in outcome.ports.items()}
+    used: dict[str, list[tuple[str, Target]]] = {}
+    for cell, _, target in runs[0][0].cells():
+        used.setdefault(target.name, []).append((cell.suite, target))
+    return tuple(_target(uses, seen.get(name)) for name, uses in used.items())
+
+
+def _builds(uses: Sequence[tuple[str, Target]]) -> tuple[schema.Build, ...]:
+    """A part of `for` that only gives more room is no other build."""
+    found: dict[object, schema.Build] = {}
+    for suite, one in uses:
+        build = found.get(key := (one.version, one.changes, one.sha256)) or schema.Build(
+            version=one.version, changes=one.changes, sha256=dict(one.sha256)
+        )
+        found[key] = replace(build, suites=tuple(dict.fromkeys([*build.suites, suite])))
+    return tuple(build for build in found.values() if build.changes or build.sha256)
+
+
+def _target(uses: Sequence[tuple[str, Target]], seen_as_port: str | None) -> schema.Target:
+    """`uses` has each suite that it ran in, and the target as it was built for that."""
+    target = next((one for _, one in uses if not one.cells), uses[0][1])
+    port = seen_as_port or next((one.port for _, one in uses if one.port), None)
     own = target.filesystem if target.filesystem and target.filesystem != TMPFS else FileSystem()
     return schema.Target(
         target=target.name,
@@ -85,6 +113,8 @@ def _target(target: Target) -> schema.Target:
         setup=tuple(_words(command) for command in (*own.format, *own.mount)),
         dir=own.folder,
         wrap=_words(target.wrap) or None,
+        port=port,
+        builds=_builds(uses),
     )
 
 

@@ -18,6 +18,7 @@ from ctfs_harness.bench.model import (
     Trial,
 )
 from ctfs_harness.bench.proof import Prover
+from ctfs_harness.bench.relink import Relinks
 from ctfs_harness.errors import CannotRunError
 from ctfs_harness.lab.base import FileSystem, Lab, LabLostError
 from ctfs_harness.schema.bench import Skipped, Until
@@ -56,6 +57,7 @@ class Outcome:
     # In the order of the rounds, so the nth samples of two cells were taken side by side.
     samples: dict[Cell, list[Sample]] = field(default_factory=dict)
     served: dict[Cell, float | None] = field(default_factory=dict)  # see Prover.served
+    ports: dict[str, str] = field(default_factory=dict)  # what showed that a target is one
     failed: dict[Cell, str] = field(default_factory=dict)
     skipped: dict[Cell, Skipped] = field(default_factory=dict)
     stopped: str | None = None  # why the run ended early
@@ -115,6 +117,7 @@ def _take_rounds(
 ) -> Until:
     least, taken = session.settings.repeat, 0
     prover = Prover(session.lab, session.medium, session.settings)
+    relinks = Relinks(session.lab, session.medium, session.settings, outcome.ports)
     while True:
         number, began = outcome.rounds, time.monotonic()
         # An added round is for the ratios, so it leaves out the workloads that have none.
@@ -126,7 +129,7 @@ def _take_rounds(
         for cell, task, target in cells:
             if cell not in outcome.failed and cell not in outcome.skipped:
                 bar.advance(0, f"{cell.workload} on {cell.target}")
-                _take(session, prover, number, cell, task, target, outcome)
+                _take(session, prover, relinks, number, cell, task, target, outcome)
             bar.advance()
         taken += len(cells)
         outcome.rounds += 1
@@ -144,6 +147,7 @@ def _take_rounds(
 def _take(
     session: Session,
     prover: Prover,
+    relinks: Relinks,
     number: int,
     cell: Cell,
     task: Task,
@@ -151,6 +155,7 @@ def _take(
     outcome: Outcome,
 ) -> None:
     try:
+        target = relinks.tried(task.job, task.tools, target)
         prover.check_mode(task.job, task.tools, target)
         sample = _sample(session, number, task, target)
         if cell not in outcome.served:

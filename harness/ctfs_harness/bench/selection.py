@@ -11,6 +11,7 @@ from ctfs_harness.bench.runner import Task
 from ctfs_harness.errors import BuildError, CannotRunError
 from ctfs_harness.lab.base import Lab
 from ctfs_harness.schema.bench import ALL_TARGETS, Skipped
+from ctfs_harness.targets.files import sha256_of
 from ctfs_harness.targets.model import Target, matches
 
 _NO_KEYS = "there are no protection keys here; `--lab vm --accel tcg` emulates them"
@@ -45,7 +46,8 @@ def select(
     backend: str,
     obstacle: Obstacle,
 ) -> tuple[list[Task], list[Skipped]]:
-    mentions = functools.cache(lab.mentions)
+    mentions, hashed = functools.cache(lab.mentions), functools.cache(sha256_of)
+    has_symbol = functools.partial(mentions, "/proc/kallsyms")
     tasks, skipped = [], []
     for job, kit in equipped:
         targets = []
@@ -56,12 +58,10 @@ def select(
                 if request.keys:
                     raise CannotRunError(why)
             if why is not None:
-                skipped += [Skipped(target=target.name, reason=why)] if why else []
+                skipped += [job.skipped(target.name, why)] if why else []
                 continue
-            # From here on, `kernel` is what the target lacks.
-            patched = target.kernel and mentions("/proc/kallsyms", target.kernel.symbol)
-            target = replace(target, backend=target.backend or backend)
-            target = replace(target, kernel=None) if patched else target
+            target = replace(target, backend=target.backend or backend, sha256=hashed(target))
+            target = _with_lacks(target, has_symbol)
             if why := _cell_obstacle(job, target, lab):
                 skipped.append(job.skipped(target.name, why))
             else:
@@ -74,11 +74,17 @@ def select(
     return tasks, list(dict.fromkeys(skipped))
 
 
-def _cell_obstacle(job: Job, target: Target, lab: Lab) -> str | None:
-    def listed(pattern: str) -> bool:
-        return matches(pattern, job.suite.name, job.name)
+def _with_lacks(target: Target, has_symbol: Callable[[str], bool]) -> Target:
+    """From here on, `kernel` is what the target lacks, or has still to show by trying."""
+    kernel = target.kernel
+    if not kernel or not kernel.symbol or not has_symbol(kernel.symbol):
+        return target
+    return replace(target, kernel=replace(kernel, symbol=None) if kernel.relink else None)
 
+
+def _cell_obstacle(job: Job, target: Target, lab: Lab) -> str | None:
+    kernel, cell = target.kernel, (job.suite.name, job.name)
     # On this machine's kernel, the number of a patched system call may mean something else.
-    if target.kernel and (lab.name == "host" or not any(map(listed, target.kernel.spared))):
-        return target.kernel.reason
-    return next((why for pattern, why in target.skips if listed(pattern)), None)
+    if kernel and kernel.symbol and (lab.name == "host" or not kernel.spares(*cell)):
+        return kernel.reason
+    return next((why for pattern, why in target.skips if matches(pattern, *cell)), None)

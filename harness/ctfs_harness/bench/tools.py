@@ -12,7 +12,7 @@ from ctfs_harness.cache import cache_dir
 from ctfs_harness.errors import CannotRunError, InputError
 from ctfs_harness.lab.programs import which
 
-OVERWRITE = "ctfs-overwrite"
+OVERWRITE, RELINK = "ctfs-overwrite", "ctfs-relink"
 
 # This machine's programs, and how to get each.
 INSTALLED = {
@@ -41,7 +41,7 @@ def installed(name: str) -> Path:
 
 def find(names: Iterable[str], reach: Reach) -> dict[str, Path]:
     """Unmodified programs come with what times them, proves that DAX is on, and gives them ctFS."""
-    names = (*names, COUNTER, OVERWRITE)  # These prove whose work a row is.
+    names = (*names, COUNTER, OVERWRITE, RELINK)  # These prove whose work a row is.
     if reach != Reach.PROGRAM:
         return {name: native.program(name) for name in names}
     found = {

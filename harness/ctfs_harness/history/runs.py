@@ -112,6 +112,7 @@ def _mutants(result: MutantsResult) -> Run:
 
 
 def _bench(result: BenchResult) -> Run:
+    result = result.with_labels()  # So a port's ratios are series of their own.
     view, settings = bench_view.read(result), result.settings
     where_run = result.where(result.lab.name)
     ratios = tuple(

@@ -5,7 +5,7 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Container, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -33,7 +33,7 @@ def run_harness(
     name: str,
     words: Sequence[str],
     limit: float,
-    foreseen: Container[str] = (),
+    foreseen: Collection[str] = (),
 ) -> StageRecord:
     """It is a pass only if the exit code and the result.json both say so."""
     out = night.path / name
@@ -70,10 +70,11 @@ def interrupted(night: ResultsFolder, name: str) -> StageRecord:
     return StageRecord(name=name, status=status, note=note, has_result=(out / RESULT).exists())
 
 
-def _lacks_only_extras(result: BenchResult, foreseen: Container[str]) -> bool:
+def _lacks_only_extras(result: BenchResult, foreseen: Collection[str]) -> bool:
     """A suite's program may be absent, and a peer may have known limits. No set-up may fail."""
     broken = any(
-        each.target != ALL_TARGETS and each.reason not in foreseen for each in result.skipped
+        each.target != ALL_TARGETS and not each.reason.startswith(tuple(foreseen))
+        for each in result.skipped
     )
     return bool(result.rows and result.skipped) and not (broken or result.stopped or result.failed)
 

@@ -1,7 +1,7 @@
 """The result.json of `bench`. Any suite, target or metric may appear."""
 
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Literal, TypeVar
 
 from ctfs_harness.schema.common import Count, Figure, Result, Seconds
 from ctfs_harness.schema.estimate import Estimate, Rounds, estimate
@@ -11,6 +11,8 @@ INSTRUCTIONS = "instructions_per_op"
 
 FLOOR, SYNC, STRICT = "floor", "ctfs-sync", "ctfs-strict"
 ALL_TARGETS = "all"
+PORT = " (port)"
+"""Follows the name of a port, wherever it is shown."""
 
 # What a write promises, and the mode of ctFS that is like for like.
 GUARANTEES = {"none": SYNC, "fsync": SYNC, "sync": SYNC, "atomic": STRICT, "strict": STRICT}
@@ -37,6 +39,7 @@ class Cell:
     workload: str
     metric: str
     size: Count | None = None
+    port: bool = False  # the target is not as its authors ran it
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -123,6 +126,16 @@ class Workload:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Build:
+    """The files of a target that ran in some suites."""
+
+    suites: tuple[str, ...] = ()
+    version: str | None = None
+    changes: tuple[str, ...] = ()
+    sha256: dict[str, str] = field(default_factory=dict)  # by path
+
+
+@dataclass(frozen=True, kw_only=True)
 class Target:
     target: str
     backend: str = "none"
@@ -132,6 +145,8 @@ class Target:
     setup: tuple[str, ...] = ()
     dir: str | None = None
     wrap: str | None = None
+    port: str | None = None  # what shows that it is one
+    builds: tuple[Build, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -148,6 +163,9 @@ class Lab:
     name: str
     medium: str = "dram"
     facts: dict[str, str] = field(default_factory=dict)
+
+
+_Named = TypeVar("_Named", Target, Row, Measure, Ratio, Failed, Skipped)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -175,6 +193,28 @@ class BenchResult(Result):
             for one in self.ratios
         )
         return replace(self, ratios=ratios)
+
+    def with_labels(self) -> "BenchResult":
+        """For display: each port is named as one."""
+        ports = {each.target for each in self.targets if each.port}
+
+        def labelled(entries: tuple[_Named, ...]) -> tuple[_Named, ...]:
+            return tuple(
+                replace(one, target=one.target + PORT)
+                if one.target in ports and not one.target.endswith(PORT)
+                else one
+                for one in entries
+            )
+
+        return replace(
+            self,
+            targets=labelled(self.targets),
+            rows=labelled(self.rows),
+            measures=labelled(self.measures),
+            ratios=labelled(self.ratios),
+            failed=labelled(self.failed),
+            skipped=labelled(self.skipped),
+        )
 
     def rounds_of(self, ratio: Ratio) -> Rounds:
         samples = {

@@ -12,16 +12,18 @@ from ctfs_harness.lab.base import FSDAX, PLACEHOLDER, TMPFS, Command, FileSystem
 from ctfs_harness.names import resolve_name
 from ctfs_harness.schema.bench import GUARANTEES
 from ctfs_harness.schema.crash import CTFS_KMOD
+from ctfs_harness.targets.inheriting import in_part, inherited, over_shipped
 from ctfs_harness.targets.model import CRASH_DEVICE, CTFS, OWN, PatchedKernel, Target
-from ctfs_harness.targets.tables import Table, read_tables
+from ctfs_harness.targets.tables import WHOLE, Table, read_tables
 
 VARIABLE = "CTFS_HARNESS_TARGETS"
 
 _SHIPPED = Path(__file__).with_name("targets.toml")
-# All that a user may say of a shipped target, so that nothing else runs under a peer's name.
-_USERS_KEYS = ("paths", "version")
-_MERGED_KEYS = ("paths", "env", "skip")
 _LAB_NAMES = ("device", "dir")
+_COMMAND_KEYS = ("modules", "format", "mount", "cleanup", "env", "wrap", "fsck")
+_NO_RELINK = (
+    "it needs relink: SplitFS's own Linux 4.13 by --kernel, or a port's paths.module and type"
+)
 
 
 def load(files: Sequence[Path] = (), suites: Collection[str] = ()) -> dict[str, Target]:
@@ -74,68 +76,46 @@ def _load(files: Sequence[Path], suites: Collection[str]) -> dict[str, Target]:
         if earlier := given.get(table.name):
             raise table.error(table.name, f"is also in {earlier.file}")
         given[table.name] = table
-        tables[table.name] = _over(tables.get(table.name), _with_absolute_paths(table))
+        tables[table.name] = over_shipped(tables.get(table.name), _with_absolute_paths(table))
     for table in tables.values() if suites else ():
         table.check_patterns(suites)
     return {**OWN, **{name: _target(table, tables) for name, table in tables.items()}}
 
 
 def _with_absolute_paths(table: Table) -> Table:
-    paths = {}
-    for name, text in table.values.get("paths", {}).items():
-        beside = table.file.absolute().parent / os.path.expanduser(text)  # noqa: PTH111
-        paths[name] = os.path.normpath(beside)
-        if name in _LAB_NAMES or PLACEHOLDER.search(paths[name]):
-            raise table.error("paths", f"paths.{name}: the lab alone sets {{device}} and {{dir}}")
-    return replace(table, values={**table.values, "paths": paths})
+    def absolute(values: Mapping[str, Any]) -> dict[str, Any]:
+        paths = {}
+        for name, text in values.get("paths", {}).items():
+            beside = table.file.absolute().parent / os.path.expanduser(text)  # noqa: PTH111
+            paths[name] = os.path.normpath(beside)
+            if name in _LAB_NAMES or PLACEHOLDER.search(paths[name]):
+                cause = "the lab alone sets {device} and {dir}"
+                raise table.error("paths", f"paths.{name}: {cause}")
+        return {**values, "paths": paths} if paths else dict(values)
 
-
-def _over(base: Table | None, table: Table) -> Table:
-    if not base:
-        return table
-    for key in table.values:
-        if key not in _USERS_KEYS:
-            raise table.error(
-                key,
-                f"is a shipped target, which takes only paths and version. To change its {key}, "
-                f'choose a new name and say like = "{table.name}"',
-            )
-    return replace(table, values={**base.values, **table.values})
-
-
-def _inherited(table: Table, tables: Mapping[str, Table], seen: tuple[str, ...]) -> dict[str, Any]:
-    if "like" not in table.values:
-        return dict(table.values)
-    try:
-        name = resolve_name("target", table.values["like"], tables)
-    except InputError as error:
-        raise table.error("like", f"like: {error}") from error
-    if name in (*seen, table.name):
-        raise table.error("like", "like: it goes round in a circle")
-    base = _inherited(tables[name], tables, (*seen, table.name))
-    # One that states its own needs is another build, such as another mode of a library.
-    for key in ("summary", "not_run", *(_USERS_KEYS if "needs" in table.values else ())):
-        base.pop(key, None)
-    if table.values.get("paths"):
-        base.pop("version", None)
-    if "min_device" in table.values or "extra_space" in table.values:
-        base.pop("crash_device", None)
-    merged = {key: {**base.get(key, {}), **table.values.get(key, {})} for key in _MERGED_KEYS}
-    return {**base, **table.values, **merged}
+    parts = {cells: absolute(part) for cells, part in table.values.get("for", {}).items()}
+    return replace(table, values={**absolute(table.values), "for": parts})
 
 
 def _target(table: Table, tables: Mapping[str, Table]) -> Target:
-    values = _inherited(table, tables, ())
+    values = inherited(table, tables)
+    whole = _build(table, values, tables)
+    parts = (
+        replace(_build(table, in_part(values, part), tables), cells=cells)
+        for cells, part in values.get("for", {}).items()
+    )
+    return replace(whole, parts=tuple(parts))
+
+
+def _build(table: Table, values: Mapping[str, Any], tables: Mapping[str, Table]) -> Target:
+    values = _without_spares(values)
     _check(table, values, tables)
     paths: dict[str, str] = values.get("paths", {})
+    words = {**_type(values), **paths}
     settings = [f"{name}={text}" for name, text in values.get("env", {}).items()]
-    wrap = fill((*(["env", *settings] if settings else []), *values.get("wrap", ())), paths)
-    filesystem = _filesystem(values, paths, bool(wrap))
+    wrap = fill((*(["env", *settings] if settings else []), *values.get("wrap", ())), words)
+    filesystem = _filesystem(values, words, bool(wrap))
     _check_reach(table, values["guarantee"], filesystem, wrap)
-    kernel = None
-    if symbol := values.get("kernel_symbol"):
-        reason = values.get("kernel_reason", f"it needs a kernel that has {symbol}; see --kernel")
-        kernel = PatchedKernel(symbol, reason, values.get("any_kernel", ()))
     return Target(
         name=table.name,
         summary=values.get("summary", f"from {table.file.name}"),
@@ -151,13 +131,63 @@ def _target(table: Table, tables: Mapping[str, Table]) -> Target:
         extra_memory=values.get("extra_memory", 0),
         unavailable=values.get("not_run") or _missing(table.name, values, filesystem),
         skips=tuple((pattern, why) for pattern, why in values.get("skip", {}).items() if why),
-        kernel=kernel,
+        kernel=_kernel(values),
         path_names=tuple(paths),
-        fsck=tuple(fill(command, _but_image(paths)) for command in values.get("fsck", ())),
+        changes=tuple(
+            text if name == WHOLE else f"{name}: {text}"
+            for name, texts in values.get("changes", {}).items()
+            for text in texts
+        ),
+        port=_port(values, filesystem),
+        fsck=tuple(fill(command, _but_image(words)) for command in values.get("fsck", ())),
         unit=values.get("unit", Target.unit),
         crash_device=values.get("crash_device")
         or max(filesystem.min_size, CRASH_DEVICE) + values.get("extra_space", 0),
     )
+
+
+def _used(values: Mapping[str, Any]) -> dict[str, str]:
+    """Each name in braces, and a key that has it."""
+    return {
+        name: key
+        for key in _COMMAND_KEYS
+        for name in PLACEHOLDER.findall(repr(values.get(key, "")))
+        if (key, name) != ("fsck", "image")
+    }
+
+
+def _without_spares(values: Mapping[str, Any]) -> dict[str, Any]:
+    """An optional module is left out if it has no path, and its path if nothing loads it."""
+    optional, paths = values.get("optional", {}).keys(), values.get("paths", {})
+    absent = {f"{{{name}}}" for name in optional - paths.keys()}
+    unused = optional - _used(values).keys()
+    kept = {
+        key: {name: each for name, each in values.get(key, {}).items() if name not in unused}
+        for key in ("paths", "changes")
+    }
+    modules = tuple(each for each in values.get("modules", ()) if each not in absent)
+    return {**values, **kept, "modules": modules}
+
+
+def _type(values: Mapping[str, Any]) -> dict[str, str]:
+    return {"type": values["type"]} if "type" in values else {}
+
+
+def _kernel(values: Mapping[str, Any]) -> PatchedKernel | None:
+    symbol, relink = values.get("kernel_symbol"), values.get("relink", False)
+    if not symbol and not relink:
+        return None
+    usual = f"it needs a kernel that has {symbol}; see --kernel" if symbol else _NO_RELINK
+    reason = values.get("kernel_reason", usual)
+    return PatchedKernel(symbol, reason, values.get("any_kernel", ()), relink)
+
+
+def _port(values: Mapping[str, Any], filesystem: FileSystem) -> str | None:
+    """SplitFS's authors built relink into their kernel, so one in a module is not theirs."""
+    own = [Path(each).name for each in filesystem.modules if each.startswith("/")]
+    if values.get("relink") and own:
+        return f"it brings its own {', '.join(own)}"
+    return "its table says so" if values.get("port") else None
 
 
 def _but_image(paths: Mapping[str, str]) -> dict[str, str]:
@@ -182,21 +212,20 @@ def _check(table: Table, values: Mapping[str, Any], tables: Mapping[str, Table])
             near = "".join(str(error).partition("; did you mean")[1:])
         raise table.error(table.name, f"is new, and needs `guarantee` or `like`{near}")
     needs, paths = values.get("needs", {}), values.get("paths", {})
-    used = {
-        name: key
-        for key in ("modules", "format", "mount", "cleanup", "env", "wrap", "fsck")
-        for name in PLACEHOLDER.findall(repr(values.get(key, "")))
-        if (key, name) != ("fsck", "image")
-    }
+    used = _used(values)
+    names = dict.fromkeys((*_LAB_NAMES, *_type(values), *needs, *paths))
     for name, key in used.items():
-        if name not in (*_LAB_NAMES, *needs, *paths):
-            known = ", ".join(
-                f"{{{each}}}" for each in dict.fromkeys((*_LAB_NAMES, *needs, *paths))
-            )
+        if name not in names:
+            known = ", ".join(f"{{{each}}}" for each in names)
             raise table.error(key, f"{key}: there is no {{{name}}}; there are {known}")
     for name in paths:
         if needs and name not in (*needs, *used):
             raise table.error("paths", f"has no use for paths.{name}; it needs {', '.join(needs)}")
+    if "type" in table.values and "type" not in used and "mount" not in table.values:
+        raise table.error("type", "has no use for `type`, as none of its commands has {type}")
+    for name in values.get("changes", {}):
+        if name not in (WHOLE, *needs, *paths):
+            raise table.error("changes", f"changes.{name[:40]}: there is no paths.{name[:40]}")
     _check_fsck(table, values.get("fsck", ()))
     for module in values.get("modules", ()):
         if ("/" in module or module.endswith(".ko")) and not module.startswith(("/", "{")):

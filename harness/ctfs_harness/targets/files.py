@@ -1,5 +1,7 @@
 """The files of this machine that a target is made of, and that its guest gets a copy of."""
 
+import hashlib
+import os
 from itertools import islice
 from pathlib import Path
 
@@ -24,3 +26,16 @@ def files_of(target: Target) -> list[Path]:
     for path in filter(is_loadable, files):
         Program(path).libraries()
     return files
+
+
+def sha256_of(target: Target) -> tuple[tuple[str, str], ...]:
+    """Of the files that it names, and of the libraries at the top of the folders that it names."""
+    tops = dict.fromkeys([*target.paths, *target.own_modules])
+    every = (
+        path for top in tops for path in (sorted(top.glob("*.so*")) if top.is_dir() else [top])
+    )
+    return tuple(
+        (str(path), hashlib.sha256(path.read_bytes()).hexdigest())
+        for path in every
+        if path.is_file() and os.access(path, os.R_OK) and path.stat().st_size <= _MAX_BYTES
+    )

@@ -14,13 +14,21 @@ UNITS = {"word": 8, "sector": 4096}
 """What a crash leaves whole, in bytes."""
 MIN_DEVICE, CRASH_DEVICE, MAX_DEVICE = 2 << 20, 64 << 20, 2 << 30
 """The least, the usual and the largest size of a device that is crashed."""
+RELINK_SYMBOL = "sys_dynamic_remap"
+"""System call 335, in SplitFS's own kernel."""
 
 
 @dataclass(frozen=True)
 class PatchedKernel:
-    symbol: str  # in /proc/kallsyms
+    """What a target needs, and a stock kernel lacks."""
+
+    symbol: str | None  # in /proc/kallsyms
     reason: str
     spared: tuple[str, ...]  # patterns of the cells that do without, on a file written beforehand
+    relink: bool = False  # which is found by trying it
+
+    def spares(self, suite: str, workload: str) -> bool:
+        return any(matches(pattern, suite, workload) for pattern in self.spared)
 
 
 @dataclass(frozen=True)
@@ -45,10 +53,27 @@ class Target:
     skips: tuple[tuple[str, str], ...] = ()  # patterns of cells, and why it cannot run them
     kernel: PatchedKernel | None = None
     path_names: tuple[str, ...] = ()  # what its table calls each of `paths`
+    changes: tuple[str, ...] = ()  # from its authors' source, in the user's words
+    port: str | None = None  # what shows that it is one
+    parts: tuple["Target", ...] = ()  # itself, as it is built for some cells
+    cells: str | None = None  # in one of `parts`, their pattern
+    sha256: tuple[tuple[str, str], ...] = ()  # of its files, once a run has read them
     # The rest is for crash tests alone.
     fsck: tuple[Command, ...] = ()
     unit: str = "word"
     crash_device: int = CRASH_DEVICE
+
+    def built_for(self, suite: str, workload: str) -> "Target":
+        fitting = (part for part in self.parts if matches(part.cells or "", suite, workload))
+        return next(fitting, self)
+
+    def lacks_patch(self, symbols: str) -> bool:
+        """As far as a kernel's symbols show. A port's relink may have any name."""
+        if not self.kernel:
+            return False
+        if self.kernel.symbol:
+            return self.kernel.symbol not in symbols
+        return not self.port and RELINK_SYMBOL not in symbols
 
     @property
     def variables(self) -> Command:

@@ -19,6 +19,11 @@ from ctfs_harness.textfile import parse_toml, read_text
 
 MAX_BYTES = 256 << 10
 MAX_TARGETS = 200
+MAX_PARTS = 20
+BUILD_KEYS = ("paths", "version", "changes", "extra_space", "extra_memory")
+"""Those that may differ from one build of a target to the next."""
+WHOLE = ""
+"""In `changes`, what is said of no one path."""
 
 _NAME = re.compile(r"[a-z0-9][a-z0-9._+-]{0,39}")
 
@@ -40,7 +45,7 @@ class Table:
 
     def check_patterns(self, suites: Collection[str]) -> None:
         """One that could never match would let a cell run that its author meant to leave out."""
-        for key in ("skip", "any_kernel"):
+        for key in ("skip", "any_kernel", "for"):
             for pattern in self.values.get(key, ()):
                 if not fnmatch.filter(suites, pattern.partition("/")[0]):
                     raise self.error(
@@ -137,6 +142,34 @@ def _skips(value: object) -> dict[str, str | None]:
     return dict(zip(_patterns(list(value)), reasons, strict=True))
 
 
+def _changes(value: object) -> dict[str, tuple[str, ...]]:
+    by_path = value if isinstance(value, dict) else {WHOLE: value}
+    return {name: _texts(texts) for name, texts in by_path.items()}
+
+
+def _parts(value: object) -> dict[str, dict[str, object]]:
+    if not isinstance(value, dict) or not all(isinstance(each, dict) for each in value.values()):
+        raise InputError('expected keys for a suite, such as for.ycsb.paths.build = "folder"')
+    if len(value) > MAX_PARTS:
+        raise InputError(f"it may have {MAX_PARTS} parts")
+    parts: dict[str, dict[str, object]] = {}
+    for cells, raw in zip(_patterns(list(value)), value.values(), strict=True):
+        part = parts.setdefault(cells, {})
+        for given, each in raw.items():
+            if (key := given.lower()) not in BUILD_KEYS:
+                raise InputError(f"{cells[:40]} takes {', '.join(BUILD_KEYS)}; not {given[:40]!r}")
+            if key in part:
+                raise InputError(f"{cells[:40]}.{key} is given twice")
+            part[key] = _KEYS[key](each)
+    return parts
+
+
+def _type(value: object) -> str:
+    if not re.fullmatch(r"\w[\w.+-]*", text := _text(value), re.ASCII):
+        raise InputError("expected one word, as `mount -t` takes it")
+    return text
+
+
 def _patterns(value: object) -> tuple[str, ...]:
     return tuple(map(str.lower, _texts(value)))
 
@@ -178,9 +211,14 @@ _KEYS: dict[str, Callable[[object], object]] = {
     "like": _text,
     "summary": _text,
     "version": _text,
+    "changes": _changes,
+    "port": _flag,
     "guarantee": lambda value: resolve_name("guarantee", _text(value), GUARANTEES),
     "needs": _strings,
+    "optional": _strings,
     "paths": _strings,
+    "for": _parts,
+    "type": _type,
     "modules": _texts,
     "format": _commands,
     "mount": _commands,
@@ -195,6 +233,7 @@ _KEYS: dict[str, Callable[[object], object]] = {
     "extra_memory": _size,
     "skip": _skips,
     "not_run": _text,
+    "relink": _flag,
     "kernel_symbol": _text,
     "kernel_reason": _text,
     "any_kernel": _patterns,

@@ -135,7 +135,7 @@ class GuestTarget(Crashable):
 
     def _require_patch(self, saved: Snapshot) -> None:
         patch = self.target.kernel
-        if patch and patch.symbol not in (saved.folder / SYMBOLS).read_text(errors="replace"):
+        if patch and self.target.lacks_patch((saved.folder / SYMBOLS).read_text(errors="replace")):
             raise CannotRunError(patch.reason)
 
     def _located(self, command: Command, saved: Snapshot) -> Command:

@@ -1,0 +1,117 @@
+"""Finds out whether a target has relink, by trying it, and whether it is its authors' own.
+
+SplitFS appends to a staging file. At fsync the kernel *relinks* those blocks: it gives them to the
+real file, with no copy. Its authors added system call 335 to Linux 4.13 for that, and a port may
+use any call of any module. So nothing is looked up by name. ctfs-relink appends a few blocks
+through the library and calls fsync, and three things must then hold:
+
+- no write reached the kernel, as ctfs-passed sees it;
+- the file's blocks are ones that were there before the fsync, so that nothing was copied;
+- a process with no library reads the right bytes.
+
+Other kernels give the number 335 another meaning. So on this machine, unless it runs SplitFS's own
+kernel, that call is withheld during the try, and a library that asks for it is not run again.
+"""
+
+import re
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from ctfs_harness.bench import driver, places
+from ctfs_harness.bench.model import (
+    Job,
+    Settings,
+    TargetFailedError,
+    TargetHungError,
+    TargetUnavailableError,
+    Tools,
+    Trial,
+)
+from ctfs_harness.bench.tools import RELINK
+from ctfs_harness.lab.base import FileSystem, Lab
+from ctfs_harness.targets.model import RELINK_SYMBOL, Target
+
+SYSTEM_CALL = 335
+AUTHORS_KERNEL = "4.13."
+
+_APPENDS = 16
+_SECONDS = 300  # SplitFS fills gibibytes of staging files as it starts.
+_COPIED = "ctfs-relink: copied"
+_BY_SYSTEM_CALL = re.compile(r"^ctfs-passed: \d+ relinks$", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class _Finding:
+    """With neither of these, it has relink."""
+
+    lack: str = ""  # how the try showed that it has none
+    fault: str = ""  # what the target did wrong in it
+
+
+@dataclass
+class Relinks:
+    """It tries each build once in a lab, and notes in `ports` those that prove to be one."""
+
+    lab: Lab
+    medium: FileSystem
+    settings: Settings
+    ports: dict[str, str]
+    _found: dict[tuple[object, ...], _Finding] = field(default_factory=dict)
+
+    def tried(self, job: Job, tools: Tools, target: Target) -> Target:
+        """The target, with no `kernel` if it has relink. Raises if the job cannot do without."""
+        kernel = target.kernel
+        if not kernel or not kernel.relink or kernel.symbol:
+            return target
+        if (build := (target.name, target.wrap, target.filesystem)) not in self._found:
+            self._found[build] = self._try(job, tools, target)
+        found = self._found[build]
+        if found == _Finding():
+            return replace(target, kernel=None)
+        if self.lab.name != "host" and kernel.spares(job.suite.name, job.name):
+            return target
+        if found.fault:
+            raise TargetFailedError(f"in a trial of {_APPENDS} appends and an fsync: {found.fault}")
+        raise TargetUnavailableError(f"{kernel.reason}. When it was tried: {found.lack}")
+
+    def _try(self, job: Job, tools: Tools, target: Target) -> _Finding:
+        lab, settings = self.lab, self.settings
+        seconds = settings.timeout or _SECONDS
+        foreign = lab.name == "host" and not lab.mentions("/proc/kallsyms", RELINK_SYMBOL)
+        options = ("--without", str(SYSTEM_CALL)) if foreign else ()
+        with places.prepared(lab, self.medium, tools, target, job.workload, settings) as place:
+            trial = Trial(lab, tools, job.name, target, place, settings.seed, settings, traced=True)
+            program, words = str(tools[RELINK]), (f"{place.path}/ctfs-relink", str(_APPENDS))
+            try:
+                ran = driver.untimed(trial, options, (program, "append", *words), seconds)
+            except TargetHungError as error:
+                return _Finding(fault=str(error))
+            except TargetFailedError as error:  # SplitFS aborts when the kernel refuses.
+                return _Finding(lack=_last_words(str(error)))
+            finally:
+                check = lab.run(Path(program), ("check", *words), seconds)
+        assert ran.whole.passed, "a traced trial has counts"
+        writes = ran.whole.passed.writes + ran.whole.passed.queued
+        if check.code:
+            return _Finding(fault=check.stderr.strip() or "its file could not be read")
+        if writes >= _APPENDS:
+            return _Finding(fault="its library passed every write to the kernel")
+        if writes or _COPIED in ran.stdout:
+            return _Finding(lack="fsync copied the appended data")
+        if port := self._port(target, bool(_BY_SYSTEM_CALL.search(ran.stderr))):
+            self.ports[target.name] = port
+        return _Finding()
+
+    def _port(self, target: Target, by_system_call: bool) -> str | None:
+        release = self.lab.kernel_release
+        if by_system_call and release.startswith(AUTHORS_KERNEL):
+            return None
+        how = f"{'by' if by_system_call else 'without'} system call {SYSTEM_CALL}"
+        seen = f"it was seen to append {how} on Linux {release}"
+        return f"{target.port}, and {seen}" if target.port else seen
+
+
+def _last_words(message: str) -> str:
+    """How it ended, and the end of what it said. SplitFS says much as it starts."""
+    ending, _, said = message.partition(": ")
+    return f"{ending}: {'; '.join(said.split('; ')[-2:])[-200:]}" if said else ending

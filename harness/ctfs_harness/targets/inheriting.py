@@ -1,0 +1,93 @@
+"""How one table's keys lie over another's.
+
+That happens in three ways. A user's table completes a shipped one of the same name. A table takes
+the keys of the one that it is `like`. And a part of its `for` replaces some keys in some cells, as
+where a library must be built again for each suite.
+
+What is said of a build, its version and its changes, must never pass to another build.
+"""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from typing import Any
+
+from ctfs_harness.errors import InputError
+from ctfs_harness.names import resolve_name
+from ctfs_harness.targets.tables import BUILD_KEYS, WHOLE, Table
+
+Values = dict[str, Any]
+
+# All that a user may say of a shipped target, so that nothing else runs under a peer's name.
+_USERS_KEYS = (*BUILD_KEYS, "port", "type", "for")
+_MERGED_KEYS = ("paths", "env", "skip", "changes")
+_OF_ONE_BUILD = ("paths", "version", "changes")
+
+
+def over_shipped(shipped: Table | None, table: Table) -> Table:
+    if not shipped:
+        return table
+    for key in table.values:
+        if key not in _USERS_KEYS:
+            raise table.error(
+                key,
+                f"is a shipped target, which takes only {', '.join(_USERS_KEYS)}. To change its "
+                f'{key}, choose a new name and say like = "{table.name}"',
+            )
+    parts = _parts(shipped.values, table.values, table.values.keys() - {"paths"})
+    return replace(table, values={**shipped.values, **table.values, "for": parts})
+
+
+def inherited(table: Table, tables: Mapping[str, Table], seen: tuple[str, ...] = ()) -> Values:
+    own = table.values
+    if "like" not in own:
+        return dict(own)
+    try:
+        name = resolve_name("target", own["like"], tables)
+    except InputError as error:
+        raise table.error("like", f"like: {error}") from error
+    if name in (*seen, table.name):
+        raise table.error("like", "like: it goes round in a circle")
+    base = _without(inherited(tables[name], tables, (*seen, table.name)), ("summary", "not_run"))
+    stale = set(own)
+    if "needs" in own or own.get("paths"):
+        base = _for_another_build(base, own)
+        stale |= set(_OF_ONE_BUILD)
+    if "min_device" in own or "extra_space" in own:
+        base.pop("crash_device", None)
+    merged = {key: {**base.get(key, {}), **own.get(key, {})} for key in _MERGED_KEYS}
+    return {**base, **own, **merged, "for": _parts(base, own, stale)}
+
+
+def in_part(values: Mapping[str, Any], part: Mapping[str, Any]) -> Values:
+    """A table's keys in the cells of one part of its `for`, whose changes are further ones."""
+    changes = dict(values.get("changes", {}))
+    for name, texts in part.get("changes", {}).items():
+        changes[name] = (*changes.get(name, ()), *texts)
+    paths = {**values.get("paths", {}), **part.get("paths", {})}
+    return {**values, **part, "paths": paths, "changes": changes, "for": {}}
+
+
+def _for_another_build(base: Values, own: Mapping[str, Any]) -> Values:
+    """One that states its own needs is another mode of a library, and shares only what is optional.
+
+    So one port of SplitFS's relink serves all three modes.
+    """
+    paths = {
+        name: path
+        for name, path in base.get("paths", {}).items()
+        if name not in own.get("paths", {})
+        and ("needs" not in own or name in base.get("optional", {}))
+    }
+    changes = {k: v for k, v in base.get("changes", {}).items() if k != WHOLE and k in paths}
+    return {**_without(base, _OF_ONE_BUILD), "paths": paths, "changes": changes}
+
+
+def _parts(base: Mapping[str, Any], own: Mapping[str, Any], stale: Collection[str]) -> Values:
+    """A table's own parts come first, since the first that matches a cell is taken."""
+    kept = {cells: _without(part, stale) for cells, part in base.get("for", {}).items()}
+    parts = {cells: {**kept.pop(cells, {}), **part} for cells, part in own.get("for", {}).items()}
+    return {cells: part for cells, part in {**parts, **kept}.items() if part}
+
+
+def _without(values: Mapping[str, Any], keys: Collection[str]) -> Values:
+    return {key: value for key, value in values.items() if key not in keys}
