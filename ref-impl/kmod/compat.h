@@ -101,6 +101,12 @@ typedef unsigned long flagged_frame_t;
 #define frame_without_flags(flagged) (flagged)
 #endif
 
+#ifdef HAVE_PAGEMAP_OF_FRAME
+#define hold_pagemap(frame) get_dev_pagemap(frame)
+#else
+#define hold_pagemap(frame) get_dev_pagemap(frame, NULL)
+#endif
+
 /* dax_direct_access(), for reading and writing. */
 static inline long dax_access(struct dax_device *dax, pgoff_t first, long pages, void **memory,
 			      unsigned long *frame)

@@ -3,11 +3,12 @@
  * The interface of the ctk module.
  *
  * CTK_IOC_ATTACH on /dev/ctk gives a descriptor for one PM device, and all else is done on that.
- * It can be mapped with MAP_SHARED, and the last of these ranges also with MAP_PRIVATE:
+ * It can be mapped with MAP_SHARED, and the last two of these ranges also with MAP_PRIVATE:
  *
  *   [0, virtual_size)                         ctFS's virtual range
  *   [virtual_size, virtual_size + its pages)  the image as it lies, read-only, for reading the PPT
  *   [2 * virtual_size, 3 * virtual_size)      the virtual range again, for mappings that follow
+ *   [CTK_NOWHERE, ...)                        nothing: each access raises SIGBUS
  *
  * When a pswap moves the page at which such a mapping began, the whole mapping moves as far. So it
  * stays on a file that goes to another partition.
@@ -25,6 +26,7 @@
 #include <linux/types.h>
 
 #define CTK_CONTROL_PATH "/dev/ctk"
+#define CTK_NOWHERE (1LL << 60)
 
 /* Why an image was refused, in words; or empty. */
 struct ctk_ioc_why {
@@ -32,7 +34,7 @@ struct ctk_ioc_why {
 };
 
 struct ctk_ioc_attach {
-	__s32 fd; /* a block device with DAX, such as /dev/pmem0, open for reading and writing */
+	__s32 fd; /* a block device with DAX, or devdax, open for reading and writing */
 	__u32 reserved;
 	struct ctk_ioc_why why; /* out */
 };
@@ -80,7 +82,12 @@ struct ctk_ioc_pswap_two {
  * mounted) and recovers ctk; it is let go with the last descriptor and mapping. ENOTBLK, ENODEV
  * and EROFS mean no block device, no synchronous DAX and a read-only device, and EIO one with
  * bad blocks. The errors of ctk_open() and ctk_recover() come with a why.
+ *
+ * Of devdax, ENODEV means that it lies in several ranges. Linux has no way to claim one. Instead
+ * the module keeps the open file that first attached it, and so that file's locks. Give it an OFD
+ * lock for reading on CTK_DEVDAX_LOCK_BYTE, by which mkfs and the embedded back end know to keep off.
  */
+#define CTK_DEVDAX_LOCK_BYTE (1LL << 62)
 #define CTK_IOC_ATTACH _IOWR(CTK_IOC_TYPE, 1, struct ctk_ioc_attach)
 
 #define CTK_IOC_INFO _IOR(CTK_IOC_TYPE, 2, struct ctk_ioc_info)

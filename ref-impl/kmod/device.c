@@ -31,7 +31,7 @@ int ctk_device_lock(struct ctk_device *device)
 {
 	mutex_lock(&device->lock);
 	device->dax_read_id = dax_read_lock();
-	if (dax_alive(device->dax))
+	if (device->devdax || dax_alive(device->dax)) /* devdax cannot be taken from us. */
 		return 0;
 	ctk_device_unlock(device);
 	return -ENXIO;
@@ -52,6 +52,7 @@ static void device_free(struct ctk_device *device)
 		iput(device->inode);
 		simple_release_fs(&inodes, &inodes_pins);
 	}
+	ctk_devdax_let_go(device);
 	fs_put_dax(device->dax, NULL);
 	if (device->claim) {
 		/* mkfs and fsck go through the page cache, which has not seen our stores. */
@@ -61,21 +62,51 @@ static void device_free(struct ctk_device *device)
 	kfree(device);
 }
 
-static int device_recover(struct ctk_device *device, u64 start)
+/* Finds the memory of a block device that is locked, and returns its pages. */
+static long block_access(struct ctk_device *device, u64 start)
 {
 	long wanted = bdev_nr_bytes(bdev_claimed(device->claim)) >> PAGE_SHIFT;
 	void *image;
 	long pages =
 		dax_access(device->dax, start >> PAGE_SHIFT, wanted, &image, &device->first_frame);
-	int err;
 
 	/* It is short, or fails, if the device has bad blocks or is not in one piece. */
 	if (pages < wanted)
 		return -EIO;
-	if (!pfn_valid(device->first_frame))
+	return pfn_valid(device->first_frame) ? pages : -ENODEV;
+}
+
+/* As ctk_devdax_hold(). */
+static long block_hold(struct ctk_device *device)
+{
+	bdev_claim_t *claim = bdev_claim(device->dev, device);
+	long result;
+	u64 start;
+
+	if (IS_ERR(claim))
+		return PTR_ERR(claim);
+	device->claim = claim;
+	if (bdev_read_only(bdev_claimed(claim)))
+		return -EROFS;
+	device->dax = fs_dax_get_by_bdev(bdev_claimed(claim), &start, NULL, NULL);
+	/* On DAX that is not synchronous, such as virtio-pmem, a flushed line is not durable. */
+	if (!device->dax || !dax_synchronous(device->dax) || start % PAGE_SIZE)
 		return -ENODEV;
 
-	err = ctk_open(&device->ctk, image, (u64)pages << PAGE_SHIFT);
+	result = sync_blockdev(bdev_claimed(claim));
+	if (!result)
+		result = ctk_device_lock(device);
+	if (result)
+		return result;
+	result = block_access(device, start);
+	ctk_device_unlock(device);
+	return result;
+}
+
+static int device_recover(struct ctk_device *device, u64 pages)
+{
+	int err = ctk_open(&device->ctk, pfn_to_kaddr(device->first_frame), pages << PAGE_SHIFT);
+
 	if (err)
 		return err;
 	device->ctk.state = kvzalloc(ctk_state_size(&device->ctk), GFP_KERNEL | __GFP_NOWARN);
@@ -99,47 +130,36 @@ static int device_make_inode(struct ctk_device *device)
 	return 0;
 }
 
-static int device_setup(struct ctk_device *device)
+static int device_setup(struct ctk_device *device, struct file *pm)
 {
-	bdev_claim_t *claim = bdev_claim(device->dev, device);
-	u64 start;
+	long pages = is_devdax(pm) ? ctk_devdax_hold(device, pm) : block_hold(device);
 	int err;
 
-	if (IS_ERR(claim))
-		return PTR_ERR(claim);
-	device->claim = claim;
-	if (bdev_read_only(bdev_claimed(claim)))
-		return -EROFS;
-	device->dax = fs_dax_get_by_bdev(bdev_claimed(claim), &start, NULL, NULL);
-	/* On DAX that is not synchronous, such as virtio-pmem, a flushed line is not yet durable.
-	 */
-	if (!device->dax || !dax_synchronous(device->dax) || start % PAGE_SIZE)
-		return -ENODEV;
-
+	if (pages < 0)
+		return (int)pages;
 	device->zeros = alloc_page(GFP_KERNEL | __GFP_ZERO);
 	if (!device->zeros)
 		return -ENOMEM;
 
 	err = device_make_inode(device);
 	if (!err)
-		err = sync_blockdev(bdev_claimed(claim));
-	if (!err)
 		err = ctk_device_lock(device);
 	if (err)
 		return err;
-	err = device_recover(device, start);
+	err = device_recover(device, pages);
 	ctk_device_unlock(device);
 	return err;
 }
 
 /* Under devices_lock. */
-static struct ctk_device *device_find_or_attach(dev_t dev, const char **why)
+static struct ctk_device *device_find_or_attach(struct file *pm, const char **why)
 {
+	dev_t dev = file_inode(pm)->i_rdev;
 	struct ctk_device *device;
 	int err;
 
 	list_for_each_entry(device, &devices, link) {
-		if (device->dev == dev)
+		if (device->dev == dev && is_devdax(pm) == !!device->devdax)
 			return device;
 	}
 
@@ -149,7 +169,7 @@ static struct ctk_device *device_find_or_attach(dev_t dev, const char **why)
 	device->dev = dev;
 	mutex_init(&device->lock);
 	INIT_LIST_HEAD(&device->followers);
-	err = device_setup(device);
+	err = device_setup(device, pm);
 	if (err) {
 		*why = device->ctk.why;
 		device_free(device);
@@ -185,13 +205,13 @@ static const struct file_operations device_operations = {
 	.get_unmapped_area = thp_get_unmapped_area,
 };
 
-struct file *ctk_device_open(dev_t dev, const char **why)
+struct file *ctk_device_open(struct file *pm, const char **why)
 {
 	struct ctk_device *device;
 	struct file *file;
 
 	mutex_lock(&devices_lock);
-	device = device_find_or_attach(dev, why);
+	device = device_find_or_attach(pm, why);
 	if (!IS_ERR(device))
 		device->users++;
 	mutex_unlock(&devices_lock);

@@ -15,21 +15,21 @@ static int why_to_user(struct ctk_ioc_why __user *to, const char *why, int err)
 	return copy_to_user(to, &copy, sizeof(copy)) ? -EFAULT : err;
 }
 
-/* Whoever may write the block device may attach it. */
-static int attach_find_device(int fd, dev_t *dev)
+/* Whoever may write the device may attach it. */
+static struct file *attach_device(int fd, const char **why)
 {
-	struct file *file = fget(fd);
-	int err = 0;
+	struct file *pm = fget(fd), *file;
 
-	if (!file)
-		return -EBADF;
-	if (!S_ISBLK(file_inode(file)->i_mode))
-		err = -ENOTBLK;
-	else if (~file->f_mode & (FMODE_READ | FMODE_WRITE))
-		err = -EACCES;
-	*dev = file_inode(file)->i_rdev;
-	fput(file);
-	return err;
+	if (!pm)
+		return ERR_PTR(-EBADF);
+	if (!S_ISBLK(file_inode(pm)->i_mode) && !is_devdax(pm))
+		file = ERR_PTR(-ENOTBLK);
+	else if (~pm->f_mode & (FMODE_READ | FMODE_WRITE))
+		file = ERR_PTR(-EACCES);
+	else
+		file = ctk_device_open(pm, why);
+	fput(pm);
+	return file;
 }
 
 long ctk_control_ioctl(struct file *control, unsigned int command, unsigned long argument)
@@ -38,18 +38,13 @@ long ctk_control_ioctl(struct file *control, unsigned int command, unsigned long
 	struct ctk_ioc_attach attach;
 	const char *why = NULL;
 	struct file *file;
-	dev_t dev;
-	int fd, err;
+	int fd;
 
 	if (command != CTK_IOC_ATTACH)
 		return -ENOTTY;
 	if (copy_from_user(&attach, user, sizeof(attach)))
 		return -EFAULT;
-	err = attach.reserved ? -EINVAL : attach_find_device(attach.fd, &dev);
-	if (err)
-		return why_to_user(&user->why, NULL, err);
-
-	file = ctk_device_open(dev, &why);
+	file = attach.reserved ? ERR_PTR(-EINVAL) : attach_device(attach.fd, &why);
 	if (IS_ERR(file))
 		return why_to_user(&user->why, why, PTR_ERR(file));
 

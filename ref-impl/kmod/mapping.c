@@ -289,6 +289,8 @@ int ctk_mmap(struct file *file, struct vm_area_struct *vma)
 	bool view = !follows && vma->vm_pgoff >= limit;
 	bool shared = vma->vm_flags & VM_SHARED;
 
+	if (vma->vm_pgoff >= CTK_NOWHERE / CTK_PAGE)
+		return 0; /* With no operations, a fault raises SIGBUS. */
 	if (follows)
 		limit *= 3;
 	if (view)

@@ -17,8 +17,10 @@ struct ctk_device {
 	unsigned int users;
 
 	dev_t dev;
-	bdev_claim_t *claim;
+	bdev_claim_t *claim; /* these two are of a block device */
 	struct dax_device *dax;
+	struct file *devdax; /* and these two of devdax */
+	struct dev_pagemap *pagemap;
 	unsigned long first_frame;
 	/* Every descriptor has this inode, so one call reaches the mappings of every process. */
 	struct inode *inode;
@@ -38,11 +40,22 @@ struct ctk_device {
 
 /* device.c */
 
-/* A file for the block device @dev. Sets *@why if the image is refused. */
-struct file *ctk_device_open(dev_t dev, const char **why);
+/* A file for the device that @pm has open. Sets *@why if the image is refused. */
+struct file *ctk_device_open(struct file *pm, const char **why);
 /* Gives -ENXIO, and no lock, once the PM has been taken away. */
 int ctk_device_lock(struct ctk_device *device);
 void ctk_device_unlock(struct ctk_device *device);
+
+/* devdax.c */
+
+static inline bool is_devdax(const struct file *file)
+{
+	return S_ISCHR(file_inode(file)->i_mode) && IS_DAX(file_inode(file));
+}
+
+/* Sets the first frame, and returns the device's pages. Let go of it even after an error. */
+long ctk_devdax_hold(struct ctk_device *device, struct file *file);
+void ctk_devdax_let_go(struct ctk_device *device);
 
 /* ioctl.c */
 

@@ -134,9 +134,8 @@ static int inspect(const struct question *question)
 
 	if (err)
 		return tool_fail("inspect.ctfs", question->image, err, &error);
-	if (segment_has_others(&image))
-		err = mount_fail(&error, -EBUSY, "the image is mounted");
-	else
+	err = image_require_idle(&image, &error);
+	if (!err)
 		err = image_map(&image, MAP_PRIVATE, &error);
 	code = err ? tool_fail("inspect.ctfs", question->image, err, &error)
 		   : tell(question, &image, &before, &after);

@@ -21,7 +21,7 @@ static const char usage[] =
 	"usage: mkfs.ctfs IMAGE --size SIZE [--force]\n"
 	"\n"
 	"Makes the file IMAGE, with an empty ctFS in it. With --force, IMAGE may be a\n"
-	"block device, and without --size all of it is used.\n"
+	"block device or devdax, and without --size all of it is used.\n"
 	"\n"
 	"  -s, --size SIZE  from 1M to 16T, such as 64M or 1GiB\n"
 	"  -f, --force      replace IMAGE if it exists\n";

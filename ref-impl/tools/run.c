@@ -34,6 +34,7 @@ static const char usage[] =
 	"\n"
 	"  --mode sync|strict  whether a write over existing bytes is atomic (sync)\n"
 	"  --keys on|off       guard the image with a protection key, if there is one (on)\n"
+	"  --backend embedded|kmod  on devdax, which either can serve (kmod, if it is loaded)\n"
 	"  --prefault          map all of the image as each process starts\n"
 	"  --scratch           on a disk, be fast, and durable only at fsync, sync and O_SYNC\n"
 	"  --preload FILE      " LIBRARY_NAME ", if it is not beside this program or in ../lib\n"
@@ -327,10 +328,11 @@ int main(int argc, char **argv)
 		{"image", required_argument, NULL, 'i'}, {"mode", required_argument, NULL, 'm'},
 		{"keys", required_argument, NULL, 'k'},  {"prefault", no_argument, NULL, 'f'},
 		{"scratch", no_argument, NULL, 's'},     {"preload", required_argument, NULL, 'l'},
-		{"help", no_argument, NULL, 'h'},        {0},
+		{"help", no_argument, NULL, 'h'}, {"backend", required_argument, NULL, 'b'}, {0},
 	};
 	struct launch launch = {.options.flags = CTU_MOUNT_HERITABLE};
 	const char *library = NULL;
+	uint32_t backend = 0;
 	bool keys = true;
 	int flag;
 
@@ -343,6 +345,9 @@ int main(int argc, char **argv)
 			launch.options.mode = choice("--mode", optarg, "sync", "strict");
 		else if (flag == 'k')
 			keys = choice("--keys", optarg, "off", "on");
+		else if (flag == 'b')
+			backend = choice("--backend", optarg, "embedded", "kmod") ? CTU_MOUNT_MODULE
+										  : CTU_MOUNT_EMBEDDED;
 		else if (flag == 'f')
 			launch.options.flags |= CTU_MOUNT_PREFAULT;
 		else if (flag == 's')
@@ -362,7 +367,7 @@ int main(int argc, char **argv)
 	if (!realpath(launch.image, launch.image_path))
 		fail(TOOL_BAD_INPUT, launch.image, strerror(errno));
 	library_find(&launch, library);
-	launch.options.flags |= keys ? CTU_MOUNT_KEYS : 0;
+	launch.options.flags |= backend | (keys ? CTU_MOUNT_KEYS : 0);
 	launch.argv = argv + optind;
 	return launcher_run(&launch);
 }

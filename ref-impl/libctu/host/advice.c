@@ -100,6 +100,8 @@ static int view_advise(struct call *call, const struct node *node, struct view *
 	case MADV_DOFORK:
 		if (!call->fs->image->heritable)
 			return 0;
+		if (view_extent(view, view->end) != view->end - view->start)
+			return -EINVAL; /* The kernel would, for a part of a span. */
 		view->unforked = advice == MADV_DONTFORK;
 		return 1;
 	case MADV_FREE:

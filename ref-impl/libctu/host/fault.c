@@ -33,7 +33,7 @@ static void view_follow_cut(struct ctu_fs *fs, struct view *view)
 	struct resource *resource = view_resource(fs, view);
 	struct call call;
 	struct node node = view_lock(&call, fs, view);
-	uint64_t end = align_up(node.inode->size, CTK_PAGE);
+	uint64_t end = view_ceiling(view, align_up(node.inode->size, CTK_PAGE));
 
 	if (resource->mapping.mapped_end > end &&
 	    !view_hide(fs, view, max64(end, view->start), view->end)) {

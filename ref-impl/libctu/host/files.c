@@ -1,20 +1,24 @@
 // SPDX-License-Identifier: MIT
-/* mkfs, fsck and mount, on an image that is a file or a block device. */
+/* mkfs, fsck and mount, on an image that is a file or a device. */
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "devdax.h"
 #include "disk.h"
-#include "host.h"
 #include "libctu/log/pkey.h"
+
+#define BACKEND_FLAGS (CTU_MOUNT_EMBEDDED | CTU_MOUNT_MODULE)
 
 /* ---- mkfs ---- */
 
 static int mkfs_into(struct image *image, struct ctu_mkfs_options *options, struct ctu_error *error)
 {
-	int err;
+	int err = image_require_idle(image, error);
 
-	if (segment_has_others(image))
-		return mount_fail(error, -EBUSY, "the image is mounted");
+	if (!err && image->dax_alignment)
+		err = devdax_refuse_if_used(image, error);
+	if (err)
+		return err;
 	if (!options->size && image_is_device(image))
 		options->size = image->size;
 	options->size = align_down(options->size, CTK_PAGE);
@@ -32,7 +36,8 @@ static int mkfs_into(struct image *image, struct ctu_mkfs_options *options, stru
 	err = image_map(image, MAP_SHARED, error);
 	if (!err)
 		err = ctu_mkfs_memory(image->memory, options, error);
-	if (!err && fsync(image->fd))
+	/* devdax has no fsync, and the flushes have made all durable. */
+	if (!err && !image->dax_alignment && fsync(image->fd))
 		err = image_fail(error, "cannot write the image");
 	return err;
 }
@@ -129,9 +134,8 @@ int ctu_fsck(const char *path, ctu_problem_fn *report, void *context, struct ctu
 	err = image_open(&image, path, O_RDONLY | O_EXCL, error);
 	if (err)
 		return err;
-	if (segment_has_others(&image))
-		err = mount_fail(error, -EBUSY, "the image is mounted");
-	else
+	err = image_require_idle(&image, error);
+	if (!err)
 		err = fsck_copy(&image, report, context, census, error);
 	image_close(&image);
 	return err;
@@ -201,7 +205,7 @@ static int mount_as_this_process(struct ctu_fs *fs)
 static int mount_try_copy(const struct image *image, const char *path, struct ctu_error *error)
 {
 	struct ctu_census census;
-	int err = image_is_device(image) ? kmod_wait_for_device(path, error) : 0;
+	int err = image_is_device(image) ? kmod_wait_for_device(image, path, error) : 0;
 
 	return err ? err : fsck_copy(image, NULL, NULL, &census, error);
 }
@@ -253,22 +257,60 @@ static int mount_share(struct ctu_fs *fs, bool first, const struct ctu_mount_opt
 	return err ? mount_refuse(error, err, fs->why) : 0;
 }
 
+/* Only devdax leaves a choice, which its first mount makes. @asked is of BACKEND_FLAGS. */
+static int mount_choose_backend(struct image *image, bool first, uint32_t asked,
+				const struct ctu_token *token, struct ctu_error *error)
+{
+	image->on_module = image_is_device(image);
+	if (asked == BACKEND_FLAGS)
+		return mount_fail(error, -EINVAL, "the options ask for both back ends");
+	if (image->dax_alignment && (first || !segment_follow_backend(image, token)))
+		image->on_module = asked ? asked == CTU_MOUNT_MODULE
+					 : !eaccess(CTK_CONTROL_PATH, R_OK | W_OK);
+
+	if (asked != (image->on_module ? CTU_MOUNT_EMBEDDED : CTU_MOUNT_MODULE))
+		return 0;
+	if (image->dax_alignment)
+		return mount_fail(error, -EBUSY, "the image is in use on the other back end");
+	return mount_fail(error, -EOPNOTSUPP, "%s",
+			  image->on_module ? "only the ctk module can serve a block device"
+					   : "the ctk module cannot serve a file");
+}
+
+static int mount_map(struct image *image, bool first, const struct ctu_mount_options *options,
+		     struct ctu_error *error)
+{
+	uint32_t asked = options->flags & BACKEND_FLAGS;
+	int err = mount_choose_backend(image, first, asked, options->token, error);
+
+	if (!err && image->on_module) {
+		err = kmod_map(image, error);
+		/* The device is one that the module cannot take, or the module is an older one. */
+		if (!image->dax_alignment || !first || asked || (err != -ENODEV && err != -ENOTBLK))
+			return err;
+		image->on_module = false;
+		err = 0;
+	}
+	return err ? err : image_map(image, MAP_SHARED, error);
+}
+
 /* Takes over @image, which is open. */
 static int mount_image(struct image *image, const char *path,
 		       const struct ctu_mount_options *options, struct ctu_fs **out,
 		       struct ctu_error *error)
 {
+	struct ctu_mount_options rest = *options;
 	bool first = !options->token && !segment_has_others(image);
 	int err = first ? mount_try_copy(image, path, error) : 0;
 	struct ctu_fs *fs;
 
 	if (!err)
-		err = image_is_device(image) ? kmod_map(image, error)
-					     : image_map(image, MAP_SHARED, error);
+		err = mount_map(image, first, options, error);
 	if (!err && (options->flags & CTU_MOUNT_REQUIRE_DAX) && image->medium != MEDIUM_DAX)
 		err = mount_fail(error, -EOPNOTSUPP, "the image does not lie on a DAX file system");
+	rest.flags &= ~BACKEND_FLAGS;
 	if (!err)
-		err = mount_prepare(image->memory, image->size, options, &fs, error);
+		err = mount_prepare(image->memory, image->size, &rest, &fs, error);
 	if (err) {
 		image_close(image);
 		options->env->free(options->env->context, image);
@@ -279,7 +321,7 @@ static int mount_image(struct image *image, const char *path,
 	image->heritable = options->flags & CTU_MOUNT_HERITABLE;
 	image->views.forwarded = options->flags & CTU_MOUNT_FAULTS;
 	fs->medium = image->medium;
-	if (image_is_device(image))
+	if (image->on_module)
 		kmod_take_over(fs, &image->module);
 	else
 		shadow_open(image);
@@ -295,7 +337,7 @@ static int mount_image(struct image *image, const char *path,
 	}
 
 	segment_leave_gate(image);
-	if ((options->flags & CTU_MOUNT_PREFAULT) && !image_is_device(image)) {
+	if ((options->flags & CTU_MOUNT_PREFAULT) && !image->on_module) {
 		uint32_t key = pkey_open(fs);
 
 		image_prefault(image);

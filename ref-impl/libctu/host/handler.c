@@ -29,14 +29,9 @@ static bool handler_mend(int number, const siginfo_t *info, const ucontext_t *co
 	return mended;
 }
 
-static void handler_on_signal(int number, siginfo_t *info, void *context)
+void handler_pass_on(const struct sigaction *found, int number, siginfo_t *info, void *context)
 {
-	const struct sigaction *found = number == SIGBUS ? &found_for_bus : &found_for_segv;
-	int kept_errno = errno;
-	bool mended = handler_mend(number, info, context);
-
-	errno = kept_errno;
-	if (mended || (found->sa_handler == SIG_IGN && info->si_code <= 0))
+	if (found->sa_handler == SIG_IGN && info->si_code <= 0)
 		return;
 	if (found->sa_handler == SIG_DFL || found->sa_handler == SIG_IGN ||
 	    (found->sa_flags & SA_RESETHAND)) {
@@ -49,6 +44,17 @@ static void handler_on_signal(int number, siginfo_t *info, void *context)
 	} else {
 		found->sa_handler(number);
 	}
+}
+
+static void handler_on_signal(int number, siginfo_t *info, void *context)
+{
+	int kept_errno = errno;
+	bool mended = handler_mend(number, info, context);
+
+	errno = kept_errno;
+	if (!mended)
+		handler_pass_on(number == SIGBUS ? &found_for_bus : &found_for_segv, number, info,
+				context);
 }
 
 static void handler_forked(void)

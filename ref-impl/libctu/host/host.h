@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include <signal.h>
+
 #include "libctu/layout/kmod.h"
 #include "libctu/mount/mount.h"
 
@@ -34,7 +36,10 @@ struct image {
 	bool at_gate;
 	struct stat status;
 	uint64_t size;
+	uint64_t dax_alignment; /* 0 unless it is on devdax */
 	void *memory; /* NULL unless mapped */
+	bool copied; /* the memory is devdax_copy.c's */
+	bool on_module;
 	enum medium_kind medium;
 	struct disk *disk; /* NULL unless fences wait for it */
 	int module_fd;     /* a device's descriptor from the module, or -1 */
@@ -55,7 +60,7 @@ struct image {
 
 static inline bool image_is_device(const struct image *image)
 {
-	return S_ISBLK(image->status.st_mode);
+	return S_ISBLK(image->status.st_mode) || image->dax_alignment;
 }
 
 /* Gives "@what: " and errno's text, and returns minus errno. */
@@ -74,6 +79,8 @@ int image_open(struct image *image, const char *path, int flags, struct ctu_erro
 /* The same for a mount, with both descriptors. A @token brings one, and goes past the gate. */
 int image_open_to_mount(struct image *image, const char *path, const struct ctu_token *token,
 			struct ctu_error *error);
+/* At the gate: -EBUSY if it is mounted, or the module still has it. */
+int image_require_idle(const struct image *image, struct ctu_error *error);
 /* A new open file on the image, or -1. */
 int image_reopen(const struct image *image, int flags);
 /* Gives the file @size bytes of real blocks, so that no store to it can fail. */
@@ -90,7 +97,7 @@ void image_close(struct image *image);
 /* kmod.c */
 
 /* Waits a little for the device to be neither mounted nor attached. -EBUSY if it stays so. */
-int kmod_wait_for_device(const char *path, struct ctu_error *error);
+int kmod_wait_for_device(const struct image *image, const char *path, struct ctu_error *error);
 /* Attaches the device. Maps its virtual range as the window, and the image, read-only. */
 int kmod_map(struct image *image, struct ctu_error *error);
 /* The offset at which the module maps the pages at @addr, and goes with them when they move. */
@@ -104,6 +111,8 @@ int segment_enter_gate(struct image *image, bool exclusive);
 void segment_leave_gate(struct image *image);
 /* At the gate: whether any client is alive. */
 bool segment_has_others(const struct image *image);
+/* Sets image->on_module as those clients have it, or the @token's. False if it cannot tell. */
+bool segment_follow_backend(struct image *image, const struct ctu_token *token);
 /* At the gate: attaches the segment of those clients. -ESRCH if there are none. */
 int segment_join(struct image *image, size_t size, struct ctu_error *error);
 /* Attaches the segment @id, which a token names. */
@@ -152,6 +161,8 @@ int shadow_revoke(struct ctu_fs *fs, uint32_t client);
 /* Has libctu's own signal handler mend the faults in the mappings of @fs, or no longer. */
 void handler_watch(struct ctu_fs *fs);
 void handler_unwatch(struct ctu_fs *fs);
+/* Gives a signal that is not ours to the action that we @found. */
+void handler_pass_on(const struct sigaction *found, int number, siginfo_t *info, void *context);
 
 /* process.c */
 

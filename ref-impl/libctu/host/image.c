@@ -8,17 +8,22 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include "devdax.h"
 #include "disk.h"
-#include "host.h"
 #include "pmemcheck.h"
 
 /* The size that stat gives a device is 0. */
 static int image_measure(struct image *image)
 {
-	off_t end = lseek(image->fd, 0, SEEK_END);
+	off_t end;
 
+	if (fstat(image->fd, &image->status))
+		return -1;
+	if (devdax_measure(image))
+		return 0;
+	end = lseek(image->fd, 0, SEEK_END);
 	image->size = end;
-	return end < 0 ? -1 : fstat(image->fd, &image->status);
+	return end < 0 ? -1 : 0;
 }
 
 int image_open(struct image *image, const char *path, int flags, struct ctu_error *error)
@@ -30,14 +35,18 @@ int image_open(struct image *image, const char *path, int flags, struct ctu_erro
 	*image = (struct image){.fd = fd, .life_fd = fd, .module_fd = -1, .shadow_fd = -1};
 	if (fd < 0 && errno == EBUSY)
 		return mount_fail(error, -EBUSY, "the device is mounted or in use");
+	if (fd < 0 && errno == ENXIO && devdax_is_unbound(path))
+		return mount_fail(error, -ENXIO,
+				  "the device is disabled, or serves as system RAM; see daxctl "
+				  "reconfigure-device --mode=devdax");
 	if (fd < 0)
 		return image_fail(error, "cannot open the image");
 
 	/* The size is read at the gate, where no mkfs is changing it. */
 	if (fstat(fd, &image->status) == 0 && !S_ISREG(image->status.st_mode) &&
-	    !image_is_device(image))
+	    !image_is_device(image) && !devdax_measure(image))
 		err = mount_refuse(error, -EMEDIUMTYPE,
-				   "it is neither a regular file nor a block device");
+				   "it is neither a regular file nor a block device, nor devdax");
 	else if (segment_enter_gate(image, (flags & O_ACCMODE) != O_RDONLY) || image_measure(image))
 		err = image_fail(error, "cannot lock the image");
 	if (err)
@@ -71,6 +80,14 @@ int image_open_to_mount(struct image *image, const char *path, const struct ctu_
 	if (err)
 		image_close(image);
 	return err;
+}
+
+int image_require_idle(const struct image *image, struct ctu_error *error)
+{
+	if (segment_has_others(image))
+		return mount_fail(error, -EBUSY, "the image is mounted");
+	/* Of a block device, O_EXCL has seen to this. */
+	return image->dax_alignment ? kmod_wait_for_device(image, NULL, error) : 0;
 }
 
 int image_reopen(const struct image *image, int flags)
@@ -122,24 +139,24 @@ int image_allocate(struct image *image, uint64_t size, struct ctu_error *error)
 }
 
 /* An address range that is aligned like the image's huge pages, so the kernel can map them so. */
-static char *image_reserve(size_t size)
+static char *image_reserve(size_t size, size_t alignment)
 {
-	char *area = mmap(NULL, size + CTK_HUGE_PAGE, PROT_NONE,
+	char *area = mmap(NULL, size + alignment, PROT_NONE,
 			  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 	size_t before;
 
 	if (area == MAP_FAILED)
 		return NULL;
-	before = -(uintptr_t)area % CTK_HUGE_PAGE;
+	before = -(uintptr_t)area % alignment;
 	if (before)
 		munmap(area, before);
-	munmap(area + before + size, CTK_HUGE_PAGE - before);
+	munmap(area + before + size, alignment - before);
 	return area + before;
 }
 
 static size_t image_mapped_size(const struct image *image)
 {
-	return align_up(max64(image->size, 1), CTK_PAGE);
+	return align_up(max64(image->size, 1), max64(image->dax_alignment, CTK_PAGE));
 }
 
 /* Tried on one page, as a MAP_FIXED that fails may leave a gap for another thread to map into. */
@@ -155,7 +172,7 @@ static enum medium_kind image_medium(const struct image *image)
 {
 	struct statfs host;
 
-	if (image_is_dax(image))
+	if (image->dax_alignment || image_is_dax(image))
 		return MEDIUM_DAX;
 	if (!image_is_device(image) && fstatfs(image->fd, &host) == 0 &&
 	    (host.f_type == TMPFS_MAGIC || host.f_type == RAMFS_MAGIC ||
@@ -164,18 +181,24 @@ static enum medium_kind image_medium(const struct image *image)
 	return MEDIUM_DISK;
 }
 
+static bool image_fill_reserve(struct image *image, size_t size, int sharing)
+{
+	int flags = image->medium == MEDIUM_DAX ? MAP_SHARED_VALIDATE | MAP_SYNC
+						: sharing | MAP_NORESERVE;
+
+	if (image->dax_alignment && sharing == MAP_PRIVATE)
+		return devdax_copy_begin(image, size) == 0;
+	return mmap(image->memory, size, PROT_READ | PROT_WRITE, flags | MAP_FIXED, image->fd, 0) !=
+	       MAP_FAILED;
+}
+
 int image_map(struct image *image, int sharing, struct ctu_error *error)
 {
 	size_t size = image_mapped_size(image);
-	int flags = sharing | MAP_NORESERVE;
 
 	image->medium = sharing == MAP_SHARED ? image_medium(image) : MEDIUM_MEMORY;
-	if (image->medium == MEDIUM_DAX)
-		flags = MAP_SHARED_VALIDATE | MAP_SYNC;
-
-	image->memory = image_reserve(size);
-	if (!image->memory || mmap(image->memory, size, PROT_READ | PROT_WRITE, flags | MAP_FIXED,
-				   image->fd, 0) == MAP_FAILED) {
+	image->memory = image_reserve(size, max64(image->dax_alignment, CTK_HUGE_PAGE));
+	if (!image->memory || !image_fill_reserve(image, size, sharing)) {
 		int err = image_fail(error, "cannot map the image");
 
 		image_unmap(image);
@@ -225,8 +248,11 @@ void image_unmap(struct image *image)
 	if (image->disk)
 		disk_remove(image->disk);
 	image->disk = NULL;
+	if (image->copied)
+		devdax_copy_end(image);
 	pmemcheck_unregister(image->memory, image_mapped_size(image));
-	munmap(image->memory, image_mapped_size(image));
+	/* The module's view of the image has no alignment, and other mappings may follow it. */
+	munmap(image->memory, image->on_module ? image->size : image_mapped_size(image));
 	image->memory = NULL;
 }
 

@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "host.h"
+#include "devdax.h"
 
 /* A dying process loses its locks a moment before it lets go of the device. */
 #define CLAIM_ATTEMPTS 100
@@ -16,17 +16,26 @@ static int kmod_ioctl(const struct ctu_fs *fs, unsigned long command, void *argu
 	return ioctl(fs->image->module_fd, command, argument) ? -errno : 0;
 }
 
-int kmod_wait_for_device(const char *path, struct ctu_error *error)
+static int kmod_try_device(const struct image *image, const char *path, struct ctu_error *error)
+{
+	int fd;
+
+	if (image->dax_alignment)
+		return devdax_is_attached(image) ? -EBUSY : 0;
+	fd = open(path, O_RDONLY | O_EXCL | O_CLOEXEC);
+	if (fd < 0)
+		return image_fail(error, "cannot open the device");
+	close(fd);
+	return 0;
+}
+
+int kmod_wait_for_device(const struct image *image, const char *path, struct ctu_error *error)
 {
 	for (int attempt = 0; attempt < CLAIM_ATTEMPTS; attempt++) {
-		int fd = open(path, O_RDONLY | O_EXCL | O_CLOEXEC);
+		int err = kmod_try_device(image, path, error);
 
-		if (fd >= 0) {
-			close(fd);
-			return 0;
-		}
-		if (errno != EBUSY)
-			return image_fail(error, "cannot open the device");
+		if (err != -EBUSY)
+			return err;
 		usleep(CLAIM_PAUSE_US);
 	}
 	return mount_fail(error, -EBUSY, "the device is mounted or in use");
@@ -48,10 +57,14 @@ static int kmod_attach_device(struct image *image, struct ctu_error *error)
 	if (image->module_fd < 0 && *attach.why.text)
 		err = mount_refuse(error, -errno, attach.why.text);
 	else if (image->module_fd < 0 && errno == ENODEV)
-		err = mount_fail(error, -ENODEV,
-				 "the device is not persistent memory with synchronous DAX");
+		err = mount_fail(error, -ENODEV, "the device %s",
+				 image->dax_alignment
+					 ? "lies in several ranges, and the ctk module needs one"
+					 : "is not persistent memory with synchronous DAX");
 	else if (image->module_fd < 0)
 		err = image_fail(error, "the ctk module cannot attach the device");
+	else if (image->dax_alignment && devdax_mark_attached(image))
+		err = image_fail(error, "cannot lock the device");
 	close(control);
 	return err;
 }

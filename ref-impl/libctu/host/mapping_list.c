@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* A mount's list of mappings: finding, splitting and joining them, and handing them to a child. */
 #include "mapping_list.h"
+#include "wide.h"
 
 #define FIRST_ROOM 64U
 
@@ -95,6 +96,8 @@ static void views_drop(struct ctu_fs *fs, struct view *view)
 	struct call call;
 	struct node node = view_lock(&call, fs, view);
 
+	if (view->wide)
+		wide_leave(&call, &node, view);
 	file_ref_drop(&call, view->ref, &node);
 	call_unlock(&call);
 	views_remove(views_of(fs), view);
@@ -142,7 +145,7 @@ static int views_split_at(struct ctu_fs *fs, const char *addr)
 	if (upper.ref) {
 		resource = view_resource(fs, lower);
 		resource->mapping.end = lower->end = upper.start;
-		resource->mapping.mapped_end = min64(resource->mapping.mapped_end, lower->end);
+		resource->mapping.mapped_end = min64(resource->mapping.mapped_end, view_ceiling(lower, lower->end));
 	}
 	call_unlock(&call);
 	if (!upper.ref)
@@ -245,13 +248,19 @@ static void mappings_forget(struct ctu_fs *fs, const char *addr, size_t len)
 
 int mappings_unmap(struct ctu_fs *fs, void *addr, size_t len)
 {
-	int err = (uintptr_t)addr % CTK_PAGE || len > INT64_MAX
-			  ? -EINVAL
-			  : mappings_split(fs, addr, align_up(len, CTK_PAGE));
+	char *from = addr, *to;
+	int err;
 
-	if (err || munmap(addr, len))
+	if ((uintptr_t)addr % CTK_PAGE || !len || len > INT64_MAX)
+		return -EINVAL;
+	len = align_up(len, CTK_PAGE);
+	to = from + len;
+	err = wide_range_to_unmap(fs, &from, &to);
+	if (!err)
+		err = mappings_split(fs, addr, len);
+	if (err || (from < to && munmap(from, to - from)))
 		return err ? err : -errno;
-	mappings_forget(fs, addr, align_up(len, CTK_PAGE));
+	mappings_forget(fs, addr, len);
 	return 0;
 }
 
@@ -271,7 +280,7 @@ void mappings_unmap_all(struct ctu_fs *fs)
 	while (views->count) {
 		struct view *view = &views->all[views->count - 1];
 
-		munmap(view->address, view->end - view->start);
+		munmap(view_base(view), view_extent(view, view->end));
 		views_drop(fs, view);
 	}
 	fs_free(fs, views->all);
@@ -281,16 +290,17 @@ void mappings_unmap_all(struct ctu_fs *fs)
 
 int mappings_add(struct ctu_fs *fs, struct view wanted, int flags, void **out)
 {
-	uint64_t len = wanted.end - wanted.start;
-	int err = view_reserve(fs, &wanted, flags);
-	bool reserved = wanted.address != MAP_FAILED;
+	uint64_t len = view_extent(&wanted, wanted.end);
+	int refused = wanted.wide ? wide_check(fs, &wanted, flags) : 0;
+	int err = refused ? refused : view_reserve(fs, &wanted, flags);
+	bool reserved = !refused && wanted.address != MAP_FAILED;
 	struct view *view = &wanted;
 	struct call call;
 	struct node node;
 
 	/* Without MAP_FIXED too: the program may have unmapped a view behind our back. */
 	if (reserved)
-		mappings_forget(fs, wanted.address, len);
+		mappings_forget(fs, view_base(&wanted), len);
 	if (!err)
 		err = views_make_room(fs);
 
@@ -300,7 +310,7 @@ int mappings_add(struct ctu_fs *fs, struct view wanted, int flags, void **out)
 		err = view_protect(&call, &node, view);
 	}
 	if (err && reserved)
-		munmap(wanted.address, len);
+		munmap(view_base(&wanted), len);
 	if (err)
 		file_ref_drop(&call, wanted.ref, &node);
 	call_unlock(&call);

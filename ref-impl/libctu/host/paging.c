@@ -4,6 +4,7 @@
 #include "libctu/sharing/file_mapping.h"
 #include "libctu/sharing/stores.h"
 #include "pieces.h"
+#include "wide.h"
 
 #define MOST_SCAN_PIECES 64U
 /* Stores take only their own pages, for so many that are scattered or so long a run. */
@@ -74,6 +75,8 @@ static int view_fill_in_place(struct ctu_fs *fs, const struct node *node, struct
 
 	if (fs->window)
 		return view->solid < end ? view_fill_from_module(fs, node, view, end) : 0;
+	if (fs->image->dax_alignment && !view->shared)
+		return view->solid < end ? view_fill_by_copy(fs, node, view, end) : 0;
 	while (view->solid < end && view_may_grow_solid(views, view)) {
 		const struct run run = run_at(fs, node, view->solid, end);
 		int err;
@@ -132,6 +135,11 @@ int view_fill(struct call *call, const struct node *node, struct view *view)
 	uint64_t end;
 	int err;
 
+	if (view->wide) {
+		if (eager)
+			handler_watch(fs);
+		return wide_fill(call, node, view, align_up(node->inode->size, CTK_PAGE));
+	}
 	file_mapping_extend(call, node, resource, eager && view->shared);
 	end = eager ? resource->mapping.mapped_end
 		    : min64(resource->mapping.mapped_end, align_up(node->inode->size, CTK_PAGE));
@@ -250,6 +258,8 @@ int view_show(struct call *call, const struct node *node, struct view *view, uin
 	uint64_t end = min64(view->end, align_up(node->inode->size, CTK_PAGE));
 	int err = 0;
 
+	if (view->wide)
+		return wide_show(call, node, view, offset);
 	if (fs->window || view_has_copies(view) ||
 	    end > view_resource(fs, view)->mapping.mapped_end)
 		err = view_fill(call, node, view);
@@ -273,7 +283,7 @@ static int view_apply(struct call *call, const struct node *node, struct view *v
 	uint64_t kept = view->has_shown_holes || (view->prot & PROT_EXEC) || view_has_copies(view)
 				? view->solid
 				: view->end;
-	int err = kept > view->start && pkey_mprotect(view->address, kept - view->start,
+	int err = kept > view->start && pkey_mprotect(view_base(view), view_extent(view, kept),
 						      view_access(view), view->key ? view->key : -1)
 			  ? -errno
 			  : 0;

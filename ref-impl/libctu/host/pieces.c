@@ -3,9 +3,12 @@
 #include <unistd.h>
 
 #include "cancel.h"
+#include "libctu/files/mapped.h"
 #include "pieces.h"
+#include "wide.h"
 
 #define PAST_ANY_IMAGE ((off_t)1 << 50)
+#define PAST_ANY_SHADOW ((off_t)1 << 62)
 #define USUAL_MAX_MAP_COUNT 65530U
 #define PIECES_ALWAYS_SOLID 4U
 #define PIECES_NEVER_EVICTED 256U
@@ -87,31 +90,63 @@ int view_finish(const struct view *view, void *at, uint64_t len, int prot)
 int view_map(const struct view *view, uint64_t from, uint64_t len, int prot, int flags, int fd,
 	     off_t offset)
 {
-	return view_finish(
-		view,
-		mmap(view_at(view, from), len, prot, flags | MAP_FIXED | MAP_NORESERVE, fd, offset),
-		len, prot);
+	char *at = view_base(view) + (from - view_floor(view, view->start));
+
+	return view_finish(view, mmap(at, len, prot, flags | MAP_FIXED | MAP_NORESERVE, fd, offset),
+			   len, prot);
+}
+
+/* What to map so that addresses raise SIGBUS: a file, far past its end. */
+struct nowhere {
+	int fd, sharing;
+	off_t offset;
+};
+
+/*
+ * devdax has neither private nor small mappings. A wide view takes it all the same, so that the
+ * kernel lets nothing else into a part of a span.
+ */
+static struct nowhere view_nowhere(const struct ctu_fs *fs, const struct view *view)
+{
+	const struct image *image = fs->image;
+
+	if (view->wide)
+		return (struct nowhere){image->fd, MAP_SHARED, PAST_ANY_IMAGE};
+	if (image->dax_alignment && image->on_module)
+		return (struct nowhere){image->module_fd, MAP_PRIVATE, CTK_NOWHERE};
+	if (image->dax_alignment)
+		return (struct nowhere){image->shadow_fd, MAP_PRIVATE, PAST_ANY_SHADOW};
+	return (struct nowhere){image->fd, MAP_PRIVATE, PAST_ANY_IMAGE};
 }
 
 int view_reserve(const struct ctu_fs *fs, struct view *view, int flags)
 {
-	uint64_t len = view->end - view->start;
+	const struct nowhere nowhere = view_nowhere(fs, view);
+	/* For devdax, the kernel aligns an address only if it is given no hint. */
+	bool anywhere = view->wide && !(flags & (MAP_FIXED | MAP_FIXED_NOREPLACE));
+	uint64_t len = view_extent(view, view->end);
 	int prot = view->prot & ~PROT_EXEC;
+	char *base = mmap(anywhere ? NULL : view_base(view), len, prot,
+			  nowhere.sharing | MAP_NORESERVE | flags, nowhere.fd, nowhere.offset);
 
-	view->address = mmap(view->address, len, prot, MAP_PRIVATE | MAP_NORESERVE | flags,
-			     fs->image->fd, PAST_ANY_IMAGE);
+	view->address = base;
+	if (base != MAP_FAILED)
+		view->address += view->start - view_floor(view, view->start);
 	view->solid = view->start;
-	return view_finish(view, view->address, len, prot);
+	return view_finish(view, base, len, prot);
 }
 
 /* The image may lie where nothing may be run. Then a jump here raises SIGSEGV, which we mend. */
 int view_hide(struct ctu_fs *fs, struct view *view, uint64_t from, uint64_t to)
 {
 	struct views *views = views_of(fs);
+	const struct nowhere nowhere = view_nowhere(fs, view);
 	uint64_t solid = view->solid_pieces, loose = view->loose_pieces;
+	uint64_t first = view_floor(view, from), skipped = first - view_floor(view, view->start);
 
 	if (from >= to)
 		return 0;
+	from = max64(first, view->start);
 	/* Which of the pieces lie on which side is not known. */
 	if (from < view->solid) {
 		loose += solid;
@@ -125,8 +160,9 @@ int view_hide(struct ctu_fs *fs, struct view *view, uint64_t from, uint64_t to)
 		view_count(views, view, solid, loose + 2);
 	}
 	views->changes++;
-	return view_map(view, from, to - from, view->prot & ~PROT_EXEC, MAP_PRIVATE, fs->image->fd,
-			PAST_ANY_IMAGE + (off_t)((from - view->start) % PAST_ANY_IMAGE));
+	return view_map(view, first, view_ceiling(view, to) - first, view->prot & ~PROT_EXEC,
+			nowhere.sharing, nowhere.fd,
+			nowhere.offset + (off_t)(skipped % PAST_ANY_IMAGE));
 }
 
 struct run run_at(const struct ctu_fs *fs, const struct node *node, uint64_t start, uint64_t limit)
@@ -196,6 +232,8 @@ uint64_t views_vacate(struct ctu_fs *fs, uint64_t ino, uint64_t start, uint64_t 
 	/* The module takes the pages out of every process itself. */
 	if (fs->window)
 		return 0;
+	if (mount_is_wide(fs))
+		return file_mapped_end(fs, ino); /* A span must stay whole. */
 	/* A gap in a piece makes three of it. */
 	if (views_are_full(views))
 		views_evict(fs);

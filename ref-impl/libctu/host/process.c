@@ -21,7 +21,7 @@ int ctu_host_fds(const struct ctu_fs *fs, int fds[CTU_HOST_FDS])
 		return 0;
 	fds[0] = image->fd;
 	fds[1] = image->life_fd;
-	fds[2] = image_is_device(image) ? image->module_fd : image->shadow_fd;
+	fds[2] = image->on_module ? image->module_fd : image->shadow_fd;
 	return fds[2] < 0 ? 2 : 3;
 }
 

@@ -25,14 +25,15 @@
 #define JOIN_PAUSE_US 1000
 
 /* Change this with any change to what the segment holds. */
-#define SEGMENT_MAGIC 0x3530676573557463ULL /* "ctUseg05" */
+#define SEGMENT_MAGIC 0x3630676573557463ULL /* "ctUseg06" */
 
 struct segment_header {
 	uint64_t magic;
 	uint64_t device, inode;
 	uint64_t size;
+	uint64_t on_module;
 	uint64_t outlives; /* it is not marked for removal */
-	uint64_t padding[3];
+	uint64_t padding[2];
 };
 
 static int segment_lock(int fd, int command, short type, off_t byte)
@@ -94,7 +95,10 @@ void segment_withdraw(struct image *image)
 /* The id that some client has, or -1. */
 static int segment_find(const struct image *image)
 {
-	struct flock lock = {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = FIRST_ID_BYTE};
+	struct flock lock = {.l_type = F_WRLCK,
+			     .l_whence = SEEK_SET,
+			     .l_start = FIRST_ID_BYTE,
+			     .l_len = CTK_DEVDAX_LOCK_BYTE - FIRST_ID_BYTE};
 
 	if (fcntl(image->fd, F_OFD_GETLK, &lock) || lock.l_type == F_UNLCK)
 		return -1;
@@ -111,7 +115,8 @@ static struct segment_header segment_header_for(const struct image *image, size_
 	return (struct segment_header){.magic = SEGMENT_MAGIC,
 				       .device = image->status.st_dev,
 				       .inode = image->status.st_ino,
-				       .size = size};
+				       .size = size,
+.on_module = image->on_module};
 }
 
 static struct segment_header *segment_attach(int id)
@@ -119,6 +124,18 @@ static struct segment_header *segment_attach(int id)
 	void *memory = shmat(id, NULL, 0);
 
 	return (intptr_t)memory == -1 ? NULL : memory;
+}
+
+bool segment_follow_backend(struct image *image, const struct ctu_token *token)
+{
+	struct segment_header *header =
+		segment_attach(token ? token_segment_id(token) : segment_find(image));
+
+	if (!header)
+		return false;
+	image->on_module = header->on_module;
+	shmdt(header);
+	return true;
 }
 
 static int segment_keep(struct image *image, int id, struct segment_header *header)

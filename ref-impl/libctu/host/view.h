@@ -37,6 +37,7 @@ struct view {
 	bool open;     /* for stores. Until then it is read-only, so that the first one is seen */
 	bool unforked; /* a child of fork() does not have it */
 	bool has_shown_holes;
+	bool wide; /* see wide.h */
 };
 
 static inline struct views *views_of(const struct ctu_fs *fs)
@@ -57,6 +58,28 @@ static inline char *view_at(const struct view *view, uint64_t offset)
 static inline uint64_t view_offset(const struct view *view, const void *addr)
 {
 	return view->start + ((const char *)addr - view->address);
+}
+
+/* The kernel's mappings of the view can start and end only at such offsets. */
+static inline uint64_t view_floor(const struct view *view, uint64_t offset)
+{
+	return view->wide ? align_down(offset, CTK_HUGE_PAGE) : offset;
+}
+
+static inline uint64_t view_ceiling(const struct view *view, uint64_t offset)
+{
+	return view->wide ? align_up(offset, CTK_HUGE_PAGE) : offset;
+}
+
+/* Where those of the whole view start, and their length up to the offset @end. */
+static inline char *view_base(const struct view *view)
+{
+	return view->address - (view->start - view_floor(view, view->start));
+}
+
+static inline uint64_t view_extent(const struct view *view, uint64_t end)
+{
+	return view_ceiling(view, end) - view_floor(view, view->start);
 }
 
 /* Such a view has pages of its own, so nothing of it is ever loose. */

@@ -82,8 +82,8 @@ struct ctu_mkfs_options {
 
 /*
  * Creates the file @path with all its space allocated. One that exists gives -EEXIST without
- * CTU_MKFS_FORCE. With it, @path may be a block device that is not in use; a size of 0 is all of
- * it.
+ * CTU_MKFS_FORCE. With it, @path may be a block device or devdax that is not in use; a size of 0 is
+ * all of it.
  */
 int ctu_mkfs(const char *path, const struct ctu_mkfs_options *options, struct ctu_error *error);
 
@@ -124,6 +124,8 @@ enum ctu_mode {
  */
 #define CTU_MOUNT_SCRATCH 32U
 #define CTU_MOUNT_FAULTS 64U /* the caller sees to faults in mappings: see ctu_posix.h */
+#define CTU_MOUNT_EMBEDDED 128U /* fail unless the embedded back end serves it */
+#define CTU_MOUNT_MODULE 256U /* fail unless the ctk module does */
 
 struct ctu_token;
 
@@ -142,7 +144,9 @@ struct ctu_mount_options {
  * it. It refuses what ctu_fsck() refuses, with the same errors, and then has written nothing.
  *
  * A file is served by the embedded back end. A PM block device is served by the ctk module, and
- * gives -ENODEV if that is not loaded.
+ * gives -ENODEV if that is not loaded. Either can serve devdax. There the first mount takes the
+ * module if it may, unless a flag says otherwise, and later ones follow it. While a first mount or
+ * ctu_fsck() checks devdax, libctu handles SIGSEGV, and passes on what is not its own.
  */
 int ctu_mount(const char *path, const struct ctu_mount_options *options, struct ctu_fs **fs,
 	      struct ctu_error *error);

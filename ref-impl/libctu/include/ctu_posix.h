@@ -138,6 +138,8 @@ int ctu_flock(struct ctu_fs *fs, int fd, int operation);
  *
  * With CTU_MOUNT_FAULTS a mapping takes no page before a store needs it. The caller passes faults
  * to ctu_mapping_signal(), and calls ctu_mappings_refresh() now and then.
+ *
+ * devdax without the module has limits of its own: see docs/devdax.md.
  */
 int ctu_mmap(struct ctu_fs *fs, void *addr, size_t len, int prot, int flags, int fd, off_t offset,
 	     void **out);

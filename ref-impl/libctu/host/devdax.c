@@ -1,0 +1,159 @@
+// SPDX-License-Identifier: MIT
+/* What sysfs says of a devdax device, and whether anyone is using it. */
+#include <dirent.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include "devdax.h"
+
+#define SYSFS_PATH 64
+
+/* ---- sysfs ---- */
+
+static const char *sysfs_path(char path[SYSFS_PATH], const struct stat *device, const char *name)
+{
+	(void)snprintf(path, SYSFS_PATH, "/sys/dev/char/%u:%u/%s", major(device->st_rdev),
+		       minor(device->st_rdev), name);
+	return path;
+}
+
+/* 0 if it cannot be read. */
+static uint64_t sysfs_number(const struct stat *device, const char *name)
+{
+	char path[SYSFS_PATH], text[32] = "";
+	int fd = open(sysfs_path(path, device, name), O_RDONLY | O_CLOEXEC);
+	bool found = fd >= 0 && read(fd, text, sizeof(text) - 1) > 0;
+
+	if (fd >= 0)
+		close(fd);
+	return found ? strtoull(text, NULL, 10) : 0;
+}
+
+static bool sysfs_says_devdax(const struct stat *device)
+{
+	char path[SYSFS_PATH], link[PATH_MAX] = "";
+
+	return S_ISCHR(device->st_mode) &&
+	       readlink(sysfs_path(path, device, "subsystem"), link, sizeof(link) - 1) > 0 &&
+	       strcmp(basename(link), "dax") == 0;
+}
+
+bool devdax_measure(struct image *image)
+{
+	if (!sysfs_says_devdax(&image->status))
+		return false;
+	image->size = sysfs_number(&image->status, "size");
+	image->dax_alignment = sysfs_number(&image->status, "align");
+	if (!image->dax_alignment) /* Before Linux 5.10, only its parent had one. */
+		image->dax_alignment = sysfs_number(&image->status, "../align");
+	return image->dax_alignment;
+}
+
+bool devdax_is_unbound(const char *path)
+{
+	struct stat status;
+
+	return stat(path, &status) == 0 && sysfs_says_devdax(&status);
+}
+
+/* ---- The module's use ---- */
+
+static struct flock attachment_lock(short type)
+{
+	return (struct flock){
+		.l_type = type, .l_whence = SEEK_SET, .l_start = CTK_DEVDAX_LOCK_BYTE, .l_len = 1};
+}
+
+int devdax_mark_attached(const struct image *image)
+{
+	struct flock lock = attachment_lock(F_RDLCK);
+
+	return fcntl(image->fd, F_OFD_SETLK, &lock);
+}
+
+bool devdax_is_attached(const struct image *image)
+{
+	struct flock lock = attachment_lock(F_WRLCK);
+
+	return fcntl(image->fd, F_OFD_GETLK, &lock) || lock.l_type != F_UNLCK;
+}
+
+/* ---- Other programs' use ---- */
+
+static bool process_has_open(const char *pid, const struct stat *device)
+{
+	char path[NAME_MAX + 16];
+	const struct dirent *entry;
+	bool found = false;
+	DIR *fds;
+
+	(void)snprintf(path, sizeof(path), "/proc/%s/fd", pid);
+	fds = opendir(path);
+	while (fds && !found && (entry = readdir(fds))) {
+		char start[sizeof("/dev/")] = "";
+		struct stat status;
+
+		/* The name first: stat would wait for a descriptor on a stalled mount. */
+		found = readlinkat(dirfd(fds), entry->d_name, start, sizeof(start) - 1) > 0 &&
+			strcmp(start, "/dev/") == 0 &&
+			fstatat(dirfd(fds), entry->d_name, &status, 0) == 0 &&
+			S_ISCHR(status.st_mode) && status.st_rdev == device->st_rdev;
+	}
+	if (fds)
+		closedir(fds);
+	return found;
+}
+
+/* A program may close the device once it has mapped it. */
+static bool process_has_mapped(const char *pid, const struct stat *device)
+{
+	char path[NAME_MAX + 16], file[64], line[256];
+	bool found = false;
+	FILE *maps;
+
+	(void)snprintf(path, sizeof(path), "/proc/%s/maps", pid);
+	(void)snprintf(file, sizeof(file), " %02x:%02x %lu ", major(device->st_dev),
+		       minor(device->st_dev), device->st_ino);
+	maps = fopen(path, "re");
+	while (maps && !found && fgets(line, sizeof(line), maps))
+		found = strstr(line, file);
+	if (maps)
+		(void)fclose(maps);
+	return found;
+}
+
+/* A process that has it open or mapped, or 0. */
+static long devdax_find_user(const struct stat *device)
+{
+	DIR *processes = opendir("/proc");
+	const struct dirent *entry;
+	long user = 0;
+
+	while (processes && !user && (entry = readdir(processes))) {
+		long pid = strtol(entry->d_name, NULL, 10);
+
+		if (pid && pid != getpid() &&
+		    (process_has_open(entry->d_name, device) ||
+		     process_has_mapped(entry->d_name, device)))
+			user = pid;
+	}
+	if (processes)
+		closedir(processes);
+	return user;
+}
+
+int devdax_refuse_if_used(const struct image *image, struct ctu_error *error)
+{
+	long user = devdax_find_user(&image->status);
+
+	if (user)
+		return mount_fail(error, -EBUSY, "the device is in use by process %ld", user);
+	/* PMDK locks its pools so, which shows also where another user's processes do not. */
+	if (flock(image->fd, LOCK_EX | LOCK_NB))
+		return mount_fail(error, -EBUSY, "the device is in use: a program has locked it");
+	return 0;
+}
