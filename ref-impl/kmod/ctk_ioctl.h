@@ -85,7 +85,8 @@ struct ctk_ioc_pswap_two {
  *
  * Of devdax, ENODEV means that it lies in several ranges. Linux has no way to claim one. Instead
  * the module keeps the open file that first attached it, and so that file's locks. Give it an OFD
- * lock for reading on CTK_DEVDAX_LOCK_BYTE, by which mkfs and the embedded back end know to keep off.
+ * lock for reading on CTK_DEVDAX_LOCK_BYTE, by which mkfs and the embedded back end know to keep
+ * off.
  */
 #define CTK_DEVDAX_LOCK_BYTE (1LL << 62)
 #define CTK_IOC_ATTACH _IOWR(CTK_IOC_TYPE, 1, struct ctk_ioc_attach)

@@ -325,10 +325,15 @@ static bool choice(const char *option, const char *value, const char *first, con
 int main(int argc, char **argv)
 {
 	static const struct option flags[] = {
-		{"image", required_argument, NULL, 'i'}, {"mode", required_argument, NULL, 'm'},
-		{"keys", required_argument, NULL, 'k'},  {"prefault", no_argument, NULL, 'f'},
-		{"scratch", no_argument, NULL, 's'},     {"preload", required_argument, NULL, 'l'},
-		{"help", no_argument, NULL, 'h'}, {"backend", required_argument, NULL, 'b'}, {0},
+		{"image", required_argument, NULL, 'i'},
+		{"mode", required_argument, NULL, 'm'},
+		{"keys", required_argument, NULL, 'k'},
+		{"prefault", no_argument, NULL, 'f'},
+		{"scratch", no_argument, NULL, 's'},
+		{"preload", required_argument, NULL, 'l'},
+		{"help", no_argument, NULL, 'h'},
+		{"backend", required_argument, NULL, 'b'},
+		{0},
 	};
 	struct launch launch = {.options.flags = CTU_MOUNT_HERITABLE};
 	const char *library = NULL;
@@ -346,8 +351,9 @@ int main(int argc, char **argv)
 		else if (flag == 'k')
 			keys = choice("--keys", optarg, "off", "on");
 		else if (flag == 'b')
-			backend = choice("--backend", optarg, "embedded", "kmod") ? CTU_MOUNT_MODULE
-										  : CTU_MOUNT_EMBEDDED;
+			backend = choice("--backend", optarg, "embedded", "kmod")
+					  ? CTU_MOUNT_MODULE
+					  : CTU_MOUNT_EMBEDDED;
 		else if (flag == 'f')
 			launch.options.flags |= CTU_MOUNT_PREFAULT;
 		else if (flag == 's')

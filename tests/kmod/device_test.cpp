@@ -38,7 +38,9 @@ int attach(const char *path, int flags = O_RDWR, std::string *why = nullptr)
 {
 	Fd device(open(path, flags)), control(open(CTK_CONTROL_PATH, O_RDWR));
 	ctk_ioc_attach request = {};
+	struct flock mark = {F_RDLCK, SEEK_SET, CTK_DEVDAX_LOCK_BYTE, 1, 0};
 
+	fcntl(device.number, F_OFD_SETLK, &mark);
 	request.fd = device.number;
 	int result = call(control.number, CTK_IOC_ATTACH, &request);
 	if (why)
@@ -56,8 +58,11 @@ void format(const std::function<void(uint64_t *)> &damage = [](uint64_t *) {})
 	Fd device(open(test_device(), O_RDWR | O_EXCL));
 	ASSERT_EQ(ctk_format(start.data, image_size, uuid), 0);
 	damage(reinterpret_cast<uint64_t *>(start.data));
-	ASSERT_EQ(pwrite(device.number, start.data, start.size, 0),
-		  static_cast<ssize_t>(start.size));
+	/* devdax has no write, and this length suits every alignment. */
+	void *memory = mmap(nullptr, GiB, PROT_READ | PROT_WRITE, MAP_SHARED, device.number, 0);
+	ASSERT_NE(memory, MAP_FAILED);
+	memcpy(memory, start.data, start.size);
+	munmap(memory, GiB);
 }
 
 /* One process's attachment, with the start of the range mapped. */
@@ -386,6 +391,10 @@ TEST_F(Module, RefusesADeviceThatIsNotItsToTake)
 	EXPECT_EQ(attach("/dev/null"), -ENOTBLK);
 	EXPECT_EQ(attach("/no/such/file"), -EBADF);
 	EXPECT_EQ(attach(test_device(), O_RDONLY), -EACCES);
+}
+
+TEST_F(Module, RefusesABlockDeviceThatIsClaimed)
+{
 	Fd claimed(open(test_device(), O_RDONLY | O_EXCL));
 	EXPECT_EQ(attach(test_device()), -EBUSY);
 }
@@ -399,9 +408,9 @@ TEST_F(Module, StaysLoadedAndKeepsTheDeviceWhileAMappingIsLeft)
 		left = range.map(0, page, PROT_READ);
 	}
 	EXPECT_EQ(syscall(SYS_delete_module, "ctk", O_NONBLOCK) ? errno : 0, EWOULDBLOCK);
-	EXPECT_EQ(open(test_device(), O_RDONLY | O_EXCL), -1);
+	EXPECT_EQ(ImageFile(test_device()).mkfs(image_size, CTU_MKFS_FORCE), -EBUSY);
 	munmap(left, page);
-	EXPECT_GE(Fd(open(test_device(), O_RDONLY | O_EXCL)).number, 0);
+	EXPECT_EQ(ImageFile(test_device()).mkfs(image_size, CTU_MKFS_FORCE), 0);
 }
 
 TEST(KmodBackEnd, ReadsHolesWithoutSpaceAndIsNotFormattedWhileMounted)

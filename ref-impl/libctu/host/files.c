@@ -265,8 +265,8 @@ static int mount_choose_backend(struct image *image, bool first, uint32_t asked,
 	if (asked == BACKEND_FLAGS)
 		return mount_fail(error, -EINVAL, "the options ask for both back ends");
 	if (image->dax_alignment && (first || !segment_follow_backend(image, token)))
-		image->on_module = asked ? asked == CTU_MOUNT_MODULE
-					 : !eaccess(CTK_CONTROL_PATH, R_OK | W_OK);
+		image->on_module =
+			asked ? asked == CTU_MOUNT_MODULE : !eaccess(CTK_CONTROL_PATH, R_OK | W_OK);
 
 	if (asked != (image->on_module ? CTU_MOUNT_EMBEDDED : CTU_MOUNT_MODULE))
 		return 0;

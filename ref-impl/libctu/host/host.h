@@ -37,8 +37,8 @@ struct image {
 	struct stat status;
 	uint64_t size;
 	uint64_t dax_alignment; /* 0 unless it is on devdax */
-	void *memory; /* NULL unless mapped */
-	bool copied; /* the memory is devdax_copy.c's */
+	void *memory;           /* NULL unless mapped */
+	bool copied;            /* the memory is devdax_copy.c's */
 	bool on_module;
 	enum medium_kind medium;
 	struct disk *disk; /* NULL unless fences wait for it */

@@ -145,7 +145,8 @@ static int views_split_at(struct ctu_fs *fs, const char *addr)
 	if (upper.ref) {
 		resource = view_resource(fs, lower);
 		resource->mapping.end = lower->end = upper.start;
-		resource->mapping.mapped_end = min64(resource->mapping.mapped_end, view_ceiling(lower, lower->end));
+		resource->mapping.mapped_end =
+			min64(resource->mapping.mapped_end, view_ceiling(lower, lower->end));
 	}
 	call_unlock(&call);
 	if (!upper.ref)

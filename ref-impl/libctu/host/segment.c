@@ -116,7 +116,7 @@ static struct segment_header segment_header_for(const struct image *image, size_
 				       .device = image->status.st_dev,
 				       .inode = image->status.st_ino,
 				       .size = size,
-.on_module = image->on_module};
+				       .on_module = image->on_module};
 }
 
 static struct segment_header *segment_attach(int id)

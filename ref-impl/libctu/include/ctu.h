@@ -123,9 +123,9 @@ enum ctu_mode {
  * a later one without this flag gives -EBUSY, and one with it may have to wait all the same.
  */
 #define CTU_MOUNT_SCRATCH 32U
-#define CTU_MOUNT_FAULTS 64U /* the caller sees to faults in mappings: see ctu_posix.h */
+#define CTU_MOUNT_FAULTS 64U    /* the caller sees to faults in mappings: see ctu_posix.h */
 #define CTU_MOUNT_EMBEDDED 128U /* fail unless the embedded back end serves it */
-#define CTU_MOUNT_MODULE 256U /* fail unless the ctk module does */
+#define CTU_MOUNT_MODULE 256U   /* fail unless the ctk module does */
 
 struct ctu_token;
 
