@@ -12,6 +12,11 @@ struct BadInput : std::runtime_error {
 	using std::runtime_error::runtime_error;
 };
 
+/* The target cannot be set up. Every job would end so, and the campaign stops at the first. */
+struct BadTarget : std::runtime_error {
+	using std::runtime_error::runtime_error;
+};
+
 [[noreturn, gnu::cold]] inline void broken_invariant(const char *file, int line)
 {
 	throw std::logic_error("a bug in crashgen: the invariant at " + std::string(file) + ":" +

@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <charconv>
 
-#include "record/qemu/link.h"
 #include "worker/job.h"
 
 namespace crashgen {
@@ -238,12 +237,11 @@ json::Object answer(const char *type, const std::string &id)
 
 std::string error_line(const std::string &id, const std::exception &error)
 {
-	const char *kind = dynamic_cast<const BadInput *>(&error) ? "input" : "internal";
+	const char *kind = dynamic_cast<const BadInput *>(&error)    ? "input"
+			   : dynamic_cast<const BadTarget *>(&error) ? "target"
+								     : "internal";
 
-	return answer("error", id)
-		.text("kind", dynamic_cast<const guest::BadTarget *>(&error) ? "target" : kind)
-		.text("message", error.what())
-		.str();
+	return answer("error", id).text("kind", kind).text("message", error.what()).str();
 }
 
 std::string progress_line(const std::string &id, const Coverage &so_far)

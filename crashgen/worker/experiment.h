@@ -72,7 +72,10 @@ public:
 	/* What a replay needs of a run that cannot be repeated. The first image is in place. */
 	virtual std::string kept_run(const Run &) { return ""; }
 	/* How to check a failing state again, if a fresh process could not build it. */
-	virtual std::optional<Manner> way_to_confirm(const Failure &) { return std::nullopt; }
+	virtual std::optional<Manner> way_to_confirm(bool /* its cause is confirmed */)
+	{
+		return std::nullopt;
+	}
 
 	/* The image as it stands. */
 	virtual void save_image(const std::string &path) = 0;
@@ -94,6 +97,9 @@ struct Workbench {
 	/* Each is made when a subject first needs it. */
 	std::optional<Recorder> recorder = std::nullopt;
 	std::shared_ptr<guest::Guest> guest = nullptr;
+	/* A new guest costs as much as a hundred checks, and a suite may meet one cause a thousand
+	 * times. */
+	std::set<std::string> confirmed_causes = {};
 };
 
 std::unique_ptr<Experiment> subject_experiment(const Job &job, Workbench &bench);

@@ -24,7 +24,7 @@ class NoLibrary final : public Library {
 GuestExperiment::GuestExperiment(const Job &job, guest::Guest &guest,
 				 std::unique_ptr<Subject> subject)
 	: job_(job), guest_(guest), subject_(std::move(subject)),
-	  checker_(guest, *subject_, job.timeout, job.depth > 1)
+	  checker_(guest, *subject_, job.timeout, {job.depth > 1, job.task != Job::Task::survey})
 {
 }
 
@@ -82,14 +82,6 @@ std::string GuestExperiment::kept_run(const Run &run)
 {
 	return guest::encode_run(guest::named_recording(run.calls, *this, guest_.device_size()),
 				 guest_.medium().image());
-}
-
-/* A restart costs as much as a hundred checks, and a suite may meet one cause a thousand times. */
-std::optional<Manner> GuestExperiment::way_to_confirm(const Failure &failure)
-{
-	static std::set<std::string> causes;
-
-	return causes.insert(failure.cause).second ? Manner::plainly : Manner::afresh;
 }
 
 void GuestExperiment::save_image(const std::string &path)

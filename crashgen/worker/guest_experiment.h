@@ -26,7 +26,10 @@ public:
 	LibraryCalls library_calls() override { return guest_.take_library_calls(); }
 	std::string output_of_run() override { return output_; }
 	std::string kept_run(const Run &run) override;
-	std::optional<Manner> way_to_confirm(const Failure &failure) override;
+	std::optional<Manner> way_to_confirm(bool is_known) override
+	{
+		return is_known ? Manner::afresh : Manner::plainly;
+	}
 
 	void save_image(const std::string &path) override;
 	void save_trace(const Run &run, const std::string &path) override;

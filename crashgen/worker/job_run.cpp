@@ -43,9 +43,9 @@ bool lose_the_same(const Failure &one, const Failure &other)
 
 class JobRun {
 public:
-	JobRun(const Job &job, Experiment &experiment, const Progress &progress,
-	       JobResult &&earlier)
-		: job_(job), experiment_(&experiment),
+	JobRun(const Job &job, Experiment &experiment, const Workbench &bench,
+	       const Progress &progress, JobResult &&earlier)
+		: job_(job), experiment_(&experiment), bench_(bench),
 		  observer_(experiment_->checker(), experiment_->judge(),
 			    [this, &progress] { return progress(summary_.coverage); }),
 		  result_(std::move(earlier))
@@ -112,15 +112,18 @@ private:
 	}
 
 	/* For this, the first image must be back in place. */
-	void finish(Report &report)
+	void finish(Report &report, std::string &kept_run)
 	{
 		Failure &failure = report.failure;
 
 		if (failure.crashes.empty())
 			return;
 		name_stores(failure.crashes[0], *image_, run_->calls, legend());
-		report.recording = experiment_->kept_run(*run_);
-		if (const std::optional<Manner> manner = experiment_->way_to_confirm(failure))
+		if (kept_run.empty())
+			kept_run = experiment_->kept_run(*run_);
+		report.recording = kept_run;
+		if (const auto manner = experiment_->way_to_confirm(
+			    bench_.confirmed_causes.count(failure.cause)))
 			report.confirmed = breaks_again(
 				failure.state,
 				job_.task == Job::Task::replay ? job_.drop : report.drop,
@@ -132,12 +135,13 @@ private:
 		schedule_ = schedule;
 		experiment_->with_run(schedule, [&](const Run &run, Image &image) {
 			size_t named = result_.reports.size();
+			std::string kept_run;
 
 			run_ = &run;
 			image_ = &image;
 			body();
 			for (; named < result_.reports.size(); named++)
-				finish(result_.reports[named]);
+				finish(result_.reports[named], kept_run);
 		});
 	}
 
@@ -406,6 +410,7 @@ private:
 
 	const Job &job_;
 	Experiment *experiment_;
+	const Workbench &bench_;
 	Observer observer_;
 	std::shared_ptr<Experience> experience_ = std::make_shared<Experience>();
 	JobResult result_;
@@ -435,7 +440,7 @@ JobResult run_job(const Job &job, Workbench &bench, const Progress &progress)
 
 	for (auto part = experiment_of(job, bench); part && result.summary.stop == Stop::none;
 	     part = part->successor())
-		result = JobRun(job, *part, progress, std::move(result)).run();
+		result = JobRun(job, *part, bench, progress, std::move(result)).run();
 	result.summary.seconds =
 		std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 	return result;
@@ -444,9 +449,7 @@ JobResult run_job(const Job &job, Workbench &bench, const Progress &progress)
 bool state_breaks(const Job &job, Workbench &bench, const Progress &progress,
 		  const std::string &rule)
 {
-	JobResult none;
-
-	return JobRun(job, *experiment_of(job, bench), progress, std::move(none)).breaks(rule);
+	return JobRun(job, *experiment_of(job, bench), bench, progress, {}).breaks(rule);
 }
 
 } // namespace crashgen

@@ -70,6 +70,8 @@ private:
 			const bool is_hang =
 				job_.program && report.failure.violation.rule == rule_of_hang;
 
+			if (confirmed)
+				bench_.confirmed_causes.insert(report.failure.cause);
 			/* After the first hang, a check that was only slow can seem to be one. */
 			if (is_hang && std::exchange(hurried, true) && !confirmed)
 				result.summary.failures--;
@@ -93,11 +95,9 @@ private:
 	/* Only the supervisor can start a process in which nothing has run yet. */
 	bool is_confirmed(const Report &report)
 	{
-		/* Each costs a new guest, and one difference from Linux may show in every workload.
-		 */
-		const std::string &cause = report.failure.violation.cause;
+		const bool differs_from_linux = !report.failure.violation.cause.empty();
 
-		if (!cause.empty() && confirmed_causes_.count(cause))
+		if (differs_from_linux && bench_.confirmed_causes.count(report.failure.cause))
 			return true;
 		send(Tag::confirm,
 		     json::Object()
@@ -107,8 +107,6 @@ private:
 			     .number("schedule", report.schedule)
 			     .str());
 		while (std::optional<std::string> line = supervisor_.receive()) {
-			if (*line == "yes")
-				confirmed_causes_.insert(cause);
 			if (*line == "yes" || *line == "no")
 				return *line == "yes";
 			ahead_.push_back(std::move(*line));
@@ -126,7 +124,6 @@ private:
 	const volatile std::sig_atomic_t &stop_;
 	Job job_;
 	std::deque<std::string> ahead_; /* jobs that came while it waited for a confirmation */
-	std::set<std::string> confirmed_causes_;
 	Clock::time_point reported_;
 };
 

@@ -148,18 +148,19 @@ void GuestChecker::observe(Outcome &outcome)
 	Desk &desk = guest_.desk();
 
 	desk.take(nullptr);
-	desk.watch({records_recovery_, records_recovery_, true});
+	desk.watch({wanted_.recovery, wanted_.recovery, true});
 	guest_.count(true);
 	subject_.recover(*this);
 	guest_.count(false);
-	if (records_recovery_) {
+	if (wanted_.recovery) {
 		desk.take(&outcome.recovery, &outcome.accesses, &outcome.accesses_before,
 			  phase_of_recovery);
 		outcome.accesses_before.push_back(static_cast<uint32_t>(outcome.accesses.size()));
 		expect_explained(outcome.recovery, false);
 	}
 	desk.watch({false, false, true});
-	outcome.observation = subject_.observe(*this);
+	if (wanted_.observation)
+		outcome.observation = subject_.observe(*this);
 	subject_.release(*this);
 }
 

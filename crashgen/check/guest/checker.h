@@ -17,9 +17,14 @@ namespace crashgen::guest {
 
 class GuestChecker final : public Checker, private Machine {
 public:
-	GuestChecker(Guest &guest, Subject &subject, double timeout, bool records_recovery)
-		: guest_(guest), subject_(subject), timeout_(timeout),
-		  records_recovery_(records_recovery)
+	/* What is wanted of a check. */
+	struct Wanted {
+		bool recovery; /* its events */
+		bool observation;
+	};
+
+	GuestChecker(Guest &guest, Subject &subject, double timeout, Wanted wanted)
+		: guest_(guest), subject_(subject), timeout_(timeout), wanted_(wanted)
 	{
 	}
 
@@ -67,7 +72,7 @@ private:
 	Guest &guest_;
 	Subject &subject_;
 	const double timeout_;
-	const bool records_recovery_;
+	const Wanted wanted_;
 
 	uint64_t work_ = 20000;
 	Trace calls_;

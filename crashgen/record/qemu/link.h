@@ -30,11 +30,6 @@ struct Lost : std::exception {
 	const char *what() const noexcept override { return violation.found.c_str(); }
 };
 
-/* The target cannot be set up. Every job would end so, and the campaign stops at the first. */
-struct BadTarget : std::runtime_error {
-	using std::runtime_error::runtime_error;
-};
-
 /* What a target needs of a guest. */
 class Link {
 public:

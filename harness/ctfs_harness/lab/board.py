@@ -30,7 +30,7 @@ _COMMAND_LINE = (
     "nokaslr norandmaps randomize_kstack_offset=off noreplace-smp",
     # What makes calls dear, and is no part of any file system.
     "mitigations=off init_on_alloc=0 hardened_usercopy=off audit=0 lsm=capability",
-    "nowatchdog numa=off cgroup_disable=memory transparent_hugepage=madvise",
+    "nowatchdog numa=off cgroup_disable=memory,io,cpu psi=0 transparent_hugepage=madvise",
     # What makes a boot long.
     "tsc=reliable no_timer_check cryptomgr.notests",
     "random.trust_cpu=on rootflags=size=100%",

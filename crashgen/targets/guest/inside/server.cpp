@@ -101,8 +101,12 @@ private:
 
 int Server::mount(Text source, Text dir, Text type, unsigned long flags, Text options)
 {
+	/* Linux copies a whole page of options, and byte by byte if it nears the top of the stack.
+	 */
+	const std::string page = options + std::string(4096, '\0');
+
 	return result_of(::mount(source.c_str(), dir.c_str(), type.c_str(), flags,
-				 options.empty() ? nullptr : options.c_str()));
+				 options.empty() ? nullptr : page.c_str()));
 }
 
 /* By system calls, since it is the kernel's view that is wanted, and no library's. */
