@@ -4,7 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from ctfs_harness.lab import guest, module
+from ctfs_harness.lab import guest, kbuild
 
 SOURCES = Path(__file__).resolve().parents[1] / "ref-impl" / "kmod"
 
@@ -37,7 +37,7 @@ def flags(build: Path) -> list[str]:
 def main() -> int:
     units = [path for path in SOURCES.glob("*.c") if not path.name.endswith(".mod.c")]
     kernel = guest.prepare([], "tcg", "6.1").kernel
-    build = module.packaged_headers(kernel).build
+    build = kbuild.packaged_headers(kernel).build
     argv = ["clang-tidy", "--quiet", f"--checks=-{KERNEL_IDIOM}", *map(str, sorted(units))]
     argv += ["--", *flags(build)]
     return subprocess.run(argv, timeout=1800, check=False).returncode
