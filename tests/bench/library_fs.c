@@ -9,18 +9,38 @@
  *   pass-reads   every read
  *   pass-growth  the writes that lengthen a file
  *   hang, lose   an overwrite never returns, or does nothing
+ *
+ * With $STAGE, what is written to an empty file goes to a staging file, and that is what fsync
+ * does:
+ *
+ *   relink       it renames the staging file over the real one, so no block is copied
+ *   refused      it asks for an ioctl that no kernel has, and aborts
+ *   call-N       it asks for system call N, and aborts if that fails
+ *   write, copy  it copies the data, by one call of the kernel or through a mapping
+ *   hang, lose   it never returns, or shows the data to this process alone
+ *
+ * $LEAVE names a file that it makes beside the staging file.
  */
 #include <fcntl.h>
+#include <libgen.h>
+#include <limits.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #define PAGE 4096
+#define NO_SUCH_IOCTL _IO('f', 0xf7)
+
+static struct {
+	int of, fd; /* the real file's descriptor, or 0, and its own */
+	char path[PATH_MAX], name[PATH_MAX + 16];
+} staging;
 
 static bool has_habit(const char *name)
 {
@@ -59,6 +79,74 @@ static bool copy(int fd, bool writes, char *buf, size_t len, off_t offset)
 	return !munmap(mapped, skip + len);
 }
 
+static void leave_file(const char *beside, const char *name)
+{
+	char folder[PATH_MAX], path[2 * PATH_MAX];
+
+	snprintf(folder, sizeof(folder), "%s", beside);
+	snprintf(path, sizeof(path), "%s/%s", dirname(folder), name);
+	close(creat(path, 0600));
+}
+
+/* The descriptor of the file that holds the data of @fd. */
+static int staged(int fd, bool begins)
+{
+	const char *leave = getenv("LEAVE");
+	char link[32];
+
+	if (!staging.of && begins && getenv("STAGE")) {
+		snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
+		memset(staging.path, 0, sizeof(staging.path));
+		if (readlink(link, staging.path, sizeof(staging.path) - 1) < 0)
+			abort();
+		snprintf(staging.name, sizeof(staging.name), "%s.staging", staging.path);
+		staging.of = fd;
+		staging.fd = open(staging.name, O_RDWR | O_CREAT | O_TRUNC, 0600);
+		if (leave)
+			leave_file(staging.path, leave);
+	}
+	return fd == staging.of ? staging.fd : fd;
+}
+
+static void copy_staged(int fd, bool by_kernel)
+{
+	off_t size = lseek(staging.fd, 0, SEEK_END);
+	char *data = mmap(NULL, size, PROT_READ, MAP_SHARED, staging.fd, 0);
+
+	if (by_kernel ? syscall(SYS_pwrite64, fd, data, size, 0L) != size
+		      : ftruncate(fd, size) || !copy(fd, true, data, size, 0))
+		abort();
+}
+
+static void unstage(int fd, const char *how)
+{
+	while (!strcmp(how, "hang"))
+		pause();
+	if (!strcmp(how, "refused") && ioctl(fd, NO_SUCH_IOCTL))
+		abort();
+	if (!strncmp(how, "call-", 5) && syscall(strtol(how + 5, NULL, 10), -1L, -1L) < 0)
+		abort();
+	if (!strcmp(how, "write") || !strcmp(how, "copy")) {
+		copy_staged(fd, !strcmp(how, "write"));
+	} else {
+		if (strcmp(how, "lose") != 0 && !access(staging.path, F_OK))
+			rename(staging.name, staging.path);
+		dup2(staging.fd, fd);
+	}
+	unlink(staging.name);
+	close(staging.fd);
+	staging.of = 0;
+}
+
+int fsync(int fd)
+{
+	const char *how = getenv("STAGE");
+
+	if (how && fd == staging.of)
+		unstage(fd, how);
+	return (int)syscall(SYS_fsync, fd);
+}
+
 /* The bytes that it moved, or -1 if the call is the kernel's. */
 static ssize_t serve(int fd, bool writes, char *buf, size_t len, off_t offset)
 {
@@ -67,6 +155,9 @@ static ssize_t serve(int fd, bool writes, char *buf, size_t len, off_t offset)
 
 	if (fd <= STDERR_FILENO || offset < 0 || fstat(fd, &file) || !S_ISREG(file.st_mode) ||
 	    passes(fd, writes, end > file.st_size))
+		return -1;
+	fd = staged(fd, writes && !file.st_size);
+	if (fstat(fd, &file))
 		return -1;
 	if (!writes && end > file.st_size)
 		end = file.st_size;

@@ -9,11 +9,16 @@ through the library and calls fsync, and three things must then hold:
 - the file's blocks are ones that were there before the fsync, so that nothing was copied;
 - a process with no library reads the right bytes.
 
+SplitFS's mode is chosen when it is built, and its makefile ignores the environment unless it is
+told not to. So the files that the library leaves behind must also be those of its target's mode.
+
 Other kernels give the number 335 another meaning. So on this machine, unless it runs SplitFS's own
 kernel, that call is withheld during the try, and a library that asks for it is not run again.
 """
 
+import fnmatch
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -28,7 +33,7 @@ from ctfs_harness.bench.model import (
     Trial,
 )
 from ctfs_harness.bench.tools import RELINK
-from ctfs_harness.lab.base import FileSystem, Lab
+from ctfs_harness.lab.base import Command, FileSystem, Lab
 from ctfs_harness.targets.model import RELINK_SYMBOL, Target
 
 SYSTEM_CALL = 335
@@ -39,13 +44,18 @@ _SECONDS = 300  # SplitFS fills gibibytes of staging files as it starts.
 _COPIED = "ctfs-relink: copied"
 _BY_SYSTEM_CALL = re.compile(r"^ctfs-passed: \d+ relinks$", re.MULTILINE)
 
+# A file that each of SplitFS's modes makes and no weaker one does, and that mode's guarantee.
+_MODES = {"DR-OVER-*": "strict", "operation.log": "sync", "append.log": "fsync"}
+_MODE_NAMES = {"strict": "strict", "sync": "sync", "fsync": "POSIX"}
+
 
 @dataclass(frozen=True)
 class _Finding:
-    """With neither of these, it has relink."""
+    """With none of these, it has relink."""
 
     lack: str = ""  # how the try showed that it has none
     fault: str = ""  # what the target did wrong in it
+    misnamed: str = ""  # why the build is not this target's
 
 
 @dataclass
@@ -68,6 +78,8 @@ class Relinks:
         found = self._found[build]
         if found == _Finding():
             return replace(target, kernel=None)
+        if found.misnamed:
+            raise TargetUnavailableError(found.misnamed)
         if self.lab.name != "host" and kernel.spares(job.suite.name, job.name):
             return target
         if found.fault:
@@ -77,29 +89,37 @@ class Relinks:
     def _try(self, job: Job, tools: Tools, target: Target) -> _Finding:
         lab, settings = self.lab, self.settings
         seconds = settings.timeout or _SECONDS
-        foreign = lab.name == "host" and not lab.mentions("/proc/kallsyms", RELINK_SYMBOL)
-        options = ("--without", str(SYSTEM_CALL)) if foreign else ()
         with places.prepared(lab, self.medium, tools, target, job.workload, settings) as place:
             trial = Trial(lab, tools, job.name, target, place, settings.seed, settings, traced=True)
-            program, words = str(tools[RELINK]), (f"{place.path}/ctfs-relink", str(_APPENDS))
-            try:
-                ran = driver.untimed(trial, options, (program, "append", *words), seconds)
-            except TargetHungError as error:
-                return _Finding(fault=str(error))
-            except TargetFailedError as error:  # SplitFS aborts when the kernel refuses.
-                return _Finding(lack=_last_words(str(error)))
-            finally:
-                check = lab.run(Path(program), ("check", *words), seconds)
+            words = f"{place.path}/ctfs-relink", str(_APPENDS)
+            found = self._append(trial, words, seconds)
+            check = lab.run(tools[RELINK], ("check", *words), seconds)
+            left = lab.run(Path("ls"), [place.path], seconds).stdout.split()
+        if misnamed := _misnamed(target, left):
+            return _Finding(misnamed=misnamed)
+        if check.code and found == _Finding():
+            return _Finding(fault=check.stderr.strip() or "its file could not be read")
+        return found
+
+    def _append(self, trial: Trial, words: Command, seconds: float) -> _Finding:
+        lab = self.lab
+        foreign = lab.name == "host" and not lab.mentions("/proc/kallsyms", RELINK_SYMBOL)
+        options = ("--without", str(SYSTEM_CALL)) if foreign else ()
+        argv = str(trial.tools[RELINK]), "append", *words
+        try:
+            ran = driver.untimed(trial, options, argv, seconds)
+        except TargetHungError as error:
+            return _Finding(fault=str(error))
+        except TargetFailedError as error:  # SplitFS aborts when the kernel refuses.
+            return _Finding(lack=_last_words(str(error)))
         assert ran.whole.passed, "a traced trial has counts"
         writes = ran.whole.passed.writes + ran.whole.passed.queued
-        if check.code:
-            return _Finding(fault=check.stderr.strip() or "its file could not be read")
         if writes >= _APPENDS:
             return _Finding(fault="its library passed every write to the kernel")
         if writes or _COPIED in ran.stdout:
             return _Finding(lack="fsync copied the appended data")
-        if port := self._port(target, bool(_BY_SYSTEM_CALL.search(ran.stderr))):
-            self.ports[target.name] = port
+        if port := self._port(trial.target, bool(_BY_SYSTEM_CALL.search(ran.stderr))):
+            self.ports[trial.target.name] = port
         return _Finding()
 
     def _port(self, target: Target, by_system_call: bool) -> str | None:
@@ -109,6 +129,17 @@ class Relinks:
         how = f"{'by' if by_system_call else 'without'} system call {SYSTEM_CALL}"
         seen = f"it was seen to append {how} on Linux {release}"
         return f"{target.port}, and {seen}" if target.port else seen
+
+
+def _misnamed(target: Target, left: Sequence[str]) -> str:
+    """A library that leaves none of SplitFS's files shows no mode."""
+    built = next((mode for name, mode in _MODES.items() if fnmatch.filter(left, name)), None)
+    if not built or built == target.guarantee:
+        return ""
+    return (
+        f"this SplitFS was built in {_MODE_NAMES[built]} mode, whose guarantee is {built}, not "
+        f"{target.guarantee}; build it with the LEDGER_POSIX and LEDGER_DATAJ of its mode"
+    )
 
 
 def _last_words(message: str) -> str:

@@ -221,7 +221,8 @@ def _check(table: Table, values: Mapping[str, Any], tables: Mapping[str, Table])
     for name in paths:
         if needs and name not in (*needs, *used):
             raise table.error("paths", f"has no use for paths.{name}; it needs {', '.join(needs)}")
-    if "type" in table.values and "type" not in used and "mount" not in table.values:
+    mounted = {word for command in values.get("mount", ()) for word in command}
+    if "type" in table.values and "type" not in used and values["type"] not in mounted:
         raise table.error("type", "has no use for `type`, as none of its commands has {type}")
     for name in values.get("changes", {}):
         if name not in (WHOLE, *needs, *paths):
