@@ -1,6 +1,6 @@
 add_subdirectory(micro)
 
-add_executable(ctfs-fxmark fxmark/main.c fxmark/patterns.c)
+add_executable(ctfs-fxmark fxmark/data.c fxmark/main.c fxmark/names.c)
 add_executable(ctfs-tree apps/tree.c)
 
 # Built when it is first run, so that only those who run it need LevelDB.

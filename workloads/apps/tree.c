@@ -4,9 +4,9 @@
  *
  * Files hold from 256 bytes to 32 KiB of text that compresses to about half.
  */
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <inttypes.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -17,7 +17,6 @@
 #define FILES_PER_DIRECTORY 20
 #define DIRECTORIES_PER_DIRECTORY 16
 #define MAX_FILE (32 << 10)
-#define OPEN_DIRECTORIES 32
 
 static uint64_t files_seen, files_empty;
 
@@ -65,17 +64,15 @@ static void visit(const char *top, uint64_t seed, uint64_t number, bool makes)
 		fail("close", path);
 }
 
-static int read_in_full(const char *path, const struct stat *status, int kind, struct FTW *place)
+static void read_in_full(const char *path, const struct stat *status)
 {
 	static char buffer[1 << 16];
 	off_t size = 0;
 	ssize_t len;
 	int fd;
 
-	(void)place;
-	if (kind == FTW_D)
-		return 0;
-	fd = kind == FTW_F ? open(path, O_RDONLY) : -1;
+	errno = 0;
+	fd = S_ISREG(status->st_mode) ? open(path, O_RDONLY) : -1;
 	if (fd < 0)
 		fail("open", path);
 	errno = 0;
@@ -85,7 +82,32 @@ static int read_in_full(const char *path, const struct stat *status, int kind, s
 		fail("reading all of", path);
 	files_seen++;
 	files_empty += !size;
-	return close(fd);
+	if (close(fd))
+		fail("close", path);
+}
+
+/* Not by nftw: its calls are inside libc, where a library file system would not see them. */
+static void walk(const char *dir) /* NOLINT(misc-no-recursion): PATH_MAX bounds it */
+{
+	DIR *stream = opendir(dir);
+	const struct dirent *entry;
+	char path[PATH_MAX];
+	struct stat status;
+
+	if (!stream)
+		fail("opendir", dir);
+	for (errno = 0; (entry = readdir(stream)); errno = 0) {
+		if (!strcmp(entry->d_name, ".") || !strcmp(entry->d_name, ".."))
+			continue;
+		if (lstat(make_path(path, "%s/%s", dir, entry->d_name), &status))
+			fail("lstat", path);
+		if (S_ISDIR(status.st_mode))
+			walk(path);
+		else
+			read_in_full(path, &status);
+	}
+	if (errno || closedir(stream))
+		fail("readdir", dir);
 }
 
 int main(int argc, char **argv)
@@ -107,8 +129,7 @@ int main(int argc, char **argv)
 	if (makes)
 		return STATUS_OK;
 
-	if (nftw(argv[2], read_in_full, OPEN_DIRECTORIES, FTW_PHYS))
-		fail("walking", argv[2]);
+	walk(argv[2]);
 	/* Only a file that a thread was about to write when its run ended may be empty. */
 	if (checks ? files_seen == files : files_seen > 2 * files_empty)
 		return STATUS_OK;

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * ctfs-fxmark: the metadata patterns of FxMark (Min et al., ATC '16), on any directory.
+ * ctfs-fxmark: the patterns of FxMark (Min et al., ATC '16), on any directory.
  *
  * Every target does the same number of calls, split evenly among the threads. Files are named by
  * number, and each thread has a range of its own. A call that fails ends the process.
@@ -15,7 +15,7 @@ struct worker {
 	const struct pattern *pattern;
 	pthread_t thread;
 	uint64_t index;
-	uint64_t first, end; /* its files */
+	uint64_t first, end; /* its files, or its blocks */
 	uint64_t total;      /* of all threads */
 	uint64_t seed;
 	uint64_t calls; /* that were timed */
@@ -33,4 +33,10 @@ struct pattern {
 	void (*verify)(const struct worker *worker);
 };
 
-const struct pattern *pattern_find(const char *name);
+static inline const char *worker_home(const struct worker *worker)
+{
+	return worker->pattern->shared ? worker->shared : worker->own;
+}
+
+const struct pattern *name_pattern_find(const char *name);
+const struct pattern *data_pattern_find(const char *name);

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 
 #include "fxmark.h"
@@ -13,6 +14,7 @@
 static const char usage[] =
 	"usage: ctfs-fxmark PATTERN THREADS FILES DIR [SEED]\n"
 	"PATTERN: mwcl mwcm mwul mwum mwrl mwrm mrpl mrpm mrph mrdl mrdm dwtl stat\n"
+	"         drbl drbm drbh dwol dwom dwsl dwal, for which FILES are blocks of 4 KiB\n"
 	"It leaves its files in DIR/fxmark, which must not exist.";
 
 static pthread_barrier_t start;
@@ -40,6 +42,7 @@ static struct sample run_threads(struct worker *workers, uint64_t threads)
 	struct sample sample = {.page_faults = -page_faults()};
 	uint64_t first = UINT64_MAX, last = 0;
 
+	prctl(CLOCK_MARK, 1UL, 0UL, 0UL, 0UL);
 	pthread_barrier_init(&start, NULL, threads);
 	for (uint64_t i = 0; i < threads; i++) {
 		errno = pthread_create(&workers[i].thread, NULL, work, &workers[i]);
@@ -52,9 +55,17 @@ static struct sample run_threads(struct worker *workers, uint64_t threads)
 		first = workers[i].started_ns < first ? workers[i].started_ns : first;
 		last = workers[i].ended_ns > last ? workers[i].ended_ns : last;
 	}
+	prctl(CLOCK_MARK, 0UL, 0UL, 0UL, 0UL);
 	sample.ns = last - first;
 	sample.page_faults += page_faults();
 	return sample;
+}
+
+static const struct pattern *pattern_find(const char *name)
+{
+	const struct pattern *pattern = name_pattern_find(name);
+
+	return pattern ? pattern : data_pattern_find(name);
 }
 
 int main(int argc, char **argv)

@@ -1,16 +1,18 @@
-"""FxMark's metadata patterns, as the Trio and Simurgh papers use them, by thread count."""
+"""FxMark's patterns, as the Trio and Simurgh papers use them, by thread count."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from ctfs_harness.bench import driver
 from ctfs_harness.bench.model import Footprint, Sample, Suite, Trial, Workload
 from ctfs_harness.schema.text import count
 
 _DRIVER = "ctfs-fxmark"
-_BYTES_PER_FILE = 8192
+_BLOCK = 4096
+_BYTES_PER_FILE = 8192  # or for each block, in the patterns of data
 _MAX_FILES = 100_000_000
 
-_PATTERNS = {
+_METADATA = {
     "mwcl": "create empty files in a private directory",
     "mwcm": "create empty files in a shared directory",
     "mwul": "unlink empty files in a private directory",
@@ -25,7 +27,17 @@ _PATTERNS = {
     "dwtl": "shorten a private file by 4 KiB",
     "stat": "stat random files in a shared directory",
 }
-_FIXED_FILES = ("mwrl", "mrpl", "mrpm", "mrph", "dwtl")  # --size sets only their calls
+_DATA = {
+    "drbl": "read a block of a private file",
+    "drbm": "read a private block of a shared file",
+    "drbh": "read the same block of a shared file",
+    "dwol": "overwrite a block of a private file",
+    "dwom": "overwrite a private block of a shared file",
+    "dwsl": "overwrite a block of a private file, and fsync",
+    "dwal": "append a block to a private file",
+}
+_PATTERNS = {**_METADATA, **_DATA}
+_FIXED_FILES = ("mwrl", "mrpl", "mrpm", "mrph", "dwtl", *_DATA)  # --size sets only their calls
 
 
 def _footprint(size: int) -> Footprint:
@@ -34,21 +46,33 @@ def _footprint(size: int) -> Footprint:
 
 
 def _workload(pattern: str, threads: int) -> Workload:
+    moves_data = pattern in _DATA
+
     def count_files(size: int) -> int:
         return max(min(size // _BYTES_PER_FILE, _MAX_FILES), threads)
 
     def measure(trial: Trial) -> Sample:
         files = count_files(trial.settings.size)
         arguments = [pattern, str(threads), str(files), trial.place.path, str(trial.seed)]
-        return driver.sample(trial, _DRIVER, arguments, 300 + files / 10)
+        timeout, call_size = 300 + files / 10, _BLOCK * moves_data
+        taken = driver.sample(trial, _DRIVER, arguments, timeout, call_size, only_timed=True)
+        return replace(taken, data_calls=taken.calls) if moves_data else taken
 
     summary = f"{_PATTERNS[pattern]} ({count(threads, 'thread')})"
     files = None if pattern in _FIXED_FILES else count_files
     return Workload(
-        summary, _footprint, measure, (_DRIVER,), threads=threads, files=files, moves_data=False
+        summary,
+        _footprint,
+        measure,
+        (_DRIVER,),
+        threads=threads,
+        files=files,
+        moves_data=moves_data,
     )
 
 
 def suite(threads: Sequence[int]) -> Suite:
     workloads = {f"{name}-{n}": _workload(name, n) for name in _PATTERNS for n in threads}
-    return Suite("fxmark", "create, unlink, rename, open and list, by thread count", workloads)
+    return Suite(
+        "fxmark", "names, reads and writes, private and shared, by thread count", workloads
+    )

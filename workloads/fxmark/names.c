@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* The patterns. In their names, l is a private directory, m a shared one and h a shared file. */
+/* The patterns of metadata. A last l is a private directory, m a shared one, h a shared file. */
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -16,11 +16,6 @@
 #define DEPTH 5
 #define FAN_OUT 4
 #define LEAVES 1024 /* FAN_OUT to the power of DEPTH */
-
-static const char *home(const struct worker *worker)
-{
-	return worker->pattern->shared ? worker->shared : worker->own;
-}
 
 static char *file_path(char path[PATH_MAX], const char *dir, uint64_t number)
 {
@@ -104,7 +99,7 @@ static void expect_files(const struct worker *worker)
 
 static void expect_none(const struct worker *worker)
 {
-	expect(home(worker), 0, 0);
+	expect(worker_home(worker), 0, 0);
 }
 
 static uint64_t create_in(const struct worker *worker, const char *dir)
@@ -118,7 +113,7 @@ static uint64_t create_in(const struct worker *worker, const char *dir)
 
 static uint64_t run_create(const struct worker *worker)
 {
-	return create_in(worker, home(worker));
+	return create_in(worker, worker_home(worker));
 }
 
 static void prepare_files(const struct worker *worker)
@@ -131,7 +126,7 @@ static uint64_t run_unlink(const struct worker *worker)
 	char path[PATH_MAX];
 
 	for (uint64_t number = worker->first; number < worker->end; number++)
-		if (unlink(file_path(path, home(worker), number)))
+		if (unlink(file_path(path, worker_home(worker), number)))
 			fail("unlink", path);
 	return worker->end - worker->first;
 }
@@ -190,7 +185,7 @@ static char *leaf_path(char path[PATH_MAX], const struct worker *worker, uint64_
 		tail[2 * level] = '/';
 		tail[2 * level + 1] = (char)('0' + leaf % FAN_OUT);
 	}
-	return make_path(path, "%s%s", home(worker), tail);
+	return make_path(path, "%s%s", worker_home(worker), tail);
 }
 
 /* Only mrpm chooses among them. A shared tree is the first worker's to make and check. */
@@ -252,7 +247,7 @@ static uint64_t run_list(const struct worker *worker)
 	uint64_t expected = range_sum(first, end), calls = 0;
 
 	for (int pass = 0; pass < READ_PASSES; pass++)
-		calls += list(home(worker), first, end, expected);
+		calls += list(worker_home(worker), first, end, expected);
 	return calls;
 }
 
@@ -334,7 +329,7 @@ static const struct pattern patterns[] = {
 	{"stat", true, prepare_files, run_stat, expect_files},
 };
 
-const struct pattern *pattern_find(const char *name)
+const struct pattern *name_pattern_find(const char *name)
 {
 	return find_row(patterns, name);
 }
