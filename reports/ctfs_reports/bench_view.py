@@ -57,7 +57,7 @@ _SERVED = (
     "What a preloaded target served is its share of the reads and writes; the rest reached the "
     f"kernel. It is counted in an untimed run, and a row needs {format_share(LEAST_SERVED)}."
 )
-_NAMES = "fxmark makes no reads or writes, and a library may leave its calls to the kernel."
+_NAMES = "A library may leave fxmark's calls on names to the kernel, so those have no share."
 _THREADS = "With several threads, a time is the wall time over the calls of all of them."
 
 

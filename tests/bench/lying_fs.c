@@ -57,6 +57,9 @@ ssize_t pwrite64(int fd, const void *buf, size_t len, off_t offset)
 	return flipped(fd, buf, syscall(SYS_pwrite64, fd, buf, len, offset), offset + (off_t)len);
 }
 
+ssize_t pwrite(int fd, const void *buf, size_t len, off_t offset)
+	__attribute__((alias("pwrite64")));
+
 int unlink(const char *path)
 {
 	return lies("lose") ? 0 : unlinkat(AT_FDCWD, path, 0);

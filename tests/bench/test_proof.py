@@ -225,10 +225,13 @@ def test_an_overwrite_is_watched_on_the_device(preloadable, shm, tmp_path, varia
         ("nova", "copy", "copies on write, so it is not relaxed"),
         ("nova-strict", "copy", None),
         ("nova-strict", "in place", "overwrites in place"),
+        ("winefs", "copy", "this WineFS copies on write"),
+        ("winefs-strict", "in place", "this WineFS overwrites in place"),
+        ("winefs-strict", "copy", None),
         ("ext4-dax", "copy", None),
     ],
 )
-def test_nova_is_called_only_what_it_is(monkeypatch, name, does, refusal):
+def test_nova_or_winefs_is_called_only_what_it_is(monkeypatch, name, does, refusal):
     class Lab:
         pm_device, asked = "/dev/pmem0", 0
 
@@ -242,7 +245,7 @@ def test_nova_is_called_only_what_it_is(monkeypatch, name, does, refusal):
     for workload in ("rw", "rr"):
         with pytest.raises(TargetUnavailableError, match=refusal) if refusal else nullcontext():
             prover.check_mode(Job(micro.SUITE, workload), {"ctfs-overwrite": "x"}, target)
-    assert lab.asked == name.startswith("nova")
+    assert lab.asked == name.startswith(("nova", "winefs"))
 
 
 @pytest.mark.parametrize(("share", "text"), [(0, "0%"), (0.29, "29%"), (0.99999, "99.9%")])

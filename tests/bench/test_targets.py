@@ -40,10 +40,11 @@ def test_every_peer_is_compared_like_for_like_and_none_runs_without_its_build():
     known = catalogue.load()
     assert {name: known[name].baseline for name in catalogue.peers(known)} == {
         **dict.fromkeys(["nova", "splitfs", "splitfs-posix", "arckfs", "simurgh"], "ctfs-sync"),
-        **dict.fromkeys(["nova-strict", "splitfs-strict", "madfs"], "ctfs-strict"),
+        **dict.fromkeys(["pmfs", "winefs"], "ctfs-sync"),
+        **dict.fromkeys(["nova-strict", "splitfs-strict", "madfs", "winefs-strict"], "ctfs-strict"),
     }
     assert all(catalogue.peers(known).values())
-    assert "has not run" in known["arckfs"].unavailable
+    assert "it needs sufs.ko" in known["arckfs"].unavailable
 
 
 def test_one_module_serves_both_novas_but_each_splitfs_mode_needs_its_own_build(load, tmp_path):

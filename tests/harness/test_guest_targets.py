@@ -71,7 +71,7 @@ def load(tmp_path, monkeypatch):
         ("--target tmpfs", 3, "stores nothing to the device"),
         ("--target disk --targets t.toml", 3, "a directory of this machine"),
         ("--target nova", 3, "it needs nova.ko"),
-        ("--target arckfs", 3, "has not run ArckFS"),
+        ("--target arckfs", 3, "it needs sufs.ko"),
         ("--target floor", 2, "only a row of a benchmark"),
         ("--target careless --targets t.toml", 2, "guarantees nothing"),
         ("--target EXT4-dax --accel kvm", 2, "sees nothing under KVM"),

@@ -18,6 +18,10 @@ from ctfs_harness.bench.model import (
 from ctfs_harness.schema.text import count
 
 _SUMMARY = re.compile(r"^[\d.]+: IO Summary: +(\d+) ops,? +([\d.]+) ops/s", re.MULTILINE)
+_LATENCY = re.compile(r"IO Summary: .* ([\d.]+)ms/op")
+_ROUNDING_MS = 0.0005
+_LEAST_BUSY = 0.1  # of one thread's time; a worker that lives is in its calls for most of it
+_CAUGHT = re.compile(r"^Caught signal \d+", re.MULTILINE)  # by Simurgh, which then exits with 0
 _VERSION = re.compile(r"Filebench Version (\S+)")
 # A build that was not installed finds no plug-ins (cvars). Our workloads use none.
 _TROUBLE = re.compile(
@@ -63,11 +67,24 @@ def parse(output: str) -> Sample:
     summary, trouble = _SUMMARY.search(output), _TROUBLE.search(output)
     if summary and not trouble and int(summary[1]) and float(summary[2]):
         calls = int(summary[1])
+        _require_worker(output, float(summary[2]))
         versions = {"filebench": found[1]} if (found := _VERSION.search(output)) else {}
         return Sample(calls, 0, round(calls / float(summary[2]) * 1e9), versions=versions)
     last = trouble[1] if trouble else (output.strip().splitlines() or ["nothing"])[-1]
     what = "did no valid run" if summary else "printed no IO Summary"
     raise TargetFailedError(f"filebench {what}; it said: {' '.join(last.split())[:300]}")
+
+
+def _require_worker(output: str, calls_a_second: float) -> None:
+    """filebench misses a worker that exits with 0, and spreads its calls over the whole run."""
+    if caught := _CAUGHT.search(output):
+        raise TargetFailedError(f"filebench's worker died; its library said: {caught[0]}")
+    if latency := _LATENCY.search(output):
+        busy = calls_a_second * (float(latency[1]) + _ROUNDING_MS) / 1000
+        if busy < _LEAST_BUSY:
+            raise TargetFailedError(
+                f"filebench's worker ended early or was idle: its calls fill {busy:.1%} of the run"
+            )
 
 
 def _script(name: str, values: Mapping[str, object], seconds: int) -> str:
@@ -88,7 +105,7 @@ def _workload(name: str, threads: int, seconds: int) -> Workload:
 
     def measure(trial: Trial) -> Sample:
         top, lab = trial.place.path, trial.lab
-        if not re.fullmatch(r"[\w/.-]+", top, re.ASCII):
+        if not re.fullmatch(r"[\w/.:-]+", top, re.ASCII):
             raise TargetUnavailableError(f"filebench gives {top} to `rm -rf` unquoted; rename it")
         values = {"dir": top, "files": files(trial.settings.size), "threads": threads}
         # A second of a clock that counts instructions takes many of ours.

@@ -10,7 +10,8 @@ A workload of names alone, such as FxMark's, has no such calls, and SplitFS leav
 design. There a library need only show, on a small file, that it serves data at all.
 
 NOVA's two modes have one name and differ from build to build, and /proc/mounts shows neither. So
-ctfs-overwrite watches what an overwrite does to the device.
+ctfs-overwrite watches what an overwrite does to the device. Some builds of WineFS are strict
+unasked, so it is watched too.
 """
 
 import re
@@ -38,6 +39,7 @@ from ctfs_harness.targets.model import Target, matches
 _PROBES = ("rw", "append", "rr")
 _PROBE_SIZE = 256 << 10
 _PRELOADS = re.compile(r"LD_PRELOAD|LD_AUDIT|--preload")
+_OF_TWO_MODES = ("NOVA", "WineFS")
 _NO_LIBRARY = Target("no library", "the lab's own file system", "posix", "kernel")
 
 
@@ -53,20 +55,20 @@ class Prover:
     _copies: dict[str, bool] = field(default_factory=dict)
 
     def check_mode(self, job: Job, tools: Tools, target: Target) -> None:
-        """Raises TargetUnavailableError for a NOVA that does not overwrite as its table says."""
-        if not _is_nova(target.filesystem):
+        """Raises TargetUnavailableError for a file system that is not in its table's mode."""
+        if not (kind := _of_two_modes(target.filesystem)):
             return
         if target.name not in self._copies:
             self._copies[target.name] = self._copies_on_write(job, tools, target)
         copies, atomic = self._copies[target.name], GUARANTEES[target.guarantee] == STRICT
         if copies and not atomic:
             raise TargetUnavailableError(
-                "this NOVA copies on write, so it is not relaxed; to measure it, define a target "
-                f'with like = "{target.name}" and guarantee = "strict"'
+                f"this {kind} copies on write, so it is not relaxed; to measure it, define a "
+                f'target with like = "{target.name}" and guarantee = "strict"'
             )
         if atomic and not copies:
             raise TargetUnavailableError(
-                f"this NOVA overwrites in place, so its writes are not {target.guarantee}"
+                f"this {kind} overwrites in place, so its writes are not {target.guarantee}"
             )
 
     def served(self, job: Job, tools: Tools, target: Target, taken: Sample) -> float | None:
@@ -147,12 +149,13 @@ class Prover:
             return lab.check(*argv).strip() == "copy"
 
 
-def _is_nova(filesystem: FileSystem | None) -> bool:
+def _of_two_modes(filesystem: FileSystem | None) -> str | None:
     if not filesystem or not filesystem.needs_pm:
-        return False
+        return None
     words = [word for command in filesystem.mount for word in " ".join(command).split()]
     modules = [Path(module).name.partition(".")[0] for module in filesystem.modules]
-    return "nova" in map(str.lower, (*words, *modules))
+    named = {each.lower() for each in (*words, *modules)}
+    return next((kind for kind in _OF_TWO_MODES if kind.lower() in named), None)
 
 
 def _passed(traced: Sample) -> int:
