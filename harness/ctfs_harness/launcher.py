@@ -14,6 +14,7 @@ def prefix(
     keys: bool = True,
     prefault: bool = False,
     scratch: bool = False,
+    backend: str | None = None,
 ) -> list[str]:
     """The words to put before a program's own."""
     return [
@@ -24,5 +25,6 @@ def prefix(
         *("--keys", "on" if keys else "off"),
         *(["--prefault"] if prefault else []),
         *(["--scratch"] if scratch else []),
+        *(["--backend", backend] if backend else []),
         "--",
     ]

@@ -184,6 +184,7 @@ def read(result: BenchResult) -> View:
     method = [format_size(settings.size), count(settings.repeat, "round")]
     method += ["ended early"] if result.stopped else []
     method += [f"ctFS's {backend} back end"] if backend else []
+    method += ["ctFS on devdax"] if result.ctfs_on_devdax else []
     method += ["protection keys on"] if settings.keys == "on" else []
     method += ["--sync each"] if settings.sync == "each" else []
     medium = "on" if result.lab.medium == "pm" else "with DRAM in place of"

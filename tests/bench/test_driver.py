@@ -149,7 +149,7 @@ def test_a_file_is_never_erased_as_a_device(driver, tmp_path, target):
     (precious := tmp_path / "precious").write_text("keep")
     argv = [driver, "--target", target, "--workload", "rr", "--size", "4096"]
     done = subprocess.run([*argv, "--erase-device", precious], capture_output=True, text=True)
-    assert done.returncode == (3 if target.startswith("ctfs") else 2)
+    assert done.returncode == (2 if target == "posix" else 3)
     assert precious.read_text() == "keep"
 
 

@@ -76,5 +76,8 @@ void *scratch_memory(size_t size);
 int scratch_file(char path[PATH_MAX], const char *dir, int flags);
 /* Nothing but a block device is erased as one. */
 void require_device(const char *path);
+bool is_device(const char *path);
 /* Maps a new file in @dir that has no name. With @small_pages it cannot get huge pages. */
 struct mapping scratch_map(const char *dir, size_t size, bool small_pages);
+/* The start of a devdax device, which is there to be erased. */
+struct mapping scratch_map_device(const char *path, size_t size);

@@ -16,7 +16,8 @@ static const char usage[] =
 	"                  [--call-size BYTES] [--image-size BYTES] [--seed N]\n"
 	"                  [--require-dax] [--sync-each] [--small-pages] [--keys]\n"
 	"                  [--phase fill|filled]\n"
-	"For ctFS on the ctk module, --erase-device DEVICE takes the place of --dir.\n";
+	"For ctFS on a PM device, or the floor on devdax, --erase-device DEVICE takes the place\n"
+	"of --dir. ctFS then runs on the ctk module, unless --embedded is given.\n";
 
 static const struct target_name {
 	const char *name;
@@ -88,6 +89,7 @@ static bool parse_arguments(struct config *config, int argc, char **argv)
 		{"sync-each", no_argument, &config->sync_each, true},
 		{"small-pages", no_argument, &config->small_pages, true},
 		{"erase-device", required_argument, NULL, 'D'},
+		{"embedded", no_argument, &config->embedded, true},
 		{"keys", no_argument, &config->keys, true},
 		{"phase", required_argument, NULL, 'f'},
 		{0},
@@ -106,8 +108,8 @@ static bool parse_arguments(struct config *config, int argc, char **argv)
 		complain("--target, --workload and --size are all needed");
 		return false;
 	}
-	if (!config->dir == !config->device || (config->device && config->target != &ctfs_ops)) {
-		complain("give --dir, or for ctFS either that or --erase-device");
+	if (!config->dir == !config->device || (config->device && config->target == &posix_ops)) {
+		complain("give --dir, or for ctFS and the floor either that or --erase-device");
 		return false;
 	}
 	if (config->phase && (config->target != &posix_ops || !config->workload->populated)) {

@@ -31,6 +31,7 @@ struct config {
 	bool strict;      /* ctFS only */
 	/* These are flags, of the type that getopt_long() sets. */
 	int require_dax;
+	int embedded;    /* ctFS on a device only: not the module */
 	int keys;        /* ctFS only: protection keys */
 	int small_pages; /* ctFS and the floor only */
 	int sync_each;   /* POSIX only: O_DSYNC, instead of one fsync after the last write */

@@ -18,7 +18,7 @@
 #define BOUNCE (16 * BLOCK) /* stays in the cache */
 
 static const char usage[] =
-	"usage: ctfs-pswap pswap|memcpy PAGES IMAGE-BYTES DIR\n"
+	"usage: ctfs-pswap pswap|memcpy PAGES IMAGE-BYTES DIR|DEVDAX-TO-ERASE\n"
 	"       ctfs-pswap kmod-mapped|kmod-unmapped PAGES IMAGE-BYTES DEVICE-TO-ERASE\n";
 
 struct method {

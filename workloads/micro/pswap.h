@@ -15,7 +15,7 @@ struct space {
 };
 
 /* These say why when they fail. What they acquire lasts until the process ends. */
-bool space_open_embedded(struct space *space, const char *dir, uint64_t size);
+bool space_open_embedded(struct space *space, const char *place, uint64_t size);
 bool space_open_kmod(struct space *space, const char *device, uint64_t size);
 bool space_back(struct space *space, uint64_t addr, uint64_t pages);
 

@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: MIT
-/* ctk in this process on a file, or in the kernel on a device. */
+/* ctk in this process on a file or devdax, or in the kernel on a device. */
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "kmod/ctk_ioctl.h"
@@ -19,11 +20,13 @@ static bool space_failed(const char *what, int err)
 	return false;
 }
 
-bool space_open_embedded(struct space *space, const char *dir, uint64_t size)
+bool space_open_embedded(struct space *space, const char *place, uint64_t size)
 {
 	int err;
 
-	*space = (struct space){.module_fd = -1, .file = scratch_map(dir, size, false)};
+	*space = (struct space){.module_fd = -1,
+				.file = is_device(place) ? scratch_map_device(place, size)
+							 : scratch_map(place, size, false)};
 	space->dax = space->file.dax;
 	err = ctk_format(space->file.data, size, uuid);
 	if (!err)
@@ -37,17 +40,27 @@ bool space_open_embedded(struct space *space, const char *dir, uint64_t size)
 	return !err || space_failed("cannot open the image", -err);
 }
 
-/* Returns the device's descriptor, or -1. O_EXCL refuses a device that is in use. */
-static int device_format(const char *device, uint64_t size)
+static bool block_format(const char *device, uint64_t size)
 {
 	void *start = scratch_memory(FORMAT_SIZE);
-	int fd = start ? open(device, O_RDWR | O_EXCL) : -1;
+	int fd = start ? open(device, O_RDWR | O_EXCL) : -1; /* It refuses one that is in use. */
 	bool written = fd >= 0 && lseek(fd, 0, SEEK_END) >= (off_t)size &&
 		       !ctk_format(start, size, uuid) &&
 		       pwrite(fd, start, FORMAT_SIZE, 0) == FORMAT_SIZE && !fsync(fd);
 
 	if (fd >= 0)
 		close(fd);
+	return written;
+}
+
+/* Returns the device's descriptor, or -1. */
+static int device_format(const char *device, uint64_t size)
+{
+	struct stat status;
+	bool written = !stat(device, &status) && S_ISCHR(status.st_mode)
+			       ? !ctk_format(scratch_map_device(device, size).data, size, uuid)
+			       : block_format(device, size);
+
 	return written ? open(device, O_RDWR) : -1;
 }
 

@@ -13,6 +13,8 @@
 #define FILE_WORDS 128
 #define FILES_PER_DIRECTORY 100
 
+static struct ctu_mount_options mounting;
+
 static bool refused(int err, const char *what, const struct ctu_error *error)
 {
 	if (err)
@@ -66,7 +68,7 @@ static bool populate_and_die(const char *image, uint64_t files)
 	int status;
 
 	if (!child)
-		_exit(refused(ctu_mount(image, NULL, &fs, &error), "mount", &error) ||
+		_exit(refused(ctu_mount(image, &mounting, &fs, &error), "mount", &error) ||
 		      !visit_all(fs, files, true));
 	return child > 0 && waitpid(child, &status, 0) == child && !status;
 }
@@ -88,7 +90,7 @@ static bool time_mount(const char *image, uint64_t files, bool dirty, struct sam
 		return false;
 	}
 	clock_start(out);
-	err = ctu_mount(image, NULL, &fs, &error);
+	err = ctu_mount(image, &mounting, &fs, &error);
 	clock_stop(out);
 	if (refused(err, "mount", &error))
 		return false;
@@ -104,14 +106,16 @@ int main(int argc, char **argv)
 	struct ctu_error error = {""};
 	char image[PATH_MAX];
 	bool on_device, formatted, right, dax = false;
-	struct stat place;
+	bool embedded = argc == 5 && strcmp(argv[4], "--embedded") == 0;
 	uint64_t files;
 
-	if (argc != 4 || !parse_number(argv[1], &files) || !parse_number(argv[2], &format.size))
-		quit(STATUS_USAGE,
-		     "usage: ctfs-recovery FILES IMAGE-BYTES DIR|DEVICE (which is erased)");
+	if (argc != 4 + embedded || !parse_number(argv[1], &files) ||
+	    !parse_number(argv[2], &format.size))
+		quit(STATUS_USAGE, "usage: ctfs-recovery FILES IMAGE-BYTES DIR|DEVICE (which is "
+				   "erased) [--embedded]");
 	catch_signals();
-	on_device = !stat(argv[3], &place) && S_ISBLK(place.st_mode);
+	on_device = is_device(argv[3]);
+	mounting.flags = on_device && !embedded ? CTU_MOUNT_MODULE : CTU_MOUNT_EMBEDDED;
 	if (on_device)
 		make_path(image, "%s", argv[3]);
 	else

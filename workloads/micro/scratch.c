@@ -11,6 +11,8 @@
 
 #include "driver.h"
 
+#define LARGEST_ALIGNMENT (1UL << 30) /* of devdax */
+
 /* Not by mkstemp: its open is inside libc, where a library that wraps open would not see it. */
 int scratch_file(char path[PATH_MAX], const char *dir, int flags)
 {
@@ -25,12 +27,17 @@ int scratch_file(char path[PATH_MAX], const char *dir, int flags)
 	return fd;
 }
 
-void require_device(const char *path)
+bool is_device(const char *path)
 {
 	struct stat status;
 
-	if (stat(path, &status) || !S_ISBLK(status.st_mode))
-		quit(STATUS_UNAVAILABLE, "%s is not a block device", path);
+	return !stat(path, &status) && (S_ISBLK(status.st_mode) || S_ISCHR(status.st_mode));
+}
+
+void require_device(const char *path)
+{
+	if (!is_device(path))
+		quit(STATUS_UNAVAILABLE, "%s is not a block device or devdax", path);
 }
 
 void *scratch_memory(size_t size)
@@ -86,6 +93,23 @@ struct mapping scratch_map(const char *dir, size_t size, bool small_pages)
 	if (!scratch_allocate(fd, size) || !scratch_place(&mapping, fd, size, small_pages))
 		quit(STATUS_UNAVAILABLE, "cannot map %zu bytes in %s: %s", size, dir,
 		     strerror(errno));
+	close(fd);
+	return mapping;
+}
+
+/* The length suits every alignment, and what lies past the device's end is never touched. */
+struct mapping scratch_map_device(const char *path, size_t size)
+{
+	struct mapping mapping = {.dax = true};
+	int fd;
+
+	require_device(path);
+	fd = open(path, O_RDWR | O_EXCL);
+	mapping.data = fd < 0 ? MAP_FAILED
+			      : mmap(NULL, size + -size % LARGEST_ALIGNMENT, PROT_READ | PROT_WRITE,
+				     MAP_SHARED_VALIDATE | MAP_SYNC, fd, 0);
+	if (mapping.data == MAP_FAILED)
+		quit(STATUS_UNAVAILABLE, "cannot map %s as devdax: %s", path, strerror(errno));
 	close(fd);
 	return mapping;
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* ctFS on a new image: a prefaulted file (embedded back end) or a device (kmod back end). */
+/* ctFS on a new image: a prefaulted file, or a device. */
 #include <string.h>
 
 #include "ctu.h"
@@ -24,6 +24,8 @@ static void ctfs_mount_new(struct target *target, const struct config *config)
 		options.flags |= CTU_MOUNT_NO_HUGE_PAGES;
 	if (config->keys)
 		options.flags |= CTU_MOUNT_KEYS;
+	if (config->device)
+		options.flags |= config->embedded ? CTU_MOUNT_EMBEDDED : CTU_MOUNT_MODULE;
 	if (config->device)
 		require_device(path);
 	else

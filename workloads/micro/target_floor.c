@@ -7,7 +7,9 @@
 
 static void floor_open(struct target *target, const struct config *config)
 {
-	struct mapping mapping = scratch_map(config->dir, config->size, config->small_pages);
+	struct mapping mapping =
+		config->device ? scratch_map_device(config->device, config->size)
+			       : scratch_map(config->dir, config->size, config->small_pages);
 	uint64_t start;
 
 	target->data = mapping.data;

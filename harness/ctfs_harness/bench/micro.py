@@ -46,6 +46,7 @@ def _measure(trial: Trial, pattern: str, size: int, call_size: int) -> Sample:
     arguments = [
         *("--target", target.driver, "--workload", pattern, "--seed", str(trial.seed)),
         *("--erase-device" if place.on_device else "--dir", place.path),
+        *trial.backend_arguments,
         *("--size", str(size - size % call_size), "--call-size", str(call_size)),
         *("--image-size", str(image_size(size))),
         *(["--require-dax"] if place.dax else []),

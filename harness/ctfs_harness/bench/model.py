@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ctfs_harness.lab.base import Command, Lab
 from ctfs_harness.schema.bench import Skipped
-from ctfs_harness.targets.model import Target
+from ctfs_harness.targets.model import EMBEDDED, Target
 
 _TRACED_SLOWDOWN = 10
 
@@ -58,6 +58,11 @@ class Trial:
     seed: int
     settings: Settings
     traced: bool = False  # it is for counting the calls that reach the kernel, and has no true time
+
+    @property
+    def backend_arguments(self) -> list[str]:
+        """On a device, our drivers take the module unless they are told."""
+        return ["--embedded"] if self.place.on_device and self.target.backend == EMBEDDED else []
 
     def timeout(self, usual: float) -> float:
         return (self.settings.timeout or usual) * (_TRACED_SLOWDOWN if self.traced else 1)

@@ -8,7 +8,15 @@ from pathlib import Path
 from ctfs_harness import launcher
 from ctfs_harness.bench.model import Place, Reach, Settings, TargetFailedError, Tools, Workload
 from ctfs_harness.errors import CannotRunError
-from ctfs_harness.lab.base import SETUP_SECONDS, FileSystem, Lab, LabLostError, fill
+from ctfs_harness.lab.base import (
+    BARE_DEVDAX,
+    SETUP_SECONDS,
+    TMPFS,
+    FileSystem,
+    Lab,
+    LabLostError,
+    fill,
+)
 from ctfs_harness.targets.model import KMOD, Target
 
 _HUGE_PAGE = 2 << 20
@@ -20,10 +28,13 @@ def prepared(
 ) -> Iterator[Place]:
     """A new, empty place. `medium` holds the file of a target that has no file system."""
     filesystem, reach = target.filesystem or medium, workload.reach
+    bare = not target.filesystem and medium == BARE_DEVDAX
+    if bare and target.driver == "posix":  # It stands for the kernel, and needs a directory.
+        filesystem, bare = TMPFS, False
     with ExitStack() as stack:
         stack.enter_context(_released(lab))
-        if target.backend == KMOD:
-            device = lab.device()
+        if target.backend == KMOD or bare:
+            device = lab.device(medium.pm_mode)
             place = Place(device, on_device=True, dax=True, backing=device, capacity=lab.pm_size)
         else:
             folder = lab.directory(filesystem, settings.timeout or SETUP_SECONDS)
@@ -82,7 +93,8 @@ def _launched(
         image,
         mode=target.driver.removeprefix("ctfs-"),
         keys=target.keys,
-        prefault=workload.prefault and not place.on_device,
+        prefault=workload.prefault and target.backend != KMOD,
+        backend=target.backend if place.on_device else None,
     )
     yield replace(
         place, path=launcher.MOUNT_POINT, wrap=tuple(wrap), on_device=False, capacity=capacity

@@ -12,7 +12,7 @@ from ctfs_harness.bench.request import Request
 from ctfs_harness.bench.runner import Session
 from ctfs_harness.errors import BuildError, CannotRunError
 from ctfs_harness.lab import guest, host, qemu
-from ctfs_harness.lab.base import TMPFS, mounting
+from ctfs_harness.lab.base import BARE_DEVDAX, DEVDAX, FSDAX, TMPFS, mounting, wrong_mode
 from ctfs_harness.targets import catalogue
 from ctfs_harness.targets.files import files_of
 from ctfs_harness.targets.model import EMBEDDED, KMOD, Target
@@ -24,6 +24,7 @@ _CTK_CONTROL = Path("/dev/ctk")
 # For files that are mapped. The stripe aligns their extents for 2 MiB pages, which otherwise
 # depends on the file's size. It slows appends, so ext4 itself is measured without it.
 EXT4_DAX_ALIGNED = replace(catalogue.shipped("ext4-dax"), mount=mounting("ext4", "dax,stripe=512"))
+_MEDIA = {FSDAX: EXT4_DAX_ALIGNED, DEVDAX: BARE_DEVDAX}
 _NO_PM = "it needs persistent memory: a guest (leave out --lab host), or --device"
 
 
@@ -34,7 +35,8 @@ class _NoGuestError(CannotRunError):
 @contextmanager
 def open_session(request: Request) -> Iterator[Session]:
     """All targets share one lab, so that they can be compared. The others are skipped."""
-    must_be_guest = request.lab == "vm" or (request.backend == KMOD and not request.device)
+    needs_module = request.backend == KMOD and not request.device
+    must_be_guest = request.lab == "vm" or needs_module or bool(request.pm_mode)
     if must_be_guest and request.lab == "host":
         raise CannotRunError("the kmod back end runs only in a guest, or with --device")
     wants_guest = request.kernel or any(target.needs_pm for target in _runnable(request))
@@ -88,7 +90,11 @@ def _on_host(request: Request, no_pm: str) -> Iterator[Session]:
             if request.device:
                 return "the ctk module is not loaded"
             return "" if no_pm == _NO_PM else no_pm
-        return no_pm if target.needs_pm and not request.device else None
+        if not request.device:
+            return no_pm if target.needs_pm else None
+        if (own := target.filesystem) and own.needs_pm and own.pm_mode != lab.pm_mode:
+            return wrong_mode(own.pm_mode, request.device)
+        return _small_pages_problem(target, lab.pm_mode)
 
     with closing(host.Host(request.tmpfs, request.device)) as lab:
         if request.backend == KMOD and not has_module:
@@ -102,8 +108,14 @@ def _on_host(request: Request, no_pm: str) -> Iterator[Session]:
         )
         backend = KMOD if has_module else EMBEDDED
         tasks, skipped = selection.select(request, equipped, lab, backend, obstacle)
-        medium = EXT4_DAX_ALIGNED if request.device else TMPFS
+        medium = _MEDIA[lab.pm_mode] if request.device else TMPFS
         yield Session(lab, medium, tasks, settings, [*lacking, *skipped])
+
+
+def _small_pages_problem(target: Target, mode: str) -> str | None:
+    if mode == DEVDAX and target.small_pages and not target.is_ctfs:
+        return "devdax is mapped in pages of its own alignment, so huge pages cannot be turned off"
+    return None
 
 
 def _host_shortage(
@@ -128,6 +140,7 @@ def _in_guest(request: Request) -> Iterator[Session]:
     obstacles, files = _guest_files(_runnable(request))
     targets = [target for target in _runnable(request) if target.name not in obstacles]
     own = [target.filesystem for target in targets if target.filesystem]
+    medium = _MEDIA[request.pm_mode or FSDAX]
 
     def ram_and_pm(size: int) -> tuple[int, int]:
         """Beyond what an idle guest has. The kernel takes 64 bytes for each page of PM."""
@@ -143,7 +156,7 @@ def _in_guest(request: Request) -> Iterator[Session]:
         sizing.refuse_unless_fits(request.size, shortage)
         sizing.jobs_within(request, request.size)
     with _or_no_guest():
-        kit = guest.prepare([EXT4_DAX_ALIGNED, *own], request.accelerator, request.kernel)
+        kit = guest.prepare([medium, *own], request.accelerator, request.kernel)
     settings = sizing.settings(request, kit.lab_name, shortage)
     equipped, lacking = selection.equip(sizing.jobs_within(request, settings.size), settings.size)
     kit, no_module = _with_module(kit, request.backend)
@@ -162,16 +175,18 @@ def _in_guest(request: Request) -> Iterator[Session]:
     )
 
     def obstacle(target: Target) -> str | None:
-        return no_module if target.backend == KMOD else obstacles.get(target.name)
+        if target.backend == KMOD:
+            return no_module
+        return obstacles.get(target.name) or _small_pages_problem(target, medium.pm_mode)
 
     with ExitStack() as stack:
         with _or_no_guest():
             lab = stack.enter_context(booting)
-            lab.directory(EXT4_DAX_ALIGNED)
+            lab.directory(medium)
             lab.release()
         backend = EMBEDDED if no_module else KMOD
         tasks, skipped = selection.select(request, equipped, lab, backend, obstacle)
-        yield Session(lab, EXT4_DAX_ALIGNED, tasks, settings, [*lacking, *skipped])
+        yield Session(lab, medium, tasks, settings, [*lacking, *skipped])
 
 
 @contextmanager

@@ -20,6 +20,7 @@ class Request:
     counts_instructions: bool = False
     lab: str = "auto"
     device: Path | None = None
+    pm_mode: str | None = None  # of ctFS and the floor in a guest; by default fsdax
     size: int | None = None
     repeat: int | None = None  # exactly this many rounds, or else as many as `time` allows
     time: float | None = None

@@ -24,7 +24,7 @@ def _recovery(files: int) -> Workload:
     image = 2 * files * _BLOCK + _SLACK
 
     def measure(trial: Trial) -> Sample:
-        arguments = [str(files), str(image), trial.place.path]
+        arguments = [str(files), str(image), trial.place.path, *trial.backend_arguments]
         return driver.sample(trial, "ctfs-recovery", arguments, 300 + files / 20)
 
     return Workload(

@@ -123,11 +123,13 @@ def _words(command: Command) -> str:
 
 
 def _where(session: Session, cell: Cell, target: Target) -> schema.Cell:
+    beneath = target.filesystem or session.medium
     return schema.Cell(
         lab=session.lab.name,
         emulated=session.lab.name != "host",
         target=cell.target,
         backend=target.backend or "none",
+        pm_mode=beneath.pm_mode if beneath.needs_pm else None,
         suite=cell.suite,
         workload=cell.workload,
         metric=INSTRUCTIONS if session.settings.counts_instructions else TIME,

@@ -15,6 +15,7 @@ from ctfs_harness.bench.request import Request
 from ctfs_harness.bench.result import describe
 from ctfs_harness.crash.options import parse_time
 from ctfs_harness.errors import EXIT_CODES, InputError
+from ctfs_harness.lab.base import PM_MODES
 from ctfs_harness.lab.host import DEFAULT_TMPFS
 from ctfs_harness.lab.parts import KERNEL_HELP, KERNEL_METAVAR, chosen_kernel
 from ctfs_harness.names import resolve_name
@@ -92,9 +93,16 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
     "--device",
     type=click.Path(path_type=Path),
     metavar="DEVICE",
-    help="Real PM on this machine, such as /dev/pmem0. It is ERASED, so give --erase-device too.",
+    help="Real PM on this machine, such as /dev/pmem0 or /dev/dax0.0. It is ERASED, so give "
+    "--erase-device too.",
 )
 @click.option("--erase-device", is_flag=True, help="Confirm that all on --device may be destroyed.")
+@click.option(
+    "--pm-mode",
+    type=options.Name("mode", PM_MODES),
+    help="What ctFS and the floor run on in a guest. Other targets get what they need.  "
+    "[default: fsdax]",
+)
 @click.option(
     "--backend",
     type=options.Name("back end", ("auto", "embedded", "kmod")),
@@ -249,6 +257,8 @@ def _request(
         raise InputError("--erase-device confirms --device, which is missing")
     if device and lab == "vm":
         raise InputError("--device runs on this machine; leave out --lab vm")
+    if plain["pm_mode"] and (device or lab == "host"):
+        raise InputError("--pm-mode is for a guest; a --device is used in the mode that it has")
     if kernel and (device or lab == "host"):
         raise InputError("--kernel is for a guest; this machine runs the kernel that it has")
 

@@ -50,9 +50,20 @@ def _users_environment() -> dict[bytes, bytes]:
     help="For an image on a disk: be fast, and durable only at fsync, sync and O_SYNC. "
     "A power failure at another time can damage the whole image.",
 )
+@click.option(
+    "--backend",
+    type=Name("back end", ("embedded", "kmod")),
+    help="For devdax, which either can serve.  [default: kmod, if the module is loaded]",
+)
 @click.argument("program", nargs=-1, required=True, metavar="-- PROGRAM [ARGS]...")
 def command(
-    image: str, mode: str, keys: str, prefault: bool, scratch: bool, program: tuple[str, ...]
+    image: str,
+    mode: str,
+    keys: str,
+    prefault: bool,
+    scratch: bool,
+    backend: str | None,
+    program: tuple[str, ...],
 ) -> None:
     """Run PROGRAM, and all that it starts, with the ctFS in IMAGE at /ctfs.
 
@@ -65,7 +76,7 @@ def command(
       ctfs-harness exec --image /dev/shm/pool.img -- bash -c 'cp -a docs /ctfs && ls -lR /ctfs'
     """
     prefix = launcher.prefix(
-        image, mode=mode, keys=keys == "on", prefault=prefault, scratch=scratch
+        image, mode=mode, keys=keys == "on", prefault=prefault, scratch=scratch, backend=backend
     )
     argv = [*prefix, *program]
     interrupts.restore()

@@ -75,6 +75,8 @@ def mounting(type: str, options: str, source: str = "{device}") -> tuple[Command
 
 
 TMPFS = FileSystem(mount=mounting("tmpfs", "size=100%", "tmpfs"), cleanup=(("umount", "{dir}"),))
+BARE_DEVDAX = FileSystem(pm_mode=DEVDAX)
+"""No file system can lie between ctFS, or the floor, and devdax."""
 
 
 @dataclass(frozen=True)

@@ -41,6 +41,7 @@ class Host(Lab):
         self._undo.callback(self._remove_modules)
         if pm:
             self.pm_size = device.admit(pm)
+            self.pm_mode = device.mode_of(pm)
             self.pm_device = str(pm.resolve())
 
     def close(self) -> None:
@@ -61,7 +62,7 @@ class Host(Lab):
     def facts(self) -> Mapping[str, str]:
         medium = f"DRAM, in {self.temporary} (tmpfs)"
         if self.pm_device:
-            medium = f"{format_size(self.pm_size)} of PM, {self.pm_device}"
+            medium = f"{format_size(self.pm_size)} of PM, {self.pm_device} ({self.pm_mode})"
         return {"medium": medium, "processors": str(processes.usable_cpus())}
 
     def free_space(self) -> int:

@@ -35,6 +35,7 @@ class Cell:
     emulated: bool
     target: str
     backend: str = "none"
+    pm_mode: str | None = None  # `fsdax` or `devdax`, if it ran on PM
     suite: str
     workload: str
     metric: str
@@ -227,6 +228,12 @@ class BenchResult(Result):
 
     def where(self, lab: str) -> str:
         """A lab in a few words, for a chart that may be copied out of its page."""
+        mode = ", devdax" if self.ctfs_on_devdax else ""
         if lab == "host":
-            return f"host, on {'PM' if self.lab.medium == 'pm' else 'DRAM'}"
-        return f"{lab}, emulated"
+            return f"host, on {'PM' if self.lab.medium == 'pm' else 'DRAM'}{mode}"
+        return f"{lab}, emulated{mode}"
+
+    @property
+    def ctfs_on_devdax(self) -> bool:
+        own = (one for one in (*self.rows, *self.measures) if one.backend in ("embedded", "kmod"))
+        return any(one.pm_mode == "devdax" for one in own)
