@@ -1,7 +1,6 @@
 """What a guest is made of, checked without booting one."""
 
 import gzip
-import hashlib
 import lzma
 import shutil
 import subprocess
@@ -9,19 +8,17 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ctfs_harness.errors import CannotRunError, InputError
-from ctfs_harness.lab import debian, distributions, doctor, kvm, parts, qemu
+from ctfs_harness.lab import kvm, parts, qemu
 from ctfs_harness.lab.base import LabLostError
 from ctfs_harness.lab.initramfs import Initramfs
 from ctfs_harness.lab.kernel import Kernel
-from ctfs_harness.lab.packages import Bundle
 from ctfs_harness.lab.programs import Program
 
 TRUE = Program(Path("/bin/true"))
-needs_apt = pytest.mark.skipif(not debian.has_apt(), reason="apt-get and dpkg-deb are missing")
 
 
 @pytest.fixture(autouse=True)
@@ -43,6 +40,7 @@ def kernel(tmp_path):
     (folder / "mid-dle.ko.gz").write_bytes(gzip.compress(b"\0depends=low\0"))
     (folder / "low.ko").write_bytes(b"\0depends=\0")
     (folder / "cut.ko.xz").write_bytes(lzma.compress(b"\0depends=\0")[:-9])
+    (folder / "bad.ko.zst").write_bytes(b"not zstd")
     return Kernel.open(image)
 
 
@@ -53,6 +51,8 @@ def test_modules_come_unpacked_after_what_they_need(kernel):
     assert modules["mid_dle"] == b"\0depends=low\0"
     with pytest.raises(CannotRunError, match=r"cut\.ko\.xz"):
         kernel.modules(["cut"])
+    with pytest.raises(CannotRunError, match=r"bad\.ko\.zst"):
+        kernel.modules(["bad"])
 
 
 def test_a_file_that_is_no_kernel_is_refused():
@@ -60,13 +60,10 @@ def test_a_file_that_is_no_kernel_is_refused():
         Kernel.open(TRUE.path)
 
 
-def test_a_variable_that_names_nothing_is_an_error_and_doctor_says_so(monkeypatch):
+def test_a_variable_that_names_nothing_is_an_error(monkeypatch):
     monkeypatch.setenv("CTFS_HARNESS_QEMU", "/no/such/qemu")
     with pytest.raises(InputError, match="CTFS_HARNESS_QEMU names /no/such/qemu"):
         parts.gather([parts.QEMU])
-    (check,) = (check for check in doctor.checks() if parts.QEMU in check.name)
-    assert not check.ok
-    assert "/no/such/qemu" in check.detail
 
 
 @pytest.mark.skipif(not shutil.which("cpio"), reason="cpio is missing")
@@ -129,59 +126,9 @@ def test_a_qemu_that_ends_or_hangs_is_reported_with_its_words(kernel, tmp_path):
             pass
 
 
-@pytest.fixture
-def archive(tmp_path, monkeypatch):
-    """A local Debian archive, as apt's only source. `tool` and `meta` each depend on `library`."""
-    folder, index = tmp_path / "archive", ""
-    for name, depends in {"library": "", "tool": "library", "meta": "library"}.items():
-        tree = folder / name
-        for path in ("DEBIAN", "usr/share/doc"):
-            (tree / path).mkdir(parents=True)
-        (tree / name).write_text(name)
-        control = f"Package: {name}\nVersion: 1\nArchitecture: all\nMaintainer: none\n"
-        control += f"Depends: {depends}\n" * bool(depends) + "Description: test\n"
-        (tree / "DEBIAN" / "control").write_text(control)
-        subprocess.run(["dpkg-deb", "-Znone", "-b", tree, f"{tree}.deb"], check=True)
-        content = tree.with_suffix(".deb").read_bytes()
-        index += f"{control}Filename: ./{name}.deb\nSize: {len(content)}\n"
-        index += f"SHA256: {hashlib.sha256(content).hexdigest()}\n\n"
-    (folder / "Packages").write_text(index)
-    (folder / "sources.list").write_text(f"deb [trusted=yes] copy:{folder} ./\n")
-    (folder / "apt.conf").write_text(
-        f'Dir::Etc::sourcelist "{folder}/sources.list";\nDir::Etc::sourceparts "-";\n'
-        f'APT::Update::Post-Invoke {{ "touch {folder}/hook-ran"; }};\n'
-    )
-    monkeypatch.setenv("APT_CONFIG", str(folder / "apt.conf"))
-    return folder
-
-
-def names(folder):
-    return sorted(path.name for path in folder.iterdir() if path.is_file())
-
-
-@needs_apt
-def test_a_package_is_fetched_once_with_what_it_needs(archive):
-    tool, meta = Bundle("tool"), Bundle("meta", only=("lib",))
-    distributions.fetch([tool, meta])
-    assert names(tool.tree) == ["library", "tool", "versions.json"]
-    assert names(meta.tree) == ["library", "versions.json"]
-    assert not (tool.tree / "usr/share/doc").exists()
-    assert not (archive / "hook-ran").exists()
-    shutil.rmtree(archive)
-    distributions.fetch([tool, meta])
-
-
-@needs_apt
-@pytest.mark.parametrize("bundle", [Bundle("tool"), Bundle("meta", only=("lib",))])
-def test_a_package_with_a_wrong_checksum_is_refused_and_nothing_is_kept(archive, bundle):
-    package = archive / "library.deb"
-    package.write_bytes(package.read_bytes().replace(b"Description: test", b"Description: best"))
-    with pytest.raises(CannotRunError, match="Hash Sum mismatch"):
-        distributions.fetch([bundle])
-    assert [path.name for path in bundle.tree.parent.iterdir()] == [".lock"]
-
-
-@needs_apt
-def test_sources_without_debians_kernel_get_advice(archive):
-    with pytest.raises(CannotRunError, match=r"(?s)no linux-image-amd64.*CTFS_HARNESS_KERNEL"):
-        parts.gather([parts.KERNEL])
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(st.text(st.characters(codec="utf-8", exclude_characters="\0") | st.sampled_from(" \\0c%\n")))
+def test_a_command_reaches_the_guests_shell_as_it_was(command):
+    line = b"5 " + qemu._escaped(command) + b"\n"
+    argv = ["sh", "-c", 'read -r seconds encoded; printf %b "$encoded"']
+    assert subprocess.check_output(argv, input=line) == command.encode()

@@ -2,7 +2,7 @@
 # The guest's first process. It loads the modules, and then serves the second serial port:
 #
 #   guest  ready
-#   host   SECONDS COMMAND          a shell command, in base64
+#   host   SECONDS COMMAND          a shell command, with the escapes of printf's %b
 #   guest  ...                      whatever the command itself writes to the port
 #   guest  \036CODE OUT ERR         its exit code, and the sizes of its two outputs, which follow
 #
@@ -26,7 +26,7 @@ echo ready >&3
 # Not in this process: it inherits every orphan, and a SIGCHLD makes `read` drop part of a line.
 while read -r seconds encoded <&3; do
 	code=0
-	timeout -s KILL "$seconds" sh -c "$(echo "$encoded" | base64 -d)" \
+	timeout -s KILL "$seconds" sh -c "$(printf %b "$encoded")" \
 		</dev/null >/tmp/.out 2>/tmp/.err 3>&- || code=$?
 	printf '\036%s %s %s\n' "$code" $(stat -c %s /tmp/.out /tmp/.err) >&3
 	cat /tmp/.out /tmp/.err >&3

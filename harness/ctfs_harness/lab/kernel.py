@@ -3,8 +3,7 @@
 import gzip
 import lzma
 import re
-import shutil
-import subprocess
+import sys
 import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -111,13 +110,22 @@ def _release(image: Path) -> str:
 
 
 def read_module(path: Path) -> bytes:
-    if path.suffix == ".zst" and not shutil.which("zstd"):
-        raise CannotRunError(f"zstd is needed to read {path}, and is not on PATH")
     try:
         if path.suffix == ".zst":
-            return subprocess.check_output(["zstd", "-dcq", path], timeout=60)
+            return _unzstd(path.read_bytes())
         if path.suffix == ".xz":
             return lzma.decompress(path.read_bytes())
         return gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
-    except (OSError, EOFError, lzma.LZMAError, zlib.error, subprocess.SubprocessError) as error:
+    except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
         raise CannotRunError(f"cannot read the module {path}: {error}") from error
+
+
+def _unzstd(data: bytes) -> bytes:
+    if sys.version_info >= (3, 14):
+        from compression import zstd
+    else:
+        from backports import zstd
+    try:
+        return zstd.decompress(data)
+    except zstd.ZstdError as error:
+        raise OSError(error) from error

@@ -46,8 +46,13 @@ class Program:
         found = re.findall(r"^\t(?:(\S+) => )?(/.*) \(0x[0-9a-f]+\)$", listing, re.MULTILINE)
         return {name or path: Path(path) for name, path in found}
 
-    def _loader(self) -> list[str]:
+    def library_folders(self) -> list[Path]:
+        """Those of its tree."""
         folders = [self.tree / folder for folder in _LIBRARY_FOLDERS] if self.tree else []
+        return [folder for folder in folders if folder.is_dir()]
+
+    def _loader(self) -> list[str]:
+        folders = self.library_folders()
         for folder in folders:
             if (folder / LOADER).exists() and not (folder / LOADER).is_symlink():
                 return [str(folder / LOADER), "--library-path", ":".join(map(str, folders))]

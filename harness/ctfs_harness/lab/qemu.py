@@ -4,7 +4,6 @@ The guest has no network and sees no file of this machine. Its initramfs and its
 anonymous memory files, and QEMU dies with its parent, so nothing can be left behind.
 """
 
-import base64
 import math
 import os
 import re
@@ -79,7 +78,8 @@ def bare(qemu: Program) -> list[str]:
 
 def variables(qemu: Program) -> dict[str, str]:
     """What it needs beside our environment."""
-    return {"QEMU_MODULE_DIR": f"{qemu.tree}/usr/lib/x86_64-linux-gnu/qemu"} if qemu.tree else {}
+    folders = [folder / "qemu" for folder in qemu.library_folders()]
+    return next(({"QEMU_MODULE_DIR": str(each)} for each in folders if each.is_dir()), {})
 
 
 def version(qemu: Program) -> str:
@@ -103,6 +103,11 @@ def _file_backed(ram: int, pm: int, file: Path) -> list[str]:
 
 def whole_sections(size: int) -> int:
     return -(-size // _SECTION) * _SECTION
+
+
+def _escaped(script: str) -> bytes:
+    """One line, which printf's %b turns back. Ubuntu 22.04's BusyBox has no base64."""
+    return re.sub(rb"[^ -\[\]-~]|^ | $", lambda byte: b"\\0%03o" % ord(byte[0]), script.encode())
 
 
 class Shell:
@@ -139,7 +144,7 @@ class Shell:
         exchange = partial(self._exchange, "during a command", seconds + _REPLY_SECONDS)
         script = f"exec >/dev/ttyS1\n{command}" if on_line else command
         with exchange():
-            self._line.sendall(b"%d %s\n" % (seconds, base64.b64encode(script.encode())))
+            self._line.sendall(b"%d %s\n" % (seconds, _escaped(script)))
         reply = None
         while not reply:
             with exchange():
