@@ -37,8 +37,9 @@ typedef void qemu_on_insn(unsigned int processor, void *data);
 /* It comes after each of the instruction's accesses. @access says of what kind that was. */
 typedef void qemu_on_access(unsigned int processor, uint32_t access, uint64_t address, void *data);
 
-void qemu_plugin_register_vcpu_tb_trans_cb(uint64_t plugin,
-					   void (*call)(uint64_t plugin, struct qemu_block *block));
+/* Before version 7 it ignores @data. emulator.c knows what @call gets. */
+void qemu_plugin_register_vcpu_tb_trans_cb(uint64_t plugin, void (*call)(void *, void *),
+					   void *data);
 void qemu_plugin_register_vcpu_insn_exec_cb(struct qemu_insn *insn, qemu_on_insn *call,
 					    enum qemu_registers registers, void *data);
 void qemu_plugin_register_vcpu_mem_cb(struct qemu_insn *insn, qemu_on_access *call,

@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: MIT
 /*
  * QEMU's interface for plugins has no event for a flush, and up to 10.0 cannot translate an
- * address. Before 9.0 it has no registers either. A QEMU that was built with loadable modules, as
- * Debian's is, exports its own functions, and we take what is missing from those. None of this is
- * promised to work, so the self-test decides whether a QEMU is used.
+ * address. Before 9.0 it has no registers either, and from 10.1 it gives them only to a call that
+ * has paid for them beforehand. A QEMU that was built with loadable modules, as Debian's is,
+ * exports its own functions, and we take what is missing from those. None of this is promised to
+ * work, so the self-test decides whether a QEMU is used.
  */
 #include "emulator.h"
 
@@ -15,7 +16,7 @@
 #define MMU_INDEX 15             /* of an access */
 #define LAST_PLACE_OF_STATE 2048 /* in words, from the start of a processor */
 
-/* GLib's GByteArray and GArray, which QEMU links. */
+/* GLib's GByteArray, which QEMU links. */
 struct array {
 	void *data;
 	unsigned int length;
@@ -29,16 +30,11 @@ struct qemu_place {
 	uint64_t address; /* off from the physical one by a constant, within one piece of memory */
 };
 
-struct register_name {
-	void *handle;
-	const char *name, *feature;
-};
-
 EXPORTED int qemu_plugin_version = 1;
 
 static struct {
 	void *(*processor)(int index);
-	uint64_t (*walk)(void *processor, uint64_t page);
+	int (*read_for_gdb)(void *processor, struct array *to, int number);
 	int (*read_memory)(void *processor, uint64_t address, void *to, size_t length, bool writes);
 	bool (*fill_tlb)(void *processor, uint64_t address, int size, int kind, int mmu_index,
 			 bool probes, void *host_pc);
@@ -46,13 +42,12 @@ static struct {
 	/* Up to version 2, and from version 3. */
 	const void *(*insn_bytes)(const struct qemu_insn *insn);
 	size_t (*copy_insn)(const struct qemu_insn *insn, void *to, size_t length);
+	/* Up to version 4, and from version 5. */
+	uint64_t (*walk)(void *processor, uint64_t page);
+	bool (*translate)(uint64_t address, uint64_t *physical);
 	/* Version 1. */
-	int (*read_for_gdb)(void *processor, struct array *to, int number);
 	void *(*new_temporary)(int type, int kind);
 	void (*forget_accesses)(void *processor);
-	/* Later ones. */
-	struct array *(*list_registers)(void);
-	int (*read_register)(void *handle, struct array *to);
 } qemu;
 
 static int version;
@@ -63,6 +58,8 @@ __attribute__((constructor)) static void choose_version(void)
 {
 	if (dlsym(RTLD_DEFAULT, "qemu_plugin_read_register"))
 		qemu_plugin_version = 2;
+	if (dlsym(RTLD_DEFAULT, "cpu_translate_for_debug")) /* new in 11.1, as version 7 is */
+		qemu_plugin_version = 7;
 }
 
 static void *need(const char *name)
@@ -84,7 +81,7 @@ const char *emulator_start(const struct qemu_info *info)
 
 	version = info->version;
 	qemu.processor = need("qemu_get_cpu");
-	qemu.walk = need("cpu_get_phys_page_debug");
+	qemu.read_for_gdb = need("x86_cpu_gdb_read_register");
 	qemu.read_memory = need("cpu_memory_rw_debug");
 	qemu.fill_tlb = need("x86_cpu_tlb_fill");
 	qemu.find_memory = dlsym(RTLD_DEFAULT, "tlb_vaddr_to_host");
@@ -92,19 +89,33 @@ const char *emulator_start(const struct qemu_info *info)
 		qemu.insn_bytes = need("qemu_plugin_insn_data");
 	else
 		qemu.copy_insn = need("qemu_plugin_insn_data");
+	if (version < 5)
+		qemu.walk = need("cpu_get_phys_page_debug");
+	else
+		qemu.translate = need("qemu_plugin_translate_vaddr");
 	if (version < 2) {
-		qemu.read_for_gdb = need("x86_cpu_gdb_read_register");
 		qemu.new_temporary = need("tcg_temp_new_internal");
 		qemu.forget_accesses = dlsym(RTLD_DEFAULT, "qemu_plugin_disable_mem_helpers");
-	} else {
-		qemu.list_registers = need("qemu_plugin_get_registers");
-		qemu.read_register = need("qemu_plugin_read_register");
 	}
 	if (!missing)
 		return NULL;
 	(void)snprintf(problem, sizeof(problem),
 		       "this QEMU does not export %s; one that is built with modules may", missing);
 	return problem;
+}
+
+static emulator_on_block *on_block;
+
+/* Version 7 passes the block and our data, and those before it the plugin and the block. */
+static void on_translation(void *first, void *second)
+{
+	on_block(version < 7 ? second : first);
+}
+
+void emulator_watch_blocks(uint64_t plugin, emulator_on_block *call)
+{
+	on_block = call;
+	qemu_plugin_register_vcpu_tb_trans_cb(plugin, on_translation, NULL);
 }
 
 static void *processor(void)
@@ -140,27 +151,6 @@ void emulator_need_registers(size_t index)
 		qemu.new_temporary(0, 0);
 }
 
-static void *register_handle(int number)
-{
-	static const char *const names[EMULATOR_REGISTERS] = {
-		"rax", "rcx", "rdx", "rbx", "rsp", "rbp", "rsi", "rdi",     "r8",      "r9",
-		"r10", "r11", "r12", "r13", "r14", "r15", "rip", "fs_base", "gs_base", "cr3"};
-	static void *handles[EMULATOR_REGISTERS];
-	static const struct array *all;
-
-	if (all)
-		return handles[number];
-	all = qemu.list_registers();
-	for (unsigned int i = 0; i < all->length; i++) {
-		const struct register_name *each = (const struct register_name *)all->data + i;
-
-		for (int known = 0; known < EMULATOR_REGISTERS; known++)
-			if (strcmp(each->name, names[known]) == 0)
-				handles[known] = each->handle;
-	}
-	return handles[number];
-}
-
 uint64_t emulator_register(int number)
 {
 	static const int for_gdb[EMULATOR_REGISTERS] = {0,  2,  3,  1,  7,  6,  4,  5,  8,  9,
@@ -171,10 +161,7 @@ uint64_t emulator_register(int number)
 	if (!bytes)
 		bytes = g_byte_array_new();
 	bytes->length = 0;
-	if (version < 2)
-		qemu.read_for_gdb(processor(), bytes, for_gdb[number]);
-	else
-		qemu.read_register(register_handle(number), bytes);
+	qemu.read_for_gdb(processor(), bytes, for_gdb[number]);
 	if (bytes->length >= sizeof(value))
 		memcpy(&value, bytes->data, sizeof(value));
 	return value;
@@ -207,8 +194,12 @@ uint8_t *emulator_memory(uint32_t access, uint64_t address, bool stores)
 
 uint64_t emulator_walk(uint64_t address)
 {
-	uint64_t page = qemu.walk(processor(), address & ~PAGE_OFFSET);
+	uint64_t page = address & ~PAGE_OFFSET;
 
+	if (qemu.walk)
+		page = qemu.walk(processor(), page);
+	else if (!qemu.translate(page, &page))
+		page = EMULATOR_NOWHERE;
 	return page == EMULATOR_NOWHERE ? page : page + (address & PAGE_OFFSET);
 }
 

@@ -20,6 +20,10 @@ enum {
 /* Returns null, or why this QEMU will not do. */
 const char *emulator_start(const struct qemu_info *info);
 
+/* It comes when a block is translated. */
+typedef void emulator_on_block(struct qemu_block *block);
+void emulator_watch_blocks(uint64_t plugin, emulator_on_block *call);
+
 void emulator_insn_bytes(const struct qemu_insn *insn, uint8_t bytes[EMULATOR_INSN_BYTES]);
 /*
  * During translation: makes registers right in a call before instruction @index of the block. It

@@ -261,7 +261,7 @@ static uint64_t page_code(const struct qemu_insn *first)
 }
 
 /* Each instruction of a block starts in the same page. */
-static void on_translation(uint64_t plugin, struct qemu_block *block)
+static void on_translation(struct qemu_block *block)
 {
 	uint64_t page = page_code(qemu_plugin_tb_get_insn(block, 0));
 
@@ -299,6 +299,6 @@ int qemu_plugin_install(uint64_t plugin, const struct qemu_info *info, int argc,
 	}
 	device.address = log_desk.head->device_address;
 	device.size = log_desk.head->device_size;
-	qemu_plugin_register_vcpu_tb_trans_cb(plugin, on_translation);
+	emulator_watch_blocks(plugin, on_translation);
 	return 0;
 }
