@@ -25,7 +25,7 @@ _PROBES = {
 @dataclass(frozen=True)
 class Check:
     name: str
-    ok: bool
+    ok: bool | None  # None if it was not checked
     detail: str
     fix: str = ""
 
@@ -97,6 +97,8 @@ def _recorder(name: str) -> Check:
     recorder = RECORDERS[name]
     find = recorder.find
     check = probe(f"{name} recorder", lambda: find(None) if find else recorder.summary)
-    return (
-        replace(check, detail=f"{check.detail} ({recorder.caveat})") if recorder.caveat else check
+    if not recorder.caveat:
+        return check
+    return replace(
+        check, ok=None if check.ok else False, detail=f"{check.detail} ({recorder.caveat})"
     )

@@ -50,7 +50,9 @@ def open_session(request: Request) -> Iterator[Session]:
                 if must_be_guest or request.kernel:
                     raise
                 no_pm = str(error)
-                progress.note("There is no guest, so the other targets run on this machine.")
+                progress.note(
+                    f"There is no guest, so the other targets run on this machine: {error}"
+                )
         yield session or stack.enter_context(_on_host(request, no_pm))
 
 

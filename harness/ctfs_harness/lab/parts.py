@@ -18,6 +18,7 @@ class Part:
     name: str
     variable: str  # names the user's own copy
     package: str = ""  # as Debian calls it. The kernel's is chosen in kernel_packages
+    harmless: str = "-V"  # an argument with which it only shows that it runs
 
 
 KERNEL, QEMU, BUSYBOX = "kernel", "qemu-system-x86_64", "busybox"
@@ -26,8 +27,8 @@ PARTS = {
     part.name: part
     for part in (
         Part(KERNEL, "CTFS_HARNESS_KERNEL"),
-        Part(QEMU, "CTFS_HARNESS_QEMU", "qemu-system-x86"),
-        Part(BUSYBOX, "CTFS_HARNESS_BUSYBOX", "busybox-static"),
+        Part(QEMU, "CTFS_HARNESS_QEMU", "qemu-system-x86", "--version"),
+        Part(BUSYBOX, "CTFS_HARNESS_BUSYBOX", "busybox-static", "--list"),
         Part("mke2fs", "CTFS_HARNESS_MKE2FS", "e2fsprogs"),
         Part("mkfs.xfs", "CTFS_HARNESS_MKFS_XFS", "xfsprogs"),
         Part("e2fsck", "CTFS_HARNESS_E2FSCK", "e2fsprogs"),

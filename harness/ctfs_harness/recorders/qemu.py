@@ -31,16 +31,9 @@ def plugin(qemu: Sequence[str], variables: Mapping[str, str]) -> Path:
     A pass is remembered for as long as QEMU, the plugin and the test stay the same.
     """
     built = native.library("crashgen-qemu")
-    programs = filter(None, map(shutil.which, qemu))
-    name = cache_key(
-        *qemu,
-        *(base.file_identity(Path(each)) for each in programs),
-        base.source_digest("qemu", "common", "selftest"),
-        *native.toolchain(),
-    )
-    folder = cache_dir("recorders", f"qemu-tested-{name}")
+    folder = cache_dir("recorders", _test_name(qemu))
     with locked(folder):
-        if not (folder / "passed").exists():
+        if not has_passed(qemu):
             if problem := try_firmware(qemu, variables, built, FIRMWARE):
                 raise CannotRunError(
                     f"this QEMU failed the recorder's self-test, and is refused: {problem}\n"
@@ -48,6 +41,20 @@ def plugin(qemu: Sequence[str], variables: Mapping[str, str]) -> Path:
                 )
             (folder / "passed").touch()
     return built
+
+
+def has_passed(qemu: Sequence[str]) -> bool:
+    return (cache_dir("recorders") / _test_name(qemu) / "passed").exists()
+
+
+def _test_name(qemu: Sequence[str]) -> str:
+    programs = filter(None, map(shutil.which, qemu))
+    return "qemu-tested-" + cache_key(
+        *qemu,
+        *(base.file_identity(Path(each)) for each in programs),
+        base.source_digest("qemu", "common", "selftest"),
+        *native.toolchain(),
+    )
 
 
 def list_events(
