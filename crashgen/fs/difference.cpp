@@ -366,6 +366,10 @@ Violation result_difference(const std::string &call, const StepResult &expected,
 		return Violation{"result", call + " gives " + want + ", as on Linux",
 				 "it gives " + have};
 	};
+	const auto first_byte = [](const Content &data, uint64_t at) {
+		return "byte " + std::to_string(at) +
+		       formatted(" is 0x%02llx", data.bytes({at, at + 1}).at(0));
+	};
 	const auto show = [](const Attributes &a) {
 		return kind_of(a) + (S_ISLNK(a.mode) ? " of " + count_of(a.size, "byte") : "") +
 		       " (" + join(traits_of(a), ", ") + ")";
@@ -373,9 +377,17 @@ Violation result_difference(const std::string &call, const StepResult &expected,
 
 	if (expected.value != found.value)
 		return says(result_name(expected.value), result_name(found.value));
-	if (const auto range = found.data.first_foreign(expected.data, expected.data))
-		return says("data in which " + describe_bytes(expected.data, *range, writers),
-			    "data in which " + describe_bytes(found.data, *range, writers));
+	if (const auto range = found.data.first_foreign(expected.data, expected.data)) {
+		std::string want = describe_bytes(expected.data, *range, writers);
+		std::string have = describe_bytes(found.data, *range, writers);
+
+		/* A byte or two do not show which call wrote them. */
+		if (want == have) {
+			want = first_byte(expected.data, range->begin);
+			have = first_byte(found.data, range->begin);
+		}
+		return says("data in which " + want, "data in which " + have);
+	}
 	if (expected.text != found.text)
 		return says(show_path(expected.text), show_path(found.text));
 	return says(show(expected.attributes), show(found.attributes));

@@ -5,6 +5,7 @@
 #include "check/guest/console.h"
 #include "check/guest/device.h"
 #include "check/guest/kept_run.h"
+#include "engine/search/cause.h"
 #include "engine/trace/digest.h"
 #include "support/errors.h"
 
@@ -68,6 +69,26 @@ TEST(Console, ALongOneKeepsBothEnds)
 	const std::string text = readable(console);
 	EXPECT_EQ(text.substr(0, 14), "line 0\nline 1\n");
 	EXPECT_NE(text.find("line 79\n... 900 more lines\nline 980\n"), std::string::npos);
+}
+
+TEST(Console, ALineThatItHasShownIsNotRepeatedFromTheLog)
+{
+	EXPECT_EQ(without_lines("mounting\nbad magic\nmagic\nbad", "oops\nbad magic\n"),
+		  "mounting\nmagic\nbad");
+}
+
+TEST(Cause, DoesNotDependOnTheFolderInWhichAModuleWasBuilt)
+{
+	const auto cause_at = [](const std::string &file) {
+		Failure failure;
+
+		failure.violation.rule = "oops";
+		failure.fault.site = {file, 12, "toy_lookup"};
+		return cause_of(failure);
+	};
+
+	EXPECT_EQ(cause_at("/one/toy/dir.c"), cause_at("/another/dir.c"));
+	EXPECT_NE(cause_at("/one/toy/dir.c"), cause_at("/one/toy/file.c"));
 }
 
 constexpr uint64_t device_size = 16 * Device::page;

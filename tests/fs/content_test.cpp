@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "fs/content.h"
+#include "fs/difference.h"
 
 #include <algorithm>
 #include <gtest/gtest.h>
@@ -190,6 +191,19 @@ TEST(Content, FindsTheFirstByteThatIsNeitherOldNorNew)
 		clean += !range;
 	}
 	EXPECT_LT(clean, 1100);
+}
+
+TEST(Content, TwoReadsThatDifferInOneByteAreNeverDescribedAlike)
+{
+	for (unsigned int byte = 2; byte < 256; byte++) {
+		const StepResult expected{1, content_of({1}), {}, ""};
+		const StepResult found{1, content_of({static_cast<uint8_t>(byte)}), {}, ""};
+		const Violation said = result_difference("read", expected, found, {});
+
+		EXPECT_EQ(said.expected.find(said.found.substr(said.found.find("data"))),
+			  std::string::npos)
+			<< said.found;
+	}
 }
 
 } // namespace

@@ -1,6 +1,7 @@
 """What the checks of a crash state see on Linux's own file systems, and what they let pass."""
 
 import os
+import subprocess
 
 import pytest
 
@@ -30,6 +31,11 @@ mount = "mount -t ext4 {device} {dir}"
 [formats]
 like = "ext4-dax"
 mount = ["mke2fs -q -F -t ext4 -b 4096 {device}", "mount -t ext4 -o dax {device} {dir}"]
+
+[no-fsync]
+like = "ext4-dax"
+paths.library = "no_fsync.so"
+env.LD_PRELOAD = "{library}"
 
 [xfs-in-step]
 like = "xfs-dax"
@@ -72,6 +78,13 @@ def test_an_overwrite_is_durable_after_a_sync_that_sends_no_flush(crash):
 
 def test_an_ordinary_user_is_kept_out_as_on_linux(crash):
     crash("ext4-dax", "user\nmkdir /d 500\n---\ncreate /d/f\ncreate /g 0\nsync\n", expect=0)
+
+
+def test_a_library_that_only_drops_fsync_loses_the_file(crash, tmp_path):
+    (tmp_path / "no_fsync.c").write_text("int fsync(int fd) { return 0; }\n")
+    subprocess.run(["cc", "-shared", "-o", "no_fsync.so", "no_fsync.c"], cwd=tmp_path, check=True)
+    said = crash("no-fsync", "create /a\nopen f /a\n---\nwrite /a 0 4k\nfsync f\n", expect=1)
+    assert "/a is 0 bytes" in said
 
 
 @pytest.mark.parametrize(

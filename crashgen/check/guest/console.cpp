@@ -158,4 +158,20 @@ std::string readable(std::string_view console)
 	return text;
 }
 
+std::string without_lines(std::string_view text, const std::string &shown)
+{
+	const std::string lines = '\n' + shown;
+	std::string rest;
+
+	while (!text.empty()) {
+		const std::string line(
+			text.substr(0, std::min(text.find('\n'), text.size() - 1) + 1));
+
+		text.remove_prefix(line.size());
+		if (line.back() != '\n' || !has(lines, '\n' + line))
+			rest += line;
+	}
+	return rest;
+}
+
 } // namespace crashgen::guest

@@ -29,4 +29,7 @@ Violation complaint_of(const std::string &error);
 /* For the user: with no levels, and with the middle left out if it is long. */
 std::string readable(std::string_view console);
 
+/* After a failed mount @text has the kernel's log, whose graver lines the console has @shown. */
+std::string without_lines(std::string_view text, const std::string &shown);
+
 } // namespace crashgen::guest

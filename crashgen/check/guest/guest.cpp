@@ -156,7 +156,8 @@ Words Guest::take_words()
 		if (!words.complaint && !usual_wordings_.count(wording_of(error)))
 			words.complaint = complaint_of(error);
 	spoilt_ |= words.complaint.has_value();
-	words.text = readable(console_) + output_;
+	words.text = readable(console_);
+	words.text += without_lines(output_, words.text);
 	return words;
 }
 

@@ -11,12 +11,20 @@ namespace {
 /* A missing fence or a fault lies near. Further callers would only split one bug. */
 constexpr size_t near_frames = 4;
 
+/* A module's files are absolute, and their folder would tie the id to where it was built. */
+std::string line_of(const Site &site)
+{
+	const std::string label = site.label();
+
+	return label.rfind('/', 0) == 0 ? label.substr(label.rfind('/') + 1) : label;
+}
+
 std::string chain(const std::vector<Site> &frames, size_t most = SIZE_MAX)
 {
 	std::string text;
 
 	for (size_t i = 0; i < frames.size() && i < most; i++)
-		text += (i ? "<" : "") + frames[i].label();
+		text += (i ? "<" : "") + line_of(frames[i]);
 	return text;
 }
 
@@ -79,7 +87,7 @@ std::string unfenced_part(const StoreNote &store, const CrashNote &crash)
 	if (store.thread != crash.thread || store.extent.store < crash.since_marker ||
 	    other_fork == other.rend() || !below || below > near_frames)
 		return "unfenced " + chain(own, near_frames);
-	return "unfenced " + chain(own, below) + " before " + other_fork->label();
+	return "unfenced " + chain(own, below) + " before " + line_of(*other_fork);
 }
 
 /* A missing fence lets another line's store overtake. If none did, a write was merely torn, say. */
@@ -119,11 +127,11 @@ std::string loss_part(const CrashNote &crash, const RecoveryNote &recovery)
 
 std::string lines_part(const CrashNote &crash)
 {
-	std::string part = "|" + (crash.stack.empty() ? crash.phase : crash.stack.site.label());
+	std::string part = "|" + (crash.stack.empty() ? crash.phase : line_of(crash.stack.site));
 	std::set<std::string> sites;
 
 	for (const StoreNote &store : crash.lost)
-		sites.insert(store.stack.site.label());
+		sites.insert(line_of(store.stack.site));
 	for (const std::string &site : sites)
 		part += "|" + site;
 	return part;
