@@ -47,6 +47,22 @@ def test_every_peer_is_compared_like_for_like_and_none_runs_without_its_build():
     assert "it needs sufs.ko" in known["arckfs"].unavailable
 
 
+def test_a_users_own_target_replaces_one_that_was_shipped_later(load, tmp_path):
+    known = load(
+        '[pmfs]\nlike = "winefs"\n[winefs]\nguarantee = "fsync"\nmount = "mount {device} {dir}"'
+    )
+    for name in ("pmfs", "winefs"):
+        own = known[name]
+        assert (own.guarantee, own.unavailable, own.filesystem.format) == ("fsync", None, ())
+    assert "winefs-strict" not in known
+
+    (tmp_path / "w.ko").touch()
+    strict = load('[winefs]\npaths.module = "w.ko"')["winefs-strict"]
+    assert (strict.unavailable, "strict" in strict.filesystem.mount[0]) == (None, True)
+    with pytest.raises(InputError, match="is a shipped target"):
+        load('[nova]\nguarantee = "strict"')
+
+
 def test_one_module_serves_both_novas_but_each_splitfs_mode_needs_its_own_build(load, tmp_path):
     (tmp_path / "nova.ko").touch()
     known = load('[NOVA]\npaths.module = "nova.ko"\n[splitfs]\npaths.build = "."\nversion = "v"')

@@ -12,7 +12,7 @@ from ctfs_harness.lab.base import FSDAX, PLACEHOLDER, TMPFS, Command, FileSystem
 from ctfs_harness.names import resolve_name
 from ctfs_harness.schema.bench import GUARANTEES
 from ctfs_harness.schema.crash import CTFS_KMOD
-from ctfs_harness.targets.inheriting import in_part, inherited, over_shipped
+from ctfs_harness.targets.inheriting import in_part, inherited, over_shipped, still_shipped
 from ctfs_harness.targets.model import CRASH_DEVICE, CTFS, OWN, PatchedKernel, Target
 from ctfs_harness.targets.tables import WHOLE, Table, read_tables
 
@@ -68,7 +68,6 @@ def foreseen_skips(targets: Mapping[str, Target]) -> frozenset[str]:
 
 
 def _load(files: Sequence[Path], suites: Collection[str]) -> dict[str, Target]:
-    tables = {table.name: table for table in read_tables(_SHIPPED)}
     given: dict[str, Table] = {}
     for table in (each for file in dict.fromkeys(files) for each in read_tables(file)):
         if table.name in (*OWN, CTFS, CTFS_KMOD):
@@ -76,6 +75,8 @@ def _load(files: Sequence[Path], suites: Collection[str]) -> dict[str, Target]:
         if earlier := given.get(table.name):
             raise table.error(table.name, f"is also in {earlier.file}")
         given[table.name] = table
+    tables = still_shipped(read_tables(_SHIPPED), given.values())
+    for table in given.values():
         tables[table.name] = over_shipped(tables.get(table.name), _with_absolute_paths(table))
     for table in tables.values() if suites else ():
         table.check_patterns(suites)

@@ -7,7 +7,7 @@ where a library must be built again for each suite.
 What is said of a build, its version and its changes, must never pass to another build.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -21,6 +21,21 @@ Values = dict[str, Any]
 _USERS_KEYS = (*BUILD_KEYS, "port", "type", "for")
 _MERGED_KEYS = ("paths", "env", "skip", "changes")
 _OF_ONE_BUILD = ("paths", "version", "changes")
+# The first release's targets. Any other name may be in users' files from before it was shipped.
+_RESERVED = (
+    *("tmpfs", "ext4-dax", "xfs-dax", "nova", "nova-strict", "madfs", "arckfs", "simurgh"),
+    *("splitfs", "splitfs-posix", "splitfs-strict"),
+)
+
+
+def still_shipped(shipped: Sequence[Table], given: Iterable[Table]) -> dict[str, Table]:
+    """All but those that a user defines in full, and those that would then be `like` the user's."""
+    gone = {each.name for each in given if each.values.keys() & {"guarantee", "like"}}
+    gone -= {*_RESERVED}
+    for table in shipped:  # Each follows the one that it is like.
+        if table.values.get("like") in gone:
+            gone.add(table.name)
+    return {table.name: table for table in shipped if table.name not in gone}
 
 
 def over_shipped(shipped: Table | None, table: Table) -> Table:
