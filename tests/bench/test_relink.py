@@ -196,6 +196,7 @@ def test_a_port_is_labelled_wherever_it_appears_and_its_builds_are_recorded(
         (changes, {str(path): hashlib.sha256(path.read_bytes()).hexdigest()})
         for changes, path in ((["<b>mended</b>"], library), (["<b>mended</b>", "for reads"], other))
     ]
+    assert [one["cells"] for one in targets["seen"]["builds"]] == [["micro"], ["micro/rr"]]
     assert "gone.so is missing" in skipped["seen"]
     assert result["skipped"][0]["workloads"] == ["rw"]
     assert {one["target"] for one in result["rows"] + result["ratios"] if one["port"]} == {

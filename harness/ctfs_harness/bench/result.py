@@ -95,7 +95,8 @@ def _builds(uses: Sequence[tuple[str, Target]]) -> tuple[schema.Build, ...]:
         build = found.get(key := (one.version, one.changes, one.sha256)) or schema.Build(
             version=one.version, changes=one.changes, sha256=dict(one.sha256)
         )
-        found[key] = replace(build, suites=tuple(dict.fromkeys([*build.suites, suite])))
+        cells = one.cells if one.cells and "/" in one.cells else suite
+        found[key] = replace(build, cells=tuple(dict.fromkeys([*build.cells, cells])))
     return tuple(build for build in found.values() if build.changes or build.sha256)
 
 

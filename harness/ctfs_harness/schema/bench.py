@@ -128,9 +128,9 @@ class Workload:
 
 @dataclass(frozen=True, kw_only=True)
 class Build:
-    """The files of a target that ran in some suites."""
+    """The files of a target that ran some of its cells."""
 
-    suites: tuple[str, ...] = ()
+    cells: tuple[str, ...] = ()  # suites, or patterns of SUITE/WORKLOAD, which take precedence
     version: str | None = None
     changes: tuple[str, ...] = ()
     sha256: dict[str, str] = field(default_factory=dict)  # by path
