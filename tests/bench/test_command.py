@@ -155,6 +155,7 @@ def test_without_a_guest_the_reason_says_how_to_get_one(bench, tmp_path, monkeyp
         (("--erase-device",), 2, "--device, which is missing"),
         (("--device", "pm", "--erase-device"), 2, "No such file"),
         (("--device", ".", "--erase-device"), 2, "not a block device"),
+        (("--pm-mode", "devdax", "--lab", "host"), 2, "for a guest"),
         (("--backend", "kmod", "--lab", "host"), 3, "only in a guest"),
         (("--suite", "pswap", "--compare", "tmpfs"), 2, "does not apply"),
         ((*PSWAP, "--workload", "swap-512", "--size", "1M"), 2, "needs --size 2 MiB"),

@@ -15,6 +15,7 @@ from ctfs_harness.targets import catalogue
 
 NEEDED = """64BIT BLK_DEV_INITRD BINFMT_ELF BINFMT_SCRIPT TTY SERIAL_8250 PROC_FS SYSFS DEVTMPFS
 TMPFS FUTEX TIMERFD NET UNIX BLOCK BLK_DEV FS_DAX BLK_DEV_PMEM X86_PMEM_LEGACY"""
+FOR_DEVDAX = ("NVDIMM_DAX", "DEV_DAX", "DEV_DAX_PMEM")
 
 
 def config(**changed):
@@ -38,6 +39,15 @@ def kernel_in(folder, payload=b""):
 def test_each_option_is_named_alone(tmp_path, option):
     (tmp_path / "config-6.9.9").write_text(config(**{option: None}))
     assert f"6.9.9 lacks CONFIG_{option}, which" in kernel_options.problem(kernel_in(tmp_path))
+
+
+@pytest.mark.parametrize("option", FOR_DEVDAX)
+def test_an_option_for_devdax_is_named_only_when_that_is_asked_for(tmp_path, option):
+    (tmp_path / "config-6.9.9").write_text(
+        config(**dict.fromkeys(FOR_DEVDAX, "y") | {option: None})
+    )
+    assert kernel_options.problem(kernel_in(tmp_path)) is None
+    assert f"lacks CONFIG_{option}, which" in kernel_options.why_no_devdax(kernel_in(tmp_path))
 
 
 def test_a_module_will_do_only_if_it_is_there_and_can_be_loaded_in_time(tmp_path):

@@ -78,7 +78,8 @@ def test_madfs_is_spared_what_it_is_known_not_to_survive(bench):
     )
 
 
-def test_a_device_is_erased_only_when_it_is_idle():
+def bench_inside_a_guest(mode):
+    """What in_guest_on_device.py finds, with the guest's PM in `mode` as --device."""
     script = Path(__file__).with_name("in_guest_on_device.py")
     modules = subprocess.check_output([sys.executable, script], text=True).splitlines()
     kit = tools.find(["ctfs-fxmark"], Reach.PROGRAM)
@@ -86,12 +87,34 @@ def test_a_device_is_erased_only_when_it_is_idle():
     shipped = Path(catalogue.__file__).with_name("targets.toml")
     files = [python, shipped, *map(Path, modules), *kit.values()]
     with guest.boot(
-        guest.prepare([catalogue.shipped("ext4-dax")]).with_ctk(), pm=256 << 20, files=files
+        guest.prepare([catalogue.shipped("ext4-dax")]).with_ctk().with_devdax(),
+        pm=256 << 20,
+        files=files,
     ) as lab:
         paths = os.pathsep.join([str(shipped.parents[2]), *sys.path])
         env = (f"PYTHONHOME={sys.base_prefix}", f"PYTHONPATH={paths}", "PYTHONUTF8=1")
         argv = (str(python), "-S", str(script), json.dumps(kit, default=str))
-        found = json.loads(lab.check("env", *env, *argv))
+        return json.loads(lab.check("env", *env, *argv, lab.device(mode)))
+
+
+def test_devdax_is_erased_only_when_it_is_idle():
+    found = bench_inside_a_guest("devdax")
+    for case in ("mounted-kmod", "mounted-embedded"):
+        assert found[case].startswith("2: --device /dev/dax0.0 is in use: by ctFS")
+    assert found["open"].startswith("2: --device /dev/dax0.0 is open in process")
+    assert found["locked"].startswith("2: --device /dev/dax0.0 is in use: a program has locked")
+    assert "of PM on /dev/dax0.0" in found["large"]
+    assert "clean." in found["kept"]
+    for backend in ("kmod", "embedded"):
+        rows, (skipped,) = found[backend]["rows"], found[backend]["skipped"]
+        assert [(row["dax"], row["pm_mode"]) for row in rows] == [(True, "devdax")] * 5
+        assert rows[0]["backend"] == backend
+        assert skipped["target"] == "ext4-dax"
+        assert "needs a block device, in fsdax mode, and /dev/dax0.0 is devdax" in skipped["reason"]
+
+
+def test_a_device_is_erased_only_when_it_is_idle():
+    found = bench_inside_a_guest("fsdax")
     assert found["mounted"].startswith("2: --device /dev/pmem0 is mounted on /own")
     assert found["claimed"].startswith("2: --device /dev/pmem0 is in use")
     assert found["open"].startswith("2: --device /dev/pmem0 is open in process")

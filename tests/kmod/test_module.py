@@ -7,7 +7,6 @@ import re
 import shutil
 import subprocess
 import threading
-from pathlib import Path
 
 import pytest
 
@@ -18,12 +17,6 @@ PROGRAMS = ["ctfs-tests", "kmod-tests", "kmod-history", "ctfs-compare", "mkfs.ct
 PM = 128 << 20
 DEVICE = "/dev/pmem0"
 SEED = "7"
-
-# What a guest's kernel says when the host has kept it waiting.
-HOST_WAS_BUSY = re.compile(
-    r"hrtimer: interrupt took|TSC found unstable after boot"
-    r"|clocksource: (Long readout interval|timekeeping watchdog .* excessive read-back delay)"
-)
 
 # The suites of tests/ctfs that follow CTFS_TEST_DEVICE. The others never reach a back end.
 LIBCTU_SUITES = [
@@ -51,13 +44,8 @@ SHORT += ["Mappings.Grow*", "Mappings.APrivate*"]
 
 
 @pytest.fixture(scope="module")
-def programs(root):
-    """The folder of native test programs, brought up to date."""
-    build = Path(os.environ.get("CTFS_TEST_BUILD", root / "build" / "plain"))
-    if not (build / "CMakeCache.txt").exists():
-        subprocess.run(["cmake", "-GNinja", "-S", root, "-B", build, "-DCTFS_TESTS=ON"], check=True)
-    subprocess.run(["cmake", "--build", build, "--target", *PROGRAMS], check=True)
-    return build / "bin"
+def programs(built):
+    return built(PROGRAMS)
 
 
 def boot(programs, series="6.1", pm_file=None):
@@ -131,7 +119,7 @@ def check_refusals(machine):
         ),
     ],
 )
-def test_ctfs_works_on_the_module(programs, tmp_path, series, patterns, calls):
+def test_ctfs_works_on_the_module(programs, complaints, tmp_path, series, patterns, calls):
     pm_file = new_pm_file(programs, tmp_path / "pm")
     on_host(programs, "kmod-history", "run", pm_file, SEED, "50")
 
@@ -148,9 +136,7 @@ def test_ctfs_works_on_the_module(programs, tmp_path, series, patterns, calls):
 
         run(machine, "rmmod ctk")
         assert "not loaded" in run(machine, f"kmod-history check {DEVICE} 0", expect=1)
-        assert [
-            line for line in machine.kernel_complaints() if not HOST_WAS_BUSY.search(line)
-        ] == []
+        assert complaints(machine) == []
 
 
 def cut_power(programs, pm_file, delay):
