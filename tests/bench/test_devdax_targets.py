@@ -63,5 +63,6 @@ def test_both_modes_take_turns_in_one_guest(bench, tmp_path):
         _, result = bench(*args, *options, expect=0)
         assert {row["target"]: row["pm_mode"] for row in result["rows"]} == {
             **dict.fromkeys(("ctfs-sync", "ctfs-strict", "floor"), own),
-            "ext4-dax": FSDAX, "on-devdax": DEVDAX,
+            "ext4-dax": FSDAX,
+            "on-devdax": DEVDAX,
         }

@@ -35,7 +35,7 @@ END"""
 
 
 def run(lab, command, expect=0):
-    done = lab.shell.run(f"export CTFS_TEST_DEVICE={lab.pm_device}; {command}", 1000)
+    done = lab.shell.run(f"export CTFS_TEST_DEVICE={lab.pm_device}; {command}", 600)
     assert done.code == expect, f"{command}\n{done.stdout}{done.stderr}"
     return done.stdout + done.stderr
 
@@ -86,15 +86,15 @@ def check_one_image(lab, pm_file, image, add_rows):
 
 
 def check_an_unbind_waits(lab):
-    """A program goes on writing after the unbind has begun, which ends only once it has left."""
-    script = "echo >/tmp/mounted; read </tmp/go; echo late >/ctfs/file"
+    """A program can still start a child once the unbind has begun, which ends when both have."""
+    script = f"echo >/tmp/mounted; read </tmp/go; {which('bash')} -c 'echo late >/ctfs/file'; exit"
     run(
         lab,
         f"""set -e; mkfs.ctfs {DEVICE} --force; mkfifo /tmp/mounted /tmp/go
         {shlex.join(under_exec(DEVICE, script, "kmod"))} & program=$!
         read line </tmp/mounted
         (echo dax0.0 >{DRIVER}/unbind; touch /tmp/unbound) &
-        while (: <{DEVICE}) 2>/dev/null; do sleep 0.1; done; sleep 1
+        while [ -e {DRIVER}/dax0.0 ]; do sleep 0.1; done; sleep 1
         if [ -e /tmp/unbound ]; then exit 9; fi
         echo >/tmp/go; wait $program; wait; [ -e /tmp/unbound ]""",
     )

@@ -44,9 +44,14 @@ static bool sysfs_says_devdax(const struct stat *device)
 
 bool devdax_measure(struct image *image)
 {
+	char path[SYSFS_PATH];
+
 	if (!sysfs_says_devdax(&image->status))
 		return false;
-	image->size = sysfs_number(&image->status, "size");
+	/* An unbind that waits for the module's mounts would have their children wait for the size.
+	 */
+	if (access(sysfs_path(path, &image->status, "driver"), F_OK) == 0)
+		image->size = sysfs_number(&image->status, "size");
 	image->dax_alignment = sysfs_number(&image->status, "align");
 	if (!image->dax_alignment) /* Before Linux 5.10, only its parent had one. */
 		image->dax_alignment = sysfs_number(&image->status, "../align");
