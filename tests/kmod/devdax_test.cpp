@@ -142,6 +142,19 @@ TEST(Devdax, IsNotFormattedUnaskedOrUnderAnotherProgram)
 	EXPECT_TRUE(device_bytes(MiB) == before);
 }
 
+TEST(Devdax, IsNotFormattedOrMountedThroughASecondNode)
+{
+	const SharedFs t;
+	ImageFile second;
+	struct stat status = {};
+	ctu_fs *fs = nullptr;
+
+	ASSERT_EQ(stat(test_device(), &status), 0);
+	ASSERT_EQ(mknod(second.path.c_str(), status.st_mode, status.st_rdev), 0);
+	EXPECT_EQ(second.mkfs(8 * MiB, CTU_MKFS_FORCE), -EXDEV);
+	EXPECT_EQ(ctu_mount(second.path.c_str(), nullptr, &fs, nullptr), -EXDEV);
+}
+
 TEST(Devdax, APrivateMappingShowsTheFileAndKeepsItsStores)
 {
 	for (uint32_t backend : {CTU_MOUNT_EMBEDDED, CTU_MOUNT_MODULE}) {

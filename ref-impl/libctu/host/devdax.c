@@ -65,7 +65,31 @@ bool devdax_is_unbound(const char *path)
 	return stat(path, &status) == 0 && sysfs_says_devdax(&status);
 }
 
-/* ---- The module's use ---- */
+/* ---- ctFS's use ---- */
+
+/* Locks belong to a node, and Linux has just one devtmpfs, however often it is mounted. */
+int devdax_check_node(const struct image *image, struct ctu_error *error)
+{
+	FILE *mounts = fopen("/proc/self/mountinfo", "re");
+	char number[32], *line = NULL;
+	bool is_kernels = false;
+	size_t room = 0;
+
+	if (!mounts)
+		return image_fail(error, "cannot read /proc/self/mountinfo");
+	(void)snprintf(number, sizeof(number), " %u:%u ", major(image->status.st_dev),
+		       minor(image->status.st_dev));
+	while (!is_kernels && getline(&line, &room, mounts) > 0)
+		is_kernels = strstr(line, number) && strstr(line, " - devtmpfs ");
+	free(line);
+	(void)fclose(mounts);
+	if (is_kernels)
+		return 0;
+	return mount_fail(
+		error, -EXDEV,
+		"this node is a copy, and would not show who else uses the device; use the "
+		"kernel's own in /dev, or a bind mount of it");
+}
 
 static struct flock attachment_lock(short type)
 {

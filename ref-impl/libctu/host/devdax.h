@@ -18,6 +18,8 @@
 bool devdax_measure(struct image *image);
 /* Whether @path is devdax that cannot be opened, as another driver has it, or none. */
 bool devdax_is_unbound(const char *path);
+/* Refuses a node whose locks other users of the device would not see. */
+int devdax_check_node(const struct image *image, struct ctu_error *error);
 /* Has the device count as in use until the module lets go of it. */
 int devdax_mark_attached(const struct image *image);
 bool devdax_is_attached(const struct image *image);

@@ -21,7 +21,7 @@ static int kmod_try_device(const struct image *image, const char *path, struct c
 	int fd;
 
 	if (image->dax_alignment)
-		return devdax_is_attached(image) ? -EBUSY : 0;
+		return devdax_is_attached(image) ? -EBUSY : devdax_check_node(image, error);
 	fd = open(path, O_RDONLY | O_EXCL | O_CLOEXEC);
 	if (fd < 0)
 		return image_fail(error, "cannot open the device");
