@@ -37,7 +37,7 @@ def plugin(qemu: Sequence[str], variables: Mapping[str, str]) -> Path:
             if problem := try_firmware(qemu, variables, built, FIRMWARE):
                 raise CannotRunError(
                     f"this QEMU failed the recorder's self-test, and is refused: {problem}\n"
-                    "Debian's QEMU 7.2 and 10.0 pass it; CTFS_HARNESS_QEMU=fetch takes Debian's"
+                    "Debian's QEMU 7.2, 10.0 and 11.1 pass it; name one in CTFS_HARNESS_QEMU"
                 )
             (folder / "passed").touch()
     return built

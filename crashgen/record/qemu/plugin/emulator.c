@@ -47,6 +47,7 @@ static struct {
 	bool (*translate)(uint64_t address, uint64_t *physical);
 	/* Version 1. */
 	void *(*new_temporary)(int type, int kind);
+	void *(*new_word)(void); /* in its place, in QEMU 8.2 */
 	void (*forget_accesses)(void *processor);
 } qemu;
 
@@ -94,7 +95,8 @@ const char *emulator_start(const struct qemu_info *info)
 	else
 		qemu.translate = need("qemu_plugin_translate_vaddr");
 	if (version < 2) {
-		qemu.new_temporary = need("tcg_temp_new_internal");
+		qemu.new_word = dlsym(RTLD_DEFAULT, "tcg_temp_new_i32");
+		qemu.new_temporary = qemu.new_word ? NULL : need("tcg_temp_new_internal");
 		qemu.forget_accesses = dlsym(RTLD_DEFAULT, "qemu_plugin_disable_mem_helpers");
 	}
 	if (!missing)
@@ -147,8 +149,12 @@ void emulator_insn_bytes(const struct qemu_insn *insn, uint8_t bytes[EMULATOR_IN
  */
 void emulator_need_registers(size_t index)
 {
-	while (version < 2 && index)
-		qemu.new_temporary(0, 0);
+	while (version < 2 && index) {
+		if (qemu.new_word)
+			qemu.new_word();
+		else
+			qemu.new_temporary(0, 0);
+	}
 }
 
 uint64_t emulator_register(int number)
