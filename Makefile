@@ -11,6 +11,7 @@ PACKAGES := g++ libpmem-dev libpmemobj-dev valgrind clang binutils libgtest-dev 
 PACKAGES += chromium git pkg-config
 PACKAGES += fio libleveldb-dev sqlite3 maven liblmdb-dev lmdb-utils rsync rust-coreutils
 SLOW_TEST_PACKAGES := golang-go llvm rustc
+SLOW_TEST_PACKAGES += dnf dnf-plugins-core createrepo-c rpm gnupg
 
 FEW_MUTANTS := no-fence-data-size pswap-not-recovered rename-drops-old-first
 NATIVE := ref-impl crashgen workloads tests

@@ -144,8 +144,9 @@ def test_a_later_ubuntu_keeps_its_usual_kernel_and_offers_the_others(apt_source,
         fetched("sid")
 
 
+@pytest.mark.slow
 def test_another_suite_comes_from_the_same_mirror_if_debians_key_signed_it(
-    apt_source, debians, signer, monkeypatch
+    apt_source, debians, signer, monkeypatch, capsys
 ):
     apt_source(debians("7.2.13+deb14-amd64", "7.2.13-1"), "sid")
     apt_source(debians("7.3-amd64", "7.3~rc7-1"), "experimental")
@@ -159,6 +160,7 @@ def test_another_suite_comes_from_the_same_mirror_if_debians_key_signed_it(
     assert fetched("6.12") == fetched()
     kernel = fetched("newest")
     assert (kernel.release, kernel_packages.suite_of(kernel)) == ("7.2.13+deb14-amd64", "sid")
+    assert "the newest that could be seen" in capsys.readouterr().err
     assert kernel.has_module("nd_pmem")
     assert (
         len(json.loads((kernel_packages.headers(kernel).tree / "versions.json").read_text())) == 2

@@ -36,7 +36,7 @@ def split_headers(kernel, build, common):
     debians = kernel_packages.headers(kernel).build
     left_out = shutil.ignore_patterns("Makefile", "scripts", "tools", "vmlinux", ".kernelvariables")
     shutil.copytree(debians, build, ignore=left_out)
-    shutil.copytree(next(debians.parent.glob("*-common")), common, ignore_dangling_symlinks=True)
+    shutil.copytree(next(debians.parent.glob("*-common")), common)
 
 
 def as_ubuntu(kernel, modules, config, folder):

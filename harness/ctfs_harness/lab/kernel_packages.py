@@ -13,6 +13,7 @@ from pathlib import Path
 
 import msgspec
 
+from ctfs_harness import progress
 from ctfs_harness.atomic import write_atomically
 from ctfs_harness.cache import cache_dir
 from ctfs_harness.errors import CannotRunError
@@ -94,6 +95,10 @@ def choose(index: Index, choice: str) -> Offer:
     if choice == NEWEST:
         offers = [each for one in _suites(index, family) for each in _current(index, family, one)]
         best = max(offers, key=lambda offer: numbers(offer.release), default=None)
+        if best and not index.is_whole():
+            progress.note(
+                str(index.error(f"Linux {best.release} is the newest that could be seen"))
+            )
     else:
         offers = []
         for offer in _current(index, family, suite):

@@ -54,6 +54,6 @@ class Program:
     def _loader(self) -> list[str]:
         folders = self.library_folders()
         for folder in folders:
-            if (folder / LOADER).exists() and not (folder / LOADER).is_symlink():
+            if (folder / LOADER).exists():
                 return [str(folder / LOADER), "--library-path", ":".join(map(str, folders))]
         return []
