@@ -89,6 +89,25 @@ jobs:
           include-hidden-files: true
           retention-days: 7
 
+  roots:
+    name: Debian ${{ matrix.suite }}
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    strategy:
+      fail-fast: false
+      matrix:
+        suite: [trixie, sid]
+    steps:
+      - uses: actions/checkout@v7
+        with:
+          persist-credentials: false
+      - name: Install and run as a new user would
+        env:
+          SUITE: ${{ matrix.suite }}
+        run: |
+          scripts/need-packages mmdebstrap debian-archive-keyring
+          sudo scripts/in-debian-root "$SUITE" http://deb.debian.org/debian
+
   publish:
     needs: [date, run]
     if: ${{ !cancelled() && needs.date.result == 'success' }}
