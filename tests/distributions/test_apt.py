@@ -97,7 +97,10 @@ def test_a_package_is_fetched_once_with_what_it_needs(apt_source):
 def test_a_package_with_a_wrong_checksum_is_refused_and_nothing_is_kept(apt_source, bundle):
     package = apt_source(TOOLS) / "library_1.deb"
     package.write_bytes(package.read_bytes().replace(b"a stand-in", b"a stand-up"))
-    with pytest.raises(CannotRunError, match="Hash Sum mismatch"):
+    # The second is what apt 3 says of a local file.
+    with pytest.raises(
+        CannotRunError, match=r"library_1\.deb +(Hash Sum mismatch|Undetermined Error)"
+    ):
         distributions.fetch([bundle])
     assert [path.name for path in bundle.tree.parent.iterdir()] == [".lock"]
 
