@@ -72,6 +72,9 @@ static void process_guard(struct ctu_fs *fs)
 
 	if (key < 0)
 		return;
+	/* Before Linux 6.12, mprotect takes an entry for 1 GiB of devdax for a broken one. */
+	if (image->dax_alignment > CTK_HUGE_PAGE && !image->on_module)
+		madvise(image->memory, image->size, MADV_DONTNEED);
 	/* Under the module, the image as it lies is read-only already. */
 	if (image->module.window
 		    ? pkey_mprotect(image->module.window, image->window_size, access, key) ||
