@@ -56,7 +56,7 @@ def apt_source(tmp_path, monkeypatch):
     def publish(packages, suite="", own=""):
         index = ""
         for name, version, needs, *files in packages:
-            tree = folder / f"{name}_{version}"
+            tree = folder / f"{name}_{version.rpartition(':')[2]}"
             lay_out(tree, *files)
             (tree / "DEBIAN").mkdir(mode=0o755)
             control = f"Package: {name}\nVersion: {version}\nArchitecture: all\nMaintainer: none\n"
@@ -79,7 +79,7 @@ def apt_source(tmp_path, monkeypatch):
                 f" {hashlib.sha256(index.encode()).hexdigest()} {len(index)} {lists}\n"
             )
         where = f"{own} main" if own else "./"
-        (folder / "sources.list").write_text(f"deb [trusted=yes] copy:{folder} {where}\n")
+        (folder / "sources.list").write_text(f"deb [trusted=yes] file:{folder} {where}\n")
         (folder / "apt.conf").write_text(
             f'Dir::Etc::sourcelist "{folder}/sources.list";\nDir::Etc::sourceparts "-";\n'
             f'APT::Update::Post-Invoke {{ "touch {folder}/hook-ran"; }};\n'

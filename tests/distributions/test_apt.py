@@ -21,7 +21,7 @@ pytestmark = pytest.mark.usefixtures("empty_cache")
 
 TOOLS = [
     ("library", "1", "", {"library": b"", "usr/share/doc/library": b""}),
-    ("tool", "1", "library", {"tool": b""}),
+    ("tool", "1:2+b~1", "library", {"tool": b""}),
     ("meta", "1", "library", {"meta": b""}),
 ]
 
@@ -173,7 +173,9 @@ def test_another_suite_comes_from_the_same_mirror_if_debians_key_signed_it(
 
 
 def test_one_error_names_all_that_is_not_offered(apt_source, ubuntu):
-    apt_source(TOOLS)
+    apt_source(TOOLS[1:])
+    with pytest.raises(CannotRunError, match=r"cannot resolve tool\n.*Depends: library"):
+        distributions.fetch([Bundle("tool")])
     said = (
         r"(?s)lacks kernel, busybox.*no linux-image-amd64.*no busybox-static.*_KERNEL, .*_BUSYBOX"
     )

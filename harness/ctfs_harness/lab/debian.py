@@ -18,6 +18,7 @@ from email.message import Message
 from email.parser import HeaderParser
 from fnmatch import fnmatchcase
 from pathlib import Path
+from urllib.parse import unquote
 
 from ctfs_harness import processes, progress
 from ctfs_harness.errors import CannotRunError
@@ -110,13 +111,21 @@ class Apt(Index):
         return next(((words[0], words[-1]) for words in listed if words[-1].isalpha()), None)
 
     def _download(self, bundle: Bundle) -> list[Path]:
-        if bundle.only:
-            request = ["download", *(f"{p.name}={p.version}" for p in self.closure(bundle))]
-        else:
-            request = ["install", "--download-only", "--yes", *(p.name for p in self.roots(bundle))]
+        # `install --download-only` would leave the packages of a local mirror where they are.
+        packages = self.closure(bundle) if bundle.only else self._installation(bundle)
+        request = ["download", *(f"{package.name}={package.version}" for package in packages)]
         if not self._get(f"Fetching {bundle.package}", *self._options(bundle.suite), *request):
             raise self.error(f"apt cannot fetch {bundle.package}")
         return sorted(self._archives.glob("*.deb"))
+
+    def _installation(self, bundle: Bundle) -> list[Package]:
+        """All that apt would install for it on an empty system."""
+        names = [package.name for package in self.roots(bundle)]
+        plan = self._ask(bundle.suite, "apt-get", "install", "--print-uris", "--yes", *names)
+        if found := re.findall(r"^'.*' ([^_ ]+)_([^_ ]+)_\S+ \d+", plan, re.MULTILINE):
+            return [Package(name, unquote(version)) for name, version in found]
+        unmet = [line.strip() for line in plan.splitlines() if "Depends: " in line]
+        raise self.error("\n  ".join([f"apt cannot resolve {bundle.package}", *unmet[:5]]))
 
     def _extract(self, archive: Path, tree: Path) -> None:
         done = processes.run(["dpkg-deb", "-x", archive, tree], timeout=UNPACK_SECONDS)

@@ -19,6 +19,7 @@ _BUILT_IN = (
     *("64BIT", "BLK_DEV_INITRD", "BINFMT_ELF", "BINFMT_SCRIPT", "TTY", "SERIAL_8250"),
     *("PROC_FS", "SYSFS", "DEVTMPFS", "TMPFS", "FUTEX", "TIMERFD", "NET"),
     *("BLOCK", "BLK_DEV", "FS_DAX"),
+    "PCI",  # whose set-up alone registers the memory that becomes PM
 )
 FOR_CRASHES = ("DEVMEM",)  # through which the agent maps its mailbox
 BASE_MODULES = {"nd_pmem": "BLK_DEV_PMEM", "nd_e820": "X86_PMEM_LEGACY", "unix": "UNIX"}
