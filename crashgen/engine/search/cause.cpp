@@ -12,7 +12,7 @@ namespace {
 constexpr size_t near_frames = 4;
 
 /* A module's files are absolute, and their folder would tie the id to where it was built. */
-std::string line_of(const Site &site)
+std::string short_label(const Site &site)
 {
 	const std::string label = site.label();
 
@@ -24,7 +24,7 @@ std::string chain(const std::vector<Site> &frames, size_t most = SIZE_MAX)
 	std::string text;
 
 	for (size_t i = 0; i < frames.size() && i < most; i++)
-		text += (i ? "<" : "") + line_of(frames[i]);
+		text += (i ? "<" : "") + short_label(frames[i]);
 	return text;
 }
 
@@ -87,7 +87,7 @@ std::string unfenced_part(const StoreNote &store, const CrashNote &crash)
 	if (store.thread != crash.thread || store.extent.store < crash.since_marker ||
 	    other_fork == other.rend() || !below || below > near_frames)
 		return "unfenced " + chain(own, near_frames);
-	return "unfenced " + chain(own, below) + " before " + line_of(*other_fork);
+	return "unfenced " + chain(own, below) + " before " + short_label(*other_fork);
 }
 
 /* A missing fence lets another line's store overtake. If none did, a write was merely torn, say. */
@@ -127,11 +127,12 @@ std::string loss_part(const CrashNote &crash, const RecoveryNote &recovery)
 
 std::string lines_part(const CrashNote &crash)
 {
-	std::string part = "|" + (crash.stack.empty() ? crash.phase : line_of(crash.stack.site));
+	std::string part =
+		"|" + (crash.stack.empty() ? crash.phase : short_label(crash.stack.site));
 	std::set<std::string> sites;
 
 	for (const StoreNote &store : crash.lost)
-		sites.insert(line_of(store.stack.site));
+		sites.insert(short_label(store.stack.site));
 	for (const std::string &site : sites)
 		part += "|" + site;
 	return part;
