@@ -31,7 +31,13 @@ class Kind:
     patterns: tuple[str, ...]
 
 
+BAD_PAGES = Kind(
+    "Bad pages",
+    False,
+    (r"/bad\.c|\bbad_|_is_bad|_has_bad|ctk_claim_bad|file_rewrite|_retire:|redo_lost_source|-EIO",),
+)
 KINDS = (
+    BAD_PAGES,
     Kind(
         "With the host",
         True,
@@ -129,8 +135,8 @@ def account_for(code: CodeCoverage) -> Account:
                 continue
             described = f"{file.path} {line.function}: {texts[line.number - 1].strip()}"
             fits = (k for k in KINDS if any(re.search(each, described) for each in k.patterns))
-            missed[next(fits)] += 1
-            if line.stores:
+            missed[kind := next(fits)] += 1
+            if line.stores and kind is not BAD_PAGES:
                 storing_missed[f"{file.path}:{line.number}"] = line.function
     return Account(crashed, missed, storing, storing_missed)
 

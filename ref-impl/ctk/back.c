@@ -24,7 +24,7 @@ static uint64_t back_need(const struct ctk *ctk, const uint64_t *table, unsigned
 	uint64_t need = 0;
 
 	for (uint64_t next; addr < end; addr = next) {
-		uint64_t entry = table[ppt_index(addr, level)];
+		uint64_t entry = pm_load64(&table[ppt_index(addr, level)]);
 
 		next = ppt_entry_end(addr, end, level);
 		if (!entry)
@@ -102,7 +102,7 @@ static void back_fill(struct ctk *ctk, const uint64_t *table, unsigned int level
 {
 	for (uint64_t next; addr < end; addr = next) {
 		const uint64_t *entry = &table[ppt_index(addr, level)];
-		uint64_t value = *entry;
+		uint64_t value = pm_load64(entry);
 
 		next = ppt_entry_end(addr, end, level);
 		if (!value) {

@@ -37,6 +37,12 @@ extern "C" {
 
 struct ctk_state;
 
+/* The pages that are known to be bad. It is volatile, and has ctk_bad_size() bytes. */
+struct ctk_bad {
+	uint64_t count;
+	uint64_t bits[]; /* one for each page */
+};
+
 /* One process's view of an image. */
 struct ctk {
 	uint8_t *image;
@@ -45,6 +51,7 @@ struct ctk {
 	unsigned int top_level;  /* 9 to 11 */
 	struct ctk_state *state; /* volatile; holds no pointer, so processes can share it */
 	const char *why;         /* the cause of the last refusal of an image */
+	struct ctk_bad *bad;     /* NULL, or zeroed by the caller. It outlasts ctk_recover() */
 };
 
 /* The bytes in a partition of @level: 4 KiB at L0, eight times more at each next level. */
@@ -75,7 +82,7 @@ size_t ctk_state_size(const struct ctk *ctk);
 /*
  * Finishes an interrupted change, checks the PPT and rebuilds the state from it. The first user of
  * an image calls this, and so does the one that follows a user that died inside ctk. Sets ctk->why
- * and returns -EUCLEAN if the log or the PPT is damaged.
+ * and returns -EUCLEAN if the log or the PPT is damaged, or -EIO if a table lies in a bad page.
  */
 int ctk_recover(struct ctk *ctk);
 
@@ -140,6 +147,29 @@ uint64_t ctk_backed_pages(const struct ctk *ctk, uint64_t addr, uint64_t pages);
  * image. Sets ctk->why and returns -EUCLEAN if not.
  */
 int ctk_check(struct ctk *ctk, void *scratch);
+
+/* Bad pages, by their offsets in the image. Looking for one may run beside any change. */
+
+size_t ctk_bad_size(uint64_t pages);
+
+static inline bool ctk_has_bad(const struct ctk *ctk)
+{
+	return __builtin_expect(ctk->bad && __atomic_load_n(&ctk->bad->count, __ATOMIC_RELAXED), 0);
+}
+
+/* The first offset in [page, end) that lies in a bad page; else @end. */
+uint64_t ctk_find_bad(const struct ctk *ctk, uint64_t page, uint64_t end);
+
+static inline bool ctk_is_bad(const struct ctk *ctk, uint64_t offset)
+{
+	return ctk_has_bad(ctk) && ctk_find_bad(ctk, offset, offset + 1) == offset;
+}
+
+/* Notes a page as bad, so that it is never handed out again. Says whether that is news. */
+bool ctk_retire(const struct ctk *ctk, uint64_t page);
+
+/* Whether @addr, which is in range, leads to a bad page or through one. It loads from none. */
+bool ctk_is_lost(const struct ctk *ctk, uint64_t addr);
 
 #ifdef __cplusplus
 }

@@ -72,7 +72,30 @@ static inline void ctk_page_free(struct ctk *ctk, uint64_t page, bool huge)
 	ctk_run_free(ctk, page, huge ? PPT_ENTRIES : 1);
 }
 
+/* bad.c. Marks the bad pages in [page, end) as in use. */
+void ctk_claim_bad(const struct ctk *ctk, struct ctk_pool *pool, uint64_t page, uint64_t end);
+
 /* log.c */
+
+static inline uint64_t record_offset(uint64_t record)
+{
+	return record & CTK_RECORD_OFFSET_MASK;
+}
+
+static inline uint64_t record_count(uint64_t record)
+{
+	return (record & ~CTK_RECORD_CLEAR) >> CTK_RECORD_COUNT_SHIFT;
+}
+
+static inline uint64_t record_words(uint64_t record)
+{
+	return 1 + (record & CTK_RECORD_CLEAR ? 0 : record_count(record));
+}
+
+static inline uint64_t record_end(uint64_t record)
+{
+	return record_offset(record) + record_count(record) * sizeof(uint64_t);
+}
 
 void ctk_log_begin(struct ctk *ctk, uint64_t keep);
 /* Whether one more word can be set without a second log page. */
@@ -136,7 +159,7 @@ static inline uint64_t *ppt_walk(const struct ctk *ctk, uint64_t addr, unsigned 
 
 #pragma GCC unroll 3
 	for (; at > *level; at--) {
-		uint64_t value = *entry;
+		uint64_t value = pm_load64(entry);
 
 		if ((value & (PPT_PRESENT | PPT_HUGE)) != PPT_PRESENT)
 			break;

@@ -16,38 +16,20 @@ static struct ctk_log_page *log_page(const struct ctk *ctk, uint64_t page)
 
 static size_t log_part_bytes(const struct ctk_log_part *part)
 {
-	return offsetof(struct ctk_log_part, body) + part->used * sizeof(uint64_t);
-}
-
-static uint64_t record_offset(uint64_t record)
-{
-	return record & CTK_RECORD_OFFSET_MASK;
-}
-
-static uint64_t record_count(uint64_t record)
-{
-	return (record & ~CTK_RECORD_CLEAR) >> CTK_RECORD_COUNT_SHIFT;
-}
-
-static uint64_t record_words(uint64_t record)
-{
-	return 1 + (record & CTK_RECORD_CLEAR ? 0 : record_count(record));
-}
-
-static uint64_t record_end(uint64_t record)
-{
-	return record_offset(record) + record_count(record) * sizeof(uint64_t);
+	return offsetof(struct ctk_log_part, body) + pm_load64(&part->used) * sizeof(uint64_t);
 }
 
 static void log_apply(struct ctk *ctk, const struct ctk_log_part *part)
 {
 	const uint64_t *body = part->body;
 
-	for (uint64_t at = 0; at < part->used; at += record_words(body[at])) {
-		uint8_t *target = ctk->image + record_offset(body[at]);
-		size_t len = record_count(body[at]) * sizeof(uint64_t);
+	for (uint64_t at = 0; at < pm_load64(&part->used) && !pm_has_failed(ctk->image);
+	     at += record_words(pm_load64(&body[at]))) {
+		uint64_t record = pm_load64(&body[at]);
+		uint8_t *target = ctk->image + record_offset(record);
+		size_t len = record_count(record) * sizeof(uint64_t);
 
-		if (body[at] & CTK_RECORD_CLEAR)
+		if (record & CTK_RECORD_CLEAR)
 			pm_zero(target, len);
 		else
 			pm_copy(target, &body[at + 1], len);
@@ -133,7 +115,7 @@ int ctk_log_set(struct ctk *ctk, const uint64_t *target, const uint64_t *values,
 		}
 
 		taken = min64(count, CTK_LOG_WORDS - change->part.used);
-		memcpy(&change->part.body[change->part.used], values, taken * sizeof(*values));
+		pm_get(&change->part.body[change->part.used], values, taken * sizeof(*values));
 		change->part.body[change->record] += taken << CTK_RECORD_COUNT_SHIFT;
 		change->part.used += taken;
 		offset += taken * sizeof(*values);
@@ -162,8 +144,8 @@ static void log_finish(struct ctk *ctk)
 {
 	struct ctk_change *change = &ctk->state->change;
 
-	for (uint64_t page = CTK_LOG_AT; page != change->page;) {
-		page = log_page(ctk, page)->part.next;
+	for (uint64_t page = CTK_LOG_AT; page != change->page && !pm_has_failed(ctk->image);) {
+		page = pm_load64(&log_page(ctk, page)->part.next);
 		ctk_page_free(ctk, page, false);
 	}
 	change_reset(change);
@@ -191,8 +173,8 @@ static void log_commit_many(struct ctk *ctk)
 	pm_store64(&log_page(ctk, CTK_LOG_AT)->commit, change->checksum | 1);
 	pm_drain(); /* The commit must be durable before the first update is. */
 
-	for (uint64_t page = CTK_LOG_AT; page != change->page;
-	     page = log_page(ctk, page)->part.next)
+	for (uint64_t page = CTK_LOG_AT; page != change->page && !pm_has_failed(ctk->image);
+	     page = pm_load64(&log_page(ctk, page)->part.next))
 		log_apply(ctk, &log_page(ctk, page)->part);
 	log_apply(ctk, &change->part);
 	log_retire(ctk);
@@ -219,7 +201,7 @@ void ctk_log_abort(struct ctk *ctk)
 
 bool ctk_log_idle(const struct ctk *ctk)
 {
-	return !log_page(ctk, CTK_LOG_AT)->commit;
+	return !pm_load64(&log_page(ctk, CTK_LOG_AT)->commit);
 }
 
 static bool log_part_valid(const struct ctk *ctk, const struct ctk_log_part *part)
@@ -248,9 +230,9 @@ static bool log_scan(struct ctk *ctk, bool apply)
 
 	for (uint64_t seen = 0; page; page = copy->next, seen++) {
 		if (seen == ctk->pages || page % CTK_PAGE || page / CTK_PAGE >= ctk->pages ||
-		    log_page(ctk, page)->part.used > CTK_LOG_WORDS)
+		    pm_load64(&log_page(ctk, page)->part.used) > CTK_LOG_WORDS)
 			return false;
-		memcpy(copy, &log_page(ctk, page)->part,
+		pm_get(copy, &log_page(ctk, page)->part,
 		       log_part_bytes(&log_page(ctk, page)->part));
 		if (!log_part_valid(ctk, copy))
 			return false;
@@ -258,7 +240,7 @@ static bool log_scan(struct ctk *ctk, bool apply)
 		if (apply)
 			log_apply(ctk, copy);
 	}
-	return log_page(ctk, CTK_LOG_AT)->commit == (checksum | 1);
+	return pm_load64(&log_page(ctk, CTK_LOG_AT)->commit) == (checksum | 1);
 }
 
 int ctk_log_replay(struct ctk *ctk)

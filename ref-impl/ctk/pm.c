@@ -17,13 +17,13 @@ __attribute__((__noinline__)) static void pm_copy_ragged(void *dst, const void *
 	uint8_t *to = dst;
 
 	if (head) {
-		memcpy(to, from, head);
+		pm_put(to, from, head);
 		pm_flush(to, head);
 	}
 	if (body)
 		pm_stream_copy(to + head, from + head, body);
 	if (tail) {
-		memcpy(to + head + body, from + head + body, tail);
+		pm_put(to + head + body, from + head + body, tail);
 		pm_flush(to + head + body, tail);
 	}
 }

@@ -227,6 +227,8 @@ void ctk_run_free(struct ctk *ctk, uint64_t page, uint64_t count)
 			bit_assign(roomy_blocks(pool), index / BLOCK_PAGES, true);
 		block_account(pool, index / BLOCK_PAGES, -(int)length);
 	}
+	if (ctk_has_bad(ctk))
+		ctk_claim_bad(ctk, pool, page, end * CTK_PAGE);
 }
 
 uint64_t ctk_free_pages(const struct ctk *ctk)

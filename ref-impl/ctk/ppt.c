@@ -21,7 +21,7 @@ void *ctk_resolve(const struct ctk *ctk, uint64_t addr, uint64_t *len)
 		return NULL;
 
 	entry = ppt_walk(ctk, addr, &level);
-	value = *entry;
+	value = pm_load64(entry);
 	span = ppt_span(level);
 	inside = addr & (span - 1);
 	run = span - inside;
@@ -29,7 +29,7 @@ void *ctk_resolve(const struct ctk *ctk, uint64_t addr, uint64_t *len)
 	/* The run goes on through each neighbour in this table that continues it. */
 	for (uint64_t next = value; run < wanted; run += span) {
 		next += value ? span : 0;
-		if (!ppt_index(addr + run, level) || *++entry != next) {
+		if (!ppt_index(addr + run, level) || pm_load64(++entry) != next) {
 			*len = run;
 			break;
 		}
@@ -41,7 +41,7 @@ bool ctk_is_huge(const struct ctk *ctk, uint64_t addr)
 {
 	unsigned int level = PPT_PMD;
 
-	return *ppt_walk(ctk, addr, &level) & PPT_HUGE;
+	return pm_load64(ppt_walk(ctk, addr, &level)) & PPT_HUGE;
 }
 
 uint64_t *ppt_next(uint64_t *table, unsigned int level, uint64_t *addr, uint64_t end)
@@ -51,7 +51,7 @@ uint64_t *ppt_next(uint64_t *table, unsigned int level, uint64_t *addr, uint64_t
 
 	if (*addr >= end)
 		return NULL;
-	if (table[first])
+	if (pm_load64(&table[first]))
 		return &table[first];
 
 	count = ppt_index(end - 1, level) - first + 1;
@@ -70,11 +70,12 @@ static uint64_t ppt_count(const struct ctk *ctk, uint64_t *table, unsigned int l
 
 	while ((entry = ppt_next(table, level, &addr, end))) {
 		uint64_t next = ppt_entry_end(addr, end, level);
+		uint64_t value = pm_load64(entry);
 
-		if (ppt_is_leaf(*entry, level))
+		if (ppt_is_leaf(value, level))
 			pages += (next - addr) / CTK_PAGE;
-		else
-			pages += ppt_count(ctk, ppt_table(ctk, *entry), level - 1, addr, next);
+		else if (!pm_has_failed(ctk->image))
+			pages += ppt_count(ctk, ppt_table(ctk, value), level - 1, addr, next);
 		addr = next;
 	}
 	return pages;
@@ -92,10 +93,10 @@ static int ppt_expand(struct ctk *ctk, uint64_t *entry)
 {
 	uint64_t *draft = ctk->state->draft[PPT_PTE];
 	uint64_t page = ctk_page_alloc(ctk, false);
-	uint64_t value = *entry;
+	uint64_t value = pm_load64(entry);
 
 	ctk_assert(!value || (value & PPT_HUGE));
-	if (!page)
+	if (!page || pm_has_failed(ctk->image))
 		return -ENOSPC;
 
 	if (value) {
@@ -132,7 +133,7 @@ bool ppt_prune(struct ctk *ctk, uint64_t addr, unsigned int level)
 	while (level < PPT_PGD && ppt_all_zero(entry - ppt_index(addr, level), PPT_ENTRIES)) {
 		level++;
 		entry = ppt_walk(ctk, addr, &level);
-		ctk_page_free(ctk, ppt_page(*entry), false);
+		ctk_page_free(ctk, ppt_page(pm_load64(entry)), false);
 		pm_store64(entry, 0);
 		pruned = true;
 	}

@@ -69,7 +69,7 @@ static int64_t pswap_log_step(struct ctk *ctk, const struct pswap_step *step)
 	b += skipped;
 	count -= skipped;
 	ctk_assert(count); /* One of the two runs is no hole. */
-	while (!a[count - 1] && !b[count - 1])
+	while (count && !pm_load64(&a[count - 1]) && !pm_load64(&b[count - 1]))
 		count--;
 
 	if (ctk_log_set(ctk, a, b, count) || ctk_log_set(ctk, b, a, count))
@@ -172,7 +172,7 @@ int64_t ctk_pswapv(struct ctk *ctk, const struct ctk_swap *swaps, unsigned int c
 
 	pm_phase_enter(PM_PHASE_PSWAP);
 	ctk_log_begin(ctk, ctk_keep_for(flags));
-	if (word && *word) {
+	if (word && pm_load64(word)) {
 		pm_store64(word, 0);
 		ctk->state->change.prepared = true;
 	}

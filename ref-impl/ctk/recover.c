@@ -37,7 +37,7 @@ static int survey_table(struct survey *survey, uint64_t *table, unsigned int lev
 
 	for (uint64_t addr = 0; (entry = ppt_next(table, level, &addr, end));
 	     addr += ppt_span(level)) {
-		uint64_t value = *entry;
+		uint64_t value = pm_load64(entry);
 		const char *fault = survey_entry_fault(ctk, value, level);
 		int below = 1;
 
@@ -48,6 +48,8 @@ static int survey_table(struct survey *survey, uint64_t *table, unsigned int lev
 		if (fault)
 			return ctk_refuse(ctk, -EUCLEAN, fault);
 
+		if (!ppt_is_leaf(value, level) && ctk_is_bad(ctk, ppt_page(value)))
+			return ctk_refuse(ctk, -EIO, "a page of the page table cannot be read");
 		if (!ppt_is_leaf(value, level))
 			below = survey_table(survey, ppt_table(ctk, value), level - 1);
 		if (below < 0)
@@ -74,6 +76,7 @@ static int survey_run(struct survey *survey)
 	entries = survey_table(survey, ppt_root(survey->ctk), PPT_PGD);
 	if (survey->pruned)
 		pm_drain(); /* No entry may lead to a table once its page is handed out again. */
+	ctk_claim_bad(survey->ctk, survey->pool, 0, survey->ctk->pages * CTK_PAGE);
 	return entries < 0 ? entries : 0;
 }
 
@@ -107,6 +110,8 @@ int ctk_check(struct ctk *ctk, void *scratch)
 	return 0;
 }
 
+#ifndef __KERNEL__ /* No process dies inside the module. */
+
 /* Nothing has been checked yet, and the log may have been applied in part. */
 static void write_back_table(const struct ctk *ctk, const uint64_t *table, unsigned int level)
 {
@@ -124,3 +129,5 @@ void ctk_write_back(const struct ctk *ctk)
 	write_back_table(ctk, ppt_root(ctk), PPT_PGD);
 	pm_drain(); /* Recovery must build on nothing that a power failure could still take away. */
 }
+
+#endif

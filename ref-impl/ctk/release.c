@@ -21,19 +21,20 @@ static bool release_covers(const struct ctk *ctk, uint64_t entry, unsigned int l
 	last = ppt_index(end - 1, level);
 	if (!ppt_all_zero(table, first) || !ppt_all_zero(&table[last + 1], PPT_ENTRIES - 1 - last))
 		return false;
-	if (!release_covers(ctk, table[first], level, addr, ppt_entry_end(addr, end, level)))
+	if (!release_covers(ctk, pm_load64(&table[first]), level, addr,
+			    ppt_entry_end(addr, end, level)))
 		return false;
-	return first == last ||
-	       release_covers(ctk, table[last], level, align_down(end - 1, ppt_span(level)), end);
+	return first == last || release_covers(ctk, pm_load64(&table[last]), level,
+					       align_down(end - 1, ppt_span(level)), end);
 }
 
 /* Frees the page of @entry and those of the next entries that follow it, and says how many. */
 static uint64_t release_free_run(struct ctk *ctk, const uint64_t *entry, uint64_t most)
 {
-	uint64_t first = *entry;
+	uint64_t first = pm_load64(entry);
 	uint64_t count = 1;
 
-	while (count < most && entry[count] == first + count * CTK_PAGE)
+	while (count < most && pm_load64(&entry[count]) == first + count * CTK_PAGE)
 		count++;
 	ctk_run_free(ctk, ppt_page(first), count);
 	return count;
@@ -45,13 +46,13 @@ static void release_free_tree(struct ctk *ctk, uint64_t entry, unsigned int leve
 		const uint64_t *child =
 			ppt_next(ppt_table(ctk, entry), level - 1, &addr, ppt_span(level));
 
-		if (!child)
+		if (!child || pm_has_failed(ctk->image))
 			break;
 		if (level == PPT_PMD) {
 			addr += CTK_PAGE *
 				release_free_run(ctk, child, PPT_ENTRIES - addr / CTK_PAGE);
 		} else {
-			release_free_tree(ctk, *child, level - 1);
+			release_free_tree(ctk, pm_load64(child), level - 1);
 			addr += ppt_span(level - 1);
 		}
 	}
@@ -67,13 +68,14 @@ static void release_cut(struct ctk *ctk, uint64_t *table, unsigned int level, ui
 
 	while ((entry = ppt_next(table, level, &addr, end))) {
 		uint64_t next = ppt_entry_end(addr, end, level);
+		uint64_t value = pm_load64(entry);
 
-		if (release_covers(ctk, *entry, level, addr, next)) {
-			release_free_tree(ctk, *entry, level);
+		if (release_covers(ctk, value, level, addr, next)) {
+			release_free_tree(ctk, value, level);
 			first = first ? first : entry;
 			last = entry;
 		} else {
-			release_cut(ctk, ppt_table(ctk, *entry), level - 1, addr, next);
+			release_cut(ctk, ppt_table(ctk, value), level - 1, addr, next);
 		}
 		addr = next;
 	}

@@ -42,14 +42,14 @@ int ctk_format(void *image, uint64_t size, const uint8_t uuid[CTK_UUID_SIZE])
 
 int ctk_open(struct ctk *ctk, void *image, uint64_t size)
 {
-	struct ctk_super super;
+	struct ctk_super super = {0};
 
-	if (size < sizeof(super.magic) || memcmp(image, CTK_MAGIC, sizeof(super.magic)) != 0)
+	pm_get(&super, image, min64(size, sizeof(super)));
+	if (memcmp(super.magic, CTK_MAGIC, sizeof(super.magic)) != 0)
 		return ctk_refuse(ctk, -EMEDIUMTYPE, "it does not start with ctFS's magic number");
 	if (size < sizeof(super))
 		return ctk_refuse(ctk, -EUCLEAN, "it is cut short, inside the superblock");
 
-	memcpy(&super, image, sizeof(super));
 	if (super.checksum != super_checksum(&super))
 		return ctk_refuse(ctk, -EUCLEAN, "the superblock's checksum is wrong");
 	if (super.version != CTK_VERSION)

@@ -14,7 +14,8 @@
  * stays on a file that goes to another partition.
  *
  * In the virtual range a hole reads as zeros and takes no space. A store to one backs it with a
- * zeroed page, or raises SIGBUS if the device is full.
+ * zeroed page, or raises SIGBUS if the device is full. Any access to a bad page raises SIGBUS.
+ * Once a page of the PPT or its log has failed, the calls that change the PPT give EIO.
  *
  * Addresses are offsets into the virtual range. Flags, and what each call means and refuses, are
  * those of ctk/ctk.h. A reserved field or an unknown flag that is not 0 gives EINVAL.
@@ -80,8 +81,8 @@ struct ctk_ioc_pswap_two {
 /*
  * Returns a new descriptor, with close-on-exec. The first for a device claims it (EBUSY if it is
  * mounted) and recovers ctk; it is let go with the last descriptor and mapping. ENOTBLK, ENODEV
- * and EROFS mean no block device, no synchronous DAX and a read-only device, and EIO one with
- * bad blocks. The errors of ctk_open() and ctk_recover() come with a why.
+ * and EROFS mean no block device, no synchronous DAX and a read-only device, and EIO one whose
+ * PPT has a bad page. The errors of ctk_open() and ctk_recover() come with a why.
  *
  * Of devdax, ENODEV means that it lies in several ranges. Linux has no way to claim one. Instead
  * the module keeps the open file that first attached it, and so that file's locks. Give it an OFD
@@ -98,5 +99,7 @@ struct ctk_ioc_pswap_two {
 #define CTK_IOC_PSWAP _IOWR(CTK_IOC_TYPE, 5, struct ctk_ioc_pswap)
 #define CTK_IOC_CHECK _IOR(CTK_IOC_TYPE, 6, struct ctk_ioc_why)
 #define CTK_IOC_PSWAP_TWO _IOWR(CTK_IOC_TYPE, 7, struct ctk_ioc_pswap_two)
+/* Tells of a bad page, by its offset in the image. It is then neither mapped nor handed out. */
+#define CTK_IOC_RETIRE _IOW(CTK_IOC_TYPE, 8, __u64)
 
 #endif

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 /* Attaching a PM device: claiming it, reaching its memory, and recovering ctk on it. */
+#include <linux/badblocks.h>
 #include <linux/module.h>
 #include <linux/mount.h>
 #include <linux/pseudo_fs.h>
@@ -31,20 +32,26 @@ int ctk_device_lock(struct ctk_device *device)
 {
 	mutex_lock(&device->lock);
 	device->dax_read_id = dax_read_lock();
-	if (device->devdax || dax_alive(device->dax)) /* devdax cannot be taken from us. */
-		return 0;
-	ctk_device_unlock(device);
-	return -ENXIO;
+	if (!device->devdax && !dax_alive(device->dax)) { /* devdax cannot be taken from us. */
+		ctk_device_unlock(device);
+		return -ENXIO;
+	}
+	if (device->media.list && READ_ONCE(device->media.list->count))
+		ctk_media_read_list(device);
+	return 0;
 }
 
 void ctk_device_unlock(struct ctk_device *device)
 {
+	if (unlikely(device->media.failed))
+		ctk_media_settle(device);
 	dax_read_unlock(device->dax_read_id);
 	mutex_unlock(&device->lock);
 }
 
 static void device_free(struct ctk_device *device)
 {
+	ctk_media_end(device);
 	kvfree(device->ctk.state);
 	if (device->zeros)
 		__free_page(device->zeros);
@@ -53,7 +60,6 @@ static void device_free(struct ctk_device *device)
 		simple_release_fs(&inodes, &inodes_pins);
 	}
 	ctk_devdax_let_go(device);
-	fs_put_dax(device->dax, NULL);
 	if (device->claim) {
 		/* mkfs and fsck go through the page cache, which has not seen our stores. */
 		invalidate_bdev(bdev_claimed(device->claim));
@@ -66,14 +72,16 @@ static void device_free(struct ctk_device *device)
 static long block_access(struct ctk_device *device, u64 start)
 {
 	long wanted = bdev_nr_bytes(bdev_claimed(device->claim)) >> PAGE_SHIFT;
+	/* A range with a bad block is refused. A disk that lists those is in one piece. */
+	long asked = device->media.list ? 1 : wanted;
 	void *image;
 	long pages =
-		dax_access(device->dax, start >> PAGE_SHIFT, wanted, &image, &device->first_frame);
+		dax_access(device->dax, start >> PAGE_SHIFT, asked, &image, &device->first_frame);
 
-	/* It is short, or fails, if the device has bad blocks or is not in one piece. */
-	if (pages < wanted)
+	if (pages < 0)
 		return -EIO;
-	return pfn_valid(device->first_frame) ? pages : -ENODEV;
+	/* It is short if the device is not in one piece. */
+	return pages >= asked && pfn_valid(device->first_frame) ? wanted : -ENODEV;
 }
 
 /* As ctk_devdax_hold(). */
@@ -88,7 +96,7 @@ static long block_hold(struct ctk_device *device)
 	device->claim = claim;
 	if (bdev_read_only(bdev_claimed(claim)))
 		return -EROFS;
-	device->dax = fs_dax_get_by_bdev(bdev_claimed(claim), &start, NULL, NULL);
+	device->dax = ctk_media_get_dax(device, bdev_claimed(claim), &start);
 	/* On DAX that is not synchronous, such as virtio-pmem, a flushed line is not durable. */
 	if (!device->dax || !dax_synchronous(device->dax) || start % PAGE_SIZE)
 		return -ENODEV;
@@ -105,12 +113,19 @@ static long block_hold(struct ctk_device *device)
 
 static int device_recover(struct ctk_device *device, u64 pages)
 {
-	int err = ctk_open(&device->ctk, pfn_to_kaddr(device->first_frame), pages << PAGE_SHIFT);
+	struct ctk *ctk = &device->ctk;
+	int err = ctk_open(ctk, pfn_to_kaddr(device->first_frame), pages << PAGE_SHIFT);
 
-	if (err)
+	if (!err) {
+		ctk->bad = kvzalloc(ctk_bad_size(ctk->pages), GFP_KERNEL | __GFP_NOWARN);
+		ctk_media_read_list(device);
+		ctk->state = kvzalloc(ctk_state_size(ctk), GFP_KERNEL | __GFP_NOWARN);
+		err = ctk->bad && ctk->state ? CTK_CHANGE(device, ctk_recover(ctk)) : -ENOMEM;
+	}
+	if (!device->media.stopped)
 		return err;
-	device->ctk.state = kvzalloc(ctk_state_size(&device->ctk), GFP_KERNEL | __GFP_NOWARN);
-	return device->ctk.state ? ctk_recover(&device->ctk) : -ENOMEM;
+	ctk->why = "its superblock, its page table or the log of that has a bad page";
+	return -EIO;
 }
 
 static int device_make_inode(struct ctk_device *device)
@@ -142,8 +157,10 @@ static int device_setup(struct ctk_device *device, struct file *pm)
 		return -ENOMEM;
 
 	err = device_make_inode(device);
-	if (!err)
-		err = ctk_device_lock(device);
+	if (err)
+		return err;
+	ctk_media_start(device, pages);
+	err = ctk_device_lock(device);
 	if (err)
 		return err;
 	err = device_recover(device, pages);

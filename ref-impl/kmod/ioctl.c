@@ -110,7 +110,7 @@ static int ioctl_release(struct ctk_device *device, const void __user *user)
 	if (err)
 		return err;
 	ctk_unmap(device, range.addr, range.pages);
-	err = ctk_release(&device->ctk, range.addr, range.pages);
+	err = CTK_CHANGE(device, ctk_release(&device->ctk, range.addr, range.pages));
 	ctk_device_unlock(device);
 	return err;
 }
@@ -129,8 +129,8 @@ static s64 pswap_visibly(struct ctk_device *device, const struct ctk_ioc_pswap_t
 		ctk_unmap(device, swaps[i].a, swaps[i].pages);
 		ctk_unmap(device, swaps[i].b, swaps[i].pages);
 	}
-	pairs = ctk_pswapv(&device->ctk, swaps, given->pages ? 2 : 1, given->first.flag,
-			   given->first.flags);
+	pairs = CTK_CHANGE(device, ctk_pswapv(&device->ctk, swaps, given->pages ? 2 : 1,
+					      given->first.flag, given->first.flags));
 	for (unsigned int i = 0; pairs >= 0 && i < ARRAY_SIZE(swaps); i++)
 		ctk_follow(device, swaps[i].a, swaps[i].b, swaps[i].pages);
 	return pairs;
@@ -164,12 +164,28 @@ static int ioctl_check(struct ctk_device *device, struct ctk_ioc_why __user *use
 	const char *why = NULL;
 
 	if (!err) {
-		err = ctk_check(&device->ctk, scratch);
-		why = err ? device->ctk.why : NULL;
+		err = CTK_CHANGE(device, ctk_check(&device->ctk, scratch));
+		why = err == -EUCLEAN ? device->ctk.why : NULL;
 		ctk_device_unlock(device);
 	}
 	kvfree(scratch);
 	return why_to_user(user, why, err);
+}
+
+static int ioctl_retire(struct ctk_device *device, const u64 __user *user)
+{
+	u64 page;
+	int err = get_user(page, user);
+
+	if (!err)
+		err = page % CTK_PAGE || page / CTK_PAGE >= device->ctk.pages
+			      ? -EINVAL
+			      : ctk_device_lock(device);
+	if (err)
+		return err;
+	ctk_media_retire(device, page);
+	ctk_device_unlock(device);
+	return 0;
 }
 
 long ctk_device_ioctl(struct file *file, unsigned int command, unsigned long argument)
@@ -190,6 +206,8 @@ long ctk_device_ioctl(struct file *file, unsigned int command, unsigned long arg
 		return ioctl_pswap(device, user, sizeof(struct ctk_ioc_pswap_two));
 	case CTK_IOC_CHECK:
 		return ioctl_check(device, user);
+	case CTK_IOC_RETIRE:
+		return ioctl_retire(device, user);
 	default:
 		return -ENOTTY;
 	}

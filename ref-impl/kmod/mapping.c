@@ -69,7 +69,7 @@ int ctk_back_visibly(struct ctk_device *device, u64 addr, u64 pages, unsigned in
 		if (!ctk_resolve(&device->ctk, at, &run))
 			ctk_unmap(device, at, run / CTK_PAGE);
 	}
-	return ctk_back(&device->ctk, addr, pages, flags);
+	return CTK_CHANGE(device, ctk_back(&device->ctk, addr, pages, flags));
 }
 
 static bool is_image_view(const struct ctk_device *device, u64 offset)
@@ -77,7 +77,7 @@ static bool is_image_view(const struct ctk_device *device, u64 offset)
 	return offset >= device->ctk.virtual_size;
 }
 
-/* The first frame behind @size bytes at @offset of the file, if they are one page; or 0. */
+/* The first frame behind @size bytes at @offset of the file, if they are one good page; or 0. */
 static unsigned long mapping_frame(const struct ctk_device *device, u64 offset, u64 size)
 {
 	const struct ctk *ctk = &device->ctk;
@@ -92,7 +92,8 @@ static unsigned long mapping_frame(const struct ctk_device *device, u64 offset, 
 			return 0;
 		physical = memory - ctk->image;
 	}
-	if (physical / CTK_PAGE + size / CTK_PAGE > ctk->pages)
+	if (physical / CTK_PAGE + size / CTK_PAGE > ctk->pages ||
+	    (ctk_has_bad(ctk) && ctk_find_bad(ctk, physical, physical + size) < physical + size))
 		return 0;
 	frame = device->first_frame + physical / CTK_PAGE;
 	return frame % (size / CTK_PAGE) ? 0 : frame;
@@ -147,7 +148,8 @@ static vm_fault_t fault_small(struct ctk_device *device, struct vm_fault *fault,
 	if (fault_has_huge_mapping(fault))
 		return VM_FAULT_NOPAGE;
 
-	if (!frame && !is_image_view(device, offset)) {
+	/* After a load that has failed, what looks like a hole need not be one. */
+	if (!frame && !is_image_view(device, offset) && !device->media.failed) {
 		if (!(fault->flags & FAULT_FLAG_WRITE)) {
 			device->zeros_mapped = true;
 			frame = page_to_pfn(device->zeros);
@@ -174,6 +176,8 @@ static vm_fault_t fault_private(struct ctk_device *device, struct vm_fault *faul
 {
 	unsigned long frame = mapping_frame(device, offset, PAGE_SIZE);
 
+	if (device->media.failed)
+		return VM_FAULT_SIGBUS;
 	if (!frame) {
 		device->zeros_mapped = true;
 		frame = page_to_pfn(device->zeros);
@@ -205,7 +209,7 @@ static vm_fault_t ctk_huge_fault(struct vm_fault *fault, fault_size_t size)
 	if (follower)
 		offset += follower->addr - follower->offset;
 	/* One that has moved to the very end must not run on into the image. */
-	if (!follower || !is_image_view(device, offset))
+	if ((!follower || !is_image_view(device, offset)) && !ctk_media_refuses(device, offset))
 		result = fault_of_size(device, fault, offset, size);
 	ctk_device_unlock(device);
 	return result;

@@ -6,10 +6,28 @@
 #include <linux/dax.h>
 #include <linux/fs.h>
 #include <linux/mutex.h>
+#include <linux/notifier.h>
 
 #include "../ctk/ctk.h"
 #include "compat.h"
 #include "ctk_ioctl.h"
+
+/* What media.c keeps of a device. */
+struct ctk_media {
+	struct list_head link;
+	const u8 *memory;
+	u64 size;
+	struct badblocks *list; /* that of a PM block device's disk; or NULL */
+	u64 first_sector;
+	struct notifier_block machine_checks;
+
+	/* The rest is under the device's lock. */
+	unsigned int list_version;
+	bool stopped; /* nothing is stored to the device by ctk */
+	bool failed;  /* an access has, since the lock was taken */
+	bool may_go_on;
+	u64 failed_page;
+};
 
 /* A PM device with ctFS on it. */
 struct ctk_device {
@@ -33,6 +51,7 @@ struct ctk_device {
 	struct mutex lock;
 	int dax_read_id;
 	struct ctk ctk;
+	struct ctk_media media;
 	struct list_head followers;
 	bool zeros_mapped; /* ever */
 	u64 small_mappings, huge_mappings;
@@ -73,6 +92,37 @@ int ctk_back_visibly(struct ctk_device *device, u64 addr, u64 pages, unsigned in
 /* Maps a backed range in this process, which has it at @mapped_at. Best effort; takes the lock. */
 void ctk_prefault(struct ctk_device *device, u64 addr, u64 pages, unsigned long mapped_at);
 int ctk_mmap(struct file *file, struct vm_area_struct *vma);
+
+/* media.c. All but the first three need the device's lock. */
+
+/* fs_dax_get_by_bdev(), as the one to be told of memory failures. */
+struct dax_device *ctk_media_get_dax(struct ctk_device *device, struct block_device *bdev,
+				     u64 *start);
+/* Comes before ctk touches the device. */
+void ctk_media_start(struct ctk_device *device, u64 pages);
+/* Undoes both, as far as they got. */
+void ctk_media_end(struct ctk_device *device);
+void ctk_media_read_list(struct ctk_device *device);
+void ctk_media_retire(struct ctk_device *device, u64 page);
+/* Retires the page of an access that has failed. */
+void ctk_media_settle(struct ctk_device *device);
+/* The same after a call that has stopped the device. Says whether that can be made again. */
+bool ctk_media_go_on(struct ctk_device *device);
+/* Whether @offset of the device's file must raise SIGBUS. */
+bool ctk_media_refuses(const struct ctk_device *device, u64 offset);
+
+/* The result of a @call that changes the PPT, or -EIO. */
+#define CTK_CHANGE(device, call)                                                                   \
+	({                                                                                         \
+		s64 result_ = 0;                                                                   \
+                                                                                                   \
+		while (!(device)->media.stopped) {                                                 \
+			result_ = (call);                                                          \
+			if (!(device)->media.stopped || !ctk_media_go_on(device))                  \
+				break;                                                             \
+		}                                                                                  \
+		(device)->media.stopped ? -EIO : result_;                                          \
+	})
 
 /* populate.c */
 

@@ -43,6 +43,13 @@ void ctk_populate(struct ctk_device *device, struct vm_area_struct *vma, unsigne
 		page = (memory - device->ctk.image) / CTK_PAGE;
 		if (page + part / CTK_PAGE > device->ctk.pages)
 			return;
+		if (ctk_has_bad(&device->ctk))
+			part = ctk_find_bad(&device->ctk, page * CTK_PAGE, page * CTK_PAGE + part) -
+			       page * CTK_PAGE;
+		if (!part) {
+			part = CTK_PAGE;
+			continue;
+		}
 		run.start = at + done;
 		run.frame = device->first_frame + page;
 		if (apply_to_page_range(run.mm, run.start, part, populate_entry, &run))

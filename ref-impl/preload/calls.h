@@ -168,6 +168,8 @@ call_fn do_poll, do_select;
 /* signals.c */
 call_fn do_sigaction, do_sigaltstack;
 /* Takes over the signals that are kept open. Those in @ignored, the last program had ignored. */
+/* Lets libctu survive a bad page in @work, which comes before signals_start(). */
+void signals_guard(void (*work)(const void *), const void *argument);
 void signals_start(uint64_t ignored);
 uint64_t signals_ignored(void);
 

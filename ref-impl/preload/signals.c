@@ -197,6 +197,8 @@ static void on_signal(int number, siginfo_t *info, void *context)
 	bare = is_bare_thread();
 	if (fault && !bare && fault_mend(number, info, context))
 		return;
+	if (fault && !bare && self.inside && ctu_catch_signal(number, info->si_code, context))
+		return;
 	if (fault && *rip >= (greg_t)entry_probes && *rip < (greg_t)entry_faulted)
 		*rip = (greg_t)entry_faulted;
 	else if (bare)
@@ -255,6 +257,24 @@ uint64_t signals_ignored(void)
 		if (is_kept_open(number) && is_ignored(&current()->actions[number]))
 			ignored |= signal_bit(number);
 	return ignored;
+}
+
+static void on_signal_in_mount(int number, siginfo_t *info, void *context)
+{
+	if (!ctu_catch_signal(number, info->si_code, context))
+		signal_take_default(number, info);
+}
+
+void signals_guard(void (*work)(const void *), const void *argument)
+{
+	const struct action ours = {.function = on_signal_in_mount,
+				    .flags = SA_SIGINFO | HAS_RESTORER,
+				    .restorer = entry_sigreturn};
+	struct action inherited;
+
+	action_swap(SIGBUS, &ours, &inherited);
+	work(argument);
+	action_swap(SIGBUS, &inherited, NULL);
 }
 
 void signals_start(uint64_t ignored)

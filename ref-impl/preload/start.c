@@ -155,8 +155,10 @@ static void image_identify(const char *path, const struct handover *handover)
 		die("%s: the image was moved or replaced while in use", path);
 }
 
-static void image_mount(const char *setting, const struct handover *handover)
+static void image_mount(const void *argument)
 {
+	const char *setting = setting_keep(mount_setting, MOUNT_VARIABLE);
+	const struct handover *handover = argument;
 	struct ctu_env env = *ctu_env_host();
 	struct ctu_mount_options options = {
 		.env = &env,
@@ -221,7 +223,7 @@ __attribute__((constructor)) static void start(int argc, char **argv)
 	if (early)
 		room = kernel(SYS_mmap, 0, LIBRARY_ROOM, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS,
 			      -1);
-	image_mount(setting_keep(mount_setting, MOUNT_VARIABLE), handover);
+	signals_guard(image_mount, handover);
 	if (room >= 0)
 		kernel(SYS_munmap, room, LIBRARY_ROOM);
 	fds_start();

@@ -11,7 +11,8 @@ static const char usage[] =
 	"usage: fsck.ctfs IMAGE\n"
 	"\n"
 	"Checks a ctFS image without writing to it. One that was not unmounted is\n"
-	"checked as recovery would leave it.\n"
+	"checked as recovery would leave it. It reads every page in use, and names\n"
+	"the files that a bad one costs.\n"
 	"\n"
 	"Exit code: 0 clean, 1 damaged, 2 not an image that this version reads, 3 in use.\n";
 
@@ -57,5 +58,8 @@ int main(int argc, char **argv)
 	       ", free pages: %" PRIu64 " of %" PRIu64 "\n",
 	       output.image, census.recovered ? " after recovery (it was not unmounted)" : "",
 	       census.files, census.directories, census.symlinks, census.free_pages, census.pages);
+	if (census.bad_pages)
+		printf("%s: bad pages, all of them free and kept out of use: %" PRIu64 "\n",
+		       output.image, census.bad_pages);
 	return TOOL_OK;
 }

@@ -11,7 +11,7 @@
 #include <sys/mman.h>
 
 #include "inspect.h"
-#include "libctu/host/host.h"
+#include "libctu/host/mirror.h"
 #include "tool.h"
 
 static const char usage[] =
@@ -51,7 +51,7 @@ static void question_parse(struct question *question, const char *word)
 }
 
 static int answer_find(struct answer *answer, const struct question *question,
-		       const struct image *image)
+		       const struct image *image, struct mirror *mirror)
 {
 	size_t room = atlas_size(image->size), len;
 	struct atlas *atlas = mmap(NULL, room, PROT_READ | PROT_WRITE,
@@ -59,7 +59,10 @@ static int answer_find(struct answer *answer, const struct question *question,
 	FILE *out = atlas == MAP_FAILED ? NULL : open_memstream(&answer->text, &len);
 
 	if (out) {
-		answer->refusal = atlas_read(atlas, image->memory, image->size);
+		if (mirror)
+			mirror_serve_atlas(mirror, atlas);
+		answer->refusal =
+			atlas_read(atlas, mirror ? mirror->memory : image->memory, image->size);
 		answer->why = atlas->bad_ctk_super;
 		answer->found = !question->path || inspect_path(out, atlas, question->path);
 		if (question->has_offset)
@@ -85,12 +88,13 @@ static int recover_copy(const struct image *image, struct ctu_error *error)
 	return err ? err : (int)census.recovered;
 }
 
-static int tell(const struct question *question, const struct image *image, struct answer *before,
-		struct answer *after)
+/* An image with bad pages is read through a @mirror, and is not recovered. */
+static int tell(const struct question *question, const struct image *image, struct mirror *mirror,
+		struct answer *before, struct answer *after)
 {
 	bool whole = !question->path && !question->has_offset;
 	struct ctu_error error;
-	int err = answer_find(before, question, image);
+	int err = answer_find(before, question, image, mirror);
 	int recovered;
 
 	if (!err && (before->refusal == -EMEDIUMTYPE || before->refusal == -EOPNOTSUPP))
@@ -106,8 +110,8 @@ static int tell(const struct question *question, const struct image *image, stru
 		return TOOL_BAD_INPUT;
 	}
 
-	recovered = recover_copy(image, &error);
-	if (recovered > 0 && !whole && answer_find(after, question, image))
+	recovered = mirror ? 0 : recover_copy(image, &error);
+	if (recovered > 0 && !whole && answer_find(after, question, image, NULL))
 		after->found = false;
 	if (!before->found && !after->found) {
 		fprintf(stderr, "inspect.ctfs: %s: %s", question->image, before->text);
@@ -124,6 +128,35 @@ static int tell(const struct question *question, const struct image *image, stru
 	return fflush(stdout) ? TOOL_COULD_NOT_RUN : TOOL_OK;
 }
 
+static void print_loss(void *context, const char *loss)
+{
+	(void)context;
+	printf("  %s\n", loss);
+}
+
+static int tell_with_losses(const struct question *question, struct image *image,
+			    struct answer *before, struct answer *after)
+{
+	struct ctu_census census;
+	struct ctu_error error;
+	struct mirror mirror;
+	int64_t lines;
+	int code, err = mirror_open(&mirror, image, &error);
+
+	if (err)
+		return tool_fail("inspect.ctfs", question->image, err, &error);
+	mirror_fetch_tables(&mirror);
+	if (question->has_offset && question->offset < mirror.size)
+		mirror_fetch(&mirror, question->offset);
+	code = tell(question, image, &mirror, before, after);
+	mirror_close(&mirror);
+
+	printf("\nBad pages, which are shown as zeros: %" PRIu64 "\n", image->known.bad->count);
+	err = trial_run(image, NULL, NULL, &census, &error);
+	lines = losses_report(image, err == -EIO, print_loss, NULL, &error);
+	return lines < 0 ? tool_fail("inspect.ctfs", question->image, (int)lines, &error) : code;
+}
+
 static int inspect(const struct question *question)
 {
 	struct answer before = {0}, after = {0};
@@ -134,11 +167,18 @@ static int inspect(const struct question *question)
 
 	if (err)
 		return tool_fail("inspect.ctfs", question->image, err, &error);
+	handler_guard();
 	err = image_require_idle(&image, &error);
 	if (!err)
+		err = losses_find(&image, &error);
+	if (!err && !ctk_has_bad(&image.known))
 		err = image_map(&image, MAP_PRIVATE, &error);
-	code = err ? tool_fail("inspect.ctfs", question->image, err, &error)
-		   : tell(question, &image, &before, &after);
+	if (err)
+		code = tool_fail("inspect.ctfs", question->image, err, &error);
+	else if (ctk_has_bad(&image.known))
+		code = tell_with_losses(question, &image, &before, &after);
+	else
+		code = tell(question, &image, NULL, &before, &after);
 	free(before.text);
 	free(after.text);
 	image_close(&image);

@@ -18,6 +18,7 @@
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
+#include <sys/statvfs.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -169,10 +170,22 @@ static void status_send(int line, int status)
 	send(line, &status, sizeof(status), MSG_NOSIGNAL);
 }
 
+/* libctu can survive a bad page only while SIGBUS is let in. */
+static void keeper_mask_bad_pages(int how)
+{
+	sigset_t bus;
+
+	sigemptyset(&bus);
+	sigaddset(&bus, SIGBUS);
+	sigprocmask(how, &bus, NULL);
+}
+
 static int keeper_run(const struct launch *launch, int line)
 {
 	struct ctu_mount_options options = launch->options;
+	struct sigaction inherited;
 	struct ctu_error error;
+	struct statfs space;
 	struct ctu_fs *fs;
 	int status, err;
 	pid_t program;
@@ -186,14 +199,24 @@ static int keeper_run(const struct launch *launch, int line)
 	 */
 	options.flags &= ~(CTU_MOUNT_PREFAULT | CTU_MOUNT_HERITABLE);
 	options.lowest_host_fd = STDERR_FILENO + 1;
+	sigaction(SIGBUS, NULL, &inherited);
+	keeper_mask_bad_pages(SIG_UNBLOCK);
 	err = ctu_mount(launch->image, &options, &fs, &error);
+	keeper_mask_bad_pages(SIG_BLOCK);
 	if (err)
 		return tool_fail("ctfs-run", launch->image, err, &error);
+	if (ctu_statfs(fs, &space) == 0 && (space.f_flags & ST_RDONLY))
+		fprintf(stderr,
+			"ctfs-run: %s: metadata lies in a bad page, so the image is read-only; "
+			"fsck.ctfs says what is lost\n",
+			launch->image);
 
 	checked(prctl(PR_SET_CHILD_SUBREAPER, 1), "prctl");
 	program = (pid_t)checked(fork(), "fork");
-	if (!program)
+	if (!program) {
+		sigaction(SIGBUS, &inherited, NULL);
 		program_start(launch);
+	}
 	close(STDIN_FILENO);
 	close(STDOUT_FILENO);
 
@@ -204,6 +227,7 @@ static int keeper_run(const struct launch *launch, int line)
 		while (wait(NULL) > 0 || errno == EINTR)
 			continue;
 	}
+	keeper_mask_bad_pages(SIG_UNBLOCK);
 	err = ctu_unmount(fs);
 	if (err) {
 		fprintf(stderr, "ctfs-run: %s: cannot unmount: %s\n", launch->image,

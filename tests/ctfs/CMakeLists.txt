@@ -12,6 +12,13 @@ target_compile_options(ctfs-tests PRIVATE -O0 -g1) # GoogleTest's macros are slo
 gtest_discover_tests(ctfs-tests TEST_FILTER "-Slow*" DISCOVERY_TIMEOUT 60)
 gtest_discover_tests(ctfs-tests TEST_FILTER "Slow*" DISCOVERY_TIMEOUT 60 PROPERTIES LABELS slow)
 
+# Bad pages. A program of its own, as the wrappers above would stand between a guard and its copy.
+add_executable(ctfs-media-tests media_test.cpp salvage_test.cpp spoil.cpp)
+target_link_options(ctfs-media-tests PRIVATE LINKER:--wrap=mmap,--wrap=open)
+target_link_libraries(ctfs-media-tests PRIVATE ctu GTest::gtest_main)
+target_compile_options(ctfs-media-tests PRIVATE -O0 -g1)
+gtest_discover_tests(ctfs-media-tests DISCOVERY_TIMEOUT 60)
+
 add_test(NAME Layers.RunOneWay
          COMMAND python3 "${CMAKE_CURRENT_SOURCE_DIR}/layers.py" $<TARGET_OBJECTS:ctu>
          COMMAND_EXPAND_LISTS)

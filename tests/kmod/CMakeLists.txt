@@ -6,3 +6,6 @@ target_compile_options(kmod-tests PRIVATE -O0 -g1) # GoogleTest's macros are slo
 
 add_executable(kmod-history history.cpp)
 target_link_libraries(kmod-history PRIVATE ctu)
+
+add_executable(kmod-reader reader.c)
+target_link_libraries(kmod-reader PRIVATE ctu)

@@ -11,7 +11,7 @@ from ctfs_harness.schema.crash import Settings
 from ctfs_harness.targets.ctfs.target import Ctfs
 from ctfs_harness.workloads import SUITES, parse
 
-READ = b"\tspace_read(fs, node_address(&file->node) + offset, buf, len);\n"
+READ = b"\tif (space_read(fs, node_address(&file->node) + offset, buf, len))\n"
 
 # A file's mode picks a bug. None shows while the file holds only zeros, as in the first state.
 BUGGY_READ = b"""
@@ -22,11 +22,12 @@ BUGGY_READ = b"""
 	uint8_t *bytes = buf;
 
 	if (bug == 3 && len > 200)
-		space_write((struct ctu_fs *)fs, at + 64, zeros, sizeof(zeros));
+		space_write(fs, at + 64, zeros, sizeof(zeros));
 	memset(bytes, 0, skipped);
 	space_read(fs, at + skipped, bytes + skipped, len - skipped);
 	if (bug == 1 && !bytes[64] != !bytes[72])
 		bytes[0] = 1;
+	if (true)
 """
 BUGS = {1: "a read looks at what it copies", 2: "a later read skips", 3: "a later read stores"}
 

@@ -83,7 +83,7 @@ bool is_go_library(std::string_view path)
 bool is_c_library(std::string_view path)
 {
 	return ends_with_any(path, {"intrin.h", "ctfs_marker.h", "string_fortified.h", "ctk/pm.h",
-				    "ctk/pm.c", "host/pm_x86.c"}) ||
+				    "ctk/pm.c", "host/pm_x86.c", "libctu/host/guard.c"}) ||
 	       begins_with_any(path, {"/usr/lib/", "/usr/local/include/"}) ||
 	       holds_any(path, {"/usr/include/", "/include/c++/", "/lib/gcc/", "/lib/clang/",
 				"include/libpmem", "sysdeps/"});

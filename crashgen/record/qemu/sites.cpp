@@ -57,7 +57,8 @@ void name_as_in_ctfs(std::vector<Site> &frames)
 		frame.file.erase(0, at + root.size());
 		frame.function = frame.function.substr(0, frame.function.find('.'));
 		for (const char *file :
-		     {"ctk/pm.h", "ctk/pm.c", "kmod/pm_kernel.c", "libctu/host/pm_x86.c"})
+		     {"ctk/pm.h", "ctk/pm.c", "kmod/pm_kernel.c", "kmod/pm_kernel.h",
+		      "libctu/host/guard.c", "libctu/host/pm_x86.c"})
 			frame.in_library |= frame.file == file;
 	}
 }

@@ -98,6 +98,8 @@ static void *pages_resolve(const struct ctu_fs *fs, uint64_t addr, uint64_t *len
 		}
 		if (ppt_is_leaf(entry, level)) {
 			*len = min64(*len, base + ppt_span(level) - addr);
+			if (atlas->touch)
+				atlas->touch(atlas->touch_context, ppt_page(entry) + (addr - base));
 			return fs->ctk.image + ppt_page(entry) + (addr - base);
 		}
 		table = ppt_table(&fs->ctk, entry);

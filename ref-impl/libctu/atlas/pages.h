@@ -20,6 +20,10 @@ struct atlas {
 	uint64_t empty_table;                                /* the offset of one, or 0 */
 	bool has_files;                                      /* ctU's superblock gives a layout */
 
+	/* If set before atlas_read(), it is told of each page of ctU before that is read. */
+	void (*touch)(void *context, uint64_t offset);
+	void *touch_context;
+
 	uint64_t *pages; /* by physical page */
 	struct paths paths;
 	uint32_t *owners; /* the inodes that have partitions, by address */

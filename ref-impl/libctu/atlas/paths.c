@@ -9,8 +9,9 @@ bool partition_is_credible(const struct ctu_fs *fs, const struct ctu_inode *inod
 {
 	uint64_t addr = partition_address(inode->partition);
 
-	return partition_level(inode->partition) < fs->top_level && addr > fs_data_at(fs) &&
-	       addr < 2 * fs_data_at(fs);
+	/* A read-only mount has made its directories itself, outside the data partition. */
+	return partition_level(inode->partition) < fs->top_level &&
+	       (addr > fs_data_at(fs) || fs->read_only) && addr < 2 * fs_data_at(fs);
 }
 
 const struct ctu_entry *bucket_entry_at(const struct ctu_bucket *bucket, unsigned int cell)

@@ -119,6 +119,7 @@ static int shift_by_copy(struct call *call, const struct node *node, const struc
 	    tx_check(&tx, space_back(fs, file + start, file + end, CTK_ZERO))) {
 		space_zero(fs, staged + start, shift->to - start);
 		space_copy(fs, staged + shift->to, file + shift->from, size - shift->from);
+		tx_check_range(&tx, file + start, file + max64(size, end));
 	}
 	file_log_outcome(&tx, node, &shift->outcome);
 	err = tx_commit(&tx);

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* The calls that read and change what an inode says of its file. */
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "libctu/files/permission.h"
@@ -44,6 +45,9 @@ static void stat_fill(struct call *call, const struct node *node, struct stat *o
 	uint64_t pages =
 		space_backed_pages(call->fs, node_address(node), partition_end(inode->partition));
 
+	/* Pages under a lost table cannot be counted, and tar would take the file for one hole. */
+	if (call->fs->read_only)
+		pages = align_up(inode->size, CTK_PAGE) / CTK_PAGE;
 	stores_look_all(call, node, LOOK_STAT);
 	memset(out, 0, sizeof(*out));
 	out->st_ino = node->ino;
@@ -86,6 +90,8 @@ static int access_once(struct call *call, const struct ctu_at *at, int mode, int
 	err = path_lock_node(call, at, path_how(flags), &node);
 	if (err)
 		return err;
+	if ((mode & W_OK) && call->fs->read_only)
+		return -EROFS;
 	/* Not even user 0 may run a file that nobody may. */
 	if ((mode & X_OK) && !node_is_dir(&node) && !(node.inode->mode & 0111))
 		return -EACCES;
@@ -145,8 +151,7 @@ static ssize_t readlink_once(struct call *call, const struct ctu_at *at, char *b
 		return *at->path ? -EINVAL : -ENOENT;
 
 	len = min64(len, node.inode->size);
-	space_read(call->fs, node_address(&node), buf, len);
-	return (ssize_t)len;
+	return space_read(call->fs, node_address(&node), buf, len) ? (ssize_t)len : -EIO;
 }
 
 ssize_t ctu_readlinkat(struct ctu_fs *fs, const struct ctu_at *at, char *buf, size_t len)
@@ -273,6 +278,7 @@ int ctu_statfs(struct ctu_fs *fs, struct statfs *out)
 	out->f_bsize = CTK_PAGE;
 	out->f_frsize = CTK_PAGE;
 	out->f_namelen = CTU_NAME_MAX;
+	out->f_flags = fs->read_only ? ST_RDONLY : 0;
 	out->f_blocks = fs->pages;
 	out->f_files = fs->inodes - 1;
 

@@ -11,8 +11,11 @@
 #include "path.h"
 #include "quick.h"
 
-inline ssize_t io_read_at(const struct ctu_fs *fs, const struct descriptor *file, void *buf,
-			  size_t len, uint64_t offset)
+/* A write may be given new pages that turn out to be bad as well. */
+#define MOST_REWRITES 8U
+
+inline ssize_t io_read_at(struct ctu_fs *fs, const struct descriptor *file, void *buf, size_t len,
+			  uint64_t offset)
 {
 	uint64_t size = file->node.inode->size;
 	int err = file->readable ? io_check_range(buf, len, offset) : -EBADF;
@@ -25,8 +28,10 @@ inline ssize_t io_read_at(const struct ctu_fs *fs, const struct descriptor *file
 		return 0;
 
 	len = min64(min64(len, CTU_IO_MAX), size - offset);
-	space_read(fs, node_address(&file->node) + offset, buf, len);
-	return (ssize_t)len;
+	if (space_read(fs, node_address(&file->node) + offset, buf, len))
+		return (ssize_t)len;
+	len = bad_read(fs, node_address(&file->node) + offset, buf, len);
+	return len ? (ssize_t)len : -EIO;
 }
 
 ssize_t io_read(struct ctu_fs *fs, int fd, void *buf, size_t len, off_t offset)
@@ -60,6 +65,8 @@ static ssize_t io_write_at(struct call *call, struct descriptor *file, const voi
 
 	len = min64(min64(len, CTU_IO_MAX), limit - start);
 	err = file_write(call, &file->node, start, buf, len);
+	for (unsigned int i = 0; err == -EIO && i < MOST_REWRITES; i++)
+		err = file_rewrite(call, &file->node, start, buf, len);
 	if (err)
 		return err;
 	if (offset == OWN_OFFSET)
@@ -147,6 +154,8 @@ off_t ctu_lseek(struct ctu_fs *fs, int fd, off_t offset, int whence)
 
 static int io_truncate(struct call *call, const struct node *node, uint64_t size)
 {
+	if (call->fs->read_only)
+		return -EROFS;
 	return file_exceeds_limit(call->fs, node, size) ? -EFBIG : file_truncate(call, node, size);
 }
 

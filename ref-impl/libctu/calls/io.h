@@ -24,7 +24,7 @@ static inline bool io_may_fault(struct ctu_fs *fs, const void *buf, size_t len)
 }
 
 /* These take no buffer that may fault. The first needs the file locked. */
-ssize_t io_read_at(const struct ctu_fs *fs, const struct descriptor *file, void *buf, size_t len,
+ssize_t io_read_at(struct ctu_fs *fs, const struct descriptor *file, void *buf, size_t len,
 		   uint64_t offset);
 ssize_t io_read(struct ctu_fs *fs, int fd, void *buf, size_t len, off_t offset);
 ssize_t io_write(struct ctu_fs *fs, int fd, const void *buf, size_t len, off_t offset);

@@ -36,7 +36,7 @@ static int listing_next(const struct ctu_fs *fs, const struct descriptor *file,
 
 	entry = dir_next(fs, dir, cursor);
 	if (!entry)
-		return 0;
+		return dir_has_lost_names(fs, dir) ? -EIO : 0;
 	out->ino = entry->ino;
 	out->next = (off_t)(FIRST_COOKIE + entry->key + 1);
 	out->type = entry->type;

@@ -17,7 +17,7 @@ static enum path_follow open_follow(int flags)
 	return flags & O_NOFOLLOW ? PATH_IF_SLASH : PATH_ALWAYS;
 }
 
-static int open_check(const struct ctu_identity *who, const struct node *node, int flags)
+static int open_check(const struct call *call, const struct node *node, int flags)
 {
 	int access = flags & O_ACCMODE;
 	unsigned int wanted = (access != O_WRONLY ? MAY_READ : 0) |
@@ -33,7 +33,9 @@ static int open_check(const struct ctu_identity *who, const struct node *node, i
 		return 0;
 	if (S_ISLNK(node->inode->mode))
 		return -ELOOP;
-	return permission_check(who, node->inode, wanted);
+	if ((wanted & MAY_WRITE) && call->fs->read_only)
+		return -EROFS;
+	return permission_check(call->who, node->inode, wanted);
 }
 
 static int open_existing(struct call *call, struct lookup *at, int flags)
@@ -43,7 +45,7 @@ static int open_existing(struct call *call, struct lookup *at, int flags)
 	if (!err)
 		err = path_lock_ref(call, &at->child, &at->node);
 	if (!err)
-		err = open_check(call->who, &at->node, flags);
+		err = open_check(call, &at->node, flags);
 	if (!err && (flags & O_TRUNC))
 		err = file_truncate(call, &at->node, 0);
 	return err;
@@ -111,7 +113,7 @@ static int open_once(struct call *call, const struct reservation *reserved,
 		return -EISDIR;
 
 	if (flags & UNNAMED)
-		err = open_unnamed(call, &at, flags, mode);
+		err = call->fs->read_only ? -EROFS : open_unnamed(call, &at, flags, mode);
 	else if ((flags & O_CREAT) && at.last == LAST_NAME && !at.child.ino &&
 		 at.missing == -ENOENT)
 		err = open_new(call, &at, mode);

@@ -76,7 +76,7 @@ int path_lock_ref(struct call *call, const struct inode_ref *ref, struct node *n
 	if (path_routes_moved(call) || ref_is_stale(call->fs, ref))
 		return -ESTALE;
 	*node = node_of(call->fs, ref->ino);
-	return 0;
+	return node_is_lost(call->fs, node) ? -EIO : 0;
 }
 
 int path_check(const char *path)
@@ -111,8 +111,10 @@ static void walk_find_child(const struct ctu_fs *fs, const struct node *dir, str
 	} else {
 		name->key = key_of_name(fs, name->text, name->len);
 		entry = dir_find(fs, dir, name, &out->place);
-		if (!entry)
+		if (!entry) {
+			out->missing = dir_has_lost_names(fs, dir) ? -EIO : -ENOENT;
 			return;
+		}
 		/* The inode and its lock can miss the cache together. */
 		if (dir_is_large(dir))
 			__builtin_prefetch(node_of(fs, entry->ino).inode);
@@ -150,10 +152,10 @@ static int walk_read_link(struct walk *walk, char **target)
 
 	if (!err) {
 		*target = fs_alloc(fs, link.inode->size + 1);
-		if (*target)
-			space_read(fs, node_address(&link), *target, link.inode->size);
-		else
+		if (!*target)
 			err = -ENOMEM;
+		else if (!space_read(fs, node_address(&link), *target, link.inode->size))
+			err = -EIO;
 	}
 	call_unlock(&walk->call);
 	return err;
@@ -180,8 +182,10 @@ static int walk_link(struct walk *walk, enum path_follow follow)
 	char *target = NULL;
 	int err = ++walk->links > CTU_SYMLOOP_MAX ? -ELOOP : walk_read_link(walk, &target);
 
-	if (err)
+	if (err) {
+		fs_free(walk->call.fs, target);
 		return err;
+	}
 
 	err = walk->outside && *target == '/' ? walk_leave(walk, target)
 					      : walk_path(walk, target, follow);
@@ -339,6 +343,8 @@ int path_lock(struct call *call, struct lookup *first, struct lookup *second)
 				  second ? second->parent.ino : 0, second ? second->child.ino : 0};
 	int err;
 
+	if (call->fs->read_only)
+		return -EROFS;
 	path_lock_inodes(call, inos);
 	err = path_routes_moved(call) ? -ESTALE : path_confirm(call->fs, first);
 	return err || !second ? err : path_confirm(call->fs, second);

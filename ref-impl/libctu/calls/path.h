@@ -75,7 +75,7 @@ enum path_last {
 struct lookup {
 	struct inode_ref parent;
 	struct inode_ref child; /* its ino is 0 if there is none */
-	int missing;            /* then why: -ENOENT or -ENAMETOOLONG */
+	int missing;            /* then why: -ENOENT, -ENAMETOOLONG or -EIO */
 	enum path_last last;
 	bool slash; /* a slash follows it */
 	struct name name;
@@ -119,7 +119,7 @@ int path_lock_ref(struct call *call, const struct inode_ref *ref, struct node *n
 /* Walks to an inode that exists, and locks it. */
 int path_lock_node(struct call *call, const struct ctu_at *at, unsigned int how, struct node *node);
 
-/* Locks the parents and children of one or two lookups, and checks that each name still holds. */
+/* For a change: locks the parents and children of the lookups, and checks that each name holds. */
 int path_lock(struct call *call, struct lookup *first, struct lookup *second);
 
 /* @err, about the second path of a call, if the @first still holds; else -ESTALE. */

@@ -2,7 +2,8 @@
 /*
  * The short way for the two commonest writes: an append into pages that the file has, and a sync
  * overwrite of one physical run, both while the clock shows the inode's times. Each is one copy and
- * no transaction. Anything else is left, untouched, to file_write().
+ * no transaction. Anything else is left to file_write(), and so is every write to an image with a
+ * bad page.
  *
  * It is inline and has no struct call for a reason. Stores after a fence wait in the processor's
  * store queue, those to the stack too. While they fit, the next write starts before the last one
@@ -40,9 +41,8 @@ static inline bool quick_append(struct descriptor *file, const void *buf, uint64
 {
 	struct file_tail *tail = &file->tail;
 
-	if (len > tail->room)
+	if (len > tail->room || !pm_try_copy(tail->memory, buf, len))
 		return false;
-	pm_copy(tail->memory, buf, len);
 	tail->memory += len;
 	tail->room -= len;
 	tail->size += len;
@@ -63,7 +63,8 @@ static inline bool quick_overwrite(const struct ctu_fs *fs, struct descriptor *f
 	if (!memory || run != len)
 		return false;
 	lock_note_storing(lock, addr, len);
-	pm_copy(memory, buf, len);
+	if (!pm_try_copy(memory, buf, len))
+		return false;
 	shared_store(&file->origin, (uintptr_t)memory - start);
 	pm_drain(); /* A call that has returned is durable. */
 	lock->note = 0;
@@ -83,7 +84,8 @@ static inline bool quick_write_locked(const struct ctu_fs *fs, struct descriptor
 		return false;
 	size = remembered ? tail->size : file->node.inode->size;
 	start = descriptor_write_offset(file, offset, size);
-	if (start + len > shared_load(&fs->size_limit) || quick_must_wait_for_disk(fs, file))
+	if (start + len > shared_load(&fs->size_limit) || quick_must_wait_for_disk(fs, file) ||
+	    ctk_has_bad(&fs->ctk))
 		return false;
 
 	if (start == size) {
@@ -117,7 +119,7 @@ static inline void quick_warm_tlb(const struct descriptor *file, off_t offset, u
 		__builtin_prefetch((const void *)(origin + offset + len - 1), 0, 1);
 }
 
-/* Whether it wrote all of @buf. If not, it wrote nothing. */
+/* Whether it wrote all of @buf. If not, it wrote nothing, or has met a bad page. */
 static inline bool quick_write(struct ctu_fs *fs, int fd, const void *buf, uint64_t len,
 			       off_t offset)
 {

@@ -102,9 +102,12 @@ ssize_t ctu_preadv(struct ctu_fs *fs, int fd, const struct iovec *iov, int count
 	start = descriptor_offset(file, offset);
 	part = file->readable ? 0 : -EBADF;
 	for (int i = 0; i < count && done < total && part >= 0; i++) {
-		part = io_read_at(fs, file, iov[i].iov_base, min64(iov[i].iov_len, total - done),
-				  start + done);
+		size_t len = min64(iov[i].iov_len, total - done);
+
+		part = io_read_at(fs, file, iov[i].iov_base, len, start + done);
 		done += part > 0 ? part : 0;
+		if ((size_t)part < len)
+			break; /* At the end of the file, or at a bad page. */
 	}
 	if (offset == OWN_OFFSET)
 		file->shared->open.offset += done;

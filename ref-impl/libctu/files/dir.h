@@ -39,6 +39,14 @@ struct dir_cursor {
 const struct ctu_entry *dir_next(const struct ctu_fs *fs, const struct node *dir,
 				 struct dir_cursor *cursor);
 
+/* In a read-only mount, the count of a directory that had entries in a bad page. */
+#define DIR_ENTRIES_UNKNOWN UINT64_MAX
+
+static inline bool dir_has_lost_names(const struct ctu_fs *fs, const struct node *dir)
+{
+	return fs->read_only && dir->inode->entries == DIR_ENTRIES_UNKNOWN;
+}
+
 /* Whether a lookup is likely to miss the cache, so that fetching ahead pays. */
 static inline bool dir_is_large(const struct node *dir)
 {

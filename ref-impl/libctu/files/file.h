@@ -50,6 +50,9 @@ uint64_t file_first_page(struct tx *tx, const void *data, size_t len);
 
 int file_write(struct call *call, const struct node *node, uint64_t offset, const void *buf,
 	       uint64_t len);
+/* Follows a file_write() that gave -EIO, and replaces the bad pages if the write covers them. */
+int file_rewrite(struct call *call, const struct node *node, uint64_t offset, const void *buf,
+		 uint64_t len);
 int file_truncate(struct call *call, const struct node *node, uint64_t size);
 
 /* Sets the modification and change times, for stores through a mapping. */

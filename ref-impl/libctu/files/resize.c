@@ -39,7 +39,7 @@ int file_trim(struct call *call, const struct node *node)
 	uint64_t size = max64(file_reach(node), file_mapped_end(call->fs, node->ino));
 	int err;
 
-	if (!partition)
+	if (!partition || call->fs->read_only)
 		return 0;
 	if (!size)
 		return file_move(call, node, 0, 0);
@@ -61,5 +61,6 @@ uint64_t file_first_page(struct tx *tx, const void *data, size_t len)
 	tx_back_fresh(tx, partition_address(partition), 0);
 	if (!tx->err)
 		space_write(tx->fs, partition_address(partition), data, len);
+	tx_check_range(tx, partition_address(partition), partition_address(partition) + len);
 	return partition;
 }

@@ -109,6 +109,22 @@ void file_zero_gap(struct call *call, const struct node *node, uint64_t end)
 		space_zero(call->fs, node_address(node) + size, end - size);
 }
 
+static bool file_is_bad(const struct call *call, const struct node *node, uint64_t offset,
+			uint64_t end)
+{
+	return space_is_bad(call->fs, node_address(node) + offset, node_address(node) + end);
+}
+
+/* Whether a write would leave part of a bad page's bytes as they are. */
+static bool file_keeps_bad_bytes(const struct call *call, const struct node *node, uint64_t offset,
+				 uint64_t end)
+{
+	uint64_t size = node->inode->size;
+
+	return file_is_bad(call, node, align_down(offset, CTK_PAGE), min64(offset, size)) ||
+	       file_is_bad(call, node, end, min64(align_up(end, CTK_PAGE), size));
+}
+
 /* A write at or past the end, in either mode; and any write in sync mode. */
 static int write_in_place(struct call *call, const struct node *node, uint64_t offset,
 			  const char *buf, uint64_t end, const struct outcome *outcome)
@@ -127,7 +143,7 @@ static int write_in_place(struct call *call, const struct node *node, uint64_t o
 	file_zero_gap(call, node, offset);
 	lock_note_storing(lock, node_address(node) + offset, end - offset);
 	space_write(call->fs, node_address(node) + offset, buf, end - offset);
-	err = file_publish(call, node, outcome);
+	err = file_is_bad(call, node, offset, end) ? -EIO : file_publish(call, node, outcome);
 	lock->note = 0;
 	return err;
 }
@@ -151,6 +167,7 @@ static int write_logged(struct call *call, const struct node *node, uint64_t off
 	/* If the file is mapped, @buf may be among the bytes that it overwrites. */
 	tx.written = file_mapped_end(call->fs, node->ino) ? NULL : buf;
 	space_write(call->fs, addr + over, buf + over, end - offset - over);
+	tx_check_range(&tx, addr, addr + (end - offset));
 	file_log_outcome(&tx, node, outcome);
 	return tx_commit(&tx);
 }
@@ -180,6 +197,8 @@ static int write_staged(struct call *call, const struct node *node, uint64_t off
 
 	space_write(fs, staged + offset, buf, split - offset);
 	space_write(fs, file + split, buf + (split - offset), end - split);
+	if (file_keeps_bad_bytes(call, node, offset, end) || file_is_bad(call, node, split, end))
+		tx_check(&tx, -EIO);
 	file_log_outcome(&tx, node, outcome);
 	return tx_commit(&tx);
 }
@@ -195,6 +214,8 @@ int file_write(struct call *call, const struct node *node, uint64_t offset, cons
 	int err = end > size ? file_back_beyond(call, node, offset, end, ahead) : 0;
 
 	ctk_assert(len && len <= CTU_IO_MAX && end <= fs_max_file_size(call->fs));
+	if (!err && file_is_bad(call, node, offset, end))
+		err = -EIO;
 	if (err)
 		goto trim;
 
@@ -205,7 +226,40 @@ int file_write(struct call *call, const struct node *node, uint64_t offset, cons
 		err = write_logged(call, node, offset, buf, end, &outcome);
 	else
 		err = write_staged(call, node, offset, buf, end, &outcome);
+	/* The log's copy comes after its commit. */
+	if (!err && file_is_bad(call, node, offset, end))
+		err = -EIO;
 trim:
+	if (err && end > size)
+		file_trim(call, node);
+	return err;
+}
+
+/*
+ * No store mends a bad page, but a pswap takes it out of the file. So the write is staged, in
+ * either mode. Bad pages past the end hold nothing, and are just released.
+ */
+int file_rewrite(struct call *call, const struct node *node, uint64_t offset, const void *buf,
+		 uint64_t len)
+{
+	uint64_t size = node->inode->size, end = offset + len;
+	uint64_t file = node_address(node);
+	uint64_t last = file + min64(end, partition_size(node->inode->partition));
+	const struct outcome outcome = file_outcome(call, node, max64(size, end));
+	int err = 0;
+
+	if (align_down(offset, CTK_PAGE) < file_mapped_end(call->fs, node->ino) ||
+	    file_keeps_bad_bytes(call, node, offset, end))
+		return -EIO;
+	for (uint64_t at = file + max64(align_down(offset, CTK_PAGE), align_up(size, CTK_PAGE));
+	     !err && (at = bad_find(call->fs, at, last)) < last; at += CTK_PAGE)
+		err = space_release(call->fs, at, at + CTK_PAGE);
+	if (err || offset >= size)
+		return err ? err : file_write(call, node, offset, buf, len);
+
+	err = end > size ? file_back_beyond(call, node, offset, end, false) : 0;
+	if (!err)
+		err = write_staged(call, node, offset, buf, end, &outcome);
 	if (err && end > size)
 		file_trim(call, node);
 	return err;

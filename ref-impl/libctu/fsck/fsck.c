@@ -24,9 +24,12 @@ static void check_fixed_pages(struct check *check)
 
 static void check_link_target(struct check *check, const struct node *node)
 {
-	const char *target = space_at(check->fs, node_address(node));
+	char target[CTU_PATH_MAX];
 
-	if (!target || memchr(target, '\0', node->inode->size))
+	/* A hole reads as NULs. One in a bad page is lost like any file's bytes, which is no
+	 * damage. */
+	if (space_read(check->fs, node_address(node), target, node->inode->size) &&
+	    memchr(target, '\0', node->inode->size))
 		check_problem(check, "inode %s: its link target is missing or holds a NUL",
 			      CHECK_FILE(check, node->ino));
 }

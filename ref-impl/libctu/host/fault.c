@@ -193,6 +193,7 @@ static int part_copy(struct call *call, const struct node *node, const struct pa
 {
 	struct view *view = part->view;
 	uint64_t start = view_offset(view, part->address), end = start + part->len;
+	bool done;
 	int err;
 
 	if (!(view->prot & (store ? PROT_WRITE : PROT_READ | PROT_WRITE)) ||
@@ -211,14 +212,17 @@ static int part_copy(struct call *call, const struct node *node, const struct pa
 		return -EFAULT;
 
 	if (view_has_copies(view)) {
-		memcpy(store ? part->address : other, store ? other : part->address, part->len);
+		done = pm_try_read(store ? part->address : other, store ? other : part->address,
+				   part->len);
 	} else if (store) {
 		space_write(call->fs, node_address(node) + start, other, part->len);
 		pm_drain(); /* No streamed byte may land after a store through the mapping. */
+		done = !space_is_bad(call->fs, node_address(node) + start,
+				     node_address(node) + end);
 	} else {
-		space_read(call->fs, node_address(node) + start, other, part->len);
+		done = space_read(call->fs, node_address(node) + start, other, part->len);
 	}
-	return 0;
+	return done ? 0 : -EFAULT;
 }
 
 int mapping_copy(struct ctu_fs *fs, char *addr, char *other, size_t len, bool store)

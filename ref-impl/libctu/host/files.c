@@ -6,10 +6,38 @@
 #include "devdax.h"
 #include "disk.h"
 #include "libctu/log/pkey.h"
+#include "media.h"
 
 #define BACKEND_FLAGS (CTU_MOUNT_EMBEDDED | CTU_MOUNT_MODULE)
 
 /* ---- mkfs ---- */
+
+struct formatting {
+	const struct image *image;
+	const struct ctu_mkfs_options *options;
+	struct ctu_error *error;
+	int err;
+};
+
+static void mkfs_work(void *argument)
+{
+	struct formatting *work = argument;
+
+	work->err = ctu_mkfs_memory(work->image->memory, work->options, work->error);
+}
+
+/* A failure leaves it in a lock, so its memory is not freed. */
+static int mkfs_guarded(const struct image *image, const struct ctu_mkfs_options *options,
+			struct ctu_error *error)
+{
+	struct formatting work = {image, options, error, 0};
+
+	handler_guard();
+	if (pm_try(mkfs_work, &work))
+		return work.err;
+	return mount_fail(error, -EIO,
+			  "a page that the metadata needs is bad; clear the device's errors first");
+}
 
 static int mkfs_into(struct image *image, struct ctu_mkfs_options *options, struct ctu_error *error)
 {
@@ -35,7 +63,7 @@ static int mkfs_into(struct image *image, struct ctu_mkfs_options *options, stru
 
 	err = image_map(image, MAP_SHARED, error);
 	if (!err)
-		err = ctu_mkfs_memory(image->memory, options, error);
+		err = mkfs_guarded(image, options, error);
 	/* devdax has no fsync, and the flushes have made all durable. */
 	if (!err && !image->dax_alignment && fsync(image->fd))
 		err = image_fail(error, "cannot write the image");
@@ -71,52 +99,23 @@ int ctu_mkfs(const char *path, const struct ctu_mkfs_options *given, struct ctu_
 
 /* ---- fsck ---- */
 
-struct findings {
-	ctu_problem_fn *report;
-	void *context;
-	struct ctu_error *error;
-	bool any;
-};
-
-static void findings_add(void *context, const char *problem)
-{
-	struct findings *findings = context;
-
-	if (!findings->any)
-		mount_refuse(findings->error, -EUCLEAN, problem);
-	findings->any = true;
-	if (findings->report)
-		findings->report(findings->context, problem);
-}
-
-/* Recovers and checks a private copy of the image. */
-static int fsck_copy(const struct image *image, ctu_problem_fn *report, void *context,
+static int fsck_idle(struct image *image, ctu_problem_fn *report, void *context,
 		     struct ctu_census *census, struct ctu_error *error)
 {
-	const struct ctu_mount_options options = {.env = ctu_env_host()};
-	struct findings findings = {report, context, error, false};
-	struct image copy = *image;
-	struct ctu_census mounted = {0};
-	struct ctu_fs *fs;
-	int err = image_map(&copy, MAP_PRIVATE, error);
+	int err = losses_find(image, error);
+	int64_t lines;
 
-	if (err)
+	if (!err)
+		err = trial_run(image, report, context, census, error);
+	if (!ctk_has_bad(&image->known) || (err && err != -EIO && err != -EUCLEAN))
 		return err;
 
-	err = mount_private(copy.memory, copy.size, &options, &fs, &mounted, error);
-	if (!err) {
-		err = ctu_check(fs, findings_add, &findings, census);
-		if (err == -ENOMEM)
-			mount_refuse(error, err, "");
-		ctu_abandon(fs);
-	} else if (err == -EUCLEAN) {
-		census->problems = 1;
-		if (report)
-			report(context, error->message);
-	}
-	census->recovered = mounted.recovered;
-	image_unmap(&copy);
-	return err;
+	lines = losses_report(image, err == -EIO, report, context, error);
+	if (lines < 0)
+		return (int)lines;
+	census->problems += lines;
+	census->bad_pages = image->known.bad->count;
+	return lines ? mount_refuse(error, -EUCLEAN, "pages that are in use cannot be read") : err;
 }
 
 int ctu_fsck(const char *path, ctu_problem_fn *report, void *context, struct ctu_census *census,
@@ -134,9 +133,10 @@ int ctu_fsck(const char *path, ctu_problem_fn *report, void *context, struct ctu
 	err = image_open(&image, path, O_RDONLY | O_EXCL, error);
 	if (err)
 		return err;
+	handler_guard();
 	err = image_require_idle(&image, error);
 	if (!err)
-		err = fsck_copy(&image, report, context, census, error);
+		err = fsck_idle(&image, report, context, census, error);
 	image_close(&image);
 	return err;
 }
@@ -202,12 +202,18 @@ static int mount_as_this_process(struct ctu_fs *fs)
  * The first mount tries recovery and fsck on a copy. So a damaged image is refused before anything
  * is written to it, and the calls that follow can trust what they read.
  */
-static int mount_try_copy(const struct image *image, const char *path, struct ctu_error *error)
+static int mount_try_copy(struct image *image, const char *path, struct ctu_error *error)
 {
 	struct ctu_census census;
 	int err = image_is_device(image) ? kmod_wait_for_device(image, path, error) : 0;
 
-	return err ? err : fsck_copy(image, NULL, NULL, &census, error);
+	if (!err)
+		err = known_ask_kernel(image, error);
+	if (err)
+		return err;
+	err = trial_run(image, NULL, NULL, &census, error);
+	image->salvaged = err == -EIO;
+	return image->salvaged ? 0 : err;
 }
 
 /* All mounts of an image on a disk must agree, as each builds on what the others have stored. */
@@ -252,19 +258,22 @@ static int mount_share(struct ctu_fs *fs, bool first, const struct ctu_mount_opt
 		return err;
 
 	err = mount_attach(fs, image->shared, first);
-	if (!err)
+	if (!err) {
+		known_retire(image, fs);
 		err = mount_start(fs, first, NULL);
+	}
 	return err ? mount_refuse(error, err, fs->why) : 0;
 }
 
 /* Only devdax leaves a choice, which its first mount makes. @asked is of BACKEND_FLAGS. */
-static int mount_choose_backend(struct image *image, bool first, uint32_t asked,
-				const struct ctu_token *token, struct ctu_error *error)
+static int mount_choose_backend(struct image *image, bool chosen, uint32_t asked,
+				struct ctu_error *error)
 {
-	image->on_module = image_is_device(image);
 	if (asked == BACKEND_FLAGS)
 		return mount_fail(error, -EINVAL, "the options ask for both back ends");
-	if (image->dax_alignment && (first || !segment_follow_backend(image, token)))
+	if (!image->dax_alignment)
+		image->on_module = image_is_device(image);
+	else if (!chosen)
 		image->on_module =
 			asked ? asked == CTU_MOUNT_MODULE : !eaccess(CTK_CONTROL_PATH, R_OK | W_OK);
 
@@ -277,14 +286,30 @@ static int mount_choose_backend(struct image *image, bool first, uint32_t asked,
 					   : "the ctk module cannot serve a file");
 }
 
+static int mount_salvage(struct image *image, struct ctu_error *error)
+{
+	int err = known_ask_kernel(image, error);
+
+	image->salvaged = true;
+	image->on_module = false;
+	return err ? err : salvage_map(image, error);
+}
+
 static int mount_map(struct image *image, bool first, const struct ctu_mount_options *options,
 		     struct ctu_error *error)
 {
 	uint32_t asked = options->flags & BACKEND_FLAGS;
-	int err = mount_choose_backend(image, first, asked, options->token, error);
+	bool chosen = !first && segment_follow_backend(image, options->token);
+	int err;
 
+	if (image->salvaged)
+		return mount_salvage(image, error);
+	err = mount_choose_backend(image, chosen, asked, error);
 	if (!err && image->on_module) {
 		err = kmod_map(image, error);
+		/* The module has met a bad line of the page table that our copy has not. */
+		if (err == -EIO && first)
+			return mount_salvage(image, error);
 		/* The device is one that the module cannot take, or the module is an older one. */
 		if (!image->dax_alignment || !first || asked || (err != -ENODEV && err != -ENOTBLK))
 			return err;
@@ -306,7 +331,8 @@ static int mount_image(struct image *image, const char *path,
 
 	if (!err)
 		err = mount_map(image, first, options, error);
-	if (!err && (options->flags & CTU_MOUNT_REQUIRE_DAX) && image->medium != MEDIUM_DAX)
+	if (!err && (options->flags & CTU_MOUNT_REQUIRE_DAX) && image->medium != MEDIUM_DAX &&
+	    !image->salvaged)
 		err = mount_fail(error, -EOPNOTSUPP, "the image does not lie on a DAX file system");
 	rest.flags &= ~BACKEND_FLAGS;
 	if (!err)
@@ -325,6 +351,8 @@ static int mount_image(struct image *image, const char *path,
 		kmod_take_over(fs, &image->module);
 	else
 		shadow_open(image);
+	if (image->salvaged)
+		frozen_take_over(fs);
 	if (!options->identity && mount_as_this_process(fs))
 		err = mount_refuse(error, -ENOMEM, "");
 	else
@@ -337,7 +365,7 @@ static int mount_image(struct image *image, const char *path,
 	}
 
 	segment_leave_gate(image);
-	if ((options->flags & CTU_MOUNT_PREFAULT) && !image->on_module) {
+	if ((options->flags & CTU_MOUNT_PREFAULT) && !image->on_module && !image->salvaged) {
 		uint32_t key = pkey_open(fs);
 
 		image_prefault(image);
@@ -354,6 +382,8 @@ int ctu_mount(const char *path, const struct ctu_mount_options *given, struct ct
 	int err;
 
 	options.env = options.env ? options.env : ctu_env_host();
+	if (!(options.flags & CTU_MOUNT_FAULTS))
+		handler_guard();
 	do {
 		struct image *image = options.env->alloc(options.env->context, sizeof(*image));
 

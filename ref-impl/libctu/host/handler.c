@@ -8,7 +8,7 @@
 /* A mount joins the list under its mappings' lock, and so without this, which is for leaving it. */
 static pthread_rwlock_t leaving = PTHREAD_RWLOCK_INITIALIZER;
 static struct ctu_fs *watched;
-static struct sigaction found_for_bus, found_for_segv;
+static struct sigaction found_at_mount, found_for_bus, found_for_segv;
 
 static bool handler_mend(int number, const siginfo_t *info, const ucontext_t *context)
 {
@@ -37,7 +37,7 @@ void handler_pass_on(const struct sigaction *found, int number, siginfo_t *info,
 	    (found->sa_flags & SA_RESETHAND)) {
 		/* The signal comes again once we return, and meets the action that we found. */
 		sigaction(number, found, NULL);
-		if (info->si_code <= 0)
+		if (!siginfo_comes_again(number, info))
 			(void)raise(number);
 	} else if (found->sa_flags & SA_SIGINFO) {
 		found->sa_sigaction(number, info, context);
@@ -49,12 +49,19 @@ void handler_pass_on(const struct sigaction *found, int number, siginfo_t *info,
 static void handler_on_signal(int number, siginfo_t *info, void *context)
 {
 	int kept_errno = errno;
-	bool mended = handler_mend(number, info, context);
+	bool mended = handler_mend(number, info, context) ||
+		      ctu_catch_signal(number, info->si_code, context);
 
 	errno = kept_errno;
 	if (!mended)
 		handler_pass_on(number == SIGBUS ? &found_for_bus : &found_for_segv, number, info,
 				context);
+}
+
+static void handler_on_bad_page(int number, siginfo_t *info, void *context)
+{
+	if (!ctu_catch_signal(number, info->si_code, context))
+		handler_pass_on(&found_at_mount, number, info, context);
 }
 
 static void handler_forked(void)
@@ -63,9 +70,10 @@ static void handler_forked(void)
 }
 
 /* An alternate stack is used only by a program that has asked for it: it may be small. */
-static void handler_install_for(int number, struct sigaction *found)
+static void handler_install_for(int number, void (*function)(int, siginfo_t *, void *),
+				struct sigaction *found)
 {
-	struct sigaction ours = {.sa_sigaction = handler_on_signal};
+	struct sigaction ours = {.sa_sigaction = function};
 
 	sigaction(number, NULL, found);
 	ours.sa_mask = found->sa_mask;
@@ -76,8 +84,21 @@ static void handler_install_for(int number, struct sigaction *found)
 static void handler_install(void)
 {
 	pthread_atfork(NULL, NULL, handler_forked);
-	handler_install_for(SIGBUS, &found_for_bus);
-	handler_install_for(SIGSEGV, &found_for_segv);
+	handler_install_for(SIGBUS, handler_on_signal, &found_for_bus);
+	handler_install_for(SIGSEGV, handler_on_signal, &found_for_segv);
+}
+
+static void handler_install_guard(void)
+{
+	handler_install_for(SIGBUS, handler_on_bad_page, &found_at_mount);
+}
+
+/* It is a handler of its own, as the program may install one between this and a first mapping. */
+void handler_guard(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, handler_install_guard);
 }
 
 void handler_watch(struct ctu_fs *fs)

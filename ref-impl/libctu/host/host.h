@@ -40,6 +40,10 @@ struct image {
 	void *memory;           /* NULL unless mapped */
 	bool copied;            /* the memory is devdax_copy.c's */
 	bool on_module;
+	bool salvaged;                /* its metadata has a bad page: see media.h */
+	uint64_t salvaged_size;       /* then the bytes at its memory */
+	const uint8_t *salvaged_trap; /* and where a lost address leads */
+	struct ctk known;             /* only its bad pages are used */
 	enum medium_kind medium;
 	struct disk *disk; /* NULL unless fences wait for it */
 	int module_fd;     /* a device's descriptor from the module, or -1 */
@@ -87,6 +91,10 @@ int image_reopen(const struct image *image, int flags);
 int image_allocate(struct image *image, uint64_t size, struct ctu_error *error);
 /* With MAP_SHARED, on DAX if it can be had; or with MAP_PRIVATE, as a copy to try things on. */
 int image_map(struct image *image, int sharing, struct ctu_error *error);
+/* An address range with no access, which is aligned so that the kernel can use huge pages. */
+char *image_reserve(size_t size, size_t alignment);
+/* For a mapping of the page cache: a bad block is to fail its own page, and no larger folio. */
+void image_spare_neighbours(const struct image *image, void *memory);
 /* Makes the name of a new image durable. */
 int image_sync_name(const char *path, struct ctu_error *error);
 void image_prefault(const struct image *image);
@@ -111,7 +119,7 @@ int segment_enter_gate(struct image *image, bool exclusive);
 void segment_leave_gate(struct image *image);
 /* At the gate: whether any client is alive. */
 bool segment_has_others(const struct image *image);
-/* Sets image->on_module as those clients have it, or the @token's. False if it cannot tell. */
+/* Sets on_module and salvaged as those clients have them, or the @token's. False if it cannot. */
 bool segment_follow_backend(struct image *image, const struct ctu_token *token);
 /* At the gate: attaches the segment of those clients. -ESRCH if there are none. */
 int segment_join(struct image *image, size_t size, struct ctu_error *error);
@@ -158,6 +166,8 @@ int shadow_revoke(struct ctu_fs *fs, uint32_t client);
 
 /* handler.c */
 
+/* From now on, libctu's own signal handler serves the guards of ctk/pm.h. */
+void handler_guard(void);
 /* Has libctu's own signal handler mend the faults in the mappings of @fs, or no longer. */
 void handler_watch(struct ctu_fs *fs);
 void handler_unwatch(struct ctu_fs *fs);
@@ -171,4 +181,8 @@ int process_enrol(struct ctu_fs *fs, const struct ctu_mount_options *options,
 		  struct ctu_error *error);
 /* Undoes that, as far as it got. */
 void process_leave(struct ctu_fs *fs);
-int token_segment_id(const struct ctu_token *token);
+
+static inline int token_segment_id(const struct ctu_token *token)
+{
+	return (int)(token->id >> 32);
+}

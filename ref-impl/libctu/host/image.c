@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <linux/magic.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
@@ -138,8 +139,7 @@ int image_allocate(struct image *image, uint64_t size, struct ctu_error *error)
 	return err;
 }
 
-/* An address range that is aligned like the image's huge pages, so the kernel can map them so. */
-static char *image_reserve(size_t size, size_t alignment)
+char *image_reserve(size_t size, size_t alignment)
 {
 	char *area = mmap(NULL, size + alignment, PROT_NONE,
 			  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -209,6 +209,12 @@ int image_map(struct image *image, int sharing, struct ctu_error *error)
 	return 0;
 }
 
+void image_spare_neighbours(const struct image *image, void *memory)
+{
+	if (ctk_has_bad(&image->known) && !image->dax_alignment)
+		madvise(memory, align_down(image->size, CTK_PAGE), MADV_RANDOM);
+}
+
 /* For writing: on DAX, a read of a block that was never written maps only the zero page. */
 void image_prefault(const struct image *image)
 {
@@ -245,6 +251,12 @@ void image_unmap(struct image *image)
 {
 	if (!image->memory)
 		return;
+	if (image->salvaged_size) {
+		munmap(image->memory, image->salvaged_size);
+		image->memory = NULL;
+		image->salvaged_size = 0;
+		return;
+	}
 	if (image->disk)
 		disk_remove(image->disk);
 	image->disk = NULL;
@@ -259,6 +271,8 @@ void image_unmap(struct image *image)
 void image_close(struct image *image)
 {
 	image_unmap(image);
+	free(image->known.bad);
+	image->known.bad = NULL;
 	kmod_close(image);
 	segment_close(image);
 	if (image->shadow_fd >= 0)

@@ -32,22 +32,43 @@ static int view_fill_from_module(struct ctu_fs *fs, const struct node *node, str
 	return 0;
 }
 
-/* For a private view that cannot lead to the file's pages. POSIX lets it miss later writes. */
-static int view_fill_by_copy(struct ctu_fs *fs, const struct node *node, struct view *view,
-			     uint64_t end)
+/* Reads the file's pages from @start on, up to @end or a bad one, and returns how many bytes. */
+static uint64_t file_read_pages(struct ctu_fs *fs, const struct node *node, uint64_t start,
+				uint64_t end, char *copy)
 {
-	uint64_t len = end - view->solid;
-	char *copy = mmap(NULL, len, PROT_READ | PROT_WRITE,
+	for (struct run run = {.end = start}; run.end < end;) {
+		uint64_t addr, good, len;
+
+		run = run_at(fs, node, run.end, end);
+		addr = node_address(node) + run.start;
+		len = run.end - run.start;
+		if (!run.memory || space_read(fs, addr, copy + (run.start - start), len))
+			continue;
+		good = bad_read(fs, addr, copy + (run.start - start), len);
+		if (good < len)
+			return run.start - start + good;
+	}
+	return end - start;
+}
+
+/* Takes the solid part up to @end, or up to a bad page, or past one, which raises SIGBUS. */
+static int view_copy_next(struct ctu_fs *fs, const struct node *node, struct view *view,
+			  uint64_t end)
+{
+	uint64_t room = end - view->solid, len;
+	char *copy = mmap(NULL, room, PROT_READ | PROT_WRITE,
 			  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 	void *moved = MAP_FAILED;
 	int err;
 
 	if (copy == MAP_FAILED)
 		return -errno;
-	for (struct run run = {.end = view->solid}; run.end < end;) {
-		run = run_at(fs, node, run.end, end);
-		if (run.memory)
-			memcpy(copy + (run.start - view->solid), run.memory, run.end - run.start);
+	len = file_read_pages(fs, node, view->solid, end, copy);
+	if (len < room)
+		munmap(copy + len, room - len);
+	if (!len) {
+		view->solid += CTK_PAGE;
+		return 0;
 	}
 	if (mprotect(copy, len, view->prot) == 0)
 		moved = mremap(copy, len, len, MREMAP_MAYMOVE | MREMAP_FIXED,
@@ -56,7 +77,18 @@ static int view_fill_by_copy(struct ctu_fs *fs, const struct node *node, struct 
 	if (moved == MAP_FAILED)
 		munmap(copy, len);
 	else
-		view->solid = end;
+		view->solid += len;
+	return err;
+}
+
+/* For a private view that cannot lead to the file's pages. POSIX lets it miss later writes. */
+static int view_fill_by_copy(struct ctu_fs *fs, const struct node *node, struct view *view,
+			     uint64_t end)
+{
+	int err = 0;
+
+	while (!err && view->solid < end)
+		err = view_copy_next(fs, node, view, end);
 	return err;
 }
 
@@ -75,8 +107,8 @@ static int view_fill_in_place(struct ctu_fs *fs, const struct node *node, struct
 
 	if (fs->window)
 		return view->solid < end ? view_fill_from_module(fs, node, view, end) : 0;
-	if (fs->image->dax_alignment && !view->shared)
-		return view->solid < end ? view_fill_by_copy(fs, node, view, end) : 0;
+	if ((fs->image->dax_alignment && !view->shared) || fs->read_only)
+		return view_fill_by_copy(fs, node, view, end);
 	while (view->solid < end && view_may_grow_solid(views, view)) {
 		const struct run run = run_at(fs, node, view->solid, end);
 		int err;

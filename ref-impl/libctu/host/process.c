@@ -159,11 +159,6 @@ static uint64_t token_id(const struct ctu_fs *fs, uint32_t client)
 	       (uint64_t)fs->clients[client].generation << 16 | client;
 }
 
-int token_segment_id(const struct ctu_token *token)
-{
-	return (int)(token->id >> 32);
-}
-
 /*
  * A process that has given up its rights may be unable to open the image again. Then the new client
  * shares our open file, and neither is seen to die before the other has.

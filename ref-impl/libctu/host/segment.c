@@ -25,15 +25,15 @@
 #define JOIN_PAUSE_US 1000
 
 /* Change this with any change to what the segment holds. */
-#define SEGMENT_MAGIC 0x3630676573557463ULL /* "ctUseg06" */
+#define SEGMENT_MAGIC 0x3730676573557463ULL /* "ctUseg07" */
 
 struct segment_header {
 	uint64_t magic;
 	uint64_t device, inode;
 	uint64_t size;
-	uint64_t on_module;
+	uint64_t on_module, salvaged;
 	uint64_t outlives; /* it is not marked for removal */
-	uint64_t padding[2];
+	uint64_t padding;
 };
 
 static int segment_lock(int fd, int command, short type, off_t byte)
@@ -116,7 +116,8 @@ static struct segment_header segment_header_for(const struct image *image, size_
 				       .device = image->status.st_dev,
 				       .inode = image->status.st_ino,
 				       .size = size,
-				       .on_module = image->on_module};
+				       .on_module = image->on_module,
+				       .salvaged = image->salvaged};
 }
 
 static struct segment_header *segment_attach(int id)
@@ -134,6 +135,7 @@ bool segment_follow_backend(struct image *image, const struct ctu_token *token)
 	if (!header)
 		return false;
 	image->on_module = header->on_module;
+	image->salvaged = header->salvaged;
 	shmdt(header);
 	return true;
 }

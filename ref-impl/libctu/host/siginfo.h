@@ -13,6 +13,12 @@ static inline bool siginfo_may_be_mended(int number, const siginfo_t *info)
 				: number == SIGSEGV && info->si_code == SEGV_ACCERR;
 }
 
+/* Whether it comes again if the handler returns. One that tells of a machine check need not. */
+static inline bool siginfo_comes_again(int number, const siginfo_t *info)
+{
+	return info->si_code > 0 && (number != SIGBUS || info->si_code < BUS_MCEERR_AR);
+}
+
 static inline bool siginfo_was_store(const ucontext_t *context)
 {
 	return context->uc_mcontext.gregs[REG_ERR] & 2; /* the W bit of x86's error code */

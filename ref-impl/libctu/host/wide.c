@@ -41,6 +41,7 @@ static int file_restage(struct call *call, const struct node *node, uint64_t sta
 		tx_check(&tx, -ENOSPC);
 	if (!tx.err)
 		space_copy(call->fs, staged, from, min64(len, node->inode->size - start));
+	tx_check_range(&tx, from, from + min64(len, node->inode->size - start));
 	return tx_commit(&tx);
 }
 

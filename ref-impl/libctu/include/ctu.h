@@ -13,6 +13,8 @@
  *  - A write is never short for want of space: it is whole, or gives -ENOSPC and changes nothing.
  *    In strict mode an overwrite of more than 12 KiB needs that much free, even after fallocate.
  *  - -EUCLEAN means that the image is damaged.
+ *  - -EIO means a page that the medium cannot read, and -EROFS that metadata lies in one. To catch
+ *    those, libctu handles SIGBUS from the first mount on: see docs/media-errors.md.
  *
  * Any number of threads may use one struct ctu_fs, and any number of processes may mount one
  * image. A child of fork() makes its own mount, or inherits its parent's as ctu_posix.h says. That
@@ -94,7 +96,8 @@ struct ctu_census {
 	uint64_t orphans; /* unlinked, and still open */
 	uint64_t pages, free_pages;
 	uint64_t recovered; /* 1 if the image was not unmounted, and was checked as recovered */
-	uint64_t reserved[8];
+	uint64_t bad_pages; /* that cannot be read; one that is free is no problem */
+	uint64_t reserved[7];
 };
 
 typedef void ctu_problem_fn(void *context, const char *problem);
@@ -142,6 +145,7 @@ struct ctu_mount_options {
 /*
  * Mounts the image at @path; @options may be NULL. The first process to mount an image recovers
  * it. It refuses what ctu_fsck() refuses, with the same errors, and then has written nothing.
+ * Bad pages are the exception: if metadata has one, the mount is read-only, as statfs tells.
  *
  * A file is served by the embedded back end. A PM block device is served by the ctk module, and
  * gives -ENODEV if that is not loaded. Either can serve devdax. There the first mount takes the

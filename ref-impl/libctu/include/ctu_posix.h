@@ -169,6 +169,14 @@ int ctu_remap_file_pages(struct ctu_fs *fs, void *addr, size_t len, int prot, si
 int ctu_mapping_signal(struct ctu_fs *fs, int number, const void *addr, int store);
 
 /*
+ * For a handler of SIGBUS that ctu_mapping_signal() has not satisfied, or that has interrupted
+ * libctu; @code is si_code, and @context the handler's third argument. Returns 1 if a call has met
+ * a bad page: the handler must then return, and the call goes on. libctu's own handler does this,
+ * so it is for CTU_MOUNT_FAULTS, and for a program that installs a handler after its first mount.
+ */
+int ctu_catch_signal(int number, int code, void *context);
+
+/*
  * Maps the page at @addr for a load, and gives 0. -EEXIST: it is mapped already, perhaps by another
  * thread since the fault. -EFAULT: @addr is past the end of the file, or in no mapping.
  */

@@ -18,6 +18,7 @@ struct backend {
 	int (*pswap)(struct ctu_fs *fs, const struct ctk_swap *swaps, unsigned int count,
 		     uint64_t flag, unsigned int flags);
 	uint64_t (*free_pages)(struct ctu_fs *fs);
+	void (*retire)(struct ctu_fs *fs, uint64_t page);
 	/* Returns once a call that a dead process began has been finished or discarded. */
 	void (*settle)(struct ctu_fs *fs);
 	/* Sets *@why when it gives -EUCLEAN. */

@@ -62,6 +62,13 @@ static uint64_t embedded_free_pages(struct ctu_fs *fs)
 	return pages;
 }
 
+static void embedded_retire(struct ctu_fs *fs, uint64_t page)
+{
+	embedded_lock(fs);
+	ctk_retire(&fs->ctk, page);
+	fs_unlock(fs, &fs->shared->backend.lock);
+}
+
 static void embedded_settle(struct ctu_fs *fs)
 {
 	embedded_lock(fs);
@@ -101,6 +108,7 @@ static const struct backend embedded = {
 	.release = embedded_release,
 	.pswap = embedded_pswap,
 	.free_pages = embedded_free_pages,
+	.retire = embedded_retire,
 	.settle = embedded_settle,
 	.check = embedded_check,
 };

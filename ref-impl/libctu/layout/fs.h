@@ -62,6 +62,7 @@ struct ctu_fs {
 	struct ctk ctk; /* the image as it lies; read-only, and with no state, under the module */
 	struct ctu_env env;
 	bool strict;
+	bool read_only;          /* its metadata has a bad page: see host/salvage.c */
 	uint8_t medium;          /* enum medium_kind */
 	unsigned int page_flags; /* added whenever a file is given pages */
 	uint32_t key_bits;       /* those of the PKRU register that bar the image; or 0 */

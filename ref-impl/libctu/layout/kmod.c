@@ -12,7 +12,12 @@
 
 static int kmod_ioctl(const struct ctu_fs *fs, unsigned long command, void *argument)
 {
-	return fs->module->ioctl(fs, command, argument);
+	int err = fs->module->ioctl(fs, command, argument);
+
+	/* The module has stopped in mid-call, so the next recovery may yet finish that call. */
+	if (err == -EIO)
+		shared_store(&fs->shared->damaged, 1);
+	return err;
 }
 
 /* The module recovered ctk when the device was attached, and keeps its own state. */
@@ -71,6 +76,16 @@ static uint64_t kmod_free_pages(struct ctu_fs *fs)
 	return info.free_pages;
 }
 
+/* The mounts keep a list too, so that they can look without a call. */
+static void kmod_retire(struct ctu_fs *fs, uint64_t page)
+{
+	fs_lock(fs, &fs->shared->backend.lock);
+	if (!ctk_is_bad(&fs->ctk, page))
+		kmod_ioctl(fs, CTK_IOC_RETIRE, &page);
+	ctk_retire(&fs->ctk, page);
+	fs_unlock(fs, &fs->shared->backend.lock);
+}
+
 /* A process does not die inside an ioctl. */
 static void kmod_settle(struct ctu_fs *fs)
 {
@@ -90,6 +105,7 @@ static const struct backend kmod = {
 	.release = kmod_release,
 	.pswap = kmod_pswap,
 	.free_pages = kmod_free_pages,
+	.retire = kmod_retire,
 	.settle = kmod_settle,
 	.check = kmod_check,
 };

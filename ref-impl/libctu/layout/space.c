@@ -1,28 +1,35 @@
 // SPDX-License-Identifier: MIT
 #include "space.h"
 
-void space_read(const struct ctu_fs *fs, uint64_t addr, void *buf, uint64_t len)
+__attribute__((noinline)) static bool space_read_runs(const struct ctu_fs *fs, uint64_t addr,
+						      void *buf, uint64_t len)
 {
-	if (fs->window) {
-		memcpy(buf, fs_window_at(fs, addr), len);
-		return;
-	}
+	if (space_is_bad(fs, addr, addr + len))
+		return false;
 	for (uint64_t done = 0, run; done < len; done += run) {
 		const void *memory;
 
 		run = len - done;
 		memory = fs->backend->resolve(fs, addr + done, &run);
-		if (memory)
-			memcpy((char *)buf + done, memory, run);
-		else
+		if (!memory)
 			memset((char *)buf + done, 0, run);
+		else if (!pm_try_read((char *)buf + done, memory, run))
+			return false;
 	}
+	return true;
+}
+
+bool space_read(const struct ctu_fs *fs, uint64_t addr, void *buf, uint64_t len)
+{
+	return fs->window ? pm_try_read(buf, fs_window_at(fs, addr), len)
+			  : space_read_runs(fs, addr, buf, len);
 }
 
 void space_write(struct ctu_fs *fs, uint64_t addr, const void *buf, uint64_t len)
 {
 	if (fs->window) {
-		pm_copy(fs_window_at(fs, addr), buf, len);
+		if (!pm_try_copy(fs_window_at(fs, addr), buf, len))
+			bad_write(fs, addr, buf, len);
 		return;
 	}
 	for (uint64_t done = 0, run; done < len; done += run) {
@@ -30,10 +37,10 @@ void space_write(struct ctu_fs *fs, uint64_t addr, const void *buf, uint64_t len
 
 		run = len - done;
 		memory = fs->backend->resolve(fs, addr + done, &run);
-		if (memory)
-			pm_copy(memory, (const char *)buf + done, run);
-		else
+		if (!memory)
 			fs_mark_damaged(fs);
+		else if (!pm_try_copy(memory, (const char *)buf + done, run))
+			bad_write(fs, addr + done, (const char *)buf + done, run);
 	}
 }
 
@@ -41,13 +48,17 @@ void space_copy(struct ctu_fs *fs, uint64_t to, uint64_t from, uint64_t len)
 {
 	for (uint64_t done = 0, run; done < len; done += run) {
 		const void *memory;
+		void *target;
 
 		run = len - done;
 		memory = fs->backend->resolve(fs, from + done, &run);
-		if (memory)
-			space_write(fs, to + done, memory, run);
-		else
+		target = memory ? fs->backend->resolve(fs, to + done, &run) : NULL;
+		if (!memory)
 			space_zero(fs, to + done, run);
+		else if (!target)
+			fs_mark_damaged(fs);
+		else if (!pm_try_copy(target, memory, run))
+			bad_copy(fs, to + done, from + done, run);
 	}
 }
 
@@ -58,8 +69,8 @@ void space_zero(struct ctu_fs *fs, uint64_t addr, uint64_t len)
 
 		run = len - done;
 		memory = fs->backend->resolve(fs, addr + done, &run);
-		if (memory)
-			pm_zero(memory, run);
+		if (memory && !pm_try_zero(memory, run))
+			bad_write(fs, addr + done, NULL, run);
 	}
 }
 
@@ -70,8 +81,8 @@ void space_flush(const struct ctu_fs *fs, uint64_t addr, uint64_t end)
 
 		run = end - addr;
 		memory = fs->backend->resolve(fs, addr, &run);
-		if (memory)
-			pm_flush(memory, run);
+		if (memory && !pm_try_flush(memory, run))
+			bad_flush(memory, run);
 	}
 }
 

@@ -3,11 +3,12 @@
  * ctU thinks in addresses of the virtual range, where each file is contiguous. The pages behind
  * them need not be, and an address with no page is a hole. These functions work on a stretch of
  * addresses: they ask the back end for one physical run after another, or under the module leave
- * that to the MMU. None of them waits for its stores to be durable.
+ * that to the MMU. None of them waits for its stores to be durable, and all survive a bad
+ * page, as bad.h says.
  */
 #pragma once
 
-#include "fs.h"
+#include "bad.h"
 
 /* The memory behind @addr, good to the end of its page; NULL in a hole. */
 static inline void *space_at(const struct ctu_fs *fs, uint64_t addr)
@@ -35,8 +36,8 @@ static inline void *space_at_cursor(const struct ctu_fs *fs, struct space_cursor
 	return page ? page + addr % CTK_PAGE : NULL;
 }
 
-/* Holes read as zeros. */
-void space_read(const struct ctu_fs *fs, uint64_t addr, void *buf, uint64_t len);
+/* Holes read as zeros. False if it met a bad page. */
+bool space_read(const struct ctu_fs *fs, uint64_t addr, void *buf, uint64_t len);
 
 /* These two need the destination backed. */
 void space_write(struct ctu_fs *fs, uint64_t addr, const void *buf, uint64_t len);

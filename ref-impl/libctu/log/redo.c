@@ -67,6 +67,17 @@ static void redo_set(struct ctu_fs *fs, struct space_cursor *cursor,
 		pm_flush(word, sizeof(*word));
 }
 
+/* Whether a copy could not be made. Its log must then stay, as the only record of that. */
+static bool redo_lost_source(const struct ctu_fs *fs, const struct ctu_log *log)
+{
+	for (const struct ctu_record *at = log->records; at < log->records + log->count; at++) {
+		if (record_kind(at) == CTU_RECORD_COPY &&
+		    space_is_bad(fs, record_address(at + 1), record_address(at + 1) + at->value))
+			return true;
+	}
+	return false;
+}
+
 int redo_apply(struct ctu_fs *fs, unsigned int slot, const struct ctu_log *log, const void *written)
 {
 	struct space_cursor cursor = {0};
@@ -85,6 +96,10 @@ int redo_apply(struct ctu_fs *fs, unsigned int slot, const struct ctu_log *log, 
 		else if (record_kind(record) == CTU_RECORD_RELEASE &&
 			 fs->backend->release(fs, addr, record->value))
 			fs_mark_damaged(fs);
+	}
+	if (ctk_has_bad(&fs->ctk) && redo_lost_source(fs, log)) {
+		pm_phase_leave();
+		return fs_mark_damaged(fs);
 	}
 	pm_drain(); /* The updates must be durable before the log that can redo them is gone. */
 	pm_store64(&redo_slot(fs, slot)->committed, 0);

@@ -32,6 +32,7 @@ void tx_begin(struct tx *tx, struct call *call)
 	ctk_assert(call->held); /* Or a death would leave its ticket where nobody looks. */
 	memset(tx, 0, offsetof(struct tx, log.records));
 	tx->fs = call->fs;
+	tx->err = call->fs->read_only ? -EROFS : 0;
 	tx->slot = tx_take_slot(call);
 
 	slot = &tx->fs->shared->slots[tx->slot];
@@ -194,10 +195,15 @@ int tx_commit(struct tx *tx)
 	struct ctu_fs *fs = tx->fs;
 	struct shared *shared = fs->shared;
 
+	if (ctk_has_bad(&fs->ctk)) {
+		tx_check_range(tx, slot_address(tx->slot), slot_address(tx->slot + 1));
+		tx_check_range(tx, staging_address(tx->slot), tx->staged_end);
+	}
 	if (tx_check(tx, shared_load(&shared->damaged) ? -EUCLEAN : 0) &&
 	    tx_check(tx,
 		     redo_commit(fs, tx->slot, &tx->log, tx->swaps, tx->swap_count, tx->flags))) {
-		tx_check(tx, redo_apply(fs, tx->slot, &tx->log, tx->written));
+		if (!tx_check(tx, redo_apply(fs, tx->slot, &tx->log, tx->written)))
+			tx->staged_end = 0; /* Recovery may need what was staged. */
 		if (tx->inodes_added)
 			shared->inodes_used += tx->inodes_added;
 	} else {

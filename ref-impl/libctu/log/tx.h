@@ -46,6 +46,13 @@ int tx_commit(struct tx *tx);
 /* Keeps the first error. Returns whether there is none. */
 bool tx_check(struct tx *tx, int err);
 
+/* Fails it with -EIO if a page of [addr, end), which it has read or written, is bad. */
+static inline void tx_check_range(struct tx *tx, uint64_t addr, uint64_t end)
+{
+	if (space_is_bad(tx->fs, addr, end))
+		tx_check(tx, -EIO);
+}
+
 /* The word at @addr, as it will be after the commit. */
 uint64_t tx_get(struct tx *tx, uint64_t addr);
 void tx_set(struct tx *tx, uint64_t addr, uint64_t value);

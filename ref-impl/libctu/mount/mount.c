@@ -93,17 +93,23 @@ int ctu_is_dax(const struct ctu_fs *fs)
 }
 
 /*
- * The shared state's parts follow each other: struct shared, inode locks, uses, the back end's
- * state, clients, and resources if processes share them. Pages that are never touched cost nothing.
+ * The shared state's parts follow each other: struct shared, inode locks, uses, bad pages, the
+ * back end's state, clients, and resources if processes share them. Pages that are never touched
+ * cost nothing.
  */
 static size_t shared_uses_at(const struct ctu_fs *fs)
 {
 	return sizeof(struct shared) + (fs->inode_lock_mask + 1) * sizeof(struct shared_lock);
 }
 
-static size_t shared_backend_at(const struct ctu_fs *fs)
+static size_t shared_bad_at(const struct ctu_fs *fs)
 {
 	return shared_uses_at(fs) + super_max_inodes(fs->pages) * sizeof(*fs->uses);
+}
+
+static size_t shared_backend_at(const struct ctu_fs *fs)
+{
+	return shared_bad_at(fs) + align_up(ctk_bad_size(fs->pages), PM_LINE);
 }
 
 static size_t shared_resources_size(const struct ctu_fs *fs)
@@ -184,6 +190,7 @@ int mount_attach(struct ctu_fs *fs, void *shared, bool first)
 	fs->shared = shared;
 	fs->inode_locks = (struct shared_lock *)(fs->shared + 1);
 	fs->uses = (struct inode_uses *)((char *)shared + shared_uses_at(fs));
+	fs->ctk.bad = (struct ctk_bad *)((char *)shared + shared_bad_at(fs));
 	fs->clients = (struct client *)(end - shared_tail_size(fs));
 	for (unsigned int i = 0; fs->hooks && i < RESOURCE_CHUNKS; i++)
 		fs->resource_chunks[i] = (struct resource *)(end - shared_resources_size(fs)) +
@@ -285,7 +292,7 @@ static int unmount_last(struct ctu_fs *fs)
 
 	clients_reclaim(fs);
 	err = shared_load(&fs->shared->damaged) ? -EUCLEAN : 0;
-	if (!err && shared_load(&fs->shared->untidy))
+	if (!err && shared_load(&fs->shared->untidy) && !fs->read_only)
 		err = recover_image(fs);
 	/* In a scratch image, the mark must not reach the disk before what it vouches for. */
 	if (!err)

@@ -26,6 +26,12 @@ static inline bool node_is_dir(const struct node *node)
 	return S_ISDIR(node->inode->mode);
 }
 
+/* A read-only mount shows a blank for an inode that lay in a bad page. */
+static inline bool node_is_lost(const struct ctu_fs *fs, const struct node *node)
+{
+	return fs->read_only && !node->inode->mode;
+}
+
 /* Where the file's first byte lies. */
 static inline uint64_t node_address(const struct node *node)
 {

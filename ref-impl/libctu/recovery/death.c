@@ -74,7 +74,7 @@ void recover_from_death(struct ctu_fs *fs, struct shared_lock *lock)
 	}
 	lock_release(fs, &shared->repair);
 
-	if (!err && lock == &shared->allocator)
+	if (!err && lock == &shared->allocator && !fs->read_only)
 		err = recover_allocator(fs);
 	if (!err && lock >= fs->inode_locks)
 		err = recover_inodes_under(fs, lock);

@@ -26,20 +26,34 @@ static uint64_t digest_run(const uint64_t *words, uint64_t count, uint64_t seed)
 	return ctk_hash(lanes, sizeof(lanes), seed);
 }
 
-/* Never 0. A page of zeros counts as a hole does, and where pages lie counts for nothing. */
+struct digest {
+	const uint64_t *page;
+	uint64_t offset;
+	uint64_t value;
+};
+
+static void digest_page(void *argument)
+{
+	struct digest *digest = argument;
+	const size_t words = CTK_PAGE / sizeof(*digest->page);
+
+	if (digest->page && pm_skip_zeros(digest->page, words) < words)
+		digest->value = digest_run(digest->page, words, digest->value + digest->offset);
+}
+
+/* Never 0. A bad page or one of zeros counts as a hole, and where pages lie counts for nothing. */
 static uint32_t stores_digest(const struct ctu_fs *fs, uint64_t file, uint64_t start, uint64_t end)
 {
-	uint64_t digest = 0;
+	struct digest digest = {0};
 
 	for (uint64_t at = file + start; (at = space_seek(fs, at, file + end, true)) < file + end;
 	     at += CTK_PAGE) {
-		const uint64_t *page = space_at(fs, at);
-		const size_t words = CTK_PAGE / sizeof(*page);
-
-		if (page && pm_skip_zeros(page, words) < words)
-			digest = digest_run(page, words, digest + (at - file));
+		digest.page = space_at(fs, at);
+		digest.offset = at - file;
+		if (!space_is_bad(fs, at, at + CTK_PAGE))
+			(void)pm_try(digest_page, &digest);
 	}
-	return (uint32_t)digest | 1;
+	return (uint32_t)digest.value | 1;
 }
 
 int stores_begin(struct call *call, const struct node *node, struct resource *mapping)

@@ -14,11 +14,13 @@ from tree_sitter import Node
 from ctfs_harness.c_source import parse, text_of, walk
 from ctfs_harness.sources import Tree
 
-# The recorded build has the rig in place of the host. fsck and the atlas only read.
-_MUTATED = re.compile(r"(ctk|libctu)/(?!host/|rig/|fsck/|atlas/).*\.[ch]")
+# The recorded build has the rig in place of the host, and no bad page. fsck and the atlas only
+# read.
+_MUTATED = re.compile(r"(ctk|libctu)/(?!host/|rig/|fsck/|atlas/|layout/bad\.|bad\.).*\.[ch]")
 _ORDINARY_CALLS = "libctu/calls/"
 _RECOVERS = re.compile(r"recover|write_back")
 _STORES = frozenset({"pm_store64", "pm_stream64", "pm_stream_copy", "pm_stream_zero", "pm_flush"})
+_STORES |= {"pm_try_copy", "pm_try_zero", "pm_try_flush"}
 
 
 @dataclass(frozen=True)

@@ -55,11 +55,13 @@ def _set_word(tx: str, addr: str, value: str) -> str:
 
 # What stands for a call of each function. $1 is its first argument.
 _FENCES = {"pm_drain": ""}
-_FLUSHES = {"pm_flush": "", "space_flush": ""}
+_FLUSHES = {"pm_flush": "", "pm_try_flush": "true;", "space_flush": ""}
 _UNFLUSHED = {
     "pm_store64": "*(volatile uint64_t *)$1 = $2;",
     "pm_stream64": "*(volatile uint64_t *)$1 = $2;",
     "pm_copy": "memcpy($1, $2, $3);",
+    "pm_try_copy": "memcpy($1, $2, $3); true;",
+    "pm_try_zero": "memset($1, 0, $2); true;",
     "pm_stream_copy": "memcpy($1, $2, $3);",
     "pm_zero": "memset($1, 0, $2);",
     "pm_stream_zero": "memset($1, 0, $2);",
@@ -88,7 +90,7 @@ _IN_PLACE = {
 _ARGUMENT = re.compile(r"\$(\d)")
 
 # Calls that change nothing that a crash leaves, or a survivor finds.
-_NO_STEP = re.compile(r"lock|phase|assert|call_begin|^mem")
+_NO_STEP = re.compile(r"lock|phase|assert|call_begin|^mem|^pm_get$|_bad$")
 _JUMPS = ("return_statement", "goto_statement", "break_statement", "continue_statement")
 _LOOPS = ("for_statement", "while_statement")
 
@@ -158,7 +160,7 @@ def _stores(statement: Node, graph: CallGraph) -> bool:
 
 
 def _is_plain_store(statement: Node) -> bool:
-    return bool(re.match(r"\*|mem(cpy|set)\(", text(statement)))
+    return bool(re.match(r"\*|(mem(cpy|set)|pm_put(64)?)\(", text(statement)))
 
 
 def _is_ordered(first: Node, between: list[Node], second: Node, graph: CallGraph) -> bool:
