@@ -5,7 +5,6 @@
 #include "cancel.h"
 #include "libctu/files/mapped.h"
 #include "pieces.h"
-#include "wide.h"
 
 #define PAST_ANY_IMAGE ((off_t)1 << 50)
 #define PAST_ANY_SHADOW ((off_t)1 << 62)

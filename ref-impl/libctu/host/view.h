@@ -45,6 +45,12 @@ static inline struct views *views_of(const struct ctu_fs *fs)
 	return &fs->image->views;
 }
 
+/* Whether the kernel cannot map single pages of the mount's image. */
+static inline bool mount_is_wide(const struct ctu_fs *fs)
+{
+	return !fs->window && fs->image->dax_alignment > CTK_PAGE;
+}
+
 static inline struct resource *view_resource(const struct ctu_fs *fs, const struct view *view)
 {
 	return resource_at(fs, view->ref);

@@ -17,12 +17,6 @@
 
 #include "view.h"
 
-/* Whether the kernel cannot map single pages of the mount's image. */
-static inline bool mount_is_wide(const struct ctu_fs *fs)
-{
-	return !fs->window && fs->image->dax_alignment > CTK_PAGE;
-}
-
 /* mmap's checks for a wide view at @wanted's address. */
 int wide_check(const struct ctu_fs *fs, const struct view *wanted, int flags);
 
