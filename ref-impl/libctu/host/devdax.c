@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* What sysfs says of a devdax device, and whether anyone is using it. */
-#include <dirent.h>
+#include <glob.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -113,38 +113,24 @@ bool devdax_is_attached(const struct image *image)
 
 /* ---- Other programs' use ---- */
 
-static bool process_has_open(const char *pid, const struct stat *device)
+/* @link is in /proc. Its name comes first: stat would wait for a descriptor on a stalled mount. */
+static bool link_leads_to(const char *link, const struct stat *device)
 {
-	char path[NAME_MAX + 16];
-	const struct dirent *entry;
-	bool found = false;
-	DIR *fds;
+	char start[sizeof("/dev/")] = "";
+	struct stat status;
 
-	(void)snprintf(path, sizeof(path), "/proc/%s/fd", pid);
-	fds = opendir(path);
-	while (fds && !found && (entry = readdir(fds))) {
-		char start[sizeof("/dev/")] = "";
-		struct stat status;
-
-		/* The name first: stat would wait for a descriptor on a stalled mount. */
-		found = readlinkat(dirfd(fds), entry->d_name, start, sizeof(start) - 1) > 0 &&
-			strcmp(start, "/dev/") == 0 &&
-			fstatat(dirfd(fds), entry->d_name, &status, 0) == 0 &&
-			S_ISCHR(status.st_mode) && status.st_rdev == device->st_rdev;
-	}
-	if (fds)
-		closedir(fds);
-	return found;
+	return readlink(link, start, sizeof(start) - 1) > 0 && strcmp(start, "/dev/") == 0 &&
+	       stat(link, &status) == 0 && S_ISCHR(status.st_mode) &&
+	       status.st_rdev == device->st_rdev;
 }
 
 /* A program may close the device once it has mapped it. */
-static bool process_has_mapped(const char *pid, const struct stat *device)
+static bool maps_show(const char *path, const struct stat *device)
 {
-	char path[NAME_MAX + 16], file[64], line[256];
+	char file[64], line[256];
 	bool found = false;
 	FILE *maps;
 
-	(void)snprintf(path, sizeof(path), "/proc/%s/maps", pid);
 	(void)snprintf(file, sizeof(file), " %02x:%02x %lu ", major(device->st_dev),
 		       minor(device->st_dev), device->st_ino);
 	maps = fopen(path, "re");
@@ -155,30 +141,30 @@ static bool process_has_mapped(const char *pid, const struct stat *device)
 	return found;
 }
 
-/* A process that has it open or mapped, or 0. */
-static long devdax_find_user(const struct stat *device)
+/* Another process with an entry in /proc that matches @pattern and @shows the device; or 0. */
+static long process_find(const char *pattern, bool (*shows)(const char *, const struct stat *),
+			 const struct stat *device)
 {
-	DIR *processes = opendir("/proc");
-	const struct dirent *entry;
-	long user = 0;
+	glob_t entries = {0};
+	long found = 0;
 
-	while (processes && !user && (entry = readdir(processes))) {
-		long pid = strtol(entry->d_name, NULL, 10);
+	glob(pattern, GLOB_NOSORT, NULL, &entries);
+	for (size_t i = 0; i < entries.gl_pathc && !found; i++) {
+		long pid = strtol(entries.gl_pathv[i] + strlen("/proc/"), NULL, 10);
 
-		if (pid && pid != getpid() &&
-		    (process_has_open(entry->d_name, device) ||
-		     process_has_mapped(entry->d_name, device)))
-			user = pid;
+		if (pid != getpid() && shows(entries.gl_pathv[i], device))
+			found = pid;
 	}
-	if (processes)
-		closedir(processes);
-	return user;
+	globfree(&entries);
+	return found;
 }
 
 int devdax_refuse_if_used(const struct image *image, struct ctu_error *error)
 {
-	long user = devdax_find_user(&image->status);
+	long user = process_find("/proc/[0-9]*/fd/*", link_leads_to, &image->status);
 
+	if (!user)
+		user = process_find("/proc/[0-9]*/maps", maps_show, &image->status);
 	if (user)
 		return mount_fail(error, -EBUSY, "the device is in use by process %ld", user);
 	/* PMDK locks its pools so, which shows also where another user's processes do not. */
