@@ -33,6 +33,22 @@ struct view *mappings_find(const struct ctu_fs *fs, const void *addr, size_t len
 	return &views->all[index];
 }
 
+/* The wide view that owns the addresses on both sides of @addr, if there is one. */
+static const struct view *mappings_wide_around(const struct ctu_fs *fs, const char *addr)
+{
+	size_t inside = (uintptr_t)addr % CTK_HUGE_PAGE;
+	const struct view *view = inside ? mappings_find(fs, addr - inside, CTK_HUGE_PAGE) : NULL;
+
+	return view && view->wide ? view : NULL;
+}
+
+bool mappings_cut_span_at(const struct ctu_fs *fs, const char *addr)
+{
+	const struct view *view = mappings_wide_around(fs, addr);
+
+	return view && view->address < addr && addr < view_at(view, view->end);
+}
+
 bool mappings_next_part(const struct ctu_fs *fs, struct part *part, const char *limit)
 {
 	struct view *view;
@@ -256,7 +272,8 @@ int mappings_unmap(struct ctu_fs *fs, void *addr, size_t len)
 		return -EINVAL;
 	len = align_up(len, CTK_PAGE);
 	to = from + len;
-	err = wide_range_to_unmap(fs, &from, &to);
+	err = wide_range_to_unmap(mappings_wide_around(fs, from), mappings_wide_around(fs, to),
+				  &from, &to);
 	if (!err)
 		err = mappings_split(fs, addr, len);
 	if (err || (from < to && munmap(from, to - from)))

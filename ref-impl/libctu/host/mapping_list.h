@@ -30,3 +30,6 @@ void mappings_join(struct ctu_fs *fs, const char *addr, size_t len);
 int mappings_add(struct ctu_fs *fs, struct view wanted, int flags, void **out);
 
 int mappings_unmap(struct ctu_fs *fs, void *addr, size_t len);
+
+/* Whether @addr lies inside a span of a wide view, which goes on at both sides. */
+bool mappings_cut_span_at(const struct ctu_fs *fs, const char *addr);

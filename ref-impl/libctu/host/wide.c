@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "wide.h"
 #include "libctu/files/file.h"
-#include "mapping_list.h"
 #include "pieces.h"
 
 #define SPAN CTK_HUGE_PAGE
@@ -127,25 +126,9 @@ static char *span_of(const char *addr)
 	return (char *)addr - (uintptr_t)addr % SPAN;
 }
 
-/* The wide view that owns the addresses on both sides of @addr, if there is one. */
-static const struct view *wide_around(const struct ctu_fs *fs, const char *addr)
-{
-	const struct view *view = mappings_find(fs, span_of(addr), SPAN);
-
-	return view && view->wide && addr != span_of(addr) ? view : NULL;
-}
-
-bool wide_is_cut_at(const struct ctu_fs *fs, const char *addr)
-{
-	const struct view *view = wide_around(fs, addr);
-
-	return view && view->address < addr && addr < view_at(view, view->end);
-}
-
 /* A span goes when the last of its view's addresses does. */
-int wide_range_to_unmap(const struct ctu_fs *fs, char **from, char **to)
+int wide_range_to_unmap(const struct view *lower, const struct view *upper, char **from, char **to)
 {
-	const struct view *lower = wide_around(fs, *from), *upper = wide_around(fs, *to);
 	bool stays_below = lower && lower->address < *from;
 	bool stays_above = upper && view_at(upper, upper->end) > *to;
 

@@ -29,8 +29,8 @@ int wide_show(struct call *call, const struct node *node, struct view *view, uin
 /* Comes before the view's reference is dropped, and frees the huge page at the file's end. */
 void wide_leave(struct call *call, const struct node *node, const struct view *view);
 
-/* Whether @addr lies inside a span, with the same view on both sides. */
-bool wide_is_cut_at(const struct ctu_fs *fs, const char *addr);
-
-/* Turns a range that is to be unmapped into the kernel's, which may be empty; or gives -EINVAL. */
-int wide_range_to_unmap(const struct ctu_fs *fs, char **from, char **to);
+/*
+ * Turns a range that is to be unmapped into the kernel's, which may be empty; or gives -EINVAL.
+ * @lower and @upper are the wide views in whose spans it starts and ends, or NULL.
+ */
+int wide_range_to_unmap(const struct view *lower, const struct view *upper, char **from, char **to);
