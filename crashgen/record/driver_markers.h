@@ -2,6 +2,7 @@
 /* What crashgen-driver tells the worker through a binary recorder. */
 #pragma once
 
+#include <cstdint>
 #include <string>
 
 namespace crashgen::driver {
