@@ -179,6 +179,46 @@ TEST_F(Module, HugePagesGetHugeMappingsAndPrefaultMakesThem)
 	}
 }
 
+/* A kernel that took our huge entry to hold a reference would drop one here, and complain. */
+TEST_F(Module, AHugeMappingCanBeSplitMovedAndInherited)
+{
+	Range range;
+
+	for (uint64_t round = 1; round <= 4; round++) {
+		const uint64_t at = round * GiB, huge_before = range.info().huge_mappings;
+
+		ASSERT_EQ(range.back(at, 6 * MiB, CTK_ZERO, true), 0);
+		ASSERT_EQ(range.info().huge_mappings, huge_before + 3);
+		range.word(at) = range.word(at + 2 * MiB) = range.word(at + 4 * MiB) = round;
+		EXPECT_EQ(status_of([&] { return range.word(at)++ == round; }), 0);
+
+		ASSERT_EQ(mprotect(range.base + at + page, page, PROT_READ), 0);
+		ASSERT_EQ(range.release(at + 3 * MiB, page), 0);
+		ASSERT_EQ(mremap(range.base + at + 4 * MiB, 2 * MiB, 2 * MiB,
+				 MREMAP_MAYMOVE | MREMAP_FIXED, range.base + at + 8 * MiB),
+			  range.base + at + 8 * MiB);
+		EXPECT_EQ(range.word(at), round + 1);
+		EXPECT_EQ(range.word(at + 2 * MiB), round);
+		EXPECT_EQ(range.word(at + 8 * MiB), round);
+
+		ASSERT_EQ(range.release(at, 6 * MiB), 0);
+		EXPECT_EQ(range.word(at) + range.word(at + 8 * MiB), 0U);
+	}
+	EXPECT_EQ(range.check(), 0);
+}
+
+TEST_F(Module, CodeRunsFromAMapping)
+{
+	const uint64_t return_42 = 0xc3'0000002a'b8; /* mov $42, %eax; ret */
+	Range range;
+
+	range.word(0) = return_42;
+	void *code = range.map(0, page, PROT_READ | PROT_EXEC);
+	ASSERT_NE(code, MAP_FAILED) << strerror(errno);
+	EXPECT_EQ(reinterpret_cast<int (*)()>(code)(), 42);
+	munmap(code, page);
+}
+
 TEST_F(Module, AHugePageOverSmallMappingsStillTakesOneFault)
 {
 	Range range, other;

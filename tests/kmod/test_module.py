@@ -11,6 +11,7 @@ import threading
 import pytest
 
 from ctfs_harness.lab import base, guest
+from ctfs_harness.lab.packages import numbers
 from ctfs_harness.targets import catalogue
 
 PROGRAMS = ["ctfs-tests", "kmod-tests", "kmod-history", "ctfs-compare", "mkfs.ctfs", "fsck.ctfs"]
@@ -115,7 +116,7 @@ def check_refusals(machine):
                 id=series,
                 marks=pytest.mark.slow,
             )
-            for series in ("6.1", "6.12")
+            for series in ("6.1", "6.12", "newest")
         ),
     ],
 )
@@ -124,7 +125,8 @@ def test_ctfs_works_on_the_module(programs, complaints, tmp_path, series, patter
     on_host(programs, "kmod-history", "run", pm_file, SEED, "50")
 
     with boot(programs, series, pm_file) as machine:
-        assert run(machine, "uname -r").startswith(f"{series}.")
+        running = numbers(run(machine, "uname -r"))[:2]
+        assert running >= (7, 3) if series == "newest" else running == numbers(series)
         assert run(machine, "nproc").strip() == "2"
         check_one_format(programs, machine, pm_file)
         run_tests(machine, "kmod-tests", ["Module.*", "KmodBackEnd.*"])
