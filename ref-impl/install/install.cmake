@@ -19,6 +19,10 @@ install(DIRECTORY libctu/include/ TYPE INCLUDE)
 install(FILES "${CMAKE_CURRENT_BINARY_DIR}/ctu.pc" DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig")
 install(FILES examples/hello.c DESTINATION "${CMAKE_INSTALL_DOCDIR}/examples")
 
+# Who may use the module. udev and systemd look in lib/, under /usr and /usr/local.
+install(FILES install/70-ctfs.rules DESTINATION lib/udev/rules.d COMPONENT udev)
+install(FILES install/ctfs.sysusers DESTINATION lib/sysusers.d RENAME ctfs.conf COMPONENT udev)
+
 if(TARGET ctfs-run)
   # ctfs-run looks in ../lib, whatever the distribution calls its own folder of libraries.
   install(TARGETS ctfs-run ctfs-preload LIBRARY DESTINATION lib)
