@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 /* ctFS on devdax, with the module loaded. It erases CTFS_TEST_DEVICE: run it in a guest only. */
+#include <sched.h>
 #include <sys/file.h>
+#include <sys/inotify.h>
 
 #include <algorithm>
 
@@ -145,14 +147,33 @@ TEST(Devdax, IsNotFormattedUnaskedOrUnderAnotherProgram)
 TEST(Devdax, IsNotFormattedOrMountedThroughASecondNode)
 {
 	const SharedFs t;
-	ImageFile second;
 	struct stat status = {};
 	ctu_fs *fs = nullptr;
 
 	ASSERT_EQ(stat(test_device(), &status), 0);
-	ASSERT_EQ(mknod(second.path.c_str(), status.st_mode, status.st_rdev), 0);
-	EXPECT_EQ(second.mkfs(8 * MiB, CTU_MKFS_FORCE), -EXDEV);
-	EXPECT_EQ(ctu_mount(second.path.c_str(), nullptr, &fs, nullptr), -EXDEV);
+	for (const std::string &folder : {ImageFile::in_memory(), std::string("/dev/")}) {
+		ImageFile second(nullptr, folder);
+
+		ASSERT_EQ(mknod(second.path.c_str(), status.st_mode, status.st_rdev), 0);
+		EXPECT_EQ(ctu_mount(second.path.c_str(), nullptr, &fs, nullptr), -EXDEV);
+		EXPECT_EQ(second.mkfs(8 * MiB, CTU_MKFS_FORCE), -EXDEV);
+	}
+}
+
+TEST(Devdax, AMountThatCannotJoinTheEmbeddedBackEndDoesNotGoToTheModule)
+{
+	const SharedFs t(16 * MiB, CTU_SYNC, CTU_MOUNT_EMBEDDED);
+	const int opens = inotify_init1(IN_NONBLOCK);
+	inotify_event event = {};
+
+	ASSERT_GE(inotify_add_watch(opens, "/dev/ctk", IN_OPEN), 0);
+	EXPECT_EQ(Child([&] {
+			  ASSERT_EQ(unshare(CLONE_NEWIPC), 0);
+			  EXPECT_EQ(try_mount(0), -EBUSY);
+		  }).wait(),
+		  0);
+	EXPECT_EQ(read(opens, &event, sizeof(event)), -1);
+	close(opens);
 }
 
 TEST(Devdax, APrivateMappingShowsTheFileAndKeepsItsStores)

@@ -67,6 +67,18 @@ bool devdax_is_unbound(const char *path)
 
 /* ---- ctFS's use ---- */
 
+/* Whether it was made by hand beside the one that the kernel has made. */
+static bool node_has_twin(const struct stat *node)
+{
+	char path[SYSFS_PATH], folder[PATH_MAX];
+	struct stat own;
+
+	if (!realpath(sysfs_path(path, node, ""), folder))
+		return false;
+	(void)snprintf(path, sizeof(path), "/dev/%.50s", basename(folder));
+	return stat(path, &own) == 0 && own.st_dev == node->st_dev && own.st_ino != node->st_ino;
+}
+
 /* Locks belong to a node, and Linux has just one devtmpfs, however often it is mounted. */
 int devdax_check_node(const struct image *image, struct ctu_error *error)
 {
@@ -83,7 +95,7 @@ int devdax_check_node(const struct image *image, struct ctu_error *error)
 		is_kernels = strstr(line, number) && strstr(line, " - devtmpfs ");
 	free(line);
 	(void)fclose(mounts);
-	if (is_kernels)
+	if (is_kernels && !node_has_twin(&image->status))
 		return 0;
 	return mount_fail(
 		error, -EXDEV,

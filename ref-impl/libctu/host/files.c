@@ -266,14 +266,14 @@ static int mount_share(struct ctu_fs *fs, bool first, const struct ctu_mount_opt
 }
 
 /* Only devdax leaves a choice, which its first mount makes. @asked is of BACKEND_FLAGS. */
-static int mount_choose_backend(struct image *image, bool chosen, uint32_t asked,
+static int mount_choose_backend(struct image *image, bool first, uint32_t asked,
 				struct ctu_error *error)
 {
 	if (asked == BACKEND_FLAGS)
 		return mount_fail(error, -EINVAL, "the options ask for both back ends");
 	if (!image->dax_alignment)
 		image->on_module = image_is_device(image);
-	else if (!chosen)
+	else if (first)
 		image->on_module =
 			asked ? asked == CTU_MOUNT_MODULE : !eaccess(CTK_CONTROL_PATH, R_OK | W_OK);
 
@@ -299,12 +299,17 @@ static int mount_map(struct image *image, bool first, const struct ctu_mount_opt
 		     struct ctu_error *error)
 {
 	uint32_t asked = options->flags & BACKEND_FLAGS;
-	bool chosen = !first && segment_follow_backend(image, options->token);
 	int err;
 
+	/*
+	 * The join will fail, and say why. Until then the module must not get devdax: the others
+	 * may be on the embedded back end, and it would recover the page table under them.
+	 */
+	if (!first && !segment_follow_backend(image, options->token) && image->dax_alignment)
+		return image_map(image, MAP_SHARED, error);
 	if (image->salvaged)
 		return mount_salvage(image, error);
-	err = mount_choose_backend(image, chosen, asked, error);
+	err = mount_choose_backend(image, first, asked, error);
 	if (!err && image->on_module) {
 		err = kmod_map(image, error);
 		/* The module has met a bad line of the page table that our copy has not. */

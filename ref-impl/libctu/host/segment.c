@@ -131,13 +131,18 @@ bool segment_follow_backend(struct image *image, const struct ctu_token *token)
 {
 	struct segment_header *header =
 		segment_attach(token ? token_segment_id(token) : segment_find(image));
+	const struct segment_header wanted = segment_header_for(image, 0);
+	/* In another container, the id may be that of any segment. */
+	bool is_ours =
+		header && memcmp(header, &wanted, offsetof(struct segment_header, size)) == 0;
 
-	if (!header)
-		return false;
-	image->on_module = header->on_module;
-	image->salvaged = header->salvaged;
-	shmdt(header);
-	return true;
+	if (is_ours) {
+		image->on_module = header->on_module;
+		image->salvaged = header->salvaged;
+	}
+	if (header)
+		shmdt(header);
+	return is_ours;
 }
 
 static int segment_keep(struct image *image, int id, struct segment_header *header)
