@@ -13,7 +13,7 @@ gtest_discover_tests(ctfs-tests TEST_FILTER "-Slow*" DISCOVERY_TIMEOUT 60)
 gtest_discover_tests(ctfs-tests TEST_FILTER "Slow*" DISCOVERY_TIMEOUT 60 PROPERTIES LABELS slow)
 
 # Bad pages. A program of its own, as the wrappers above would stand between a guard and its copy.
-add_executable(ctfs-media-tests media_test.cpp salvage_test.cpp spoil.cpp)
+add_executable(ctfs-media-tests media_test.cpp salvage_test.cpp spoil.cpp as_devdax.c)
 target_link_options(ctfs-media-tests PRIVATE LINKER:--wrap=mmap,--wrap=open)
 target_link_libraries(ctfs-media-tests PRIVATE ctu GTest::gtest_main)
 target_compile_options(ctfs-media-tests PRIVATE -O0 -g1)

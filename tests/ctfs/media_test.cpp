@@ -3,6 +3,7 @@
 #include <optional>
 #include <thread>
 
+#include "as_devdax.h"
 #include "spoil.h"
 
 namespace {
@@ -219,6 +220,18 @@ TEST_P(BadData, NoCallTurnsItIntoZeros)
 				page),
 		  0);
 	EXPECT_EQ(fs->read(fd, 3 * page, page), std::string(page, '\0'));
+}
+
+TEST(BadPages, OneBesideMetadataDoesNotSpoilTheCopyOfDevdax)
+{
+	for (bool listed : {false, true}) {
+		SpoiltImage image;
+
+		image.spoil(2 * MiB - page, listed);
+		EXPECT_EQ(trial_as_devdax(image.path.c_str()), 0);
+		image.spoil(2 * page, listed);
+		EXPECT_EQ(trial_as_devdax(image.path.c_str()), -EIO);
+	}
 }
 
 TEST(BadPages, MkfsRefusesOneThatItsMetadataNeeds)

@@ -173,7 +173,9 @@ def devdax(trial):
 
 
 def native_tests(trial):
-    said = trial.run("CTFS_TEST_DEVICE=/dev/pmem0 ctfs-media-tests --gtest_filter=-*AfterACrash")
+    said = trial.run(
+        "CTFS_TEST_DEVICE=/dev/pmem0 ctfs-media-tests --gtest_filter=-*AfterACrash:*Devdax"
+    )
     assert int(re.search(r"PASSED +\] (\d+) test", said)[1]) >= 25
 
 

@@ -13,6 +13,7 @@
 #include <sys/mman.h>
 
 #include "devdax.h"
+#include "trap.h"
 
 #define PARTS_OF_GRANULE 512U
 #define MOST_LAZY_GRANULES 32U
@@ -23,17 +24,25 @@ static struct {
 	char *memory;
 	char *device; /* a second mapping, which stays whole */
 	size_t size, granule;
+	struct ctk known;
 	size_t lazy[MOST_LAZY_GRANULES]; /* where those granules start */
 	unsigned int lazy_count;
 	struct sigaction found_action;
 	sigset_t found_mask;
 } copy;
 
+/* A bad page must fail only the access that wants it, and not one to its neighbour. */
 static bool copy_fill(size_t at, size_t len)
 {
 	if (mprotect(copy.memory + at, len, PROT_READ | PROT_WRITE))
 		return false;
-	memcpy(copy.memory + at, copy.device + at, len);
+	for (size_t page = at; page < at + len; page += CTK_PAGE) {
+		bool copied = !ctk_is_bad(&copy.known, page) &&
+			      pm_try_read(copy.memory + page, copy.device + page, CTK_PAGE);
+
+		if (!copied && !trap_map(copy.memory + page, PROT_READ | PROT_WRITE))
+			return false;
+	}
 	return true;
 }
 
@@ -83,6 +92,7 @@ int devdax_copy_begin(struct image *image, size_t size)
 	copy.memory = image->memory;
 	copy.device = device;
 	copy.size = size;
+	copy.known = image->known;
 	copy.granule = max64(image->dax_alignment, CTK_HUGE_PAGE);
 	copy.lazy_count = 0;
 	sigaction(SIGSEGV, &ours, &copy.found_action);

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: MIT
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include "ctk/internal.h"
 #include "fresh.h"
 #include "mirror.h"
+#include "trap.h"
 
 /* For rebuilt directories, and the tables of huge pages that are split. */
 #define LEAST_SPARE (16ULL << 20)
@@ -132,17 +132,6 @@ void mirror_serve_atlas(struct mirror *mirror, struct atlas *atlas)
 
 /* ---- Its life ---- */
 
-static bool mirror_map_trap(const struct mirror *mirror)
-{
-	int empty = memfd_create("ctfs-lost", MFD_CLOEXEC);
-	bool mapped = empty >= 0 && mmap(mirror->memory + mirror->trap_at, CTK_PAGE, PROT_READ,
-					 MAP_SHARED | MAP_FIXED, empty, 0) != MAP_FAILED;
-
-	if (empty >= 0)
-		close(empty);
-	return mapped;
-}
-
 static bool mirror_map(struct mirror *mirror)
 {
 	const struct image *image = mirror->image;
@@ -155,7 +144,7 @@ static bool mirror_map(struct mirror *mirror)
 	mirror->states = sparse_alloc(mirror->trap_at / CTK_PAGE);
 	mirror->memory = mirror->states ? (uint8_t *)image_reserve(mirror->end_at, unit) : NULL;
 	if (!mirror->memory || mprotect(mirror->memory, mirror->trap_at, PROT_READ | PROT_WRITE) ||
-	    !mirror_map_trap(mirror) ||
+	    !trap_map(mirror->memory + mirror->trap_at, PROT_READ) ||
 	    mmap(mirror->memory + mirror->image_at, len, PROT_READ, MAP_SHARED | MAP_FIXED,
 		 image->fd, 0) == MAP_FAILED)
 		return false;
