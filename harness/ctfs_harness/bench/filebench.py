@@ -111,6 +111,8 @@ def _workload(name: str, threads: int, seconds: int) -> Workload:
         # A second of a clock that counts instructions takes many of ours.
         script = _script(name, values, 1 if trial.settings.counts_instructions else seconds)
         timeout = 300 + seconds + files(trial.settings.size) / 10
+        if lab.name != "host":  # A run that ends abruptly leaves 40 MiB, and a guest soon fills up.
+            lab.check("sh", "-c", f"rm -f {_SHARED_MEMORY}*")
         with lab.folder(lab.temporary) as folder:
             lab.check("sh", "-c", 'printf %s "$1" >"$2"', "sh", script, f"{folder}/{name}.f")
             options = ["--contain", f"--remove-mapped={_SHARED_MEMORY}"]
