@@ -31,6 +31,7 @@ PAGE = ROOT / "docs" / "figures.md"
 
 _SIX = "append,swe,rr,rw,sr,sw"
 _KERNELS, _SPLITFS = "ext4-dax,nova,nova-strict", "splitfs-posix,splitfs,splitfs-strict"
+_METADATA = "ext4-dax,nova,pmfs,winefs,winefs-strict,arckfs,simurgh --repeat 1"
 
 RUNS = {
     "host": f"--compare tmpfs,ctfs-sync-keys --workload {_SIX},overwrite-1M,resources,recover-1k,"
@@ -41,6 +42,11 @@ RUNS = {
     "ycsb": f"--no-times --compare {_KERNELS},splitfs,splitfs-strict --suite ycsb --repeat 1",
     "own-kernel": "--no-times --kernel $SPLITFS_KERNEL --targets $SPLITFS_TARGETS "
     f"--compare {_SPLITFS} --workload append,rr,rw --repeat 1",
+    "fxmark-names": f"--no-times --compare {_METADATA} --size 8M "
+    "--workload mwcl-1,mwul-1,mwrl-1,mwrm-1,mrpm-1,mrdl-1,stat-1",
+    "fxmark-data": f"--no-times --compare {_METADATA} --size 32M --workload drbl-1,dwol-1,dwal-1",
+    "filebench": f"--no-times --compare {_METADATA} --size 8M --threads 1 "
+    "--workload fileserver,varmail",
 }
 
 Cells = dict[tuple[str, str], str]
@@ -140,6 +146,7 @@ BLOCKS: dict[str, tuple[Callable[..., Iterator[str]], tuple[str, ...]]] = {
     "micro": (_counts, ("micro",)),
     "ycsb": (_counts, ("ycsb",)),
     "routes": (_routes, ("own-kernel", "micro")),
+    **{name: (_counts, (name,)) for name in ("fxmark-names", "fxmark-data", "filebench")},
 }
 
 

@@ -96,3 +96,14 @@ def test_simurghs_table_sets_a_stand_in_up_in_a_guest(bench, tmp_path, library, 
     args = ("--targets", "t.toml", "--compare", "simurgh", "--workload", "dwal-2")
     _, result = bench(*TINY, *args, "--no-times", expect=0)
     assert [row["served"] for row in result["rows"] if row["target"] == "simurgh"] == [1]
+
+
+@pytest.mark.slow
+def test_what_one_filebench_leaves_in_a_guest_is_gone_before_the_next(cli, tmp_path):
+    leaker = tmp_path / "leaker"
+    leaker.write_text("#!/bin/sh\n[ ! -e /tmp/filebench-shm-x ] && : >/tmp/filebench-shm-x\n")
+    leaker.chmod(0o755)
+    env = {"CTFS_HARNESS_FILEBENCH": str(leaker)}
+    done = cli("bench", *TINY, "--no-times", "--workload", "varmail", expect=1, env=env)
+    for mode in ("sync", "strict"):
+        assert f"FAIL varmail/ctfs-{mode}: filebench printed no IO Summary" in done.stdout
