@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 from ctfs_harness import native
 from ctfs_harness.bench import micro, places, relink
 from ctfs_harness.bench.model import Job, Place, Settings, TargetUnavailableError
-from ctfs_harness.bench.suites import SUITES
+from ctfs_harness.bench.suites import SUITES, with_known_parts
 from ctfs_harness.errors import InputError
 from ctfs_harness.lab import debian
 from ctfs_harness.lab.base import TMPFS, Finished
@@ -71,6 +71,20 @@ def test_a_suite_gets_its_own_build_with_its_further_changes(load, tmp_path):
     assert (built.name, built.version) == ("splitfs", "v1")
     assert built.changes == (*target.changes, "LEDGER_YCSB=1")
     assert again.table_of(target)["parts"][0]["cells"] == "ycsb"
+
+
+def test_a_workloads_build_lies_over_its_suites_and_a_misspelt_one_is_refused(load):
+    def splitfs(pattern):
+        own = f'for."{pattern}".paths.build = "/own"\n[splitfs-strict]'
+        return load(PORTED.replace("[splitfs-strict]", own))["splitfs"]
+
+    target = with_known_parts(splitfs("ycsb/run-a"))
+    one, rest = (target.built_for("ycsb", name) for name in ("run-a", "run-b"))
+    assert ["LD_PRELOAD=/own/libnvp.so" in each.wrap for each in (one, rest)] == [True, False]
+    assert one.extra_space == rest.extra_space > target.extra_space
+    assert with_known_parts(splitfs("fio/read-4k-64"))
+    with pytest.raises(InputError, match="'micro/rww' names no workload"):
+        with_known_parts(splitfs("micro/rww"))
 
 
 def test_a_table_like_splitfs_keeps_its_own_module_and_mount(load, tmp_path):

@@ -275,7 +275,9 @@ def _request(
     return Request(
         jobs=jobs,
         jobs_named=bool(workload),
-        compare=tuple(known[name] for name in _names("target", compare, known)),
+        compare=tuple(
+            suites.with_known_parts(known[name]) for name in _names("target", compare, known)
+        ),
         kernel=chosen_kernel(kernel),
         lab=lab,
         device=device,

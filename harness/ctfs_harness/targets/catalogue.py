@@ -12,7 +12,7 @@ from ctfs_harness.lab.base import FSDAX, PLACEHOLDER, TMPFS, Command, FileSystem
 from ctfs_harness.names import resolve_name
 from ctfs_harness.schema.bench import GUARANTEES
 from ctfs_harness.schema.crash import CTFS_KMOD
-from ctfs_harness.targets.inheriting import in_part, inherited, over_shipped, still_shipped
+from ctfs_harness.targets.inheriting import by_part, inherited, over_shipped, still_shipped
 from ctfs_harness.targets.model import CRASH_DEVICE, CTFS, OWN, PatchedKernel, Target
 from ctfs_harness.targets.tables import WHOLE, Table, read_tables
 
@@ -101,10 +101,7 @@ def _with_absolute_paths(table: Table) -> Table:
 def _target(table: Table, tables: Mapping[str, Table]) -> Target:
     values = inherited(table, tables)
     whole = _build(table, values, tables)
-    parts = (
-        replace(_build(table, in_part(values, part), tables), cells=cells)
-        for cells, part in values.get("for", {}).items()
-    )
+    parts = (replace(_build(table, each, tables), cells=cells) for cells, each in by_part(values))
     return replace(whole, parts=tuple(parts))
 
 

@@ -7,8 +7,9 @@ where a library must be built again for each suite.
 What is said of a build, its version and its changes, must never pass to another build.
 """
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from fnmatch import fnmatchcase
 from typing import Any
 
 from ctfs_harness.errors import InputError
@@ -73,8 +74,21 @@ def inherited(table: Table, tables: Mapping[str, Table], seen: tuple[str, ...] =
     return {**base, **own, **merged, "for": _parts(base, own, stale)}
 
 
-def in_part(values: Mapping[str, Any], part: Mapping[str, Any]) -> Values:
-    """A table's keys in the cells of one part of its `for`, whose changes are further ones."""
+def by_part(values: Mapping[str, Any]) -> Iterator[tuple[str, Values]]:
+    """Each pattern of `for`, and the table's keys in its cells.
+
+    A part for workloads comes before those for whole suites, and lies over its own suite's.
+    """
+    parts = values.get("for", {})
+    suites = [cells for cells in parts if "/" not in cells]
+    for cells in (each for each in parts if "/" in each):
+        over = (parts[each] for each in suites if fnmatchcase(cells.partition("/")[0], each))
+        yield cells, _in_part(_in_part(values, next(over, {})), parts[cells])
+    yield from ((cells, _in_part(values, parts[cells])) for cells in suites)
+
+
+def _in_part(values: Mapping[str, Any], part: Mapping[str, Any]) -> Values:
+    """A part's changes are further ones."""
     changes = dict(values.get("changes", {}))
     for name, texts in part.get("changes", {}).items():
         changes[name] = (*changes.get(name, ()), *texts)
