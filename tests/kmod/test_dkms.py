@@ -186,7 +186,7 @@ def test_a_kernel_is_installed_whatever_becomes_of_the_module(debian, dkms):
     debian.run("rm -r /lib/modules/7.0.1")
 
     # DKMS's own way of doing this does break the installation.
-    debian.run("echo AUTOINSTALL=yes > /etc/dkms/ctk.conf")
+    debian.run("echo AUTOINSTALL=yes >> /usr/src/ctk-1/dkms.conf")
     broken = debian.attempt(hooks("postinst.d", "99.1.0"))
-    debian.run("rm /etc/dkms/ctk.conf")
+    debian.run("cp /checkout/ref-impl/dkms.conf /usr/src/ctk-1")
     assert broken.code != 0, broken.stdout
