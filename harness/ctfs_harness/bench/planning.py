@@ -1,5 +1,6 @@
 """From a request to a lab that is ready: which lab, which targets, and what size fits."""
 
+import functools
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
@@ -50,9 +51,7 @@ def open_session(request: Request) -> Iterator[Session]:
                 if must_be_guest or request.kernel:
                     raise
                 no_pm = str(error)
-                progress.note(
-                    f"There is no guest, so the other targets run on this machine: {error}"
-                )
+                progress.note("There is no guest, so the other targets run on this machine.")
         yield session or stack.enter_context(_on_host(request, no_pm))
 
 
@@ -176,10 +175,14 @@ def _in_guest(request: Request) -> Iterator[Session]:
         counts_instructions=request.counts_instructions,
     )
 
+    unfit = functools.cache(kit.obstacle)
+
     def obstacle(target: Target) -> str | None:
         if target.backend == KMOD:
             return no_module
-        return obstacles.get(target.name) or _small_pages_problem(target, medium.pm_mode)
+        if why := obstacles.get(target.name) or _small_pages_problem(target, medium.pm_mode):
+            return why
+        return unfit(target.filesystem) if target.filesystem else None
 
     with ExitStack() as stack:
         with _or_no_guest():

@@ -60,6 +60,17 @@ class Kit:
         drivers = self.kernel.modules(kernel_options.DEVDAX_MODULES)
         return replace(self, modules={**self.modules, **drivers})
 
+    def obstacle(self, filesystem: FileSystem) -> str | None:
+        """Why its guests cannot set this up, as far as the kernel's files show."""
+        try:
+            for file in (each for each in filesystem.modules if each.startswith("/")):
+                ModuleInfo.read(Path(file)).require_kernel(file, self.kernel.release)
+        except CannotRunError as error:
+            return str(error)
+        if filesystem.pm_mode == DEVDAX and (why := kernel_options.devdax_problem(self.kernel)):
+            return why
+        return kernel_options.problem(self.kernel, filesystem.modules)
+
 
 class Guest(Lab):
     medium = "emulated"
@@ -83,6 +94,18 @@ class Guest(Lab):
         self._file_systems = ready.stdout.split()
         self._find_pm()
         return True
+
+    def device(self, mode: str | None = None) -> str:
+        """A target that has not let go of the PM must not cost the one that comes next."""
+        self.release()
+        try:
+            return super().device(mode)
+        except CannotRunError as error:
+            lacks_drivers = mode == DEVDAX and not isinstance(error, LabLostError)
+            if lacks_drivers or self._machine.pm_file:  # That would come up as it is now.
+                raise
+        self.restart()
+        return super().device(mode)
 
     def switch(self, mode: str, alignment: int = namespace.USUAL_ALIGNMENT) -> None:
         """Makes the PM anew. Of devdax, the first `alignment` bytes go to the kernel."""

@@ -75,10 +75,14 @@ def lacks(kernel: Kernel, options: Iterable[str]) -> str:
     return f"Linux {kernel.release} lacks {names}, which the guest needs (see docs/vm-lab.md)"
 
 
+def devdax_problem(kernel: Kernel) -> str | None:
+    return problem(kernel, DEVDAX_MODULES, _FOR_DEVDAX)
+
+
 def why_no_devdax(kernel: Kernel) -> str:
     """Of a guest that is seen to lack its drivers."""
     options = " or CONFIG_".join((*_FOR_DEVDAX, *DEVDAX_MODULES.values()))
-    return problem(kernel, DEVDAX_MODULES, _FOR_DEVDAX) or lacks(kernel, [options])
+    return devdax_problem(kernel) or lacks(kernel, [options])
 
 
 def explain_boot(kernel: Kernel, console: str) -> str | None:

@@ -6,6 +6,7 @@ from itertools import islice
 from pathlib import Path
 
 from ctfs_harness.errors import CannotRunError
+from ctfs_harness.lab.kernel import read_module
 from ctfs_harness.lab.programs import Program, is_loadable
 from ctfs_harness.schema.text import format_size
 from ctfs_harness.targets.model import Target
@@ -23,6 +24,8 @@ def files_of(target: Target) -> list[Path]:
     if len(found) > _MAX_FILES or sum(path.stat().st_size for path in files) > _MAX_BYTES:
         limits = f"{_MAX_FILES} files and {format_size(_MAX_BYTES)}"
         raise CannotRunError(f"its paths are copied into the guest, and may hold {limits}")
+    for path in target.own_modules:
+        read_module(path)
     for path in filter(is_loadable, files):
         Program(path).libraries()
     return files
