@@ -109,8 +109,8 @@ void file_zero_gap(struct call *call, const struct node *node, uint64_t end)
 		space_zero(call->fs, node_address(node) + size, end - size);
 }
 
-static bool file_is_bad(const struct call *call, const struct node *node, uint64_t offset,
-			uint64_t end)
+static inline bool file_is_bad(const struct call *call, const struct node *node, uint64_t offset,
+			       uint64_t end)
 {
 	return space_is_bad(call->fs, node_address(node) + offset, node_address(node) + end);
 }
