@@ -34,7 +34,7 @@ class Kind:
 BAD_PAGES = Kind(
     "Bad pages",
     False,
-    (r"/bad\.c|\bbad_|_is_bad|_has_bad|ctk_claim_bad|file_rewrite|_retire:|redo_lost_source|-EIO",),
+    (r"/bad\.c|\bbad_|_bad\b|_bad_|file_rewrite|_retire:|redo_lost_source|-EIO",),
 )
 KINDS = (
     BAD_PAGES,

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Bad pages in files' bytes and in free space, which leave the image writable. */
-#include <optional>
+#include <memory>
 #include <thread>
 
 #include "as_devdax.h"
@@ -21,7 +21,7 @@ protected:
 	void mount()
 	{
 		fs.reset();
-		fs.emplace(image.path, GetParam(), CTU_MOUNT_HERITABLE);
+		fs = std::make_unique<FileFs>(image.path, GetParam(), CTU_MOUNT_HERITABLE);
 	}
 
 	/* The module looks at the device's list when it is next called. */
@@ -50,7 +50,7 @@ protected:
 	}
 
 	SpoiltImage image;
-	std::optional<FileFs> fs;
+	std::unique_ptr<FileFs> fs;
 	std::string bytes = pattern(2, 8 * page + 100), got;
 	uint64_t writes = 10;
 	int fd = -1;
@@ -211,7 +211,8 @@ TEST_P(BadData, NoCallTurnsItIntoZeros)
 	EXPECT_EQ(ctu_fallocate(fs->fs, fd, FALLOC_FL_COLLAPSE_RANGE, 0, page), -EIO);
 	EXPECT_EQ(ctu_munmap(fs->fs, memory, 8 * page), 0);
 	EXPECT_EQ(ctu_ftruncate(fs->fs, fd, 3 * page + 10), 0);
-	EXPECT_EQ(ctu_ftruncate(fs->fs, fd, 3 * MiB), 0);
+	EXPECT_EQ(ctu_ftruncate(fs->fs, fd, 3 * MiB), -EIO) << "its tail cannot be zeroed";
+	EXPECT_EQ(fs->problems(), "");
 	EXPECT_EQ(read(0, 8 * page), 3 * page);
 	EXPECT_EQ(read(3 * page, 1), -EIO);
 
@@ -219,7 +220,47 @@ TEST_P(BadData, NoCallTurnsItIntoZeros)
 	EXPECT_EQ(ctu_fallocate(fs->fs, fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 3 * page,
 				page),
 		  0);
-	EXPECT_EQ(fs->read(fd, 3 * page, page), std::string(page, '\0'));
+	EXPECT_EQ(fs->read(fd, 3 * page, page), std::string(10, '\0'));
+}
+
+TEST_P(BadData, OnePastTheEndDoesNotComeIntoTheFile)
+{
+	for (int way = 0; way < 3; way++) {
+		ASSERT_EQ(ctu_ftruncate(fs->fs, fd, page), 0);
+		ASSERT_EQ(ctu_fallocate(fs->fs, fd, FALLOC_FL_KEEP_SIZE, 0, 8 * page), 0);
+		spoil_page(2);
+		EXPECT_GE(way == 0   ? ctu_ftruncate(fs->fs, fd, 2 * page + 10)
+			  : way == 1 ? ctu_fallocate(fs->fs, fd, 0, 0, 3 * page)
+				     : ctu_pwrite(fs->fs, fd, "x", 1, 5 * page),
+			  0);
+		EXPECT_EQ(fs->read(fd, 2 * page, 10), std::string(10, '\0')) << way;
+	}
+}
+
+/* The mount's own handler of faults in mappings takes the lock that such a copy holds. */
+TEST_P(BadData, ACopyFromAMappingOfItFails)
+{
+	void *memory = nullptr;
+	char byte = 0;
+
+	ASSERT_EQ(
+		ctu_mmap(fs->fs, nullptr, MiB, PROT_READ | PROT_WRITE, MAP_PRIVATE, fd, 0, &memory),
+		0);
+	spoil_page(3);
+	EXPECT_EQ(ctu_mapping_get(fs->fs, &byte, static_cast<char *>(memory) + 3 * page, 1),
+		  -EFAULT);
+}
+
+TEST(BadPages, AWriteOnADiskSurvivesOneToo)
+{
+	SpoiltImage image(0, std::filesystem::current_path().string() + "/");
+	FileFs fs(image.path);
+	int fd = fs.open("/file");
+
+	fs.write(fd, 0, pattern(1, 2 * page));
+	image.spoil(fs.place(fd).physical);
+	fs.space();
+	EXPECT_EQ(ctu_pwrite(fs.fs, fd, pattern(2, 64).data(), 64, 0), -EIO);
 }
 
 TEST(BadPages, OneBesideMetadataDoesNotSpoilTheCopyOfDevdax)

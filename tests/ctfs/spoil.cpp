@@ -93,7 +93,8 @@ extern "C" int __wrap_open(const char *path, int flags, ...)
 	return __real_open(path, flags, mode);
 }
 
-SpoiltImage::SpoiltImage(uint32_t log_slots) : ImageFile(test_device())
+SpoiltImage::SpoiltImage(uint32_t log_slots, const std::string &under)
+	: ImageFile(test_device(), under)
 {
 	ctu_mkfs_options options = {};
 
@@ -121,7 +122,7 @@ void SpoiltImage::spoil(uint64_t offset, bool listed)
 	}
 	std::ofstream list("/sys/block/" + std::filesystem::path(path).filename().string() +
 			   "/badblocks");
-	EXPECT_TRUE(list << (offset + page) / 512 - 1 << " 1" << std::endl);
+	EXPECT_TRUE(list << (offset + page) / 512 - 1 << " 1\n" << std::flush);
 }
 
 std::string SpoiltImage::save()

@@ -12,7 +12,7 @@ class SpoiltImage : public ImageFile {
 public:
 	static constexpr uint64_t size = 12 * MiB;
 
-	explicit SpoiltImage(uint32_t log_slots = 0);
+	explicit SpoiltImage(uint32_t log_slots = 0, const std::string &under = in_memory());
 	~SpoiltImage();
 
 	/* Unless it is @listed, only an access finds it. A device lists all. */

@@ -176,7 +176,7 @@ def native_tests(trial):
     said = trial.run(
         "CTFS_TEST_DEVICE=/dev/pmem0 ctfs-media-tests --gtest_filter=-*AfterACrash:*Devdax"
     )
-    assert int(re.search(r"PASSED +\] (\d+) test", said)[1]) >= 25
+    assert int(re.search(r"PASSED +\] (\d+) test", said)[1]) >= 30
 
 
 STEPS = [listed_blocks, memory_failure, machine_check_in_the_module, machine_checks, devdax]

@@ -24,6 +24,9 @@ static int allocate_range(struct call *call, const struct node *node, uint64_t o
 	if (err)
 		return err;
 	file_zero_gap(call, node, outcome.size);
+	if (ctk_has_bad(&call->fs->ctk) && outcome.size > size &&
+	    file_clear_bad_gap(call, node, outcome.size))
+		return file_trim(call, node) ? -EUCLEAN : -EIO;
 	if (!mode)
 		return file_publish(call, node, &outcome);
 

@@ -151,7 +151,9 @@ static ssize_t readlink_once(struct call *call, const struct ctu_at *at, char *b
 		return *at->path ? -EINVAL : -ENOENT;
 
 	len = min64(len, node.inode->size);
-	return space_read(call->fs, node_address(&node), buf, len) ? (ssize_t)len : -EIO;
+	if (space_read(call->fs, node_address(&node), buf, len))
+		return (ssize_t)len;
+	return bad_read(call->fs, node_address(&node), buf, len) == len ? (ssize_t)len : -EIO;
 }
 
 ssize_t ctu_readlinkat(struct ctu_fs *fs, const struct ctu_at *at, char *buf, size_t len)

@@ -79,5 +79,11 @@ int file_back(struct call *call, const struct node *node, uint64_t offset, uint6
 /* Makes the bytes from the end of the file up to @end read as zeros. */
 void file_zero_gap(struct call *call, const struct node *node, uint64_t end);
 
+/*
+ * Follows that, before the gap shows, as a bad page has not been zeroed. One that lies wholly past
+ * the end and below @limit becomes a hole. If the file's last page is one, this gives -EIO.
+ */
+int file_clear_bad_gap(struct call *call, const struct node *node, uint64_t limit);
+
 /* Follows a commit that cut the file down from @old_size, or left its size as it was. */
 int file_cut(struct call *call, const struct node *node, uint64_t old_size);

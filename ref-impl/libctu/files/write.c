@@ -115,6 +115,28 @@ static inline bool file_is_bad(const struct call *call, const struct node *node,
 	return space_is_bad(call->fs, node_address(node) + offset, node_address(node) + end);
 }
 
+static int file_release_bad(struct call *call, const struct node *node, uint64_t offset,
+			    uint64_t end)
+{
+	uint64_t last = node_address(node) + min64(end, partition_size(node->inode->partition));
+	int err = 0;
+
+	for (uint64_t at = node_address(node) + offset; at < last && !err; at += CTK_PAGE) {
+		at = bad_find(call->fs, at, last);
+		err = at < last ? space_release(call->fs, at, at + CTK_PAGE) : 0;
+	}
+	return err;
+}
+
+int file_clear_bad_gap(struct call *call, const struct node *node, uint64_t limit)
+{
+	uint64_t size = node->inode->size;
+
+	if (file_is_bad(call, node, size, align_up(size, CTK_PAGE)))
+		return -EIO;
+	return file_release_bad(call, node, align_up(size, CTK_PAGE), limit);
+}
+
 /* Whether a write would leave part of a bad page's bytes as they are. */
 static bool file_keeps_bad_bytes(const struct call *call, const struct node *node, uint64_t offset,
 				 uint64_t end)
@@ -141,6 +163,9 @@ static int write_in_place(struct call *call, const struct node *node, uint64_t o
 		return err;
 
 	file_zero_gap(call, node, offset);
+	if (ctk_has_bad(&call->fs->ctk) && offset > size &&
+	    file_clear_bad_gap(call, node, align_down(offset, CTK_PAGE)))
+		return -EIO;
 	lock_note_storing(lock, node_address(node) + offset, end - offset);
 	space_write(call->fs, node_address(node) + offset, buf, end - offset);
 	err = file_is_bad(call, node, offset, end) ? -EIO : file_publish(call, node, outcome);
@@ -243,17 +268,14 @@ int file_rewrite(struct call *call, const struct node *node, uint64_t offset, co
 		 uint64_t len)
 {
 	uint64_t size = node->inode->size, end = offset + len;
-	uint64_t file = node_address(node);
-	uint64_t last = file + min64(end, partition_size(node->inode->partition));
 	const struct outcome outcome = file_outcome(call, node, max64(size, end));
-	int err = 0;
+	int err;
 
 	if (align_down(offset, CTK_PAGE) < file_mapped_end(call->fs, node->ino) ||
 	    file_keeps_bad_bytes(call, node, offset, end))
 		return -EIO;
-	for (uint64_t at = file + max64(align_down(offset, CTK_PAGE), align_up(size, CTK_PAGE));
-	     !err && (at = bad_find(call->fs, at, last)) < last; at += CTK_PAGE)
-		err = space_release(call->fs, at, at + CTK_PAGE);
+	err = file_release_bad(call, node,
+			       max64(align_down(offset, CTK_PAGE), align_up(size, CTK_PAGE)), end);
 	if (err || offset >= size)
 		return err ? err : file_write(call, node, offset, buf, len);
 
@@ -300,6 +322,8 @@ int file_truncate(struct call *call, const struct node *node, uint64_t size)
 		return err;
 
 	file_zero_gap(call, node, size);
+	if (ctk_has_bad(&call->fs->ctk) && size > old_size && file_clear_bad_gap(call, node, size))
+		return file_trim(call, node) ? -EUCLEAN : -EIO;
 	err = node->inode->kept && size <= old_size ? truncate_kept(call, node, &outcome)
 						    : file_publish(call, node, &outcome);
 	return err ? err : file_cut(call, node, old_size);

@@ -213,7 +213,8 @@ static int mount_try_copy(struct image *image, const char *path, struct ctu_erro
 		return err;
 	err = trial_run(image, NULL, NULL, &census, error);
 	image->salvaged = err == -EIO;
-	return image->salvaged ? 0 : err;
+	/* A hole in a file on a full file system cannot be read either, and is no bad page. */
+	return image->salvaged ? image_allocate(image, image->size, error) : err;
 }
 
 /* All mounts of an image on a disk must agree, as each builds on what the others have stored. */

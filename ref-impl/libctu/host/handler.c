@@ -49,8 +49,9 @@ void handler_pass_on(const struct sigaction *found, int number, siginfo_t *info,
 static void handler_on_signal(int number, siginfo_t *info, void *context)
 {
 	int kept_errno = errno;
-	bool mended = handler_mend(number, info, context) ||
-		      ctu_catch_signal(number, info->si_code, context);
+	/* A guard comes first: its thread holds locks, and mending would take more. */
+	bool mended = ctu_catch_signal(number, info->si_code, context) ||
+		      handler_mend(number, info, context);
 
 	errno = kept_errno;
 	if (!mended)

@@ -28,6 +28,16 @@ int known_add(struct image *image, uint64_t offset)
 	return 0;
 }
 
+bool known_is_hole(const struct image *image, uint64_t offset)
+{
+	off_t data;
+
+	if (image_is_device(image) || image->status.st_blocks * SECTOR >= image->size)
+		return false;
+	data = lseek(image->fd, (off_t)offset, SEEK_DATA);
+	return data < 0 ? errno == ENXIO : (uint64_t)data >= offset + CTK_PAGE;
+}
+
 void known_retire(const struct image *image, struct ctu_fs *fs)
 {
 	for_each_known(page, image) fs->backend->retire(fs, page);
@@ -92,7 +102,7 @@ static int known_add_list(struct image *image, const struct list *list)
 	const char *line = list->text.bytes;
 	int err = 0;
 
-	for (const char *next; !err && (next = strchr(line, '\n')); line = next + 1) {
+	for (; !err && strchr(line, '\n'); line = strchr(line, '\n') + 1) {
 		char *rest;
 		uint64_t first = SECTOR * strtoull(line, &rest, 10);
 		uint64_t end =
@@ -131,7 +141,9 @@ static int known_probe_file(struct image *image)
 		if (madvise(memory + at, end - at, ADVICE_POPULATE_READ) == 0)
 			continue;
 		for (; !err && at < end; at += CTK_PAGE)
-			err = pm_try_read(&byte, memory + at, 1) ? 0 : known_add(image, at);
+			err = known_is_hole(image, at) || pm_try_read(&byte, memory + at, 1)
+				      ? 0
+				      : known_add(image, at);
 	}
 	munmap(memory, size);
 	return err;

@@ -22,7 +22,8 @@ static void losses_scrub(struct mirror *mirror, uint64_t offset, uint64_t len)
 		if (mirror->states[page / CTK_PAGE] != MIRROR_ABSENT)
 			continue;
 		mirror->states[page / CTK_PAGE] = MIRROR_FETCHED; /* Once is enough. */
-		if (!pm_try(page_read_lines, mirror->memory + mirror->image_at + page) &&
+		if (!known_is_hole(mirror->image, page) &&
+		    !pm_try(page_read_lines, mirror->memory + mirror->image_at + page) &&
 		    known_add(mirror->image, page))
 			mirror->err = -ENOMEM;
 	}

@@ -16,6 +16,8 @@
 /* Adds those that Linux knows of. */
 int known_ask_kernel(struct image *image, struct ctu_error *error);
 int known_add(struct image *image, uint64_t offset);
+/* Whether a sparse file has no block there. It reads as zeros, yet can fail on a full tmpfs. */
+bool known_is_hole(const struct image *image, uint64_t offset);
 /* Has an attached mount retire them. */
 void known_retire(const struct image *image, struct ctu_fs *fs);
 

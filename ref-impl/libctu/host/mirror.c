@@ -20,7 +20,8 @@ bool mirror_fetch(struct mirror *mirror, uint64_t offset)
 	if (*state != MIRROR_ABSENT || page >= mirror->size)
 		return *state != MIRROR_BAD;
 	*state = MIRROR_FETCHED;
-	if (pm_try_read(copy, copy + mirror->image_at, CTK_PAGE))
+	if (known_is_hole(mirror->image, page) ||
+	    pm_try_read(copy, copy + mirror->image_at, CTK_PAGE))
 		return true;
 	memset(copy, 0, CTK_PAGE);
 	*state = MIRROR_BAD;

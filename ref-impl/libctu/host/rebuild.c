@@ -105,9 +105,9 @@ static void names_read(struct rebuild *rebuild, struct names *names, uint64_t di
 
 	*names = (struct names){.all = names->all};
 	dir_scan_start(&rebuild->scan, dir);
-	while (names->count < rebuild->fs->pages * CTU_BUCKET_CELLS &&
-	       (entry = dir_scan_next(&rebuild->scan))) {
-		if (rebuild_reach(rebuild, dir, entry))
+	while ((entry = dir_scan_next(&rebuild->scan))) {
+		if (names->count < rebuild->fs->pages * CTU_BUCKET_CELLS &&
+		    rebuild_reach(rebuild, dir, entry))
 			names_add(names, entry);
 	}
 	names->whole = names->count == node_of(rebuild->fs, dir).inode->entries;

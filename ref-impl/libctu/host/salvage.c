@@ -158,7 +158,7 @@ static int salvage_redirect(struct salvage *salvage, uint64_t *table, unsigned i
 	uint64_t *entry;
 	int err = 0;
 
-	for (uint64_t next; !err && (entry = ppt_next(table, level, &addr, end)); addr = next) {
+	for (uint64_t next; (entry = ppt_next(table, level, &addr, end)); addr = err ? end : next) {
 		uint8_t state = mirror->states[ppt_page(*entry) / CTK_PAGE];
 
 		next = ppt_entry_end(addr, end, level);

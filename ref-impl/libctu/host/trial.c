@@ -166,6 +166,6 @@ int trial_run(struct image *image, ctu_problem_fn *report, void *context, struct
 	while (trial.blocks)
 		trial_free(&trial, trial.blocks + 1);
 	image_unmap(&copy);
-	return err == -EIO ? mount_fail(error, err, "the image has a bad page in its metadata")
+	return err == -EIO ? mount_fail(error, err, "a page of the image's metadata cannot be read")
 			   : err;
 }
