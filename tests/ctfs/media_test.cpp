@@ -237,6 +237,20 @@ TEST_P(BadData, OnePastTheEndDoesNotComeIntoTheFile)
 	}
 }
 
+/* On devdax, a gap in a mapped span would have the next mapping move the rest from under it. */
+TEST_P(BadData, OnePastTheEndStaysWhileItIsMapped)
+{
+	void *memory = nullptr;
+
+	ASSERT_EQ(ctu_mmap(fs->fs, nullptr, 8 * page, PROT_READ, MAP_SHARED, fd, 0, &memory), 0);
+	ASSERT_EQ(ctu_ftruncate(fs->fs, fd, page), 0);
+	spoil_page(2);
+	EXPECT_EQ(ctu_ftruncate(fs->fs, fd, 4 * page), -EIO);
+	EXPECT_EQ(ctu_munmap(fs->fs, memory, 8 * page), 0);
+	EXPECT_EQ(ctu_ftruncate(fs->fs, fd, 4 * page), 0);
+	EXPECT_EQ(fs->read(fd, page, MiB), std::string(3 * page, '\0'));
+}
+
 /* The mount's own handler of faults in mappings takes the lock that such a copy holds. */
 TEST_P(BadData, ACopyFromAMappingOfItFails)
 {

@@ -81,7 +81,7 @@ void file_zero_gap(struct call *call, const struct node *node, uint64_t end);
 
 /*
  * Follows that, before the gap shows, as a bad page has not been zeroed. One that lies wholly past
- * the end and below @limit becomes a hole. If the file's last page is one, this gives -EIO.
+ * the end and below @limit becomes a hole. -EIO if it is mapped, or is the file's last page.
  */
 int file_clear_bad_gap(struct call *call, const struct node *node, uint64_t limit);
 

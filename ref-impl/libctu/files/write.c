@@ -131,8 +131,9 @@ static int file_release_bad(struct call *call, const struct node *node, uint64_t
 int file_clear_bad_gap(struct call *call, const struct node *node, uint64_t limit)
 {
 	uint64_t size = node->inode->size;
+	uint64_t mapped = min64(limit, file_mapped_end(call->fs, node->ino));
 
-	if (file_is_bad(call, node, size, align_up(size, CTK_PAGE)))
+	if (file_is_bad(call, node, size, max64(align_up(size, CTK_PAGE), mapped)))
 		return -EIO;
 	return file_release_bad(call, node, align_up(size, CTK_PAGE), limit);
 }
