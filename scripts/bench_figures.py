@@ -45,8 +45,7 @@ RUNS = {
     "fxmark-names": f"--no-times --compare {_METADATA} --size 8M "
     "--workload mwcl-1,mwul-1,mwrl-1,mwrm-1,mrpm-1,mrdl-1,stat-1",
     "fxmark-data": f"--no-times --compare {_METADATA} --size 32M --workload drbl-1,dwol-1,dwal-1",
-    "filebench": f"--no-times --compare {_METADATA} --size 8M --threads 1 "
-    "--workload fileserver,varmail",
+    "filebench": f"--no-times --compare {_METADATA} --size 8M --threads 1 --workload fileserver",
 }
 
 Cells = dict[tuple[str, str], str]
