@@ -56,7 +56,7 @@ def render_text(result: BenchResult, tables: bool = False) -> str:
         lines += _all_figures(view)
         notes = [lead.key, *_table_key(result), *view.notes, view.busy]
     if view.suites:
-        notes.append(_ports(result))
+        notes += [view.handicap, _ports(result)]
         lines.append("")
         lines += [text for note in filter(None, notes) for text in _wrapped(note)]
     lines += [f"FAIL {one.workload}/{one.target}: {one.message}" for one in view.failed]

@@ -119,6 +119,7 @@ class View:
     method: str
     emulation: str | None
     busy: str | None
+    handicap: str | None
     sections: tuple[Section, ...]
     measures: tuple[Section, ...]
     notes: tuple[str, ...]
@@ -206,6 +207,7 @@ def read(result: BenchResult) -> View:
         method=", ".join(method),
         emulation=emulation,
         busy=_busy(result),
+        handicap=_handicap(result),
         sections=tuple(_section(result, *kind) for kind in kinds),
         measures=tuple(_measures(result, *place) for place in places),
         notes=tuple(
@@ -315,6 +317,19 @@ def _busy(result: BenchResult) -> str | None:
     return (
         f"The machine was busy: other work took {took}. That widens the intervals of times, and "
         "may slow one target more than another. Run again on an idle one."
+    )
+
+
+def _handicap(result: BenchResult) -> str | None:
+    """Linux 4.15 brought MAP_SYNC, and SplitFS's own kernel is older."""
+    release = result.lab.facts.get("kernel", result.machine.kernel)
+    is_old = re.match(r"3\.|4\.(\d|1[0-4])\b", str(release))
+    on_pm = result.lab.medium != "dram" and any(row.backend == "embedded" for row in result.rows)
+    if not is_old or not on_pm:
+        return None
+    return (
+        "This kernel has no MAP_SYNC, so ctFS treats its image as a disk and syncs it in every "
+        "write. Ratios of writes understate ctFS: compare on Linux 6.1 or later."
     )
 
 

@@ -378,6 +378,14 @@ def test_the_notes_say_what_a_time_of_two_threads_is_and_which_pages_ctfs_had():
     assert all(words in " ".join(text_of(document).split()) for words in wanted)
 
 
+@pytest.mark.parametrize("release", ["4.13.0", "4.15.0", "6.1.0"])
+def test_a_ctfs_that_had_no_map_sync_is_said_to_be_understated(release):
+    document = measure(ScriptedLab())
+    document["lab"]["facts"]["kernel"] = release
+    for shown in (" ".join(text_of(document, tables=False).split()), page_of(document)):
+        assert ("understate ctFS" in shown) == (release == "4.13.0")
+
+
 def test_a_result_says_how_a_target_was_mounted():
     document = measure(ScriptedLab())
     assert document["targets"][-1]["setup"][-1] == "mount -t ext4 -o dax {device} {dir}"
