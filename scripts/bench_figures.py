@@ -19,7 +19,7 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from ctfs_harness.results import load_as
-from ctfs_harness.schema.bench import PORT, STRICT, SYNC, BenchResult, Ratio, Skipped
+from ctfs_harness.schema.bench import PORT, STRICT, SYNC, BenchResult, Failed, Ratio, Skipped
 from ctfs_harness.schema.estimate import Estimate, estimate
 from ctfs_harness.schema.text import count, format_size
 from ctfs_reports import paper
@@ -40,6 +40,8 @@ RUNS = {
     "append": f"--no-times --compare {_KERNELS},{_SPLITFS} --workload append "
     "--size 320M --repeat 1",
     "ycsb": f"--no-times --compare {_KERNELS},splitfs,splitfs-strict --suite ycsb --repeat 1",
+    "overwrites": "--no-times --compare splitfs-strict --workload rw,randwrite-4k-1 --threads 1 "
+    "--repeat 1",
     "own-kernel": "--no-times --kernel $SPLITFS_KERNEL --targets $SPLITFS_TARGETS "
     f"--compare {_SPLITFS} --workload append,rr,rw --repeat 1",
     "fxmark-names": f"--no-times --compare {_METADATA} --size 8M "
@@ -123,12 +125,12 @@ def _counts(result: BenchResult) -> Iterator[str]:
         own = (row for row in result.rows if row.target == mode)
         cells = {(row.workload, f"{mode}, a call"): value(row) for row in own}
         like = (one for one in _of_peers(result) if one.baseline == mode)
-        cells |= {(one.workload, one.target): _short(one.estimate) for one in like}
-        yield from _table(f"Over {mode}", cells)
+        if ratios := {(one.workload, one.target): _short(one.estimate) for one in like}:
+            yield from _table(f"Over {mode}", cells | ratios)
 
 
-def _routes(own: BenchResult, ported: BenchResult) -> Iterator[str]:
-    ports = {(row.workload, row.target): row for row in ported.rows}
+def _routes(own: BenchResult, *ported: BenchResult) -> Iterator[str]:
+    ports = {(row.workload, row.target): row for each in ported for row in each.rows}
     cells = {
         (row.workload, row.target): f"{value(row)} and {value(port)} "
         f"({port.median / row.median - 1:+.0%})"
@@ -144,9 +146,16 @@ BLOCKS: dict[str, tuple[Callable[..., Iterator[str]], tuple[str, ...]]] = {
     "paper": (_beside_the_paper, ("append", "micro", "ycsb")),
     "micro": (_counts, ("micro",)),
     "ycsb": (_counts, ("ycsb",)),
-    "routes": (_routes, ("own-kernel", "micro")),
+    "routes": (_routes, ("own-kernel", "overwrites", "micro")),
+    "overwrites": (_counts, ("overwrites",)),
     **{name: (_counts, (name,)) for name in ("fxmark-names", "fxmark-data", "filebench")},
 }
+
+
+def _failed(one: Failed) -> str:
+    """A library may say much before the cause."""
+    said = [each for each in one.message.split("; ") if each != "Aborted"]
+    return f"- Failed: {one.workload} on {one.target}: `{said[-1].replace('`', chr(39))}`"
 
 
 def _skipped(one: Skipped) -> str:
@@ -160,7 +169,7 @@ def render(tables: Callable[..., Iterator[str]], runs: Mapping[str, BenchResult]
     lines = [
         *("```", f"ctfs-harness bench {RUNS[name]}", "```", ""),
         *tables(*runs.values()),
-        *(f"- Failed: {one.workload} on {one.target}." for one in first.failed),
+        *map(_failed, first.failed),
         *map(_skipped, first.skipped),
     ]
     return "\n".join(lines).strip()
