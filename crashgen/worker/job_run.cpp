@@ -449,7 +449,10 @@ JobResult run_job(const Job &job, Workbench &bench, const Progress &progress)
 bool state_breaks(const Job &job, Workbench &bench, const Progress &progress,
 		  const std::string &rule)
 {
-	return JobRun(job, *experiment_of(job, bench), bench, progress, {}).breaks(rule);
+	JobResult none;
+
+	return JobRun(job, *experiment_of(job, bench), bench, progress, std::move(none))
+		.breaks(rule);
 }
 
 } // namespace crashgen
