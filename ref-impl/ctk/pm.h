@@ -46,7 +46,7 @@ size_t pm_skip_zeros(const uint64_t *words, size_t count);
  * on those zeros, and the module then throws its result away.
  */
 #ifdef __KERNEL__
-#include "../kmod/pm_kernel.h"
+#include <pm_kernel.h> /* the module's */
 #else
 #define pm_load64(word) (*(word))
 #define pm_get(dst, src, len) memcpy(dst, src, len)

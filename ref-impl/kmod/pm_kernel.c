@@ -9,26 +9,34 @@
 #include <linux/sched.h>
 
 #include "../ctk/pm.h"
+#include "pm_kernel.h"
 
-/* After a failure it goes on at the C label `failed`. */
+/* Whether @instruction succeeds. Its operands are %1, the memory at @at, and %2, the @value. */
 /* clang-format off */
-#define PM_MAY_FAIL(instruction, ...)                                                              \
-	asm goto("1: " instruction "\n" _ASM_EXTABLE_TYPE(1b, %l[failed], EX_TYPE_DEFAULT_MCE_SAFE) \
-		 : : __VA_ARGS__ : "memory" : failed)
+#define PM_TRY(instruction, at, value)                                                             \
+	({                                                                                         \
+		u64 trap_ = 0;                                                                     \
+                                                                                                   \
+		asm volatile("1: " instruction "\n2:\n"                                            \
+			     _ASM_EXTABLE_TYPE(1b, 2b, EX_TYPE_FAULT_MCE_SAFE)                     \
+			     : "+a"(trap_) : "m"(*(at)), "r"(value) : "memory");                   \
+		!trap_;                                                                            \
+	})
 /* clang-format on */
 
 static bool pm_flush_line(const char *line)
 {
+	bool done;
+
 	if (cpu_feature_enabled(X86_FEATURE_CLWB))
-		PM_MAY_FAIL("clwb %0", "m"(*line));
+		done = PM_TRY("clwb %1", line, line);
 	else if (cpu_feature_enabled(X86_FEATURE_CLFLUSHOPT))
-		PM_MAY_FAIL("clflushopt %0", "m"(*line));
+		done = PM_TRY("clflushopt %1", line, line);
 	else
-		PM_MAY_FAIL("clflush %0", "m"(*line));
-	return true;
-failed:
-	ctk_media_fail(line, true);
-	return false;
+		done = PM_TRY("clflush %1", line, line);
+	if (unlikely(!done))
+		ctk_media_fail(line, true);
+	return done;
 }
 
 void pm_flush(const void *addr, size_t len)
@@ -103,11 +111,11 @@ void pm_stream_copy(void *dst, const void *src, size_t len)
 
 static __always_inline bool pm_stream_word(u64 *dst, u64 value)
 {
-	PM_MAY_FAIL("movnti %1, %0", "m"(*dst), "r"(value));
-	return true;
-failed:
-	ctk_media_fail(dst, true);
-	return false;
+	bool done = PM_TRY("movnti %2, %1", dst, value);
+
+	if (unlikely(!done))
+		ctk_media_fail(dst, true);
+	return done;
 }
 
 void pm_stream_zero(void *dst, size_t len)
@@ -119,6 +127,19 @@ void pm_stream_zero(void *dst, size_t len)
 	cond_resched();
 }
 
+/* clang-format off */
+#define PM_SKIP_ZEROS(words, at, count, trap)                                                      \
+	asm volatile("1: cmpq $0, (%[from], %[index], 8)\n"                                        \
+		     "jne 2f\n"                                                                    \
+		     "inc %[index]\n"                                                              \
+		     "cmp %[end], %[index]\n"                                                      \
+		     "jb 1b\n"                                                                     \
+		     "2:\n" _ASM_EXTABLE_TYPE(1b, 2b, EX_TYPE_FAULT_MCE_SAFE)                      \
+		     : [index] "+&r"(at), "+&a"(trap)                                              \
+		     : [from] "r"(words), [end] "r"(count)                                         \
+		     : "cc", "memory")
+/* clang-format on */
+
 size_t pm_skip_zeros(const uint64_t *words, size_t count)
 {
 	size_t at = 0;
@@ -126,15 +147,7 @@ size_t pm_skip_zeros(const uint64_t *words, size_t count)
 
 	if (!count)
 		return 0;
-	asm volatile("1: cmpq $0, (%[words], %[at], 8)\n"
-		     "jne 2f\n"
-		     "inc %[at]\n"
-		     "cmp %[count], %[at]\n"
-		     "jb 1b\n"
-		     "2:\n" _ASM_EXTABLE_TYPE(1b, 2b, EX_TYPE_FAULT_MCE_SAFE)
-		     : [at] "+&r"(at), "+&a"(trap)
-		     : [words] "r"(words), [count] "r"(count)
-		     : "cc", "memory");
+	PM_SKIP_ZEROS(words, at, count, trap);
 	if (likely(!trap))
 		return at;
 	ctk_media_fail(&words[at], false);

@@ -24,13 +24,17 @@ static inline bool pm_has_failed(const void *addr)
 }
 
 /* A failure leaves the number of its trap in ax. */
+/* clang-format off */
+#define PM_LOAD(value, word, trap)                                                                 \
+	asm volatile("1: movq %2, %0\n2:\n" _ASM_EXTABLE_TYPE(1b, 2b, EX_TYPE_FAULT_MCE_SAFE)      \
+		     : "=r"(value), "+a"(trap) : "m"(*(word)))
+/* clang-format on */
+
 static __always_inline u64 pm_load64(const u64 *word)
 {
 	u64 value, trap = 0;
 
-	asm volatile("1: movq %2, %0\n2:\n" _ASM_EXTABLE_TYPE(1b, 2b, EX_TYPE_FAULT_MCE_SAFE)
-		     : "=r"(value), "+a"(trap)
-		     : "m"(*word));
+	PM_LOAD(value, word, trap);
 	if (likely(!trap))
 		return value;
 	ctk_media_fail(word, false);

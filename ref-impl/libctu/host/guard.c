@@ -136,21 +136,31 @@ static bool guard_return(const greg_t *registers)
 extern const char guard_read_returned[] __attribute__((visibility("hidden")));
 extern const char guard_copy_returned[] __attribute__((visibility("hidden")));
 
-#define UNUSED __attribute__((unused))
-
-__attribute__((naked)) bool pm_try_read(UNUSED void *dst, UNUSED const void *src, UNUSED size_t len)
-{
-	__asm__(STUB("*memcpy@GOTPCREL(%rip)", "guard_read_returned"));
-}
+#define READ_STUB STUB("*memcpy@GOTPCREL(%rip)", "guard_read_returned")
 
 /* Whole lines go straight to where pm_copy() would send them. */
-__attribute__((naked)) bool pm_try_copy(UNUSED void *dst, UNUSED const void *src, UNUSED size_t len)
+#define COPY_STUB                                                                                  \
+	"movl %edi, %eax\n"                                                                        \
+	"orl %edx, %eax\n"                                                                         \
+	"testb $63, %al\n"                                                                         \
+	"jnz guard_copy\n" STUB("pm_stream_copy@PLT", "guard_copy_returned")
+
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+// NOLINTBEGIN(misc-unused-parameters): the stubs pass them on in their registers
+
+__attribute__((naked)) bool pm_try_read(void *dst, const void *src, size_t len)
 {
-	__asm__("movl %edi, %eax\n"
-		"orl %edx, %eax\n"
-		"testb $63, %al\n"
-		"jnz guard_copy\n" STUB("pm_stream_copy@PLT", "guard_copy_returned"));
+	__asm__("" READ_STUB);
 }
+
+__attribute__((naked)) bool pm_try_copy(void *dst, const void *src, size_t len)
+{
+	__asm__("" COPY_STUB);
+}
+
+// NOLINTEND(misc-unused-parameters)
+#pragma GCC diagnostic pop
 
 static bool guard_return(greg_t *registers)
 {

@@ -40,7 +40,9 @@ bool known_is_hole(const struct image *image, uint64_t offset)
 
 void known_retire(const struct image *image, struct ctu_fs *fs)
 {
-	for_each_known(page, image) fs->backend->retire(fs, page);
+	for (uint64_t page = known_from(image, 0); page < image->size;
+	     page = known_from(image, page + CTK_PAGE))
+		fs->backend->retire(fs, page);
 }
 
 /* A file of sysfs has at most a page. */

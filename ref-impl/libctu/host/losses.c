@@ -99,8 +99,8 @@ static int losses_say_pages(struct losses *losses, struct image *image, struct c
 	if (atlas) {
 		mirror_serve_atlas(&mirror, atlas);
 		atlas_read(atlas, mirror.memory, mirror.size);
-		for_each_known(page, image)
-		{
+		for (uint64_t page = known_from(image, 0); page < image->size;
+		     page = known_from(image, page + CTK_PAGE)) {
 			char text[ATLAS_TEXT];
 			int radix;
 

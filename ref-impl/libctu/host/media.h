@@ -21,10 +21,11 @@ bool known_is_hole(const struct image *image, uint64_t offset);
 /* Has an attached mount retire them. */
 void known_retire(const struct image *image, struct ctu_fs *fs);
 
-#define for_each_known(page, image)                                                                \
-	for (uint64_t page = 0;                                                                    \
-	     ((page) = ctk_find_bad(&(image)->known, page, (image)->size)) < (image)->size;        \
-	     (page) += CTK_PAGE)
+/* The first known page at or after @offset, or the image's size. */
+static inline uint64_t known_from(const struct image *image, uint64_t offset)
+{
+	return ctk_find_bad(&image->known, offset, image->size);
+}
 
 /* trial.c */
 

@@ -166,7 +166,9 @@ int mirror_open(struct mirror *mirror, struct image *image, struct ctu_error *er
 		return err;
 	}
 
-	for_each_known(page, image) mirror->states[page / CTK_PAGE] = MIRROR_BAD;
+	for (uint64_t page = known_from(image, 0); page < image->size;
+	     page = known_from(image, page + CTK_PAGE))
+		mirror->states[page / CTK_PAGE] = MIRROR_BAD;
 	if (!mirror_fetch(mirror, 0)) {
 		mirror_fetch(mirror, CTK_ROOT_AT);
 		fresh_ctk_super(mirror->memory, mirror->size);
