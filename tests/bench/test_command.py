@@ -147,7 +147,7 @@ def test_without_a_guest_the_reason_says_how_to_get_one(bench, tmp_path, monkeyp
         (("--threads", "two"), 2, "from 1 to 1024"),
         (("--targets", "none.toml"), 2, "none.toml: No such file"),
         (("--fio-job", "none.fio"), 2, "none.fio: No such file"),
-        (("--kernel", "6.2"), 2, "not a kernel image"),
+        (("--kernel", "6.2.x"), 2, "not a kernel image"),
         (("--kernel", "/bin/sh"), 2, "not an x86 Linux kernel image"),
         (("--kernel", "6.1", "--lab", "host"), 2, "for a guest"),
         (("--no-times", "--lab", "host"), 2, "in a guest"),

@@ -108,6 +108,8 @@ NO_CALL = {
     "it changes only the process": """ctu_abandon ctu_move_host_fd CTU_MOUNT_PREFAULT
         CTU_MOUNT_KEYS""",
     "it decides which file may be the image": "CTU_MKFS_FORCE CTU_MOUNT_REQUIRE_DAX MAP_SYNC",
+    "it chooses a back end, and both keep one format": "CTU_MOUNT_EMBEDDED CTU_MOUNT_MODULE",
+    "it reports a bad page, which no recorded image has": "ctu_catch_signal",
     "it gives up every promise about a crash": "CTU_MOUNT_SCRATCH",
     "it is accepted and has no effect": """O_ASYNC O_DIRECT O_NOATIME O_NONBLOCK O_LARGEFILE
         RWF_HIPRI AT_EACCESS AT_NO_AUTOMOUNT""",

@@ -80,7 +80,7 @@ def load(tmp_path, monkeypatch):
         ("--target ext4-dax --source .", 2, "--source is for ctFS"),
         ("--target ext4-dax --recorder valgrind", 2, "--recorder does not go with ext4-dax"),
         ("--target ext4-dax --schedules 2", 2, "--schedules does not go with a guest"),
-        ("--target ext4-dax --kernel 2.6", 2, "is not a kernel image"),
+        ("--target ext4-dax --kernel 2.6.x", 2, "is not a kernel image"),
         ("--target ext4-dax --image pool --check true -- true", 2, "--image"),
         ("--target ctfs-sync --mode strict", 2, "means --mode sync"),
         ("--target ctfs --kernel 6.12", 2, "--kernel is for a guest"),
