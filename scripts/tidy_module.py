@@ -29,6 +29,7 @@ def flags(build: Path) -> list[str]:
     return [
         *("-std=gnu11", "-nostdinc", "-D__KERNEL__", "-DMODULE", "-DCC_USING_FENTRY"),
         *('-DKBUILD_MODNAME="ctk"', '-DKBUILD_BASENAME="ctk"'),
+        f"-I{SOURCES}",
         *(f"-isystem{folder}" for folder in folders),
         *(f"-include{header}" for header in first),
     ]
