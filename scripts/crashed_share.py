@@ -129,14 +129,15 @@ def account_for(code: CodeCoverage) -> Account:
     for file in unpack(code.map).files:
         texts = file.text.split("\n")
         for line in () if file.path.startswith(APART) else file.lines:
-            storing += line.stores
             if line.ran(reached):
+                storing += line.stores
                 crashed += 1
                 continue
             described = f"{file.path} {line.function}: {texts[line.number - 1].strip()}"
             fits = (k for k in KINDS if any(re.search(each, described) for each in k.patterns))
             missed[kind := next(fits)] += 1
             if line.stores and kind is not BAD_PAGES:
+                storing += 1
                 storing_missed[f"{file.path}:{line.number}"] = line.function
     return Account(crashed, missed, storing, storing_missed)
 
