@@ -101,8 +101,9 @@ def test_simurghs_table_sets_a_stand_in_up_in_a_guest(bench, tmp_path, library, 
 @pytest.mark.slow
 def test_what_one_filebench_leaves_in_a_guest_is_gone_before_the_next(cli, tmp_path):
     leaker = tmp_path / "leaker"
-    leaker.write_text("#!/bin/sh\n[ ! -e /tmp/filebench-shm-x ] && : >/tmp/filebench-shm-x\n")
-    leaker.chmod(0o755)
+    source = """#include <fcntl.h>
+        int main(void) { return open("/tmp/filebench-shm-x", O_CREAT | O_EXCL, 0600) < 0; }"""
+    subprocess.run(["cc", "-xc", "-", "-o", leaker], input=source, text=True, check=True)
     env = {"CTFS_HARNESS_FILEBENCH": str(leaker)}
     done = cli("bench", *TINY, "--no-times", "--workload", "varmail", expect=1, env=env)
     for mode in ("sync", "strict"):
